@@ -1,0 +1,217 @@
+package v1
+
+import (
+	"strings"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Function is an entry point in a package, and how to run it.
+//
+// +kubebuilder:object:root=true
+type Function struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   FunctionSpec   `json:"spec"`
+	Status FunctionStatus `json:"status,omitzero"`
+}
+
+// FunctionSpec describes a function. The scaling settings (Concurrency,
+// RequestsPerPod, RetainPods, IdleTimeout and the bounds in InvokeStrategy)
+// apply to running instances; any other change makes a new [FunctionVersion].
+type FunctionSpec struct {
+	Environment    Reference       `json:"environment,omitzero"`
+	Package        FunctionPackage `json:"package,omitzero"`
+	InvokeStrategy InvokeStrategy  `json:"InvokeStrategy,omitzero"`
+
+	// FunctionTimeout bounds, in seconds, the wait for the response's headers,
+	// and then the silence between its bytes. The default is 60.
+	FunctionTimeout int `json:"functionTimeout,omitempty"`
+	// IdleTimeout is how many seconds an unused instance lives. The default is 120.
+	IdleTimeout *int `json:"idletimeout,omitempty"`
+	// Concurrency is the most instances that a version may have. The default is 500.
+	Concurrency int `json:"concurrency,omitempty"`
+	// RequestsPerPod is how many requests an instance takes at once. The default is 1.
+	RequestsPerPod int `json:"requestsPerPod,omitempty"`
+	// RetainPods is how many instances are kept however long they are idle.
+	RetainPods int `json:"retainPods,omitempty"`
+	// OnceOnly gives every request an instance of its own.
+	OnceOnly bool `json:"onceOnly,omitempty"`
+	// Streaming replaces FunctionTimeout with limits that suit long responses.
+	Streaming *Streaming `json:"streaming,omitempty"`
+
+	Env        []corev1.EnvVar             `json:"env,omitempty"`
+	EnvFrom    []corev1.EnvFromSource      `json:"envFrom,omitempty"`
+	Secrets    []Mount                     `json:"secrets,omitempty"`
+	ConfigMaps []Mount                     `json:"configmaps,omitempty"`
+	Resources  corev1.ResourceRequirements `json:"resources,omitzero"`
+	PodSpec    *corev1.PodSpec             `json:"podspec,omitempty"`
+}
+
+// FunctionPackage is a function's code.
+type FunctionPackage struct {
+	PackageRef PackageRef `json:"packageref"`
+	// FunctionName is the entry point, in the form that the runtime takes.
+	FunctionName string `json:"functionName,omitempty"`
+}
+
+// PackageRef names a package. A function follows the package's current
+// contents, whatever ResourceVersion says.
+type PackageRef struct {
+	Reference       `json:",inline"`
+	ResourceVersion string `json:"resourceversion,omitempty"`
+}
+
+// Mount names a Secret or ConfigMap whose keys a function reads as files.
+type Mount struct {
+	Reference `json:",inline"`
+	MountPath string `json:"mountPath,omitempty"`
+}
+
+// InvokeStrategy holds a function's executor and its bounds.
+type InvokeStrategy struct {
+	StrategyType      string            `json:"StrategyType,omitempty"`
+	ExecutionStrategy ExecutionStrategy `json:"ExecutionStrategy,omitzero"`
+}
+
+// Executor types.
+const (
+	ExecutorPoolManager   = "poolmgr"
+	ExecutorNewDeployment = "newdeploy"
+	ExecutorContainer     = "container"
+)
+
+// ExecutionStrategy bounds a function's instances.
+type ExecutionStrategy struct {
+	// ExecutorType is poolmgr (the default), newdeploy or container.
+	ExecutorType string `json:"ExecutorType,omitempty"`
+	// MinScale is how many instances are kept loaded, used or not.
+	MinScale int `json:"MinScale,omitempty"`
+	// MaxScale, if set, bounds the instances as Concurrency does.
+	MaxScale int `json:"MaxScale,omitempty"`
+	// SpecializationTimeout bounds, in seconds, a load and a request's wait for
+	// an instance. The default is 120.
+	SpecializationTimeout int `json:"SpecializationTimeout,omitempty"`
+
+	TargetCPUPercent int                                            `json:"TargetCPUPercent,omitempty"`
+	Metrics          []autoscalingv2.MetricSpec                     `json:"hpaMetrics,omitempty"`
+	Behavior         *autoscalingv2.HorizontalPodAutoscalerBehavior `json:"hpaBehavior,omitempty"`
+}
+
+// Streaming limits a long response. Every response is streamed, with or without it.
+type Streaming struct {
+	// Protocol is auto (the default), sse, chunked or websocket.
+	Protocol string `json:"protocol,omitempty"`
+	// IdleTimeoutSeconds bounds the silence between bytes. The default is 60.
+	IdleTimeoutSeconds int `json:"idleTimeoutSeconds,omitempty"`
+	// MaxDurationSeconds, if set, bounds the whole response.
+	MaxDurationSeconds int `json:"maxDurationSeconds,omitempty"`
+}
+
+// FunctionStatus says which version of a function serves, and why.
+type FunctionStatus struct {
+	// Version names the FunctionVersion that serves.
+	Version string `json:"version,omitempty"`
+	// LatestVersion names the version that the spec asks for. It differs from
+	// Version during a trial load, and after one that failed.
+	LatestVersion string `json:"latestVersion,omitempty"`
+	// The generations of the package and the environment that the Ready
+	// condition takes into account.
+	ObservedPackageGeneration     int64 `json:"observedPackageGeneration,omitempty"`
+	ObservedEnvironmentGeneration int64 `json:"observedEnvironmentGeneration,omitempty"`
+
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// GetConditions implements [Object].
+func (f *Function) GetConditions() []metav1.Condition { return f.Status.Conditions }
+
+// Default implements [Object].
+func (f *Function) Default() { f.Spec.setDefaults(f.Namespace) }
+
+func (s *FunctionSpec) setDefaults(namespace string) {
+	execution := &s.InvokeStrategy.ExecutionStrategy
+	fill(&s.InvokeStrategy.StrategyType, "execution")
+	fill(&execution.ExecutorType, ExecutorPoolManager)
+	fill(&execution.SpecializationTimeout, 120)
+	fill(&s.FunctionTimeout, 60)
+	fill(&s.Concurrency, 500)
+	fill(&s.RequestsPerPod, 1)
+	if execution.ExecutorType == ExecutorContainer {
+		fill(&s.IdleTimeout, new(60))
+	} else {
+		fill(&s.IdleTimeout, new(120))
+		fill(&s.Environment.Namespace, namespace)
+		fill(&s.Package.PackageRef.Namespace, namespace)
+	}
+	for i := range s.Secrets {
+		fill(&s.Secrets[i].Namespace, namespace)
+	}
+	for i := range s.ConfigMaps {
+		fill(&s.ConfigMaps[i].Namespace, namespace)
+	}
+	if s.Streaming != nil {
+		fill(&s.Streaming.Protocol, "auto")
+		fill(&s.Streaming.IdleTimeoutSeconds, 60)
+	}
+}
+
+// Validate implements [Object].
+func (f *Function) Validate() field.ErrorList {
+	p := checkMeta(&f.ObjectMeta, shortName)
+	p.functionSpec(specPath, &f.Spec, f.Namespace)
+	return field.ErrorList(p)
+}
+
+func (p *problems) functionSpec(path *field.Path, s *FunctionSpec, namespace string) {
+	if s.InvokeStrategy.ExecutionStrategy.ExecutorType != ExecutorContainer {
+		p.reference(path.Child("environment"), s.Environment, namespace)
+		p.reference(path.Child("package", "packageref"), s.Package.PackageRef.Reference, namespace)
+	} else if s.PodSpec == nil {
+		*p = append(*p, field.Required(path.Child("podspec"), "a container function names its image here"))
+	}
+	p.scaling(path, s)
+	p.seconds(path.Child("functionTimeout"), s.FunctionTimeout)
+	for i, m := range s.Secrets {
+		p.reference(path.Child("secrets").Index(i), m.Reference, namespace)
+	}
+	for i, m := range s.ConfigMaps {
+		p.reference(path.Child("configmaps").Index(i), m.Reference, namespace)
+	}
+	for i, v := range s.Env {
+		if v.Name == "" || strings.ContainsAny(v.Name, "=\x00") || strings.ContainsRune(v.Value, 0) {
+			p.invalid(path.Child("env").Index(i), v.Name, "a variable needs a name without '=', and cannot hold a NUL")
+		}
+	}
+	if s.Streaming != nil {
+		p.oneOf(path.Child("streaming", "protocol"), s.Streaming.Protocol, "auto", "sse", "chunked", "websocket")
+		p.seconds(path.Child("streaming", "idleTimeoutSeconds"), s.Streaming.IdleTimeoutSeconds)
+		p.seconds(path.Child("streaming", "maxDurationSeconds"), s.Streaming.MaxDurationSeconds)
+	}
+}
+
+func (p *problems) scaling(path *field.Path, s *FunctionSpec) {
+	p.notNegative(path.Child("concurrency"), s.Concurrency)
+	p.notNegative(path.Child("requestsPerPod"), s.RequestsPerPod)
+	p.notNegative(path.Child("retainPods"), s.RetainPods)
+	if s.IdleTimeout != nil {
+		p.seconds(path.Child("idletimeout"), *s.IdleTimeout)
+	}
+
+	p.oneOf(path.Child("InvokeStrategy", "StrategyType"), s.InvokeStrategy.StrategyType, "execution")
+	e, path := &s.InvokeStrategy.ExecutionStrategy, path.Child("InvokeStrategy", "ExecutionStrategy")
+	p.oneOf(path.Child("ExecutorType"), e.ExecutorType, ExecutorPoolManager, ExecutorNewDeployment, ExecutorContainer)
+	p.notNegative(path.Child("MinScale"), e.MinScale)
+	p.notNegative(path.Child("MaxScale"), e.MaxScale)
+	p.seconds(path.Child("SpecializationTimeout"), e.SpecializationTimeout)
+	if e.MaxScale > 0 && e.MinScale > e.MaxScale {
+		p.invalid(path.Child("MinScale"), e.MinScale, "must not exceed MaxScale")
+	}
+	if s.Concurrency > 0 && e.MinScale > s.Concurrency {
+		p.invalid(path.Child("MinScale"), e.MinScale, "must not exceed concurrency")
+	}
+}

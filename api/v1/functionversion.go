@@ -1,0 +1,67 @@
+package v1
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// FunctionVersion is an immutable record of a function's code and settings,
+// named FUNCTION-vSEQUENCE. Stoke makes one whenever either changes.
+//
+// +kubebuilder:object:root=true
+type FunctionVersion struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   FunctionVersionSpec   `json:"spec"`
+	Status FunctionVersionStatus `json:"status,omitzero"`
+}
+
+// FunctionVersionSpec is what a version runs.
+type FunctionVersionSpec struct {
+	FunctionName       string    `json:"functionName"`
+	FunctionUID        types.UID `json:"functionUID"`
+	FunctionGeneration int64     `json:"functionGeneration,omitempty"`
+	Sequence           int64     `json:"sequence"`
+	// Snapshot is the function's spec when the version was made. Its scaling
+	// settings are a record only: the function's own apply.
+	Snapshot FunctionSpec `json:"snapshot"`
+	// PackageDigest is "sha256:" and the digest of the deployment archive.
+	PackageDigest string `json:"packageDigest,omitempty"`
+	// Filename is that of the deployment archive. It is Stoke's addition.
+	Filename string `json:"filename,omitempty"`
+
+	EnvRuntimeImage       string      `json:"envRuntimeImage,omitempty"`
+	EnvObservedGeneration int64       `json:"envObservedGeneration,omitempty"`
+	PublishedAt           metav1.Time `json:"publishedAt,omitzero"`
+}
+
+// FunctionVersionStatus says whether a version was released: Ready is true
+// once it has served, and False if its trial load failed.
+type FunctionVersionStatus struct {
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// GetConditions implements [Object].
+func (v *FunctionVersion) GetConditions() []metav1.Condition { return v.Status.Conditions }
+
+// Default implements [Object].
+func (v *FunctionVersion) Default() { v.Spec.Snapshot.setDefaults(v.Namespace) }
+
+// Validate implements [Object].
+func (v *FunctionVersion) Validate() field.ErrorList {
+	p := checkMeta(&v.ObjectMeta, dottedName)
+	p.required(specPath.Child("functionName"), v.Spec.FunctionName)
+	p.required(specPath.Child("functionUID"), string(v.Spec.FunctionUID))
+	if v.Spec.Sequence < 1 {
+		p.invalid(specPath.Child("sequence"), v.Spec.Sequence, "must be at least 1")
+	}
+	if sum, ok := strings.CutPrefix(v.Spec.PackageDigest, "sha256:"); v.Spec.PackageDigest != "" && (!ok || !hexSHA256.MatchString(sum)) {
+		p.invalid(specPath.Child("packageDigest"), v.Spec.PackageDigest, "must be sha256: and 64 hex digits")
+	}
+	p.functionSpec(specPath.Child("snapshot"), &v.Spec.Snapshot, v.Namespace)
+	return field.ErrorList(p)
+}

@@ -1,0 +1,187 @@
+package v1
+
+import (
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/stokefn/stoke/internal/pathpattern"
+)
+
+// HTTPTrigger is a route: the requests that a function answers.
+//
+// +kubebuilder:object:root=true
+type HTTPTrigger struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   HTTPTriggerSpec   `json:"spec"`
+	Status HTTPTriggerStatus `json:"status,omitzero"`
+}
+
+// HTTPTriggerSpec describes a route.
+type HTTPTriggerSpec struct {
+	FunctionReference FunctionReference `json:"functionref"`
+	// RelativeURL is a path, in which {name} matches one segment and
+	// {name:regexp} whatever the expression does. The function sees "/".
+	RelativeURL string `json:"relativeurl,omitempty"`
+	// Prefix matches a path and all below it, and wins over RelativeURL. The
+	// function sees the remainder, or with KeepPrefix the whole path.
+	Prefix     string `json:"prefix,omitempty"`
+	KeepPrefix bool   `json:"keepPrefix,omitempty"`
+	// Methods that the route takes: all, if there are none. GET implies HEAD.
+	Methods []string `json:"methods,omitempty"`
+	// Method is added to Methods.
+	Method string `json:"method,omitempty"`
+	// Host, if set, must be the request's. Without a port it matches any port.
+	Host string      `json:"host,omitempty"`
+	CORS *CORSConfig `json:"corsConfig,omitempty"`
+
+	InvocationMode string        `json:"invocationMode,omitempty"`
+	CreateIngress  bool          `json:"createingress,omitempty"`
+	IngressConfig  IngressConfig `json:"ingressconfig,omitzero"`
+}
+
+// Function reference types.
+const (
+	ReferenceByName    = "name"
+	ReferenceByWeights = "function-weights"
+)
+
+// FunctionReference names the function, in the trigger's namespace, to call.
+type FunctionReference struct {
+	// Type is name or function-weights. The default follows from what is set.
+	Type string `json:"type,omitempty"`
+	Name string `json:"name,omitempty"`
+	// Version pins the trigger to the FunctionVersion of this name.
+	Version string `json:"version,omitempty"`
+	Alias   string `json:"alias,omitempty"`
+	// FunctionWeights shares requests among functions, in percent.
+	FunctionWeights map[string]int `json:"functionweights,omitempty"`
+}
+
+// CORSConfig lets pages of other origins call a route.
+type CORSConfig struct {
+	AllowOrigins     []string `json:"allowOrigins,omitempty"`
+	AllowMethods     []string `json:"allowMethods,omitempty"`
+	AllowHeaders     []string `json:"allowHeaders,omitempty"`
+	ExposeHeaders    []string `json:"exposeHeaders,omitempty"`
+	AllowCredentials bool     `json:"allowCredentials,omitempty"`
+	// MaxAge is how long a browser may keep a preflight's answer, such as "10m".
+	MaxAge string `json:"maxAge,omitempty"`
+}
+
+// IngressConfig describes the Kubernetes Ingress for a route.
+type IngressConfig struct {
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Path        string            `json:"path,omitempty"`
+	Host        string            `json:"host,omitempty"`
+	TLS         string            `json:"tls,omitempty"`
+}
+
+// HTTPTriggerStatus says whether a route is served.
+type HTTPTriggerStatus struct {
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// GetConditions implements [Object].
+func (t *HTTPTrigger) GetConditions() []metav1.Condition { return t.Status.Conditions }
+
+// Default implements [Object].
+func (t *HTTPTrigger) Default() {
+	s := &t.Spec
+	if s.FunctionReference.Name == "" && len(s.FunctionReference.FunctionWeights) > 0 {
+		fill(&s.FunctionReference.Type, ReferenceByWeights)
+	}
+	fill(&s.FunctionReference.Type, ReferenceByName)
+	for _, path := range []*string{&s.RelativeURL, &s.Prefix} {
+		if *path != "" && !strings.HasPrefix(*path, "/") {
+			*path = "/" + *path
+		}
+	}
+	s.Host = strings.ToLower(s.Host)
+	s.Method = strings.ToUpper(s.Method)
+	for i, method := range s.Methods {
+		s.Methods[i] = strings.ToUpper(method)
+	}
+}
+
+var (
+	httpMethods = []string{
+		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodOptions, http.MethodConnect, http.MethodTrace,
+	}
+	hostAndPort = regexp.MustCompile(`^([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)?$`)
+)
+
+// Validate implements [Object].
+func (t *HTTPTrigger) Validate() field.ErrorList {
+	p := checkMeta(&t.ObjectMeta, dottedName)
+	s := &t.Spec
+	p.functionReference(specPath.Child("functionref"), &s.FunctionReference)
+	switch {
+	case s.Prefix != "":
+		if _, err := pathpattern.Prefix(s.Prefix); err != nil {
+			p.invalid(specPath.Child("prefix"), s.Prefix, err.Error())
+		}
+	case s.RelativeURL != "":
+		if _, err := pathpattern.Template(s.RelativeURL); err != nil {
+			p.invalid(specPath.Child("relativeurl"), s.RelativeURL, err.Error())
+		}
+	default:
+		p = append(p, field.Required(specPath.Child("relativeurl"), "a route needs a relativeurl or a prefix"))
+	}
+	for i, method := range s.Methods {
+		p.oneOf(specPath.Child("methods").Index(i), method, httpMethods...)
+	}
+	if s.Method != "" {
+		p.oneOf(specPath.Child("method"), s.Method, httpMethods...)
+	}
+	if s.Host != "" && !hostAndPort.MatchString(s.Host) {
+		p.invalid(specPath.Child("host"), s.Host, "must be a host name, with or without a port")
+	}
+	if s.InvocationMode != "" {
+		p.oneOf(specPath.Child("invocationMode"), s.InvocationMode, "async")
+	}
+	if s.CORS != nil {
+		p.cors(specPath.Child("corsConfig"), s.CORS)
+	}
+	return field.ErrorList(p)
+}
+
+func (p *problems) functionReference(path *field.Path, ref *FunctionReference) {
+	p.oneOf(path.Child("type"), ref.Type, ReferenceByName, ReferenceByWeights)
+	if ref.Version != "" && (ref.Alias != "" || ref.Type == ReferenceByWeights) {
+		p.invalid(path.Child("version"), ref.Version, "cannot be combined with an alias or with weights")
+	}
+	if ref.Type != ReferenceByWeights {
+		p.required(path.Child("name"), ref.Name)
+		return
+	}
+	total := 0
+	for _, name := range slices.Sorted(maps.Keys(ref.FunctionWeights)) {
+		weight := ref.FunctionWeights[name]
+		if weight < 0 || weight > 100 {
+			p.invalid(path.Child("functionweights").Key(name), weight, "must be between 0 and 100")
+		}
+		total += weight
+	}
+	if total != 100 {
+		p.invalid(path.Child("functionweights"), total, "the weights must add up to 100")
+	}
+}
+
+func (p *problems) cors(path *field.Path, c *CORSConfig) {
+	if c.AllowCredentials && slices.Contains(c.AllowOrigins, "*") {
+		p.invalid(path.Child("allowOrigins"), "*", "cannot be combined with allowCredentials: name the origins")
+	}
+	if age, err := time.ParseDuration(c.MaxAge); c.MaxAge != "" && (err != nil || age < 0) {
+		p.invalid(path.Child("maxAge"), c.MaxAge, "must be a duration such as 10m")
+	}
+}

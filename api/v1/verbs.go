@@ -1,0 +1,69 @@
+package v1
+
+import "time"
+
+// The types in this file are not resources: they are what Stoke's own verbs,
+// under /apis/stoke/v1, answer with.
+
+// ServerInfo describes a server.
+//
+// +kubebuilder:object:generate=false
+type ServerInfo struct {
+	Version string `json:"version"`
+	// Router is the URL under which routes are served.
+	Router string `json:"router"`
+}
+
+// StoredArchive is an archive in the server's blob store.
+//
+// +kubebuilder:object:generate=false
+type StoredArchive struct {
+	// ID is the archive's SHA-256, in hex.
+	ID string `json:"id"`
+	// URL is how a package refers to the archive.
+	URL     string    `json:"url"`
+	Size    int64     `json:"size"`
+	Created time.Time `json:"created"`
+}
+
+// Instance states.
+const (
+	InstanceWarm     = "warm"
+	InstanceLoading  = "loading"
+	InstanceReady    = "ready"
+	InstanceRetiring = "retiring"
+)
+
+// Instance is a live runtime: warm in a pool, or loaded with a function.
+//
+// +kubebuilder:object:generate=false
+type Instance struct {
+	Name        string    `json:"name"`
+	Namespace   string    `json:"namespace"`
+	Environment string    `json:"environment"`
+	Function    string    `json:"function,omitempty"`
+	Version     string    `json:"version,omitempty"`
+	State       string    `json:"state"`
+	Started     time.Time `json:"started"`
+	// PID is set when the instance is a process on the server's machine.
+	PID int `json:"pid,omitempty"`
+}
+
+// Log streams.
+const (
+	StreamStdout = "stdout"
+	StreamStderr = "stderr"
+	// StreamPlatform holds what Stoke says about an instance, such as why it ended.
+	StreamPlatform = "platform"
+)
+
+// LogEntry is one line of a function's output.
+//
+// +kubebuilder:object:generate=false
+type LogEntry struct {
+	Time     time.Time `json:"time"`
+	Version  string    `json:"version"`
+	Instance string    `json:"instance"`
+	Stream   string    `json:"stream"`
+	Message  string    `json:"message"`
+}

@@ -1,0 +1,137 @@
+package blob
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+)
+
+var (
+	validNamespace = regexp.MustCompile(`^[a-z0-9-]{1,63}$`)
+	validSum       = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// incoming holds uploads until they are complete. No namespace can have its name.
+const incoming = ".incoming"
+
+// Dir is a [Store] in a directory, with one file at NAMESPACE/SUM for each archive.
+type Dir struct{ root string }
+
+// OpenDir opens or creates a store, and clears uploads that were cut short.
+func OpenDir(root string) (*Dir, error) {
+	if err := os.RemoveAll(filepath.Join(root, incoming)); err != nil {
+		return nil, err
+	}
+	return &Dir{root}, os.MkdirAll(filepath.Join(root, incoming), 0o700)
+}
+
+// Put implements [Store].
+func (d *Dir) Put(_ context.Context, namespace string, r io.Reader) (Info, error) {
+	if !validNamespace.MatchString(namespace) {
+		return Info{}, fmt.Errorf("%q is not a namespace", namespace)
+	}
+	f, err := os.CreateTemp(filepath.Join(d.root, incoming), "")
+	if err != nil {
+		return Info{}, err
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+
+	hash := sha256.New()
+	if _, err := io.Copy(io.MultiWriter(f, hash), r); err != nil {
+		return Info{}, err
+	}
+	if err := f.Sync(); err != nil {
+		return Info{}, err
+	}
+	stat, err := f.Stat()
+	if err != nil {
+		return Info{}, err
+	}
+	sum, dir := hex.EncodeToString(hash.Sum(nil)), filepath.Join(d.root, namespace)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return Info{}, err
+	}
+	if err := os.Rename(f.Name(), filepath.Join(dir, sum)); err != nil {
+		return Info{}, err
+	}
+	return infoOf(sum, stat), errors.Join(syncDir(dir), syncDir(d.root))
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// Open implements [Store].
+func (d *Dir) Open(_ context.Context, namespace, sum string) (Reader, Info, error) {
+	path, err := d.path(namespace, sum)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, Info{}, translate(err)
+	}
+	stat, err := f.Stat()
+	if err != nil {
+		return nil, Info{}, errors.Join(err, f.Close())
+	}
+	return f, infoOf(sum, stat), nil
+}
+
+// List implements [Store].
+func (d *Dir) List(_ context.Context, namespace string) ([]Info, error) {
+	if !validNamespace.MatchString(namespace) {
+		return nil, nil
+	}
+	entries, err := os.ReadDir(filepath.Join(d.root, namespace))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var infos []Info
+	for _, entry := range entries {
+		if stat, err := entry.Info(); err == nil && validSum.MatchString(entry.Name()) {
+			infos = append(infos, infoOf(entry.Name(), stat))
+		}
+	}
+	return infos, nil
+}
+
+// Delete implements [Store].
+func (d *Dir) Delete(_ context.Context, namespace, sum string) error {
+	path, err := d.path(namespace, sum)
+	if err != nil {
+		return err
+	}
+	return translate(os.Remove(path))
+}
+
+func (d *Dir) path(namespace, sum string) (string, error) {
+	if !validNamespace.MatchString(namespace) || !validSum.MatchString(sum) {
+		return "", ErrNotFound
+	}
+	return filepath.Join(d.root, namespace, sum), nil
+}
+
+func translate(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrNotFound
+	}
+	return err
+}
+
+func infoOf(sum string, stat fs.FileInfo) Info {
+	return Info{Sum: sum, Size: stat.Size(), Created: stat.ModTime()}
+}

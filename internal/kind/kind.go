@@ -1,0 +1,83 @@
+// Package kind lists the kinds of resource, so that the store, the API and
+// the client can be written once for all of them.
+package kind
+
+import (
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
+
+// A Kind is a type of resource.
+type Kind struct {
+	// Name is the kind as objects spell it, and Plural as URLs do.
+	Name, Plural string
+	// Noun is the kind as messages spell it.
+	Noun string
+
+	goType reflect.Type
+}
+
+// The kinds.
+var (
+	Environment     = define[v1.Environment]("environment")
+	Package         = define[v1.Package]("package")
+	Function        = define[v1.Function]("function")
+	FunctionVersion = define[v1.FunctionVersion]("version")
+	HTTPTrigger     = define[v1.HTTPTrigger]("route")
+)
+
+// All lists the kinds, each after those that it refers to.
+var All = []*Kind{Environment, Package, Function, FunctionVersion, HTTPTrigger}
+
+func define[T any](noun string) *Kind {
+	t := reflect.TypeFor[T]()
+	return &Kind{Name: t.Name(), Plural: strings.ToLower(t.Name()) + "s", Noun: noun, goType: t}
+}
+
+// For returns the kind whose objects have type T.
+func For[T v1.Object]() *Kind {
+	var zero T
+	return Of(zero)
+}
+
+// Of returns an object's kind.
+func Of(obj v1.Object) *Kind {
+	t := reflect.TypeOf(obj).Elem()
+	for _, k := range All {
+		if k.goType == t {
+			return k
+		}
+	}
+	panic("kind: " + t.String() + " is not listed")
+}
+
+// Named returns the kind with this name or plural, in any letter case, or nil.
+func Named(name string) *Kind {
+	for _, k := range All {
+		if strings.EqualFold(name, k.Name) || strings.EqualFold(name, k.Plural) {
+			return k
+		}
+	}
+	return nil
+}
+
+// New returns an empty object of the kind.
+func (k *Kind) New() v1.Object {
+	obj := reflect.New(k.goType).Interface().(v1.Object)
+	k.Stamp(obj)
+	return obj
+}
+
+// Stamp sets an object's apiVersion and kind.
+func (k *Kind) Stamp(obj v1.Object) {
+	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(v1.APIVersion, k.Name))
+}
+
+// Resource names the kind in errors.
+func (k *Kind) Resource() schema.GroupResource {
+	return schema.GroupResource{Group: v1.Group, Resource: k.Plural}
+}

@@ -1,0 +1,50 @@
+package kind
+
+import (
+	"maps"
+	"slices"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
+
+// A Reference names an object in the referrer's namespace.
+type Reference struct {
+	Kind *Kind
+	Name string
+}
+
+// References lists the objects that obj depends on.
+func References(obj v1.Object) []Reference {
+	var refs []Reference
+	add := func(k *Kind, names ...string) {
+		for _, name := range names {
+			if name != "" {
+				refs = append(refs, Reference{k, name})
+			}
+		}
+	}
+	switch obj := obj.(type) {
+	case *v1.Package:
+		add(Environment, obj.Spec.Environment.Name)
+	case *v1.Function:
+		add(Environment, obj.Spec.Environment.Name)
+		add(Package, obj.Spec.Package.PackageRef.Name)
+		add(FunctionVersion, obj.Status.Version)
+	case *v1.FunctionVersion:
+		add(Function, obj.Spec.FunctionName)
+	case *v1.HTTPTrigger:
+		ref := &obj.Spec.FunctionReference
+		if ref.Type == v1.ReferenceByWeights {
+			add(Function, slices.Sorted(maps.Keys(ref.FunctionWeights))...)
+		} else {
+			add(Function, ref.Name)
+			add(FunctionVersion, ref.Version)
+		}
+	}
+	return refs
+}
+
+// Uses reports whether obj refers to the named object of its namespace.
+func Uses(obj v1.Object, k *Kind, name string) bool {
+	return slices.Contains(References(obj), Reference{k, name})
+}

@@ -1,0 +1,112 @@
+// Package limit holds the limits that an operator can set. Each knows its
+// name and its flag, so a refusal says which limit was met and how to raise it.
+package limit
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A Limit is the most of something that is allowed. It is a flag.Value.
+type Limit struct {
+	Max int64
+	// Flag is the server flag that sets it, and Name what messages call it.
+	Flag, Name string
+	bytes      bool
+}
+
+// Set is all the limits.
+type Set struct {
+	RequestBody, Waiting                  Limit
+	Archive, Unpacked, Files              Limit
+	Resource                              Limit
+	LogLine, LogRate, LogStore, CodeCache Limit
+}
+
+// Defaults returns the limits that apply unless they are changed.
+func Defaults() Set {
+	return Set{
+		RequestBody: Limit{100 << 20, "max-request-body", "request body", true},
+		Waiting:     Limit{10_000, "max-waiting", "waiting requests per function", false},
+		Archive:     Limit{512 << 20, "max-archive-size", "archive size", true},
+		Unpacked:    Limit{2 << 30, "max-unpacked-size", "unpacked archive size", true},
+		Files:       Limit{200_000, "max-archive-files", "files per archive", false},
+		Resource:    Limit{1 << 20, "max-resource-size", "resource size", true},
+		LogLine:     Limit{64 << 10, "max-log-line", "log line length", true},
+		LogRate:     Limit{256 << 10, "max-log-rate", "log output per second per function", true},
+		LogStore:    Limit{64 << 20, "max-log-size", "stored logs per function", true},
+		CodeCache:   Limit{4 << 30, "max-code-cache", "unused code kept unpacked", true},
+	}
+}
+
+// All returns every limit of the set.
+func (s *Set) All() []*Limit {
+	return []*Limit{
+		&s.RequestBody, &s.Waiting, &s.Archive, &s.Unpacked, &s.Files,
+		&s.Resource, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
+	}
+}
+
+// String returns the limit as one would type it.
+func (l *Limit) String() string {
+	if !l.bytes {
+		return strconv.FormatInt(l.Max, 10)
+	}
+	return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(l.Max)))
+}
+
+// Set parses a count, or a size such as 100MiB.
+func (l *Limit) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > math.MaxInt64/4 {
+		return fmt.Errorf("want a positive %s, such as %s", l.Type(), l)
+	}
+	l.Max = int64(n)
+	return nil
+}
+
+// Type names the flag's value in help.
+func (l *Limit) Type() string {
+	if l.bytes {
+		return "size"
+	}
+	return "number"
+}
+
+// Check returns an [*Exceeded] if n is over the limit.
+func (l Limit) Check(n int64) error {
+	if n > l.Max {
+		return &Exceeded{l}
+	}
+	return nil
+}
+
+// Exceeded is the error for something that is over a limit.
+type Exceeded struct{ Limit Limit }
+
+func (e *Exceeded) Error() string {
+	return fmt.Sprintf("over the limit on %s, %s (the server's --%s)", e.Limit.Name, &e.Limit, e.Limit.Flag)
+}
+
+// Reader returns a reader that fails with [*Exceeded] once r passes the limit.
+func (l Limit) Reader(r io.Reader) io.Reader { return &reader{r: r, limit: l} }
+
+type reader struct {
+	r     io.Reader
+	limit Limit
+	read  int64
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	n, err := r.r.Read(p)
+	r.read += int64(n)
+	if over := r.limit.Check(r.read); over != nil {
+		return 0, over
+	}
+	return n, err
+}
