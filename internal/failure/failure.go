@@ -3,8 +3,11 @@
 package failure
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 )
 
@@ -76,7 +79,7 @@ type Body struct {
 // is trusted with that.
 func (e *Error) Write(w http.ResponseWriter, trusted bool) {
 	h := w.Header()
-	body := Body{Component: e.Component, Reason: e.Reason, RequestID: h.Get(RequestIDHeader), Message: e.Message}
+	body := Body{Component: e.Component, Reason: e.Reason, RequestID: RequestID(w), Message: e.Message}
 	if trusted {
 		body.Detail = e.Detail
 	}
@@ -88,4 +91,17 @@ func (e *Error) Write(w http.ResponseWriter, trusted bool) {
 	}
 	w.WriteHeader(e.Status)
 	_ = json.NewEncoder(w).Encode(body) // the caller may have gone
+}
+
+// RequestID returns the id that a response carries, giving it one if need be.
+func RequestID(w http.ResponseWriter) string {
+	if id := w.Header()[RequestIDHeader]; len(id) > 0 {
+		return id[0]
+	}
+	var random [16]byte
+	binary.LittleEndian.PutUint64(random[:], rand.Uint64())
+	binary.LittleEndian.PutUint64(random[8:], rand.Uint64())
+	id := hex.EncodeToString(random[:])
+	w.Header()[RequestIDHeader] = []string{id}
+	return id
 }

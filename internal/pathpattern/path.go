@@ -2,6 +2,7 @@ package pathpattern
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 )
@@ -72,4 +73,22 @@ func (p Path) Reserved() bool {
 		return len(p.Segments) == 1
 	}
 	return false
+}
+
+// Decoded returns the segments with their encoded slashes restored.
+func (p Path) Decoded() []string {
+	segments := make([]string, len(p.Segments))
+	for i, s := range p.Segments {
+		segments[i] = strings.ReplaceAll(s, encodedSlash, "/")
+	}
+	return segments
+}
+
+// Of returns a request's path as the client sent it. url.URL re-encodes a path
+// that has characters which it would have escaped.
+func Of(r *http.Request) Path {
+	if escaped, _, _ := strings.Cut(r.RequestURI, "?"); strings.HasPrefix(escaped, "/") {
+		return Split(escaped)
+	}
+	return Split("/" + strings.TrimPrefix(r.URL.EscapedPath(), "/"))
 }

@@ -1,0 +1,174 @@
+// Package dispatch takes a request to an instance. It resolves the function to
+// a version, waits in that version's queue for a slot, and proxies.
+//
+// A warm request reads two lock-free mirrors and takes its own version's mutex.
+// It never calls the pool, which lends slots in advance and hears of their use
+// in batches.
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/pathpattern"
+	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// Options are a dispatcher's settings.
+type Options struct {
+	// Connect opens a link to the pool, declaring the loans that are held.
+	Connect func(ctx context.Context, held []pool.Loan) (pool.Link, error)
+	// Confirm checks that an address still belongs to an instance. It is asked
+	// before each new connection while there is no link to say otherwise.
+	Confirm func(ctx context.Context, instance string, address pool.Address) error
+
+	DialTimeout time.Duration
+	// KeepAlive is how long an unused connection to an instance stays open.
+	// Zero closes each one after its request.
+	KeepAlive time.Duration
+	// Retries is how many more instances a request that reached none may try.
+	Retries int
+	Limits  limit.Set
+}
+
+// A Call says where a request is to go.
+type Call struct {
+	Function store.Key
+	// Version names the version to call, or is empty for the one that serves.
+	Version string
+	// Path is what the function sees, and Prefix what was cut from before it.
+	// Both are as the client encoded them.
+	Path, Prefix string
+	Params       []pathpattern.Param
+	// Trusted callers are shown why a function failed, stack trace and all.
+	Trusted bool
+}
+
+// A Dispatcher proxies requests to instances.
+type Dispatcher struct {
+	view   *store.View
+	opts   Options
+	queues sync.Map // version UID to *queue, for versions in use
+
+	mu   sync.Mutex // taken to add a queue or to change the link
+	link pool.Link
+}
+
+// New returns a dispatcher, which must be run.
+func New(view *store.View, opts Options) *Dispatcher {
+	return &Dispatcher{view: view, opts: opts}
+}
+
+// Serve answers a request with the function's response, or with a failure.
+func (d *Dispatcher) Serve(w http.ResponseWriter, r *http.Request, call Call) {
+	err := d.serve(w, r, call)
+	if f, ok := errors.AsType[*failure.Error](err); ok {
+		f.Write(w, call.Trusted)
+	} else if err != nil {
+		// The response has begun, or the caller has gone. Dropping the
+		// connection is the only way left to say that it is incomplete.
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (d *Dispatcher) serve(w http.ResponseWriter, r *http.Request, call Call) error {
+	fn, version, err := d.resolve(call)
+	if err != nil {
+		return err
+	}
+	if isLoadEndpoint(call.Path) {
+		return failure.RouteNotFound.New("this path belongs to the function's runtime")
+	}
+	x := exchange{w: w, r: r, call: call, function: fn, opts: &d.opts}
+	if err := x.prepare(&version.Spec.Snapshot); err != nil {
+		return err
+	}
+
+	patience := seconds(fn.Spec.InvokeStrategy.ExecutionStrategy.SpecializationTimeout)
+	for attempt := 0; ; attempt++ {
+		s, err := d.acquire(r.Context(), version, patience, attempt > 0)
+		if err != nil {
+			return err
+		}
+		err = x.run(s)
+		if !errors.Is(err, errNotReached) {
+			return err
+		}
+		if attempt == d.opts.Retries {
+			return failure.InstanceDied.New("no instance of the function could be reached").Because(err.Error())
+		}
+	}
+}
+
+func (d *Dispatcher) resolve(call Call) (*v1.Function, *v1.FunctionVersion, error) {
+	fn := d.view.Functions.Get(call.Function)
+	if fn == nil {
+		return nil, nil, failure.FunctionNotFound.New("function %s does not exist", call.Function.Name)
+	}
+	name := call.Version
+	if name == "" {
+		name = fn.Status.Version
+	}
+	version := d.view.Versions.Get(store.Beside(fn, name))
+	switch {
+	case version != nil && version.Spec.FunctionUID == fn.UID:
+		return fn, version, nil
+	case call.Version != "":
+		return nil, nil, failure.FunctionNotFound.New("function %s has no version %s", fn.Name, name)
+	}
+	return nil, nil, failure.Unavailable.New("function %s is not ready", fn.Name).Because(condition.Ready(fn).Message)
+}
+
+// isLoadEndpoint reports whether some runtime might take a path for its load
+// endpoint. Frameworks differ in what they normalize, so this does it all.
+func isLoadEndpoint(escaped string) bool {
+	if len(escaped) < len("/specialize") {
+		return false
+	}
+	decoded := strings.Join(pathpattern.Split(escaped).Decoded(), "/")
+	if end := strings.IndexAny(decoded, ";#"); end >= 0 {
+		decoded = decoded[:end]
+	}
+	clean := path.Clean("/" + strings.ReplaceAll(decoded, `\`, "/"))
+	return strings.EqualFold(clean, "/specialize") || strings.EqualFold(clean, "/v2/specialize")
+}
+
+// acquire waits for a slot. A request that has waited once goes first.
+func (d *Dispatcher) acquire(ctx context.Context, version *v1.FunctionVersion, patience time.Duration, again bool) (slot, error) {
+	q := d.lockQueue(pool.RefOf(version))
+	s, w, err := q.enterLocked(again)
+	q.mu.Unlock()
+	if w == nil {
+		return s, err
+	}
+	return q.wait(ctx, w, patience)
+}
+
+// lockQueue returns a version's queue, locked.
+func (d *Dispatcher) lockQueue(ref pool.VersionRef) *queue {
+	for {
+		found, ok := d.queues.Load(ref.UID)
+		if !ok {
+			d.mu.Lock()
+			found, _ = d.queues.LoadOrStore(ref.UID, &queue{ref: ref, opts: &d.opts, link: d.link})
+			d.mu.Unlock()
+		}
+		q := found.(*queue)
+		if q.mu.Lock(); !q.dropped {
+			return q
+		}
+		q.mu.Unlock()
+	}
+}
+
+func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

@@ -1,0 +1,189 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/pool"
+)
+
+const bufferSize = 32 << 10
+
+var (
+	buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+	// errNotReached marks the one kind of failure that is safe to retry.
+	errNotReached = errors.New("the request did not reach an instance")
+)
+
+// An exchange is one request and its response, between a client and a function.
+type exchange struct {
+	w        http.ResponseWriter
+	r        *http.Request
+	call     Call
+	function *v1.Function
+	opts     *Options
+
+	// silence is the longest wait for the next byte. The whole may last up to
+	// longest, which makes it end at a time; both are zero if there is no bound.
+	silence, longest time.Duration
+	end              time.Time
+
+	// A small body is read in advance; any other is sent on by upload.
+	body   []byte
+	upload *upload
+}
+
+// prepare does what can be done before the request takes a slot.
+func (x *exchange) prepare(spec *v1.FunctionSpec) error {
+	x.silence = seconds(spec.FunctionTimeout)
+	if s := spec.Streaming; s != nil {
+		x.silence, x.longest = seconds(s.IdleTimeoutSeconds), seconds(s.MaxDurationSeconds)
+	}
+	if err := x.opts.Limits.RequestBody.Check(x.r.ContentLength); err != nil {
+		return clientFailure(err)
+	}
+	// The server sees a caller hang up only once the body has been read, and a
+	// caller that sends one slowly should not hold a slot meanwhile.
+	if x.r.ContentLength > 0 && x.r.ContentLength <= bufferSize {
+		x.body = make([]byte, x.r.ContentLength)
+		_ = http.NewResponseController(x.w).SetReadDeadline(x.deadline())
+		if _, err := io.ReadFull(x.r.Body, x.body); err != nil {
+			return clientFailure(err)
+		}
+	}
+	return nil
+}
+
+// deadline is when to give up on the next byte.
+func (x *exchange) deadline() time.Time {
+	t := time.Now().Add(x.silence)
+	if !x.end.IsZero() && x.end.Before(t) {
+		return x.end
+	}
+	return t
+}
+
+// run carries out the exchange and releases the slot. It does not watch the
+// caller: the function works on whether or not anyone waits for it, and its
+// slot is taken until it has finished.
+func (x *exchange) run(s slot) error {
+	o, err := x.converse(s)
+	s.release(o)
+	if x.upload != nil {
+		x.upload.finish(err == nil)
+	}
+	return err
+}
+
+func (x *exchange) converse(s slot) (o outcome, err error) {
+	if err := x.r.Context().Err(); err != nil {
+		return outcome{reusable: s.conn}, err
+	}
+	if x.longest > 0 {
+		x.end = time.Now().Add(x.longest)
+	}
+	c, err := s.connect(x.r.Context(), x.opts)
+	if err != nil {
+		return outcome{fault: pool.Broken}, fmt.Errorf("%w: %w", errNotReached, err)
+	}
+	defer func() {
+		if o.reusable == nil {
+			c.close()
+		}
+	}()
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+
+	_ = c.SetDeadline(x.deadline())
+	if n, err := c.Write(append(x.appendHead(buffer[:0]), x.body...)); n == 0 {
+		return outcome{fault: pool.Broken}, fmt.Errorf("%w: %w", errNotReached, err)
+	}
+	o.sent = true
+	if x.r.ContentLength != 0 && x.body == nil {
+		x.upload = x.startUpload(c)
+	}
+
+	resp, err := c.readResponse(x.r) //nolint:bodyclose // closing would read it all; the connection is closed instead
+	if err != nil || x.upload.failure() != nil {
+		o.fault, err = x.explain(err)
+		return o, err
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return o, x.tunnel(c, resp)
+	}
+	if o.answered, err = x.relay(c, resp, buffer[:]); !o.answered && !errors.Is(err, errCallerGone) {
+		o.fault, _ = x.explain(err)
+	}
+	if o.answered && !resp.Close && x.opts.KeepAlive > 0 && x.upload.sentAll() {
+		o.reusable = c
+	}
+	return o, err
+}
+
+// explain says whose fault a failed read from the instance was.
+func (x *exchange) explain(err error) (pool.Fault, error) {
+	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
+	switch cause := x.upload.failure(); {
+	case cause != nil:
+		return 0, clientFailure(cause)
+	case timedOut && x.upload.awaitsCaller():
+		return 0, clientFailure(err)
+	case timedOut && !x.end.IsZero() && !time.Now().Before(x.end):
+		return 0, failure.Timeout.New("the function did not answer within its maxDurationSeconds (%v)", x.longest)
+	case timedOut:
+		return pool.Stuck, failure.Timeout.New("the function did not answer within its timeout (%v)", x.silence)
+	}
+	return pool.Broken, failure.InstanceDied.New("the function's instance ended without answering").Because(err.Error())
+}
+
+var errCallerGone = errors.New("the caller has gone")
+
+// relay streams the response to the caller, and reports whether it read it all.
+func (x *exchange) relay(c *conn, resp *http.Response, buffer []byte) (whole bool, err error) {
+	x.copyResponseHeaders(resp.Header)
+	x.w.WriteHeader(resp.StatusCode)
+	if resp.Body == http.NoBody {
+		return true, nil
+	}
+	client := http.NewResponseController(x.w)
+	if c.in.Buffered() == 0 {
+		_ = client.Flush()
+	}
+	// A response of known length is read to its end even if the caller goes.
+	// One that may have no end is cut off, which is how its function finds out.
+	open := resp.ContentLength < 0
+	if open {
+		defer context.AfterFunc(x.r.Context(), c.close)()
+	}
+
+	gone := false
+	for {
+		_ = c.SetReadDeadline(x.deadline())
+		n, err := resp.Body.Read(buffer)
+		if n > 0 && !gone {
+			_ = client.SetWriteDeadline(x.deadline())
+			_, writeErr := x.w.Write(buffer[:n])
+			gone = writeErr != nil || (err != io.EOF && client.Flush() != nil)
+		}
+		switch {
+		case open && (gone || x.r.Context().Err() != nil):
+			return false, errCallerGone
+		case err == io.EOF:
+			for name, values := range resp.Trailer {
+				x.w.Header()[http.TrailerPrefix+name] = values
+			}
+			return true, nil
+		case err != nil:
+			return false, err
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package logs
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/limit"
+)
+
+const (
+	// burstSeconds is how many seconds' allowance a function may print at once.
+	burstSeconds = 16
+	// lastLines is how much output is kept to explain a runtime's death.
+	lastLines, lastLineBytes = 5, 300
+)
+
+// An allowance is the rate at which all of a function's instances may print.
+type allowance struct {
+	*rate.Limiter
+	users int
+}
+
+// A Capture turns one runtime's output into records. Until the runtime is given
+// a version, its output belongs to no function and is not stored.
+type Capture struct {
+	recorder *Recorder
+	instance string
+
+	mu        sync.Mutex
+	version   *v1.FunctionVersion
+	allowance *allowance
+	last      []string
+	dropped   int
+	report    *time.Timer
+}
+
+// Capture starts to record a runtime's output. The capture must be closed.
+func (r *Recorder) Capture(instance string) *Capture {
+	return &Capture{recorder: r, instance: instance}
+}
+
+// Assign says, once, whose output follows.
+func (c *Capture) Assign(version *v1.FunctionVersion) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a := r.allowances[version.Spec.FunctionUID]
+	if a == nil {
+		perSecond := int(r.limits.LogRate.Max)
+		a = &allowance{Limiter: rate.NewLimiter(rate.Limit(perSecond), max(burstSeconds*perSecond, 2*cost(int(r.limits.LogLine.Max))))}
+		r.allowances[version.Spec.FunctionUID] = a
+	}
+	a.users++
+	c.version, c.allowance = version, a
+}
+
+// Consume records a stream until it ends.
+func (c *Capture) Consume(stream string, from io.Reader) {
+	in := bufio.NewReaderSize(from, 8<<10)
+	for {
+		line, err := c.readLine(in)
+		if (err == nil || line != "") && !c.record(stream, line) {
+			// A flood is skipped by the buffer, which costs far less than by the line.
+			buffered, _ := in.Peek(in.Buffered())
+			c.drop(1 + bytes.Count(buffered, []byte{'\n'}))
+			_, _ = in.Discard(bytes.LastIndexByte(buffered, '\n') + 1)
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// readLine returns the next line without its ending, cut to the limit.
+func (c *Capture) readLine(in *bufio.Reader) (string, error) {
+	longest := c.recorder.limits.LogLine
+	var line []byte
+	for {
+		part, err := in.ReadSlice('\n')
+		if int64(len(line)) <= longest.Max+1 {
+			line = append(line, part...)
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'})
+		if over := longest.Check(int64(len(line))); over != nil {
+			line = fmt.Appendf(line[:longest.Max], " [cut: %v]", over)
+		}
+		return strings.ToValidUTF8(string(line), "\uFFFD"), err
+	}
+}
+
+// record keeps a line, unless the function has printed too much.
+func (c *Capture) record(stream, line string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if stream == v1.StreamStderr && strings.TrimSpace(line) != "" {
+		c.last = append(c.last[max(0, len(c.last)-lastLines+1):], line[:min(len(line), lastLineBytes)])
+	}
+	if c.version == nil {
+		return true
+	}
+	return c.allowance.AllowN(time.Now(), cost(len(line))) && c.recorder.add(c.version, c.instance, stream, line)
+}
+
+func (c *Capture) drop(lines int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dropped == 0 {
+		c.report = time.AfterFunc(time.Second, c.reportDropped)
+	}
+	c.dropped += lines
+}
+
+func (c *Capture) reportDropped() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dropped == 0 {
+		return
+	}
+	c.report.Stop()
+	over := &limit.Exceeded{Limit: c.recorder.limits.LogRate}
+	c.recorder.Note(c.version, c.instance, fmt.Sprintf("dropped %d lines: %v", c.dropped, over))
+	c.dropped = 0
+}
+
+// LastErrors returns the last few lines that the runtime wrote to stderr.
+func (c *Capture) LastErrors() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return strings.Join(c.last, "\n")
+}
+
+// Close ends the capture, once its streams have ended.
+func (c *Capture) Close() {
+	c.reportDropped()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.version == nil {
+		return
+	}
+	r := c.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.allowance.users--; c.allowance.users == 0 {
+		delete(r.allowances, c.version.Spec.FunctionUID)
+	}
+	c.version = nil
+}

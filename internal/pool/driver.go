@@ -1,0 +1,54 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
+
+// A Driver starts runtimes on one backend.
+type Driver interface {
+	// Check says why the backend cannot run an environment, without starting it.
+	Check(env *v1.Environment) error
+	// Fits reports whether a generic runtime of env can load version.
+	Fits(env *v1.Environment, version *v1.FunctionVersion) bool
+	// Start returns a runtime once it accepts connections: a generic one, or
+	// with a version one that is made for it. ctx bounds the start alone.
+	Start(ctx context.Context, env *v1.Environment, version *v1.FunctionVersion) (Runtime, error)
+	// FreeCores is how many cores went unused since the last call.
+	FreeCores() float64
+}
+
+// A Runtime is a started process or pod.
+type Runtime interface {
+	// Name is unique, and never used again.
+	Name() string
+	Address() Address
+	// PID is the process's id on this machine, or 0.
+	PID() int
+	// Load makes the runtime an instance of version. It works once.
+	Load(ctx context.Context, version *v1.FunctionVersion) error
+	// CPUTime is how much the runtime has used so far, or 0 if that is unknown.
+	CPUTime() time.Duration
+	// Stop asks the runtime to finish, kills it when ctx ends, and returns once it is gone.
+	Stop(ctx context.Context)
+	// Done is closed when the runtime has ended, and Ending then says how.
+	Done() <-chan struct{}
+	Ending() string
+}
+
+// An Address is where a runtime listens.
+type Address struct {
+	Network, Addr string
+}
+
+// ErrLost is returned by [Runtime.Load] when the runtime was gone, or taken,
+// before it saw the code. The pool tries another.
+var ErrLost = errors.New("the runtime was lost before the load")
+
+// A CodeError is a load that failed because of the function itself.
+type CodeError struct{ Message string }
+
+func (e *CodeError) Error() string { return e.Message }

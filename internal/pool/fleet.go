@@ -1,0 +1,318 @@
+package pool
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+const (
+	// handover is how long a replaced version keeps its instances, for the
+	// requests that were resolved to it just before.
+	handover = 250 * time.Millisecond
+	// memory is how long what is known of an unused version is kept.
+	memory = time.Minute
+	// freeCrashes is how many instances may die in a row before starts are delayed.
+	freeCrashes = 2
+)
+
+// A fleet is the instances of one version.
+type fleet struct {
+	pool     *Pool
+	version  *v1.FunctionVersion
+	settings settings
+
+	instances []*instance
+	claims    int // runtimes asked of the reserve
+	custom    int // runtimes being started for this version alone
+	demands   map[*session]Demand
+	// trials are callers of Load, who wait for any ready instance.
+	trials []chan<- error
+
+	loadTime   time.Duration
+	overlapped bool // an instance had several requests at once since the last sweep
+	wantsCore  bool
+	retireAt   time.Time
+	lastActive time.Time
+
+	health   condition.State
+	failure  *failure.Error // why the last load failed
+	failures int
+	crashes  int
+	retryAt  time.Time
+}
+
+func (f *fleet) environment() store.Key {
+	return store.Beside(f.version, f.version.Spec.Snapshot.Environment.Name)
+}
+
+func (f *fleet) count(s state) int {
+	n := 0
+	for _, in := range f.instances {
+		if in.state == s {
+			n++
+		}
+	}
+	return n
+}
+
+// balanceLocked brings the fleet in line with its settings and its demand.
+func (f *fleet) balanceLocked() {
+	now, r := time.Now(), f.pool.reserves[f.environment()]
+	fn := f.pool.functionOf(f.version)
+	if fn == nil || f.pool.closed {
+		f.disbandLocked(r, failure.FunctionNotFound.New("function %s has been deleted", f.version.Spec.FunctionName))
+		return
+	}
+	if r == nil {
+		var why *failure.Error // nil if the environment exists, and will have a reserve in a moment
+		if f.pool.view.Environments.Get(f.environment()) == nil {
+			why = failure.Unavailable.New("the function's environment does not exist")
+		}
+		f.disbandLocked(nil, why)
+		return
+	}
+
+	next := settingsOf(fn, f.version)
+	if f.settings.serving && !next.serving {
+		f.retireAt = now.Add(handover)
+	}
+	f.settings = next
+	f.trimLocked(r)
+	f.lendLocked()
+	f.scaleLocked(r, now)
+}
+
+// disbandLocked retires every instance and, given a reason, refuses those who wait.
+func (f *fleet) disbandLocked(r *reserve, why *failure.Error) {
+	for f.claims > 0 {
+		r.withdrawLocked(f)
+	}
+	for _, in := range f.instances {
+		in.retireLocked()
+	}
+	if f.pool.closed {
+		why = failure.Unavailable.New("the server is shutting down")
+	}
+	if why != nil {
+		f.refuseLocked(why)
+	}
+}
+
+// trimLocked retires instances of an old revision, and those over the limit.
+func (f *fleet) trimLocked(r *reserve) {
+	kept := 0
+	for _, in := range f.instances {
+		if in.state != retiring && in.reserve == r && kept < f.settings.most {
+			kept++
+		} else if in.state != retiring {
+			in.retireLocked()
+		}
+	}
+}
+
+// scaleLocked asks for the instances that are missing, and withdraws claims
+// that are no longer needed.
+func (f *fleet) scaleLocked(r *reserve, now time.Time) {
+	loaded, coming := f.count(ready), f.count(loading)+f.custom
+	pooled := f.pool.driver.Fits(r.env, f.version)
+	s := supply{load: f.loadTime, start: r.startTime}
+	if pooled {
+		s.warm = len(r.warm)
+	}
+
+	want := max(instancesToAdd(f.pressure(now, loaded, coming), s), f.settings.least-loaded-coming)
+	if (len(f.trials) > 0 && loaded+coming == 0) || (f.wantsCore && coming == 0) {
+		want = max(want, 1)
+	}
+	want = min(want, f.settings.most-len(f.instances)-f.custom)
+
+	if why := f.blocked(r, now); why != nil || now.Before(f.retryAt) {
+		if want = 0; why != nil && loaded+coming == 0 {
+			f.refuseLocked(why)
+		}
+	} else if f.failure != nil {
+		want = min(want, 1-coming) // one load finds out whether it works now
+	}
+
+	for f.claims > max(want, 0) {
+		r.withdrawLocked(f)
+	}
+	for range want - f.claims {
+		if pooled {
+			r.claimLocked(f)
+		} else {
+			f.custom++
+			f.pool.hostLocked(r, f)
+		}
+	}
+}
+
+func (f *fleet) pressure(now time.Time, loaded, coming int) pressure {
+	each := f.settings.slots
+	p := pressure{waiting: -coming * each, slots: (loaded + coming) * each, slotsEach: each, once: f.version.Spec.Snapshot.OnceOnly}
+	for s, d := range f.demands {
+		p.waiting += f.unmet(s)
+		p.service, p.stalled = max(p.service, d.Service), max(p.stalled, d.Stalled)
+	}
+	// Waiting for a load says nothing of how long requests take.
+	var served time.Duration
+	for _, in := range f.instances {
+		if in.state == ready {
+			served = max(served, now.Sub(in.readyAt))
+		}
+	}
+	p.stalled = min(p.stalled, served)
+	return p
+}
+
+// blocked says why requests should fail now rather than wait for a start.
+func (f *fleet) blocked(r *reserve, now time.Time) *failure.Error {
+	if err := r.broken(now); err != nil {
+		return failure.Unavailable.New("the function's environment is not ready").Because(err.Error())
+	}
+	if now.Before(f.retryAt) {
+		return f.failure
+	}
+	return nil
+}
+
+func (f *fleet) refuseLocked(why *failure.Error) {
+	for s := range f.demands {
+		s.sendLocked(Refusal{RefOf(f.version), *why})
+	}
+	clear(f.demands)
+	f.endTrialsLocked(why)
+}
+
+func (f *fleet) endTrialsLocked(result error) {
+	for _, trial := range f.trials {
+		trial <- result
+	}
+	f.trials = nil
+}
+
+// startedLocked takes the result of starting a runtime for this version alone.
+func (f *fleet) startedLocked(r *reserve, in *instance, err error) {
+	f.custom--
+	switch {
+	case in != nil:
+		in.assignLocked(f)
+	case r.ctx.Err() == nil:
+		f.backOffLocked(failure.LoadFailed.New("the function's runtime did not start").Because(err.Error()))
+		f.troubleLocked(nil, v1.ReasonLoadFailed, err.Error())
+	}
+	f.balanceLocked()
+}
+
+func (f *fleet) loadedLocked(in *instance, took time.Duration, err error) {
+	switch {
+	case err == nil:
+		in.state, in.readyAt, in.lastUsed = ready, time.Now(), time.Now()
+		f.loadTime, f.wantsCore = smooth(f.loadTime, took), false
+		f.backOffLocked(nil)
+		f.setHealthLocked(condition.True)
+		f.endTrialsLocked(nil)
+		f.lendLocked()
+		in.spreadLocked()
+	case errors.Is(err, ErrLost):
+		in.stopLocked(0)
+	default:
+		in.stopLocked(0)
+		why := failure.Unavailable.New("the function's code could not be fetched")
+		if errors.As(err, new(*CodeError)) {
+			why = failure.LoadFailed.New("the function failed to load")
+		}
+		f.backOffLocked(why.Because(err.Error()))
+		f.troubleLocked(in, v1.ReasonLoadFailed, err.Error())
+	}
+	f.balanceLocked()
+}
+
+// backOffLocked delays the next load after a failure, or with nil ends the delay.
+func (f *fleet) backOffLocked(why *failure.Error) {
+	if f.failure = why; why == nil {
+		f.failures, f.retryAt = 0, time.Time{}
+	} else if now := time.Now(); !now.Before(f.retryAt) { // loads that began together fail as one
+		f.failures++
+		f.retryAt = now.Add(backoff(f.failures))
+	}
+}
+
+// crashedLocked delays the next start if instances keep dying. Requests wait
+// for it: the one that kills an instance is seldom the one that comes next.
+func (f *fleet) crashedLocked(in *instance) {
+	now := time.Now()
+	if now.Sub(in.readyAt) > memory {
+		f.crashes = 0
+	}
+	if !now.Before(f.retryAt) {
+		f.crashes++
+		f.retryAt = now.Add(backoff(f.crashes - freeCrashes))
+	}
+	what := "the instance "
+	if in.fault == Broken {
+		what = "the instance broke off a request and "
+	}
+	f.troubleLocked(in, v1.ReasonInstanceFailed, what+in.runtime.Ending())
+}
+
+// troubleLocked puts a problem into the function's log and its status.
+func (f *fleet) troubleLocked(in *instance, reason, message string) {
+	name := ""
+	if in != nil {
+		name = in.runtime.Name()
+	}
+	f.pool.opts.Note(f.version, name, message)
+	f.setHealthLocked(condition.False(reason, "%s", message))
+}
+
+func (f *fleet) setHealthLocked(health condition.State) {
+	if f.health != health {
+		f.health = health
+		f.pool.onHealth(store.Beside(f.version, f.version.Spec.FunctionName))
+	}
+}
+
+func (f *fleet) sweepLocked(now time.Time, freeCores float64) {
+	replaced := !f.retireAt.IsZero() && now.After(f.retireAt) && len(f.demands) == 0
+	if replaced {
+		f.retireAt = time.Time{}
+		replaced = !f.settings.serving && !f.pool.pinned(f.version)
+	}
+
+	var shares []float64
+	spare := f.count(ready) - f.settings.retain
+	// Dispatchers favour the oldest instances, so the newest go first.
+	for _, in := range slices.Backward(f.instances) {
+		switch {
+		case in.state == retiring && !in.deadline.IsZero() && now.After(in.deadline):
+			in.stopLocked(min(briefGrace, in.reserve.grace()))
+		case in.state != ready:
+		case replaced:
+			in.retireLocked()
+		case spare > 0 && now.Sub(in.lastUsed) > max(f.settings.idle, 2*sweepInterval):
+			spare--
+			in.reapLocked()
+		default:
+			shares = append(shares, in.cpu.shareAt(now))
+		}
+	}
+	contended := f.overlapped || len(f.demands) > 0
+	f.overlapped = false
+	f.wantsCore = contended && needsAnotherCore(shares, freeCores) || f.wantsCore && f.claims > 0
+
+	f.balanceLocked()
+	if len(f.instances)+f.claims+f.custom+len(f.demands)+len(f.trials)+f.settings.least > 0 && f.pool.functionOf(f.version) != nil {
+		f.lastActive = now
+	}
+}
+
+func (f *fleet) forgettable(now time.Time) bool {
+	return len(f.instances)+f.custom == 0 && now.Sub(f.lastActive) > memory
+}

@@ -1,0 +1,202 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
+
+const (
+	// startTimeout bounds the start of a runtime.
+	startTimeout = 2 * time.Minute
+	// briefGrace is for an instance that has had its time, or cannot use more.
+	briefGrace = time.Second
+)
+
+// A state is where a runtime is in its life, which only goes forward.
+type state string
+
+const (
+	warm     state = v1.InstanceWarm
+	loading  state = v1.InstanceLoading
+	ready    state = v1.InstanceReady
+	retiring state = v1.InstanceRetiring
+)
+
+// An instance is a runtime from its start to its end, warm at first.
+type instance struct {
+	runtime Runtime
+	reserve *reserve
+	started time.Time
+	cpu     cpuMeter // the sweeper's alone
+
+	// assigned is closed when fleet is set, and ctx ends when grace is.
+	assigned chan struct{}
+	ctx      context.Context
+	cancel   context.CancelFunc
+
+	state    state
+	fleet    *fleet
+	shares   map[*session]*share
+	readyAt  time.Time
+	lastUsed time.Time
+	fault    Fault
+	// deadline, if set, is when a retiring instance stops without its slots.
+	deadline time.Time
+	grace    time.Duration
+}
+
+// hostLocked starts a runtime, generic or made for a fleet, on a goroutine that
+// attends it until it has ended.
+func (p *Pool) hostLocked(r *reserve, madeFor *fleet) {
+	env := r.env
+	p.hosts.Go(func() {
+		in := p.start(r, env, madeFor)
+		if in == nil {
+			return
+		}
+		select {
+		case <-in.assigned:
+			p.load(in)
+		case <-in.ctx.Done():
+		case <-in.runtime.Done():
+		}
+		select {
+		case <-in.ctx.Done():
+			ctx, cancel := context.WithTimeout(p.alive, in.grace)
+			in.runtime.Stop(ctx)
+			cancel()
+		case <-in.runtime.Done():
+		}
+		p.ended(in)
+	})
+}
+
+func (p *Pool) start(r *reserve, env *v1.Environment, madeFor *fleet) *instance {
+	var version *v1.FunctionVersion
+	if madeFor != nil {
+		version = madeFor.version
+	}
+	ctx, cancel := context.WithTimeoutCause(r.ctx, startTimeout, fmt.Errorf("it did not accept connections within %v", startTimeout))
+	defer cancel()
+	began := time.Now()
+	runtime, err := p.driver.Start(ctx, env, version)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var in *instance
+	if err == nil {
+		in = &instance{runtime: runtime, reserve: r, started: time.Now(), state: warm, assigned: make(chan struct{})}
+		in.ctx, in.cancel = context.WithCancel(context.Background())
+		p.instances[runtime.Name()] = in
+	}
+	if madeFor != nil {
+		madeFor.startedLocked(r, in, err)
+	} else {
+		r.startedLocked(in, time.Since(began), err)
+	}
+	return in
+}
+
+// assignLocked is the claim. It is made in memory; the load follows.
+func (in *instance) assignLocked(f *fleet) {
+	in.fleet, in.state, in.shares = f, loading, map[*session]*share{}
+	f.instances = append(f.instances, in)
+	close(in.assigned)
+}
+
+func (p *Pool) load(in *instance) {
+	f := in.fleet
+	p.mu.Lock()
+	timeout := f.settings.loadTimeout
+	p.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(in.ctx, timeout)
+	defer cancel()
+	began := time.Now()
+	err := in.runtime.Load(ctx, f.version)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = &CodeError{fmt.Sprintf("the code did not finish loading within SpecializationTimeout (%v)", timeout)}
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if in.state == loading {
+		f.loadedLocked(in, time.Since(began), err)
+	}
+}
+
+func (p *Pool) ended(in *instance) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	was := in.state
+	in.stopLocked(0)
+	delete(p.instances, in.runtime.Name())
+	f := in.fleet
+	if f == nil {
+		if was == warm {
+			in.reserve.diedLocked(in, errors.New("a warm runtime "+in.runtime.Ending()))
+		}
+		return
+	}
+
+	in.recallAllLocked()
+	f.instances = slices.DeleteFunc(f.instances, func(other *instance) bool { return other == in })
+	if was == ready || in.fault == Broken {
+		f.crashedLocked(in)
+	}
+	f.balanceLocked()
+}
+
+func (in *instance) condemnLocked(why Fault) {
+	if in.fault != 0 || in.ctx.Err() != nil {
+		return
+	}
+	in.fault = why
+	if why == Stuck {
+		in.fleet.troubleLocked(in, v1.ReasonInstanceFailed, "a request outlasted the function's timeout, so its instance is replaced")
+	}
+	in.retireLocked()
+}
+
+// retireLocked recalls the instance's slots, and stops it when they are back
+// or it has had its time.
+func (in *instance) retireLocked() {
+	if in.deadline.IsZero() {
+		in.deadline = time.Now().Add(max(seconds(in.fleet.version.Spec.Snapshot.FunctionTimeout), in.reserve.grace()))
+	}
+	in.reapLocked()
+}
+
+// reapLocked retires an instance with no deadline. It was idle at the last
+// report, and a request that has begun since may take as long as it needs.
+func (in *instance) reapLocked() {
+	if in.state == loading {
+		in.stopLocked(0)
+	}
+	in.state = retiring
+	in.recallAllLocked()
+	in.stopIfReturnedLocked()
+}
+
+func (in *instance) stopIfReturnedLocked() {
+	switch {
+	case in.state != retiring || in.lent() > 0:
+	case in.fault == Stuck || in.fault == Broken:
+		in.stopLocked(min(briefGrace, in.reserve.grace()))
+	default:
+		in.stopLocked(in.reserve.grace())
+	}
+}
+
+// stopLocked has the instance's goroutine stop the runtime. The first call decides.
+func (in *instance) stopLocked(grace time.Duration) {
+	if in.ctx.Err() == nil {
+		in.state, in.grace = retiring, grace
+		in.cancel()
+	}
+}

@@ -1,0 +1,192 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// A session is the pool's end of a [Link]. The pool's mutex guards it.
+type session struct {
+	pool *Pool
+	// outbox is how the pool speaks without calling a dispatcher, which may be
+	// holding its own lock while it calls the pool.
+	outbox []Notice
+	wake   chan struct{}
+	syncs  map[uint64]chan struct{}
+	// yielded orders sessions by when they last gave a slot up for another.
+	yielded uint64
+	closed  bool
+}
+
+// Connect links a dispatcher to the pool. held lists the loans that it kept
+// from an earlier link, which the pool relearns or recalls.
+func (p *Pool) Connect(held []Loan) Link {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := &session{pool: p, wake: make(chan struct{}, 1), syncs: map[uint64]chan struct{}{}}
+	p.sessions = append(p.sessions, s)
+	for _, loan := range held {
+		in := p.instances[loan.Instance]
+		if in == nil || in.fleet == nil {
+			s.sendLocked(Recall{loan.Version, loan.Instance, loan.Slots})
+			continue
+		}
+		in.shareOf(s).lent += loan.Slots
+		if in.state == retiring {
+			in.recallLocked(s, loan.Slots)
+		}
+		in.fleet.balanceLocked()
+	}
+	return s
+}
+
+// Sync returns once every connected dispatcher has seen the store as far as a
+// mark, and has acted on all that the pool has told it.
+func (p *Pool) Sync(ctx context.Context, mark store.Mark) error {
+	p.mu.Lock()
+	p.lastSync++
+	var answers []chan struct{}
+	for _, s := range p.sessions {
+		answer := make(chan struct{})
+		s.syncs[p.lastSync] = answer
+		s.sendLocked(Sync{p.lastSync, mark})
+		answers = append(answers, answer)
+	}
+	p.mu.Unlock()
+
+	for _, answer := range answers {
+		select {
+		case <-answer:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (s *session) sendLocked(n Notice) {
+	s.outbox = append(s.outbox, n)
+	s.rouse()
+}
+
+func (s *session) rouse() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *session) Receive(ctx context.Context) ([]Notice, error) {
+	select {
+	case <-s.wake:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if s.closed {
+		return nil, errors.New("the link to the pool is closed")
+	}
+	notices := s.outbox
+	s.outbox = nil
+	return notices, nil
+}
+
+// do runs a dispatcher's message under the pool's mutex, unless it came too late.
+func (s *session) do(handle func(p *Pool)) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if !s.closed {
+		handle(s.pool)
+	}
+}
+
+func (s *session) Ask(d Demand) {
+	s.do(func(p *Pool) {
+		f := p.fleets[d.Version.UID]
+		if d.Slots == 0 {
+			if f != nil {
+				delete(f.demands, s)
+				f.balanceLocked()
+			}
+			return
+		}
+		version := p.view.Versions.Get(d.Version.Key)
+		if version == nil || version.UID != d.Version.UID {
+			s.sendLocked(Refusal{d.Version, *failure.FunctionNotFound.New("version %s has been deleted", d.Version.Name)})
+			return
+		}
+		f = p.fleetLocked(version)
+		f.demands[s] = d
+		f.balanceLocked()
+	})
+}
+
+func (s *session) Return(instance string, slots int) {
+	s.do(func(p *Pool) {
+		if in := p.instances[instance]; in != nil && in.fleet != nil {
+			in.takeBackLocked(s, slots)
+			in.fleet.balanceLocked()
+		}
+	})
+}
+
+func (s *session) Condemn(instance string, why Fault) {
+	s.do(func(p *Pool) {
+		if in := p.instances[instance]; in != nil && in.fleet != nil {
+			in.condemnLocked(why)
+			in.fleet.balanceLocked()
+		}
+	})
+}
+
+func (s *session) Report(usage []Usage) {
+	s.do(func(p *Pool) {
+		now := time.Now()
+		for _, u := range usage {
+			if in := p.instances[u.Instance]; in != nil && in.fleet != nil {
+				in.lastUsed = now
+				in.fleet.overlapped = in.fleet.overlapped || u.Peak > 1
+				if u.Served > 0 {
+					in.fleet.crashes = 0
+				}
+			}
+		}
+	})
+}
+
+func (s *session) Acknowledge(id uint64) {
+	s.do(func(*Pool) {
+		if answer, ok := s.syncs[id]; ok {
+			close(answer)
+			delete(s.syncs, id)
+		}
+	})
+}
+
+// Close takes back the dispatcher's slots. If it is only cut off, it goes on
+// using them, and the excess is recalled when it connects again.
+func (s *session) Close() {
+	s.do(func(p *Pool) {
+		s.closed = true
+		s.rouse()
+		p.sessions = slices.DeleteFunc(p.sessions, func(other *session) bool { return other == s })
+		for _, answer := range s.syncs {
+			close(answer)
+		}
+		for _, f := range p.fleets {
+			delete(f.demands, s)
+			for _, in := range f.instances {
+				if share := in.shares[s]; share != nil {
+					in.takeBackLocked(s, share.lent)
+				}
+			}
+			f.balanceLocked()
+		}
+	})
+}
