@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// FunctionLabel is the label that names a version's function.
+const FunctionLabel = "functionName"
+
 // FunctionVersion is an immutable record of a function's code and settings,
 // named FUNCTION-vSEQUENCE. Stoke makes one whenever either changes.
 //

@@ -18,6 +18,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/pathpattern"
 	"github.com/stokefn/stoke/internal/pool"
@@ -52,6 +53,12 @@ type Call struct {
 	Params       []pathpattern.Param
 	// Trusted callers are shown why a function failed, stack trace and all.
 	Trusted bool
+}
+
+// Target returns a call to NAME or NAME:VERSION, with no path yet.
+func Target(namespace, target string) Call {
+	name, version, _ := strings.Cut(target, ":")
+	return Call{Function: store.Key{Namespace: namespace, Name: name}, Version: kind.VersionName(name, version)}
 }
 
 // A Dispatcher proxies requests to instances.

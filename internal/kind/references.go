@@ -3,6 +3,8 @@ package kind
 import (
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 )
@@ -29,7 +31,7 @@ func References(obj v1.Object) []Reference {
 	case *v1.Function:
 		add(Environment, obj.Spec.Environment.Name)
 		add(Package, obj.Spec.Package.PackageRef.Name)
-		add(FunctionVersion, obj.Status.Version)
+		add(FunctionVersion, obj.Status.Version, obj.Status.LatestVersion)
 	case *v1.FunctionVersion:
 		add(Function, obj.Spec.FunctionName)
 	case *v1.HTTPTrigger:
@@ -47,4 +49,14 @@ func References(obj v1.Object) []Reference {
 // Uses reports whether obj refers to the named object of its namespace.
 func Uses(obj v1.Object, k *Kind, name string) bool {
 	return slices.Contains(References(obj), Reference{k, name})
+}
+
+// VersionName returns the name of a function's version, given as that name, as
+// v3 or as 3.
+func VersionName(function, version string) string {
+	number := strings.TrimPrefix(version, "v")
+	if _, err := strconv.ParseUint(number, 10, 63); err != nil {
+		return version
+	}
+	return function + "-v" + number
 }

@@ -16,13 +16,6 @@ import (
 // recheckInterval is how soon a missing interpreter is looked for again.
 const recheckInterval = 5 * time.Second
 
-func (p *Pool) environmentChanged(old, env *v1.Environment) {
-	if env == nil {
-		env = old
-	}
-	p.environments.Add(store.KeyOf(env))
-}
-
 // reconcileEnvironment gives an environment its reserve, and reports on it.
 func (p *Pool) reconcileEnvironment(ctx context.Context, key store.Key) error {
 	env := p.view.Environments.Get(key)

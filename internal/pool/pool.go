@@ -73,9 +73,9 @@ func New(driver Driver, view *store.View, opts Options) *Pool {
 	}
 	p.alive, p.killAll = context.WithCancel(context.Background())
 	p.environments = reconcile.NewLoop(opts.Log, p.reconcileEnvironment)
-	view.Environments.OnChange(p.environmentChanged)
+	view.Environments.OnChange(store.Either(func(env *v1.Environment) { p.environments.Add(store.KeyOf(env)) }))
 	view.Functions.OnChange(p.functionChanged)
-	view.Versions.OnChange(p.versionChanged)
+	view.Versions.OnChange(store.Either(p.versionChanged))
 	return p
 }
 
@@ -165,10 +165,7 @@ func (p *Pool) functionChanged(old, fn *v1.Function) {
 	}
 }
 
-func (p *Pool) versionChanged(old, version *v1.FunctionVersion) {
-	if version == nil {
-		version = old
-	}
+func (p *Pool) versionChanged(version *v1.FunctionVersion) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refreshLocked(version)

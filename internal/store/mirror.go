@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"log/slog"
@@ -46,6 +47,14 @@ func newMirror[T v1.Object]() *Mirror[T] {
 // replaced by a namesake is reported as deleted first.
 func (m *Mirror[T]) OnChange(handler func(old, current T)) {
 	m.handlers = append(m.handlers, handler)
+}
+
+// Either makes a handler that is given the object as it is, or as it last was.
+func Either[T interface {
+	comparable
+	v1.Object
+}](handle func(T)) func(old, current T) {
+	return func(old, current T) { handle(cmp.Or(current, old)) }
 }
 
 // Get returns an object, or nil.

@@ -1,0 +1,119 @@
+// Package local is the one-machine backend: a data directory, SQLite, and
+// runtimes as child processes.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/local/sqlstore"
+	"github.com/stokefn/stoke/internal/logs"
+)
+
+// A Backend is an open data directory. Whoever holds its lock leads.
+type Backend struct {
+	Store *sqlstore.Store
+	Blobs *blob.Dir
+	Logs  *logs.SQLite
+
+	dir    string
+	limits limit.Set
+	lock   *flock.Flock
+}
+
+// Open locks and opens a data directory, creating it if need be.
+func Open(ctx context.Context, dir string, limits limit.Set) (_ *Backend, err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the data directory: %w", err)
+	}
+	if err := checkOurs(dir); err != nil {
+		return nil, err
+	}
+	b := &Backend{dir: dir, limits: limits, lock: flock.New(filepath.Join(dir, lockFile))}
+	if locked, err := b.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the data directory: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another server is using %s; stop it, or choose another --data-dir", dir)
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, b.Close())
+		}
+	}()
+
+	if b.Store, err = sqlstore.Open(ctx, filepath.Join(dir, "stoke.db")); err != nil {
+		return nil, err
+	}
+	if b.Logs, err = logs.OpenSQLite(ctx, filepath.Join(dir, "logs.db"), limits.LogStore.Max); err != nil {
+		return nil, err
+	}
+	if b.Blobs, err = blob.OpenDir(filepath.Join(dir, "archives")); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+const lockFile = "stoke.lock"
+
+// checkOurs keeps the server from clearing a "run" directory that someone else made.
+func checkOurs(dir string) error {
+	_, lockErr := os.Stat(filepath.Join(dir, lockFile))
+	_, dbErr := os.Stat(filepath.Join(dir, "stoke.db"))
+	if _, err := os.Stat(filepath.Join(dir, "run")); err == nil && lockErr != nil && dbErr != nil {
+		return fmt.Errorf("%s holds other files and is not a Stoke data directory; choose another --data-dir", dir)
+	}
+	return nil
+}
+
+// Close closes the databases and gives up the lock.
+func (b *Backend) Close() error {
+	var errs []error
+	if b.Store != nil {
+		errs = append(errs, b.Store.Close())
+	}
+	if b.Logs != nil {
+		errs = append(errs, b.Logs.Close())
+	}
+	return errors.Join(append(errs, b.lock.Close())...)
+}
+
+// Ignored lists the fields that are set in obj and mean nothing on one machine.
+func Ignored(obj v1.Object) []string {
+	var fields []string
+	note := func(field string, set bool) {
+		if set {
+			fields = append(fields, field)
+		}
+	}
+	switch obj := obj.(type) {
+	case *v1.Environment:
+		s := &obj.Spec
+		note("spec.runtime.podspec", s.Runtime.PodSpec != nil)
+		note("spec.resources", len(s.Resources.Limits)+len(s.Resources.Requests) > 0)
+		note("spec.imagepullsecret", s.ImagePullSecret != "")
+		if s.Runtime.Container != nil {
+			rest := *s.Runtime.Container
+			rest.Name, rest.Command, rest.Args, rest.Env, rest.WorkingDir = "", nil, nil, nil, ""
+			note("spec.runtime.container (other than command, args, env and workingDir)", !equality.Semantic.DeepEqual(rest, corev1.Container{}))
+		}
+	case *v1.Function:
+		note("spec.podspec", obj.Spec.PodSpec != nil)
+		note("spec.resources", len(obj.Spec.Resources.Limits)+len(obj.Spec.Resources.Requests) > 0)
+	case *v1.HTTPTrigger:
+		note("spec.createingress", obj.Spec.CreateIngress)
+	}
+	return fields
+}

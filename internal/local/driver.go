@@ -1,0 +1,146 @@
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/fetcher"
+	"github.com/stokefn/stoke/internal/local/supervisor"
+	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/runtimes"
+)
+
+// DriverOptions are what a [Driver] needs from the rest of the server.
+type DriverOptions struct {
+	Recorder *logs.Recorder
+	// Variables returns the platform's variables for a namespace's functions.
+	Variables func(namespace string) map[string]string
+}
+
+// A Driver runs runtimes as processes. It implements [pool.Driver].
+type Driver struct {
+	opts         DriverOptions
+	dir          string // holds the runtimes' sources, and a directory for each process
+	sockets      string
+	cache        *fetcher.Cache
+	supervisor   *supervisor.Supervisor
+	interpreters interpreters
+	idle         idleMeter
+	// addresses maps each pool.Address in use to its runtime's name.
+	addresses sync.Map
+}
+
+// longestSocketDir leaves room for a socket's name in a path of 104 bytes.
+const longestSocketDir = 104 - 1 - len("/") - idLength
+
+// idLength is that of the random part of a runtime's name.
+const idLength = 8
+
+// NewDriver returns a driver that works in the backend's data directory. It must be closed.
+func (b *Backend) NewDriver(opts DriverOptions) (*Driver, error) {
+	d := &Driver{opts: opts, dir: filepath.Join(b.dir, "run"), supervisor: &supervisor.Supervisor{}}
+	if err := os.RemoveAll(d.dir); err != nil {
+		return nil, err
+	}
+	if err := os.CopyFS(filepath.Join(d.dir, "runtimes"), runtimes.Files()); err != nil {
+		return nil, err
+	}
+	// Node looks upwards for a package.json, and must not find one that happens
+	// to lie above the data directory.
+	if err := os.WriteFile(filepath.Join(d.dir, "package.json"), []byte("{}\n"), 0o600); err != nil {
+		return nil, err
+	}
+	var err error
+	if d.cache, err = fetcher.OpenCache(filepath.Join(d.dir, "code"), b.Blobs, b.limits); err != nil {
+		return nil, err
+	}
+
+	if d.sockets = filepath.Join(d.dir, "sockets"); len(d.sockets) > longestSocketDir {
+		d.sockets = filepath.Join("/tmp", "stoke-"+rand.Text())
+		d.supervisor.Scratch = d.sockets
+	}
+	return d, os.Mkdir(d.sockets, 0o700)
+}
+
+// Close kills whatever functions have left running.
+func (d *Driver) Close() error {
+	d.supervisor.Close()
+	return errors.Join(os.RemoveAll(d.sockets), os.RemoveAll(d.dir))
+}
+
+// builtIn returns the built-in runtime that an environment means, or nil.
+func builtIn(env *v1.Environment) *runtimes.Runtime {
+	if c := env.Spec.Runtime.Container; c != nil && len(c.Command) > 0 {
+		return nil
+	}
+	return runtimes.ForImage(env.Spec.Runtime.Image)
+}
+
+// Check implements [pool.Driver].
+func (d *Driver) Check(env *v1.Environment) error {
+	var program string
+	if rt, c := builtIn(env), env.Spec.Runtime.Container; rt != nil {
+		program = rt.Interpreter
+	} else if c != nil && len(c.Command) > 0 {
+		program = c.Command[0]
+	} else {
+		var images []string
+		for _, rt := range runtimes.All {
+			images = append(images, rt.Image())
+		}
+		return fmt.Errorf("image %s needs Kubernetes; on one machine use %s, or set runtime.container.command",
+			env.Spec.Runtime.Image, strings.Join(images, " or "))
+	}
+	if _, err := exec.LookPath(program); err != nil {
+		return fmt.Errorf("%s is not installed, or not on the server's PATH", program)
+	}
+	return nil
+}
+
+// CheckFunction says why a function cannot run on one machine.
+func CheckFunction(fn *v1.Function) error {
+	if fn.Spec.InvokeStrategy.ExecutionStrategy.ExecutorType == v1.ExecutorContainer {
+		return errors.New("a container function needs Kubernetes")
+	}
+	return nil
+}
+
+// Fits implements [pool.Driver]. Only built-in runtimes take variables at load.
+func (d *Driver) Fits(env *v1.Environment, version *v1.FunctionVersion) bool {
+	return len(version.Spec.Snapshot.Env) == 0 || builtIn(env) != nil
+}
+
+// FreeCores implements [pool.Driver].
+func (d *Driver) FreeCores() float64 { return d.idle.read() }
+
+// Confirm checks that an address is still that of the named runtime.
+func (d *Driver) Confirm(_ context.Context, name string, address pool.Address) error {
+	if owner, _ := d.addresses.Load(address); owner != name {
+		return fmt.Errorf("instance %s has ended", name)
+	}
+	return nil
+}
+
+// Start implements [pool.Driver].
+func (d *Driver) Start(ctx context.Context, env *v1.Environment, version *v1.FunctionVersion) (pool.Runtime, error) {
+	id := strings.ToLower(rand.Text()[:idLength])
+	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, done: make(chan struct{})}
+	p.dir = filepath.Join(d.dir, "instances", id)
+	if err := p.launch(ctx, id, version); err != nil {
+		p.cleanUp()
+		return nil, err
+	}
+	if err := p.awaitReady(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}

@@ -1,0 +1,19 @@
+//go:build !unix
+
+package supervisor
+
+import "errors"
+
+// Main does nothing on this system.
+func Main() {}
+
+// A Supervisor starts nothing on this system.
+type Supervisor struct{ Scratch string }
+
+// Start fails.
+func (*Supervisor) Start(Command) (*Process, error) {
+	return nil, errors.New("functions run on Linux and macOS only")
+}
+
+// Close does nothing.
+func (*Supervisor) Close() {}

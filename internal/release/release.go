@@ -1,0 +1,211 @@
+// Package release decides which version of each function serves. It makes a
+// version for every change of code or settings, however the change arrived,
+// and lets a later version serve only after it has loaded.
+package release
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/reconcile"
+	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/runtimes"
+)
+
+const (
+	// packagePause lets a change to a function catch up with the change to its
+	// package, so that the two make one version.
+	packagePause = 25 * time.Millisecond
+	// healthPause bounds the status writes that a crashing function causes.
+	healthPause = 100 * time.Millisecond
+)
+
+// A Controller keeps the status of functions, and their versions.
+type Controller struct {
+	view   *store.View
+	pool   *pool.Pool
+	check  func(*v1.Function) error
+	loop   *reconcile.Loop
+	trials *trials
+}
+
+// New returns a controller, which must be run. check says why the backend
+// cannot run a function.
+func New(view *store.View, p *pool.Pool, check func(*v1.Function) error, log *slog.Logger) *Controller {
+	c := &Controller{view: view, pool: p, check: check}
+	c.loop = reconcile.NewLoop(log, c.reconcile)
+	c.trials = newTrials(p, c.loop)
+
+	view.Functions.OnChange(store.Either(func(fn *v1.Function) { c.loop.Add(store.KeyOf(fn)) }))
+	view.Versions.OnChange(store.Either(func(v *v1.FunctionVersion) { c.loop.Add(store.Beside(v, v.Spec.FunctionName)) }))
+	view.Packages.OnChange(store.Either(func(pkg *v1.Package) {
+		c.loop.AddAfter(packagePause, view.Functions.Using(kind.Package, store.KeyOf(pkg))...)
+	}))
+	view.Environments.OnChange(store.Either(func(env *v1.Environment) {
+		c.loop.Add(view.Functions.Using(kind.Environment, store.KeyOf(env))...)
+	}))
+	p.OnHealth(func(function store.Key) { c.loop.AddAfter(healthPause, function) })
+	return c
+}
+
+// Run works until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	c.loop.Run(ctx, 8)
+	c.trials.stop()
+}
+
+func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
+	fn := c.view.Functions.Get(key)
+	if err := c.deleteOrphans(ctx, key, fn); err != nil || fn == nil {
+		c.trials.forget(key)
+		return err
+	}
+
+	status := fn.Status.DeepCopy()
+	state, err := c.advance(ctx, fn, status)
+	if err != nil {
+		return err
+	}
+	write := func(state condition.State) (err error) {
+		fn, err = reconcile.Status(ctx, c.view, fn, func(fn *v1.Function) {
+			fn.Status = *status.DeepCopy()
+			condition.Set(&fn.Status.Conditions, fn, v1.ConditionReady, state)
+		})
+		return err
+	}
+
+	switched := status.Version != fn.Status.Version
+	c.reportHealth(fn, status, switched)
+	if switched {
+		if err := write(condition.Progressing("telling routers of %s", status.Version)); err != nil {
+			return err
+		}
+	}
+	if state.IsTrue() && !condition.Ready(fn).IsTrue() {
+		if err := c.pool.Sync(ctx, store.MarkOf(fn)); err != nil {
+			return err
+		}
+	}
+	return write(state)
+}
+
+// advance takes a function as far towards its spec as it can go now. It
+// updates status, and returns what the Ready condition should say.
+func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (condition.State, error) {
+	if valid := condition.Valid(fn); !valid.IsTrue() {
+		return valid, nil
+	}
+	if err := c.check(fn); err != nil {
+		return condition.False(v1.ReasonUnsupported, "%v", err), nil
+	}
+
+	env, err := c.environment(ctx, fn)
+	if err != nil {
+		return condition.State{}, err
+	}
+	pkg := c.view.Packages.Get(store.Beside(fn, fn.Spec.Package.PackageRef.Name))
+	status.ObservedEnvironmentGeneration, status.ObservedPackageGeneration = 0, 0
+	if pkg == nil {
+		return condition.False(v1.ReasonPackageNotFound, "package %s does not exist", fn.Spec.Package.PackageRef.Name), nil
+	}
+	status.ObservedPackageGeneration = pkg.Generation
+	if state := dependency(pkg, v1.ReasonPackageNotReady); !state.IsTrue() {
+		return state, nil
+	}
+	if env == nil {
+		return condition.False(v1.ReasonEnvironmentNotFound, "environment %s does not exist", fn.Spec.Environment.Name), nil
+	}
+	status.ObservedEnvironmentGeneration = env.Generation
+
+	version, err := c.versionFor(ctx, fn, pkg, env)
+	if err != nil {
+		return condition.State{}, err
+	}
+	status.LatestVersion = version.Name
+	state := dependency(env, v1.ReasonEnvironmentNotReady)
+	if serving := c.serving(fn); serving != nil && serving.UID != version.UID {
+		if !state.IsTrue() {
+			return state, nil
+		}
+		if state = c.trials.verdict(version, env); !state.IsTrue() {
+			return state, c.mark(ctx, version, state)
+		}
+	}
+	c.trials.forget(store.KeyOf(fn))
+	status.Version = version.Name
+	return state, c.mark(ctx, version, condition.True)
+}
+
+// dependency turns another object's readiness into that of a function which needs it.
+func dependency(obj v1.Object, reason string) condition.State {
+	switch state := condition.Ready(obj); {
+	case state.IsTrue():
+		return state
+	case state.IsFalse():
+		return condition.False(reason, "%s %s: %s", kind.Of(obj).Noun, obj.GetName(), state.Message)
+	}
+	return condition.Progressing("waiting for %s %s", kind.Of(obj).Noun, obj.GetName())
+}
+
+// environment returns a function's environment, or nil. A built-in one is
+// created when it is first named.
+func (c *Controller) environment(ctx context.Context, fn *v1.Function) (*v1.Environment, error) {
+	name := fn.Spec.Environment.Name
+	env, builtIn := c.view.Environments.Get(store.Beside(fn, name)), runtimes.Named(name)
+	if env != nil || builtIn == nil {
+		return env, nil
+	}
+	env = &v1.Environment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: fn.Namespace, Name: name},
+		Spec:       v1.EnvironmentSpec{Runtime: v1.Runtime{Image: builtIn.Image()}},
+	}
+	env.Default()
+	return store.Write(ctx, c.view, store.Store.Create, env)
+}
+
+func (c *Controller) serving(fn *v1.Function) *v1.FunctionVersion {
+	return c.view.Versions.Get(store.Beside(fn, fn.Status.Version))
+}
+
+// reportHealth sets the Healthy condition from what the pool knows, and keeps
+// what it said before if the pool has no news of the same version.
+func (c *Controller) reportHealth(fn *v1.Function, status *v1.FunctionStatus, switched bool) {
+	version := c.view.Versions.Get(store.Beside(fn, status.Version))
+	if version == nil {
+		return
+	}
+	if health, known := c.pool.Health(version); known {
+		condition.Set(&status.Conditions, fn, v1.ConditionHealthy, health)
+	} else if switched {
+		meta.RemoveStatusCondition(&status.Conditions, v1.ConditionHealthy)
+	} else if last := meta.FindStatusCondition(status.Conditions, v1.ConditionHealthy); last != nil {
+		last.ObservedGeneration = fn.Generation
+	}
+}
+
+// Load gives the version that a function's spec asks for an instance, or says
+// why it cannot have one. A version whose trial failed gets another.
+func (c *Controller) Load(ctx context.Context, key store.Key) error {
+	fn := c.view.Functions.Get(key)
+	if fn == nil {
+		return apierrors.NewNotFound(kind.Function.Resource(), key.Name)
+	}
+	version := c.view.Versions.Get(store.Beside(fn, fn.Status.LatestVersion))
+	if version == nil {
+		return apierrors.NewServiceUnavailable("the function has no version: " + condition.Ready(fn).Message)
+	}
+	err := c.pool.Load(ctx, version)
+	if ctx.Err() == nil {
+		c.trials.overrule(version, err)
+	}
+	return err
+}

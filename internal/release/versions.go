@@ -1,0 +1,111 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/reconcile"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// versionFor returns the version that a function's spec and package amount to:
+// the one that serves, the newest, or one that it makes.
+func (c *Controller) versionFor(ctx context.Context, fn *v1.Function, pkg *v1.Package, env *v1.Environment) (*v1.FunctionVersion, error) {
+	wanted := &v1.FunctionVersion{Spec: v1.FunctionVersionSpec{
+		FunctionName:          fn.Name,
+		FunctionUID:           fn.UID,
+		FunctionGeneration:    fn.Generation,
+		Sequence:              1,
+		Snapshot:              fn.Spec,
+		PackageDigest:         pkg.Status.ContentHash,
+		Filename:              pkg.Spec.Deployment.Filename,
+		EnvRuntimeImage:       env.Spec.Runtime.Image,
+		EnvObservedGeneration: env.Generation,
+		PublishedAt:           metav1.Now(),
+	}}
+	if serving := c.serving(fn); serving != nil && runsTheSame(serving, wanted) {
+		return serving, nil
+	}
+	var newest *v1.FunctionVersion
+	for _, version := range c.versionsNamed(store.KeyOf(fn)) {
+		if version.Spec.Sequence >= wanted.Spec.Sequence {
+			newest, wanted.Spec.Sequence = version, version.Spec.Sequence+1
+		}
+	}
+	if newest != nil && runsTheSame(newest, wanted) {
+		return newest, nil
+	}
+
+	wanted.Namespace, wanted.Name = fn.Namespace, kind.VersionName(fn.Name, strconv.FormatInt(wanted.Spec.Sequence, 10))
+	wanted.Labels = map[string]string{v1.FunctionLabel: fn.Name}
+	return store.Write(ctx, c.view, store.Store.Create, wanted)
+}
+
+// runsTheSame reports whether two versions differ only in what applies live.
+func runsTheSame(a, b *v1.FunctionVersion) bool {
+	return a.Spec.PackageDigest == b.Spec.PackageDigest && a.Spec.Filename == b.Spec.Filename &&
+		equality.Semantic.DeepEqual(versioned(a.Spec.Snapshot), versioned(b.Spec.Snapshot))
+}
+
+// versioned clears the parts of a spec that make no version: the scaling
+// settings, and which package the code came in.
+func versioned(spec v1.FunctionSpec) v1.FunctionSpec {
+	spec.Concurrency, spec.RequestsPerPod, spec.RetainPods, spec.IdleTimeout = 0, 0, 0, nil
+	spec.InvokeStrategy.ExecutionStrategy = v1.ExecutionStrategy{ExecutorType: spec.InvokeStrategy.ExecutionStrategy.ExecutorType}
+	spec.Package.PackageRef = v1.PackageRef{}
+	return spec
+}
+
+// versionsNamed returns the versions of a function and of its past namesakes.
+func (c *Controller) versionsNamed(function store.Key) []*v1.FunctionVersion {
+	var versions []*v1.FunctionVersion
+	for _, key := range c.view.Versions.Using(kind.Function, function) {
+		if version := c.view.Versions.Get(key); version != nil {
+			versions = append(versions, version)
+		}
+	}
+	return versions
+}
+
+// deleteOrphans deletes the versions that are not fn's, which may be nil.
+func (c *Controller) deleteOrphans(ctx context.Context, key store.Key, fn *v1.Function) error {
+	for _, version := range c.versionsNamed(key) {
+		if fn != nil && version.Spec.FunctionUID == fn.UID {
+			continue
+		}
+		// The view may have a version before it has the function.
+		stored, err := c.view.Store().Get(ctx, kind.Function, key)
+		if err == nil && stored.GetUID() == version.Spec.FunctionUID {
+			return apierrors.NewConflict(kind.Function.Resource(), key.Name, fmt.Errorf("the view is behind %s", version.Name))
+		} else if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if _, err := store.Write(ctx, c.view, store.Store.Delete, version); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mark records the verdict on a version, once there is one. Routers know of a
+// version before it is marked as released.
+func (c *Controller) mark(ctx context.Context, version *v1.FunctionVersion, verdict condition.State) error {
+	if verdict.Reason == v1.ReasonProgressing || verdict == condition.Ready(version) {
+		return nil
+	}
+	if err := c.pool.Sync(ctx, store.MarkOf(version)); err != nil {
+		return err
+	}
+	_, err := reconcile.Status(ctx, c.view, version, func(version *v1.FunctionVersion) {
+		condition.Set(&version.Status.Conditions, version, v1.ConditionReady, verdict)
+	})
+	return err
+}

@@ -1,0 +1,171 @@
+package router
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/reconcile"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// Admission keeps the status of routes, and with it decides which are served.
+// The route that was admitted first keeps its requests. Routers could not agree
+// on that by themselves: creation times tie, and an old route can be edited.
+type Admission struct {
+	view *store.View
+	sync func(context.Context, store.Mark) error
+	loop *reconcile.Loop
+
+	// These belong to the loop's one worker.
+	admitted map[store.Key]admitted
+	refused  sets.Set[store.Key]
+}
+
+type admitted struct {
+	*route
+	trigger *v1.HTTPTrigger
+}
+
+// NewAdmission returns a controller, which must be run. sync returns once
+// every router has reached a mark.
+func NewAdmission(view *store.View, sync func(context.Context, store.Mark) error, log *slog.Logger) *Admission {
+	a := &Admission{view: view, sync: sync, admitted: map[store.Key]admitted{}, refused: sets.New[store.Key]()}
+	a.loop = reconcile.NewLoop(log, a.reconcile)
+	view.Routes.OnChange(store.Either(func(t *v1.HTTPTrigger) { a.loop.Add(store.KeyOf(t)) }))
+	view.Functions.OnChange(store.Either(func(fn *v1.Function) { a.loop.Add(view.Routes.Using(kind.Function, store.KeyOf(fn))...) }))
+	view.Versions.OnChange(store.Either(func(v *v1.FunctionVersion) {
+		a.loop.Add(view.Routes.Using(kind.FunctionVersion, store.KeyOf(v))...)
+	}))
+	return a
+}
+
+// Run works until ctx ends. The view must have synced.
+func (a *Admission) Run(ctx context.Context) {
+	var undecided []*v1.HTTPTrigger
+	for t := range a.view.Routes.All() {
+		if rt, err := compile(t); err == nil && condition.Of(t, v1.ConditionAdmitted).IsTrue() {
+			a.admitted[rt.key] = admitted{rt, t}
+		} else {
+			undecided = append(undecided, t)
+		}
+	}
+	slices.SortFunc(undecided, func(x, y *v1.HTTPTrigger) int { return x.CreationTimestamp.Compare(y.CreationTimestamp.Time) })
+	for _, t := range undecided {
+		a.judge(t)
+	}
+	a.loop.Run(ctx, 1)
+}
+
+func (a *Admission) reconcile(ctx context.Context, key store.Key) error {
+	t := a.view.Routes.Get(key)
+	if t == nil {
+		a.withdraw(key)
+		return nil
+	}
+	verdict := a.judge(t)
+	write := func(ready condition.State) (err error) {
+		t, err = reconcile.Status(ctx, a.view, t, func(t *v1.HTTPTrigger) {
+			condition.Set(&t.Status.Conditions, t, v1.ConditionAdmitted, verdict)
+			condition.Set(&t.Status.Conditions, t, v1.ConditionReady, ready)
+		})
+		return err
+	}
+	if !verdict.IsTrue() {
+		return write(verdict)
+	}
+
+	if !condition.Of(t, v1.ConditionAdmitted).IsTrue() {
+		if err := write(condition.Progressing("telling routers")); err != nil {
+			return err
+		}
+	}
+	ready := a.targets(t)
+	if ready != condition.Ready(t) {
+		if err := a.sync(ctx, store.MarkOf(t)); err != nil {
+			return err
+		}
+	}
+	return write(ready)
+}
+
+// judge admits a route or says why not.
+func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
+	key := store.KeyOf(t)
+	if known, ok := a.admitted[key]; ok && known.trigger.UID == t.UID && known.trigger.Generation == t.Generation {
+		return condition.True
+	}
+	a.withdraw(key)
+	if valid := condition.Valid(t); !valid.IsTrue() {
+		return valid
+	}
+	if t.Spec.FunctionReference.Alias != "" {
+		return condition.False(v1.ReasonUnsupported, "Stoke has no function aliases; pin the route with functionref.version")
+	}
+	rt, err := compile(t)
+	if err != nil {
+		return condition.False(v1.ReasonInvalid, "%v", err)
+	}
+	if verdict := a.conflict(rt); !verdict.IsTrue() {
+		a.refused.Insert(key)
+		return verdict
+	}
+	a.admitted[key] = admitted{rt, t}
+	return condition.True
+}
+
+// conflict names the first admitted route, by key, that stands in rt's way.
+func (a *Admission) conflict(rt *route) condition.State {
+	var rival *route
+	for _, other := range a.admitted {
+		foreign := other.key.Namespace != rt.key.Namespace
+		if (rt.duplicates(other.route) || (foreign && rt.takesFrom(other.route))) && (rival == nil || other.key.String() < rival.key.String()) {
+			rival = other.route
+		}
+	}
+	switch {
+	case rival == nil:
+		return condition.True
+	case rival.key.Namespace == rt.key.Namespace:
+		return condition.False(v1.ReasonRouteConflict, "not served: route %s already has this host, path and method", rival.key.Name)
+	}
+	return condition.False(v1.ReasonRouteConflict, "not served: it would take requests from the older route %s in namespace %s; choose another path or host",
+		rival.key.Name, rival.key.Namespace)
+}
+
+// withdraw frees a route's requests for the routes that were refused.
+func (a *Admission) withdraw(key store.Key) {
+	a.refused.Delete(key)
+	if _, ok := a.admitted[key]; ok {
+		delete(a.admitted, key)
+		a.loop.Add(a.refused.UnsortedList()...)
+	}
+}
+
+// targets says whether the functions that a route calls can answer.
+func (a *Admission) targets(t *v1.HTTPTrigger) condition.State {
+	for _, ref := range kind.References(t) {
+		key := store.Beside(t, ref.Name)
+		if ref.Kind == kind.FunctionVersion {
+			if v := a.view.Versions.Get(key); v == nil || v.Spec.FunctionName != t.Spec.FunctionReference.Name {
+				return condition.False(v1.ReasonVersionNotFound, "function %s has no version %s", t.Spec.FunctionReference.Name, ref.Name)
+			}
+			continue
+		}
+		switch fn := a.view.Functions.Get(key); {
+		case fn == nil:
+			return condition.False(v1.ReasonFunctionNotFound, "function %s does not exist", ref.Name)
+		case fn.Status.Version != "":
+		case condition.Ready(fn).IsFalse():
+			return condition.False(v1.ReasonFunctionNotReady, "function %s is not ready: %s", ref.Name, condition.Ready(fn).Message)
+		default:
+			return condition.Progressing("waiting for function %s", ref.Name)
+		}
+	}
+	return condition.True
+}

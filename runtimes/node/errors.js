@@ -1,0 +1,83 @@
+// Words errors for the function's author: with their file names, not ours.
+'use strict';
+
+const path = require('node:path');
+const { pathToFileURL } = require('node:url');
+const util = require('node:util');
+const { EntryError } = require('./load');
+
+/** @typedef {import('./load').Order} Order */
+
+/**
+ * Replaces the paths at which the code was unpacked by the names it came with.
+ * @param {string} text
+ * @param {Order} order
+ */
+function withOwnNames(text, order) {
+  const { filepath, script = filepath } = order;
+  const single = !script.startsWith(filepath + path.sep);
+  for (const location of new Set([single ? script : filepath, filepath])) {
+    for (const spelling of [pathToFileURL(location).href, location]) {
+      text = text.replaceAll(spelling + '/', '').replaceAll(spelling, () => (single && order.filename) || 'function');
+    }
+  }
+  return text;
+}
+
+/**
+ * An error's stack trace, without the frames of Node and of this runtime.
+ * @param {unknown} error
+ * @param {Order} order
+ */
+function trace(error, order) {
+  const lines = (error instanceof Error ? util.inspect(error) : `Thrown: ${util.inspect(error)}`).split('\n');
+  const ours = (/** @type {string} */ line) => /^\s+at /.test(line) && (line.includes('node:') || line.includes(__dirname));
+  const kept = lines.flatMap((line) => (!ours(line) ? [line] : line.endsWith(' {') ? ['{'] : []));
+  return withOwnNames(kept.join('\n'), order);
+}
+
+/**
+ * Finds the first line of the function's own code that a text mentions.
+ * @param {string} text
+ * @param {Order} order
+ */
+function findPlace(text, order) {
+  const roots = [order.filepath, order.script ?? order.filepath].flatMap((root) => [pathToFileURL(root).href, root]);
+  for (const line of text.split('\n')) {
+    const root = roots.find((candidate) => line.includes(candidate));
+    const place = root && /^.*?:\d+(?=:\d+\)?$|$)/.exec(line.slice(line.indexOf(root)));
+    if (place) return withOwnNames(place[0], order);
+  }
+  return undefined;
+}
+
+/**
+ * Node says where an ES module's syntax error is only when the error is fatal,
+ * so another process is made to die of it. It dies before it runs any code.
+ * @param {Order} order
+ */
+function provoke(order) {
+  const { spawnSync } = require('node:child_process');
+  const source = `import ${JSON.stringify(pathToFileURL(order.script ?? order.filepath).href)}`;
+  return spawnSync(process.execPath, ['--input-type=module', '-e', source], { encoding: 'utf8', timeout: 5000 }).stderr ?? '';
+}
+
+/**
+ * Logs why a load failed, and returns it as FILE:LINE: MESSAGE.
+ * @param {unknown} error
+ * @param {Order} order
+ */
+function explainLoadFailure(error, order) {
+  if (error instanceof EntryError) return error.message;
+  console.error(trace(error, order));
+  if (!(error instanceof Error)) return trace(error, order);
+
+  let place = findPlace(error.stack ?? '', order);
+  if (!place && error instanceof SyntaxError && error.stack?.includes('modules/esm')) place = findPlace(provoke(order), order);
+  let message = withOwnNames(`${error.name}: ${error.message.split('\n')[0]}`, order);
+  const missing = /Cannot find (?:module|package) '((?:@[^/']+\/)?[^./'][^/']*)/.exec(error.message);
+  if (missing) message += `; run "npm install ${missing[1]}" in the function's directory, and deploy the directory`;
+  return place ? `${place}: ${message}` : message;
+}
+
+module.exports = { trace, explainLoadFailure };

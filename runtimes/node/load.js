@@ -1,0 +1,151 @@
+// Finds a function's entry point and loads it.
+'use strict';
+
+const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
+const { pathToFileURL } = require('node:url');
+
+/**
+ * @typedef {object} Order What the fetcher asks to be loaded.
+ * @property {string} filepath A single file, which has lost its name, or a directory.
+ * @property {string} [functionName] The entry point.
+ * @property {string} [filename] The name that a single file had.
+ * @property {Record<string, string>} [variables]
+ * @property {string} [script] The file that was loaded, once that is known.
+ */
+
+/** @typedef {{handler: Function, order: Order, isDirectory: boolean}} Loaded */
+
+const EXTENSIONS = ['.js', '.mjs', '.cjs'];
+const NEEDS_IMPORT = /import statement outside|Unexpected token 'export'|import\.meta|await is only valid/;
+
+/** A mistake in the entry point, which no stack trace would explain. */
+class EntryError extends Error {}
+
+/**
+ * @param {Order} order
+ * @returns {Promise<Loaded>}
+ */
+async function load(order) {
+  const entry = order.functionName ?? '';
+  const isDirectory = fs.statSync(order.filepath).isDirectory();
+  const { script, name, optional } = isDirectory ? locate(order.filepath, entry) : locateInFile(order.filepath, entry);
+  order.script = script;
+  const exports = await evaluate(order, isDirectory);
+  const shown = isDirectory ? path.relative(order.filepath, script) : order.filename || 'the code';
+  return { handler: pick(exports, name, optional, shown), order, isDirectory };
+}
+
+/**
+ * @typedef {object} Location
+ * @property {string} script
+ * @property {string} name The export, or '' for the default.
+ * @property {boolean} optional Whether the default will do if there is no such export.
+ */
+
+/**
+ * In a single file the entry can only name an export, but may be the file's old name.
+ * @param {string} script
+ * @param {string} entry
+ * @returns {Location}
+ */
+function locateInFile(script, entry) {
+  const name = EXTENSIONS.includes(path.extname(entry)) ? '' : entry.slice(entry.lastIndexOf('.') + 1);
+  return { script, name, optional: !entry.includes('.') };
+}
+
+/**
+ * Reads an entry as FILE, as FILE.EXPORT, or as an export of the main script.
+ * @param {string} dir
+ * @param {string} entry
+ * @returns {Location}
+ */
+function locate(dir, entry) {
+  const whole = entry && findScript(dir, entry);
+  if (whole) return { script: whole, name: '', optional: false };
+
+  const dot = entry.lastIndexOf('.');
+  const script = dot > 0 ? findScript(dir, entry.slice(0, dot)) : mainScript(dir);
+  if (!script) {
+    throw new EntryError(
+      entry
+        ? `the entry point "${entry}" names no script in the package; write it as FILE or FILE.EXPORT`
+        : 'the package has no .js, .mjs or .cjs file at its top; name one with --entrypoint',
+    );
+  }
+  return { script, name: entry.slice(dot + 1), optional: false };
+}
+
+/**
+ * @param {string} dir
+ * @param {string} name A script's path, with or without its extension.
+ */
+function findScript(dir, name) {
+  const candidates = EXTENSIONS.flatMap((extension) => [name + extension, path.join(name, 'index' + extension)]);
+  if (EXTENSIONS.includes(path.extname(name).toLowerCase())) candidates.unshift(name);
+  return candidates.map((candidate) => path.join(dir, candidate)).find((file) => fs.existsSync(file));
+}
+
+/** @param {string} dir */
+function mainScript(dir) {
+  const files = fs.readdirSync(dir).sort();
+  const scripts = files.filter((name) => !name.startsWith('.') && EXTENSIONS.includes(path.extname(name).toLowerCase()));
+  const declared = files.includes('package.json') && require(path.join(dir, 'package.json')).main;
+  for (const name of [declared, 'index', 'main', scripts[0]]) {
+    const script = typeof name === 'string' && findScript(dir, name);
+    if (script) return script;
+  }
+  return undefined;
+}
+
+/**
+ * Runs a script. require is much the quicker, so import is kept for what needs it.
+ * @param {Order} order
+ * @param {boolean} isDirectory
+ * @returns {Promise<any>}
+ */
+async function evaluate(order, isDirectory) {
+  const script = /** @type {string} */ (order.script);
+  try {
+    return require(script);
+  } catch (caught) {
+    const error = /** @type {NodeJS.ErrnoException} */ (caught);
+    const isModule =
+      error?.code === 'ERR_REQUIRE_ESM' ||
+      error?.code === 'ERR_REQUIRE_ASYNC_MODULE' ||
+      (error instanceof SyntaxError && !isDirectory && NEEDS_IMPORT.test(error.message));
+    if (!isModule) throw error;
+  }
+  if (!isDirectory) {
+    // import goes by the extension, which a single file has lost.
+    order.script = path.join(fs.mkdtempSync(path.join(os.tmpdir(), 'function-')), 'function.mjs');
+    fs.copyFileSync(script, order.script);
+  }
+  return import(pathToFileURL(/** @type {string} */ (order.script)).href);
+}
+
+/**
+ * @param {any} exports
+ * @param {string} name
+ * @param {boolean} optional
+ * @param {string} shown The script's name, for messages.
+ * @returns {Function}
+ */
+function pick(exports, name, optional, shown) {
+  const named = [exports?.[name], exports?.default?.[name]];
+  const names = Object.keys(exports ?? {}).filter((key) => typeof exports[key] === 'function');
+  const unnamed = [exports, exports?.default, exports?.default?.default, names.length === 1 && exports[names[0]]];
+  const candidates = name ? [...named, ...(optional ? unnamed : [])] : unnamed;
+  const handler = candidates.find((candidate) => typeof candidate === 'function');
+  if (handler) return handler;
+
+  const missing = name ? `${shown} does not export a function "${name}"` : `${shown} has no default export that is a function`;
+  throw new EntryError(
+    names.length > 0
+      ? `${missing}; it exports ${names.join(', ')}: choose one with --entrypoint`
+      : `${missing}; write "module.exports = async (context) => ..." or "export default"`,
+  );
+}
+
+module.exports = { load, EntryError };

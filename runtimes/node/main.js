@@ -1,0 +1,84 @@
+// The Node runtime: an HTTP server that is given one function, and then sends
+// every request to it. It needs nothing but Node 18 or later.
+'use strict';
+
+const http = require('node:http');
+const path = require('node:path');
+const { invoke } = require('./invoke');
+const { load } = require('./load');
+const { Request } = require('./request');
+const { Response } = require('./response');
+const { explainLoadFailure } = require('./errors');
+const { stopOnSignal } = require('./shutdown');
+const { WebSockets } = require('./websocket');
+
+/** @typedef {import('./load').Order} Order */
+/** @typedef {import('./load').Loaded} Loaded */
+
+/** @type {Loaded | undefined} */
+let loaded;
+let claimed = false;
+const webSockets = new WebSockets();
+
+/**
+ * Loads the function. Only the first call does.
+ * @param {Order} order
+ */
+async function specialize(order) {
+  if (claimed) return { status: 409, body: 'this runtime already has a function' };
+  claimed = true;
+  Object.assign(process.env, order.variables);
+  try {
+    loaded = await load(order);
+    if (loaded.isDirectory) process.chdir(order.filepath);
+    return { status: 200 };
+  } catch (error) {
+    return { status: 500, headers: { 'Content-Type': 'text/plain' }, body: explainLoadFailure(error, order) };
+  }
+}
+
+/** Runs the code that a load runs, so that it is compiled before a caller waits for it. */
+async function rehearse() {
+  const filepath = path.join(__dirname, 'sample.js');
+  const sample = await load({ filepath });
+  delete require.cache[filepath];
+  return sample;
+}
+
+/**
+ * What answers until there is a function: Fission's runtime protocol.
+ * @type {Loaded}
+ */
+const protocol = {
+  isDirectory: false,
+  order: { filepath: __dirname },
+  /** @param {import('./invoke').Context} context */
+  async handler(context) {
+    switch (`${context.request.method} ${context.request.path}`) {
+      case 'POST /v2/specialize':
+        return specialize(/** @type {Order} */ (context.request.body));
+      case 'POST /specialize':
+        return specialize({ filepath: '/userfunc/user' });
+      case 'POST /rehearse':
+      case 'GET /rehearse':
+        return (await rehearse()).handler(context);
+      case 'GET /healthz':
+        return { status: 200 };
+      default:
+        return { status: 503, body: 'this runtime has no function yet' };
+    }
+  },
+};
+
+// The router bounds sizes and times, and decides when a connection has been idle too long.
+const server = http.createServer(
+  { IncomingMessage: Request, ServerResponse: Response, maxHeaderSize: 2 << 20, requestTimeout: 0, headersTimeout: 0, keepAliveTimeout: 0 },
+  (request, response) => invoke(loaded ?? protocol, request, /** @type {Response} */ (response)),
+);
+server.maxHeadersCount = 0;
+server.on('upgrade', (request, socket, head) => webSockets.accept(loaded, request, socket, head));
+stopOnSignal(server, () => webSockets.close());
+
+const fd = process.env.STOKE_LISTEN_FD;
+delete process.env.STOKE_LISTEN_FD;
+server.listen(fd ? { fd: Number(fd) } : { port: Number(process.env.PORT ?? 8888) });

@@ -1,0 +1,4 @@
+"""The Python runtime: an HTTP server that is given one function.
+
+It needs nothing but Python 3.9 or later, and uses Flask if it can be imported.
+"""

@@ -1,0 +1,138 @@
+"""Makes a WSGI application of a function, with Flask or without."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import json
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+from .errors import log_trace
+from .loader import Code, Function
+from .server import App, Environ, Headers, StartResponse
+
+_MAX_TRACE = 4000
+_FAILED = "Internal Server Error"
+
+
+def choose() -> Plain | InFlask:
+    return InFlask() if importlib.util.find_spec("flask") else Plain()
+
+
+def respond(
+    start: StartResponse, status: str, text: str, headers: Headers | None = None
+) -> list[bytes]:
+    start(status, [("Content-Type", "text/plain; charset=utf-8"), *(headers or [])])
+    return [text.encode(errors="replace")]
+
+
+def _call(function: Function) -> Any:
+    result = function()
+    if inspect.iscoroutine(result):
+        import asyncio  # slow to import, and seldom needed
+
+        return asyncio.run(result)
+    return result
+
+
+def _failure_headers(error: Exception, code: Code) -> Headers:
+    """Logs an error. The router shows this header to the function's owner alone."""
+    return [("X-Stoke-Error", quote(log_trace(error, code)[-_MAX_TRACE:], errors="replace"))]
+
+
+class InFlask:
+    """Calls the function as the only view of a Flask application."""
+
+    def __init__(self) -> None:
+        import flask
+        from werkzeug.exceptions import HTTPException
+
+        self._function: Function
+        self._code: Code
+        outer = self
+
+        class Application(flask.Flask):
+            def dispatch_request(self) -> Any:
+                return _call(outer._function)
+
+            def handle_exception(self, e: Exception) -> flask.Response:
+                if isinstance(e, HTTPException):
+                    return self.make_response(e)
+                headers = _failure_headers(e, outer._code)
+                return flask.Response(_FAILED, 500, headers, mimetype="text/plain")
+
+        self._app = Application("function", static_folder=None, root_path=os.getcwd())
+        self._app.logger.setLevel(logging.INFO)
+
+    def wrap(self, function: Function, code: Code) -> App:
+        self._function, self._code = function, code
+        self._app.root_path = os.getcwd()
+        app: Any = self._app
+        return app.wsgi_app  # type: ignore[no-any-return]
+
+
+class Plain:
+    """Sends what the function returns, as Flask would."""
+
+    def wrap(self, function: Function, code: Code) -> App:
+        def app(_: Environ, start: StartResponse) -> Iterable[bytes]:
+            try:
+                status, headers, body = _interpret(_call(function))
+                start(status, headers)
+            except Exception as error:
+                return respond(start, f"500 {_FAILED}", _FAILED, _failure_headers(error, code))
+            return body
+
+        return app
+
+
+def _interpret(result: Any) -> tuple[str, Headers, Iterable[bytes]]:
+    status: int | str = 200
+    given: Any = ()
+    if isinstance(result, tuple):
+        result, *rest = result
+        for part in rest:
+            if isinstance(part, (int, str)):
+                status = part
+            else:
+                given = part.items() if isinstance(part, dict) else part
+    headers = [
+        (name, str(item))
+        for name, value in given
+        for item in (value if isinstance(value, (list, tuple)) else [value])
+    ]
+
+    content_type = "text/html; charset=utf-8"
+    body: Iterable[bytes]
+    if isinstance(result, (dict, list)):
+        content_type, body = "application/json", [json.dumps(result).encode() + b"\n"]
+    elif isinstance(result, (str, bytes, bytearray)):
+        body = [_to_bytes(result)]
+    elif isinstance(result, Iterator):
+        body = (_to_bytes(chunk) for chunk in result)
+    else:
+        raise TypeError(
+            f"the function returned {type(result).__name__}; return a str, bytes, dict, "
+            "list or generator, alone or as (body, status, headers)"
+        )
+    if all(name.lower() != "content-type" for name, _ in headers):
+        headers.append(("Content-Type", content_type))
+    return _status_line(status), headers, body
+
+
+def _to_bytes(chunk: str | bytes | bytearray) -> bytes:
+    return chunk.encode() if isinstance(chunk, str) else bytes(chunk)
+
+
+def _status_line(status: int | str) -> str:
+    if isinstance(status, str) and not status.isdigit():
+        return status
+    try:
+        return f"{int(status)} {HTTPStatus(int(status)).phrase}"
+    except ValueError:
+        return f"{status} Unknown"

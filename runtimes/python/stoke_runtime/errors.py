@@ -1,0 +1,64 @@
+"""Words errors for the function's author: with their file names, not ours."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+
+from .loader import Code, EntryError
+
+# Modules whose distribution goes by another name.
+_DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "dotenv": "python-dotenv",
+    "jwt": "pyjwt",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
+
+
+def _with_own_names(text: str, code: Code) -> str:
+    return text.replace(code.path + os.sep, "").replace(code.path, code.filename)
+
+
+def _advice(error: BaseException) -> str:
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return ""
+    module = error.name.partition(".")[0]
+    name = _DISTRIBUTIONS.get(module, module)
+    return (
+        f'; install it on the server with "{sys.executable} -m pip install {name}", or run '
+        f'"pip install -t . {name}" in the function\'s directory and deploy the directory'
+    )
+
+
+def log_trace(error: BaseException, code: Code) -> str:
+    """Logs and returns a traceback that starts in the function's own code."""
+    frames = error.__traceback__
+    while frames and not frames.tb_frame.f_code.co_filename.startswith(code.path):
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    text = _with_own_names(text, code) + _advice(error)
+    sys.stderr.write(text + "\n")
+    return text
+
+
+def explain_load_failure(error: BaseException, code: Code) -> str:
+    """Logs why a load failed, and returns it as FILE:LINE: MESSAGE."""
+    if isinstance(error, EntryError):
+        return str(error)
+    log_trace(error, code)
+
+    place, message = "", str(error)
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.filename.startswith(code.path):
+            place = f"{frame.filename}:{frame.lineno}: "
+    if isinstance(error, SyntaxError):
+        message = error.msg
+        if error.filename and error.filename.startswith(code.path):
+            place = f"{error.filename}:{error.lineno}: "
+    return _with_own_names(f"{place}{type(error).__name__}: {message}", code) + _advice(error)

@@ -1,0 +1,114 @@
+"""Fission's runtime protocol, and the life of the process."""
+
+from __future__ import annotations
+
+import gc
+import io
+import json
+import os
+import queue
+import signal
+import socket
+import sys
+from collections.abc import Iterable
+from typing import Any, Callable
+
+from . import apps, loader
+from .errors import explain_load_failure
+from .server import App, Environ, Server, StartResponse
+
+Answer = tuple[str, str]  # a status and a text
+
+
+class Runtime:
+    """Answers the protocol until it has a function, and then sends it everything.
+
+    Code is loaded on the main thread, the only one that may set signal handlers.
+    """
+
+    def __init__(self, listener: socket.socket) -> None:
+        self._server = Server(listener, self._protocol)
+        self._adapter = apps.choose()
+        self._claimed = False
+        self._own_handler: Any = None
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+
+    def run(self) -> None:
+        """Serves until SIGTERM. Requests finish, then the function's handlers run."""
+        self._catch_sigterm()
+        self._server.start()
+        while job := self._jobs.get():
+            job()
+        self._server.stop()
+        if callable(self._own_handler):
+            self._own_handler(signal.SIGTERM, None)
+
+    def _catch_sigterm(self) -> Any:
+        return signal.signal(signal.SIGTERM, self._on_sigterm)
+
+    def _on_sigterm(self, *_: object) -> None:
+        self._jobs.put(None)
+
+    def _protocol(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
+        request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}"
+        if request == "POST /v2/specialize":
+            order = json.load(environ["wsgi.input"])
+            status, text = self._on_main_thread(lambda: self._specialize(order))
+        elif request == "POST /specialize":
+            order = {"filepath": "/userfunc/user"}
+            status, text = self._on_main_thread(lambda: self._specialize(order))
+        elif request in ("GET /rehearse", "POST /rehearse"):
+            return self._rehearsal()(environ, start)
+        elif request == "GET /healthz":
+            status, text = "200 OK", ""
+        else:
+            status, text = "503 Service Unavailable", "this runtime has no function yet"
+        return apps.respond(start, status, text)
+
+    def _on_main_thread(self, work: Callable[[], Answer]) -> Answer:
+        answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._jobs.put(lambda: answers.put(work()))
+        return answers.get()
+
+    def _rehearsal(self) -> App:
+        """Runs what a load runs, so that it is warm before a caller waits for it."""
+        sample = os.path.join(os.path.dirname(__file__), "sample.py")
+        code = loader.Code(sample, "stoke_sample.py")
+        return self._adapter.wrap(loader.load(code, ""), code)
+
+    def _specialize(self, order: dict[str, Any]) -> Answer:
+        if self._claimed:
+            return "409 Conflict", "this runtime already has a function"
+        self._claimed = True
+        os.environ.update(order.get("variables") or {})
+        code = loader.Code(order["filepath"], order.get("filename") or "function.py")
+        try:
+            function = loader.load(code, order.get("functionName") or "")
+            if isinstance(self._adapter, apps.Plain):
+                self._adapter = apps.choose()  # the package may bring Flask
+        except BaseException as error:
+            return "500 Internal Server Error", explain_load_failure(error, code)
+
+        replaced = self._catch_sigterm()
+        if replaced != self._on_sigterm:
+            self._own_handler = replaced
+        self._server.app = self._adapter.wrap(function, code)
+        return "200 OK", ""
+
+
+def listen() -> socket.socket:
+    if fd := os.environ.pop("STOKE_LISTEN_FD", None):
+        listener = socket.socket(fileno=int(fd))
+        listener.set_inheritable(False)
+        listener.setblocking(True)
+        return listener
+    return socket.create_server(("", int(os.environ.get("PORT", "8888"))), backlog=1024)
+
+
+def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, encoding="utf-8", errors="backslashreplace")
+    runtime = Runtime(listen())
+    gc.freeze()  # what is imported by now lives for ever, and need not be searched for cycles
+    runtime.run()

@@ -1,0 +1,5 @@
+"""The function that a warm runtime rehearses with."""
+
+
+def main() -> str:
+    return "ready"
