@@ -65,9 +65,24 @@ func ForImage(image string) *Runtime {
 	return find(func(r *Runtime) bool { return name == r.Image() || strings.HasPrefix(name, r.Image()+"-") })
 }
 
-// ForFile returns the runtime that runs a file of this name, or nil.
-func ForFile(name string) *Runtime {
-	return find(func(r *Runtime) bool { return slices.Contains(r.Extensions, strings.ToLower(path.Ext(name))) })
+// ForFiles returns the one runtime that files of these names point to, or nil.
+// A marker counts for more than an extension.
+func ForFiles(names []string) *Runtime {
+	byMarker := func(r *Runtime, name string) bool { return slices.Contains(r.Markers, name) }
+	for _, recognizes := range []func(*Runtime, string) bool{byMarker, (*Runtime).Runs} {
+		found := slices.DeleteFunc(slices.Clone(All), func(r *Runtime) bool {
+			return !slices.ContainsFunc(names, func(name string) bool { return recognizes(r, name) })
+		})
+		if len(found) == 1 {
+			return found[0]
+		}
+	}
+	return nil
+}
+
+// Runs reports whether a file is in the runtime's language.
+func (r *Runtime) Runs(name string) bool {
+	return slices.Contains(r.Extensions, strings.ToLower(path.Ext(name)))
 }
 
 func find(match func(*Runtime) bool) *Runtime {

@@ -20,6 +20,21 @@ func IsZip(r io.ReaderAt) bool {
 	return err == nil && (string(magic[:]) == "PK\x03\x04" || string(magic[:]) == "PK\x05\x06")
 }
 
+// TopNames lists the files at the top of a zip, or none if it is damaged.
+func TopNames(r io.ReaderAt, size int64) []string {
+	reader, err := zip.NewReader(r, size)
+	if err != nil {
+		return nil
+	}
+	var names []string
+	for _, f := range reader.File {
+		if name := strings.TrimPrefix(f.Name, "./"); !strings.ContainsAny(name, `/\`) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // A Zip is a zip file whose table of contents has been checked.
 type Zip struct {
 	*zip.Reader

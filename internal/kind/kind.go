@@ -81,3 +81,9 @@ func (k *Kind) Stamp(obj v1.Object) {
 func (k *Kind) Resource() schema.GroupResource {
 	return schema.GroupResource{Group: v1.Group, Resource: k.Plural}
 }
+
+// CopySpec gives an object the spec of another of its kind.
+func CopySpec(to, from v1.Object) {
+	spec := func(obj any) reflect.Value { return reflect.ValueOf(obj).Elem().FieldByName("Spec") }
+	spec(to).Set(spec(from.DeepCopyObject()))
+}

@@ -90,30 +90,28 @@ func (b *Backend) Close() error {
 	return errors.Join(append(errs, b.lock.Close())...)
 }
 
-// Ignored lists the fields that are set in obj and mean nothing on one machine.
-func Ignored(obj v1.Object) []string {
-	var fields []string
-	note := func(field string, set bool) {
-		if set {
-			fields = append(fields, field)
-		}
-	}
+// Ignored maps the fields that mean nothing on one machine to whether obj sets them.
+func Ignored(obj v1.Object) map[string]bool {
 	switch obj := obj.(type) {
 	case *v1.Environment:
 		s := &obj.Spec
-		note("spec.runtime.podspec", s.Runtime.PodSpec != nil)
-		note("spec.resources", len(s.Resources.Limits)+len(s.Resources.Requests) > 0)
-		note("spec.imagepullsecret", s.ImagePullSecret != "")
+		var rest corev1.Container
 		if s.Runtime.Container != nil {
-			rest := *s.Runtime.Container
+			rest = *s.Runtime.Container
 			rest.Name, rest.Command, rest.Args, rest.Env, rest.WorkingDir = "", nil, nil, nil, ""
-			note("spec.runtime.container (other than command, args, env and workingDir)", !equality.Semantic.DeepEqual(rest, corev1.Container{}))
+		}
+		return map[string]bool{
+			"spec.runtime.podspec": s.Runtime.PodSpec != nil,
+			"spec.resources":       len(s.Resources.Limits)+len(s.Resources.Requests) > 0,
+			"spec.imagepullsecret": s.ImagePullSecret != "",
+
+			"spec.runtime.container (other than command, args, env and workingDir)": !equality.Semantic.DeepEqual(rest, corev1.Container{}),
 		}
 	case *v1.Function:
-		note("spec.podspec", obj.Spec.PodSpec != nil)
-		note("spec.resources", len(obj.Spec.Resources.Limits)+len(obj.Spec.Resources.Requests) > 0)
+		s := &obj.Spec
+		return map[string]bool{"spec.podspec": s.PodSpec != nil, "spec.resources": len(s.Resources.Limits)+len(s.Resources.Requests) > 0}
 	case *v1.HTTPTrigger:
-		note("spec.createingress", obj.Spec.CreateIngress)
+		return map[string]bool{"spec.createingress": obj.Spec.CreateIngress}
 	}
-	return fields
+	return nil
 }

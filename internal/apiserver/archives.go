@@ -1,0 +1,91 @@
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/limit"
+)
+
+func storedArchive(info blob.Info) v1.StoredArchive {
+	return v1.StoredArchive{ID: info.Sum, URL: v1.UploadedArchivePrefix + info.Sum, Size: info.Size, Created: info.Created.UTC()}
+}
+
+func (a *API) listArchives(w http.ResponseWriter, r *http.Request) error {
+	infos, err := a.Blobs.List(r.Context(), r.PathValue("namespace"))
+	if err != nil {
+		return err
+	}
+	var archives []v1.StoredArchive
+	for _, info := range infos {
+		archives = append(archives, storedArchive(info))
+	}
+	writeItems(w, archives)
+	return nil
+}
+
+func (a *API) uploadArchive(w http.ResponseWriter, r *http.Request) error {
+	var info blob.Info
+	err := a.Limits.Archive.Check(r.ContentLength)
+	if err == nil {
+		info, err = a.Blobs.Put(r.Context(), r.PathValue("namespace"), a.Limits.Archive.Reader(r.Body))
+	}
+	switch {
+	case errors.As(err, new(*limit.Exceeded)):
+		return fmt.Errorf("the archive is %w", err)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return apierrors.NewBadRequest("the upload was cut short")
+	case err != nil:
+		return fmt.Errorf("store the archive: %w", err)
+	}
+	writeJSON(w, http.StatusCreated, storedArchive(info))
+	return nil
+}
+
+func (a *API) downloadArchive(w http.ResponseWriter, r *http.Request) error {
+	content, info, err := a.Blobs.Open(r.Context(), r.PathValue("namespace"), r.PathValue("id"))
+	if err != nil {
+		return archiveError(r, err)
+	}
+	defer content.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(w, r, "", info.Created, io.NewSectionReader(content, 0, info.Size))
+	return nil
+}
+
+func (a *API) deleteArchive(w http.ResponseWriter, r *http.Request) error {
+	namespace, sum := r.PathValue("namespace"), r.PathValue("id")
+	users, err := a.users(r.Context(), namespace, []*kind.Kind{kind.Package, kind.FunctionVersion}, func(user v1.Object) bool {
+		if pkg, ok := user.(*v1.Package); ok {
+			url := v1.UploadedArchivePrefix + sum
+			return pkg.Status.ContentHash == blob.Digest(sum) || pkg.Spec.Deployment.URL == url || pkg.Spec.Source.URL == url
+		}
+		return user.(*v1.FunctionVersion).Spec.PackageDigest == blob.Digest(sum)
+	})
+	if err != nil {
+		return err
+	}
+	if len(users) > 0 && !isSet(r, "force") {
+		return inUse("archive", sum, users)
+	}
+	if err := a.Blobs.Delete(r.Context(), namespace, sum); err != nil {
+		return archiveError(r, err)
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func archiveError(r *http.Request, err error) error {
+	if errors.Is(err, blob.ErrNotFound) {
+		return refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "namespace %s has no archive %s", r.PathValue("namespace"), r.PathValue("id"))
+	}
+	return err
+}

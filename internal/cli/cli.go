@@ -1,0 +1,170 @@
+// Package cli is the stoke command. Results go to stdout, and all else to stderr.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/server"
+)
+
+// An app is one run of the command: its global flags, and its connection.
+type app struct {
+	out, errOut io.Writer
+
+	namespace, server, token, dataDir string
+	timeout                           time.Duration
+	verbosity                         int
+
+	client *client.Client
+}
+
+// Main runs the command line, and returns the exit status.
+func Main() int {
+	server.Init()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal does not wait
+
+	a := &app{out: os.Stdout, errOut: os.Stderr}
+	cmd, err := a.root().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+		err = errors.New("interrupted")
+	}
+	if errors.As(err, new(usageError)) {
+		err = fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
+	}
+	a.fail(err)
+	return 1
+}
+
+// flagAliases are Fission's other spellings of flags.
+var flagAliases = map[string]string{
+	"source": "sourcearchive", "src": "sourcearchive", "deploy": "deployarchive",
+	"entry": "entrypoint", "pkg": "pkgname", "ft": "fntimeout", "st": "specializationtimeout",
+	"con": "concurrency", "rpp": "requestsperpod", "yolo": "onceonly",
+}
+
+func (a *app) root() *cobra.Command {
+	root := group("stoke", "Run functions: from a source file to a URL, out of a warm pool", nil,
+		a.serveCommand(), a.devCommand(), a.deployCommand(), a.applyCommand(), a.versionCommand(),
+		a.environmentCommands(), a.packageCommands(), a.functionCommands(), a.routeCommands(), a.archiveCommands())
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(flagAliases[name], name))
+	})
+
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.namespace, "namespace", "n", "", `namespace to work in (default $STOKE_NAMESPACE, $FISSION_DEFAULT_NAMESPACE or "default")`)
+	flags.StringVar(&a.server, "server", "", "URL of the server's API (default $STOKE_SERVER, or the one in the data directory)")
+	flags.StringVar(&a.token, "token", "", "token for the API (default $STOKE_TOKEN, or the one in the data directory)")
+	flags.StringVar(&a.dataDir, "data-dir", "", "the server's data directory (default $STOKE_DATA_DIR, or ~/.local/share/stoke)")
+	flags.DurationVar(&a.timeout, "timeout", 3*time.Minute, "how long to wait for changes to take effect")
+	flags.IntVarP(&a.verbosity, "verbosity", "v", 1, "0 prints only results, warnings and errors")
+	return root
+}
+
+// group returns a command that only holds others.
+func group(name, short string, aliases []string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Aliases: aliases,
+		Args:                       cobra.ArbitraryArgs,
+		SuggestionsMinimumDistance: 2,
+		FParseErrWhitelist:         cobra.FParseErrWhitelist{UnknownFlags: true}, // the unknown command is the error to show
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+				return usagef("unknown command %q; did you mean %q?", args[0], similar[0])
+			}
+			return usagef("unknown command %q", args[0])
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// A usageError is a mistake in the command line itself.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// atMost refuses surplus arguments.
+func atMost(n int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) > n {
+			return usagef("unexpected argument %q", args[n])
+		}
+		return nil
+	}
+}
+
+// connect finds the server. It makes no request.
+func (a *app) connect() error {
+	a.namespace = cmp.Or(a.namespace, os.Getenv("STOKE_NAMESPACE"), os.Getenv("FISSION_DEFAULT_NAMESPACE"), "default")
+	config := client.Config{Server: cmp.Or(a.server, os.Getenv("STOKE_SERVER")), Token: cmp.Or(a.token, os.Getenv("STOKE_TOKEN"))}
+	if config.Server == "" || config.Token == "" {
+		local, err := client.LocalConfig(a.dataDir)
+		switch {
+		case config.Server != "" && strings.TrimRight(config.Server, "/") != local.Server:
+			return errors.New("--server needs --token or STOKE_TOKEN; the token is in server.json in the server's data directory")
+		case errors.Is(err, fs.ErrNotExist):
+			return fmt.Errorf("no server is running in %s; start one with 'stoke serve', or name one with --server and --token", datadir.Resolve(a.dataDir))
+		case err != nil:
+			return err
+		}
+		config.Server, config.Token = local.Server, cmp.Or(config.Token, local.Token)
+	}
+	config.Warn = func(message string) { a.warnf("%s", message) }
+	a.server = config.Server
+	var err error
+	a.client, err = client.New(config)
+	return err
+}
+
+// run adapts a command that needs the server.
+func (a *app) run(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := a.connect(); err != nil {
+			return err
+		}
+		return do(cmd.Context(), args)
+	}
+}
+
+func (a *app) notef(format string, args ...any) {
+	if a.verbosity > 0 {
+		fmt.Fprintf(a.errOut, format+"\n", args...)
+	}
+}
+
+func (a *app) warnf(format string, args ...any) {
+	fmt.Fprintf(a.errOut, "Warning: "+format+"\n", args...)
+}
+
+func (a *app) fail(err error) {
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		err = fmt.Errorf("cannot reach the server at %s: %w\nStart it with 'stoke serve', or name another with --server", a.server, dial.Err)
+	}
+	fmt.Fprintln(a.errOut, "Error:", err)
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/runtimes"
+)
+
+// codeFlags are Fission's ways of giving a package its code.
+type codeFlags struct {
+	flags *pflag.FlagSet
+
+	code, oci, buildCommand string
+	deploy, source          []string
+	deploySum, sourceSum    string
+}
+
+func newCodeFlags(flags *pflag.FlagSet) *codeFlags {
+	c := &codeFlags{flags: flags}
+	flags.StringVar(&c.code, "code", "", "a file of code, a directory or a URL")
+	flags.StringArrayVar(&c.deploy, "deployarchive", nil, "ready-to-run code: a zip, a URL, or files and globs to zip (repeatable; also --deploy)")
+	flags.StringVar(&c.deploySum, "deploychecksum", "", "the SHA-256 that the code must have")
+	flags.StringArrayVar(&c.source, "sourcearchive", nil, "code to be built, given as for --deployarchive (also --source, --src)")
+	flags.StringVar(&c.sourceSum, "srcchecksum", "", "the SHA-256 that the source must have")
+	flags.StringVar(&c.buildCommand, "buildcmd", "", "the command that builds the source")
+	flags.StringVar(&c.oci, "oci", "", "an image that holds the code")
+	flags.Bool("insecure", false, "accepted for Fission's sake: a URL never needs a checksum")
+	return c
+}
+
+func (c *codeFlags) given() bool {
+	return slices.ContainsFunc([]string{"code", "deployarchive", "sourcearchive", "oci", "buildcmd", "deploychecksum", "srcchecksum"}, c.flags.Changed)
+}
+
+func (c *codeFlags) hasCode() bool {
+	return c.code != "" || c.oci != "" || len(c.deploy)+len(c.source) > 0
+}
+
+// A change is what code flags do to a package.
+type change struct {
+	*codeFlags
+	deployment, source *code
+}
+
+// send uploads what needs it, once however often the change is then applied.
+func (c *codeFlags) send(ctx context.Context, a *app) (ch change, err error) {
+	ch.codeFlags = c
+	var deployment, source code
+	switch {
+	case c.code != "" && len(c.deploy) > 0, c.oci != "" && (c.code != "" || len(c.deploy) > 0):
+		return ch, usagef("give only one of --code, --deployarchive and --oci")
+	case c.code != "":
+		deployment, err = a.codeAt(ctx, c.code)
+		ch.deployment = &deployment
+	case len(c.deploy) > 0:
+		deployment, err = a.codeMatching(ctx, c.deploy)
+		ch.deployment = &deployment
+	case c.oci != "":
+		ch.deployment = &code{Archive: v1.Archive{OCI: &v1.OCIArchive{Image: c.oci}}}
+	}
+	if err == nil && len(c.source) > 0 {
+		source, err = a.codeMatching(ctx, c.source)
+		ch.source = &source
+	}
+	return ch, err
+}
+
+func (ch change) apply(pkg *v1.Package) error {
+	if ch.source != nil {
+		pkg.Spec.Source, pkg.Spec.Deployment = ch.source.Archive, v1.Archive{}
+	}
+	if ch.deployment != nil {
+		pkg.Spec.Deployment = ch.deployment.Archive
+	}
+	if ch.deploySum != "" {
+		pkg.Spec.Deployment.Checksum.Sum = ch.deploySum
+	}
+	if ch.sourceSum != "" {
+		pkg.Spec.Source.Checksum.Sum = ch.sourceSum
+	}
+	if ch.flags.Changed("buildcmd") {
+		pkg.Spec.BuildCommand = ch.buildCommand
+	}
+	return nil
+}
+
+// newPackage makes a package of the change. Without an environment, it takes
+// the built-in one that the code's files point to.
+func (ch change) newPackage(a *app, name, environment string) (*v1.Package, error) {
+	if environment == "" {
+		var names []string
+		for _, c := range []*code{ch.deployment, ch.source} {
+			if c != nil {
+				names = append(names, c.names...)
+			}
+		}
+		builtIn := runtimes.ForFiles(names)
+		if builtIn == nil {
+			return nil, errUnknownLanguage()
+		}
+		environment = builtIn.Name
+	}
+	pkg := &v1.Package{ObjectMeta: a.meta(name), Spec: v1.PackageSpec{Environment: v1.Reference{Name: environment}}}
+	return pkg, ch.apply(pkg)
+}
+
+func errUnknownLanguage() error {
+	var known []string
+	for _, rt := range runtimes.All {
+		known = append(known, rt.Name+" for "+strings.Join(rt.Extensions, " "))
+	}
+	return usagef("cannot tell which environment runs this code; name one with --env (built in: %s)", strings.Join(known, ", "))
+}

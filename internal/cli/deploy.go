@@ -1,0 +1,248 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/runtimes"
+)
+
+const (
+	// deployedLabel marks a package or a route that deploy made, with the name
+	// of its function. It is deleted with that function.
+	deployedLabel = "stoke/deployed-for"
+	// noRouteAnnotation keeps a later deploy from making a private function public.
+	noRouteAnnotation = "stoke/no-route"
+)
+
+// A deployment is the flags of deploy and dev.
+type deployment struct {
+	name     string
+	noRoute  bool
+	function *settings[*v1.Function]
+	route    *settings[route]
+}
+
+func deploymentFlags(cmd *cobra.Command) *deployment {
+	d := &deployment{function: functionSettings(cmd), route: pathSettings(cmd)}
+	flags := cmd.Flags()
+	flags.StringVar(&d.name, "name", "", "the function's name (default: that of PATH)")
+	flags.BoolVar(&d.noRoute, "no-route", false, "give the function no URL")
+	flags.Lookup("url").Usage = "the path to answer at and below, or a template with {variables} (default /NAME)"
+	flags.Lookup("method").Usage = "an HTTP method to take (repeatable; default all)"
+	d.route.on("url", func(t route) error {
+		if !flags.Changed("prefix") && !strings.Contains(t.Spec.RelativeURL, "{") {
+			t.Spec.Prefix, t.Spec.RelativeURL = t.Spec.RelativeURL, ""
+		}
+		return nil
+	})
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usagef("give the path of a file or a directory")
+		} else if d.noRoute && d.route.given() {
+			return usagef("--no-route cannot be combined with flags that describe a route")
+		}
+		return atMost(1)(cmd, args)
+	}
+	return d
+}
+
+func (a *app) deployCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "deploy PATH", Short: "Create or update a function from a file or a directory, and print its URL",
+		Long: "Create or update a function from a file or a directory, and print its URL.\n" +
+			"Settings that are not mentioned stay as they were. If the code does not load,\n" +
+			"the command fails, and the version before goes on serving.",
+		Example: "  stoke deploy hello.py\n  stoke deploy ./shop --url /api --entrypoint server.handle",
+	}
+	d := deploymentFlags(cmd)
+	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
+		url, err := a.deploy(ctx, d, args[0])
+		if err == nil && url != "" {
+			fmt.Fprintln(a.out, url)
+		}
+		return err
+	})
+	return cmd
+}
+
+var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
+
+// nameFor returns the name of the function at a path.
+func (d *deployment) nameFor(path string) (string, error) {
+	if d.name != "" {
+		return d.name, nil
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	base := strings.ToLower(filepath.Base(absolute))
+	if ext := filepath.Ext(base); ext == ".zip" || runtimes.ForFiles([]string{ext}) != nil {
+		base = strings.TrimSuffix(base, ext)
+	}
+	if name := strings.Trim(notInNames.ReplaceAllString(base, "-"), "-"); name != "" {
+		return name, nil
+	}
+	return "", usagef("cannot make a function's name of %q; give one with --name", path)
+}
+
+// deploy releases the code at a path, and returns its URL if it has one.
+func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, error) {
+	name, err := d.nameFor(path)
+	if err != nil {
+		return "", err
+	}
+	before, err := find[*v1.Function](ctx, a, name)
+	if err != nil {
+		return "", err
+	}
+	c, err := a.codeAt(ctx, path)
+	if err != nil {
+		return "", err
+	}
+	fn, pkg, err := a.planFunction(ctx, d, cmp.Or(before.DeepCopy(), &v1.Function{ObjectMeta: a.meta(name)}), c)
+	if err != nil {
+		return "", err
+	}
+	t, err := a.planRoute(ctx, d, fn)
+	if err != nil {
+		return "", err
+	}
+
+	// Each change of code gets a package of its own, so that one write of the
+	// function changes its code and its settings together.
+	quiet := *a
+	quiet.verbosity = 0
+	if _, err := quiet.put(ctx, pkg); err != nil {
+		return "", err
+	}
+	stored, err := a.put(ctx, fn)
+	if err != nil {
+		return "", err
+	}
+	if before != nil && before.Spec.Package.PackageRef.Name != pkg.Name {
+		if err := deleteIfDeployed[*v1.Package](ctx, &quiet, before.Spec.Package.PackageRef.Name, name); err != nil {
+			return "", err
+		}
+	}
+	if err := a.settleRelease(ctx, stored.(*v1.Function), true); err != nil {
+		return "", err
+	}
+	return a.deployRoute(ctx, name, t)
+}
+
+// planFunction returns fn as it is to be, and its package.
+func (a *app) planFunction(ctx context.Context, d *deployment, fn *v1.Function, c code) (*v1.Function, *v1.Package, error) {
+	env := &fn.Spec.Environment.Name
+	was := *env
+	if builtIn := runtimes.ForFiles(c.names); builtIn != nil && (was == "" || runtimes.Named(was) != nil) {
+		*env = builtIn.Name
+	}
+	if err := d.function.apply(fn); err != nil {
+		return nil, nil, err
+	} else if *env == "" {
+		return nil, nil, errUnknownLanguage()
+	}
+	if fn.Spec.RequestsPerPod == 0 {
+		builtIn := runtimes.Named(*env)
+		if stored, err := find[*v1.Environment](ctx, a, *env); err != nil {
+			return nil, nil, err
+		} else if stored != nil {
+			builtIn = runtimes.ForImage(stored.Spec.Runtime.Image)
+		}
+		if builtIn != nil {
+			fn.Spec.RequestsPerPod = builtIn.RequestsPerPod
+		}
+	}
+	if d.noRoute {
+		metav1.SetMetaDataAnnotation(&fn.ObjectMeta, noRouteAnnotation, "true")
+	} else if d.route.given() || d.route.flags.Changed("no-route") {
+		delete(fn.Annotations, noRouteAnnotation)
+	}
+
+	identity := sha256.Sum256([]byte(c.Checksum.Sum + c.URL + c.Filename))
+	pkg := &v1.Package{
+		ObjectMeta: a.meta(fmt.Sprintf("%s-%x", fn.Name, identity[:5])),
+		Spec:       v1.PackageSpec{Environment: v1.Reference{Name: *env}, Deployment: c.Archive},
+	}
+	pkg.Labels = map[string]string{deployedLabel: fn.Name}
+	fn.Spec.Package.PackageRef = v1.PackageRef{Reference: v1.Reference{Name: pkg.Name}}
+	return fn, pkg, check(fn, pkg)
+}
+
+// planRoute returns the function's route as it is to be, or nil if it is to have none.
+func (a *app) planRoute(ctx context.Context, d *deployment, fn *v1.Function) (route, error) {
+	if fn.Annotations[noRouteAnnotation] != "" {
+		return nil, nil
+	}
+	t, err := find[route](ctx, a, fn.Name)
+	switch {
+	case err != nil:
+		return nil, err
+	case t == nil:
+		t = &v1.HTTPTrigger{ObjectMeta: a.meta(fn.Name)}
+		t.Labels = map[string]string{deployedLabel: fn.Name}
+		t.Spec = v1.HTTPTriggerSpec{FunctionReference: v1.FunctionReference{Name: fn.Name}, Prefix: "/" + fn.Name}
+		if fn.Namespace != "default" {
+			t.Spec.Prefix = "/" + fn.Namespace + t.Spec.Prefix
+		}
+	case !kind.Uses(t, kind.Function, fn.Name):
+		return nil, fmt.Errorf("%s exists and calls another function; choose another --name, or add --no-route", title(t))
+	}
+	if err := d.route.apply(t); err != nil {
+		return nil, err
+	}
+	return t, check(t)
+}
+
+func (a *app) deployRoute(ctx context.Context, function string, t route) (string, error) {
+	if t == nil {
+		return "", deleteIfDeployed[route](ctx, a, function, function)
+	}
+	stored, err := a.put(ctx, t)
+	if err != nil {
+		return "", err
+	}
+	if err := a.settle(ctx, strict, stored); err != nil {
+		return "", err
+	}
+	info, err := a.client.Info(ctx)
+	return routeURL(info, t), err
+}
+
+// deleteFunction deletes a function, with what deploy made for it.
+func (a *app) deleteFunction(ctx context.Context, fn *v1.Function, opts client.DeleteOptions) error {
+	if err := deleteIfDeployed[route](ctx, a, fn.Name, fn.Name); err != nil {
+		return err
+	}
+	if err := a.delete(ctx, fn, opts); err != nil {
+		return err
+	}
+	return deleteIfDeployed[*v1.Package](ctx, a, fn.Spec.Package.PackageRef.Name, fn.Name)
+}
+
+// deleteIfDeployed deletes an object if deploy made it for a function, and
+// nothing else has come to use it.
+func deleteIfDeployed[T v1.Object](ctx context.Context, a *app, name, function string) error {
+	obj, err := get[T](ctx, a, name)
+	if err == nil && obj.GetLabels()[deployedLabel] == function {
+		err = a.delete(ctx, obj, client.DeleteOptions{})
+	}
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}

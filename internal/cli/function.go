@@ -1,0 +1,222 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/kind"
+)
+
+var functionColumns = []column[*v1.Function]{
+	{"ENV", false, func(f *v1.Function) any { return f.Spec.Environment.Name }},
+	{"VERSION", false, func(f *v1.Function) any { return f.Status.Version }},
+	{"PACKAGE", true, func(f *v1.Function) any { return f.Spec.Package.PackageRef.Name }},
+	{"ENTRYPOINT", true, func(f *v1.Function) any { return f.Spec.Package.FunctionName }},
+	{"EXECUTOR", true, func(f *v1.Function) any { return execution(f).ExecutorType }},
+}
+
+func execution(fn *v1.Function) *v1.ExecutionStrategy {
+	return &fn.Spec.InvokeStrategy.ExecutionStrategy
+}
+
+func (a *app) functionCommands() *cobra.Command {
+	return group("function", "Manage and call functions", []string{"fn"},
+		a.createFunction(), a.updateFunction(), a.editFunction(), a.testFunction(), a.functionLog(),
+		a.getFunctionCode(), a.describeFunction(), a.functionVersions(),
+		listCommand(a, functionColumns, nil),
+		getCommand(a, "getmeta", functionColumns),
+		deleteCommand(a, nil, a.deleteFunction),
+		waitCommand[*v1.Function](a),
+		podsCommand[*v1.Function](a, "List a function's live instances",
+			func(name string) client.InstanceOptions { return client.InstanceOptions{Function: name} }))
+}
+
+func functionSettings(cmd *cobra.Command) *settings[*v1.Function] {
+	type fn = *v1.Function
+	s := newSettings[fn](cmd.Flags())
+	s.text("env", "the environment (default: a built-in one, by file extension)", func(f fn) *string { return &f.Spec.Environment.Name })
+	s.text("entrypoint", "the function in the package: FILE.EXPORT, or MODULE.FUNCTION (also --entry)", func(f fn) *string { return &f.Spec.Package.FunctionName })
+	s.list("env-var", "e", "a variable, as KEY=VALUE; KEY- removes one (repeatable)", func(f fn, values []string) error {
+		return mergeVariables(&f.Spec.Env, values)
+	})
+	s.number("fntimeout", "seconds to wait for a response, and between its bytes (default 60; also --ft)", func(f fn) *int { return &f.Spec.FunctionTimeout })
+	s.optional("idletimeout", "seconds that an unused instance lives (default 120)", func(f fn) **int { return &f.Spec.IdleTimeout })
+	s.number("specializationtimeout", "seconds that a load, or a wait for an instance, may take (default 120; also --st)",
+		func(f fn) *int { return &execution(f).SpecializationTimeout })
+	s.number("concurrency", "the most instances (default 500; also --con)", func(f fn) *int { return &f.Spec.Concurrency })
+	s.number("requestsperpod", "requests that an instance takes at once (also --rpp)", func(f fn) *int { return &f.Spec.RequestsPerPod })
+	s.number("retainpods", "instances to keep however long they are idle", func(f fn) *int { return &f.Spec.RetainPods })
+	s.toggle("onceonly", "give each request an instance of its own (also --yolo)", func(f fn) *bool { return &f.Spec.OnceOnly })
+
+	executor := s.flags.String("executortype", "", "poolmgr (the default), or newdeploy, which keeps one instance unless --minscale says otherwise")
+	s.on("executortype", func(f fn) error {
+		if e := execution(f); *executor == v1.ExecutorNewDeployment && e.ExecutorType != *executor {
+			e.MinScale = max(e.MinScale, 1)
+		}
+		execution(f).ExecutorType = *executor
+		return nil
+	})
+	s.number("minscale", "instances to keep loaded", func(f fn) *int { return &execution(f).MinScale })
+	s.number("maxscale", "the most instances, like --concurrency", func(f fn) *int { return &execution(f).MaxScale })
+	s.number("targetcpu", "the CPU percentage for Fission's autoscaler", func(f fn) *int { return &execution(f).TargetCPUPercent })
+
+	streaming := s.flags.Bool("streaming", false, "use the limits in spec.streaming in place of --fntimeout")
+	s.on("streaming", func(f fn) error {
+		if ensure(&f.Spec.Streaming); !*streaming {
+			f.Spec.Streaming = nil
+		}
+		return nil
+	})
+	mounts := func(flag, usage string, field func(fn) *[]v1.Mount) {
+		s.list(flag, "", usage, func(f fn, names []string) error {
+			*field(f) = nil
+			for _, name := range splitCommas(names) {
+				*field(f) = append(*field(f), v1.Mount{Reference: v1.Reference{Name: name}})
+			}
+			return nil
+		})
+	}
+	mounts("secret", "a Secret that the function reads (repeatable)", func(f fn) *[]v1.Mount { return &f.Spec.Secrets })
+	mounts("configmap", "a ConfigMap that the function reads (repeatable)", func(f fn) *[]v1.Mount { return &f.Spec.ConfigMaps })
+	s.sizing(func(f fn) *corev1.ResourceRequirements { return &f.Spec.Resources })
+	s.metadata()
+	return s
+}
+
+func packageFlag(s *settings[*v1.Function], usage string) {
+	s.text("pkgname", usage+" (also --pkg)", func(f *v1.Function) *string { return &f.Spec.Package.PackageRef.Name })
+}
+
+func (a *app) createFunction() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "create NAME", Short: "Create a function, and with --url or --prefix a route to it",
+		Example: "  stoke fn create hello --code hello.js --url /hello --method GET\n  stoke fn create cart --pkg shop --entrypoint cart.add",
+	}
+	s, codeFlags, routing := functionSettings(cmd), newCodeFlags(cmd.Flags()), pathSettings(cmd)
+	packageFlag(s, "an existing package to use, or the name for the new one")
+	return runNamed[*v1.Function](a, cmd, func(ctx context.Context, name string) error {
+		fn := &v1.Function{ObjectMeta: a.meta(name)}
+		if err := s.apply(fn); err != nil {
+			return err
+		}
+		if existing, err := find[*v1.Function](ctx, a, name); err != nil {
+			return err
+		} else if existing != nil {
+			return explain(apierrors.NewAlreadyExists(kind.Function.Resource(), name), kind.Function, a.namespace, name)
+		}
+		objects, err := a.packageFor(ctx, fn, codeFlags)
+		if err != nil {
+			return err
+		}
+		if err := check(fn); err != nil {
+			return err
+		}
+		objects = append(objects, fn)
+		if routing.given() {
+			route, err := a.newRoute("", routing, v1.FunctionReference{Name: name})
+			if err != nil {
+				return err
+			}
+			objects = append(objects, route)
+		}
+		return a.createAndSettle(ctx, objects...)
+	})
+}
+
+// packageFor points a new function at its package, and returns that if it is new too.
+func (a *app) packageFor(ctx context.Context, fn *v1.Function, codeFlags *codeFlags) ([]v1.Object, error) {
+	ref, env := &fn.Spec.Package.PackageRef, &fn.Spec.Environment
+	if !codeFlags.hasCode() {
+		if ref.Name == "" {
+			return nil, usagef("give the code with --code or --deployarchive, or name a package with --pkgname")
+		}
+		pkg, err := get[*v1.Package](ctx, a, ref.Name)
+		if err == nil && env.Name == "" {
+			env.Name = pkg.Spec.Environment.Name
+		}
+		return nil, err
+	}
+
+	if ref.Name == "" {
+		ref.Name = fn.Name + "-" + uuid.NewString()
+	}
+	change, err := codeFlags.send(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	pkg, err := change.newPackage(a, ref.Name, env.Name)
+	if err != nil {
+		return nil, err
+	}
+	env.Name = pkg.Spec.Environment.Name
+	return []v1.Object{pkg}, nil
+}
+
+func (a *app) updateFunction() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "update NAME", Short: "Change a function's code or settings",
+		Long:    "Change a function's code or settings. The new version serves once it has loaded;\nif it cannot, the old one goes on serving and the command fails.",
+		Example: "  stoke fn update hello --code hello.js\n  stoke fn update hello --concurrency 10",
+	}
+	s, codeFlags := functionSettings(cmd), newCodeFlags(cmd.Flags())
+	packageFlag(s, "the package to use")
+	force := cmd.Flags().BoolP("force", "f", false, "change the code even if other functions share its package")
+	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
+		if !s.given() && !codeFlags.given() {
+			return errNothingToUpdate
+		}
+		edited := fn.DeepCopy()
+		if err := s.apply(edited); err != nil {
+			return err
+		}
+		if err := check(edited); err != nil {
+			return err
+		}
+		pkg, err := get[*v1.Package](ctx, a, edited.Spec.Package.PackageRef.Name)
+		if err != nil {
+			return err
+		}
+
+		var others []v1.Object
+		if codeFlags.given() {
+			if others, err = a.sharers(ctx, pkg, fn, *force); err != nil {
+				return err
+			}
+			change, err := codeFlags.send(ctx, a)
+			if err != nil {
+				return err
+			}
+			if _, err := update(ctx, a, pkg.Name, change.apply); err != nil {
+				return err
+			}
+		}
+		if s.given() {
+			if fn, err = update(ctx, a, fn.Name, s.apply); err != nil {
+				return err
+			}
+		}
+		if err := a.settleRelease(ctx, fn, false); err != nil {
+			return err
+		}
+		return a.settle(ctx, strict, others...)
+	})
+}
+
+// sharers returns the other functions that a change to fn's package would
+// change, which it refuses without force.
+func (a *app) sharers(ctx context.Context, pkg *v1.Package, fn *v1.Function, force bool) ([]v1.Object, error) {
+	users, err := a.withUsers(ctx, pkg)
+	others := slices.DeleteFunc(users[1:], func(user v1.Object) bool { return user.GetName() == fn.Name })
+	if err == nil && len(others) > 0 && !force {
+		return nil, fmt.Errorf("%s is shared with %s; add --force to change the code of every function that uses it", title(pkg), title(others[0]))
+	}
+	return others, err
+}

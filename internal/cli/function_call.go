@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/dispatch"
+	"github.com/stokefn/stoke/internal/failure"
+)
+
+func (a *app) testFunction() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "test NAME", Short: "Call a function, routed or not, and print its answer",
+		Example: `  stoke fn test hello -q name=Ada` + "\n" + `  stoke fn test cart --method POST -H 'Content-Type: application/json' -b '{"item": 7}'`,
+	}
+	var call client.Invocation
+	flags := cmd.Flags()
+	flags.StringVar(&call.Method, "method", http.MethodGet, "the HTTP method")
+	flags.StringVar(&call.Path, "subpath", "", "the path that the function sees")
+	flags.StringVar(&call.Version, "version", "", "the version to call, by name or number (default: the one that serves)")
+	body := flags.StringP("body", "b", "", "the request's body")
+	headers := flags.StringArrayP("header", "H", nil, "a header, as 'NAME: VALUE' (repeatable)")
+	query := flags.StringArrayP("query", "q", nil, "a query parameter, as KEY=VALUE (repeatable)")
+	timeout := flags.DurationP("timeout", "t", time.Minute, "how long to wait for the whole answer; 0 is for ever")
+
+	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
+		if err := completeCall(&call, *body, *headers, *query); err != nil {
+			return err
+		}
+		if ready := condition.Ready(fn); call.Version == "" && ready.IsFalse() && fn.Status.Version != fn.Status.LatestVersion {
+			a.warnf("calling %s, because %s", fn.Status.Version, ready.Message)
+		}
+		if *timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, *timeout)
+			defer cancel()
+		}
+		err := a.call(ctx, fn.Name, call)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("%s did not answer within %v; allow longer with --timeout", title(fn), *timeout)
+		}
+		return err
+	})
+}
+
+func completeCall(call *client.Invocation, body string, headers, query []string) error {
+	call.Method, call.Header = strings.ToUpper(call.Method), http.Header{}
+	if body != "" {
+		call.Body = strings.NewReader(body)
+	}
+	for _, header := range headers {
+		name, value, ok := strings.Cut(header, ":")
+		if !ok {
+			return usagef("--header: %q is not 'NAME: VALUE'", header)
+		}
+		call.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+
+	path, rawQuery, _ := strings.Cut(call.Path, "?")
+	if _, err := url.PathUnescape(path); err != nil {
+		return usagef("--subpath: %v", err)
+	}
+	call.Path = strings.ReplaceAll(path, "#", "%23")
+	call.Query, _ = url.ParseQuery(rawQuery) // what parses is sent
+	for _, pair := range query {
+		key, value, _ := strings.Cut(pair, "=")
+		call.Query.Add(key, value)
+	}
+	return nil
+}
+
+func (a *app) call(ctx context.Context, name string, call client.Invocation) error {
+	resp, err := a.client.Invoke(ctx, a.namespace, name, call)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+
+	if resp.Header.Get(failure.ComponentHeader) != "" {
+		var f failure.Body
+		if err := json.NewDecoder(resp.Body).Decode(&f); err != nil {
+			return fmt.Errorf("the call failed with %s", resp.Status)
+		}
+		return fmt.Errorf("%w (%s)", &failure.Error{Message: f.Message, Detail: printable(f.Detail)}, resp.Status)
+	}
+	if trace, _ := url.PathUnescape(resp.Header.Get(dispatch.ErrorHeader)); trace != "" {
+		return fmt.Errorf("function %s failed (%s):\n%s", name, resp.Status, printable(trace))
+	}
+
+	var last lastByte
+	if _, err := io.Copy(io.MultiWriter(a.out, &last), resp.Body); err != nil {
+		return fmt.Errorf("the answer broke off: %w", err)
+	}
+	if last != 0 && last != '\n' && isTerminal(a.out) {
+		fmt.Fprintln(a.out)
+	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("function %s answered %s", name, resp.Status)
+	}
+	return nil
+}
+
+// A lastByte remembers the end of what is written to it.
+type lastByte byte
+
+func (l *lastByte) Write(p []byte) (int, error) {
+	if len(p) > 0 {
+		*l = lastByte(p[len(p)-1])
+	}
+	return len(p), nil
+}

@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/kind"
+)
+
+// strictness says what to make of an object that waits for another.
+type strictness bool
+
+const (
+	// lenient warns, so that objects can be created in any order.
+	lenient strictness = false
+	strict  strictness = true
+)
+
+var waitingReasons = []string{
+	v1.ReasonEnvironmentNotFound, v1.ReasonEnvironmentNotReady, v1.ReasonPackageNotFound,
+	v1.ReasonFunctionNotFound, v1.ReasonFunctionNotReady,
+}
+
+// A notReadyError is an object that is stored, but not in effect.
+type notReadyError struct {
+	obj v1.Object
+}
+
+func (e notReadyError) Error() string {
+	message := fmt.Sprintf("%s is not ready: %s", title(e.obj), condition.Ready(e.obj).Message)
+	if fn, ok := e.obj.(*v1.Function); ok && condition.Ready(fn).Reason == v1.ReasonLoadFailed {
+		return fmt.Sprintf("%s\n%s is still serving", condition.Ready(fn).Message, fn.Status.Version)
+	}
+	return message
+}
+
+// settle waits, up to --timeout, until objects are in effect or cannot be.
+func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	var errs []error
+	failed := map[kind.Reference]bool{}
+	for _, written := range objects {
+		obj, err := a.await(ctx, written)
+		if err != nil {
+			return errors.Join(append(errs, a.explainWait(err, obj))...)
+		}
+		state := condition.Ready(obj)
+		if state.IsTrue() {
+			continue
+		}
+		failed[kind.Reference{Kind: kind.Of(obj), Name: obj.GetName()}] = true
+		switch {
+		case slices.ContainsFunc(kind.References(obj), func(ref kind.Reference) bool { return failed[ref] }):
+			// Its cause has been reported.
+		case mode == lenient && (kind.Of(obj) == kind.Environment || slices.Contains(waitingReasons, state.Reason)):
+			a.warnf("%v", notReadyError{obj})
+		default:
+			errs = append(errs, notReadyError{obj})
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (a *app) explainWait(err error, last v1.Object) error {
+	if errors.Is(err, context.DeadlineExceeded) && last != nil {
+		return fmt.Errorf("%s is stored, but was not in effect within --timeout (%v): %s", title(last), a.timeout, condition.Ready(last).Message)
+	}
+	return err
+}
+
+// await returns an object once its status is final, and reflects the objects
+// that it depends on as they are now.
+func (a *app) await(ctx context.Context, written v1.Object) (v1.Object, error) {
+	current := func(v1.Object) bool { return true }
+	var err error
+	switch written := written.(type) {
+	case *v1.Function:
+		current, err = a.functionIsCurrent(ctx, written)
+	case *v1.HTTPTrigger:
+		current, err = a.routeIsCurrent(ctx, written)
+	}
+	if err != nil {
+		return written, err
+	}
+	return a.client.Like(written).Await(ctx, written.GetName(), func(obj v1.Object) bool {
+		return condition.Ready(obj).Reason != v1.ReasonProgressing && (obj.GetGeneration() > written.GetGeneration() || current(obj))
+	})
+}
+
+func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.Object) bool, error) {
+	var pkgGeneration, envGeneration int64
+	for _, ref := range kind.References(fn) {
+		generation := map[*kind.Kind]*int64{kind.Package: &pkgGeneration, kind.Environment: &envGeneration}[ref.Kind]
+		if generation == nil {
+			continue
+		}
+		like := ref.Kind.New()
+		like.SetNamespace(fn.Namespace)
+		if obj, err := a.client.Like(like).Get(ctx, ref.Name); err == nil {
+			*generation = obj.GetGeneration()
+		} else if !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+	}
+	return func(obj v1.Object) bool {
+		status := &obj.(*v1.Function).Status
+		switch condition.Ready(obj).Reason {
+		case v1.ReasonInvalid, v1.ReasonUnsupported:
+			return true
+		case v1.ReasonPackageNotFound, v1.ReasonPackageNotReady:
+			return status.ObservedPackageGeneration >= pkgGeneration
+		}
+		return status.ObservedPackageGeneration >= pkgGeneration && status.ObservedEnvironmentGeneration >= envGeneration
+	}, nil
+}
+
+func (a *app) routeIsCurrent(ctx context.Context, t *v1.HTTPTrigger) (func(v1.Object) bool, error) {
+	serving := true
+	for _, ref := range kind.References(t) {
+		if ref.Kind != kind.Function {
+			continue
+		}
+		fn, err := a.client.Functions(t.Namespace).Get(ctx, ref.Name)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		serving = serving && fn != nil && fn.Status.Version != ""
+	}
+	return func(obj v1.Object) bool {
+		return !serving || !slices.Contains(waitingReasons, condition.Ready(obj).Reason)
+	}, nil
+}
+
+// settleRelease is settle for a function whose code is meant to run now. A
+// version that is known to have failed is tried again, since what it lacked may
+// have been installed; with load, so is a first version, which has no trial.
+func (a *app) settleRelease(ctx context.Context, fn *v1.Function, load bool) error {
+	err := a.settle(ctx, strict, fn)
+	var failed notReadyError
+	retry := errors.As(err, &failed) && condition.Ready(failed.obj).Reason == v1.ReasonLoadFailed &&
+		failed.obj.(*v1.Function).Status.LatestVersion == fn.Status.LatestVersion && condition.Ready(fn).IsFalse()
+	if !retry && (err != nil || !load) {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	if err := a.client.Load(ctx, fn.Namespace, fn.Name); err != nil {
+		return a.explainWait(err, fn)
+	}
+	_, err = a.client.Functions(fn.Namespace).Await(ctx, fn.Name, func(fn *v1.Function) bool { return condition.Ready(fn).IsTrue() })
+	return a.explainWait(err, fn)
+}
+
+// withUsers returns obj, and the functions that use it.
+func (a *app) withUsers(ctx context.Context, obj v1.Object) ([]v1.Object, error) {
+	functions, err := list[*v1.Function](ctx, a, obj.GetNamespace())
+	objects := []v1.Object{obj}
+	for _, fn := range functions {
+		if kind.Uses(fn, kind.Of(obj), obj.GetName()) {
+			objects = append(objects, fn)
+		}
+	}
+	return objects, err
+}
+
+func (a *app) settleWithUsers(ctx context.Context, mode strictness, obj v1.Object) error {
+	objects, err := a.withUsers(ctx, obj)
+	if err != nil {
+		return err
+	}
+	return a.settle(ctx, mode, objects...)
+}
+
+func (a *app) createAndSettle(ctx context.Context, objects ...v1.Object) error {
+	created, err := a.create(ctx, objects...)
+	if err != nil {
+		return err
+	}
+	return a.settle(ctx, lenient, created...)
+}

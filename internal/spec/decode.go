@@ -1,0 +1,121 @@
+// Package spec reads resources from the YAML and JSON that people write.
+package spec
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
+
+// A FieldError is a value of the wrong type.
+type FieldError struct{ Field, Problem string }
+
+func (e *FieldError) Error() string { return e.Field + ": " + e.Problem }
+
+// Decode fills obj from JSON, whose keys may be in any letter case, and returns
+// the paths of the fields that are set but that obj has no place for.
+func Decode(data []byte, obj v1.Object) (unknown []string, err error) {
+	var tree map[string]any
+	if err := json.Unmarshal(data, &tree); err != nil {
+		return nil, fmt.Errorf("not a JSON object: %w", err)
+	}
+	if err := json.Unmarshal(data, obj); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return nil, &FieldError{wrong.Field, fmt.Sprintf("must be %s, not %s", describe(wrong.Type), describeValue(wrong.Value))}
+		}
+		if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+			return nil, &FieldError{"spec.deployment.literal", "a literal archive must be in base64: " + err.Error()}
+		}
+		return nil, err
+	}
+	delete(tree, "status") // the server's own, and not read
+	return unknownFields(tree, reflect.TypeOf(obj), ""), nil
+}
+
+func describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "a mapping"
+	}
+	return "a whole number"
+}
+
+func describeValue(jsonType string) string {
+	switch jsonType {
+	case "array":
+		return "a list"
+	case "object":
+		return "a mapping"
+	case "bool":
+		return "true or false"
+	}
+	return "a " + jsonType
+}
+
+var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
+
+// unknownFields walks a decoded value beside its type. The strict decoders at
+// hand either stop at the first such field or insist on letter case.
+func unknownFields(value any, t reflect.Type, path string) (unknown []string) {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if reflect.PointerTo(t).Implements(unmarshaler) {
+		return nil
+	}
+	switch value := value.(type) {
+	case []any:
+		if t.Kind() == reflect.Slice {
+			for i, item := range value {
+				unknown = append(unknown, unknownFields(item, t.Elem(), path+"["+strconv.Itoa(i)+"]")...)
+			}
+		}
+	case map[string]any:
+		if t.Kind() != reflect.Struct {
+			return nil
+		}
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			child := strings.TrimPrefix(path+"."+key, ".")
+			if field := fieldType(t, key); field != nil {
+				unknown = append(unknown, unknownFields(value[key], field, child)...)
+			} else if value[key] != nil {
+				unknown = append(unknown, child)
+			}
+		}
+	}
+	return unknown
+}
+
+// fieldType returns the type of the field of t that a key decodes into, or nil.
+func fieldType(t reflect.Type, key string) reflect.Type {
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" && field.Anonymous {
+			if inner := fieldType(field.Type, key); inner != nil {
+				return inner
+			}
+		} else if strings.EqualFold(name, key) {
+			return field.Type
+		}
+	}
+	return nil
+}
+
+// UnknownField words the warning for a path that [Decode] returned.
+func UnknownField(path string) string {
+	return path + " is not a field that Stoke knows, and is dropped"
+}
