@@ -86,7 +86,7 @@ func (s *Supervisor) childLocked() (*child, error) {
 	cmd := &exec.Cmd{
 		Path:       self,
 		Args:       []string{name, s.Scratch},
-		Env:        []string{"GOMAXPROCS=1"},
+		Env:        append(os.Environ(), "GOMAXPROCS=1"),
 		Stderr:     os.Stderr,
 		ExtraFiles: []*os.File{theirs},
 		// Signals to the server's process group must leave it to do its job.

@@ -1,0 +1,53 @@
+# See CONTRIBUTING.md.
+
+RUFF ?= ruff
+MYPY ?= mypy
+NODE_BIN := node_modules/.bin
+
+.PHONY: build test bench lint lint-go lint-js lint-python generate check-generated
+
+build:
+	CGO_ENABLED=0 go build -o bin/stoke ./cmd/stoke
+
+# Tests that need a JavaScript library skip without it, so a failed install is not fatal here.
+test:
+	-@$(MAKE) --no-print-directory node_modules
+	go test -race -timeout 30m ./...
+
+bench: build
+	PATH="$(CURDIR)/bin:$$PATH" go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 30m
+
+lint: lint-go lint-js lint-python
+
+lint-go: bin/golangci-lint
+	go vet ./...
+	bin/golangci-lint run
+	GOOS=darwin CGO_ENABLED=0 go build ./...
+	GOOS=windows CGO_ENABLED=0 go build ./...
+
+lint-js: node_modules
+	$(NODE_BIN)/eslint .
+	$(NODE_BIN)/tsc
+
+lint-python:
+	$(RUFF) check .
+	$(RUFF) format --check .
+	$(MYPY)
+
+generate: bin/controller-gen
+	bin/controller-gen object paths=./api/...
+	go mod tidy
+
+GENERATED := api/v1/zz_generated.deepcopy.go go.mod go.sum
+
+check-generated:
+	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && \
+	if [ "$$before" != "$$(cat $(GENERATED) | cksum)" ]; then echo "generated files were stale: commit the result of 'make generate'"; exit 1; fi
+
+bin/golangci-lint bin/controller-gen: tools/go.mod tools/go.sum
+	cd tools && go build -o ../bin/ tool
+	touch bin/golangci-lint bin/controller-gen
+
+node_modules: package.json package-lock.json
+	npm ci
+	touch node_modules

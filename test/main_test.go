@@ -1,0 +1,42 @@
+// Package test checks Stoke from outside: a real server, real interpreters, and
+// the command line, the API and the router as users meet them.
+package test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/stokefn/stoke/internal/cli"
+	"github.com/stokefn/stoke/internal/server"
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// TestMain puts this binary on PATH as stoke, so the server under test is built
+// as the tests are, race detector included.
+func TestMain(m *testing.M) {
+	server.Init()
+	testscript.Main(m, map[string]func(){"stoke": func() { os.Exit(cli.Main()) }})
+}
+
+// startNode starts a server for a parallel test that runs Node functions.
+func startNode(t *testing.T, flags ...string) *stoketest.Server {
+	t.Helper()
+	t.Parallel()
+	stoketest.NeedNode(t)
+	return stoketest.Start(t, flags...)
+}
+
+// answering returns a Node function that answers with a text.
+func answering(text string) string { return "module.exports = async () => '" + text + "';" }
+
+func wantText(t *testing.T, got string, want ...string) {
+	t.Helper()
+	for _, text := range want {
+		if !strings.Contains(got, text) {
+			t.Errorf("got %.2000q, want it to contain %q", got, text)
+		}
+	}
+}
