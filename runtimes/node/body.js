@@ -4,7 +4,7 @@
 const querystring = require('node:querystring');
 const { promisify } = require('node:util');
 
-/** @typedef {import('./request').Request} Request */
+/** @typedef {InstanceType<typeof import('./request').Request>} Request */
 
 /** The most that a compressed body may grow to when no limit is set. */
 const MAX_INFLATED = 100 << 20;
@@ -47,7 +47,7 @@ function parseLimit() {
  * Sets request.rawBody and request.body. A body of unknown length and a type
  * that is not parsed is left for the function to read as it arrives.
  * @param {Request} request
- * @param {import('./response').Response} response
+ * @param {import('node:http').ServerResponse} response
  */
 async function readBody(request, response) {
   const chunked = 'transfer-encoding' in request.headers;
@@ -82,10 +82,10 @@ function buffer(request, limit) {
     /** @type {Buffer[]} */
     const chunks = [];
     let size = 0;
-    const stop = () => request.off('readable', read).off('error', fail).off('end', read);
+    const stop = () => request.off('readable', read).off('error', fail);
     const fail = () => reject(new BodyError(400, "the request's body was cut short"));
     function read() {
-      for (let chunk; (chunk = request.read()) !== null; size += chunk.length) chunks.push(chunk);
+      for (let chunk; request.readableLength > 0; size += chunk.length) chunks.push((chunk = request.read()));
       if (size > limit) {
         stop();
         reject(new BodyError(413, "the request's body is over BODY_PARSER_LIMIT"));
@@ -96,7 +96,10 @@ function buffer(request, limit) {
         resolve(bytes);
       }
     }
-    request.on('readable', read).on('error', fail).on('end', read);
+    // Reading past the end would end the stream before the function listens. A
+    // 'readable' listener does just that to an empty body, unless a read is pending.
+    request.read(0);
+    request.on('readable', read).on('error', fail);
   });
 }
 

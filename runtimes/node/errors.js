@@ -8,6 +8,11 @@ const { EntryError } = require('./load');
 
 /** @typedef {import('./load').Order} Order */
 
+/** @param {Order} order */
+function isSingle({ filepath, script }) {
+  return !script?.startsWith(filepath + path.sep);
+}
+
 /**
  * Replaces the paths at which the code was unpacked by the names it came with.
  * @param {string} text
@@ -15,7 +20,7 @@ const { EntryError } = require('./load');
  */
 function withOwnNames(text, order) {
   const { filepath, script = filepath } = order;
-  const single = !script.startsWith(filepath + path.sep);
+  const single = isSingle(order);
   for (const location of new Set([single ? script : filepath, filepath])) {
     for (const spelling of [pathToFileURL(location).href, location]) {
       text = text.replaceAll(spelling + '/', '').replaceAll(spelling, () => (single && order.filename) || 'function');
@@ -77,6 +82,7 @@ function explainLoadFailure(error, order) {
   let message = withOwnNames(`${error.name}: ${error.message.split('\n')[0]}`, order);
   const missing = /Cannot find (?:module|package) '((?:@[^/']+\/)?[^./'][^/']*)/.exec(error.message);
   if (missing) message += `; run "npm install ${missing[1]}" in the function's directory, and deploy the directory`;
+  else if (isSingle(order) && message.includes("find module '.")) message += '; deploy the directory, not the one file';
   return place ? `${place}: ${message}` : message;
 }
 

@@ -5,13 +5,14 @@ const { pipeline } = require('node:stream/promises');
 const { BodyError, readBody } = require('./body');
 const { trace } = require('./errors');
 
-/** @typedef {import('./request').Request} Request */
-/** @typedef {import('./response').Response} Response */
+/** @typedef {InstanceType<typeof import('./request').Request>} Request */
+/** @typedef {InstanceType<typeof import('./response').Response>} Response */
 /** @typedef {{request: Request, response: Response}} Context */
 /** @typedef {{status?: number, body?: unknown, headers?: Record<string, string | string[]>}} Result */
 
 /** The most of a stack trace that goes into a header. */
 const MAX_TRACE = 4000;
+const RESULT_KEYS = ['status', 'body', 'headers'];
 
 /**
  * @param {import('./load').Loaded} loaded
@@ -52,7 +53,7 @@ async function invoke({ handler, order }, request, response) {
 function isResult(value) {
   if (typeof value !== 'object' || value === null) return false;
   if (value.status !== undefined) return /^\d{3}$/.test(String(value.status));
-  return 'body' in value || ('headers' in value && Object.keys(value).length === 1);
+  return ('body' in value || 'headers' in value) && Object.keys(value).every((key) => RESULT_KEYS.includes(key));
 }
 
 /**

@@ -15,7 +15,7 @@ const { pathToFileURL } = require('node:url');
  * @property {string} [script] The file that was loaded, once that is known.
  */
 
-/** @typedef {{handler: Function, order: Order, isDirectory: boolean}} Loaded */
+/** @typedef {{handler: Function, order: Order}} Loaded */
 
 const EXTENSIONS = ['.js', '.mjs', '.cjs'];
 const NEEDS_IMPORT = /import statement outside|Unexpected token 'export'|import\.meta|await is only valid/;
@@ -32,9 +32,10 @@ async function load(order) {
   const isDirectory = fs.statSync(order.filepath).isDirectory();
   const { script, name, optional } = isDirectory ? locate(order.filepath, entry) : locateInFile(order.filepath, entry);
   order.script = script;
+  if (isDirectory) process.chdir(order.filepath);
   const exports = await evaluate(order, isDirectory);
   const shown = isDirectory ? path.relative(order.filepath, script) : order.filename || 'the code';
-  return { handler: pick(exports, name, optional, shown), order, isDirectory };
+  return { handler: pick(exports, name, optional, shown), order };
 }
 
 /**

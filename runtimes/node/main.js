@@ -30,7 +30,6 @@ async function specialize(order) {
   Object.assign(process.env, order.variables);
   try {
     loaded = await load(order);
-    if (loaded.isDirectory) process.chdir(order.filepath);
     return { status: 200 };
   } catch (error) {
     return { status: 500, headers: { 'Content-Type': 'text/plain' }, body: explainLoadFailure(error, order) };
@@ -50,7 +49,6 @@ async function rehearse() {
  * @type {Loaded}
  */
 const protocol = {
-  isDirectory: false,
   order: { filepath: __dirname },
   /** @param {import('./invoke').Context} context */
   async handler(context) {
@@ -73,7 +71,7 @@ const protocol = {
 // The router bounds sizes and times, and decides when a connection has been idle too long.
 const server = http.createServer(
   { IncomingMessage: Request, ServerResponse: Response, maxHeaderSize: 2 << 20, requestTimeout: 0, headersTimeout: 0, keepAliveTimeout: 0 },
-  (request, response) => invoke(loaded ?? protocol, request, /** @type {Response} */ (response)),
+  (request, response) => invoke(loaded ?? protocol, request, response),
 );
 server.maxHeadersCount = 0;
 server.on('upgrade', (request, socket, head) => webSockets.accept(loaded, request, socket, head));
