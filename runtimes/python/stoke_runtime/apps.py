@@ -36,13 +36,23 @@ def _call(function: Function) -> Any:
     if inspect.iscoroutine(result):
         import asyncio  # slow to import, and seldom needed
 
-        return asyncio.run(result)
+        result = asyncio.run(result)
+    if result is None:
+        raise _unsendable(result)  # Flask's own words are about views and endpoints
     return result
 
 
-def _failure_headers(error: Exception, code: Code) -> Headers:
+def _unsendable(result: Any) -> TypeError:
+    return TypeError(
+        f"the function returned {type(result).__name__}; return a str, bytes, dict, "
+        "list or generator, alone or as (body, status, headers)"
+    )
+
+
+def failure(error: BaseException, code: Code) -> App:
     """Logs an error. The router shows this header to the function's owner alone."""
-    return [("X-Stoke-Error", quote(log_trace(error, code)[-_MAX_TRACE:], errors="replace"))]
+    headers = [("X-Stoke-Error", quote(log_trace(error, code)[-_MAX_TRACE:], errors="replace"))]
+    return lambda _, start: respond(start, f"500 {_FAILED}", _FAILED, headers)
 
 
 class InFlask:
@@ -50,27 +60,20 @@ class InFlask:
 
     def __init__(self) -> None:
         import flask
-        from werkzeug.exceptions import HTTPException
 
         self._function: Function
-        self._code: Code
         outer = self
 
         class Application(flask.Flask):
             def dispatch_request(self) -> Any:
                 return _call(outer._function)
 
-            def handle_exception(self, e: Exception) -> flask.Response:
-                if isinstance(e, HTTPException):
-                    return self.make_response(e)
-                headers = _failure_headers(e, outer._code)
-                return flask.Response(_FAILED, 500, headers, mimetype="text/plain")
-
         self._app = Application("function", static_folder=None, root_path=os.getcwd())
+        self._app.config["PROPAGATE_EXCEPTIONS"] = True
         self._app.logger.setLevel(logging.INFO)
 
-    def wrap(self, function: Function, code: Code) -> App:
-        self._function, self._code = function, code
+    def wrap(self, function: Function) -> App:
+        self._function = function
         self._app.root_path = os.getcwd()
         app: Any = self._app
         return app.wsgi_app  # type: ignore[no-any-return]
@@ -79,13 +82,10 @@ class InFlask:
 class Plain:
     """Sends what the function returns, as Flask would."""
 
-    def wrap(self, function: Function, code: Code) -> App:
+    def wrap(self, function: Function) -> App:
         def app(_: Environ, start: StartResponse) -> Iterable[bytes]:
-            try:
-                status, headers, body = _interpret(_call(function))
-                start(status, headers)
-            except Exception as error:
-                return respond(start, f"500 {_FAILED}", _FAILED, _failure_headers(error, code))
+            status, headers, body = _interpret(_call(function))
+            start(status, headers)
             return body
 
         return app
@@ -116,10 +116,7 @@ def _interpret(result: Any) -> tuple[str, Headers, Iterable[bytes]]:
     elif isinstance(result, Iterator):
         body = (_to_bytes(chunk) for chunk in result)
     else:
-        raise TypeError(
-            f"the function returned {type(result).__name__}; return a str, bytes, dict, "
-            "list or generator, alone or as (body, status, headers)"
-        )
+        raise _unsendable(result)
     if all(name.lower() != "content-type" for name, _ in headers):
         headers.append(("Content-Type", content_type))
     return _status_line(status), headers, body

@@ -26,10 +26,9 @@ def _with_own_names(text: str, code: Code) -> str:
 
 
 def _advice(error: BaseException) -> str:
-    if not isinstance(error, ModuleNotFoundError) or not error.name:
-        return ""
-    module = error.name.partition(".")[0]
-    name = _DISTRIBUTIONS.get(module, module)
+    if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
+        return ""  # with a dot, the package is there and only a part of it is not
+    name = _DISTRIBUTIONS.get(error.name, error.name)
     return (
         f'; install it on the server with "{sys.executable} -m pip install {name}", or run '
         f'"pip install -t . {name}" in the function\'s directory and deploy the directory'

@@ -27,7 +27,9 @@ class Runtime:
     """
 
     def __init__(self, listener: socket.socket) -> None:
-        self._server = Server(listener, self._protocol)
+        sample = os.path.join(os.path.dirname(__file__), "sample.py")
+        self._code = loader.Code(sample, "stoke_sample.py")  # until there is a function
+        self._server = Server(listener, self._protocol, lambda e: apps.failure(e, self._code))
         self._adapter = apps.choose()
         self._claimed = False
         self._own_handler: Any = None
@@ -72,9 +74,7 @@ class Runtime:
 
     def _rehearsal(self) -> App:
         """Runs what a load runs, so that it is warm before a caller waits for it."""
-        sample = os.path.join(os.path.dirname(__file__), "sample.py")
-        code = loader.Code(sample, "stoke_sample.py")
-        return self._adapter.wrap(loader.load(code, ""), code)
+        return self._adapter.wrap(loader.load(self._code, ""))
 
     def _specialize(self, order: dict[str, Any]) -> Answer:
         if self._claimed:
@@ -92,7 +92,8 @@ class Runtime:
         replaced = self._catch_sigterm()
         if replaced != self._on_sigterm:
             self._own_handler = replaced
-        self._server.app = self._adapter.wrap(function, code)
+        self._code = code
+        self._server.app = self._adapter.wrap(function)
         return "200 OK", ""
 
 

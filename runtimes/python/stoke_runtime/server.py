@@ -13,7 +13,6 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Iterable
 from typing import Any, Callable
 from urllib.parse import unquote
@@ -24,11 +23,18 @@ Environ = dict[str, Any]
 Headers = list[tuple[str, str]]
 StartResponse = Callable[..., Any]
 App = Callable[[Environ, StartResponse], Iterable[bytes]]
+# Reports an application's error, and returns what answers in its place.
+OnError = Callable[[BaseException], App]
+
+
+class _CallerGoneError(Exception):
+    """A failed write, as opposed to a ConnectionError of the application's own."""
 
 
 class Server:
-    def __init__(self, listener: socket.socket, app: App) -> None:
+    def __init__(self, listener: socket.socket, app: App, on_error: OnError) -> None:
         self.app = app
+        self._on_error = on_error
         self._listener = listener
         self._changed = threading.Condition()
         self._idle: set[socket.socket] = set()
@@ -67,10 +73,8 @@ class Server:
             self._spawn()
             with connection, connection.makefile("rb") as reader:
                 self._serve(connection, reader)
-        except (ConnectionError, EOFError):
-            pass  # the caller has gone
-        except Exception:
-            traceback.print_exc()  # from the middle of a streamed response
+        except (ConnectionError, _CallerGoneError):
+            pass
         finally:
             with self._changed:
                 self._open -= 1
@@ -88,7 +92,7 @@ class Server:
             if not line:
                 return
             environ, body = _read_request(line, reader)
-            if not _Response(connection, environ).run(self.app):
+            if not _Response(connection, environ).run(self.app, self._on_error):
                 return
             body.discard()
 
@@ -122,7 +126,9 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
             "SERVER_PROTOCOL": protocol,
             "REMOTE_ADDR": environ.get("HTTP_X_FORWARDED_FOR", "").rpartition(" ")[2],
             "wsgi.version": (1, 0),
-            "wsgi.url_scheme": "https" if environ.get("HTTP_X_FORWARDED_PROTO") == "https" else "http",
+            "wsgi.url_scheme": "https"
+            if environ.get("HTTP_X_FORWARDED_PROTO") == "https"
+            else "http",
             "wsgi.input": io.BufferedReader(body),
             "wsgi.input_terminated": True,
             "wsgi.errors": sys.stderr,
@@ -144,9 +150,22 @@ class _Response:
         self._bodiless = False
         self._sized = False
         self._chunked = False
+        self._begun = False
 
-    def run(self, app: App) -> bool:
+    def run(self, app: App, on_error: OnError) -> bool:
         """Sends the application's answer. Returns whether the connection can be reused."""
+        try:
+            self._send(app)
+        except _CallerGoneError:
+            return False
+        except BaseException as error:  # sys.exit() too, which would only end this thread
+            substitute = on_error(error)
+            if self._begun:
+                return False  # so that the caller cannot take a part for the whole
+            self._send(substitute)
+        return self._environ.get("HTTP_CONNECTION") != "close"
+
+    def _send(self, app: App) -> None:
         chunks = app(self._environ, self._start)
         try:
             if isinstance(chunks, list) and not self._sized and not self._bodiless:
@@ -160,9 +179,12 @@ class _Response:
         finally:
             if close := getattr(chunks, "close", None):
                 close()
-        return self._environ.get("HTTP_CONNECTION") != "close"
 
-    def _start(self, status: str, headers: Headers, _exc_info: object = None) -> Callable[[bytes], None]:
+    def _start(
+        self, status: str, headers: Headers, _exc_info: object = None
+    ) -> Callable[[bytes], None]:
+        # Framing is the server's business, even if the application relays another's headers.
+        headers = [header for header in headers if header[0].lower() != "transfer-encoding"]
         lines = [f"HTTP/1.1 {status}", *(f"{name}: {value}" for name, value in headers)]
         if any("\n" in line or "\r" in line for line in lines):
             raise ValueError("a response header cannot hold a line break")
@@ -183,4 +205,8 @@ class _Response:
         if self._chunked and (data or last):
             data = b"%x\r\n%b\r\n" % (len(data), data)
         if head or data:
-            self._connection.sendall(head + data)
+            self._begun = True
+            try:
+                self._connection.sendall(head + data)
+            except OSError as error:
+                raise _CallerGoneError from error
