@@ -1,0 +1,169 @@
+package test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+func TestUpdatesUnderLoadFailNoRequest(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", answering("v0."))
+	stop := steadyLoad(t, s, "/f")
+	for i := 1; i <= 20; i++ {
+		text := fmt.Sprintf("v%d.", i)
+		s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering(text)))
+		s.Get("/f").Expect(t, http.StatusOK, text)
+	}
+	stop()
+	stoketest.Eventually(t, "only the last version has instances", func() bool {
+		instances := s.Instances("f")
+		return len(instances) > 0 && instances[0].Version == "f-v21"
+	})
+}
+
+func TestAReplacedVersionFinishesItsRequests(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", probe)
+	g := newGate(t)
+	held := g.hold(t, s, "/f", 1)
+	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("new")))
+	s.Get("/f").Expect(t, http.StatusOK, "new")
+	awaitOutput(t, s, "retiring", "fn", "pods", "f")
+	g.open()
+	awaitGone(t, pidOf(t, held()[0]))
+}
+
+func TestAVersionThatDoesNotLoadNeverServes(t *testing.T) {
+	s := startNode(t)
+	path := stoketest.File(t, "f.js", answering("good"))
+	s.Run("deploy", path)
+	stop := steadyLoad(t, s, "/f")
+
+	needed := filepath.Join(t.TempDir(), "needed")
+	stoketest.Must(t, os.WriteFile(path, fmt.Appendf(nil, "\nrequire('fs').statSync(%q);\n%s", needed, answering("better")), 0o644))
+	wantText(t, s.Fail("deploy", path), "f.js:2", "ENOENT", "f-v1 is still serving")
+	s.Get("/f").Expect(t, http.StatusOK, "good")
+	wantText(t, s.Run("fn", "describe", "f"), "LoadFailed", "f-v2")
+
+	// The same code is tried again once what it lacked is there.
+	stoketest.Must(t, os.WriteFile(needed, nil, 0o644))
+	s.Run("deploy", path)
+	s.Get("/f").Expect(t, http.StatusOK, "better")
+	stop()
+
+	hanging := stoketest.File(t, "f.js", "for (;;);")
+	wantText(t, s.Fail("fn", "update", "f", "--code", hanging, "--specializationtimeout=3"), "SpecializationTimeout")
+	s.Get("/f").Expect(t, http.StatusOK, "better")
+}
+
+func TestASharedPackageOrEnvironmentRollsEveryFunction(t *testing.T) {
+	s := startNode(t)
+	code := func(text string) string {
+		return stoketest.Dir(t, map[string]string{"lib.js": fmt.Sprintf(
+			"exports.a = async () => `a %[1]s ${process.env.MODE}`; exports.b = async () => `b %[1]s ${process.env.MODE}`;", text)})
+	}
+	s.Run("pkg", "create", "lib", "--code", code("one"))
+	for _, name := range []string{"a", "b"} {
+		s.Run("fn", "create", name, "--pkg=lib", "--entry=lib."+name, "--url=/"+name)
+	}
+	expect := func(text string) {
+		t.Helper()
+		s.Get("/a").Expect(t, http.StatusOK, "a "+text)
+		s.Get("/b").Expect(t, http.StatusOK, "b "+text)
+	}
+	expect("one undefined")
+	stop := steadyLoad(t, s, "/a")
+	s.Run("pkg", "update", "lib", "--code", code("two"))
+	expect("two undefined")
+	s.Run("env", "update", "node", "--runtime-env=MODE=fast")
+	expect("two fast")
+	stop()
+	if versions := s.Run("fn", "versions", "a"); !strings.Contains(versions, "a-v2") || strings.Contains(versions, "a-v3") {
+		t.Errorf("the package should make a version and the environment none:\n%s", versions)
+	}
+
+	wantText(t, s.Fail("fn", "update", "a", "--code", code("three")), "shared with function b", "--force")
+	wantText(t, s.Fail("pkg", "delete", "lib"), "used by function a, function b")
+	wantText(t, s.Fail("env", "delete", "node"), "used by function a, function b")
+	expect("two fast")
+}
+
+func TestAFunctionMadeAgainGetsNoOldCode(t *testing.T) {
+	s := startNode(t)
+	s.Run("route", "create", "--function=f", "--url=/f")
+	for i := range 5 {
+		text := fmt.Sprint("life ", i)
+		s.Run("fn", "create", "f", "--code", stoketest.File(t, "f.js", "console.log('"+text+"');"+answering(text)))
+		s.Get("/f").Expect(t, http.StatusOK, text)
+		awaitOutput(t, s, text, "fn", "log", "f")
+		if log := s.Run("fn", "log", "f"); log != text {
+			t.Errorf("the log is %q", log)
+		}
+		_, stderr, _ := s.Try("fn", "delete", "f")
+		wantText(t, stderr, "still used by route")
+		s.Get("/f").Expect(t, http.StatusNotFound, "function_not_found")
+	}
+	awaitInstances(t, s, "f", 0)
+}
+
+func TestAPinnedRouteKeepsItsVersion(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", probe)
+	s.Run("route", "create", "old", "--function=f", "--function-version=1", "--url=/old")
+	pid := pidOf(t, s.Get("/old"))
+	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("new")), "--idletimeout=120")
+	s.Get("/f").Expect(t, http.StatusOK, "new")
+
+	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("newer")))
+	stoketest.Eventually(t, "the unpinned version has gone", func() bool { return !strings.Contains(s.Run("fn", "pods", "f"), "f-v2") })
+	if again := pidOf(t, s.Get("/old")); again != pid {
+		t.Error("the pinned version lost its instance")
+	}
+	if got := s.Run("fn", "test", "f", "--version=2"); got != "new" {
+		t.Errorf("version 2 answered %q", got)
+	}
+	wantText(t, s.Fail("route", "update", "old", "--function-version=9"), "no version f-v9")
+}
+
+func TestArchivesComeByURLOrUpload(t *testing.T) {
+	s := startNode(t)
+	code := answering("fetched")
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/f.js" {
+			http.NotFound(w, r)
+			return
+		}
+		fmt.Fprint(w, code)
+	}))
+	defer origin.Close()
+
+	sum := fmt.Sprintf("%X", sha256.Sum256([]byte(code)))
+	s.Run("fn", "create", "checked", "--code", origin.URL+"/f.js", "--deploychecksum", sum, "--url=/checked")
+	wantText(t, s.Fail("fn", "create", "forged", "--code", origin.URL+"/f.js", "--deploychecksum", strings.Repeat("0", 64), "--url=/forged"), "checksum mismatch")
+	s.Get("/forged").Expect(t, http.StatusServiceUnavailable, "not ready")
+	missing := s.Fail("pkg", "create", "missing", "--code", origin.URL+"/gone.js?secret=hunter2")
+	if wantText(t, missing, "404", "/gone.js"); strings.Contains(missing, "hunter2") {
+		t.Error("the URL's query is in the message")
+	}
+	origin.Close()
+	s.Get("/checked").Expect(t, http.StatusOK, "fetched")
+
+	large := answering("uploaded") + "//" + strings.Repeat("x", 2<<20)
+	s.Create("large.js", large)
+	s.Get("/large").Expect(t, http.StatusOK, "uploaded")
+	if s.Run("fn", "get", "large") != large {
+		t.Error("fn get does not return the code")
+	}
+	id := fmt.Sprintf("%x", sha256.Sum256([]byte(large)))
+	wantText(t, s.Fail("archive", "delete", id), "used by package large-", "version large-v1")
+	wantText(t, s.Fail("archive", "download", id, "-n", "other", "-o", "-"), "has no archive")
+	wantText(t, s.Fail("pkg", "create", "-n", "other", "--env=node", "--deploy", s.Run("archive", "get-url", id)), "has not been uploaded")
+}
