@@ -83,6 +83,7 @@ function explainLoadFailure(error, order) {
   const missing = /Cannot find (?:module|package) '((?:@[^/']+\/)?[^./'][^/']*)/.exec(error.message);
   if (missing) message += `; run "npm install ${missing[1]}" in the function's directory, and deploy the directory`;
   else if (isSingle(order) && message.includes("find module '.")) message += '; deploy the directory, not the one file';
+  else if (error instanceof SyntaxError && error.stack?.includes('\n\ufffd\ufffd')) message += '; the file seems to be UTF-16: save it as UTF-8';
   return place ? `${place}: ${message}` : message;
 }
 

@@ -8,7 +8,7 @@ const { invoke } = require('./invoke');
 const { load } = require('./load');
 const { Request } = require('./request');
 const { Response } = require('./response');
-const { explainLoadFailure } = require('./errors');
+const { explainLoadFailure, trace } = require('./errors');
 const { stopOnSignal } = require('./shutdown');
 const { WebSockets } = require('./websocket');
 
@@ -76,6 +76,13 @@ const server = http.createServer(
 server.maxHeadersCount = 0;
 server.on('upgrade', (request, socket, head) => webSockets.accept(loaded, request, socket, head));
 stopOnSignal(server, () => webSockets.close());
+
+// Node would die of it too, but would name the files as they were unpacked.
+process.on('uncaughtExceptionMonitor', (error) => {
+  if (!loaded || process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
+  console.error(trace(error, loaded.order));
+  process.exit(1);
+});
 
 const fd = process.env.STOKE_LISTEN_FD;
 delete process.env.STOKE_LISTEN_FD;

@@ -26,6 +26,8 @@ def _with_own_names(text: str, code: Code) -> str:
 
 
 def _advice(error: BaseException) -> str:
+    if isinstance(error, (SyntaxError, ValueError)) and "contain null bytes" in str(error):
+        return "; a file seems to be UTF-16: save it as UTF-8"
     if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
         return ""  # with a dot, the package is there and only a part of it is not
     name = _DISTRIBUTIONS.get(error.name, error.name)
