@@ -1,0 +1,212 @@
+package test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+func pythonWithFlask(t *testing.T) *stoketest.Server {
+	t.Helper()
+	t.Parallel()
+	stoketest.NeedFlask(t)
+	return stoketest.Start(t)
+}
+
+// pythonAlone starts a server whose Python has only the standard library.
+func pythonAlone(t *testing.T) *stoketest.Server {
+	t.Helper()
+	t.Parallel()
+	venv := t.TempDir()
+	stoketest.Need(t, "Python with venv", "python3", "-m", "venv", "--without-pip", venv)
+	path := filepath.Join(venv, "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
+	return stoketest.StartWith(t, []string{"PATH=" + path, "PYTHONPATH="})
+}
+
+func pythonAnswering(text string) string { return "def main():\n    return '" + text + "'\n" }
+
+func TestPythonLoadsCode(t *testing.T) {
+	const named = "def main(): return 'main'\ndef other(): return 'other'\n"
+	runtimeLoads{
+		{"Flask is not needed", runtimeFiles{"f.py": "import importlib.util as u\ndef main(): return str(u.find_spec('flask'))"}, "", "None"},
+		{"a BOM and CRLF", runtimeFiles{"f.py": "\ufeff# note\r\ndef main():\r\n    return '''a\r\nb'''\r\n"}, "", "a\nb"},
+		{"no entry is main.main", runtimeFiles{"main.py": named, "a.py": pythonAnswering("a")}, "", "main"},
+		{"the only module needs no entry", runtimeFiles{"./any.py": named}, "", "main"},
+		{"a bare word is a function of main", runtimeFiles{"main.py": named, "other.py": pythonAnswering("file")}, "other", "other"},
+		{"an entry may be a file's name", runtimeFiles{"main.py": named, "b.py": pythonAnswering("file")}, "b.py", "file"},
+		{"an entry is split at its last dot", runtimeFiles{"shop/cart.py": "from .lib import other as add", "shop/lib.py": named, "main.py": ""}, "shop.cart.add", "other"},
+		{"a single file ignores the entry's module", runtimeFiles{"f.py": named}, "any.other", "other"},
+		{"a file may have a standard module's name", runtimeFiles{"json.py": "import json\ndef main(): return json.dumps([1])"}, "", "[1]"},
+		{"neighbours are imported and read while loading", runtimeFiles{
+			"main.py": "import lib\ndef main(): return lib.v", "lib.py": "v = open('data.txt').read()", "data.txt": "ok",
+		}, "", "ok"},
+	}.answer(t, pythonAlone(t))
+}
+
+func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {
+	s := pythonAlone(t)
+	runtimeLoads{
+		{"a syntax error", runtimeFiles{"f.py": "# note\na = = 1\n"}, "", "f.py:2: SyntaxError: invalid syntax"},
+		{"a syntax error after a BOM and CRLF", runtimeFiles{"f.py": "\ufeff# note\r\na = = 1\r\n"}, "", "f.py:2: SyntaxError: invalid syntax"},
+		{"a syntax error in an imported file", runtimeFiles{"main.py": "import lib.a", "lib/a.py": "\n\n  a = 1"}, "", " lib/a.py:3: IndentationError: unexpected indent"},
+		{"a file in UTF-16", runtimeFiles{"f.py": "\xff\xfe1\x00"}, "", "save it as UTF-8"},
+		{"an exception while loading", runtimeFiles{"f.py": "import json\njson.loads('')"}, "", "f.py:2: JSONDecodeError: Expecting value"},
+		{"an exit while loading", runtimeFiles{"f.py": "raise SystemExit('no key')"}, "", "f.py:1: SystemExit: no key"},
+		{"missing Flask", runtimeFiles{"f.py": "from flask import request"}, "", "f.py:1: ModuleNotFoundError: No module named 'flask'; install it"},
+		{"a missing import is named as pip knows it", runtimeFiles{"f.py": "import yaml.loader"}, "", `"pip install -t . pyyaml"`},
+		{"a missing function", runtimeFiles{"f.py": "def handler(): pass"}, "", "f.py has no function main; it has handler"},
+		{"a missing module", runtimeFiles{"./main.py": ""}, "absent.run", "the package has no absent.py"},
+	}.fail(t, s)
+	t.Run("a missing part of a package is not for pip", func(t *testing.T) {
+		said := s.Fail(runtimeFiles{"main.py": "import lib.absent", "lib/a.py": ""}.deploy(t, "part")...)
+		if wantText(t, said, "'lib.absent'"); strings.Contains(said, "pip install") {
+			t.Errorf("got %q", said)
+		}
+	})
+}
+
+// pythonGated is a body for runtimeProbe.streams.
+const pythonGated = `
+def gated(gate):
+    import os, time
+    yield 'first'
+    while not os.path.exists(gate): time.sleep(0.005)
+    print('request finished')
+    yield b'last'
+`
+
+// pythonForms returns what a function may, with Flask or without. Its main
+// calls the function that the path names.
+const pythonForms = `def raises(): raise ValueError('secret')
+def early():
+    raise KeyError('unsent')
+    yield
+def broken():
+    yield 'first'
+    raise ConnectionError('midway')
+def exits(): raise SystemExit('leaving')
+def nothing(): pass
+def text(): return 'é'
+def raw(): return b'hi'
+def mapping(): return {'a': 1}
+def sequence(): return [1]
+def status(): return 'hi', 201
+def headers(): return 'hi', {'Content-Type': 'text/csv'}
+def cookies(): return 'hi', '202 Taken', [('Set-Cookie', 'a=1'), ('Set-Cookie', 'b=2')]
+def empty(): return 'dropped', 204
+def relayed(): return 'hi', {'Transfer-Encoding': 'chunked'}
+async def coroutine(): return 'hi'
+def stream(): return gated(header('GATE'))
+def main(): return globals()[path()[1:]]()
+` + pythonGated
+
+func pythonCheckForms(t *testing.T, out runtimeProbe) {
+	t.Helper()
+	out.answers(t, []runtimeAnswer{
+		{"a str is HTML", "/text", 200, "é", http.Header{"Content-Type": {"text/html; charset=utf-8"}}},
+		{"bytes are sent as they are", "/raw", 200, "hi", http.Header{"Content-Length": {"2"}}},
+		{"a list is JSON", "/sequence", 200, "[1]", http.Header{"Content-Type": {"application/json"}}},
+		{"a tuple gives a status", "/status", 201, "hi", nil},
+		{"a tuple gives headers", "/headers", 200, "hi", http.Header{"Content-Type": {"text/csv"}}},
+		{"Set-Cookie is repeated", "/cookies", 202, "hi", http.Header{"Set-Cookie": {"a=1", "b=2"}}},
+		{"204 has no body", "/empty", 204, "", nil},
+		{"a relayed Transfer-Encoding does no harm", "/relayed", 200, "hi", nil},
+		{"a coroutine is awaited", "/coroutine", 200, "hi", nil},
+	})
+	t.Run("a dict is JSON", func(t *testing.T) {
+		wantText(t, strings.ReplaceAll(out.Get("/out/mapping").Expect(t, 200, "").Body, " ", ""), `{"a":1}`)
+	})
+	t.Run("HEAD has no body", func(t *testing.T) {
+		out.Do(out.Request(http.MethodHead, "/out/text", nil)).Expect(t, 200, "")
+		out.Get("/out/status").Expect(t, 201, "hi")
+	})
+	t.Run("a body that is not read does no harm", func(t *testing.T) {
+		out.Post("/out/text", strings.Repeat("x", 3<<20)).Expect(t, 200, "é")
+		out.Get("/out/status").Expect(t, 201, "hi")
+	})
+	t.Run("a generator arrives as it is made", func(t *testing.T) { out.streams(t, "/stream", func() {}) })
+	t.Run("a generator that fails midway breaks off", func(t *testing.T) { out.breaksOff(t, "/broken", "ConnectionError: midway", `"out.py", line 7`) })
+	t.Run("one that fails at once is a failed call", func(t *testing.T) { out.failsPrivately(t, "/early", "KeyError: 'unsent'", `"out.py", line 3`) })
+	t.Run("an exception is traced for the owner alone", func(t *testing.T) { out.failsPrivately(t, "/raises", "ValueError: secret", `"out.py", line 1,`) })
+	t.Run("an exit fails only its request", func(t *testing.T) { out.failsPrivately(t, "/exits", "SystemExit: leaving") })
+	t.Run("returning nothing is explained", func(t *testing.T) { out.failsPrivately(t, "/nothing", "returned NoneType; return a str") })
+}
+
+func TestPythonAnswersWithoutFlask(t *testing.T) {
+	s := pythonAlone(t)
+	// A plain function is told nothing of the request, so this one looks up the stack.
+	s.Create("out.py", pythonForms+`
+import inspect
+def environ(): return next(f.frame.f_locals['environ'] for f in inspect.stack(0) if 'environ' in f.frame.f_locals)
+def path(): return environ()['PATH_INFO']
+def header(name): return environ()['HTTP_' + name]
+`)
+	pythonCheckForms(t, runtimeProbe{s, "out"})
+}
+
+func TestPythonAnswersInFlask(t *testing.T) {
+	s := pythonWithFlask(t)
+	s.Create("out.py", pythonForms+`
+import flask
+from flask import request
+def path(): return request.path
+def header(name): return request.headers[name]
+def context():
+    flask.g.calls = flask.g.get('calls', 0) + 1
+    flask.current_app.logger.info('from the logger')
+    return [request.method, request.url, request.args.getlist('q'), request.cookies['c'], request.remote_addr, request.json, flask.g.calls]
+def form(): return request.form['a']
+def echo(): return request.get_data()
+def response():
+    r = flask.Response('hi', 201, mimetype='text/csv')
+    r.set_cookie('a', '1')
+    r.set_cookie('b', '2')
+    return r
+def aborts(): flask.abort(flask.Response('no', 403))
+def contextual(): return flask.stream_with_context(request.args[k] for k in 'ab')
+`)
+	out := runtimeProbe{s, "out"}
+	pythonCheckForms(t, out)
+	out.answers(t, []runtimeAnswer{
+		{"a Response is sent", "/response", 201, "hi", http.Header{"Set-Cookie": {"a=1; Path=/", "b=2; Path=/"}}},
+		{"abort chooses the answer", "/aborts", 403, "no", nil},
+		{"a stream can keep its context", "/contextual?a=1&b=2", 200, "12", nil},
+	})
+	const asJSON = "Content-Type: application/json"
+	t.Run("each request has a context of its own, whatever its method", func(t *testing.T) {
+		for _, method := range []string{"POST", "PATCH", "DELETE", "OPTIONS"} {
+			s.Do(s.Request(method, "/out/context?q=1&q=2", strings.NewReader("[7]"), asJSON, "Cookie: c=d", "Host: shop.test")).Expect(t, 200,
+				`["`+method+`","http://shop.test/out/context?q=1&q=2",["1","2"],"d","127.0.0.1",[7],1]`)
+		}
+		out.logs(t, "from the logger")
+	})
+	t.Run("bad JSON is the caller's mistake", func(t *testing.T) {
+		s.Post("/out/context", "{", asJSON, "Cookie: c=d").Expect(t, 400, "")
+	})
+	t.Run("a form is parsed", func(t *testing.T) {
+		s.Post("/out/form", "a=%C3%A9", "Content-Type: application/x-www-form-urlencoded").Expect(t, 200, "é")
+	})
+	t.Run("large and chunked bodies arrive whole", func(t *testing.T) { out.echoes(t, "/echo", "application/octet-stream") })
+	t.Run("templates are found in the package", func(t *testing.T) {
+		s.Run(runtimeFiles{
+			"main.py": "import flask\ndef main(): return flask.render_template('a.html', v='<')", "templates/a.html": "a{{ v }}",
+		}.deploy(t, "page")...)
+		s.Get("/page").Expect(t, 200, "a&lt;")
+	})
+}
+
+func TestPythonFinishesRequestsBeforeItsShutdownHandlers(t *testing.T) {
+	s := pythonWithFlask(t)
+	s.Create("slow.py", `import atexit, flask, signal, sys
+def stop(*_):
+    print('handler ran')
+    sys.exit()
+signal.signal(signal.SIGTERM, stop)
+atexit.register(print, 'exit ran')
+def main(): return gated(flask.request.headers['Gate'])`+pythonGated)
+	runtimeProbe{s, "slow"}.drains(t, "request finished", "handler ran", "exit ran")
+}

@@ -1,0 +1,100 @@
+package test
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+const wsLibrary = "../node_modules/ws"
+
+// A wsClient is a connection that ends with its test.
+type wsClient struct {
+	*websocket.Conn
+	t   *testing.T
+	ctx context.Context
+}
+
+func wsDial(t *testing.T, s *stoketest.Server, path string) wsClient {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+	t.Cleanup(cancel)
+	conn, _, err := websocket.Dial(ctx, s.Router+path, nil) //nolint:bodyclose // the connection owns the body
+	stoketest.Must(t, err)
+	t.Cleanup(func() { _ = conn.CloseNow() })
+	conn.SetReadLimit(-1)
+	return wsClient{conn, t, ctx}
+}
+
+func (c wsClient) send(kind websocket.MessageType, message []byte) {
+	c.t.Helper()
+	stoketest.Must(c.t, c.Write(c.ctx, kind, message))
+}
+
+func (c wsClient) expect(kind websocket.MessageType, message []byte) {
+	c.t.Helper()
+	gotKind, got, err := c.Read(c.ctx)
+	if err != nil || gotKind != kind || !bytes.Equal(got, message) {
+		c.t.Fatalf("got %v %.50q (error: %v), want %v %.50q", gotKind, got, err, kind, message)
+	}
+}
+
+func (c wsClient) expectClose(status websocket.StatusCode) {
+	c.t.Helper()
+	if _, _, err := c.Read(c.ctx); websocket.CloseStatus(err) != status {
+		c.t.Fatalf("got %v, want a close with %v", err, status)
+	}
+}
+
+func TestWebSocketHandlers(t *testing.T) {
+	s := startNode(t)
+	stoketest.Need(t, "the ws library (run npm ci)", "node", "-e", "require('"+wsLibrary+"')")
+	dir := stoketest.Dir(t, map[string]string{
+		"index.js": `module.exports = (ws, clients) => ws.on('message', (data, binary) => {
+  for (const client of clients) client.send(data, { binary });
+});`,
+		"broken.js": "module.exports = (ws, clients) => { throw new Error('secret'); };",
+	})
+	stoketest.Must(t, os.CopyFS(filepath.Join(dir, "node_modules", "ws"), os.DirFS(wsLibrary)))
+	s.Run("deploy", dir, "--name", "chat", "--concurrency", "1")
+	text := []byte("héllo")
+
+	t.Run("text and binary messages keep their kind and bytes", func(t *testing.T) {
+		c := wsDial(t, s, "/chat")
+		c.send(websocket.MessageText, text)
+		c.expect(websocket.MessageText, text)
+		large := bytes.Repeat([]byte{0, 0xff, '\r', '\n'}, 1<<18)
+		c.send(websocket.MessageBinary, large)
+		c.expect(websocket.MessageBinary, large)
+	})
+	t.Run("a broadcast reaches every client", func(t *testing.T) {
+		clients := []wsClient{wsDial(t, s, "/chat"), wsDial(t, s, "/chat"), wsDial(t, s, "/chat")}
+		clients[0].send(websocket.MessageText, text)
+		for _, c := range clients {
+			c.expect(websocket.MessageText, text)
+		}
+	})
+	t.Run("SIGTERM tells clients that the instance is going away", func(t *testing.T) {
+		c := wsDial(t, s, "/chat")
+		runtimeProbe{s, "chat"}.terminate(t)
+		c.expectClose(websocket.StatusGoingAway)
+	})
+	t.Run("a handler that throws closes its connection and is traced in the log", func(t *testing.T) {
+		s.Run("deploy", dir, "--name", "broken", "--entrypoint", "broken")
+		wsDial(t, s, "/broken").expectClose(websocket.StatusInternalError)
+		runtimeProbe{s, "broken"}.logs(t, "Error: secret", "broken.js:1:")
+	})
+	t.Run("without the library the log says how to bring it", func(t *testing.T) {
+		s.Create("bare.js", "module.exports = (ws, clients) => {};")
+		s.Get("/bare", "Connection: Upgrade", "Upgrade: websocket").Expect(t, http.StatusNotImplemented, "")
+		runtimeProbe{s, "bare"}.logs(t, `run "npm install ws"`)
+	})
+}
