@@ -37,6 +37,14 @@ module.exports = async ({ request, response }) => {
 	case '/half':
 		response.write('half', () => process.exit(1));
 		return;
+	case '/drop':
+		request.socket.destroy();
+		return 'unheard';
+	case '/early':
+		response.status(401).write('no');
+		return void response.end();
+	case '/pid':
+		return String(process.pid);
 	case '/port':
 		return String(request.socket.id ??= Math.random());
 	default:
@@ -78,6 +86,21 @@ func TestBytesPassUntouched(t *testing.T) {
 	t.Run("a body that the function ignores", func(t *testing.T) {
 		for range 3 {
 			s.Do(s.Request(http.MethodPost, "/f", io.MultiReader(bytes.NewReader(noise)))).Expect(t, http.StatusOK, "ignored the body")
+		}
+	})
+
+	t.Run("an early answer ends though the caller stops sending", func(t *testing.T) {
+		body, send := io.Pipe()
+		defer send.Close()
+		s.Do(s.Request(http.MethodPost, "/f/early", body)).Expect(t, http.StatusUnauthorized, "no")
+	})
+
+	t.Run("a dropped connection or a CONNECT costs no instance", func(t *testing.T) {
+		pid := pidOf(t, s.Get("/f/pid"))
+		s.Get("/f/drop").Expect(t, http.StatusBadGateway, "broke off")
+		s.Do(s.Request(http.MethodConnect, "/f", nil)).Expect(t, http.StatusMethodNotAllowed, "")
+		if pidOf(t, s.Get("/f/pid")) != pid {
+			t.Error("the instance was replaced")
 		}
 	})
 

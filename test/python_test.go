@@ -59,6 +59,7 @@ func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {
 		{"missing Flask", runtimeFiles{"f.py": "from flask import request"}, "", "f.py:1: ModuleNotFoundError: No module named 'flask'; install it"},
 		{"a missing import is named as pip knows it", runtimeFiles{"f.py": "import yaml.loader"}, "", `"pip install -t . pyyaml"`},
 		{"a missing function", runtimeFiles{"f.py": "def handler(): pass"}, "", "f.py has no function main; it has handler"},
+		{"a function that wants arguments", runtimeFiles{"f.py": "\ndef main(request, extra=1): pass"}, "", "f.py:2: main(request) cannot be called"},
 		{"a missing module", runtimeFiles{"./main.py": ""}, "absent.run", "the package has no absent.py"},
 	}.fail(t, s)
 	t.Run("a missing part of a package is not for pip", func(t *testing.T) {
@@ -207,6 +208,8 @@ def stop(*_):
     sys.exit()
 signal.signal(signal.SIGTERM, stop)
 atexit.register(print, 'exit ran')
+import threading
+threading.Thread(target=threading.Event().wait, daemon=False).start()
 def main(): return gated(flask.request.headers['Gate'])`+pythonGated)
 	runtimeProbe{s, "slow"}.drains(t, "request finished", "handler ran", "exit ran")
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stokefn/stoke/internal/stoketest"
@@ -27,6 +28,34 @@ func TestUpdatesUnderLoadFailNoRequest(t *testing.T) {
 		instances := s.Instances("f")
 		return len(instances) > 0 && instances[0].Version == "f-v21"
 	})
+}
+
+func TestCodeAndSettingsChangeTogether(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", answering("first"))
+	for i := 2; i <= 6; i++ {
+		code := stoketest.File(t, "f.js", fmt.Sprintf("module.exports = () => '%d ' + process.env.N;", i))
+		s.Run("fn", "update", "f", "--code", code, "-e", fmt.Sprint("N=", i))
+		if got, want := s.Run("fn", "test", "f", fmt.Sprint("--version=", i)), fmt.Sprint(i, " ", i); got != want {
+			t.Errorf("version %d answered %q", i, got)
+		}
+	}
+	if packages := s.Run("pkg", "list"); strings.Count(packages, "f-") != 1 {
+		t.Errorf("packages were left behind:\n%s", packages)
+	}
+}
+
+func TestATrialIsRepeatedWhenTheCodeWasNotAtFault(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", answering("old"))
+	code := answering("new")
+	s.Run("pkg", "create", "next", "--code", stoketest.File(t, "f.js", code))
+	archive := filepath.Join(s.DataDir, "archives", "default", fmt.Sprintf("%x", sha256.Sum256([]byte(code))))
+	stoketest.Must(t, os.WriteFile(archive, []byte("damaged"), 0o600))
+	wantText(t, s.Fail("fn", "update", "f", "--pkg=next"), "checksum mismatch")
+	stoketest.Must(t, os.WriteFile(archive, []byte(code), 0o600))
+	s.Run("fn", "wait", "f")
+	s.Get("/f").Expect(t, http.StatusOK, "new")
 }
 
 func TestAReplacedVersionFinishesItsRequests(t *testing.T) {
@@ -136,12 +165,14 @@ func TestAPinnedRouteKeepsItsVersion(t *testing.T) {
 func TestArchivesComeByURLOrUpload(t *testing.T) {
 	s := startNode(t)
 	code := answering("fetched")
+	var suffix atomic.Value
+	suffix.Store("")
 	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/f.js" {
 			http.NotFound(w, r)
 			return
 		}
-		fmt.Fprint(w, code)
+		fmt.Fprint(w, code, suffix.Load())
 	}))
 	defer origin.Close()
 
@@ -153,6 +184,10 @@ func TestArchivesComeByURLOrUpload(t *testing.T) {
 	if wantText(t, missing, "404", "/gone.js"); strings.Contains(missing, "hunter2") {
 		t.Error("the URL's query is in the message")
 	}
+	s.Run("deploy", origin.URL+"/f.js")
+	suffix.Store(answering("changed"))
+	s.Run("deploy", origin.URL+"/f.js")
+	s.Get("/f").Expect(t, http.StatusOK, "changed")
 	origin.Close()
 	s.Get("/checked").Expect(t, http.StatusOK, "fetched")
 

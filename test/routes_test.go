@@ -107,6 +107,15 @@ func TestRoutesMatchByPrecedence(t *testing.T) {
 		stop()
 	})
 
+	t.Run("two routes swap their paths", func(t *testing.T) {
+		for _, paths := range [][2]string{{"/x", "/y"}, {"/y", "/x"}, {"/x", "/y"}} {
+			s.Apply(routeYAML("one", "a", "prefix: "+paths[0]) + routeYAML("two", "b", "prefix: "+paths[1]))
+			if got := reflected(t, s.Get(paths[0])).header("x-fission-function-name"); got != "a" {
+				t.Errorf("%s answered at %s", got, paths[0])
+			}
+		}
+	})
+
 	t.Run("weights share requests", func(t *testing.T) {
 		for weight, want := range map[int]int{50: 2, 0: 1} {
 			path := fmt.Sprint("/split", weight)
@@ -166,6 +175,8 @@ func TestNamespacesKeepThingsApart(t *testing.T) {
 		s.Get("/shop/pay", "Host: a.example").Expect(t, http.StatusOK, "zebra")
 		s.Post("/shop/pay", "").Expect(t, http.StatusOK, "ant")
 
+		// An edit in place does not make a route a newcomer.
+		s.Run("route", "update", "-n", "zebra", "shop", "--keepprefix")
 		s.Stop()
 		s.Launch()
 		s.Get("/shop/pay").Expect(t, http.StatusOK, "zebra")

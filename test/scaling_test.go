@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -150,8 +151,12 @@ func TestCallersThatHangUpLeakNoCapacity(t *testing.T) {
 	// One more than the queue holds is sent, so that a refusal shows when it is full.
 	impatient, hangUp := context.WithCancel(t.Context())
 	var full atomic.Bool
-	quitters := inParallel(6, func(int) stoketest.Response {
-		answer := s.Do(s.Request(http.MethodPost, "/f?log=quitter", strings.NewReader("a body")).WithContext(impatient))
+	quitters := inParallel(6, func(i int) stoketest.Response {
+		body := "a small body"
+		if i%2 == 0 && runtime.GOOS == "linux" {
+			body = strings.Repeat("x", 40<<10) // too large to be read in advance
+		}
+		answer := s.Do(s.Request(http.MethodPost, "/f?log=quitter", strings.NewReader(body)).WithContext(impatient))
 		full.CompareAndSwap(false, answer.Status == http.StatusTooManyRequests)
 		return answer
 	})
@@ -199,4 +204,30 @@ func TestAWaitIsBoundedBySpecializationTimeout(t *testing.T) {
 	}
 	g.open()
 	distinct(t, held())
+}
+
+func TestOneFunctionCannotTakeEveryInstance(t *testing.T) {
+	s := startNode(t, "--max-instances=3")
+	s.Create("greedy.js", probe)
+	g := newGate(t)
+	answers := inParallel(10, func(int) stoketest.Response { return s.Get("/greedy?gate=" + g.url) })
+	g.await(t, 3)
+	s.Create("other.js", probe)
+	pidOf(t, s.Get("/other"))
+	g.open()
+	if n := distinct(t, answers()); n != 3 {
+		t.Errorf("%d instances answered", n)
+	}
+}
+
+func TestAnInstanceThatIsSlowToStopDelaysNoReplacement(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", "process.on('SIGTERM', () => new Promise(() => setInterval(() => {}, 1000)));"+probe, "--concurrency=1", "--idletimeout=0")
+	first := pidOf(t, s.Get("/f"))
+	awaitOutput(t, s, "retiring", "fn", "pods", "f")
+	second := pidOf(t, s.Get("/f"))
+	if second == first || signal(first, syscall.SIGKILL) != nil {
+		t.Error("the request waited for the old instance to end")
+	}
+	stoketest.Must(t, signal(second, syscall.SIGKILL))
 }

@@ -33,6 +33,9 @@ func warn(w http.ResponseWriter, about v1.Object, message string) {
 
 // warnOfIgnored names each field of obj that is set and has no effect.
 func (a *API) warnOfIgnored(w http.ResponseWriter, obj v1.Object) {
+	if t, ok := obj.(*v1.HTTPTrigger); ok && t.Spec.InvocationMode != "" {
+		warn(w, obj, "spec.invocationMode asks for asynchronous calls, which this server does not take: the route answers 501")
+	}
 	for _, fields := range []map[string]bool{ignoredByAll(obj), a.Ignored(obj)} {
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			if fields[path] {
@@ -67,8 +70,6 @@ func ignoredByAll(obj v1.Object) map[string]bool {
 			strategy + "hpaMetrics":       len(execution.Metrics) > 0,
 			strategy + "hpaBehavior":      execution.Behavior != nil,
 		}
-	case *v1.HTTPTrigger:
-		return map[string]bool{"spec.invocationMode": obj.Spec.InvocationMode != ""}
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -67,7 +68,8 @@ func (c *collector) walk(onDisk, name string, parents []fs.FileInfo) error {
 func Pack(w io.Writer, files []File) error {
 	z := zip.NewWriter(w)
 	packed := map[string]string{}
-	for _, f := range files {
+	byName := func(a, b File) int { return strings.Compare(a.Name, b.Name) }
+	for _, f := range slices.SortedStableFunc(slices.Values(files), byName) {
 		if other, taken := packed[f.Name]; taken {
 			if other == f.Path {
 				continue

@@ -28,7 +28,7 @@ func TopNames(r io.ReaderAt, size int64) []string {
 	}
 	var names []string
 	for _, f := range reader.File {
-		if name := strings.TrimPrefix(f.Name, "./"); !strings.ContainsAny(name, `/\`) {
+		if name := strings.TrimPrefix(f.Name, "./"); name != "" && !strings.ContainsAny(name, `/\`) {
 			names = append(names, name)
 		}
 	}

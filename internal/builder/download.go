@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -13,11 +14,30 @@ import (
 )
 
 var downloader = &http.Client{Transport: &http.Transport{
-	Proxy:                 http.ProxyFromEnvironment,
-	TLSHandshakeTimeout:   10 * time.Second,
-	ResponseHeaderTimeout: time.Minute,
-	DisableKeepAlives:     true,
+	DialContext:       dial,
+	Proxy:             http.ProxyFromEnvironment,
+	DisableKeepAlives: true,
 }}
+
+// silence is how long a download may wait for its next byte.
+const silence = 30 * time.Second
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: silence}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return impatientConn{conn}, nil
+}
+
+type impatientConn struct{ net.Conn }
+
+func (c impatientConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(silence)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}
 
 // download copies an archive from its URL to the blob store, and returns its sum.
 func (c *Controller) download(ctx context.Context, namespace string, a *v1.Archive) (string, error) {

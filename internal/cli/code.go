@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -39,6 +41,29 @@ func codeAtURL(url string) code {
 		c.names = []string{c.Filename}
 	}
 	return c
+}
+
+// pin gives code at a URL the checksum that it has now, so that new contents
+// make a new version. If only the server can reach it, it goes without one.
+func (a *app) pin(ctx context.Context, c *code) {
+	if !strings.HasPrefix(c.URL, "http") {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil)
+	if err != nil {
+		return
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return
+	}
+	defer resp.Body.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, resp.Body); err == nil && resp.StatusCode == http.StatusOK {
+		c.Checksum.Sum = hex.EncodeToString(hash.Sum(nil))
+	}
 }
 
 // leftOut are the files in a function's directory that are not its code:

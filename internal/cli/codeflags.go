@@ -18,6 +18,7 @@ type codeFlags struct {
 	code, oci, buildCommand string
 	deploy, source          []string
 	deploySum, sourceSum    string
+	insecure                bool
 }
 
 func newCodeFlags(flags *pflag.FlagSet) *codeFlags {
@@ -29,7 +30,7 @@ func newCodeFlags(flags *pflag.FlagSet) *codeFlags {
 	flags.StringVar(&c.sourceSum, "srcchecksum", "", "the SHA-256 that the source must have")
 	flags.StringVar(&c.buildCommand, "buildcmd", "", "the command that builds the source")
 	flags.StringVar(&c.oci, "oci", "", "an image that holds the code")
-	flags.Bool("insecure", false, "accepted for Fission's sake: a URL never needs a checksum")
+	flags.BoolVar(&c.insecure, "insecure", false, "do not download a URL here to record its checksum")
 	return c
 }
 
@@ -62,6 +63,9 @@ func (c *codeFlags) send(ctx context.Context, a *app) (ch change, err error) {
 		ch.deployment = &deployment
 	case c.oci != "":
 		ch.deployment = &code{Archive: v1.Archive{OCI: &v1.OCIArchive{Image: c.oci}}}
+	}
+	if c.deploySum == "" && !c.insecure {
+		a.pin(ctx, &deployment)
 	}
 	if err == nil && len(c.source) > 0 {
 		source, err = a.codeMatching(ctx, c.source)

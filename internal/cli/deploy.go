@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -90,8 +91,8 @@ func (d *deployment) nameFor(path string) (string, error) {
 		return "", err
 	}
 	base := strings.ToLower(filepath.Base(absolute))
-	if ext := filepath.Ext(base); ext == ".zip" || runtimes.ForFiles([]string{ext}) != nil {
-		base = strings.TrimSuffix(base, ext)
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		base = strings.TrimSuffix(base, filepath.Ext(base))
 	}
 	if name := strings.Trim(notInNames.ReplaceAllString(base, "-"), "-"); name != "" {
 		return name, nil
@@ -113,6 +114,7 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 	if err != nil {
 		return "", err
 	}
+	a.pin(ctx, &c)
 	fn, pkg, err := a.planFunction(ctx, d, cmp.Or(before.DeepCopy(), &v1.Function{ObjectMeta: a.meta(name)}), c)
 	if err != nil {
 		return "", err

@@ -2,10 +2,7 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -146,7 +143,7 @@ func (a *app) packageFor(ctx context.Context, fn *v1.Function, codeFlags *codeFl
 	}
 
 	if ref.Name == "" {
-		ref.Name = fn.Name + "-" + uuid.NewString()
+		ref.Name = packageNameFor(fn)
 	}
 	change, err := codeFlags.send(ctx, a)
 	if err != nil {
@@ -158,65 +155,4 @@ func (a *app) packageFor(ctx context.Context, fn *v1.Function, codeFlags *codeFl
 	}
 	env.Name = pkg.Spec.Environment.Name
 	return []v1.Object{pkg}, nil
-}
-
-func (a *app) updateFunction() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "update NAME", Short: "Change a function's code or settings",
-		Long:    "Change a function's code or settings. The new version serves once it has loaded;\nif it cannot, the old one goes on serving and the command fails.",
-		Example: "  stoke fn update hello --code hello.js\n  stoke fn update hello --concurrency 10",
-	}
-	s, codeFlags := functionSettings(cmd), newCodeFlags(cmd.Flags())
-	packageFlag(s, "the package to use")
-	force := cmd.Flags().BoolP("force", "f", false, "change the code even if other functions share its package")
-	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
-		if !s.given() && !codeFlags.given() {
-			return errNothingToUpdate
-		}
-		edited := fn.DeepCopy()
-		if err := s.apply(edited); err != nil {
-			return err
-		}
-		if err := check(edited); err != nil {
-			return err
-		}
-		pkg, err := get[*v1.Package](ctx, a, edited.Spec.Package.PackageRef.Name)
-		if err != nil {
-			return err
-		}
-
-		var others []v1.Object
-		if codeFlags.given() {
-			if others, err = a.sharers(ctx, pkg, fn, *force); err != nil {
-				return err
-			}
-			change, err := codeFlags.send(ctx, a)
-			if err != nil {
-				return err
-			}
-			if _, err := update(ctx, a, pkg.Name, change.apply); err != nil {
-				return err
-			}
-		}
-		if s.given() {
-			if fn, err = update(ctx, a, fn.Name, s.apply); err != nil {
-				return err
-			}
-		}
-		if err := a.settleRelease(ctx, fn, false); err != nil {
-			return err
-		}
-		return a.settle(ctx, strict, others...)
-	})
-}
-
-// sharers returns the other functions that a change to fn's package would
-// change, which it refuses without force.
-func (a *app) sharers(ctx context.Context, pkg *v1.Package, fn *v1.Function, force bool) ([]v1.Object, error) {
-	users, err := a.withUsers(ctx, pkg)
-	others := slices.DeleteFunc(users[1:], func(user v1.Object) bool { return user.GetName() == fn.Name })
-	if err == nil && len(others) > 0 && !force {
-		return nil, fmt.Errorf("%s is shared with %s; add --force to change the code of every function that uses it", title(pkg), title(others[0]))
-	}
-	return others, err
 }

@@ -31,6 +31,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.DurationVar(&config.KeepAlive, "keep-alive", config.KeepAlive, "how long an unused connection to an instance stays open; 0 closes each after its request")
 	flags.IntVar(&config.Retries, "retries", config.Retries, "how many more instances a request that reached none may try")
 	flags.DurationVar(&config.DrainTimeout, "drain-timeout", config.DrainTimeout, "how long requests in flight get when the server stops")
+	flags.IntVar(&config.MaxInstances, "max-instances", config.MaxInstances, "with this many instances in all, a function gets no more than its first, or its MinScale")
 	flags.DurationVar(&config.PoolShrinkAfter, "pool-shrink-after", config.PoolShrinkAfter, "how long after a burst a pool returns to its size")
 	for _, l := range config.Limits.All() {
 		flags.Var(l, l.Flag, "the limit on "+l.Name)
@@ -44,8 +45,8 @@ func (a *app) serveCommand() *cobra.Command {
 		switch {
 		case *backend != "local":
 			return usagef("--backend: this build of Stoke has only local, not %q", *backend)
-		case config.DialTimeout <= 0 || config.KeepAlive < 0 || config.Retries < 0:
-			return usagef("--dial-timeout must be positive, and --keep-alive and --retries must not be negative")
+		case config.DialTimeout <= 0 || config.KeepAlive < 0 || config.Retries < 0 || config.MaxInstances < 0:
+			return usagef("--dial-timeout must be positive, and --keep-alive, --retries and --max-instances must not be negative")
 		}
 		config.DataDir = datadir.Resolve(a.dataDir)
 		config.Log = a.logger(slog.LevelInfo)

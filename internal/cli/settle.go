@@ -33,24 +33,37 @@ type notReadyError struct {
 }
 
 func (e notReadyError) Error() string {
-	message := fmt.Sprintf("%s is not ready: %s", title(e.obj), condition.Ready(e.obj).Message)
-	if fn, ok := e.obj.(*v1.Function); ok && condition.Ready(fn).Reason == v1.ReasonLoadFailed {
-		return fmt.Sprintf("%s\n%s is still serving", condition.Ready(fn).Message, fn.Status.Version)
+	state := condition.Ready(e.obj)
+	switch {
+	case state.Reason != v1.ReasonLoadFailed:
+		return fmt.Sprintf("%s is not ready: %s", title(e.obj), state.Message)
+	case condition.Of(e.obj, v1.ConditionHealthy).Reason == v1.ReasonLoadFailed:
+		return state.Message // the version before does not load either
 	}
-	return message
+	return fmt.Sprintf("%s\n%s is still serving", state.Message, e.obj.(*v1.Function).Status.Version)
 }
 
 // settle waits, up to --timeout, until objects are in effect or cannot be.
 func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
+	settled := slices.Clone(objects)
+	// What failed is looked at again: a later object may have moved out of its way.
+	for pass := range 2 {
+		for i, written := range objects {
+			if pass > 0 && condition.Ready(settled[i]).IsTrue() {
+				continue
+			}
+			var err error
+			if settled[i], err = a.await(ctx, written); err != nil {
+				return a.explainWait(err, settled[i])
+			}
+		}
+	}
+
 	var errs []error
 	failed := map[kind.Reference]bool{}
-	for _, written := range objects {
-		obj, err := a.await(ctx, written)
-		if err != nil {
-			return errors.Join(append(errs, a.explainWait(err, obj))...)
-		}
+	for _, obj := range settled {
 		state := condition.Ready(obj)
 		if state.IsTrue() {
 			continue
@@ -94,20 +107,26 @@ func (a *app) await(ctx context.Context, written v1.Object) (v1.Object, error) {
 	})
 }
 
-func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.Object) bool, error) {
-	var pkgGeneration, envGeneration int64
-	for _, ref := range kind.References(fn) {
-		generation := map[*kind.Kind]*int64{kind.Package: &pkgGeneration, kind.Environment: &envGeneration}[ref.Kind]
-		if generation == nil {
-			continue
-		}
+// referred returns the objects that obj refers to, and whether they all exist.
+func (a *app) referred(ctx context.Context, obj v1.Object) (found []v1.Object, all bool, err error) {
+	refs := kind.References(obj)
+	for _, ref := range refs {
 		like := ref.Kind.New()
-		like.SetNamespace(fn.Namespace)
-		if obj, err := a.client.Like(like).Get(ctx, ref.Name); err == nil {
-			*generation = obj.GetGeneration()
+		like.SetNamespace(obj.GetNamespace())
+		if other, err := a.client.Like(like).Get(ctx, ref.Name); err == nil {
+			found = append(found, other)
 		} else if !apierrors.IsNotFound(err) {
-			return nil, err
+			return nil, false, err
 		}
+	}
+	return found, len(found) == len(refs), nil
+}
+
+func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.Object) bool, error) {
+	found, _, err := a.referred(ctx, fn)
+	generations := map[*kind.Kind]int64{}
+	for _, obj := range found {
+		generations[kind.Of(obj)] = obj.GetGeneration()
 	}
 	return func(obj v1.Object) bool {
 		status := &obj.(*v1.Function).Status
@@ -115,27 +134,26 @@ func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.O
 		case v1.ReasonInvalid, v1.ReasonUnsupported:
 			return true
 		case v1.ReasonPackageNotFound, v1.ReasonPackageNotReady:
-			return status.ObservedPackageGeneration >= pkgGeneration
+			return status.ObservedPackageGeneration >= generations[kind.Package]
 		}
-		return status.ObservedPackageGeneration >= pkgGeneration && status.ObservedEnvironmentGeneration >= envGeneration
-	}, nil
+		return status.ObservedPackageGeneration >= generations[kind.Package] && status.ObservedEnvironmentGeneration >= generations[kind.Environment]
+	}, err
 }
 
 func (a *app) routeIsCurrent(ctx context.Context, t *v1.HTTPTrigger) (func(v1.Object) bool, error) {
-	serving := true
-	for _, ref := range kind.References(t) {
-		if ref.Kind != kind.Function {
-			continue
+	found, serving, err := a.referred(ctx, t)
+	for _, obj := range found {
+		switch obj := obj.(type) {
+		case *v1.Function:
+			serving = serving && obj.Status.Version != ""
+		case *v1.FunctionVersion:
+			serving = serving && obj.Spec.FunctionName == t.Spec.FunctionReference.Name
 		}
-		fn, err := a.client.Functions(t.Namespace).Get(ctx, ref.Name)
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, err
-		}
-		serving = serving && fn != nil && fn.Status.Version != ""
 	}
 	return func(obj v1.Object) bool {
-		return !serving || !slices.Contains(waitingReasons, condition.Ready(obj).Reason)
-	}, nil
+		reason := condition.Ready(obj).Reason
+		return !serving || (reason != v1.ReasonVersionNotFound && !slices.Contains(waitingReasons, reason))
+	}, err
 }
 
 // settleRelease is settle for a function whose code is meant to run now. A

@@ -8,6 +8,8 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"os"
+	"syscall"
 	"time"
 )
 
@@ -34,6 +36,10 @@ func (s slot) connect(ctx context.Context, opts *Options) (*conn, error) {
 		}
 		s.conn.close()
 	}
+	return s.dial(ctx, opts)
+}
+
+func (s slot) dial(ctx context.Context, opts *Options) (*conn, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), opts.DialTimeout)
 	defer cancel()
 	address := s.loan.Address
@@ -43,12 +49,30 @@ func (s slot) connect(ctx context.Context, opts *Options) (*conn, error) {
 		}
 	}
 	raw, err := new(net.Dialer).DialContext(ctx, address.Network, address.Addr)
+	for errors.Is(err, syscall.EAGAIN) { // a Unix socket with a full backlog refuses, where TCP would wait
+		time.Sleep(5 * time.Millisecond)
+		raw, err = new(net.Dialer).DialContext(ctx, address.Network, address.Addr)
+	}
 	if err != nil {
 		return nil, err
 	}
 	c := &conn{Conn: raw, budget: io.LimitedReader{R: raw}}
 	c.in = bufio.NewReader(&c.budget)
 	return c, nil
+}
+
+// stillListens tells a function that dropped a connection from an instance that
+// is dying, whose slot must not go to the next request. A dying one may accept
+// a connection, but does not keep it.
+func (s slot) stillListens(ctx context.Context, opts *Options) bool {
+	c, err := s.dial(ctx, opts)
+	if err != nil {
+		return false
+	}
+	defer c.close()
+	_ = c.SetReadDeadline(time.Now().Add(50 * time.Millisecond))
+	_, err = c.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // readResponse reads the headers of the final response, or of a switch of protocols.

@@ -93,6 +93,9 @@ func (d *Dispatcher) serve(w http.ResponseWriter, r *http.Request, call Call) er
 	if err != nil {
 		return err
 	}
+	if r.Method == http.MethodConnect {
+		return failure.MethodNotAllowed.New("functions do not take CONNECT")
+	}
 	if isLoadEndpoint(call.Path) {
 		return failure.RouteNotFound.New("this path belongs to the function's runtime")
 	}
@@ -103,7 +106,7 @@ func (d *Dispatcher) serve(w http.ResponseWriter, r *http.Request, call Call) er
 
 	patience := seconds(fn.Spec.InvokeStrategy.ExecutionStrategy.SpecializationTimeout)
 	for attempt := 0; ; attempt++ {
-		s, err := d.acquire(r.Context(), version, patience, attempt > 0)
+		s, err := d.acquire(&x, version, patience, attempt > 0)
 		if err != nil {
 			return err
 		}
@@ -151,13 +154,15 @@ func isLoadEndpoint(escaped string) bool {
 }
 
 // acquire waits for a slot. A request that has waited once goes first.
-func (d *Dispatcher) acquire(ctx context.Context, version *v1.FunctionVersion, patience time.Duration, again bool) (slot, error) {
+func (d *Dispatcher) acquire(x *exchange, version *v1.FunctionVersion, patience time.Duration, again bool) (slot, error) {
 	q := d.lockQueue(pool.RefOf(version))
 	s, w, err := q.enterLocked(again)
 	q.mu.Unlock()
 	if w == nil {
 		return s, err
 	}
+	ctx, stop := x.watchCaller()
+	defer stop()
 	return q.wait(ctx, w, patience)
 }
 

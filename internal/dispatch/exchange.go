@@ -85,8 +85,8 @@ func (x *exchange) run(s slot) error {
 }
 
 func (x *exchange) converse(s slot) (o outcome, err error) {
-	if err := x.r.Context().Err(); err != nil {
-		return outcome{reusable: s.conn}, err
+	if x.callerGone() {
+		return outcome{reusable: s.conn}, errCallerGone
 	}
 	if x.longest > 0 {
 		x.end = time.Now().Add(x.longest)
@@ -108,20 +108,20 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 		return outcome{fault: pool.Broken}, fmt.Errorf("%w: %w", errNotReached, err)
 	}
 	o.sent = true
-	if x.r.ContentLength != 0 && x.body == nil {
+	if x.hasUnreadBody() {
 		x.upload = x.startUpload(c)
 	}
 
 	resp, err := c.readResponse(x.r) //nolint:bodyclose // closing would read it all; the connection is closed instead
 	if err != nil || x.upload.failure() != nil {
-		o.fault, err = x.explain(err)
+		o.fault, err = x.explain(s, err)
 		return o, err
 	}
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		return o, x.tunnel(c, resp)
 	}
 	if o.answered, err = x.relay(c, resp, buffer[:]); !o.answered && !errors.Is(err, errCallerGone) {
-		o.fault, _ = x.explain(err)
+		o.fault, _ = x.explain(s, err)
 	}
 	if o.answered && !resp.Close && x.opts.KeepAlive > 0 && x.upload.sentAll() {
 		o.reusable = c
@@ -130,7 +130,7 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 }
 
 // explain says whose fault a failed read from the instance was.
-func (x *exchange) explain(err error) (pool.Fault, error) {
+func (x *exchange) explain(s slot, err error) (pool.Fault, error) {
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 	switch cause := x.upload.failure(); {
 	case cause != nil:
@@ -142,14 +142,16 @@ func (x *exchange) explain(err error) (pool.Fault, error) {
 	case timedOut:
 		return pool.Stuck, failure.Timeout.New("the function did not answer within its timeout (%v)", x.silence)
 	}
+	if s.stillListens(x.r.Context(), x.opts) {
+		return 0, failure.InstanceDied.New("the function broke off the request").Because(err.Error())
+	}
 	return pool.Broken, failure.InstanceDied.New("the function's instance ended without answering").Because(err.Error())
 }
-
-var errCallerGone = errors.New("the caller has gone")
 
 // relay streams the response to the caller, and reports whether it read it all.
 func (x *exchange) relay(c *conn, resp *http.Response, buffer []byte) (whole bool, err error) {
 	x.copyResponseHeaders(resp.Header)
+	x.upload.closeIfUnread()
 	x.w.WriteHeader(resp.StatusCode)
 	if resp.Body == http.NoBody {
 		return true, nil

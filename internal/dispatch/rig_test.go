@@ -58,7 +58,7 @@ func newRig(t *testing.T, concurrency, slots int, handler http.HandlerFunc) *rig
 	t.Cleanup(func() { stoketest.Must(t, db.Close()) })
 	log := slog.New(slog.DiscardHandler)
 	r := &rig{t: t, view: store.NewView(db), handler: handler, slots: int32(slots)}
-	r.pool = pool.New(r, r.view, pool.Options{MaxStarting: 4, Log: log, Note: func(*v1.FunctionVersion, string, string) {}})
+	r.pool = pool.New(r, r.view, pool.Options{MaxStarting: 4, MaxInstances: 100, Log: log, Note: func(*v1.FunctionVersion, string, string) {}})
 	background(t, func(ctx context.Context) { r.view.Run(ctx, log) })
 	background(t, r.pool.Run)
 

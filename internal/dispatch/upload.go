@@ -14,8 +14,9 @@ import (
 	"github.com/stokefn/stoke/internal/limit"
 )
 
-// lastWrite is how long the end of a body may take once the response is complete.
-const lastWrite = 10 * time.Millisecond
+// Once the response is complete, lastWrite is how long the end of a body may
+// take to reach the instance, and lastRead how long its caller may pause.
+const lastWrite, lastRead = 10 * time.Millisecond, 500 * time.Millisecond
 
 // An upload sends a request's body on while the response is read, since a
 // function may answer as it reads. A nil upload is one with nothing to send.
@@ -27,6 +28,7 @@ type upload struct {
 
 	reading  atomic.Bool // it waits for the caller
 	readAll  atomic.Bool
+	moved    atomic.Bool // it has read more
 	stopped  atomic.Bool
 	readErr  atomic.Pointer[error]
 	writeErr error // valid once done
@@ -57,6 +59,7 @@ func (u *upload) run() {
 			return
 		}
 		u.reading.Store(false)
+		u.moved.Store(true)
 		u.readAll.Store(err == io.EOF)
 
 		// If the function will take no more, the rest is still read: many
@@ -113,22 +116,33 @@ func (u *upload) sentAll() bool {
 	}
 }
 
+// closeIfUnread ends the caller's connection with this response if part of the
+// body may be left on it, where it would be taken for the next request.
+func (u *upload) closeIfUnread() {
+	if u != nil && !u.readAll.Load() {
+		u.x.w.Header().Set("Connection", "close")
+	}
+}
+
 // finish waits for the upload, which may not outlive the handler. After a good
-// response it lets the caller finish sending; otherwise it cuts it short.
+// response it lets the caller finish sending, for as long as it keeps on.
 func (u *upload) finish(answered bool) {
-	if !u.readAll.Load() {
-		if answered {
-			_ = u.client.Flush()
-		} else {
-			u.stopped.Store(true)
-			u.x.w.Header().Set("Connection", "close")
-			_ = u.client.SetReadDeadline(time.Now())
+	if answered && !u.readAll.Load() {
+		_ = u.client.Flush()
+		for moving := true; moving; moving = u.moved.Swap(false) {
+			select {
+			case <-u.done:
+				return
+			case <-time.After(lastRead):
+			}
 		}
 	}
-	<-u.done
-	if u.failure() != nil && answered {
-		panic(http.ErrAbortHandler) // the rest of the body must not be read as a request
+	if !u.readAll.Load() {
+		u.closeIfUnread()
+		u.stopped.Store(true)
+		_ = u.client.SetReadDeadline(time.Now())
 	}
+	<-u.done
 }
 
 // clientFailure explains a request whose body could not be read.

@@ -52,12 +52,18 @@ func (s *Set) All() []*Limit {
 	}
 }
 
-// String returns the limit as one would type it.
+// String returns the limit as one would type it, never rounded.
 func (l *Limit) String() string {
 	if !l.bytes {
 		return strconv.FormatInt(l.Max, 10)
 	}
-	return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(l.Max)))
+	size := uint64(l.Max)
+	for _, text := range []string{humanize.IBytes(size), humanize.Bytes(size)} {
+		if n, _ := humanize.ParseBytes(text); n == size {
+			return strings.NewReplacer(".0 ", "", " ", "").Replace(text)
+		}
+	}
+	return strconv.FormatUint(size, 10) + "B"
 }
 
 // Set parses a count, or a size such as 100MiB.

@@ -111,7 +111,10 @@ func Ignored(obj v1.Object) map[string]bool {
 		s := &obj.Spec
 		return map[string]bool{"spec.podspec": s.PodSpec != nil, "spec.resources": len(s.Resources.Limits)+len(s.Resources.Requests) > 0}
 	case *v1.HTTPTrigger:
-		return map[string]bool{"spec.createingress": obj.Spec.CreateIngress}
+		return map[string]bool{
+			"spec.createingress": obj.Spec.CreateIngress,
+			"spec.ingressconfig": !equality.Semantic.DeepEqual(obj.Spec.IngressConfig, v1.IngressConfig{}),
+		}
 	}
 	return nil
 }

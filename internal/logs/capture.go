@@ -107,7 +107,7 @@ func (c *Capture) record(stream, line string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if stream == v1.StreamStderr && strings.TrimSpace(line) != "" {
-		c.last = append(c.last[max(0, len(c.last)-lastLines+1):], line[:min(len(line), lastLineBytes)])
+		c.last = append(c.last[max(0, len(c.last)-lastLines+1):], strings.ToValidUTF8(line[:min(len(line), lastLineBytes)], ""))
 	}
 	if c.version == nil {
 		return true

@@ -17,6 +17,8 @@ import (
 const (
 	// maxPending bounds the bytes that wait for the store.
 	maxPending = 16 << 20
+	// noteReserve is further room for notes, which say what found no room.
+	noteReserve = 4 << 20
 	// batchPause lets lines gather, so that a busy function costs few commits.
 	batchPause = 10 * time.Millisecond
 	pageSize   = 1000
@@ -72,7 +74,7 @@ func (r *Recorder) Note(version *v1.FunctionVersion, instance, message string) {
 func (r *Recorder) add(version *v1.FunctionVersion, instance, stream, message string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.size > maxPending {
+	if r.size > maxPending+noteReserve || (r.size > maxPending && stream != v1.StreamPlatform) {
 		return false
 	}
 	r.size += cost(len(message))

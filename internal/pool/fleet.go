@@ -17,6 +17,8 @@ const (
 	handover = 250 * time.Millisecond
 	// memory is how long what is known of an unused version is kept.
 	memory = time.Minute
+	// recovery is how long the loss of an instance shows while others serve.
+	recovery = 5 * time.Second
 	// freeCrashes is how many instances may die in a row before starts are delayed.
 	freeCrashes = 2
 )
@@ -41,6 +43,7 @@ type fleet struct {
 	lastActive time.Time
 
 	health   condition.State
+	troubled time.Time
 	failure  *failure.Error // why the last load failed
 	failures int
 	crashes  int
@@ -126,11 +129,13 @@ func (f *fleet) scaleLocked(r *reserve, now time.Time) {
 		s.warm = len(r.warm)
 	}
 
-	want := max(instancesToAdd(f.pressure(now, loaded, coming), s), f.settings.least-loaded-coming)
+	want := instancesToAdd(f.pressure(now, loaded, coming), s)
 	if (len(f.trials) > 0 && loaded+coming == 0) || (f.wantsCore && coming == 0) {
 		want = max(want, 1)
 	}
-	want = min(want, f.settings.most-len(f.instances)-f.custom)
+	// A first instance is never held back for what other functions have taken.
+	want = min(want, max(f.pool.roomLocked()+f.claims, 1-loaded-coming))
+	want = min(max(want, f.settings.least-loaded-coming), f.room(now))
 
 	if why := f.blocked(r, now); why != nil || now.Before(f.retryAt) {
 		if want = 0; why != nil && loaded+coming == 0 {
@@ -151,6 +156,17 @@ func (f *fleet) scaleLocked(r *reserve, now time.Time) {
 			f.pool.hostLocked(r, f)
 		}
 	}
+}
+
+// room is how many more instances the version's own limit allows.
+func (f *fleet) room(now time.Time) int {
+	room := f.settings.most - f.custom
+	for _, in := range f.instances {
+		if in.counts(now) {
+			room--
+		}
+	}
+	return room
 }
 
 func (f *fleet) pressure(now time.Time, loaded, coming int) pressure {
@@ -222,6 +238,7 @@ func (f *fleet) loadedLocked(in *instance, took time.Duration, err error) {
 		in.spreadLocked()
 	case errors.Is(err, ErrLost):
 		in.stopLocked(0)
+		f.crashedLocked(in, err.Error())
 	default:
 		in.stopLocked(0)
 		why := failure.Unavailable.New("the function's code could not be fetched")
@@ -246,20 +263,24 @@ func (f *fleet) backOffLocked(why *failure.Error) {
 
 // crashedLocked delays the next start if instances keep dying. Requests wait
 // for it: the one that kills an instance is seldom the one that comes next.
-func (f *fleet) crashedLocked(in *instance) {
+func (f *fleet) crashedLocked(in *instance, how string) {
 	now := time.Now()
-	if now.Sub(in.readyAt) > memory {
+	if now.Sub(f.troubled) > memory {
 		f.crashes = 0
 	}
 	if !now.Before(f.retryAt) {
 		f.crashes++
 		f.retryAt = now.Add(backoff(f.crashes - freeCrashes))
 	}
-	what := "the instance "
-	if in.fault == Broken {
-		what = "the instance broke off a request and "
+	f.troubleLocked(in, v1.ReasonInstanceFailed, how)
+}
+
+// servedLocked notes that requests are being answered.
+func (f *fleet) servedLocked(now time.Time) {
+	f.crashes = 0
+	if f.health.Reason == v1.ReasonInstanceFailed && now.Sub(f.troubled) > recovery {
+		f.setHealthLocked(condition.True)
 	}
-	f.troubleLocked(in, v1.ReasonInstanceFailed, what+in.runtime.Ending())
 }
 
 // troubleLocked puts a problem into the function's log and its status.
@@ -268,6 +289,7 @@ func (f *fleet) troubleLocked(in *instance, reason, message string) {
 	if in != nil {
 		name = in.runtime.Name()
 	}
+	f.troubled = time.Now()
 	f.pool.opts.Note(f.version, name, message)
 	f.setHealthLocked(condition.False(reason, "%s", message))
 }

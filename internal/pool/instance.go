@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,14 @@ type instance struct {
 	// deadline, if set, is when a retiring instance stops without its slots.
 	deadline time.Time
 	grace    time.Duration
+	// givenUp is when it was condemned or told to stop.
+	givenUp time.Time
+}
+
+// counts reports whether the instance counts against its version's limit. One
+// that is slow to go does not keep its replacement from starting.
+func (in *instance) counts(now time.Time) bool {
+	return in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval
 }
 
 // hostLocked starts a runtime, generic or made for a fleet, on a goroutine that
@@ -147,7 +156,7 @@ func (p *Pool) ended(in *instance) {
 	in.recallAllLocked()
 	f.instances = slices.DeleteFunc(f.instances, func(other *instance) bool { return other == in })
 	if was == ready || in.fault == Broken {
-		f.crashedLocked(in)
+		f.crashedLocked(in, "the instance "+in.runtime.Ending())
 	}
 	f.balanceLocked()
 }
@@ -156,7 +165,7 @@ func (in *instance) condemnLocked(why Fault) {
 	if in.fault != 0 || in.ctx.Err() != nil {
 		return
 	}
-	in.fault = why
+	in.fault, in.givenUp = why, time.Now()
 	if why == Stuck {
 		in.fleet.troubleLocked(in, v1.ReasonInstanceFailed, "a request outlasted the function's timeout, so its instance is replaced")
 	}
@@ -196,7 +205,7 @@ func (in *instance) stopIfReturnedLocked() {
 // stopLocked has the instance's goroutine stop the runtime. The first call decides.
 func (in *instance) stopLocked(grace time.Duration) {
 	if in.ctx.Err() == nil {
-		in.state, in.grace = retiring, grace
+		in.state, in.grace, in.givenUp = retiring, grace, cmp.Or(in.givenUp, time.Now())
 		in.cancel()
 	}
 }

@@ -29,6 +29,10 @@ const sweepInterval = 250 * time.Millisecond
 type Options struct {
 	// MaxStarting bounds the runtimes of one environment that start at once.
 	MaxStarting int
+	// MaxInstances is how many instances there may be before versions get no more
+	// than their first, or their MinScale. Without it, one function that hangs
+	// would get an instance for each request until memory ran out.
+	MaxInstances int
 	// ShrinkAfter is how long after a burst a reserve returns to its size.
 	ShrinkAfter time.Duration
 	// ShutdownGrace bounds the time that instances get when the pool stops.
@@ -197,6 +201,15 @@ func (p *Pool) functionOf(version *v1.FunctionVersion) *v1.Function {
 		return nil
 	}
 	return fn
+}
+
+// roomLocked is how many more instances the pool may be asked for.
+func (p *Pool) roomLocked() int {
+	room := p.opts.MaxInstances - len(p.instances)
+	for _, r := range p.reserves {
+		room += len(r.warm) - len(r.claims)
+	}
+	return room
 }
 
 func (p *Pool) pinned(version *v1.FunctionVersion) bool {

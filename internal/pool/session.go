@@ -153,7 +153,7 @@ func (s *session) Report(usage []Usage) {
 				in.lastUsed = now
 				in.fleet.overlapped = in.fleet.overlapped || u.Peak > 1
 				if u.Served > 0 {
-					in.fleet.crashes = 0
+					in.fleet.servedLocked(now)
 				}
 			}
 		}

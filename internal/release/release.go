@@ -206,6 +206,7 @@ func (c *Controller) Load(ctx context.Context, key store.Key) error {
 	err := c.pool.Load(ctx, version)
 	if ctx.Err() == nil {
 		c.trials.overrule(version, err)
+		c.loop.Add(key)
 	}
 	return err
 }

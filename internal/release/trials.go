@@ -55,7 +55,11 @@ func (t *trials) verdict(version *v1.FunctionVersion, env *v1.Environment) condi
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if known := t.byFunction[key]; known != nil {
-		if known.subject == s && (known.expires.IsZero() || time.Now().Before(known.expires)) {
+		if known.subject == s && known.expires.IsZero() {
+			return known.verdict
+		}
+		if left := time.Until(known.expires); known.subject == s && left > 0 {
+			t.loop.AddAfter(left, key) // each time, since the loop keeps only a key's earliest appointment
 			return known.verdict
 		}
 		known.cancel()
@@ -91,7 +95,6 @@ func (t *trials) concludeLocked(current *trial, version *v1.FunctionVersion, err
 	} else if err != nil {
 		current.verdict = condition.False(v1.ReasonLoadFailed, "%s could not be tried: %v", version.Name, err)
 		current.expires = time.Now().Add(retrial)
-		t.loop.AddAfter(retrial, key)
 	}
 	t.loop.Add(key)
 }

@@ -64,11 +64,31 @@ func (a *Admission) Run(ctx context.Context) {
 
 func (a *Admission) reconcile(ctx context.Context, key store.Key) error {
 	t := a.view.Routes.Get(key)
+	before, wasAdmitted := a.admitted[key]
+	var verdict condition.State
 	if t == nil {
-		a.withdraw(key)
+		delete(a.admitted, key)
+		a.refused.Delete(key)
+	} else {
+		verdict = a.judge(t)
+	}
+	// Routes that this one stood in the way of go first, so that once its status
+	// is final, theirs is too.
+	if wasAdmitted && a.admitted[key] != before {
+		for _, other := range a.refused.UnsortedList() {
+			if other != key && a.reconcile(ctx, other) != nil {
+				a.loop.Add(other)
+			}
+		}
+	}
+	if t == nil {
 		return nil
 	}
-	verdict := a.judge(t)
+	return a.report(ctx, t, verdict)
+}
+
+// report writes a route's status. An admitted one is Ready once routers have it.
+func (a *Admission) report(ctx context.Context, t *v1.HTTPTrigger, verdict condition.State) error {
 	write := func(ready condition.State) (err error) {
 		t, err = reconcile.Status(ctx, a.view, t, func(t *v1.HTTPTrigger) {
 			condition.Set(&t.Status.Conditions, t, v1.ConditionAdmitted, verdict)
@@ -97,10 +117,15 @@ func (a *Admission) reconcile(ctx context.Context, key store.Key) error {
 // judge admits a route or says why not.
 func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
 	key := store.KeyOf(t)
-	if known, ok := a.admitted[key]; ok && known.trigger.UID == t.UID && known.trigger.Generation == t.Generation {
-		return condition.True
+	var previous *route
+	if known, ok := a.admitted[key]; ok && known.trigger.UID == t.UID {
+		if known.trigger.Generation == t.Generation {
+			return condition.True
+		}
+		previous = known.route
 	}
-	a.withdraw(key)
+	delete(a.admitted, key)
+	a.refused.Delete(key)
 	if valid := condition.Valid(t); !valid.IsTrue() {
 		return valid
 	}
@@ -111,7 +136,7 @@ func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
 	if err != nil {
 		return condition.False(v1.ReasonInvalid, "%v", err)
 	}
-	if verdict := a.conflict(rt); !verdict.IsTrue() {
+	if verdict := a.conflict(rt, previous); !verdict.IsTrue() {
 		a.refused.Insert(key)
 		return verdict
 	}
@@ -120,11 +145,13 @@ func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
 }
 
 // conflict names the first admitted route, by key, that stands in rt's way.
-func (a *Admission) conflict(rt *route) condition.State {
+// An edit that keeps a route's host and path may go on taking what it took.
+func (a *Admission) conflict(rt, previous *route) condition.State {
+	inPlace := previous != nil && previous.samePlace(rt)
 	var rival *route
 	for _, other := range a.admitted {
-		foreign := other.key.Namespace != rt.key.Namespace
-		if (rt.duplicates(other.route) || (foreign && rt.takesFrom(other.route))) && (rival == nil || other.key.String() < rival.key.String()) {
+		takes := other.key.Namespace != rt.key.Namespace && rt.takesFrom(other.route) && (!inPlace || !previous.takesFrom(other.route))
+		if (takes || rt.duplicates(other.route)) && (rival == nil || other.key.String() < rival.key.String()) {
 			rival = other.route
 		}
 	}
@@ -136,15 +163,6 @@ func (a *Admission) conflict(rt *route) condition.State {
 	}
 	return condition.False(v1.ReasonRouteConflict, "not served: it would take requests from the older route %s in namespace %s; choose another path or host",
 		rival.key.Name, rival.key.Namespace)
-}
-
-// withdraw frees a route's requests for the routes that were refused.
-func (a *Admission) withdraw(key store.Key) {
-	a.refused.Delete(key)
-	if _, ok := a.admitted[key]; ok {
-		delete(a.admitted, key)
-		a.loop.Add(a.refused.UnsortedList()...)
-	}
 }
 
 // targets says whether the functions that a route calls can answer.

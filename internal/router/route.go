@@ -79,10 +79,14 @@ func (rt *route) implies(method string) int {
 	return 0
 }
 
+func (rt *route) samePlace(other *route) bool {
+	return rt.spec.Host == other.spec.Host && rt.pattern.Equal(other.pattern)
+}
+
 // duplicates reports whether the routes have a host, a path and a method in
 // common, so that one of them is pointless.
 func (rt *route) duplicates(other *route) bool {
-	return rt.spec.Host == other.spec.Host && rt.pattern.Equal(other.pattern) && len(commonMethods(rt.named, other.named)) > 0
+	return rt.samePlace(other) && len(commonMethods(rt.named, other.named)) > 0
 }
 
 // takesFrom reports whether rt may get requests that other would get without it.

@@ -21,6 +21,8 @@ type Config struct {
 
 	// DrainTimeout bounds the wait for requests in flight when the server stops.
 	DrainTimeout time.Duration
+	// MaxInstances is described in pool.Options.
+	MaxInstances int
 	// PoolShrinkAfter is how long after a burst a pool returns to its size.
 	PoolShrinkAfter time.Duration
 
@@ -38,6 +40,7 @@ func Defaults() Config {
 		KeepAlive:       time.Minute,
 		Retries:         3,
 		DrainTimeout:    time.Minute,
+		MaxInstances:    256,
 		PoolShrinkAfter: 15 * time.Second,
 		Limits:          limit.Defaults(),
 		Log:             slog.Default(),

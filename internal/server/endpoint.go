@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"syscall"
 	"time"
+
+	"github.com/stokefn/stoke/internal/dispatch"
 )
 
 // An endpoint is an address that the server answers HTTP on.
@@ -28,6 +30,7 @@ func listen(flag, address string, log *slog.Logger) (*endpoint, error) {
 	return &endpoint{listener, &http.Server{
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
+		ConnContext:       dispatch.ConnContext,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}}, nil
 }

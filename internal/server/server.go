@@ -121,6 +121,7 @@ func (s *server) wire() (err error) {
 	}
 	s.pool = pool.New(s.driver, s.view, pool.Options{
 		MaxStarting:   2 * runtime.GOMAXPROCS(0),
+		MaxInstances:  s.MaxInstances,
 		ShrinkAfter:   s.PoolShrinkAfter,
 		ShutdownGrace: shutdownGrace,
 		Note:          s.recorder.Note,

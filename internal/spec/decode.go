@@ -29,15 +29,41 @@ func Decode(data []byte, obj v1.Object) (unknown []string, err error) {
 	}
 	if err := json.Unmarshal(data, obj); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return nil, &FieldError{wrong.Field, fmt.Sprintf("must be %s, not %s", describe(wrong.Type), describeValue(wrong.Value))}
+			return nil, &FieldError{asWritten(wrong.Field, reflect.TypeOf(obj)), fmt.Sprintf("must be %s, not %s", describe(wrong.Type), describeValue(wrong.Value))}
 		}
 		if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-			return nil, &FieldError{"spec.deployment.literal", "a literal archive must be in base64: " + err.Error()}
+			return nil, &FieldError{corruptLiteral(data), "a literal archive must be in base64: " + err.Error()}
 		}
 		return nil, err
 	}
 	delete(tree, "status") // the server's own, and not read
 	return unknownFields(tree, reflect.TypeOf(obj), ""), nil
+}
+
+// asWritten takes the names of embedded structs out of a path from encoding/json.
+func asWritten(path string, t reflect.Type) string {
+	var keys []string
+	for key := range strings.SplitSeq(path, ".") {
+		for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
+			t = t.Elem()
+		}
+		if t.Kind() != reflect.Struct {
+			break
+		}
+		if field := fieldType(t, key); field != nil {
+			keys, t = append(keys, key), field
+		}
+	}
+	return strings.Join(keys, ".")
+}
+
+// corruptLiteral says which of a package's archives is not in base64.
+func corruptLiteral(data []byte) string {
+	var pkg struct{ Spec struct{ Source v1.Archive } }
+	if json.Unmarshal(data, &pkg) != nil {
+		return "spec.source.literal"
+	}
+	return "spec.deployment.literal"
 }
 
 func describe(t reflect.Type) string {

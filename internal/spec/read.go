@@ -82,14 +82,15 @@ func (s *Set) Read(name string, r io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(normalize(data)))
+	data = normalize(data)
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var errs []error
 	for {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			return errors.Join(errs...)
 		} else if err != nil {
-			return errors.Join(append(errs, syntaxError(name, err))...)
+			return errors.Join(append(errs, syntaxError(name, data))...)
 		}
 		if node := root.Content[0]; node.Tag != "!!null" {
 			errs = append(errs, s.add(document{name, node}))
@@ -97,7 +98,8 @@ func (s *Set) Read(name string, r io.Reader) error {
 	}
 }
 
-func syntaxError(name string, err error) error {
+// yamlError words an error in a well-formed document, such as a repeated key.
+func yamlError(name string, err error) error {
 	message := strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:"))
 	if rest, ok := strings.CutPrefix(message, "line "); ok {
 		return fmt.Errorf("%s:%s", name, rest)
@@ -148,7 +150,7 @@ func (s *Set) decode(d document, k *kind.Kind) (v1.Object, error) {
 	keepAsText(d.node)
 	var tree any
 	if err := d.node.Decode(&tree); err != nil {
-		return nil, syntaxError(d.name, err)
+		return nil, yamlError(d.name, err)
 	}
 	data, err := json.Marshal(tree)
 	if err != nil {

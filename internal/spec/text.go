@@ -3,6 +3,9 @@ package spec
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
+	"strconv"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -16,8 +19,8 @@ func normalize(data []byte) []byte {
 		data = decoded
 	}
 	if json.Valid(data) {
-		// JSON may be indented with tabs and may escape slashes; YAML may not.
-		return bytes.ReplaceAll(unescapeSlashes(data), []byte("\t"), []byte(" "))
+		// JSON may be indented with tabs; YAML may not.
+		return bytes.ReplaceAll(jsonString.ReplaceAllFunc(data, requote), []byte("\t"), []byte(" "))
 	}
 	lines := bytes.SplitAfter(data, []byte("\n"))
 	for i, line := range lines {
@@ -28,17 +31,16 @@ func normalize(data []byte) []byte {
 	return bytes.Join(lines, nil)
 }
 
-func unescapeSlashes(data []byte) []byte {
-	out := make([]byte, 0, len(data))
-	for i := 0; i < len(data); i++ {
-		if data[i] == '\\' {
-			if i++; data[i] != '/' {
-				out = append(out, '\\')
-			}
-		}
-		out = append(out, data[i])
+var jsonString = regexp.MustCompile(`"([^"\\]|\\.)*"`)
+
+// requote spells a JSON string as YAML does, which has no escaped slashes or
+// surrogate pairs, and reads some other characters as line breaks.
+func requote(quoted []byte) []byte {
+	var text string
+	if !utf8.Valid(quoted) || json.Unmarshal(quoted, &text) != nil {
+		return quoted // for the parser to refuse
 	}
-	return out
+	return strconv.AppendQuoteToASCII(nil, text)
 }
 
 // keepAsText stops keys and dates from being read as anything but what was

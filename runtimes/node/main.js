@@ -15,6 +15,9 @@ const { WebSockets } = require('./websocket');
 /** @typedef {import('./load').Order} Order */
 /** @typedef {import('./load').Loaded} Loaded */
 
+/** How many connections may wait while the function holds the event loop. */
+const BACKLOG = 4096;
+
 /** @type {Loaded | undefined} */
 let loaded;
 let claimed = false;
@@ -86,4 +89,4 @@ process.on('uncaughtExceptionMonitor', (error) => {
 
 const fd = process.env.STOKE_LISTEN_FD;
 delete process.env.STOKE_LISTEN_FD;
-server.listen(fd ? { fd: Number(fd) } : { port: Number(process.env.PORT ?? 8888) });
+server.listen(fd ? { fd: Number(fd) } : { port: Number(process.env.PORT ?? 8888) }, BACKLOG);

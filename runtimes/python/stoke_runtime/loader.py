@@ -80,6 +80,7 @@ def _run(name: str, path: str) -> ModuleType:
 def _pick(module: ModuleType, name: str, shown: str) -> Function:
     function: Function | None = getattr(module, name, None)
     if callable(function):
+        _refuse_arguments(function, name, shown)
         return function
     own = [
         key
@@ -88,3 +89,14 @@ def _pick(module: ModuleType, name: str, shown: str) -> Function:
     ]
     advice = f"it has {', '.join(own)}: choose one with --entrypoint"
     raise EntryError(f"{shown} has no function {name}; {advice if own else 'define one'}")
+
+
+def _refuse_arguments(function: Function, name: str, shown: str) -> None:
+    if not inspect.isfunction(function):
+        return
+    code = function.__code__  # its own, since a decorator may supply what it wraps
+    if required := code.co_varnames[: code.co_argcount - len(function.__defaults__ or ())]:
+        raise EntryError(
+            f"{shown}:{code.co_firstlineno}: {name}({', '.join(required)}) cannot be called, "
+            "since a function is given no arguments; read the request from flask.request"
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import json
@@ -10,6 +11,7 @@ import queue
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Iterable
 from typing import Any, Callable
 
@@ -18,6 +20,9 @@ from .errors import explain_load_failure
 from .server import App, Environ, Server, StartResponse
 
 Answer = tuple[str, str]  # a status and a text
+
+# How long threads that the function started may go on once it has been told to stop.
+_LINGER_SECONDS = 5
 
 
 class Runtime:
@@ -106,10 +111,20 @@ def listen() -> socket.socket:
     return socket.create_server(("", int(os.environ.get("PORT", "8888"))), backlog=1024)
 
 
+def _exit_now() -> None:
+    atexit._run_exitfuncs()
+    os._exit(0)
+
+
 def main() -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(line_buffering=True, encoding="utf-8", errors="backslashreplace")
     runtime = Runtime(listen())
     gc.freeze()  # what is imported by now lives for ever, and need not be searched for cycles
-    runtime.run()
+    try:
+        runtime.run()
+    finally:
+        deadline = threading.Timer(_LINGER_SECONDS, _exit_now)
+        deadline.daemon = True
+        deadline.start()
