@@ -16,12 +16,16 @@ import (
 
 // A Store holds archives.
 type Store interface {
-	// Put stores all that r yields, durably, or nothing if r fails.
+	// Put stores all that r yields, durably, or nothing if r fails. Bytes
+	// that are already stored have their [Info.Created] renewed.
 	Put(ctx context.Context, namespace string, r io.Reader) (Info, error)
 	// Open returns an archive, or [ErrNotFound].
 	Open(ctx context.Context, namespace, sum string) (Reader, Info, error)
 	// List returns a namespace's archives in order of digest.
 	List(ctx context.Context, namespace string) ([]Info, error)
+	// Namespaces returns, in order, the namespaces that have archives, and
+	// perhaps some that no longer do.
+	Namespaces(ctx context.Context) ([]string, error)
 	// Delete removes an archive, or returns [ErrNotFound].
 	Delete(ctx context.Context, namespace, sum string) error
 }
@@ -35,8 +39,10 @@ type Reader interface {
 // Info describes an archive.
 type Info struct {
 	// Sum is the SHA-256, in hex.
-	Sum     string
-	Size    int64
+	Sum  string
+	Size int64
+	// Created is the time of the latest Put, by the store's clock, which may
+	// count whole seconds. An unused archive's grace period starts then.
 	Created time.Time
 }
 

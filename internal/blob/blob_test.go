@@ -41,15 +41,6 @@ func TestDirKeepsArchivesAndNoPartialUploads(t *testing.T) {
 	}
 }
 
-func TestDirRefusesWhatIsNoNamespace(t *testing.T) {
-	dir := open(t, filepath.Join(t.TempDir(), "blobs"))
-	for _, namespace := range []string{"", "..", "a/b", ".incoming"} {
-		if _, err := dir.Put(t.Context(), namespace, strings.NewReader("abc")); err == nil {
-			t.Errorf("stored an archive in %q", namespace)
-		}
-	}
-}
-
 func TestVerifyFailsOtherBytes(t *testing.T) {
 	for _, tc := range []struct {
 		content, sum string

@@ -5,17 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-)
-
-var (
-	validNamespace = regexp.MustCompile(`^[a-z0-9-]{1,63}$`)
-	validSum       = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
 // incoming holds uploads until they are complete. No namespace can have its name.
@@ -34,8 +27,8 @@ func OpenDir(root string) (*Dir, error) {
 
 // Put implements [Store].
 func (d *Dir) Put(_ context.Context, namespace string, r io.Reader) (Info, error) {
-	if !validNamespace.MatchString(namespace) {
-		return Info{}, fmt.Errorf("%q is not a namespace", namespace)
+	if err := CheckNamespace(namespace); err != nil {
+		return Info{}, err
 	}
 	f, err := os.CreateTemp(filepath.Join(d.root, incoming), "")
 	if err != nil {
@@ -93,7 +86,7 @@ func (d *Dir) Open(_ context.Context, namespace, sum string) (Reader, Info, erro
 
 // List implements [Store].
 func (d *Dir) List(_ context.Context, namespace string) ([]Info, error) {
-	if !validNamespace.MatchString(namespace) {
+	if !IsNamespace(namespace) {
 		return nil, nil
 	}
 	entries, err := os.ReadDir(filepath.Join(d.root, namespace))
@@ -102,11 +95,26 @@ func (d *Dir) List(_ context.Context, namespace string) ([]Info, error) {
 	}
 	var infos []Info
 	for _, entry := range entries {
-		if stat, err := entry.Info(); err == nil && validSum.MatchString(entry.Name()) {
+		if stat, err := entry.Info(); err == nil && IsSum(entry.Name()) {
 			infos = append(infos, infoOf(entry.Name(), stat))
 		}
 	}
 	return infos, nil
+}
+
+// Namespaces implements [Store].
+func (d *Dir) Namespaces(context.Context) ([]string, error) {
+	entries, err := os.ReadDir(d.root)
+	if err != nil {
+		return nil, err
+	}
+	var namespaces []string
+	for _, entry := range entries {
+		if entry.IsDir() && IsNamespace(entry.Name()) {
+			namespaces = append(namespaces, entry.Name())
+		}
+	}
+	return namespaces, nil
 }
 
 // Delete implements [Store].
@@ -119,7 +127,7 @@ func (d *Dir) Delete(_ context.Context, namespace, sum string) error {
 }
 
 func (d *Dir) path(namespace, sum string) (string, error) {
-	if !validNamespace.MatchString(namespace) || !validSum.MatchString(sum) {
+	if !IsNamespace(namespace) || !IsSum(sum) {
 		return "", ErrNotFound
 	}
 	return filepath.Join(d.root, namespace, sum), nil

@@ -11,8 +11,10 @@ import (
 	"sync"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 // Run tests an implementation. Each call of open returns an empty store.
@@ -23,9 +25,13 @@ func Run(t *testing.T, open func(*testing.T) blob.Store) {
 	}{
 		{"ArchivesAreReadBackByDigest", archivesAreReadBackByDigest},
 		{"TheSameBytesAreStoredOnce", theSameBytesAreStoredOnce},
+		{"PutRenewsAnArchive", putRenewsAnArchive},
+		{"ReadAndReadAtAreIndependent", readAndReadAtAreIndependent},
 		{"AFailedPutStoresNothing", aFailedPutStoresNothing},
 		{"ListIsInOrderOfDigest", listIsInOrderOfDigest},
 		{"NamespacesAreKeptApart", namespacesAreKeptApart},
+		{"NamespacesAreListedInOrder", namespacesAreListedInOrder},
+		{"WhatIsNoNamespaceIsRefused", whatIsNoNamespaceIsRefused},
 	} {
 		t.Run(tc.name, func(t *testing.T) { tc.test(subject{t, open(t)}) })
 	}
@@ -75,6 +81,13 @@ func (s subject) wantList(namespace string, want ...string) {
 	}
 }
 
+func (s subject) wantNamespaces(want ...string) {
+	s.Helper()
+	if got, err := s.Namespaces(s.Context()); err != nil || !slices.Equal(got, want) {
+		s.Errorf("Namespaces: got %q, %v; want %q", got, err, want)
+	}
+}
+
 func (s subject) wantMissing(namespace, sum string) {
 	s.Helper()
 	if _, _, err := s.Open(s.Context(), namespace, sum); !errors.Is(err, blob.ErrNotFound) {
@@ -100,6 +113,49 @@ func theSameBytesAreStoredOnce(s subject) {
 	wg.Wait()
 	s.wantList("one", sumOf("code"))
 	s.wantContent("one", "code")
+}
+
+func putRenewsAnArchive(s subject) {
+	put := func() time.Time {
+		info, err := s.Put(s.Context(), "one", strings.NewReader("code"))
+		stoketest.Must(s, err)
+		return info.Created
+	}
+	first := put()
+	stoketest.Eventually(s, "Put renews the archive", func() bool { return put().After(first) })
+
+	r, info, err := s.Open(s.Context(), "one", sumOf("code"))
+	stoketest.Must(s, err)
+	defer r.Close()
+	if !info.Created.After(first) {
+		s.Errorf("Open: got %v, want a time after %v", info.Created, first)
+	}
+	if infos, err := s.List(s.Context(), "one"); err != nil || len(infos) != 1 || !infos[0].Created.After(first) {
+		s.Errorf("List: got %+v, %v; want a time after %v", infos, err, first)
+	}
+}
+
+func readAndReadAtAreIndependent(s subject) {
+	const content = "0123456789"
+	r, _, err := s.Open(s.Context(), "one", s.put("one", content))
+	stoketest.Must(s, err)
+	defer r.Close()
+	for i := range content {
+		p := make([]byte, 4)
+		if n, err := r.ReadAt(p, 8); string(p[:n]) != "89" || err != io.EOF {
+			s.Fatalf("ReadAt over the end: got %q, %v", p[:n], err)
+		}
+		if _, err := io.ReadFull(r, p[:1]); err != nil || p[0] != content[i] {
+			s.Fatalf("Read of byte %d: got %q, %v", i, p[0], err)
+		}
+	}
+	if rest, err := io.ReadAll(r); err != nil || len(rest) > 0 {
+		s.Errorf("Read at the end: got %q, %v", rest, err)
+	}
+	stoketest.Must(s, iotest.TestReader(io.NewSectionReader(r, 0, int64(len(content))), []byte(content)))
+	if _, err := r.ReadAt(make([]byte, 1), -1); err == nil || err == io.EOF {
+		s.Errorf("ReadAt before the start: got %v", err)
+	}
 }
 
 func aFailedPutStoresNothing(s subject) {
@@ -131,4 +187,24 @@ func namespacesAreKeptApart(s subject) {
 	s.wantMissing("two", sum)
 	s.wantList("two")
 	s.wantContent("one", "code")
+}
+
+func namespacesAreListedInOrder(s subject) {
+	s.wantNamespaces()
+	// As keys, "a-b/" comes before "a/".
+	for _, namespace := range []string{"b", "a-b", "a"} {
+		s.put(namespace, "code")
+		s.put(namespace, "more code")
+	}
+	s.wantNamespaces("a", "a-b", "b")
+}
+
+func whatIsNoNamespaceIsRefused(s subject) {
+	for _, namespace := range []string{"", "..", "a/b", ".incoming"} {
+		if _, err := s.Put(s.Context(), namespace, strings.NewReader("code")); err == nil {
+			s.Errorf("stored an archive in %q", namespace)
+		}
+		s.wantList(namespace)
+	}
+	s.wantNamespaces()
 }
