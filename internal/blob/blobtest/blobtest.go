@@ -142,7 +142,7 @@ func readAndReadAtAreIndependent(s subject) {
 	defer r.Close()
 	for i := range content {
 		p := make([]byte, 4)
-		if n, err := r.ReadAt(p, 8); string(p[:n]) != "89" || err != io.EOF {
+		if n, err := r.ReadAt(p, 8); string(p[:n]) != "89" || !errors.Is(err, io.EOF) {
 			s.Fatalf("ReadAt over the end: got %q, %v", p[:n], err)
 		}
 		if _, err := io.ReadFull(r, p[:1]); err != nil || p[0] != content[i] {
@@ -153,7 +153,7 @@ func readAndReadAtAreIndependent(s subject) {
 		s.Errorf("Read at the end: got %q, %v", rest, err)
 	}
 	stoketest.Must(s, iotest.TestReader(io.NewSectionReader(r, 0, int64(len(content))), []byte(content)))
-	if _, err := r.ReadAt(make([]byte, 1), -1); err == nil || err == io.EOF {
+	if _, err := r.ReadAt(make([]byte, 1), -1); err == nil || errors.Is(err, io.EOF) {
 		s.Errorf("ReadAt before the start: got %v", err)
 	}
 }

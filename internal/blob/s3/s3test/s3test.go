@@ -1,0 +1,140 @@
+// Package s3test runs a real S3 server, SeaweedFS, for tests.
+package s3test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+const (
+	bucket   = "archives"
+	patience = 2 * time.Minute
+	// Without an identity, the server would take any credentials.
+	identities = `{"identities": [{"name": "test", "actions": ["Admin"], "credentials": [{"accessKey": %q, "secretKey": %q}]}]}`
+)
+
+// A Server has one empty bucket, at URL.
+type Server struct {
+	URL                  string
+	AccessKey, SecretKey string
+}
+
+// Start runs a server on an address of this machine until the test ends.
+func Start(tb testing.TB, host string) Server {
+	tb.Helper()
+	stoketest.Need(tb, "SeaweedFS (weed)", "weed", "version")
+	s := Server{AccessKey: rand.Text(), SecretKey: rand.Text()}
+	dir := stoketest.Dir(tb, map[string]string{"s3.json": fmt.Sprintf(identities, s.AccessKey, s.SecretKey)})
+	args := []string{
+		"-logtostderr", "server", "-s3", "-ip=" + host, "-ip.bind=" + host, "-dir=" + dir,
+		"-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
+		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256",
+		"-volume.max=64", "-volume.minFreeSpace=0",
+	}
+	services := []string{"s3", "master", "volume", "filer"}
+	ports := freePorts(tb, host, 2*len(services))
+	for i, service := range services {
+		args = append(args, "-"+service+".port="+ports[2*i], "-"+service+".port.grpc="+ports[2*i+1])
+		// No flag moves this socket, and a server that is killed leaves it.
+		tb.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + service + "-grpc-" + ports[2*i+1] + ".sock") })
+	}
+	endpoint := net.JoinHostPort(host, ports[0])
+	s.URL = "http://" + endpoint + "/" + bucket
+
+	log, err := os.Create(filepath.Join(dir, "log"))
+	stoketest.Must(tb, err)
+	defer log.Close()
+	cmd := exec.Command("weed", args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
+	// It would take settings and credentials from the user's environment.
+	cmd.Env = []string{"HOME=" + dir}
+	stoketest.Must(tb, cmd.Start())
+	running, exited := context.WithCancel(context.Background())
+	go func() {
+		_ = cmd.Wait()
+		exited()
+	}()
+	tb.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		<-running.Done()
+	})
+
+	if err := s.await(running, endpoint); err != nil {
+		output, _ := os.ReadFile(log.Name())
+		tb.Fatalf("SeaweedFS did not become usable: %v\n%s", err, output)
+	}
+	return s
+}
+
+func freePorts(tb testing.TB, host string, n int) []string {
+	tb.Helper()
+	var ports []string
+	for range n {
+		listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+		stoketest.Must(tb, err)
+		defer listener.Close()
+		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	}
+	return ports
+}
+
+// await tries the server until it has worked twice. A new one takes one write,
+// and then holds the next for the 15 seconds in which it warms up.
+func (s Server) await(ctx context.Context, endpoint string) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	client, err := minio.NewCore(endpoint, &minio.Options{Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), MaxRetries: 1})
+	if err != nil {
+		return err
+	}
+	for {
+		err := try(ctx, client)
+		if err == nil {
+			err = try(ctx, client)
+		}
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// try makes the bucket, and writes, reads and deletes an object.
+func try(ctx context.Context, client *minio.Core) error {
+	const key = "ready"
+	if err := client.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}); err != nil && minio.ToErrorResponse(err).StatusCode != http.StatusConflict {
+		return err
+	}
+	if _, err := client.PutObject(ctx, bucket, key, strings.NewReader(key), int64(len(key)), "", "", minio.PutObjectOptions{}); err != nil {
+		return err
+	}
+	body, _, _, err := client.GetObject(ctx, bucket, key, minio.GetObjectOptions{})
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if _, err := io.ReadAll(body); err != nil {
+		return err
+	}
+	return client.RemoveObject(ctx, bucket, key, minio.RemoveObjectOptions{})
+}
