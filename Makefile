@@ -13,6 +13,7 @@ build:
 test:
 	-@$(MAKE) --no-print-directory node_modules
 	go test -race -timeout 30m ./...
+	cd tools && go test ./...
 
 bench: build
 	PATH="$(CURDIR)/bin:$$PATH" go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 30m
@@ -22,6 +23,7 @@ lint: lint-go lint-js lint-python
 lint-go: bin/golangci-lint
 	go vet ./...
 	bin/golangci-lint run
+	cd tools && go vet ./... && ../bin/golangci-lint run
 	GOOS=darwin CGO_ENABLED=0 go build ./...
 	GOOS=windows CGO_ENABLED=0 go build ./...
 
@@ -35,10 +37,10 @@ lint-python:
 	$(MYPY)
 
 generate: bin/controller-gen
-	bin/controller-gen object paths=./api/...
+	bin/controller-gen object crd paths=./api/... output:crd:dir=deploy/chart/crds
 	go mod tidy
 
-GENERATED := api/v1/zz_generated.deepcopy.go go.mod go.sum
+GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml go.mod go.sum
 
 check-generated:
 	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && \
@@ -51,3 +53,5 @@ bin/golangci-lint bin/controller-gen: tools/go.mod tools/go.sum
 node_modules: package.json package-lock.json
 	npm ci
 	touch node_modules
+
+include images.mk

@@ -58,6 +58,13 @@ func (c *Client) Info(ctx context.Context) (v1.ServerInfo, error) {
 	return info, err
 }
 
+// Checks says how each part of the platform fares.
+func (c *Client) Checks(ctx context.Context) ([]v1.Check, error) {
+	var list items[v1.Check]
+	err := c.call(ctx, http.MethodGet, "/apis/stoke/v1/checks", nil, nil, &list)
+	return list.Items, err
+}
+
 // verbPath returns the path of one of Stoke's own verbs.
 func verbPath(namespace string, segments ...string) string {
 	path := "/apis/stoke/v1/namespaces/" + url.PathEscape(namespace)

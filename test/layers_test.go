@@ -46,7 +46,8 @@ func TestImportsFollowTheLayers(t *testing.T) {
 		forbidden, exceptTo string
 	}{
 		{"only the server knows the local backend", anything, "internal/(server|local)", "internal/local", nothing},
-		{"only the server knows the Kubernetes backend", anything, "internal/(server|kube)", "internal/kube", nothing},
+		{"only the server knows the Kubernetes backend", anything, "internal/(server|kube|stoketest)", "internal/kube", "internal/kube/admin"},
+		{"only the command line reaches a cluster from outside", anything, "internal/(cli|stoketest)", "internal/kube/admin", nothing},
 		{"only the command line starts a server", anything, "internal/(cli|server)", "internal/server", nothing},
 		{"the core has no Kubernetes client", anything, "internal/kube", "k8s.io/client-go|sigs.k8s.io/controller-runtime", "k8s.io/client-go/util/workqueue"},
 		{"callers reach instances through dispatch", "internal/(router|apiserver|trigger|cli)", nothing, "internal/(pool|fetcher)", nothing},

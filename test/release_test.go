@@ -40,7 +40,7 @@ func TestCodeAndSettingsChangeTogether(t *testing.T) {
 			t.Errorf("version %d answered %q", i, got)
 		}
 	}
-	if packages := s.Run("pkg", "list"); strings.Count(packages, "f-") != 1 {
+	if packages := s.Run("pkg", "list"); strings.Count(packages, "\nf-") != 1 {
 		t.Errorf("packages were left behind:\n%s", packages)
 	}
 }

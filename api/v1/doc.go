@@ -4,5 +4,6 @@
 // spells them. What Stoke adds is optional, and marked as an addition.
 //
 // +kubebuilder:object:generate=true
+// +kubebuilder:validation:Optional
 // +groupName=fission.io
 package v1

@@ -12,6 +12,14 @@ import (
 // Function is an entry point in a package, and how to run it.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=stoke,shortName=fn
+// +kubebuilder:printcolumn:name=Environment,type=string,JSONPath=`.spec.environment.name`
+// +kubebuilder:printcolumn:name=Version,type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type Function struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -23,6 +31,8 @@ type Function struct {
 // FunctionSpec describes a function. The scaling settings (Concurrency,
 // RequestsPerPod, RetainPods, IdleTimeout and the bounds in InvokeStrategy)
 // apply to running instances; any other change makes a new [FunctionVersion].
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type FunctionSpec struct {
 	Environment    Reference       `json:"environment,omitzero"`
 	Package        FunctionPackage `json:"package,omitzero"`
@@ -30,12 +40,15 @@ type FunctionSpec struct {
 
 	// FunctionTimeout bounds, in seconds, the wait for the response's headers,
 	// and then the silence between its bytes. The default is 60.
+	// +kubebuilder:default=60
 	FunctionTimeout int `json:"functionTimeout,omitempty"`
 	// IdleTimeout is how many seconds an unused instance lives. The default is 120.
 	IdleTimeout *int `json:"idletimeout,omitempty"`
 	// Concurrency is the most instances that a version may have. The default is 500.
+	// +kubebuilder:default=500
 	Concurrency int `json:"concurrency,omitempty"`
 	// RequestsPerPod is how many requests an instance takes at once. The default is 1.
+	// +kubebuilder:default=1
 	RequestsPerPod int `json:"requestsPerPod,omitempty"`
 	// RetainPods is how many instances are kept however long they are idle.
 	RetainPods int `json:"retainPods,omitempty"`
@@ -49,10 +62,15 @@ type FunctionSpec struct {
 	Secrets    []Mount                     `json:"secrets,omitempty"`
 	ConfigMaps []Mount                     `json:"configmaps,omitempty"`
 	Resources  corev1.ResourceRequirements `json:"resources,omitzero"`
-	PodSpec    *corev1.PodSpec             `json:"podspec,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	PodSpec *corev1.PodSpec `json:"podspec,omitempty"`
 }
 
 // FunctionPackage is a function's code.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type FunctionPackage struct {
 	PackageRef PackageRef `json:"packageref"`
 	// FunctionName is the entry point, in the form that the runtime takes.
@@ -61,18 +79,24 @@ type FunctionPackage struct {
 
 // PackageRef names a package. A function follows the package's current
 // contents, whatever ResourceVersion says.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type PackageRef struct {
 	Reference       `json:",inline"`
 	ResourceVersion string `json:"resourceversion,omitempty"`
 }
 
 // Mount names a Secret or ConfigMap whose keys a function reads as files.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type Mount struct {
 	Reference `json:",inline"`
 	MountPath string `json:"mountPath,omitempty"`
 }
 
 // InvokeStrategy holds a function's executor and its bounds.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type InvokeStrategy struct {
 	StrategyType      string            `json:"StrategyType,omitempty"`
 	ExecutionStrategy ExecutionStrategy `json:"ExecutionStrategy,omitzero"`
@@ -86,8 +110,11 @@ const (
 )
 
 // ExecutionStrategy bounds a function's instances.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type ExecutionStrategy struct {
 	// ExecutorType is poolmgr (the default), newdeploy or container.
+	// +kubebuilder:default=poolmgr
 	ExecutorType string `json:"ExecutorType,omitempty"`
 	// MinScale is how many instances are kept loaded, used or not.
 	MinScale int `json:"MinScale,omitempty"`
@@ -95,14 +122,22 @@ type ExecutionStrategy struct {
 	MaxScale int `json:"MaxScale,omitempty"`
 	// SpecializationTimeout bounds, in seconds, a load and a request's wait for
 	// an instance. The default is 120.
+	// +kubebuilder:default=120
 	SpecializationTimeout int `json:"SpecializationTimeout,omitempty"`
 
-	TargetCPUPercent int                                            `json:"TargetCPUPercent,omitempty"`
-	Metrics          []autoscalingv2.MetricSpec                     `json:"hpaMetrics,omitempty"`
-	Behavior         *autoscalingv2.HorizontalPodAutoscalerBehavior `json:"hpaBehavior,omitempty"`
+	TargetCPUPercent int `json:"TargetCPUPercent,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Metrics []autoscalingv2.MetricSpec `json:"hpaMetrics,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Behavior *autoscalingv2.HorizontalPodAutoscalerBehavior `json:"hpaBehavior,omitempty"`
 }
 
 // Streaming limits a long response. Every response is streamed, with or without it.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type Streaming struct {
 	// Protocol is auto (the default), sse, chunked or websocket.
 	Protocol string `json:"protocol,omitempty"`
@@ -113,6 +148,8 @@ type Streaming struct {
 }
 
 // FunctionStatus says which version of a function serves, and why.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type FunctionStatus struct {
 	// Version names the FunctionVersion that serves.
 	Version string `json:"version,omitempty"`

@@ -15,6 +15,14 @@ const FunctionLabel = "functionName"
 // named FUNCTION-vSEQUENCE. Stoke makes one whenever either changes.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=stoke
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionName`
+// +kubebuilder:printcolumn:name=Digest,type=string,JSONPath=`.spec.packageDigest`,priority=1
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type FunctionVersion struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -24,6 +32,8 @@ type FunctionVersion struct {
 }
 
 // FunctionVersionSpec is what a version runs.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type FunctionVersionSpec struct {
 	FunctionName       string    `json:"functionName"`
 	FunctionUID        types.UID `json:"functionUID"`
@@ -44,6 +54,8 @@ type FunctionVersionSpec struct {
 
 // FunctionVersionStatus says whether a version was released: Ready is true
 // once it has served, and False if its trial load failed.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type FunctionVersionStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }

@@ -17,6 +17,15 @@ import (
 // HTTPTrigger is a route: the requests that a function answers.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=stoke,shortName=ht
+// +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.spec.relativeurl`
+// +kubebuilder:printcolumn:name=Prefix,type=string,JSONPath=`.spec.prefix`
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type HTTPTrigger struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -26,6 +35,8 @@ type HTTPTrigger struct {
 }
 
 // HTTPTriggerSpec describes a route.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type HTTPTriggerSpec struct {
 	FunctionReference FunctionReference `json:"functionref"`
 	// RelativeURL is a path, in which {name} matches one segment and
@@ -43,9 +54,13 @@ type HTTPTriggerSpec struct {
 	Host string      `json:"host,omitempty"`
 	CORS *CORSConfig `json:"corsConfig,omitempty"`
 
-	InvocationMode string        `json:"invocationMode,omitempty"`
-	CreateIngress  bool          `json:"createingress,omitempty"`
-	IngressConfig  IngressConfig `json:"ingressconfig,omitzero"`
+	InvocationMode string `json:"invocationMode,omitempty"`
+
+	// CreateIngress keeps a Kubernetes Ingress for the route, as IngressConfig describes.
+	CreateIngress bool          `json:"createingress,omitempty"`
+	IngressConfig IngressConfig `json:"ingressconfig,omitzero"`
+	// RouteConfig keeps an Ingress or a Gateway API HTTPRoute, and wins over CreateIngress.
+	RouteConfig *RouteConfig `json:"routeConfig,omitempty"`
 }
 
 // Function reference types.
@@ -55,6 +70,8 @@ const (
 )
 
 // FunctionReference names the function, in the trigger's namespace, to call.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type FunctionReference struct {
 	// Type is name or function-weights. The default follows from what is set.
 	Type string `json:"type,omitempty"`
@@ -67,6 +84,8 @@ type FunctionReference struct {
 }
 
 // CORSConfig lets pages of other origins call a route.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type CORSConfig struct {
 	AllowOrigins     []string `json:"allowOrigins,omitempty"`
 	AllowMethods     []string `json:"allowMethods,omitempty"`
@@ -77,15 +96,9 @@ type CORSConfig struct {
 	MaxAge string `json:"maxAge,omitempty"`
 }
 
-// IngressConfig describes the Kubernetes Ingress for a route.
-type IngressConfig struct {
-	Annotations map[string]string `json:"annotations,omitempty"`
-	Path        string            `json:"path,omitempty"`
-	Host        string            `json:"host,omitempty"`
-	TLS         string            `json:"tls,omitempty"`
-}
-
 // HTTPTriggerStatus says whether a route is served.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type HTTPTriggerStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
@@ -104,6 +117,9 @@ func (t *HTTPTrigger) Default() {
 		if *path != "" && !strings.HasPrefix(*path, "/") {
 			*path = "/" + *path
 		}
+	}
+	if s.RouteConfig != nil {
+		s.RouteConfig.setDefaults()
 	}
 	s.Host = strings.ToLower(s.Host)
 	s.Method = strings.ToUpper(s.Method)
@@ -151,6 +167,9 @@ func (t *HTTPTrigger) Validate() field.ErrorList {
 	}
 	if s.CORS != nil {
 		p.cors(specPath.Child("corsConfig"), s.CORS)
+	}
+	if s.RouteConfig != nil {
+		p.routeConfig(specPath.Child("routeConfig"), s.RouteConfig)
 	}
 	return field.ErrorList(p)
 }

@@ -28,6 +28,8 @@ type Object interface {
 }
 
 // Reference names another object, which must be in the referrer's namespace.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type Reference struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
@@ -44,6 +46,8 @@ const (
 	ConditionHealthy = "Healthy"
 	// ConditionAdmitted is true on a route that takes no requests from another.
 	ConditionAdmitted = "Admitted"
+	// ConditionExposed is true on a route whose Ingress or HTTPRoute is in step with it.
+	ConditionExposed = "Exposed"
 )
 
 // Reasons that conditions give.
@@ -66,4 +70,5 @@ const (
 	ReasonLoadFailed     = "LoadFailed"
 	ReasonInstanceFailed = "InstanceFailed"
 	ReasonRouteConflict  = "RouteConflict"
+	ReasonExposeFailed   = "ExposeFailed"
 )

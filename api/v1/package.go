@@ -12,6 +12,14 @@ import (
 // Package is code that one or more functions run.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=stoke,shortName=pkg
+// +kubebuilder:printcolumn:name=Environment,type=string,JSONPath=`.spec.environment.name`
+// +kubebuilder:printcolumn:name=Build,type=string,JSONPath=`.status.buildstatus`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type Package struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -21,6 +29,8 @@ type Package struct {
 }
 
 // PackageSpec says where a package's code is.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type PackageSpec struct {
 	Environment  Reference `json:"environment"`
 	Source       Archive   `json:"source,omitzero"`
@@ -35,11 +45,13 @@ const (
 	ArchiveOCI     = "oci"
 )
 
-// UploadedArchivePrefix, followed by a SHA-256 in hex, is the URL of an archive
-// that was uploaded to the package's namespace.
+// UploadedArchivePrefix and a SHA-256 in hex make the URL of an archive that was
+// uploaded to the package's namespace.
 const UploadedArchivePrefix = "stoke://archives/"
 
 // Archive is a zip file or a single file of code, given inline or by URL.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type Archive struct {
 	// Type is literal, url or oci. The default follows from the field that is set.
 	Type    string      `json:"type,omitempty"`
@@ -54,6 +66,8 @@ type Archive struct {
 }
 
 // OCIArchive is code inside a container image.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type OCIArchive struct {
 	Image            string                        `json:"image"`
 	Digest           string                        `json:"digest,omitempty"`
@@ -62,6 +76,8 @@ type OCIArchive struct {
 }
 
 // Checksum is a SHA-256 in hex.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type Checksum struct {
 	Type string `json:"type,omitempty"`
 	Sum  string `json:"sum,omitempty"`
@@ -77,6 +93,8 @@ const (
 )
 
 // PackageStatus says whether a package can run, and which bytes it stands for.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type PackageStatus struct {
 	BuildStatus         string      `json:"buildstatus,omitempty"`
 	BuildLog            string      `json:"buildlog,omitempty"`

@@ -67,3 +67,12 @@ type LogEntry struct {
 	Stream   string    `json:"stream"`
 	Message  string    `json:"message"`
 }
+
+// Check is the health of one part of the platform.
+//
+// +kubebuilder:object:generate=false
+type Check struct {
+	Name    string `json:"name"`
+	Healthy bool   `json:"healthy"`
+	Message string `json:"message"`
+}

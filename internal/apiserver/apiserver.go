@@ -45,6 +45,8 @@ type API struct {
 	Sync func(ctx context.Context, mark store.Mark) error
 	// Ignored maps the fields that the backend does not act on to whether an object sets them.
 	Ignored func(v1.Object) map[string]bool
+	// Checks says how each part of the platform fares.
+	Checks func(context.Context) []v1.Check
 	// Serving ends when the server begins to drain, and watches end with it.
 	Serving context.Context
 }
@@ -71,6 +73,7 @@ func (a *API) Handler() http.Handler {
 		resources + namespace + "/{kind}":                    methodNotAllowed,
 		resources + namespace + "/{kind}/{name}":             methodNotAllowed,
 
+		"GET " + verbs + "/checks":                       a.checks,
 		"GET " + verbs + "/info":                         a.info,
 		"GET " + verbs + namespace + "/archives":         a.listArchives,
 		"POST " + verbs + namespace + "/archives":        a.uploadArchive,
@@ -120,7 +123,7 @@ func (a *API) guard(handle handler) http.HandlerFunc {
 func (a *API) admit(r *http.Request) error {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(token), []byte(a.Token)) != 1 {
-		return apierrors.NewUnauthorized("the token is missing or wrong; the server's is in server.json in its data directory")
+		return apierrors.NewUnauthorized("the token is missing or wrong; the server's is in server.json in its data directory, or on Kubernetes in the Secret stoke-keys")
 	}
 	if namespace := r.PathValue("namespace"); namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
 		return apierrors.NewBadRequest(fmt.Sprintf("%q cannot be a namespace: use lower-case letters, digits and '-'", namespace))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -64,11 +65,7 @@ func (a *API) downloadArchive(w http.ResponseWriter, r *http.Request) error {
 func (a *API) deleteArchive(w http.ResponseWriter, r *http.Request) error {
 	namespace, sum := r.PathValue("namespace"), r.PathValue("id")
 	users, err := a.users(r.Context(), namespace, []*kind.Kind{kind.Package, kind.FunctionVersion}, func(user v1.Object) bool {
-		if pkg, ok := user.(*v1.Package); ok {
-			url := v1.UploadedArchivePrefix + sum
-			return pkg.Status.ContentHash == blob.Digest(sum) || pkg.Spec.Deployment.URL == url || pkg.Spec.Source.URL == url
-		}
-		return user.(*v1.FunctionVersion).Spec.PackageDigest == blob.Digest(sum)
+		return slices.Contains(kind.Archives(user), sum)
 	})
 	if err != nil {
 		return err

@@ -60,7 +60,7 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 	if obj, err = a.Store.Delete(r.Context(), obj); err != nil {
 		return err
 	}
-	if users := append(needing, others...); len(users) > 0 {
+	if users := slices.Concat(needing, others); len(users) > 0 {
 		warn(w, obj, "was still used by "+some(users))
 	}
 	// No status is left to say when routers have let go of it, so the answer does.

@@ -28,6 +28,11 @@ func (a *API) info(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
+func (a *API) checks(w http.ResponseWriter, r *http.Request) error {
+	writeItems(w, a.Checks(r.Context()))
+	return nil
+}
+
 func (a *API) instances(w http.ResponseWriter, r *http.Request) error {
 	function, environment := r.URL.Query().Get("function"), r.URL.Query().Get("environment")
 	writeItems(w, slices.DeleteFunc(a.Instances(r.PathValue("namespace")), func(in v1.Instance) bool {

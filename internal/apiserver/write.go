@@ -53,7 +53,9 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(c
 	for _, path := range unknown {
 		warn(w, obj, spec.UnknownField(path))
 	}
-	a.warnOfIgnored(w, obj)
+	for _, warning := range spec.Ineffective(obj, a.Ignored(obj)) {
+		warn(w, obj, warning)
+	}
 	writeJSON(w, code, obj)
 	return nil
 }

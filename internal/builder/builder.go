@@ -95,7 +95,7 @@ func (c *Controller) begin(ctx context.Context, pkg *v1.Package) (work context.C
 
 func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 	pkg := c.view.Packages.Get(key)
-	if pkg == nil || condition.Ready(pkg).IsTrue() {
+	if pkg == nil || (condition.Ready(pkg).IsTrue() && !c.lost(ctx, pkg)) {
 		return nil
 	}
 	work, end := c.begin(ctx, pkg)
@@ -128,6 +128,16 @@ func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 		condition.Set(&status.Conditions, edited, v1.ConditionReady, state)
 	})
 	return errors.Join(err, retry)
+}
+
+// lost reports whether a ready package's archive is not in the blob store, as
+// when the resources have outlived an installation.
+func (c *Controller) lost(ctx context.Context, pkg *v1.Package) bool {
+	r, _, err := c.blobs.Open(ctx, pkg.Namespace, blob.Sum(pkg.Status.ContentHash))
+	if err == nil {
+		_ = r.Close()
+	}
+	return errors.Is(err, blob.ErrNotFound)
 }
 
 func runnable(pkg *v1.Package) condition.State {

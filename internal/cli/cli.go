@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -19,7 +17,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/server"
 )
 
@@ -28,10 +25,12 @@ type app struct {
 	out, errOut io.Writer
 
 	namespace, server, token, dataDir string
+	kubeContext, installation         string
 	timeout                           time.Duration
 	verbosity                         int
 
-	client *client.Client
+	client  *client.Client
+	address string // the API's, once connected
 }
 
 // Main runs the command line, and returns the exit status.
@@ -65,7 +64,7 @@ var flagAliases = map[string]string{
 
 func (a *app) root() *cobra.Command {
 	root := group("stoke", "Run functions: from a source file to a URL, out of a warm pool", nil,
-		a.serveCommand(), a.devCommand(), a.deployCommand(), a.applyCommand(), a.versionCommand(),
+		a.serveCommand(), a.devCommand(), a.deployCommand(), a.applyCommand(), a.versionCommand(), a.checkCommand(), a.hookCommands(),
 		a.environmentCommands(), a.packageCommands(), a.functionCommands(), a.routeCommands(), a.archiveCommands())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
@@ -74,10 +73,12 @@ func (a *app) root() *cobra.Command {
 	})
 
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.namespace, "namespace", "n", "", `namespace to work in (default $STOKE_NAMESPACE, $FISSION_DEFAULT_NAMESPACE or "default")`)
+	flags.StringVarP(&a.namespace, "namespace", "n", "", `namespace to work in (default $STOKE_NAMESPACE, $FISSION_DEFAULT_NAMESPACE, the kube context's or "default")`)
 	flags.StringVar(&a.server, "server", "", "URL of the server's API (default $STOKE_SERVER, or the one in the data directory)")
 	flags.StringVar(&a.token, "token", "", "token for the API (default $STOKE_TOKEN, or the one in the data directory)")
 	flags.StringVar(&a.dataDir, "data-dir", "", "the server's data directory (default $STOKE_DATA_DIR, or ~/.local/share/stoke)")
+	flags.StringVar(&a.kubeContext, "kube-context", "", "reach Stoke on Kubernetes, by this context of the kubeconfig (default $STOKE_KUBE_CONTEXT)")
+	flags.StringVar(&a.installation, "stoke-namespace", "", "the namespace that Stoke is installed in, if it cannot be found (default $STOKE_INSTALLATION)")
 	flags.DurationVar(&a.timeout, "timeout", 3*time.Minute, "how long to wait for changes to take effect")
 	flags.IntVarP(&a.verbosity, "verbosity", "v", 1, "0 prints only results, warnings and errors")
 	return root
@@ -119,39 +120,6 @@ func atMost(n int) cobra.PositionalArgs {
 	}
 }
 
-// connect finds the server. It makes no request.
-func (a *app) connect() error {
-	a.namespace = cmp.Or(a.namespace, os.Getenv("STOKE_NAMESPACE"), os.Getenv("FISSION_DEFAULT_NAMESPACE"), "default")
-	config := client.Config{Server: cmp.Or(a.server, os.Getenv("STOKE_SERVER")), Token: cmp.Or(a.token, os.Getenv("STOKE_TOKEN"))}
-	if config.Server == "" || config.Token == "" {
-		local, err := client.LocalConfig(a.dataDir)
-		switch {
-		case config.Server != "" && strings.TrimRight(config.Server, "/") != local.Server:
-			return errors.New("--server needs --token or STOKE_TOKEN; the token is in server.json in the server's data directory")
-		case errors.Is(err, fs.ErrNotExist):
-			return fmt.Errorf("no server is running in %s; start one with 'stoke serve', or name one with --server and --token", datadir.Resolve(a.dataDir))
-		case err != nil:
-			return err
-		}
-		config.Server, config.Token = local.Server, cmp.Or(config.Token, local.Token)
-	}
-	config.Warn = func(message string) { a.warnf("%s", message) }
-	a.server = config.Server
-	var err error
-	a.client, err = client.New(config)
-	return err
-}
-
-// run adapts a command that needs the server.
-func (a *app) run(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		if err := a.connect(); err != nil {
-			return err
-		}
-		return do(cmd.Context(), args)
-	}
-}
-
 func (a *app) notef(format string, args ...any) {
 	if a.verbosity > 0 {
 		fmt.Fprintf(a.errOut, format+"\n", args...)
@@ -163,8 +131,8 @@ func (a *app) warnf(format string, args ...any) {
 }
 
 func (a *app) fail(err error) {
-	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		err = fmt.Errorf("cannot reach the server at %s: %w\nStart it with 'stoke serve', or name another with --server", a.server, dial.Err)
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" && a.address != "" && a.chosenContext() == "" {
+		err = fmt.Errorf("cannot reach the server at %s: %w\nStart it with 'stoke serve', or name another with --server", a.address, dial.Err)
 	}
 	fmt.Fprintln(a.errOut, "Error:", err)
 }

@@ -73,7 +73,7 @@ func (a *app) develop(ctx context.Context, d *deployment, path string, changes *
 	if err != nil {
 		return err
 	}
-	if err := a.connect(); err != nil {
+	if err := a.connect(ctx); err != nil {
 		return err
 	}
 	quiet := *a

@@ -27,7 +27,7 @@ func execution(fn *v1.Function) *v1.ExecutionStrategy {
 func (a *app) functionCommands() *cobra.Command {
 	return group("function", "Manage and call functions", []string{"fn"},
 		a.createFunction(), a.updateFunction(), a.editFunction(), a.testFunction(), a.functionLog(),
-		a.getFunctionCode(), a.describeFunction(), a.functionVersions(),
+		a.getFunctionCode(), a.describeFunction(), a.functionVersions(), a.runContainer(), a.updateContainer(),
 		listCommand(a, functionColumns, nil),
 		getCommand(a, "getmeta", functionColumns),
 		deleteCommand(a, nil, a.deleteFunction),
@@ -41,6 +41,21 @@ func functionSettings(cmd *cobra.Command) *settings[*v1.Function] {
 	s := newSettings[fn](cmd.Flags())
 	s.text("env", "the environment (default: a built-in one, by file extension)", func(f fn) *string { return &f.Spec.Environment.Name })
 	s.text("entrypoint", "the function in the package: FILE.EXPORT, or MODULE.FUNCTION (also --entry)", func(f fn) *string { return &f.Spec.Package.FunctionName })
+	executor := s.flags.String("executortype", "", "poolmgr (the default), or newdeploy, which keeps one instance unless --minscale says otherwise")
+	s.on("executortype", func(f fn) error {
+		if e := execution(f); *executor == v1.ExecutorNewDeployment && e.ExecutorType != *executor {
+			e.MinScale = max(e.MinScale, 1)
+		}
+		execution(f).ExecutorType = *executor
+		return nil
+	})
+	runningSettings(s)
+	return s
+}
+
+// runningSettings are the flags for a function of any executor.
+func runningSettings(s *settings[*v1.Function]) {
+	type fn = *v1.Function
 	s.list("env-var", "e", "a variable, as KEY=VALUE; KEY- removes one (repeatable)", func(f fn, values []string) error {
 		return mergeVariables(&f.Spec.Env, values)
 	})
@@ -52,15 +67,6 @@ func functionSettings(cmd *cobra.Command) *settings[*v1.Function] {
 	s.number("requestsperpod", "requests that an instance takes at once (also --rpp)", func(f fn) *int { return &f.Spec.RequestsPerPod })
 	s.number("retainpods", "instances to keep however long they are idle", func(f fn) *int { return &f.Spec.RetainPods })
 	s.toggle("onceonly", "give each request an instance of its own (also --yolo)", func(f fn) *bool { return &f.Spec.OnceOnly })
-
-	executor := s.flags.String("executortype", "", "poolmgr (the default), or newdeploy, which keeps one instance unless --minscale says otherwise")
-	s.on("executortype", func(f fn) error {
-		if e := execution(f); *executor == v1.ExecutorNewDeployment && e.ExecutorType != *executor {
-			e.MinScale = max(e.MinScale, 1)
-		}
-		execution(f).ExecutorType = *executor
-		return nil
-	})
 	s.number("minscale", "instances to keep loaded", func(f fn) *int { return &execution(f).MinScale })
 	s.number("maxscale", "the most instances, like --concurrency", func(f fn) *int { return &execution(f).MaxScale })
 	s.number("targetcpu", "the CPU percentage for Fission's autoscaler", func(f fn) *int { return &execution(f).TargetCPUPercent })
@@ -85,7 +91,6 @@ func functionSettings(cmd *cobra.Command) *settings[*v1.Function] {
 	mounts("configmap", "a ConfigMap that the function reads (repeatable)", func(f fn) *[]v1.Mount { return &f.Spec.ConfigMaps })
 	s.sizing(func(f fn) *corev1.ResourceRequirements { return &f.Spec.Resources })
 	s.metadata()
-	return s
 }
 
 func packageFlag(s *settings[*v1.Function], usage string) {
@@ -116,16 +121,20 @@ func (a *app) createFunction() *cobra.Command {
 		if err := check(fn); err != nil {
 			return err
 		}
-		objects = append(objects, fn)
-		if routing.given() {
-			route, err := a.newRoute("", routing, v1.FunctionReference{Name: name})
-			if err != nil {
-				return err
-			}
-			objects = append(objects, route)
+		if objects, err = a.withRoute(routing, append(objects, fn)...); err != nil {
+			return err
 		}
 		return a.createAndSettle(ctx, objects...)
 	})
+}
+
+// withRoute adds a route to the last of some objects, a function, if flags ask for one.
+func (a *app) withRoute(routing *settings[route], objects ...v1.Object) ([]v1.Object, error) {
+	if !routing.given() {
+		return objects, nil
+	}
+	t, err := a.newRoute("", routing, v1.FunctionReference{Name: objects[len(objects)-1].GetName()})
+	return append(objects, t), err
 }
 
 // packageFor points a new function at its package, and returns that if it is new too.

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/kind"
 )
 
 func (a *app) updateFunction() *cobra.Command {
@@ -27,6 +28,8 @@ func (a *app) updateFunction() *cobra.Command {
 	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
 		if !s.given() && !codeFlags.given() {
 			return errNothingToUpdate
+		} else if kind.IsContainer(&fn.Spec) {
+			return fmt.Errorf("%s is a container function; change it with 'stoke fn update-container'", title(fn))
 		}
 		edited := fn.DeepCopy()
 		if err := s.apply(edited); err != nil {

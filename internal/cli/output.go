@@ -120,8 +120,10 @@ func age(since time.Time) string { return duration.HumanDuration(time.Since(sinc
 // standing is the most telling of an object's conditions.
 func standing(obj v1.Object) condition.State {
 	ready := condition.Ready(obj)
-	if healthy := condition.Of(obj, v1.ConditionHealthy); ready.IsTrue() && healthy.IsFalse() {
-		return healthy
+	for _, conditionType := range []string{v1.ConditionHealthy, v1.ConditionExposed} {
+		if other := condition.Of(obj, conditionType); ready.IsTrue() && other.IsFalse() {
+			return other
+		}
 	}
 	return ready
 }

@@ -17,8 +17,8 @@ import (
 
 func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "serve", Short: "Run the platform on this machine",
-		Long:    "Run the platform on this machine, until SIGTERM or an interrupt.\nEvery flag can be set by a variable: --api-listen by STOKE_API_LISTEN.",
+		Use: "serve", Short: "Run the platform",
+		Long:    "Run the platform on this machine, or a part of it on Kubernetes, until SIGTERM or an interrupt.\nEvery flag can be set by a variable: --api-listen by STOKE_API_LISTEN.",
 		Example: "  stoke serve\n  stoke serve --listen :8080 --data-dir /var/lib/stoke",
 		Args:    atMost(0),
 	}
@@ -36,23 +36,46 @@ func (a *app) serveCommand() *cobra.Command {
 	for _, l := range config.Limits.All() {
 		flags.Var(l, l.Flag, "the limit on "+l.Name)
 	}
-	backend := flags.String("backend", "local", "where functions run")
+	flags.DurationVar(&config.ArchiveGrace, "archive-grace", config.ArchiveGrace, "how long an archive that nothing refers to is kept; 0 keeps it for ever")
+	flags.StringVar(&config.PublicURL, "public-url", "", "the router's URL as users reach it, which commands print")
+	flags.StringVar(&config.Backend, "backend", config.Backend, "where functions run: local or kubernetes")
+	flags.StringSliceVar(&config.Roles, "roles", config.Roles, "the roles that this process plays; on Kubernetes they can run apart")
+	kubernetesFlags(flags, &config.Kubernetes)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := readVariables(cmd.LocalFlags()); err != nil {
 			return err
 		}
-		switch {
-		case *backend != "local":
-			return usagef("--backend: this build of Stoke has only local, not %q", *backend)
-		case config.DialTimeout <= 0 || config.KeepAlive < 0 || config.Retries < 0 || config.MaxInstances < 0:
-			return usagef("--dial-timeout must be positive, and --keep-alive, --retries and --max-instances must not be negative")
+		if config.DialTimeout <= 0 || config.KeepAlive < 0 || config.Retries < 0 || config.MaxInstances < 0 || config.ArchiveGrace < 0 {
+			return usagef("--dial-timeout must be positive, and --keep-alive, --retries, --max-instances and --archive-grace must not be negative")
 		}
+		config.Kubernetes.Context = a.chosenContext()
 		config.DataDir = datadir.Resolve(a.dataDir)
 		config.Log = a.logger(slog.LevelInfo)
 		return server.Run(cmd.Context(), config, func(datadir.Contact) {})
 	}
 	return cmd
+}
+
+// kubernetesFlags are those that the chart sets.
+func kubernetesFlags(flags *pflag.FlagSet, k *server.KubernetesConfig) {
+	text := func(value *string, name, usage string) { flags.StringVar(value, name, *value, "Kubernetes: "+usage) }
+	text(&k.KeysDir, "keys-dir", "where the Secret stoke-keys is mounted")
+	text(&k.PeerListen, "peer-listen", "the address at which control takes routers and collectors")
+	text(&k.ControlAddress, "control-address", "where routers and collectors find control")
+	text(&k.HealthListen, "health-listen", "the address for probes")
+	text(&k.PodIP, "pod-ip", "where standbys reach this process while it leads")
+	text(&k.S3URL, "s3-url", "keep archives at http(s)://ENDPOINT/BUCKET[/PREFIX], and not in the data directory")
+	text(&k.S3Region, "s3-region", "the bucket's region")
+	text(&k.FetcherImage, "fetcher-image", "the image of the fetcher")
+	text(&k.PullPolicy, "image-pull-policy", "the pull policy of the fetcher's and the built-in runtimes' images")
+	text(&k.PodSecurity, "pod-security", "the Pod Security level that functions' pods may not exceed")
+	text(&k.Node, "node", "the node that the collector runs on")
+	text(&k.PodLogs, "pod-logs", "the kubelet's directory of pods' logs")
+	flags.StringToStringVar(&k.RuntimeImages, "runtime-images", nil, "Kubernetes: the built-in runtimes' images, as node-env=IMAGE,...")
+	flags.StringSliceVar(&k.Namespaces, "namespaces", nil, "Kubernetes: the namespaces to serve (default all)")
+	flags.StringSliceVar(&k.ServiceAccounts, "service-accounts", nil, "Kubernetes: those that functions may use, each as NAME or NAMESPACE/NAME")
+	flags.DurationVar(&k.ShutdownDelay, "shutdown-delay", k.ShutdownDelay, "Kubernetes: how long a router takes requests after SIGTERM")
 }
 
 // readVariables sets each flag that was not given from its STOKE_ variable.

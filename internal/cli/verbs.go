@@ -67,7 +67,7 @@ func runOn[T v1.Object](a *app, cmd *cobra.Command, do func(context.Context, T) 
 
 func completeNames[T v1.Object](a *app) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if a.connect() == nil {
+		if a.connect(cmd.Context()) == nil {
 			objects, _ := list[T](cmd.Context(), a, a.namespace) // without a server there is nothing to offer
 			for _, obj := range objects {
 				names = append(names, obj.GetName())

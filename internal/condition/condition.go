@@ -15,6 +15,10 @@ import (
 // maxMessage keeps a status small whatever a function printed as it failed.
 const maxMessage = 8 << 10
 
+// Unreadable is the annotation with which a store hands over an object whose
+// spec it could not decode, and left empty. Its value says why.
+const Unreadable = "stoke/unreadable"
+
 // A State is what a condition says.
 type State struct {
 	Status          metav1.ConditionStatus
@@ -37,6 +41,9 @@ func Progressing(format string, args ...any) State {
 // Valid is True, or says what is wrong with obj. A backend may hold objects
 // that never passed through the API's validation.
 func Valid(obj v1.Object) State {
+	if why := obj.GetAnnotations()[Unreadable]; why != "" {
+		return False(v1.ReasonInvalid, "%s", why)
+	}
 	if problems := obj.Validate(); len(problems) > 0 {
 		return False(v1.ReasonInvalid, "%v", problems.ToAggregate())
 	}

@@ -112,7 +112,7 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 		x.upload = x.startUpload(c)
 	}
 
-	resp, err := c.readResponse(x.r) //nolint:bodyclose // closing would read it all; the connection is closed instead
+	resp, err := c.readResponse(x.r) // closing its body would read it all; the connection is closed instead
 	if err != nil || x.upload.failure() != nil {
 		o.fault, err = x.explain(s, err)
 		return o, err

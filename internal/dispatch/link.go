@@ -12,6 +12,9 @@ const (
 	// reportInterval must be well under the pool's shortest idle timeout.
 	reportInterval = 200 * time.Millisecond
 	reconnectPause = 200 * time.Millisecond
+	// syncTimeout is how long a dispatcher that is behind the store may hold up
+	// the controllers. After that it drops its link, and they go on without it.
+	syncTimeout = 10 * time.Second
 )
 
 // Run keeps the dispatcher linked to the pool until ctx ends. While it is not,
@@ -87,6 +90,7 @@ func (d *Dispatcher) listen(ctx context.Context, link pool.Link) {
 				q.mu.Unlock()
 			case pool.Sync:
 				syncs.Go(func() {
+					defer time.AfterFunc(syncTimeout, cancel).Stop()
 					if d.view.Await(ctx, n.Mark) == nil {
 						link.Acknowledge(n.ID)
 					}

@@ -77,6 +77,7 @@ func newRig(t *testing.T, concurrency, slots int, handler http.HandlerFunc) *rig
 
 func (*rig) Check(*v1.Environment) error                    { return nil }
 func (*rig) Fits(*v1.Environment, *v1.FunctionVersion) bool { return true }
+func (*rig) StartTimeout() time.Duration                    { return time.Minute }
 func (r *rig) FreeCores() float64                           { return float64(2 - r.started.Load()) }
 
 func (r *rig) Start(context.Context, *v1.Environment, *v1.FunctionVersion) (pool.Runtime, error) {

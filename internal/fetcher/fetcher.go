@@ -15,8 +15,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Errors that say nothing about the function: another runtime may do.
@@ -39,13 +37,20 @@ type Order struct {
 	// Protocol is the environment's version.
 	Protocol int
 	Entry    string
-	Function metav1.ObjectMeta
+	Function Function
 	// Filename and Variables are understood by Stoke's own runtimes alone.
 	Filename  string
 	Variables map[string]string
 	// Place, if set, is given the path of the unpacked code and returns the
 	// path at which the runtime finds it.
-	Place func(path string) (string, error)
+	Place func(path string) (string, error) `json:"-"`
+}
+
+// Function is the metadata of a function that runtimes are given.
+type Function struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
 }
 
 // A Fetcher attends one runtime.

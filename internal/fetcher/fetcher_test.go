@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stokefn/stoke/internal/blob"
 	"github.com/stokefn/stoke/internal/fetcher"
@@ -42,7 +41,7 @@ func TestLoadSpeaksEachVersionOfTheProtocol(t *testing.T) {
 			requests <- got
 		})
 		stoketest.Must(t, attendant.Load(t.Context(), fetcher.Order{
-			Code: f.put("code"), Protocol: protocol, Entry: "a.main", Function: metav1.ObjectMeta{Name: "f"},
+			Code: f.put("code"), Protocol: protocol, Entry: "a.main", Function: fetcher.Function{Name: "f"},
 			Filename: "a.py", Variables: map[string]string{"A": "b"},
 			Place: func(path string) (string, error) { wantFile(t, path, "code"); return "/placed", nil },
 		}))

@@ -29,8 +29,10 @@ func References(obj v1.Object) []Reference {
 	case *v1.Package:
 		add(Environment, obj.Spec.Environment.Name)
 	case *v1.Function:
-		add(Environment, obj.Spec.Environment.Name)
-		add(Package, obj.Spec.Package.PackageRef.Name)
+		if !IsContainer(&obj.Spec) {
+			add(Environment, obj.Spec.Environment.Name)
+			add(Package, obj.Spec.Package.PackageRef.Name)
+		}
 		add(FunctionVersion, obj.Status.Version, obj.Status.LatestVersion)
 	case *v1.FunctionVersion:
 		add(Function, obj.Spec.FunctionName)
@@ -44,6 +46,24 @@ func References(obj v1.Object) []Reference {
 		}
 	}
 	return refs
+}
+
+// Archives lists the sums of the stored archives that obj refers to.
+func Archives(obj v1.Object) (sums []string) {
+	add := func(text, prefix string) {
+		if sum, ok := strings.CutPrefix(text, prefix); ok {
+			sums = append(sums, sum)
+		}
+	}
+	switch obj := obj.(type) {
+	case *v1.Package:
+		add(obj.Status.ContentHash, "sha256:")
+		add(obj.Spec.Deployment.URL, v1.UploadedArchivePrefix)
+		add(obj.Spec.Source.URL, v1.UploadedArchivePrefix)
+	case *v1.FunctionVersion:
+		add(obj.Spec.PackageDigest, "sha256:")
+	}
+	return sums
 }
 
 // Uses reports whether obj refers to the named object of its namespace.

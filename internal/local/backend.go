@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/local/sqlstore"
 	"github.com/stokefn/stoke/internal/logs"
@@ -105,13 +106,20 @@ func Ignored(obj v1.Object) map[string]bool {
 			"spec.resources":       len(s.Resources.Limits)+len(s.Resources.Requests) > 0,
 			"spec.imagepullsecret": s.ImagePullSecret != "",
 
+			"spec.runtime.container.env[].valueFrom":                                s.Runtime.Container != nil && kind.HasValueFrom(s.Runtime.Container.Env),
 			"spec.runtime.container (other than command, args, env and workingDir)": !equality.Semantic.DeepEqual(rest, corev1.Container{}),
 		}
 	case *v1.Function:
 		s := &obj.Spec
-		return map[string]bool{"spec.podspec": s.PodSpec != nil, "spec.resources": len(s.Resources.Limits)+len(s.Resources.Requests) > 0}
+		return map[string]bool{
+			"spec.podspec":         s.PodSpec != nil,
+			"spec.resources":       len(s.Resources.Limits)+len(s.Resources.Requests) > 0,
+			"spec.envFrom":         len(s.EnvFrom) > 0,
+			"spec.env[].valueFrom": kind.HasValueFrom(s.Env),
+		}
 	case *v1.HTTPTrigger:
 		return map[string]bool{
+			"spec.routeConfig":   obj.Spec.RouteConfig != nil,
 			"spec.createingress": obj.Spec.CreateIngress,
 			"spec.ingressconfig": !equality.Semantic.DeepEqual(obj.Spec.IngressConfig, v1.IngressConfig{}),
 		}

@@ -10,9 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/fetcher"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/pool"
@@ -108,7 +110,7 @@ func (d *Driver) Check(env *v1.Environment) error {
 
 // CheckFunction says why a function cannot run on one machine.
 func CheckFunction(fn *v1.Function) error {
-	if fn.Spec.InvokeStrategy.ExecutionStrategy.ExecutorType == v1.ExecutorContainer {
+	if kind.IsContainer(&fn.Spec) {
 		return errors.New("a container function needs Kubernetes")
 	}
 	return nil
@@ -118,6 +120,9 @@ func CheckFunction(fn *v1.Function) error {
 func (d *Driver) Fits(env *v1.Environment, version *v1.FunctionVersion) bool {
 	return len(version.Spec.Snapshot.Env) == 0 || builtIn(env) != nil
 }
+
+// StartTimeout implements [pool.Driver].
+func (d *Driver) StartTimeout() time.Duration { return 2 * time.Minute }
 
 // FreeCores implements [pool.Driver].
 func (d *Driver) FreeCores() float64 { return d.idle.read() }

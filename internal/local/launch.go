@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/runtimes"
@@ -40,10 +41,10 @@ func (p *process) command(ctx context.Context, id string, version *v1.FunctionVe
 	}
 	container := p.env.Spec.Runtime.Container
 	if container != nil {
-		maps.Copy(variables, literals(container.Env))
+		maps.Copy(variables, kind.Literals(container.Env))
 	}
 	if version != nil {
-		maps.Copy(variables, literals(version.Spec.Snapshot.Env))
+		maps.Copy(variables, kind.Literals(version.Spec.Snapshot.Env))
 	}
 	maps.Copy(variables, p.driver.opts.Variables(p.env.Namespace))
 
@@ -126,17 +127,6 @@ func (p *process) pickPort() (string, error) {
 		}
 	}
 	return "", errors.New("no port is free")
-}
-
-// literals returns the variables whose values are given outright.
-func literals(env []corev1.EnvVar) map[string]string {
-	variables := map[string]string{}
-	for _, v := range env {
-		if v.ValueFrom == nil {
-			variables[v.Name] = v.Value
-		}
-	}
-	return variables
 }
 
 // interpreters remembers where each interpreter really is. What PATH finds is

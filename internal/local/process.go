@@ -10,10 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/blob"
 	"github.com/stokefn/stoke/internal/fetcher"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/logs"
@@ -153,18 +150,8 @@ func (p *process) endsSoon() bool {
 }
 
 func (p *process) Load(ctx context.Context, version *v1.FunctionVersion) error {
-	spec := &version.Spec
-	order := fetcher.Order{
-		Code:      fetcher.Code{Namespace: version.Namespace, Sum: blob.Sum(spec.PackageDigest), Packed: p.env.Spec.KeepArchive},
-		Protocol:  p.env.Spec.Version,
-		Entry:     spec.Snapshot.Package.FunctionName,
-		Function:  metav1.ObjectMeta{Namespace: version.Namespace, Name: spec.FunctionName, UID: spec.FunctionUID},
-		Filename:  spec.Filename,
-		Variables: literals(spec.Snapshot.Env),
-	}
-	if p.builtIn != nil {
-		order.Protocol = max(order.Protocol, 2) // the first has no way to say where the code is
-	} else if order.Protocol == 1 {
+	order := pool.OrderFor(p.env, version, p.builtIn != nil)
+	if order.Protocol == 1 {
 		order.Place = func(path string) (string, error) { return path, os.Symlink(path, filepath.Join(p.dir, "user")) }
 	}
 

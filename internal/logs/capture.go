@@ -4,28 +4,20 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/limit"
 )
 
-const (
-	// burstSeconds is how many seconds' allowance a function may print at once.
-	burstSeconds = 16
-	// lastLines is how much output is kept to explain a runtime's death.
-	lastLines, lastLineBytes = 5, 300
-)
+// lastLines is how much output is kept to explain a runtime's death.
+const lastLines, lastLineBytes = 5, 300
 
-// An allowance is the rate at which all of a function's instances may print.
+// An allowance is shared by all of a function's instances.
 type allowance struct {
-	*rate.Limiter
+	Allowance
 	users int
 }
 
@@ -57,8 +49,7 @@ func (c *Capture) Assign(version *v1.FunctionVersion) {
 	defer r.mu.Unlock()
 	a := r.allowances[version.Spec.FunctionUID]
 	if a == nil {
-		perSecond := int(r.limits.LogRate.Max)
-		a = &allowance{Limiter: rate.NewLimiter(rate.Limit(perSecond), max(burstSeconds*perSecond, 2*cost(int(r.limits.LogLine.Max))))}
+		a = &allowance{Allowance: NewAllowance(r.limits)}
 		r.allowances[version.Spec.FunctionUID] = a
 	}
 	a.users++
@@ -94,11 +85,7 @@ func (c *Capture) readLine(in *bufio.Reader) (string, error) {
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'})
-		if over := longest.Check(int64(len(line))); over != nil {
-			line = fmt.Appendf(line[:longest.Max], " [cut: %v]", over)
-		}
-		return strings.ToValidUTF8(string(line), "\uFFFD"), err
+		return Text(bytes.TrimSuffix(line, []byte{'\n'}), longest), err
 	}
 }
 
@@ -112,7 +99,7 @@ func (c *Capture) record(stream, line string) bool {
 	if c.version == nil {
 		return true
 	}
-	return c.allowance.AllowN(time.Now(), cost(len(line))) && c.recorder.add(c.version, c.instance, stream, line)
+	return c.allowance.Admit(time.Now(), line) && c.recorder.add(c.version, c.instance, stream, line)
 }
 
 func (c *Capture) drop(lines int) {
@@ -131,8 +118,7 @@ func (c *Capture) reportDropped() {
 		return
 	}
 	c.report.Stop()
-	over := &limit.Exceeded{Limit: c.recorder.limits.LogRate}
-	c.recorder.Note(c.version, c.instance, fmt.Sprintf("dropped %d lines: %v", c.dropped, over))
+	c.recorder.Note(c.version, c.instance, Dropped(c.dropped, c.recorder.limits))
 	c.dropped = 0
 }
 

@@ -31,7 +31,8 @@ type Recorder struct {
 	log    *slog.Logger
 	wake   chan struct{}
 
-	flushing sync.Mutex // keeps batches in order
+	flushing sync.Mutex // keeps batches in order, and guards cursors
+	cursors  map[source]time.Time
 
 	mu         sync.Mutex
 	pending    []Record
@@ -48,6 +49,7 @@ func NewRecorder(store Store, limits limit.Set, log *slog.Logger) *Recorder {
 		log:        log,
 		wake:       make(chan struct{}, 1),
 		grown:      make(chan struct{}),
+		cursors:    map[source]time.Time{},
 		allowances: map[types.UID]*allowance{},
 	}
 }
@@ -102,6 +104,11 @@ func (r *Recorder) flush(ctx context.Context) {
 	if err := r.store.Append(context.WithoutCancel(ctx), batch); err != nil {
 		r.log.Error("cannot store function output", "lines", len(batch), "error", err)
 	}
+	r.announce()
+}
+
+// announce wakes those who follow a log.
+func (r *Recorder) announce() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(r.grown)

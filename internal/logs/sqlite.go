@@ -80,12 +80,13 @@ func (s *SQLite) Append(ctx context.Context, records []Record) error {
 // Read implements [Store].
 func (s *SQLite) Read(ctx context.Context, q Query) ([]Record, error) {
 	const from = `SELECT position, time, version, instance, stream, message FROM lines
-		WHERE function = ?1 AND position > ?2 AND (?3 = '' OR instance = ?3) ORDER BY position`
+		WHERE function = ?1 AND position > ?2 AND (?3 = '' OR instance = ?3) AND (?5 = '' OR stream = ?5)
+		ORDER BY position`
 	query := from + " LIMIT ?4"
 	if q.Last {
 		query = from + " DESC LIMIT ?4"
 	}
-	rows, err := s.db.QueryContext(ctx, query, q.Function, q.After, q.Instance, q.Limit)
+	rows, err := s.db.QueryContext(ctx, query, q.Function, q.After, q.Instance, q.Limit, q.Stream)
 	if err != nil {
 		return nil, err
 	}

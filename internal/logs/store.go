@@ -34,8 +34,8 @@ type Record struct {
 // A Query selects from one function's records.
 type Query struct {
 	Function types.UID
-	// Instance, if set, selects that instance's records.
-	Instance string
+	// Instance and Stream, if set, select the records that have them.
+	Instance, Stream string
 	// After selects the records beyond a position.
 	After int64
 	// Limit is the most records to return: the oldest, or the newest with Last.

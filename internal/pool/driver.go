@@ -15,8 +15,11 @@ type Driver interface {
 	// Fits reports whether a generic runtime of env can load version.
 	Fits(env *v1.Environment, version *v1.FunctionVersion) bool
 	// Start returns a runtime once it accepts connections: a generic one, or
-	// with a version one that is made for it. ctx bounds the start alone.
+	// with a version one that is made for it. ctx bounds the start alone. The
+	// environment of a container function is empty, but for its namespace.
 	Start(ctx context.Context, env *v1.Environment, version *v1.FunctionVersion) (Runtime, error)
+	// StartTimeout is the longest that a start may take.
+	StartTimeout() time.Duration
 	// FreeCores is how many cores went unused since the last call.
 	FreeCores() float64
 }
@@ -42,6 +45,8 @@ type Runtime interface {
 // An Address is where a runtime listens.
 type Address struct {
 	Network, Addr string
+	// Proof is what the backend needs to confirm who is there.
+	Proof string `json:",omitempty"`
 }
 
 // ErrLost is returned by [Runtime.Load] when the runtime was gone, or taken,

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/reconcile"
 	"github.com/stokefn/stoke/internal/store"
 )
@@ -65,8 +66,7 @@ func (p *Pool) adopt(key store.Key, env *v1.Environment, unusable error) conditi
 	}
 	var state condition.State
 	if env != nil {
-		r = &reserve{pool: p, env: env, unusable: unusable}
-		r.ctx, r.cancel = context.WithCancel(p.alive)
+		r = p.newReserve(env, unusable)
 		p.reserves[key] = r
 		r.balanceLocked()
 		state = r.state()
@@ -78,6 +78,15 @@ func (p *Pool) adopt(key store.Key, env *v1.Environment, unusable error) conditi
 		}
 	}
 	return state
+}
+
+// reserveLocked returns an environment's reserve, or nil. Container functions
+// have no environment, and share an empty reserve in each namespace.
+func (p *Pool) reserveLocked(key store.Key) *reserve {
+	if key.Name == "" && p.reserves[key] == nil && p.running {
+		p.reserves[key] = p.newReserve(kind.BlankEnvironment(key), nil)
+	}
+	return p.reserves[key]
 }
 
 // sameRevision reports whether runtimes started for a will do for b.

@@ -8,6 +8,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/store"
 )
 
@@ -32,7 +33,7 @@ type fleet struct {
 	instances []*instance
 	claims    int // runtimes asked of the reserve
 	custom    int // runtimes being started for this version alone
-	demands   map[*session]Demand
+	demands   map[*Session]Demand
 	// trials are callers of Load, who wait for any ready instance.
 	trials []chan<- error
 
@@ -50,9 +51,7 @@ type fleet struct {
 	retryAt  time.Time
 }
 
-func (f *fleet) environment() store.Key {
-	return store.Beside(f.version, f.version.Spec.Snapshot.Environment.Name)
-}
+func (f *fleet) environment() store.Key { return kind.EnvironmentOf(f.version) }
 
 func (f *fleet) count(s state) int {
 	n := 0
@@ -66,15 +65,15 @@ func (f *fleet) count(s state) int {
 
 // balanceLocked brings the fleet in line with its settings and its demand.
 func (f *fleet) balanceLocked() {
-	now, r := time.Now(), f.pool.reserves[f.environment()]
+	now, r := time.Now(), f.pool.reserveLocked(f.environment())
 	fn := f.pool.functionOf(f.version)
 	if fn == nil || f.pool.closed {
 		f.disbandLocked(r, failure.FunctionNotFound.New("function %s has been deleted", f.version.Spec.FunctionName))
 		return
 	}
 	if r == nil {
-		var why *failure.Error // nil if the environment exists, and will have a reserve in a moment
-		if f.pool.view.Environments.Get(f.environment()) == nil {
+		var why *failure.Error // nil if there will be a reserve in a moment
+		if key := f.environment(); key.Name != "" && f.pool.view.Environments.Get(key) == nil {
 			why = failure.Unavailable.New("the function's environment does not exist")
 		}
 		f.disbandLocked(nil, why)
@@ -312,6 +311,10 @@ func (f *fleet) sweepLocked(now time.Time, freeCores float64) {
 	spare := f.count(ready) - f.settings.retain
 	// Dispatchers favour the oldest instances, so the newest go first.
 	for _, in := range slices.Backward(f.instances) {
+		if in.absent > 0 && now.After(in.absentUntil) {
+			in.absent = 0
+			in.stopIfReturnedLocked()
+		}
 		switch {
 		case in.state == retiring && !in.deadline.IsZero() && now.After(in.deadline):
 			in.stopLocked(min(briefGrace, in.reserve.grace()))

@@ -11,12 +11,8 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-const (
-	// startTimeout bounds the start of a runtime.
-	startTimeout = 2 * time.Minute
-	// briefGrace is for an instance that has had its time, or cannot use more.
-	briefGrace = time.Second
-)
+// briefGrace is for an instance that has had its time, or cannot use more.
+const briefGrace = time.Second
 
 // A state is where a runtime is in its life, which only goes forward.
 type state string
@@ -42,10 +38,13 @@ type instance struct {
 
 	state    state
 	fleet    *fleet
-	shares   map[*session]*share
+	shares   map[*Session]*share
 	readyAt  time.Time
 	lastUsed time.Time
 	fault    Fault
+	// absent counts the slots that a dispatcher may hold without a session.
+	absent      int
+	absentUntil time.Time
 	// deadline, if set, is when a retiring instance stops without its slots.
 	deadline time.Time
 	grace    time.Duration
@@ -64,25 +63,40 @@ func (in *instance) counts(now time.Time) bool {
 func (p *Pool) hostLocked(r *reserve, madeFor *fleet) {
 	env := r.env
 	p.hosts.Go(func() {
-		in := p.start(r, env, madeFor)
-		if in == nil {
-			return
+		if in := p.start(r, env, madeFor); in != nil {
+			p.attendWarm(in)
 		}
-		select {
-		case <-in.assigned:
-			p.load(in)
-		case <-in.ctx.Done():
-		case <-in.runtime.Done():
-		}
-		select {
-		case <-in.ctx.Done():
-			ctx, cancel := context.WithTimeout(p.alive, in.grace)
-			in.runtime.Stop(ctx)
-			cancel()
-		case <-in.runtime.Done():
-		}
-		p.ended(in)
 	})
+}
+
+// attendWarm is attend for a runtime that has yet to be loaded.
+func (p *Pool) attendWarm(in *instance) {
+	select {
+	case <-in.assigned:
+		p.load(in)
+	case <-in.ctx.Done():
+	case <-in.runtime.Done():
+	}
+	p.attend(in)
+}
+
+// attend returns once an instance has ended, by itself or because it was told to.
+func (p *Pool) attend(in *instance) {
+	select {
+	case <-in.ctx.Done():
+		ctx, cancel := context.WithTimeout(p.alive, in.grace)
+		in.runtime.Stop(ctx)
+		cancel()
+	case <-in.runtime.Done():
+	}
+	p.ended(in)
+}
+
+func (p *Pool) admitLocked(runtime Runtime, r *reserve, started time.Time) *instance {
+	in := &instance{runtime: runtime, reserve: r, started: started, state: warm, assigned: make(chan struct{})}
+	in.ctx, in.cancel = context.WithCancel(context.Background())
+	p.instances[runtime.Name()] = in
+	return in
 }
 
 func (p *Pool) start(r *reserve, env *v1.Environment, madeFor *fleet) *instance {
@@ -90,7 +104,8 @@ func (p *Pool) start(r *reserve, env *v1.Environment, madeFor *fleet) *instance 
 	if madeFor != nil {
 		version = madeFor.version
 	}
-	ctx, cancel := context.WithTimeoutCause(r.ctx, startTimeout, fmt.Errorf("it did not accept connections within %v", startTimeout))
+	timeout := p.driver.StartTimeout()
+	ctx, cancel := context.WithTimeoutCause(r.ctx, timeout, fmt.Errorf("it did not accept connections within %v", timeout))
 	defer cancel()
 	began := time.Now()
 	runtime, err := p.driver.Start(ctx, env, version)
@@ -99,9 +114,7 @@ func (p *Pool) start(r *reserve, env *v1.Environment, madeFor *fleet) *instance 
 	defer p.mu.Unlock()
 	var in *instance
 	if err == nil {
-		in = &instance{runtime: runtime, reserve: r, started: time.Now(), state: warm, assigned: make(chan struct{})}
-		in.ctx, in.cancel = context.WithCancel(context.Background())
-		p.instances[runtime.Name()] = in
+		in = p.admitLocked(runtime, r, time.Now())
 	}
 	if madeFor != nil {
 		madeFor.startedLocked(r, in, err)
@@ -113,7 +126,7 @@ func (p *Pool) start(r *reserve, env *v1.Environment, madeFor *fleet) *instance 
 
 // assignLocked is the claim. It is made in memory; the load follows.
 func (in *instance) assignLocked(f *fleet) {
-	in.fleet, in.state, in.shares = f, loading, map[*session]*share{}
+	in.fleet, in.state, in.shares = f, loading, map[*Session]*share{}
 	f.instances = append(f.instances, in)
 	close(in.assigned)
 }

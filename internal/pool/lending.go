@@ -1,20 +1,36 @@
 package pool
 
+import (
+	"slices"
+	"time"
+)
+
+// absence is how long slots are kept for a dispatcher that is not connected.
+const absence = 5 * time.Second
+
 // A share is the slots of one instance that one dispatcher holds. Those that
 // are recalled stay lent until they come back.
 type share struct{ lent, recalled int }
 
 func (s *share) kept() int { return s.lent - s.recalled }
 
-func (in *instance) shareOf(s *session) *share {
+func (in *instance) shareOf(s *Session) *share {
 	if in.shares[s] == nil {
 		in.shares[s] = &share{}
 	}
 	return in.shares[s]
 }
 
+// awaitAbsentLocked sets slots aside for whoever may connect and say that it holds them.
+func (in *instance) awaitAbsentLocked(slots int) {
+	in.absent, in.absentUntil = in.absent+slots, time.Now().Add(absence)
+	if in.fleet.version.Spec.Snapshot.OnceOnly {
+		in.retireLocked() // nobody may be left to say that it was used
+	}
+}
+
 func (in *instance) lent() int {
-	n := 0
+	n := in.absent
 	for _, share := range in.shares {
 		n += share.lent
 	}
@@ -28,7 +44,7 @@ func (in *instance) free() int {
 	return in.fleet.settings.slots - in.lent()
 }
 
-func (in *instance) lendLocked(s *session, slots int) {
+func (in *instance) lendLocked(s *Session, slots int) {
 	if slots <= 0 {
 		return
 	}
@@ -38,7 +54,7 @@ func (in *instance) lendLocked(s *session, slots int) {
 }
 
 // recallLocked asks s for up to so many slots, and returns how many.
-func (in *instance) recallLocked(s *session, slots int) int {
+func (in *instance) recallLocked(s *Session, slots int) int {
 	share := in.shares[s]
 	if share == nil {
 		return 0
@@ -57,7 +73,7 @@ func (in *instance) recallAllLocked() {
 	}
 }
 
-func (in *instance) takeBackLocked(s *session, slots int) {
+func (in *instance) takeBackLocked(s *Session, slots int) {
 	share := in.shareOf(s)
 	share.lent, share.recalled = share.lent-slots, max(0, share.recalled-slots)
 	if share.lent <= 0 {
@@ -69,7 +85,7 @@ func (in *instance) takeBackLocked(s *session, slots int) {
 // spreadLocked lends what is left of a new instance evenly, so that its first
 // request finds a slot without asking.
 func (in *instance) spreadLocked() {
-	sessions := in.fleet.pool.sessions
+	sessions := slices.DeleteFunc(slices.Clone(in.fleet.pool.sessions), func(s *Session) bool { return s.guest })
 	for i, s := range sessions {
 		others := len(sessions) - i
 		in.lendLocked(s, (in.free()+others-1)/others)
@@ -77,7 +93,7 @@ func (in *instance) spreadLocked() {
 }
 
 // unmet is how many of a dispatcher's requests have no slot.
-func (f *fleet) unmet(s *session) int {
+func (f *fleet) unmet(s *Session) int {
 	slots := f.demands[s].Slots
 	for _, in := range f.instances {
 		if share := in.shares[s]; share != nil {
@@ -89,7 +105,7 @@ func (f *fleet) unmet(s *session) int {
 
 // held counts the slots of ready instances that s may keep, and those that are
 // on their way back from anyone.
-func (f *fleet) held(s *session) (kept, returning int) {
+func (f *fleet) held(s *Session) (kept, returning int) {
 	for _, in := range f.instances {
 		if in.state != ready {
 			continue
@@ -121,7 +137,10 @@ func (f *fleet) lendLocked() {
 		unmet := f.unmet(s)
 		for _, in := range f.instances {
 			if free := in.free(); free > 0 && unmet > 0 {
-				slots := min(free, max(unmet, free/len(f.pool.sessions)))
+				slots := min(free, unmet)
+				if !s.guest {
+					slots = max(slots, free/len(f.pool.sessions))
+				}
 				in.lendLocked(s, slots)
 				unmet -= slots
 			}
@@ -135,8 +154,8 @@ func (f *fleet) lendLocked() {
 
 // neediest returns the waiting dispatcher that holds the fewest slots, or of
 // equals the one that gave a slot up least recently.
-func (f *fleet) neediest() *session {
-	var found *session
+func (f *fleet) neediest() *Session {
+	var found *Session
 	fewest := 0
 	for _, s := range f.pool.sessions {
 		if f.unmet(s) == 0 {
@@ -152,7 +171,7 @@ func (f *fleet) neediest() *session {
 // recallForLocked asks other dispatchers for slots on behalf of one that waits.
 // One with no queue gives half of its own. One that waits too gives only to
 // even things out, or to take turns with a single slot.
-func (f *fleet) recallForLocked(needy *session, unmet int) {
+func (f *fleet) recallForLocked(needy *Session, unmet int) {
 	has, returning := f.held(needy)
 	unmet -= returning
 	for _, s := range f.pool.sessions {

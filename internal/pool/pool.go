@@ -58,9 +58,10 @@ type Pool struct {
 	reserves  map[store.Key]*reserve
 	fleets    map[types.UID]*fleet
 	instances map[string]*instance
-	sessions  []*session
+	sessions  []*Session
 	lastSync  uint64
 	yields    uint64
+	running   bool
 	closed    bool
 }
 
@@ -85,6 +86,9 @@ func New(driver Driver, view *store.View, opts Options) *Pool {
 
 // Run works until ctx ends, then stops every runtime and waits for it.
 func (p *Pool) Run(ctx context.Context) {
+	p.mu.Lock()
+	p.running = true
+	p.mu.Unlock()
 	var wg sync.WaitGroup
 	wg.Go(func() { p.environments.Run(ctx, 4) })
 	ticker := time.NewTicker(sweepInterval)
@@ -102,7 +106,7 @@ func (p *Pool) Run(ctx context.Context) {
 
 func (p *Pool) shutDown() {
 	p.mu.Lock()
-	p.closed = true
+	p.running, p.closed = false, true
 	for _, r := range p.reserves {
 		r.closeLocked()
 	}
@@ -187,7 +191,7 @@ func (p *Pool) refreshLocked(version *v1.FunctionVersion) {
 func (p *Pool) fleetLocked(version *v1.FunctionVersion) *fleet {
 	f := p.fleets[version.UID]
 	if f == nil {
-		f = &fleet{pool: p, version: version, demands: map[*session]Demand{}, lastActive: time.Now()}
+		f = &fleet{pool: p, version: version, demands: map[*Session]Demand{}, lastActive: time.Now()}
 		p.fleets[version.UID] = f
 	}
 	return f

@@ -48,6 +48,12 @@ type reserve struct {
 	retryAt  time.Time
 }
 
+func (p *Pool) newReserve(env *v1.Environment, unusable error) *reserve {
+	r := &reserve{pool: p, env: env, unusable: unusable}
+	r.ctx, r.cancel = context.WithCancel(p.alive)
+	return r
+}
+
 func (r *reserve) grace() time.Duration { return seconds(*r.env.Spec.TerminationGracePeriod) }
 
 // size is how many warm runtimes the reserve should have.
@@ -221,7 +227,9 @@ func (r *reserve) sweepLocked(now time.Time) {
 		r.deaths, r.failure, r.failures = 0, nil, 0
 		r.pool.environments.Add(store.KeyOf(r.env))
 	}
-	if now.After(r.shrinkAt) {
+	if r.growth > 0 && r.starting > 0 && r.failure == nil {
+		r.shrinkAt = now.Add(r.pool.opts.ShrinkAfter) // the burst is not over until it has been made up for
+	} else if now.After(r.shrinkAt) {
 		r.growth = 0
 	}
 	for size := r.size(); len(r.warm) > size; r.warm = slices.Delete(r.warm, 0, 1) {

@@ -10,8 +10,8 @@ import (
 	"github.com/stokefn/stoke/internal/store"
 )
 
-// A session is the pool's end of a [Link]. The pool's mutex guards it.
-type session struct {
+// A Session is the pool's end of a [Link]. The pool's mutex guards it.
+type Session struct {
 	pool *Pool
 	// outbox is how the pool speaks without calling a dispatcher, which may be
 	// holding its own lock while it calls the pool.
@@ -20,15 +20,22 @@ type session struct {
 	syncs  map[uint64]chan struct{}
 	// yielded orders sessions by when they last gave a slot up for another.
 	yielded uint64
+	guest   bool
 	closed  bool
 }
 
 // Connect links a dispatcher to the pool. held lists the loans that it kept
 // from an earlier link, which the pool relearns or recalls.
-func (p *Pool) Connect(held []Loan) Link {
+func (p *Pool) Connect(held []Loan) *Session { return p.connect(held, false) }
+
+// Visit is Connect for a dispatcher that seldom has a request. It is lent only
+// the slots that it asks for.
+func (p *Pool) Visit(held []Loan) *Session { return p.connect(held, true) }
+
+func (p *Pool) connect(held []Loan, guest bool) *Session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := &session{pool: p, wake: make(chan struct{}, 1), syncs: map[uint64]chan struct{}{}}
+	s := &Session{pool: p, guest: guest, wake: make(chan struct{}, 1), syncs: map[uint64]chan struct{}{}}
 	p.sessions = append(p.sessions, s)
 	for _, loan := range held {
 		in := p.instances[loan.Instance]
@@ -37,6 +44,7 @@ func (p *Pool) Connect(held []Loan) Link {
 			continue
 		}
 		in.shareOf(s).lent += loan.Slots
+		in.absent = max(0, in.absent-loan.Slots)
 		if in.state == retiring {
 			in.recallLocked(s, loan.Slots)
 		}
@@ -69,19 +77,20 @@ func (p *Pool) Sync(ctx context.Context, mark store.Mark) error {
 	return nil
 }
 
-func (s *session) sendLocked(n Notice) {
+func (s *Session) sendLocked(n Notice) {
 	s.outbox = append(s.outbox, n)
 	s.rouse()
 }
 
-func (s *session) rouse() {
+func (s *Session) rouse() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (s *session) Receive(ctx context.Context) ([]Notice, error) {
+// Receive implements [Link].
+func (s *Session) Receive(ctx context.Context) ([]Notice, error) {
 	select {
 	case <-s.wake:
 	case <-ctx.Done():
@@ -98,7 +107,7 @@ func (s *session) Receive(ctx context.Context) ([]Notice, error) {
 }
 
 // do runs a dispatcher's message under the pool's mutex, unless it came too late.
-func (s *session) do(handle func(p *Pool)) {
+func (s *Session) do(handle func(p *Pool)) {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	if !s.closed {
@@ -106,7 +115,8 @@ func (s *session) do(handle func(p *Pool)) {
 	}
 }
 
-func (s *session) Ask(d Demand) {
+// Ask implements [Link].
+func (s *Session) Ask(d Demand) {
 	s.do(func(p *Pool) {
 		f := p.fleets[d.Version.UID]
 		if d.Slots == 0 {
@@ -127,7 +137,8 @@ func (s *session) Ask(d Demand) {
 	})
 }
 
-func (s *session) Return(instance string, slots int) {
+// Return implements [Link].
+func (s *Session) Return(instance string, slots int) {
 	s.do(func(p *Pool) {
 		if in := p.instances[instance]; in != nil && in.fleet != nil {
 			in.takeBackLocked(s, slots)
@@ -136,7 +147,8 @@ func (s *session) Return(instance string, slots int) {
 	})
 }
 
-func (s *session) Condemn(instance string, why Fault) {
+// Condemn implements [Link].
+func (s *Session) Condemn(instance string, why Fault) {
 	s.do(func(p *Pool) {
 		if in := p.instances[instance]; in != nil && in.fleet != nil {
 			in.condemnLocked(why)
@@ -145,7 +157,8 @@ func (s *session) Condemn(instance string, why Fault) {
 	})
 }
 
-func (s *session) Report(usage []Usage) {
+// Report implements [Link].
+func (s *Session) Report(usage []Usage) {
 	s.do(func(p *Pool) {
 		now := time.Now()
 		for _, u := range usage {
@@ -160,7 +173,8 @@ func (s *session) Report(usage []Usage) {
 	})
 }
 
-func (s *session) Acknowledge(id uint64) {
+// Acknowledge implements [Link].
+func (s *Session) Acknowledge(id uint64) {
 	s.do(func(*Pool) {
 		if answer, ok := s.syncs[id]; ok {
 			close(answer)
@@ -169,13 +183,19 @@ func (s *session) Acknowledge(id uint64) {
 	})
 }
 
-// Close takes back the dispatcher's slots. If it is only cut off, it goes on
-// using them, and the excess is recalled when it connects again.
-func (s *session) Close() {
+// Close takes back the slots of a dispatcher that has finished with them.
+func (s *Session) Close() { s.end(false) }
+
+// Abandon is Close for a dispatcher that is out of reach, and may still be using
+// its slots. They are kept for it a while. If it is back later than that, the
+// excess is recalled.
+func (s *Session) Abandon() { s.end(true) }
+
+func (s *Session) end(abandoned bool) {
 	s.do(func(p *Pool) {
 		s.closed = true
 		s.rouse()
-		p.sessions = slices.DeleteFunc(p.sessions, func(other *session) bool { return other == s })
+		p.sessions = slices.DeleteFunc(p.sessions, func(other *Session) bool { return other == s })
 		for _, answer := range s.syncs {
 			close(answer)
 		}
@@ -183,6 +203,9 @@ func (s *session) Close() {
 			delete(f.demands, s)
 			for _, in := range f.instances {
 				if share := in.shares[s]; share != nil {
+					if abandoned {
+						in.awaitAbsentLocked(share.lent)
+					}
 					in.takeBackLocked(s, share.lent)
 				}
 			}

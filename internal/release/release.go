@@ -108,30 +108,18 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 		return condition.False(v1.ReasonUnsupported, "%v", err), nil
 	}
 
-	env, err := c.environment(ctx, fn)
-	if err != nil {
-		return condition.State{}, err
+	env, pkg, state, err := c.inputs(ctx, fn, status)
+	if err != nil || !state.IsTrue() {
+		return state, err
 	}
-	pkg := c.view.Packages.Get(store.Beside(fn, fn.Spec.Package.PackageRef.Name))
-	status.ObservedEnvironmentGeneration, status.ObservedPackageGeneration = 0, 0
-	if pkg == nil {
-		return condition.False(v1.ReasonPackageNotFound, "package %s does not exist", fn.Spec.Package.PackageRef.Name), nil
-	}
-	status.ObservedPackageGeneration = pkg.Generation
-	if state := dependency(pkg, v1.ReasonPackageNotReady); !state.IsTrue() {
-		return state, nil
-	}
-	if env == nil {
-		return condition.False(v1.ReasonEnvironmentNotFound, "environment %s does not exist", fn.Spec.Environment.Name), nil
-	}
-	status.ObservedEnvironmentGeneration = env.Generation
-
 	version, err := c.versionFor(ctx, fn, pkg, env)
 	if err != nil {
 		return condition.State{}, err
 	}
 	status.LatestVersion = version.Name
-	state := dependency(env, v1.ReasonEnvironmentNotReady)
+	if !kind.IsContainer(&fn.Spec) {
+		state = dependency(env, v1.ReasonEnvironmentNotReady)
+	}
 	if serving := c.serving(fn); serving != nil && serving.UID != version.UID {
 		if !state.IsTrue() {
 			return state, nil
@@ -143,6 +131,32 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 	c.trials.forget(store.KeyOf(fn))
 	status.Version = version.Name
 	return state, c.mark(ctx, version, condition.True)
+}
+
+// inputs returns the environment and the package that a version is made from,
+// or a state that says which is lacking. A container function's are blank.
+func (c *Controller) inputs(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (*v1.Environment, *v1.Package, condition.State, error) {
+	status.ObservedEnvironmentGeneration, status.ObservedPackageGeneration = 0, 0
+	if kind.IsContainer(&fn.Spec) {
+		return &v1.Environment{}, &v1.Package{}, condition.True, nil
+	}
+	env, err := c.environment(ctx, fn)
+	if err != nil {
+		return nil, nil, condition.State{}, err
+	}
+	pkg := c.view.Packages.Get(store.Beside(fn, fn.Spec.Package.PackageRef.Name))
+	if pkg == nil {
+		return nil, nil, condition.False(v1.ReasonPackageNotFound, "package %s does not exist", fn.Spec.Package.PackageRef.Name), nil
+	}
+	status.ObservedPackageGeneration = pkg.Generation
+	if state := dependency(pkg, v1.ReasonPackageNotReady); !state.IsTrue() {
+		return nil, nil, state, nil
+	}
+	if env == nil {
+		return nil, nil, condition.False(v1.ReasonEnvironmentNotFound, "environment %s does not exist", fn.Spec.Environment.Name), nil
+	}
+	status.ObservedEnvironmentGeneration = env.Generation
+	return env, pkg, condition.True, nil
 }
 
 // dependency turns another object's readiness into that of a function which needs it.

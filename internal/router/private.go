@@ -27,8 +27,8 @@ type Private struct {
 }
 
 // Pass returns the first path segment for a namespace's functions.
-func (p *Private) Pass(namespace string) string {
-	mac := hmac.New(sha256.New, p.Key)
+func Pass(key []byte, namespace string) string {
+	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(namespace))
 	return namespace + "." + hex.EncodeToString(mac.Sum(nil)[:16])
 }
@@ -37,7 +37,7 @@ func (p *Private) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := pathpattern.Of(r)
 	segments := path.Segments
 	namespace, _, _ := strings.Cut(segments[0], ".")
-	if len(segments) < 3 || segments[1] != "fission-function" || !hmac.Equal([]byte(segments[0]), []byte(p.Pass(namespace))) {
+	if len(segments) < 3 || segments[1] != "fission-function" || !hmac.Equal([]byte(segments[0]), []byte(Pass(p.Key, namespace))) {
 		failure.RouteNotFound.New("call $STOKE_INTERNAL_URL/fission-function/NAME").Write(w, false)
 		return
 	}

@@ -8,9 +8,52 @@ import (
 	"github.com/stokefn/stoke/internal/limit"
 )
 
+// The backends.
+const (
+	Local      = "local"
+	Kubernetes = "kubernetes"
+)
+
+// The roles.
+const (
+	Control   = "control"
+	Router    = "router"
+	Collector = "collector"
+)
+
+// KubernetesConfig is the settings that only that backend has.
+type KubernetesConfig struct {
+	Context string
+	// Namespaces are those that are served, or none for all.
+	Namespaces []string
+	KeysDir    string
+	// PeerListen is where control listens for the other roles, and ControlAddress
+	// where they find it. HealthListen is where every role answers probes.
+	PeerListen, ControlAddress, HealthListen string
+	// PodIP is where standbys reach this process while it leads.
+	PodIP string
+	// ShutdownDelay is how long a router that was told to stop goes on taking requests.
+	ShutdownDelay time.Duration
+
+	S3URL, S3Region string
+
+	FetcherImage, PullPolicy string
+	RuntimeImages            map[string]string
+	PodSecurity              string
+	ServiceAccounts          []string
+
+	Node, PodLogs string
+}
+
 // Config is a server's settings.
 type Config struct {
+	// Backend is [Local] or [Kubernetes].
+	Backend string
+	// Roles are those that this process plays. On one machine that is all of them.
+	Roles   []string
 	DataDir string
+	// PublicURL, if set, is where users reach the router.
+	PublicURL string
 	// The addresses of the public router, the API, and the router that only
 	// functions can use.
 	Listen, APIListen, InternalListen string
@@ -26,13 +69,29 @@ type Config struct {
 	// PoolShrinkAfter is how long after a burst a pool returns to its size.
 	PoolShrinkAfter time.Duration
 
-	Limits limit.Set
-	Log    *slog.Logger
+	// ArchiveGrace is how long an archive that nothing refers to is kept, or 0 for ever.
+	ArchiveGrace time.Duration
+
+	Kubernetes KubernetesConfig
+	Limits     limit.Set
+	Log        *slog.Logger
 }
 
 // Defaults returns the settings that apply unless they are changed.
 func Defaults() Config {
 	return Config{
+		Backend:      Local,
+		Roles:        []string{Control, Router, Collector},
+		ArchiveGrace: 24 * time.Hour,
+		Kubernetes: KubernetesConfig{
+			KeysDir:    "/etc/stoke/keys",
+			PeerListen: ":8891", ControlAddress: "127.0.0.1:8891", HealthListen: ":8892",
+			PodIP:         "127.0.0.1",
+			ShutdownDelay: 5 * time.Second,
+			PullPolicy:    "IfNotPresent",
+			PodSecurity:   "baseline",
+			PodLogs:       "/var/log/pods",
+		},
 		Listen:          "127.0.0.1:8888",
 		APIListen:       "127.0.0.1:8889",
 		InternalListen:  "127.0.0.1:0",

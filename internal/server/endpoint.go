@@ -45,8 +45,7 @@ func (e *endpoint) url() string {
 }
 
 // serve answers requests until the endpoint is drained.
-func (e *endpoint) serve(handler http.Handler) error {
-	e.server.Handler = handler
+func (e *endpoint) serve() error {
 	if err := e.server.Serve(e.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

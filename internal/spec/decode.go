@@ -128,17 +128,23 @@ func unknownFields(value any, t reflect.Type, path string) (unknown []string) {
 
 // fieldType returns the type of the field of t that a key decodes into, or nil.
 func fieldType(t reflect.Type, key string) reflect.Type {
+	_, found := fieldOf(t, key)
+	return found
+}
+
+// fieldOf is fieldType, with the field's proper name.
+func fieldOf(t reflect.Type, key string) (string, reflect.Type) {
 	for field := range t.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name == "" && field.Anonymous {
-			if inner := fieldType(field.Type, key); inner != nil {
-				return inner
+			if name, inner := fieldOf(field.Type, key); inner != nil {
+				return name, inner
 			}
 		} else if strings.EqualFold(name, key) {
-			return field.Type
+			return name, field.Type
 		}
 	}
-	return nil
+	return "", nil
 }
 
 // UnknownField words the warning for a path that [Decode] returned.

@@ -45,7 +45,7 @@ func StartWith(tb testing.TB, env []string, flags ...string) *Server {
 	dir := tb.TempDir()
 	s := &Server{DataDir: filepath.Join(dir, "data"), tb: tb, env: env, flags: flags, log: filepath.Join(dir, "server.log")}
 	s.HTTP = &http.Client{
-		Transport:     &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
+		Transport:     &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true, ExpectContinueTimeout: patience},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       patience,
 	}

@@ -25,9 +25,13 @@ type Mirror[T v1.Object] struct {
 	objects  sync.Map // Key to T
 	handlers []func(old, current T)
 
-	mu       sync.Mutex
-	users    map[use]sets.Set[Key]
-	applied  int64         // the resource version that handlers have seen; -1 before the first list
+	applying sync.Mutex // held across a change and its handlers
+
+	mu    sync.Mutex
+	users map[use]sets.Set[Key]
+	// applied is the resource version that handlers have seen, for each scope that
+	// has been listed. A scope is a namespace, or is empty for all of them.
+	applied  map[string]int64
 	advanced chan struct{} // closed and replaced when applied grows
 }
 
@@ -38,11 +42,11 @@ type use struct {
 }
 
 func newMirror[T v1.Object]() *Mirror[T] {
-	return &Mirror[T]{users: map[use]sets.Set[Key]{}, applied: -1, advanced: make(chan struct{})}
+	return &Mirror[T]{users: map[use]sets.Set[Key]{}, applied: map[string]int64{}, advanced: make(chan struct{})}
 }
 
 // OnChange registers a handler, before the mirror runs. Handlers are called in
-// order on one goroutine, after the change is visible, and must not block. For
+// order, one at a time, after the change is visible, and must not block. For
 // a new object old is nil, and for a deleted one current is. An object that was
 // replaced by a namesake is reported as deleted first.
 func (m *Mirror[T]) OnChange(handler func(old, current T)) {
@@ -85,12 +89,13 @@ func (m *Mirror[T]) AnyUsing(k *kind.Kind, key Key) bool {
 	return len(m.users[use{k, key}]) > 0
 }
 
-func (m *Mirror[T]) await(ctx context.Context, resourceVersion int64) error {
+func (m *Mirror[T]) await(ctx context.Context, scope string, resourceVersion int64) error {
 	for {
 		m.mu.Lock()
-		applied, advanced := m.applied, m.advanced
+		applied, listed := m.applied[scope]
+		advanced := m.advanced
 		m.mu.Unlock()
-		if applied >= resourceVersion {
+		if listed && applied >= resourceVersion {
 			return nil
 		}
 		select {
@@ -101,9 +106,9 @@ func (m *Mirror[T]) await(ctx context.Context, resourceVersion int64) error {
 	}
 }
 
-func (m *Mirror[T]) run(ctx context.Context, s Store, log *slog.Logger) {
+func (m *Mirror[T]) run(ctx context.Context, s Store, scope string, log *slog.Logger) {
 	for ctx.Err() == nil {
-		err := m.follow(ctx, s)
+		err := m.follow(ctx, s, scope)
 		if err == nil || ctx.Err() != nil || apierrors.IsResourceExpired(err) {
 			continue
 		}
@@ -116,35 +121,47 @@ func (m *Mirror[T]) run(ctx context.Context, s Store, log *slog.Logger) {
 }
 
 // follow brings the mirror up to date and keeps it so until the watch ends.
-func (m *Mirror[T]) follow(ctx context.Context, s Store) error {
-	objects, resourceVersion, err := s.List(ctx, kind.For[T](), "")
+func (m *Mirror[T]) follow(ctx context.Context, s Store, scope string) error {
+	objects, resourceVersion, err := s.List(ctx, kind.For[T](), scope)
 	if err != nil {
 		return err
 	}
+	m.replace(scope, objects)
+	m.advance(scope, resourceVersion)
+
+	for event, err := range s.Watch(ctx, kind.For[T](), scope, resourceVersion) {
+		if err != nil {
+			return err
+		}
+		m.apply(event)
+		m.advance(scope, event.Object.GetResourceVersion())
+	}
+	return nil
+}
+
+func (m *Mirror[T]) replace(scope string, objects []v1.Object) {
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	listed := sets.New[Key]()
 	for _, obj := range objects {
 		listed.Insert(KeyOf(obj))
 		m.put(obj.(T))
 	}
 	for obj := range m.All() {
-		if !listed.Has(KeyOf(obj)) {
+		if (scope == "" || scope == obj.GetNamespace()) && !listed.Has(KeyOf(obj)) {
 			m.remove(KeyOf(obj))
 		}
 	}
-	m.advance(resourceVersion)
+}
 
-	for event, err := range s.Watch(ctx, kind.For[T](), "", resourceVersion) {
-		if err != nil {
-			return err
-		}
-		if event.Type == watch.Deleted {
-			m.remove(KeyOf(event.Object))
-		} else {
-			m.put(event.Object.(T))
-		}
-		m.advance(event.Object.GetResourceVersion())
+func (m *Mirror[T]) apply(event Event) {
+	m.applying.Lock()
+	defer m.applying.Unlock()
+	if event.Type == watch.Deleted {
+		m.remove(KeyOf(event.Object))
+	} else {
+		m.put(event.Object.(T))
 	}
-	return nil
 }
 
 func (m *Mirror[T]) put(obj T) {
@@ -202,10 +219,10 @@ func (m *Mirror[T]) notify(old, current T) {
 	}
 }
 
-func (m *Mirror[T]) advance(resourceVersion string) {
+func (m *Mirror[T]) advance(scope, resourceVersion string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.applied, _ = strconv.ParseInt(resourceVersion, 10, 64)
+	m.applied[scope], _ = strconv.ParseInt(resourceVersion, 10, 64)
 	close(m.advanced)
 	m.advanced = make(chan struct{})
 }

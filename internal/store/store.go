@@ -54,11 +54,13 @@ func KeyOf(obj v1.Object) Key { return Beside(obj, obj.GetName()) }
 // Beside returns the key of the named object in obj's namespace.
 func Beside(obj v1.Object, name string) Key { return Key{Namespace: obj.GetNamespace(), Name: name} }
 
-// A Mark is a point in a kind's history.
+// A Mark is a point in the history of a kind in a namespace.
 type Mark struct {
-	Kind            string
+	Kind, Namespace string
 	ResourceVersion string
 }
 
 // MarkOf returns the point at which obj was written.
-func MarkOf(obj v1.Object) Mark { return Mark{kind.Of(obj).Name, obj.GetResourceVersion()} }
+func MarkOf(obj v1.Object) Mark {
+	return Mark{kind.Of(obj).Name, obj.GetNamespace(), obj.GetResourceVersion()}
+}

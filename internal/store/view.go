@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -21,23 +22,45 @@ type View struct {
 	Routes       *Mirror[*v1.HTTPTrigger]
 
 	store   Store
+	scopes  []string
 	mirrors map[string]follower
 }
 
 type follower interface {
-	run(context.Context, Store, *slog.Logger)
-	await(context.Context, int64) error
+	run(ctx context.Context, s Store, scope string, log *slog.Logger)
+	await(ctx context.Context, scope string, resourceVersion int64) error
 }
 
-// NewView returns a view of s that is empty until it runs.
-func NewView(s Store) *View {
-	v := &View{store: s, mirrors: map[string]follower{}}
+// NewView returns a view of some namespaces of s, or with none of all. It is
+// empty until it runs.
+func NewView(s Store, namespaces ...string) *View {
+	v := &View{store: s, scopes: Scopes(namespaces), mirrors: map[string]follower{}}
 	v.Environments = addMirror[*v1.Environment](v)
 	v.Packages = addMirror[*v1.Package](v)
 	v.Functions = addMirror[*v1.Function](v)
 	v.Versions = addMirror[*v1.FunctionVersion](v)
 	v.Routes = addMirror[*v1.HTTPTrigger](v)
 	return v
+}
+
+// Omit keeps a view that has not yet run from following some kinds.
+func (v *View) Omit(kinds ...*kind.Kind) {
+	for _, k := range kinds {
+		delete(v.mirrors, k.Name)
+	}
+}
+
+// Scopes returns what to list and watch for some namespaces, or with none for all.
+func Scopes(namespaces []string) []string {
+	if len(namespaces) == 0 {
+		return []string{""}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(namespaces)))
+}
+
+// Covers reports whether the view follows a namespace.
+func (v *View) Covers(namespace string) bool {
+	return v.scopes[0] == "" || slices.Contains(v.scopes, namespace)
 }
 
 func addMirror[T v1.Object](v *View) *Mirror[T] {
@@ -50,7 +73,9 @@ func addMirror[T v1.Object](v *View) *Mirror[T] {
 func (v *View) Run(ctx context.Context, log *slog.Logger) {
 	var wg sync.WaitGroup
 	for _, m := range v.mirrors {
-		wg.Go(func() { m.run(ctx, v.store, log) })
+		for _, scope := range v.scopes {
+			wg.Go(func() { m.run(ctx, v.store, scope, log) })
+		}
 	}
 	wg.Wait()
 }
@@ -58,8 +83,10 @@ func (v *View) Run(ctx context.Context, log *slog.Logger) {
 // AwaitSynced returns once every mirror has listed its kind.
 func (v *View) AwaitSynced(ctx context.Context) error {
 	for _, m := range v.mirrors {
-		if err := m.await(ctx, 0); err != nil {
-			return err
+		for _, scope := range v.scopes {
+			if err := m.await(ctx, scope, 0); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -71,7 +98,14 @@ func (v *View) Await(ctx context.Context, mark Mark) error {
 	if err != nil {
 		return fmt.Errorf("resource version of %s: %w", mark.Kind, err)
 	}
-	return v.mirrors[mark.Kind].await(ctx, resourceVersion)
+	m := v.mirrors[mark.Kind]
+	switch {
+	case m == nil || !v.Covers(mark.Namespace):
+		return nil // there is nothing here to be behind in
+	case v.scopes[0] == "":
+		return m.await(ctx, "", resourceVersion)
+	}
+	return m.await(ctx, mark.Namespace, resourceVersion)
 }
 
 // Write applies one of the store's writing methods to obj, and returns the

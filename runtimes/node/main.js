@@ -17,6 +17,7 @@ const { WebSockets } = require('./websocket');
 
 /** How many connections may wait while the function holds the event loop. */
 const BACKLOG = 4096;
+const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
 
 /** @type {Loaded | undefined} */
 let loaded;
@@ -55,6 +56,10 @@ const protocol = {
   order: { filepath: __dirname },
   /** @param {import('./invoke').Context} context */
   async handler(context) {
+    // In a pod, others can reach the port. A Unix socket's peer has no address.
+    if (!LOOPBACK.test(context.request.socket.remoteAddress ?? '::1') && context.request.path !== '/healthz') {
+      return { status: 403, body: 'only its own fetcher loads this runtime' };
+    }
     switch (`${context.request.method} ${context.request.path}`) {
       case 'POST /v2/specialize':
         return specialize(/** @type {Order} */ (context.request.body));

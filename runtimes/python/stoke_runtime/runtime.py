@@ -58,7 +58,11 @@ class Runtime:
 
     def _protocol(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
         request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}"
-        if request == "POST /v2/specialize":
+        if request == "GET /healthz":
+            status, text = "200 OK", ""
+        elif not _is_local(environ["stoke.connection"]):
+            status, text = "403 Forbidden", "only its own fetcher loads this runtime"
+        elif request == "POST /v2/specialize":
             order = json.load(environ["wsgi.input"])
             status, text = self._on_main_thread(lambda: self._specialize(order))
         elif request == "POST /specialize":
@@ -66,8 +70,6 @@ class Runtime:
             status, text = self._on_main_thread(lambda: self._specialize(order))
         elif request in ("GET /rehearse", "POST /rehearse"):
             return self._rehearsal()(environ, start)
-        elif request == "GET /healthz":
-            status, text = "200 OK", ""
         else:
             status, text = "503 Service Unavailable", "this runtime has no function yet"
         return apps.respond(start, status, text)
@@ -100,6 +102,11 @@ class Runtime:
         self._code = code
         self._server.app = self._adapter.wrap(function)
         return "200 OK", ""
+
+
+def _is_local(connection: socket.socket) -> bool:
+    """In a pod, others can reach the port."""
+    return connection.family == socket.AF_UNIX or connection.getpeername()[0].startswith("127.")
 
 
 def listen() -> socket.socket:

@@ -92,6 +92,7 @@ class Server:
             if not line:
                 return
             environ, body = _read_request(line, reader)
+            environ["stoke.connection"] = connection
             if not _Response(connection, environ).run(self.app, self._on_error):
                 return
             body.discard()

@@ -1,0 +1,93 @@
+{{- $replicated := gt (int .Values.control.replicas) 1 -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: stoke-control
+  labels: {{- include "stoke.selector" "control" | nindent 4 }}
+spec:
+  replicas: {{ .Values.control.replicas }}
+  # No surge, since the volume may attach to only one node at a time.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  selector:
+    matchLabels: {{- include "stoke.selector" "control" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "stoke.selector" "control" | nindent 8 }}
+    spec:
+      {{- include "stoke.pod" . | nindent 6 }}
+      serviceAccountName: stoke-control
+      terminationGracePeriodSeconds: 75
+      securityContext: {runAsNonRoot: true, fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
+      nodeSelector: {{ toJson .Values.control.nodeSelector }}
+      tolerations: {{ toJson .Values.control.tolerations }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "stoke.selector" "control" | nindent 14 }}
+      containers:
+        - {{ include "stoke.server" (list . "control") | indent 10 | trim }}
+            - --data-dir=/data
+            - --api-listen=:8889
+            - --pod-ip=$(POD_IP)
+            - --fetcher-image={{ include "stoke.image" (list . "stoke-fetcher") }}
+            - --runtime-images=node-env={{ include "stoke.image" (list . "node-env") }},python-env={{ include "stoke.image" (list . "python-env") }}
+            - --image-pull-policy={{ .Values.image.pullPolicy }}
+            - --pod-security={{ .Values.functions.podSecurity }}
+            - --service-accounts={{ join "," .Values.functions.serviceAccounts }}
+            - --max-instances={{ int .Values.functions.maxInstances }}
+            - --archive-grace={{ .Values.archives.grace }}
+            - {{ print "--public-url=" .Values.publicURL | quote }}
+            - {{ print "--s3-url=" .Values.archives.s3.url | quote }}
+            - {{ print "--s3-region=" .Values.archives.s3.region | quote }}
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          {{- with .Values.archives.s3.credentialsSecret }}
+          envFrom:
+            - secretRef: {name: {{ . }}}
+          {{- end }}
+          ports:
+            - {name: api, containerPort: 8889}
+            - {name: peers, containerPort: 8891}
+          volumeMounts:
+            - {name: keys, mountPath: /etc/stoke/keys, readOnly: true}
+            - {name: data, mountPath: /data}
+      volumes:
+        - {{ include "stoke.keys" (list "token" "control") | indent 10 | trim }}
+        - name: data
+          {{- if $replicated }}
+          emptyDir: {}
+          {{- else }}
+          persistentVolumeClaim: {claimName: {{ .Values.storage.existingClaim | default "stoke-data" }}}
+          {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: stoke-control
+spec:
+  selector: {{- include "stoke.selector" "control" | nindent 4 }}
+  ports:
+    - {name: api, port: 8889}
+    - {name: peers, port: 8891}
+{{- if not (or $replicated .Values.storage.existingClaim) }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: stoke-data
+  annotations:
+    # The resources outlive the release, and their archives must too.
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- if not (kindIs "invalid" .Values.storage.storageClass) }}
+  storageClassName: {{ quote .Values.storage.storageClass }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ .Values.storage.size }}}
+{{- end }}

@@ -1,0 +1,52 @@
+{{- define "stoke.policy" -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: stoke-{{ . }}
+spec:
+  podSelector:
+    matchLabels: {{- include "stoke.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+{{- end }}
+
+{{- if .Values.networkPolicy.enabled }}
+{{ include "stoke.policy" "control" }}
+  ingress:
+    # The API, which wants a token, and the probes.
+    - ports: [{port: 8889}, {port: 8892}]
+    - ports: [{port: 8891}]
+      from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: stoke}
+---
+{{ include "stoke.policy" "router" }}
+  ingress:
+    - ports: [{port: 8888}, {port: 8892}]
+    - ports: [{port: 8890}]
+      from:
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {stoke/installation: {{ quote .Release.Namespace }}}
+---
+{{ include "stoke.policy" "collector" }}
+  ingress:
+    - ports: [{port: 8892}]
+{{- range .Values.namespaces | default .Values.networkPolicy.functionNamespaces | uniq }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: stoke-functions-{{ $.Release.Namespace }}
+  namespace: {{ quote . }}
+spec:
+  podSelector:
+    matchLabels: {stoke/installation: {{ quote $.Release.Namespace }}}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ quote $.Release.Namespace }}}
+          podSelector:
+            matchLabels: {app.kubernetes.io/name: stoke}
+{{- end }}
+{{- end }}

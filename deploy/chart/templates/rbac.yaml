@@ -1,0 +1,53 @@
+{{- define "stoke.rules.control" -}}
+- apiGroups: [fission.io]
+  resources: [environments, packages, functions, functionversions, httptriggers]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [fission.io]
+  resources: [environments/status, packages/status, functions/status, functionversions/status, httptriggers/status]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "stoke.rules.control.own" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [stoke]
+  verbs: [get, update]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [list, create, patch, delete]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
+  verbs: [list, create, patch, delete]
+{{- end }}
+
+{{- define "stoke.rules.router" -}}
+- apiGroups: [fission.io]
+  resources: [functions, functionversions, httptriggers]
+  verbs: [list, watch]
+{{- end }}
+
+{{- define "stoke.rules.collector" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+{{- end }}
+
+{{- range compact (list "control" "router" (ternary "collector" "" .Values.collector.enabled)) }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stoke-{{ . }}
+  annotations: {{ toJson ((get $.Values .).serviceAccountAnnotations | default dict) }}
+{{ include "stoke.grant" (dict "root" $ "account" (print "stoke-" .) "namespaces" $.Values.namespaces "rules" (include (print "stoke.rules." .) $)) }}
+{{- end }}
+{{ include "stoke.grant" (dict "root" $ "account" "stoke-control" "suffix" "-own" "namespaces" (list .Release.Namespace) "rules" (include "stoke.rules.control.own" $)) }}

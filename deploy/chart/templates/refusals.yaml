@@ -1,0 +1,37 @@
+{{- /* This file makes nothing. It stops an installation that could not work. */ -}}
+
+{{- if and (gt (int .Values.control.replicas) 1) (not .Values.archives.s3.url) }}
+{{- fail "control.replicas can be more than 1 only when the archives are outside the pod: set archives.s3.url" }}
+{{- end }}
+
+{{- range list .Values.storage.existingClaim .Values.archives.s3.credentialsSecret }}
+{{- if and . (not (hasPrefix "stoke-" .)) }}
+{{- fail (printf "%s must have a name that begins with stoke-, which keeps functions in this namespace from mounting it" .) }}
+{{- end }}
+{{- end }}
+
+{{- if not (has .Values.functions.podSecurity (list "restricted" "baseline" "privileged")) }}
+{{- fail "functions.podSecurity must be restricted, baseline or privileged" }}
+{{- end }}
+
+{{- /* The install hook looks for Fission too, for tools that render a chart without a cluster. */ -}}
+{{- $fission := list }}
+{{- range $deployment := (lookup "apps/v1" "Deployment" "" "").items }}
+{{- range .spec.template.spec.containers }}
+{{- if contains "fission-bundle" (printf "%s %v" .image .command) }}
+{{- $fission = append $fission (printf "Deployment %s/%s" $deployment.metadata.namespace $deployment.metadata.name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range $kind := list "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" }}
+{{- range $configuration := (lookup "admissionregistration.k8s.io/v1" $kind "" "").items }}
+{{- range .webhooks }}
+{{- if hasSuffix ".fission.io" .name }}
+{{- $fission = append $fission (printf "%s %s" $kind $configuration.metadata.name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- with $fission }}
+{{- fail (printf "the cluster still runs Fission (%s), which would act on the same resources as Stoke; uninstall it first, and keep its CRDs" (join ", " (uniq .))) }}
+{{- end }}

@@ -1,0 +1,79 @@
+# docs/kubernetes.md explains these.
+
+image:
+  # As given to `make images`.
+  registry: localhost
+  tag: dev
+  pullPolicy: IfNotPresent
+  # For Stoke's own pods. Functions' pods take theirs from their environment or
+  # their namespace's default service account.
+  pullSecrets: []
+
+# The namespaces to serve, which must exist. None means all.
+namespaces: []
+
+# The router's URL as users reach it, which `stoke deploy` prints.
+publicURL: ""
+
+# More flags for `stoke serve`, in every role, such as --max-request-body=1GiB.
+flags: []
+
+control:
+  # More than one needs archives.s3.url.
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []
+  # For the service account, such as a cloud role that may use the bucket.
+  serviceAccountAnnotations: {}
+
+# The volume for archives and logs. With archives.s3.url and one replica it holds
+# only logs, and with more replicas there is none.
+storage:
+  size: 8Gi
+  storageClass: null
+  # A claim of your own, whose name must begin with "stoke-".
+  existingClaim: ""
+
+archives:
+  # How long an archive that nothing refers to is kept.
+  grace: 24h
+  s3:
+    # http(s)://ENDPOINT/BUCKET[/PREFIX]
+    url: ""
+    region: ""
+    # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, whose name must begin with "stoke-".
+    credentialsSecret: ""
+
+router:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}
+  nodeSelector: {}
+  tolerations: []
+  service:
+    type: ClusterIP
+    annotations: {}
+  # Also answer as router.fission, which makes the namespace fission if need be.
+  fissionAlias: false
+
+collector:
+  enabled: true
+  podLogs: /var/log/pods
+  resources:
+    requests: {cpu: 10m, memory: 24Mi}
+
+functions:
+  # The Pod Security level that no function's pod may exceed: restricted, baseline or privileged.
+  podSecurity: baseline
+  # The service accounts that a podspec may name, each as NAME or NAMESPACE/NAME.
+  serviceAccounts: []
+  maxInstances: 2000
+
+networkPolicy:
+  enabled: true
+  # Where only Stoke may reach functions' pods, if `namespaces` is empty. They must exist.
+  functionNamespaces: [default]
+
+clusterDomain: cluster.local

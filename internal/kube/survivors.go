@@ -1,0 +1,131 @@
+package kube
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/fetcher/sidecar"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// inquiry is how long a pod has to say what it has loaded.
+const inquiry = 3 * time.Second
+
+// Survivors returns the working pods that an earlier driver left, and has the
+// rest deleted. The view must have synced.
+func (d *Driver) Survivors(ctx context.Context) ([]pool.Survivor, error) {
+	pods, err := d.watch.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var survivors []pool.Survivor
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(256)
+	for _, seen := range pods {
+		group.Go(func() error {
+			if s, ok := d.examine(ctx, seen); ok {
+				mu.Lock()
+				defer mu.Unlock()
+				survivors = append(survivors, s)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+
+	d.mu.Lock()
+	d.recovered = true
+	d.mu.Unlock()
+	pods, err = d.watch.list(ctx)
+	for _, seen := range pods {
+		d.loop.Add(store.Key{Namespace: seen.Namespace, Name: seen.Name})
+	}
+	return survivors, err
+}
+
+// examine asks a pod's fetcher what it has loaded. Its labels may not say, since
+// they are written after the claim.
+func (d *Driver) examine(ctx context.Context, seen *corev1.Pod) (s pool.Survivor, ok bool) {
+	if seen.DeletionTimestamp != nil || endingOf(seen) != "" || !IsReady(seen) {
+		return s, false
+	}
+	key := store.Key{Namespace: seen.Namespace, Name: seen.Labels[EnvironmentLabel]}
+	env := d.View.Environments.Get(key)
+	if env == nil {
+		env = kind.BlankEnvironment(key)
+	}
+	p := d.track(seen, env)
+	// From here on the watch reports to p, and what it said meanwhile is in its cache.
+	if latest := d.watch.get(p.key); latest != nil {
+		seen = latest
+	} else {
+		p.discard(0)
+	}
+	p.observe(seen, false)
+
+	state, err := p.inquire(ctx)
+	if ctx.Err() != nil {
+		return s, false
+	}
+	madeFor, claimed := seen.Annotations[madeForAnnotation] != "", state.Claim != sidecar.Claim{}
+	if err != nil || (!state.Loaded && (claimed || madeFor)) {
+		p.discard(p.longestGrace)
+		return s, false
+	}
+
+	s = pool.Survivor{Runtime: p, Started: seen.CreationTimestamp.Time, Environment: env}
+	var version *v1.FunctionVersion
+	if claimed {
+		s.Version = &pool.VersionRef{Key: store.Key{Namespace: seen.Namespace, Name: state.Claim.Name}, UID: types.UID(state.Claim.UID)}
+		if version = d.View.Versions.Get(s.Version.Key); version == nil || version.UID != s.Version.UID {
+			s.Outdated = true
+			return s, true
+		}
+		if seen.Annotations[VersionUIDAnnotation] == "" {
+			p.record(version)
+		}
+	}
+	if !madeFor {
+		version = nil
+	}
+	s.Outdated = !d.isCurrent(seen, env, version)
+	return s, true
+}
+
+// isCurrent reports whether a pod is as it would be made now.
+func (d *Driver) isCurrent(seen *corev1.Pod, env *v1.Environment, madeFor *v1.FunctionVersion) bool {
+	if env.Name == "" && madeFor == nil {
+		return false
+	}
+	wanted, err := d.Template.pod(seen.Name, env, madeFor)
+	return err == nil && wanted.Annotations[revisionAnnotation] == seen.Annotations[revisionAnnotation]
+}
+
+// inquire returns the state of a pod's fetcher, once a warm runtime is ready too.
+func (p *pod) inquire(ctx context.Context) (state sidecar.State, err error) {
+	ctx, cancel := context.WithTimeout(ctx, inquiry)
+	defer cancel()
+	select {
+	case <-p.ready:
+	case <-ctx.Done():
+		return state, ctx.Err()
+	}
+	for state, err = p.sidecar.State(ctx); err != nil && ctx.Err() == nil; state, err = p.sidecar.State(ctx) {
+		pause(ctx, 100*time.Millisecond)
+	}
+	if err == nil && state.Claim == (sidecar.Claim{}) {
+		err = p.sidecar.AwaitReady(ctx)
+	}
+	return state, err
+}

@@ -1,0 +1,123 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/apiserver"
+	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/builder"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/dispatch"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/reconcile"
+	"github.com/stokefn/stoke/internal/release"
+	"github.com/stokefn/stoke/internal/router"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// shutdownGrace bounds functions' shutdown handlers once requests have drained.
+const shutdownGrace = 10 * time.Second
+
+// A backend is what the control role stands on.
+type backend struct {
+	view     *store.View
+	blobs    blob.Store
+	recorder *logs.Recorder
+	driver   pool.Driver
+	// maxStarting is described in pool.Options.
+	maxStarting int
+	// checkFunction says why a function cannot run here.
+	checkFunction func(*v1.Function) error
+	// ignored is described in apiserver.API.
+	ignored func(v1.Object) map[string]bool
+	// checks reports on what only this backend has.
+	checks func() []v1.Check
+}
+
+// control is the role that decides: the pool, the controllers and the API.
+type control struct {
+	*Config
+	backend
+	pool     *pool.Pool
+	releases *release.Controller
+	// controllers run once the view has synced.
+	controllers []func(context.Context)
+}
+
+// newControl must be called before the view runs.
+func newControl(config *Config, b backend) *control {
+	c := &control{Config: config, backend: b}
+	c.pool = pool.New(b.driver, b.view, pool.Options{
+		MaxStarting:   b.maxStarting,
+		MaxInstances:  c.MaxInstances,
+		ShrinkAfter:   c.PoolShrinkAfter,
+		ShutdownGrace: shutdownGrace,
+		Note:          b.recorder.Note,
+		Log:           c.Log,
+	})
+	c.releases = release.New(b.view, c.pool, b.checkFunction, c.Log)
+	c.controllers = []func(context.Context){
+		c.releases.Run,
+		builder.New(b.view, b.blobs, c.Limits, c.Log).Run,
+		(&builder.Sweeper{View: b.view, Blobs: b.blobs, Grace: c.ArchiveGrace, Log: c.Log}).Run,
+		router.NewAdmission(b.view, c.pool.Sync, c.Log).Run,
+		c.logPruner(),
+	}
+	return c
+}
+
+// logPruner returns a controller that deletes the logs of deleted functions.
+func (c *control) logPruner() func(context.Context) {
+	loop := reconcile.NewLoop(c.Log, func(ctx context.Context, _ store.Key) error {
+		return c.recorder.Prune(ctx, func() sets.Set[types.UID] {
+			existing := sets.New[types.UID]()
+			for fn := range c.view.Functions.All() {
+				existing.Insert(fn.UID)
+			}
+			return existing
+		})
+	})
+	loop.Add(store.Key{})
+	c.view.Functions.OnChange(func(_, fn *v1.Function) {
+		if fn == nil {
+			loop.AddAfter(time.Minute, store.Key{}) // its instances may have more to say as they stop
+		}
+	})
+	return func(ctx context.Context) { loop.Run(ctx, 1) }
+}
+
+// api returns the API, whose watches end with serving.
+func (c *control) api(serving context.Context, token, routerURL string, dispatcher *dispatch.Dispatcher) http.Handler {
+	return (&apiserver.API{
+		Token:      token,
+		Info:       v1.ServerInfo{Version: Version(), Router: routerURL},
+		Limits:     c.Limits,
+		Log:        c.Log,
+		Store:      c.view.Store(),
+		Blobs:      c.blobs,
+		Logs:       c.recorder,
+		Dispatcher: dispatcher,
+		Instances:  c.pool.Instances,
+		Load:       c.releases.Load,
+		Sync:       c.pool.Sync,
+		Ignored:    c.ignored,
+		Checks:     c.check,
+		Serving:    serving,
+	}).Handler()
+}
+
+func (c *control) check(ctx context.Context) []v1.Check {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, _, storeErr := c.view.Store().List(ctx, kind.Environment, "")
+	_, blobsErr := c.blobs.Namespaces(ctx)
+	return append([]v1.Check{condition.Check("resources", "can be read", storeErr), condition.Check("archives", "can be read", blobsErr)}, c.checks()...)
+}

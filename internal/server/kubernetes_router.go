@@ -1,0 +1,93 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stokefn/stoke/internal/kube"
+	"github.com/stokefn/stoke/internal/link"
+	"github.com/stokefn/stoke/internal/peer"
+	"github.com/stokefn/stoke/internal/pool"
+)
+
+// passKeyOf returns the key that signs functions' passes, given the routers' own.
+func passKeyOf(router peer.Key) []byte { return []byte(router.Derive("passes")) }
+
+func (m *member) router(context.Context) (role, error) {
+	key, control, err := m.keyAndControl(kube.RouterItem)
+	if err != nil {
+		return nil, err
+	}
+	f, err := m.listenFront()
+	if err != nil {
+		return nil, err
+	}
+	linked := make(chan struct{})
+	dispatcher := m.newDispatcher(m.view, m.connector(key, control, sync.OnceFunc(func() { close(linked) })), kube.Confirm)
+	f.wire(m.view, dispatcher, passKeyOf(key))
+
+	return func(ctx context.Context, ready func()) error {
+		defer f.close()
+		if err := m.view.AwaitSynced(ctx); err != nil {
+			return err
+		}
+		defer start(dispatcher.Run)()
+		// A router that has never been lent a slot could only queue. Staying unready
+		// keeps a rolling restart from replacing those that have some.
+		select {
+		case <-linked:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		ready()
+		return m.route(ctx, f)
+	}, nil
+}
+
+// connector links to the control role, and logs each change between success and failure.
+func (m *member) connector(key peer.Key, control string, linked func()) connector {
+	config, failing := key.Client(control), false
+	return func(ctx context.Context, held []pool.Loan) (pool.Link, error) {
+		l, err := link.Dial(ctx, m.Kubernetes.ControlAddress, config, held)
+		if err == nil {
+			m.Log.Info("linked to the pool", "loans", len(held))
+			linked()
+		} else if !failing && ctx.Err() == nil {
+			m.Log.Warn("cannot reach the pool; serving from the slots at hand", "error", err)
+		}
+		failing = err != nil
+		return l, err
+	}
+}
+
+// route serves until ctx ends. Then it goes on for a while, since Services take
+// time to drop a pod, and closes each connection after its next answer. Closing
+// one while it is idle would fail a request that was just being sent.
+func (m *member) route(ctx context.Context, f front) error {
+	var leaving atomic.Bool
+	endpoints, serving := errgroup.WithContext(ctx)
+	for _, e := range []*endpoint{f.public, f.internal} {
+		handler := e.server.Handler
+		e.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if leaving.Load() && r.Header["Upgrade"] == nil {
+				w.Header().Set("Connection", "close")
+			}
+			handler.ServeHTTP(w, r)
+		})
+		endpoints.Go(e.serve)
+	}
+	<-serving.Done()
+
+	m.Log.Info("draining")
+	leaving.Store(true)
+	sleep(context.WithoutCancel(ctx), m.Kubernetes.ShutdownDelay)
+	deadline, cancel := m.draining()
+	defer cancel()
+	f.public.drain(deadline)
+	f.internal.drain(deadline)
+	return endpoints.Wait()
+}

@@ -1,0 +1,111 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/dispatch"
+	"github.com/stokefn/stoke/internal/local"
+	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// A machine is the whole platform in one process.
+type machine struct {
+	*control
+	front
+	apiEndpoint *endpoint
+	dispatcher  *dispatch.Dispatcher
+}
+
+func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) (err error) {
+	data, err := local.Open(ctx, config.DataDir, config.Limits)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, data.Close()) }()
+	if err := datadir.Unpublish(config.DataDir); err != nil {
+		return err
+	}
+
+	var m machine
+	if m.front, err = config.listenFront(); err != nil {
+		return err
+	}
+	defer m.close()
+	if m.apiEndpoint, err = listen("api-listen", config.APIListen, config.Log); err != nil {
+		return err
+	}
+	defer m.apiEndpoint.close()
+
+	view, recorder, passKey := store.NewView(data.Store), logs.NewRecorder(data.Logs, config.Limits, config.Log), []byte(rand.Text())
+	driver, err := data.NewDriver(local.DriverOptions{Recorder: recorder, Variables: variables(m.public.url(), m.internal.url(), passKey)})
+	if err != nil {
+		return err
+	}
+	m.control = newControl(config, backend{
+		view: view, blobs: data.Blobs, recorder: recorder, driver: driver,
+		maxStarting:   2 * runtime.GOMAXPROCS(0),
+		checkFunction: local.CheckFunction,
+		ignored:       local.Ignored,
+		checks:        func() []v1.Check { return nil },
+	})
+	connect := func(_ context.Context, held []pool.Loan) (pool.Link, error) { return m.pool.Connect(held), nil }
+	m.dispatcher = config.newDispatcher(view, connect, driver.Confirm)
+	m.wire(view, m.dispatcher, passKey)
+
+	// Deferred calls stop the parts in the reverse of this order, so instances
+	// stop while their slots can still come back and their output be stored.
+	defer start(recorder.Run)()
+	defer func() { err = errors.Join(err, driver.Close()) }()
+	defer start(func(ctx context.Context) { view.Run(ctx, config.Log) })()
+	synced := view.AwaitSynced(ctx) == nil
+	defer start(m.dispatcher.Run)()
+	defer start(m.pool.Run)()
+	defer start(m.controllers...)()
+	if !synced {
+		return nil
+	}
+	return m.serve(ctx, ready)
+}
+
+// serve answers requests until ctx ends or an endpoint fails, and then drains.
+func (m *machine) serve(ctx context.Context, ready func(datadir.Contact)) error {
+	token, err := datadir.Token(m.DataDir)
+	if err != nil {
+		return err
+	}
+	endpoints, serving := errgroup.WithContext(ctx)
+	m.apiEndpoint.server.Handler = m.api(serving, token, cmp.Or(m.PublicURL, m.public.url()), m.dispatcher)
+	endpoints.Go(m.public.serve)
+	endpoints.Go(m.internal.serve)
+	endpoints.Go(m.apiEndpoint.serve)
+
+	contact := datadir.Contact{API: m.apiEndpoint.url(), Router: m.public.url(), Token: token}
+	if err = datadir.Publish(m.DataDir, contact); err == nil {
+		m.Log.Info("serving", "router", contact.Router, "api", contact.API, "data", m.DataDir, "version", Version())
+		m.Log.Info("functions run as this user, with no sandbox")
+		ready(contact)
+		<-serving.Done()
+	}
+
+	m.Log.Info("draining")
+	err = errors.Join(err, datadir.Unpublish(m.DataDir))
+	deadline, cancel := m.draining()
+	defer cancel()
+	var wg sync.WaitGroup
+	wg.Go(func() { m.public.drain(deadline) })
+	wg.Go(func() { m.apiEndpoint.drain(deadline) })
+	wg.Wait()
+	m.internal.drain(deadline) // last, since requests in flight may call other functions
+	return errors.Join(err, endpoints.Wait())
+}

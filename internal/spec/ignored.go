@@ -1,0 +1,50 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
+
+// Ineffective words a warning for each field of obj that is set and has no
+// effect. ignored maps those that the backend ignores to whether obj sets them.
+func Ineffective(obj v1.Object, ignored map[string]bool) (warnings []string) {
+	if t, ok := obj.(*v1.HTTPTrigger); ok && t.Spec.InvocationMode != "" {
+		warnings = append(warnings, "spec.invocationMode asks for asynchronous calls, which this server does not take: the route answers 501")
+	}
+	for _, fields := range []map[string]bool{ignoredByAll(obj), ignored} {
+		for _, path := range slices.Sorted(maps.Keys(fields)) {
+			if fields[path] {
+				warnings = append(warnings, path+" is stored, but has no effect on this server")
+			}
+		}
+	}
+	return warnings
+}
+
+// ignoredByAll maps the fields that no backend acts on to whether obj sets them.
+func ignoredByAll(obj v1.Object) map[string]bool {
+	switch obj := obj.(type) {
+	case *v1.Environment:
+		s := &obj.Spec
+		return map[string]bool{
+			"spec.builder":                      s.Builder != v1.Builder{},
+			"spec.allowedFunctionsPerContainer": s.AllowedFunctionsPerContainer != "single",
+			"spec.allowAccessToExternalNetwork": s.AllowAccessToExternalNetwork,
+		}
+	case *v1.Package:
+		return map[string]bool{"spec.source": obj.Spec.Source.Type != "", "spec.buildcmd": obj.Spec.BuildCommand != ""}
+	case *v1.Function:
+		const strategy = "spec.InvokeStrategy.ExecutionStrategy."
+		s, execution := &obj.Spec, &obj.Spec.InvokeStrategy.ExecutionStrategy
+		return map[string]bool{
+			"spec.secrets":                len(s.Secrets) > 0,
+			"spec.configmaps":             len(s.ConfigMaps) > 0,
+			strategy + "TargetCPUPercent": execution.TargetCPUPercent != 0,
+			strategy + "hpaMetrics":       len(execution.Metrics) > 0,
+			strategy + "hpaBehavior":      execution.Behavior != nil,
+		}
+	}
+	return nil
+}
