@@ -1,5 +1,9 @@
 // Package test checks Stoke from outside: a real server, real interpreters, and
 // the command line, the API and the router as users meet them.
+//
+// Files with no build constraint are the conformance suite, which runs on either
+// backend. The tag cluster takes it to Kubernetes, and swaps the machine_ files
+// for the cluster_ ones.
 package test
 
 import (
@@ -11,7 +15,6 @@ import (
 
 	"github.com/stokefn/stoke/internal/cli"
 	"github.com/stokefn/stoke/internal/server"
-	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 // TestMain puts this binary on PATH as stoke, so the server under test is built
@@ -19,14 +22,6 @@ import (
 func TestMain(m *testing.M) {
 	server.Init()
 	testscript.Main(m, map[string]func(){"stoke": func() { os.Exit(cli.Main()) }})
-}
-
-// startNode starts a server for a parallel test that runs Node functions.
-func startNode(t *testing.T, flags ...string) *stoketest.Server {
-	t.Helper()
-	t.Parallel()
-	stoketest.NeedNode(t)
-	return stoketest.Start(t, flags...)
 }
 
 // answering returns a Node function that answers with a text.

@@ -43,8 +43,8 @@ module.exports = async ({ request, response }) => {
 	case '/early':
 		response.status(401).write('no');
 		return void response.end();
-	case '/pid':
-		return String(process.pid);
+	case '/name':
+		return process.env.HOSTNAME;
 	case '/port':
 		return String(request.socket.id ??= Math.random());
 	default:
@@ -52,7 +52,7 @@ module.exports = async ({ request, response }) => {
 	}
 };`
 
-func open(t *testing.T, s *stoketest.Server, req *http.Request) *bufio.Reader {
+func open(t *testing.T, s *stoketest.Platform, req *http.Request) *bufio.Reader {
 	t.Helper()
 	resp, err := s.HTTP.Do(req)
 	stoketest.Must(t, err)
@@ -96,10 +96,10 @@ func TestBytesPassUntouched(t *testing.T) {
 	})
 
 	t.Run("a dropped connection or a CONNECT costs no instance", func(t *testing.T) {
-		pid := pidOf(t, s.Get("/f/pid"))
+		instance := instanceOf(t, s.Get("/f/name"))
 		s.Get("/f/drop").Expect(t, http.StatusBadGateway, "broke off")
 		s.Do(s.Request(http.MethodConnect, "/f", nil)).Expect(t, http.StatusMethodNotAllowed, "")
-		if pidOf(t, s.Get("/f/pid")) != pid {
+		if instanceOf(t, s.Get("/f/name")) != instance {
 			t.Error("the instance was replaced")
 		}
 	})
@@ -124,13 +124,13 @@ func TestBytesPassUntouched(t *testing.T) {
 
 	t.Run("events arrive as they are sent, until the caller leaves", func(t *testing.T) {
 		t.Run("stream", func(t *testing.T) {
-			g := newGate(t)
-			events := open(t, s, s.Request(http.MethodGet, "/f/events?gate="+g.url, nil))
+			g := s.NewGate(t)
+			events := open(t, s, s.Request(http.MethodGet, "/f/events?gate="+g.URL, nil))
 			wantLine(t, events, "data: first")
-			g.open()
+			g.Open()
 			wantLine(t, events, "data: second")
 		})
-		awaitOutput(t, s, "stream closed", "fn", "log", "f")
+		s.AwaitOutput("stream closed", "fn", "log", "f")
 		s.Get("/f").Expect(t, http.StatusOK, "")
 	})
 
@@ -144,21 +144,9 @@ func TestBytesPassUntouched(t *testing.T) {
 func TestTheTimeoutBoundsSilenceAndNotTheWhole(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", raw, "--fntimeout=4")
-	ticks := inParallel(1, func(int) stoketest.Response { return s.Get("/f/ticks") })
-	if silent := s.Get("/f/events?gate=" + newGate(t).url); silent.Err == nil || silent.Body != "data: first\n" {
+	ticks := stoketest.InParallel(1, func(int) stoketest.Response { return s.Get("/f/ticks") })
+	if silent := s.Get("/f/events?gate=" + s.NewGate(t).URL); silent.Err == nil || silent.Body != "data: first\n" {
 		t.Errorf("a silent stream gave %q (error: %v)", silent.Body, silent.Err)
 	}
 	ticks()[0].Expect(t, http.StatusOK, strings.Repeat(".", 25))
-}
-
-func TestKeepAliveIsASetting(t *testing.T) {
-	for setting, connections := range map[string]int{"1m": 1, "0": 3} {
-		t.Run(setting, func(t *testing.T) {
-			s := startNode(t, "--keep-alive", setting)
-			s.Create("f.js", raw, "--concurrency=1")
-			if n := distinct(t, inParallel(3, func(int) stoketest.Response { return s.Get("/f/port") })()); n != connections {
-				t.Errorf("3 requests used %d connections", n)
-			}
-		})
-	}
 }

@@ -2,37 +2,15 @@ package test
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/stokefn/stoke/internal/stoketest"
 )
-
-func pythonWithFlask(t *testing.T) *stoketest.Server {
-	t.Helper()
-	t.Parallel()
-	stoketest.NeedFlask(t)
-	return stoketest.Start(t)
-}
-
-// pythonAlone starts a server whose Python has only the standard library.
-func pythonAlone(t *testing.T) *stoketest.Server {
-	t.Helper()
-	t.Parallel()
-	venv := t.TempDir()
-	stoketest.Need(t, "Python with venv", "python3", "-m", "venv", "--without-pip", venv)
-	path := filepath.Join(venv, "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
-	return stoketest.StartWith(t, []string{"PATH=" + path, "PYTHONPATH="})
-}
 
 func pythonAnswering(text string) string { return "def main():\n    return '" + text + "'\n" }
 
 func TestPythonLoadsCode(t *testing.T) {
 	const named = "def main(): return 'main'\ndef other(): return 'other'\n"
 	runtimeLoads{
-		{"Flask is not needed", runtimeFiles{"f.py": "import importlib.util as u\ndef main(): return str(u.find_spec('flask'))"}, "", "None"},
 		{"a BOM and CRLF", runtimeFiles{"f.py": "\ufeff# note\r\ndef main():\r\n    return '''a\r\nb'''\r\n"}, "", "a\nb"},
 		{"no entry is main.main", runtimeFiles{"main.py": named, "a.py": pythonAnswering("a")}, "", "main"},
 		{"the only module needs no entry", runtimeFiles{"./any.py": named}, "", "main"},
@@ -44,38 +22,15 @@ func TestPythonLoadsCode(t *testing.T) {
 		{"neighbours are imported and read while loading", runtimeFiles{
 			"main.py": "import lib\ndef main(): return lib.v", "lib.py": "v = open('data.txt').read()", "data.txt": "ok",
 		}, "", "ok"},
-	}.answer(t, pythonAlone(t))
-}
-
-func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {
-	s := pythonAlone(t)
-	runtimeLoads{
-		{"a syntax error", runtimeFiles{"f.py": "# note\na = = 1\n"}, "", "f.py:2: SyntaxError: invalid syntax"},
-		{"a syntax error after a BOM and CRLF", runtimeFiles{"f.py": "\ufeff# note\r\na = = 1\r\n"}, "", "f.py:2: SyntaxError: invalid syntax"},
-		{"a syntax error in an imported file", runtimeFiles{"main.py": "import lib.a", "lib/a.py": "\n\n  a = 1"}, "", " lib/a.py:3: IndentationError: unexpected indent"},
-		{"a file in UTF-16", runtimeFiles{"f.py": "\xff\xfe1\x00"}, "", "save it as UTF-8"},
-		{"an exception while loading", runtimeFiles{"f.py": "import json\njson.loads('')"}, "", "f.py:2: JSONDecodeError: Expecting value"},
-		{"an exit while loading", runtimeFiles{"f.py": "raise SystemExit('no key')"}, "", "f.py:1: SystemExit: no key"},
-		{"missing Flask", runtimeFiles{"f.py": "from flask import request"}, "", "f.py:1: ModuleNotFoundError: No module named 'flask'; install it"},
-		{"a missing import is named as pip knows it", runtimeFiles{"f.py": "import yaml.loader"}, "", `"pip install -t . pyyaml"`},
-		{"a missing function", runtimeFiles{"f.py": "def handler(): pass"}, "", "f.py has no function main; it has handler"},
-		{"a function that wants arguments", runtimeFiles{"f.py": "\ndef main(request, extra=1): pass"}, "", "f.py:2: main(request) cannot be called"},
-		{"a missing module", runtimeFiles{"./main.py": ""}, "absent.run", "the package has no absent.py"},
-	}.fail(t, s)
-	t.Run("a missing part of a package is not for pip", func(t *testing.T) {
-		said := s.Fail(runtimeFiles{"main.py": "import lib.absent", "lib/a.py": ""}.deploy(t, "part")...)
-		if wantText(t, said, "'lib.absent'"); strings.Contains(said, "pip install") {
-			t.Errorf("got %q", said)
-		}
-	})
+	}.answer(t, startFlask(t))
 }
 
 // pythonGated is a body for runtimeProbe.streams.
 const pythonGated = `
 def gated(gate):
-    import os, time
+    import urllib.request
     yield 'first'
-    while not os.path.exists(gate): time.sleep(0.005)
+    urllib.request.urlopen(gate).close()
     print('request finished')
     yield b'last'
 `
@@ -137,20 +92,8 @@ func pythonCheckForms(t *testing.T, out runtimeProbe) {
 	t.Run("returning nothing is explained", func(t *testing.T) { out.failsPrivately(t, "/nothing", "returned NoneType; return a str") })
 }
 
-func TestPythonAnswersWithoutFlask(t *testing.T) {
-	s := pythonAlone(t)
-	// A plain function is told nothing of the request, so this one looks up the stack.
-	s.Create("out.py", pythonForms+`
-import inspect
-def environ(): return next(f.frame.f_locals['environ'] for f in inspect.stack(0) if 'environ' in f.frame.f_locals)
-def path(): return environ()['PATH_INFO']
-def header(name): return environ()['HTTP_' + name]
-`)
-	pythonCheckForms(t, runtimeProbe{s, "out"})
-}
-
 func TestPythonAnswersInFlask(t *testing.T) {
-	s := pythonWithFlask(t)
+	s := startFlask(t)
 	s.Create("out.py", pythonForms+`
 import flask
 from flask import request
@@ -159,7 +102,7 @@ def header(name): return request.headers[name]
 def context():
     flask.g.calls = flask.g.get('calls', 0) + 1
     flask.current_app.logger.info('from the logger')
-    return [request.method, request.url, request.args.getlist('q'), request.cookies['c'], request.remote_addr, request.json, flask.g.calls]
+    return [request.method, request.URL, request.args.getlist('q'), request.cookies['c'], request.remote_addr == request.headers['X-Forwarded-For'], request.json, flask.g.calls]
 def form(): return request.form['a']
 def echo(): return request.get_data()
 def response():
@@ -181,7 +124,7 @@ def contextual(): return flask.stream_with_context(request.args[k] for k in 'ab'
 	t.Run("each request has a context of its own, whatever its method", func(t *testing.T) {
 		for _, method := range []string{"POST", "PATCH", "DELETE", "OPTIONS"} {
 			s.Do(s.Request(method, "/out/context?q=1&q=2", strings.NewReader("[7]"), asJSON, "Cookie: c=d", "Host: shop.test")).Expect(t, 200,
-				`["`+method+`","http://shop.test/out/context?q=1&q=2",["1","2"],"d","127.0.0.1",[7],1]`)
+				`["`+method+`","http://shop.test/out/context?q=1&q=2",["1","2"],"d",true,[7],1]`)
 		}
 		out.logs(t, "from the logger")
 	})
@@ -201,7 +144,7 @@ def contextual(): return flask.stream_with_context(request.args[k] for k in 'ab'
 }
 
 func TestPythonFinishesRequestsBeforeItsShutdownHandlers(t *testing.T) {
-	s := pythonWithFlask(t)
+	s := startFlask(t)
 	s.Create("slow.py", `import atexit, flask, signal, sys
 def stop(*_):
     print('handler ran')

@@ -4,11 +4,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
-	"path/filepath"
+	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stokefn/stoke/internal/stoketest"
@@ -17,7 +15,7 @@ import (
 func TestUpdatesUnderLoadFailNoRequest(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", answering("v0."))
-	stop := steadyLoad(t, s, "/f")
+	stop := s.SteadyLoad(t, "/f")
 	for i := 1; i <= 20; i++ {
 		text := fmt.Sprintf("v%d.", i)
 		s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering(text)))
@@ -45,45 +43,33 @@ func TestCodeAndSettingsChangeTogether(t *testing.T) {
 	}
 }
 
-func TestATrialIsRepeatedWhenTheCodeWasNotAtFault(t *testing.T) {
-	s := startNode(t)
-	s.Create("f.js", answering("old"))
-	code := answering("new")
-	s.Run("pkg", "create", "next", "--code", stoketest.File(t, "f.js", code))
-	archive := filepath.Join(s.DataDir, "archives", "default", fmt.Sprintf("%x", sha256.Sum256([]byte(code))))
-	stoketest.Must(t, os.WriteFile(archive, []byte("damaged"), 0o600))
-	wantText(t, s.Fail("fn", "update", "f", "--pkg=next"), "checksum mismatch")
-	stoketest.Must(t, os.WriteFile(archive, []byte(code), 0o600))
-	s.Run("fn", "wait", "f")
-	s.Get("/f").Expect(t, http.StatusOK, "new")
-}
-
 func TestAReplacedVersionFinishesItsRequests(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", probe)
-	g := newGate(t)
-	held := g.hold(t, s, "/f", 1)
+	g := s.NewGate(t)
+	held := g.Hold("/f", 1)
 	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("new")))
 	s.Get("/f").Expect(t, http.StatusOK, "new")
-	awaitOutput(t, s, "retiring", "fn", "pods", "f")
-	g.open()
-	awaitGone(t, pidOf(t, held()[0]))
+	s.AwaitOutput("retiring", "fn", "pods", "f")
+	g.Open()
+	s.AwaitGone(instanceOf(t, held()[0]))
 }
 
 func TestAVersionThatDoesNotLoadNeverServes(t *testing.T) {
 	s := startNode(t)
 	path := stoketest.File(t, "f.js", answering("good"))
-	s.Run("deploy", path)
-	stop := steadyLoad(t, s, "/f")
+	s.Run("deploy", path, "--url=/f")
+	stop := s.SteadyLoad(t, "/f")
 
-	needed := filepath.Join(t.TempDir(), "needed")
-	stoketest.Must(t, os.WriteFile(path, fmt.Appendf(nil, "\nrequire('fs').statSync(%q);\n%s", needed, answering("better")), 0o644))
-	wantText(t, s.Fail("deploy", path), "f.js:2", "ENOENT", "f-v1 is still serving")
+	// It needs a route that does not exist yet.
+	needy := "\nif (!(await fetch(process.env.STOKE_ROUTER_URL + '/needed')).ok) throw new Error('lacking');\nexport default () => 'better';"
+	stoketest.Must(t, os.WriteFile(path, []byte(needy), 0o644))
+	wantText(t, s.Fail("deploy", path), "f.js:2", "lacking", "f-v1 is still serving")
 	s.Get("/f").Expect(t, http.StatusOK, "good")
 	wantText(t, s.Run("fn", "describe", "f"), "LoadFailed", "f-v2")
 
 	// The same code is tried again once what it lacked is there.
-	stoketest.Must(t, os.WriteFile(needed, nil, 0o644))
+	s.Create("needed.js", answering("here"))
 	s.Run("deploy", path)
 	s.Get("/f").Expect(t, http.StatusOK, "better")
 	stop()
@@ -101,7 +87,7 @@ func TestASharedPackageOrEnvironmentRollsEveryFunction(t *testing.T) {
 	}
 	s.Run("pkg", "create", "lib", "--code", code("one"))
 	for _, name := range []string{"a", "b"} {
-		s.Run("fn", "create", name, "--pkg=lib", "--entry=lib."+name, "--url=/"+name)
+		s.Run("fn", "create", name, "--pkg=lib", "--entry=lib."+name, "--url=/"+name, "--method=ANY")
 	}
 	expect := func(text string) {
 		t.Helper()
@@ -109,7 +95,7 @@ func TestASharedPackageOrEnvironmentRollsEveryFunction(t *testing.T) {
 		s.Get("/b").Expect(t, http.StatusOK, "b "+text)
 	}
 	expect("one undefined")
-	stop := steadyLoad(t, s, "/a")
+	stop := s.SteadyLoad(t, "/a")
 	s.Run("pkg", "update", "lib", "--code", code("two"))
 	expect("two undefined")
 	s.Run("env", "update", "node", "--runtime-env=MODE=fast")
@@ -132,7 +118,7 @@ func TestAFunctionMadeAgainGetsNoOldCode(t *testing.T) {
 		text := fmt.Sprint("life ", i)
 		s.Run("fn", "create", "f", "--code", stoketest.File(t, "f.js", "console.log('"+text+"');"+answering(text)))
 		s.Get("/f").Expect(t, http.StatusOK, text)
-		awaitOutput(t, s, text, "fn", "log", "f")
+		s.AwaitOutput(text, "fn", "log", "f")
 		if log := s.Run("fn", "log", "f"); log != text {
 			t.Errorf("the log is %q", log)
 		}
@@ -140,20 +126,20 @@ func TestAFunctionMadeAgainGetsNoOldCode(t *testing.T) {
 		wantText(t, stderr, "still used by route")
 		s.Get("/f").Expect(t, http.StatusNotFound, "function_not_found")
 	}
-	awaitInstances(t, s, "f", 0)
+	s.AwaitInstances("f", 0)
 }
 
 func TestAPinnedRouteKeepsItsVersion(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", probe)
 	s.Run("route", "create", "old", "--function=f", "--function-version=1", "--url=/old")
-	pid := pidOf(t, s.Get("/old"))
+	instance := instanceOf(t, s.Get("/old"))
 	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("new")), "--idletimeout=120")
 	s.Get("/f").Expect(t, http.StatusOK, "new")
 
 	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("newer")))
 	stoketest.Eventually(t, "the unpinned version has gone", func() bool { return !strings.Contains(s.Run("fn", "pods", "f"), "f-v2") })
-	if again := pidOf(t, s.Get("/old")); again != pid {
+	if again := instanceOf(t, s.Get("/old")); again != instance {
 		t.Error("the pinned version lost its instance")
 	}
 	if got := s.Run("fn", "test", "f", "--version=2"); got != "new" {
@@ -165,30 +151,24 @@ func TestAPinnedRouteKeepsItsVersion(t *testing.T) {
 func TestArchivesComeByURLOrUpload(t *testing.T) {
 	s := startNode(t)
 	code := answering("fetched")
-	var suffix atomic.Value
-	suffix.Store("")
-	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/f.js" {
-			http.NotFound(w, r)
-			return
-		}
-		fmt.Fprint(w, code, suffix.Load())
-	}))
-	defer origin.Close()
+	s.Create("origin.js", "module.exports = () => "+strconv.Quote(code))
+	info, err := s.Client.Info(t.Context())
+	stoketest.Must(t, err)
+	origin := info.Router + "/origin"
 
 	sum := fmt.Sprintf("%X", sha256.Sum256([]byte(code)))
-	s.Run("fn", "create", "checked", "--code", origin.URL+"/f.js", "--deploychecksum", sum, "--url=/checked")
-	wantText(t, s.Fail("fn", "create", "forged", "--code", origin.URL+"/f.js", "--deploychecksum", strings.Repeat("0", 64), "--url=/forged"), "checksum mismatch")
+	s.Run("fn", "create", "checked", "--code", origin+"/f.js", "--deploychecksum", sum, "--url=/checked")
+	wantText(t, s.Fail("fn", "create", "forged", "--code", origin+"/f.js", "--deploychecksum", strings.Repeat("0", 64), "--url=/forged"), "checksum mismatch")
 	s.Get("/forged").Expect(t, http.StatusServiceUnavailable, "not ready")
-	missing := s.Fail("pkg", "create", "missing", "--code", origin.URL+"/gone.js?secret=hunter2")
+	missing := s.Fail("pkg", "create", "missing", "--code", info.Router+"/gone.js?secret=hunter2")
 	if wantText(t, missing, "404", "/gone.js"); strings.Contains(missing, "hunter2") {
 		t.Error("the URL's query is in the message")
 	}
-	s.Run("deploy", origin.URL+"/f.js")
-	suffix.Store(answering("changed"))
-	s.Run("deploy", origin.URL+"/f.js")
+	s.Run("deploy", origin+"/f.js", "--url=/f")
+	s.Run("fn", "update", "origin", "--code", stoketest.File(t, "origin.js", "module.exports = () => "+strconv.Quote(answering("changed"))))
+	s.Run("deploy", origin+"/f.js")
 	s.Get("/f").Expect(t, http.StatusOK, "changed")
-	origin.Close()
+	s.Run("fn", "delete", "origin")
 	s.Get("/checked").Expect(t, http.StatusOK, "fetched")
 
 	large := answering("uploaded") + "//" + strings.Repeat("x", 2<<20)
@@ -199,6 +179,7 @@ func TestArchivesComeByURLOrUpload(t *testing.T) {
 	}
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(large)))
 	wantText(t, s.Fail("archive", "delete", id), "used by package large-", "version large-v1")
-	wantText(t, s.Fail("archive", "download", id, "-n", "other", "-o", "-"), "has no archive")
-	wantText(t, s.Fail("pkg", "create", "-n", "other", "--env=node", "--deploy", s.Run("archive", "get-url", id)), "has not been uploaded")
+	other := s.NewNamespace("other")
+	wantText(t, s.Fail("archive", "download", id, "-n", other, "-o", "-"), "has no archive")
+	wantText(t, s.Fail("pkg", "create", "-n", other, "--env=node", "--deploy", s.Run("archive", "get-url", id)), "has not been uploaded")
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -71,7 +72,7 @@ func TestRoutesMatchByPrecedence(t *testing.T) {
 			t.Errorf("%s%s gave %q, want %q", c.host, c.path, got, want)
 		}
 	}
-	for _, path := range []string{"/users/7/", "/n/421", "/apix", "/dir", "/fission-function/a", "/fission-function/default/a"} {
+	for _, path := range []string{"/users/7/", "/n/421", "/apix", "/dir", "/fission-function/a", "/fission-function/" + s.Namespace + "/a"} {
 		s.Get(path).Expect(t, http.StatusNotFound, "route_not_found")
 	}
 	if allow := s.Post("/users/7", "").Expect(t, http.StatusMethodNotAllowed, "method_not_allowed").Header.Get("Allow"); allow != "GET, HEAD" {
@@ -85,17 +86,20 @@ func TestRoutesMatchByPrecedence(t *testing.T) {
 		m := reflected(t, answer)
 		for name, want := range map[string]string{
 			"x-fission-params-id": "7", "x_fission_params_admin": "", "x-fission-function-name": "a", "x-stoke-prefix": "", "x-hop": "",
-			"x-fission-request-id": answer.Header.Get("X-Fission-Request-ID"), "x-fission-function-namespace": "default",
-			"x-many": "1|2", "x-forwarded-for": "192.0.2.1, 127.0.0.1", "accept-encoding": "",
+			"x-fission-request-id": answer.Header.Get("X-Fission-Request-ID"), "x-fission-function-namespace": s.Namespace,
+			"x-many": "1|2", "accept-encoding": "",
 		} {
 			if got := m.header(name); got != want || got == "mine" {
 				t.Errorf("%s is %q, want %q", name, got, want)
 			}
 		}
+		if _, err := netip.ParseAddr(strings.TrimPrefix(m.header("x-forwarded-for"), "192.0.2.1, ")); err != nil || !strings.Contains(m.header("x-forwarded-for"), ",") {
+			t.Errorf("the client's address was not added: %q", m.header("x-forwarded-for"))
+		}
 	})
 
 	t.Run("routes change without pausing a request", func(t *testing.T) {
-		stop := steadyLoad(t, s, "/api/x")
+		stop := s.SteadyLoad(t, "/api/x")
 		for _, function := range []string{"b", "a", "b"} {
 			s.Run("route", "update", "short", "--function", function)
 			if got := reflected(t, s.Get("/api/x")).header("x-fission-function-name"); got != function {
@@ -155,51 +159,53 @@ func TestCORS(t *testing.T) {
 
 func TestNamespacesKeepThingsApart(t *testing.T) {
 	s := startNode(t)
-	for _, namespace := range []string{"zebra", "ant"} {
+	zebra, ant := s.NewNamespace("zebra"), s.NewNamespace("ant")
+	for _, namespace := range []string{zebra, ant} {
 		url := s.Run("deploy", "-n", namespace, stoketest.File(t, "f.js", answering(namespace)))
-		s.Get(strings.TrimPrefix(url, s.Router)).Expect(t, http.StatusOK, namespace)
+		wantText(t, url, "/"+namespace+"/f")
+		s.Get("/"+namespace+"/f").Expect(t, http.StatusOK, namespace)
 	}
 	s.Get("/f").Expect(t, http.StatusNotFound, "")
-	wantText(t, s.Fail("fn", "test", "f"), "does not exist in namespace default")
+	wantText(t, s.Fail("fn", "test", "f"), "does not exist in namespace "+s.Namespace)
 
 	t.Run("a route cannot take another namespace's requests", func(t *testing.T) {
-		s.Run("route", "create", "-n", "zebra", "shop", "--function=f", "--prefix=/shop")
+		s.Run("route", "create", "-n", zebra, "shop", "--function=f", "--prefix=/shop")
 		for name, flags := range map[string][]string{
 			"same": {"--prefix=/shop"}, "inside": {"--url=/shop/pay"}, "template": {"--url=/{any}/pay"}, "hosted": {"--prefix=/shop", "--host=a.example"},
 		} {
-			wantText(t, s.Fail(append([]string{"route", "create", "-n", "ant", name, "--function=f"}, flags...)...), "route shop in namespace zebra")
+			wantText(t, s.Fail(append([]string{"route", "create", "-n", ant, name, "--function=f"}, flags...)...), "route shop in namespace zebra")
 		}
-		s.Run("route", "create", "-n", "ant", "fallback", "--function=f", "--prefix=/")
-		s.Run("route", "create", "-n", "ant", "post", "--function=f", "--url=/shop/pay", "--method=POST")
-		wantText(t, s.Fail("route", "update", "-n", "ant", "f", "--prefix=/shop/pay"), "older route")
+		s.Run("route", "create", "-n", ant, "fallback", "--function=f", "--prefix=/")
+		s.Run("route", "create", "-n", ant, "post", "--function=f", "--url=/shop/pay", "--method=POST")
+		wantText(t, s.Fail("route", "update", "-n", ant, "f", "--prefix=/shop/pay"), "older route")
 		s.Get("/shop/pay", "Host: a.example").Expect(t, http.StatusOK, "zebra")
 		s.Post("/shop/pay", "").Expect(t, http.StatusOK, "ant")
 
 		// An edit in place does not make a route a newcomer.
-		s.Run("route", "update", "-n", "zebra", "shop", "--keepprefix")
-		s.Stop()
-		s.Launch()
+		s.Run("route", "update", "-n", zebra, "shop", "--keepprefix")
 		s.Get("/shop/pay").Expect(t, http.StatusOK, "zebra")
-		s.Run("route", "delete", "-n", "zebra", "shop")
-		s.Run("route", "wait", "-n", "ant", "inside")
+		s.Run("route", "delete", "-n", zebra, "shop")
+		s.Run("route", "wait", "-n", ant, "inside")
 	})
 
 	t.Run("functions call their own namespace by name", func(t *testing.T) {
-		s.Run("deploy", "-n", "ant", "--no-route", stoketest.File(t, "hidden.js", mirror))
-		s.Run("deploy", "-n", "ant", stoketest.File(t, "caller.js", `module.exports = async ({ request: { query } }) => {
+		s.Run("deploy", "-n", ant, "--no-route", stoketest.File(t, "hidden.js", mirror))
+		s.Run("deploy", "-n", ant, stoketest.File(t, "caller.js", `module.exports = async ({ request: { query } }) => {
 			const answer = await fetch(process.env[query.base].replace(query.from, query.to) + query.path);
 			return { status: answer.status, body: await answer.text() };
 		};`))
-		call := func(query string) stoketest.Response { return s.Get("/ant/caller?base=STOKE_INTERNAL_URL&" + query) }
-		for path, sees := range map[string]string{"hidden": "/", "ant/hidden/a/b": "/a/b", "hidden:1/x": "/x"} {
+		call := func(query string) stoketest.Response {
+			return s.Get("/" + ant + "/caller?base=STOKE_INTERNAL_URL&" + query)
+		}
+		for path, sees := range map[string]string{"hidden": "/", ant + "/hidden/a/b": "/a/b", "hidden:1/x": "/x"} {
 			m := reflected(t, call("path=/fission-function/"+path))
 			if m.URL != sees || m.header("x-fission-full-url") != "/fission-function/"+path {
 				t.Errorf("%s was seen as %s, from %s", path, m.URL, m.header("x-fission-full-url"))
 			}
 		}
-		call("path=/fission-function/zebra/f").Expect(t, http.StatusNotFound, "")
-		call("path=/fission-function/f&from=/ant.&to=/zebra.").Expect(t, http.StatusNotFound, "")
-		s.Get("/fission-function/ant/hidden").Expect(t, http.StatusNotFound, "")
-		s.Get("/ant/caller?base=STOKE_ROUTER_URL&path=/zebra/f").Expect(t, http.StatusOK, "zebra")
+		call("path=/fission-function/"+zebra+"/f").Expect(t, http.StatusNotFound, "")
+		call("path=/fission-function/f&from=/"+ant+".&to=/"+zebra+".").Expect(t, http.StatusNotFound, "")
+		s.Get("/fission-function/"+ant+"/hidden").Expect(t, http.StatusNotFound, "")
+		s.Get("/"+ant+"/caller?base=STOKE_ROUTER_URL&path=/"+zebra+"/f").Expect(t, http.StatusOK, "zebra")
 	})
 }

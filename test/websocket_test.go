@@ -23,7 +23,7 @@ type wsClient struct {
 	ctx context.Context
 }
 
-func wsDial(t *testing.T, s *stoketest.Server, path string) wsClient {
+func wsDial(t *testing.T, s *stoketest.Platform, path string) wsClient {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	t.Cleanup(cancel)
@@ -64,7 +64,7 @@ func TestWebSocketHandlers(t *testing.T) {
 		"broken.js": "module.exports = (ws, clients) => { throw new Error('secret'); };",
 	})
 	stoketest.Must(t, os.CopyFS(filepath.Join(dir, "node_modules", "ws"), os.DirFS(wsLibrary)))
-	s.Run("deploy", dir, "--name", "chat", "--concurrency", "1")
+	s.Run("deploy", dir, "--name", "chat", "--url=/chat", "--concurrency", "1")
 	text := []byte("héllo")
 
 	t.Run("text and binary messages keep their kind and bytes", func(t *testing.T) {
@@ -88,7 +88,7 @@ func TestWebSocketHandlers(t *testing.T) {
 		c.expectClose(websocket.StatusGoingAway)
 	})
 	t.Run("a handler that throws closes its connection and is traced in the log", func(t *testing.T) {
-		s.Run("deploy", dir, "--name", "broken", "--entrypoint", "broken")
+		s.Run("deploy", dir, "--name", "broken", "--url=/broken", "--entrypoint", "broken")
 		wsDial(t, s, "/broken").expectClose(websocket.StatusInternalError)
 		runtimeProbe{s, "broken"}.logs(t, "Error: secret", "broken.js:1:")
 	})

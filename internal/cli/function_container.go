@@ -105,3 +105,11 @@ func (a *app) updateContainer() *cobra.Command {
 		return a.settleRelease(ctx, fn, false)
 	})
 }
+
+// packageOf returns a function's package, or says that it has none.
+func (a *app) packageOf(ctx context.Context, fn *v1.Function) (*v1.Package, error) {
+	if kind.IsContainer(&fn.Spec) {
+		return nil, fmt.Errorf("%s is a container function, and its code is in its image; change it with 'stoke fn update-container'", title(fn))
+	}
+	return get[*v1.Package](ctx, a, fn.Spec.Package.PackageRef.Name)
+}

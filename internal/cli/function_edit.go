@@ -27,7 +27,7 @@ func (a *app) editFunction() *cobra.Command {
 	file := cmd.Flags().String("file", "", "the file to edit, if the code has several (default: the entry point's)")
 	force := cmd.Flags().BoolP("force", "f", false, "edit the code even if other functions share its package")
 	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
-		pkg, err := get[*v1.Package](ctx, a, fn.Spec.Package.PackageRef.Name)
+		pkg, err := a.packageOf(ctx, fn)
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ import (
 func (a *app) getFunctionCode() *cobra.Command {
 	cmd := &cobra.Command{Use: "get NAME", Short: "Print a function's code", Example: "  stoke fn get hello > hello.js"}
 	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
-		pkg, err := get[*v1.Package](ctx, a, fn.Spec.Package.PackageRef.Name)
+		pkg, err := a.packageOf(ctx, fn)
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,10 @@ func (a *app) describeFunction() *cobra.Command {
 		for _, v := range fn.Spec.Env {
 			variables = append(variables, v.Name)
 		}
-		var latest, health string
+		var latest, health, image string
+		if kind.IsContainer(&fn.Spec) {
+			image = containerOf(fn).Image
+		}
 		if fn.Status.LatestVersion != fn.Status.Version {
 			latest = fn.Status.LatestVersion
 		}
@@ -63,6 +66,7 @@ func (a *app) describeFunction() *cobra.Command {
 			[2]string{"Unhealthy", health},
 			[2]string{"Serving", cmp.Or(fn.Status.Version, "nothing")},
 			[2]string{"Not serving", latest},
+			[2]string{"Image", image},
 			[2]string{"Environment", fn.Spec.Environment.Name},
 			[2]string{"Package", fn.Spec.Package.PackageRef.Name},
 			[2]string{"Entry point", fn.Spec.Package.FunctionName},

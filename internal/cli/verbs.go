@@ -47,7 +47,7 @@ func runNamed[T v1.Object](a *app, cmd *cobra.Command, do func(ctx context.Conte
 		}
 		return a.run(func(ctx context.Context, _ []string) error { return do(ctx, name) })(cmd, args)
 	}
-	if cmd.Name() != "create" {
+	if cmd.Name() != "create" && cmd.Name() != "run-container" {
 		cmd.ValidArgsFunction = completeNames[T](a)
 		_ = cmd.RegisterFlagCompletionFunc("name", cmd.ValidArgsFunction)
 	}

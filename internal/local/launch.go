@@ -33,7 +33,7 @@ var inherited = []string{
 
 // command prepares the process's address and returns what to run.
 func (p *process) command(ctx context.Context, id string, version *v1.FunctionVersion) (supervisor.Command, error) {
-	variables := map[string]string{"TMPDIR": p.dir}
+	variables := map[string]string{"TMPDIR": p.dir, "HOSTNAME": p.name}
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
 			variables[name] = value

@@ -2,30 +2,25 @@ package stoketest
 
 import (
 	"bytes"
-	"errors"
-	"io"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
-	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/datadir"
 )
 
-// A Server is a running `stoke serve`, from the stoke on PATH.
+// A Server is a running `stoke serve`, on this machine.
 type Server struct {
-	datadir.Contact
+	*Platform
 	DataDir string
-	Client  *client.Client
-	// HTTP follows no redirect and undoes no compression.
-	HTTP *http.Client
 
-	tb     testing.TB
 	env    []string
 	flags  []string
 	log    string
@@ -43,12 +38,9 @@ func Start(tb testing.TB, flags ...string) *Server {
 func StartWith(tb testing.TB, env []string, flags ...string) *Server {
 	tb.Helper()
 	dir := tb.TempDir()
-	s := &Server{DataDir: filepath.Join(dir, "data"), tb: tb, env: env, flags: flags, log: filepath.Join(dir, "server.log")}
-	s.HTTP = &http.Client{
-		Transport:     &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true, ExpectContinueTimeout: patience},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Timeout:       patience,
-	}
+	s := &Server{DataDir: filepath.Join(dir, "data"), env: env, flags: flags, log: filepath.Join(dir, "server.log")}
+	s.Platform = newPlatform(tb, s)
+	s.Namespace, s.CodeDir, s.variables = "default", s.DataDir, []string{"STOKE_DATA_DIR=" + s.DataDir}
 	tb.Cleanup(func() {
 		if s.cmd != nil {
 			s.Stop()
@@ -88,8 +80,7 @@ func (s *Server) Launch() {
 		s.Contact, err = datadir.ReadContact(s.DataDir)
 		return err == nil
 	})
-	s.Client, err = client.New(client.Config{Server: s.API, Token: s.Token})
-	Must(s.tb, err)
+	s.connect()
 }
 
 // Signal sends the server a signal.
@@ -119,134 +110,61 @@ func (s *Server) Kill() {
 	s.Wait()
 }
 
-// Command returns a stoke command that reaches this server, and no other.
-func (s *Server) Command(args ...string) *exec.Cmd {
-	cmd := exec.Command("stoke", args...)
-	for _, v := range os.Environ() {
-		if !strings.HasPrefix(v, "STOKE_") && !strings.HasPrefix(v, "FISSION_") {
-			cmd.Env = append(cmd.Env, v)
-		}
-	}
-	cmd.Env = append(cmd.Env, "STOKE_DATA_DIR="+s.DataDir, "GORACE=atexit_sleep_ms=0")
-	return cmd
+// NewNamespace returns the word, since a server is one test's own.
+func (s *Server) NewNamespace(word string) string { return word }
+
+// NewGate returns a gate in this process.
+func (s *Server) NewGate(tb testing.TB) *Gate {
+	var arrived atomic.Int32
+	opened := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		arrived.Add(1)
+		<-opened
+	}))
+	g := &Gate{URL: server.URL, Open: sync.OnceFunc(func() { close(opened) }), tb: tb, platform: s.Platform, arrived: func() int { return int(arrived.Load()) }}
+	tb.Cleanup(server.Close)
+	tb.Cleanup(g.Open)
+	return g
 }
 
-// Try runs a stoke command, and returns its output and whether it succeeded.
-func (s *Server) Try(args ...string) (stdout, stderr string, ok bool) {
+// PID returns an instance's process id, or 0 if it has ended.
+func (s *Server) PID(instance string) int {
 	s.tb.Helper()
-	var out, errOut strings.Builder
-	cmd := s.Command(args...)
-	cmd.Stdout, cmd.Stderr = &out, &errOut
-	err := cmd.Run()
-	if err != nil && !errors.As(err, new(*exec.ExitError)) {
-		s.tb.Fatal(err)
-	}
-	return out.String(), errOut.String(), err == nil
-}
-
-// Run runs a stoke command that must succeed, and returns its stdout, trimmed.
-func (s *Server) Run(args ...string) string {
-	s.tb.Helper()
-	stdout, stderr, ok := s.Try(args...)
-	if !ok {
-		s.tb.Fatalf("stoke %s failed:\n%s", strings.Join(args, " "), stderr)
-	}
-	return strings.TrimSpace(stdout)
-}
-
-// Fail runs a stoke command that must fail, and returns its stderr.
-func (s *Server) Fail(args ...string) string {
-	s.tb.Helper()
-	stdout, stderr, ok := s.Try(args...)
-	if ok {
-		s.tb.Fatalf("stoke %s succeeded:\n%s%s", strings.Join(args, " "), stdout, stderr)
-	}
-	return stderr
-}
-
-// Apply applies YAML.
-func (s *Server) Apply(yaml string) {
-	s.tb.Helper()
-	s.Run("apply", "-f", File(s.tb, "resources.yaml", yaml))
-}
-
-// Create makes a function of one file, as `fn create` does, that takes every
-// method at and below /NAME. The file is NAME.js or NAME.py.
-func (s *Server) Create(filename, code string, flags ...string) {
-	s.tb.Helper()
-	name := strings.TrimSuffix(filename, filepath.Ext(filename))
-	s.Run(append([]string{"fn", "create", name, "--code", File(s.tb, filename, code), "--prefix", "/" + name, "--method", "ANY"}, flags...)...)
-}
-
-// Instances lists a function's live instances, in the default namespace.
-func (s *Server) Instances(function string) []v1.Instance {
-	s.tb.Helper()
-	instances, err := s.Client.Instances(s.tb.Context(), "default", client.InstanceOptions{Function: function})
-	Must(s.tb, err)
-	return instances
-}
-
-// Warm counts an environment's warm runtimes, in the default namespace.
-func (s *Server) Warm(environment string) int {
-	s.tb.Helper()
-	n := 0
 	for _, in := range s.Instances("") {
-		if in.Environment == environment && in.State == v1.InstanceWarm {
-			n++
+		if in.Name == instance {
+			return in.PID
 		}
 	}
-	return n
+	return 0
 }
 
-// A Response is a whole answer. One that did not come has only Err.
-type Response struct {
-	Status int
-	Header http.Header
-	Body   string
-	Err    error
+// Terminate sends an instance SIGTERM.
+func (s *Server) Terminate(instance string) { Must(s.tb, signal(s.PID(instance), syscall.SIGTERM)) }
+
+// KillInstance sends an instance SIGKILL.
+func (s *Server) KillInstance(instance string) { Must(s.tb, signal(s.PID(instance), syscall.SIGKILL)) }
+
+// AwaitGone waits until instances' processes have ended.
+func (s *Server) AwaitGone(instances ...string) {
+	s.tb.Helper()
+	for _, instance := range instances {
+		Eventually(s.tb, instance+" has ended", func() bool { return !Alive(s.PID(instance)) })
+	}
 }
 
-// Request returns a request to the router. Headers are given as "Name: value".
-func (s *Server) Request(method, path string, body io.Reader, headers ...string) *http.Request {
-	req, err := http.NewRequestWithContext(s.tb.Context(), method, s.Router+path, body)
+// Alive reports whether a process runs.
+func Alive(pid int) bool {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return signal(pid, 0) == nil && !bytes.Contains(stat, []byte(") Z "))
+}
+
+func signal(pid int, sig syscall.Signal) error {
+	if pid <= 0 {
+		return os.ErrProcessDone
+	}
+	p, err := os.FindProcess(pid)
 	if err != nil {
-		panic(err) // a mistake in the test, which may not be on its own goroutine
+		return err
 	}
-	for _, header := range headers {
-		name, value, _ := strings.Cut(header, ": ")
-		if req.Header.Add(name, value); name == "Host" {
-			req.Host = value
-		}
-	}
-	return req
-}
-
-// Do sends a request and reads the answer. Any goroutine may call it.
-func (s *Server) Do(req *http.Request) Response {
-	resp, err := s.HTTP.Do(req)
-	if err != nil {
-		return Response{Err: err}
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	return Response{resp.StatusCode, resp.Header, string(body), err}
-}
-
-// Get sends a GET to the router.
-func (s *Server) Get(path string, headers ...string) Response {
-	return s.Do(s.Request(http.MethodGet, path, nil, headers...))
-}
-
-// Post sends a POST to the router.
-func (s *Server) Post(path, body string, headers ...string) Response {
-	return s.Do(s.Request(http.MethodPost, path, strings.NewReader(body), headers...))
-}
-
-// Expect ends the test unless the answer has a status, and contains a text.
-func (r Response) Expect(tb testing.TB, status int, text string) Response {
-	tb.Helper()
-	if r.Err != nil || r.Status != status || !strings.Contains(r.Body, text) {
-		tb.Fatalf("got %d %.300q (error: %v), want %d with %q", r.Status, r.Body, r.Err, status, text)
-	}
-	return r
+	return p.Signal(sig)
 }

@@ -1,5 +1,5 @@
-// Package stoketest drives a real server, through its command line, its API
-// and its router, for tests and benchmarks.
+// Package stoketest drives a real server or cluster, through its command line,
+// its API and its router, for tests and benchmarks.
 package stoketest
 
 import (

@@ -1,0 +1,222 @@
+package stoketest
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// A Cluster is the Stoke that is installed in the kubeconfig's current context, in
+// the namespace $STOKE_INSTALLATION or stoke. Routes of all namespaces share one
+// router, so tests of a cluster take turns.
+type Cluster struct {
+	*Platform
+	Installation string
+	// Inside is set if this process can reach Services and pods itself. If not,
+	// ports are forwarded, and do not outlast the pods that they lead to.
+	Inside bool
+
+	gates func() (forPods, forTests string)
+}
+
+// OnCluster makes a namespace at the restricted Pod Security level, until the test ends.
+func OnCluster(tb testing.TB) *Cluster {
+	tb.Helper()
+	Need(tb, "kubectl with a cluster", "kubectl", "get", "--raw=/readyz")
+	began := time.Now()
+	c := &Cluster{Installation: cmp.Or(os.Getenv("STOKE_INSTALLATION"), "stoke")}
+	c.Platform, c.gates = newPlatform(tb, c), sync.OnceValues(c.startGates)
+	c.Namespace, c.CodeDir = c.NewNamespace("test"), "/userfunc"
+	if conn, err := net.DialTimeout("tcp", "stoke-router."+c.Installation+":80", time.Second); err == nil {
+		c.Inside = conn.Close() == nil
+	}
+	c.Router = c.reach(c.Installation, "service/stoke-router", "stoke-router."+c.Installation, 80)
+	c.API = c.reach(c.Installation, "service/stoke-control", "stoke-control."+c.Installation, 8889)
+	c.Reconnect()
+	tb.Cleanup(func() {
+		if tb.Failed() {
+			pods, _ := c.TryKubectl("", "get", "pods,functions,environments,httptriggers", "--output=wide")
+			log, _ := c.TryKubectl("", "logs", "-n", c.Installation, "-l", "app.kubernetes.io/name=stoke", "--prefix", "--tail=20", "--since="+time.Since(began).String())
+			tb.Logf("%s\n%s", pods, log)
+		}
+	})
+	return c
+}
+
+// Reconnect reads the token again, which a new installation has changed.
+func (c *Cluster) Reconnect() {
+	c.Token = c.Kubectl("get", "-n", c.Installation, "secret/stoke-keys", "-o", "go-template={{.data.token | base64decode}}")
+	c.variables = []string{"STOKE_SERVER=" + c.API, "STOKE_TOKEN=" + c.Token, "STOKE_NAMESPACE=" + c.Namespace}
+	c.connect()
+}
+
+// reach returns a URL for a port of a Service or a pod, which is at host inside the cluster.
+func (c *Cluster) reach(namespace, target, host string, port int) string {
+	if c.Inside {
+		return strings.TrimSuffix(fmt.Sprint("http://", host, ":", port), ":80")
+	}
+	cmd := exec.Command("kubectl", "port-forward", "-n", namespace, "--address=127.0.0.1", target, fmt.Sprint(":", port))
+	out, err := cmd.StdoutPipe()
+	Must(c.tb, err)
+	Must(c.tb, cmd.Start())
+	c.tb.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	first, _ := bufio.NewReader(out).ReadString('\n')
+	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(first)
+	if address == "" {
+		c.tb.Fatalf("kubectl could not forward a port to %s", target)
+	}
+	go func() { _, _ = io.Copy(io.Discard, out) }()
+	return "http://" + address
+}
+
+// TryKubectl runs kubectl in the test's namespace, unless the arguments name
+// another. It returns what a success prints, or all of a failure's output.
+func (c *Cluster) TryKubectl(stdin string, args ...string) (output string, ok bool) {
+	var stderr strings.Builder
+	cmd := exec.Command("kubectl", append([]string{"--namespace=" + c.Namespace}, args...)...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return string(out) + stderr.String(), false
+	}
+	return strings.TrimSpace(string(out)), true
+}
+
+// Kubectl is TryKubectl for a command that must succeed.
+func (c *Cluster) Kubectl(args ...string) string {
+	c.tb.Helper()
+	return c.pipe("", args...)
+}
+
+// KubectlApply applies YAML with kubectl.
+func (c *Cluster) KubectlApply(yaml string, flags ...string) {
+	c.tb.Helper()
+	c.pipe(yaml, append([]string{"apply", "--filename=-"}, flags...)...)
+}
+
+func (c *Cluster) pipe(stdin string, args ...string) string {
+	c.tb.Helper()
+	output, ok := c.TryKubectl(stdin, args...)
+	if !ok {
+		c.tb.Fatalf("kubectl %s failed:\n%s", strings.Join(args, " "), output)
+	}
+	return output
+}
+
+// AwaitKubectl waits until kubectl prints a text.
+func (c *Cluster) AwaitKubectl(text string, args ...string) {
+	c.tb.Helper()
+	Eventually(c.tb, fmt.Sprint("kubectl ", args, " prints ", text), func() bool {
+		output, _ := c.TryKubectl("", args...)
+		return strings.Contains(output, text)
+	})
+}
+
+// Image returns that of a built-in runtime, such as node-env, as it was installed.
+func (c *Cluster) Image(name string) string {
+	c.tb.Helper()
+	args := c.Kubectl("get", "-n", c.Installation, "deployment/stoke-control", "-o", "jsonpath={..args}")
+	return regexp.MustCompile(name + `=([^,"]+)`).FindStringSubmatch(args)[1]
+}
+
+// NewNamespace makes one until the test ends.
+func (c *Cluster) NewNamespace(word string) string {
+	c.tb.Helper()
+	name := word + "-" + strings.ToLower(rand.Text()[:8])
+	c.KubectlApply(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": %q, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`, name))
+	c.tb.Cleanup(func() {
+		// The next test wants the paths, and the cores that pods may be spinning on.
+		c.Kubectl("delete", "-n", name, "httptriggers,functions,environments", "--all")
+		c.Kubectl("delete", "-n", name, "pods", "--all", "--grace-period=1", "--wait=false")
+		c.Kubectl("delete", "namespace", name, "--wait=false")
+	})
+	c.AwaitKubectl("serviceaccount/default", "get", "-n", name, "serviceaccounts", "--output=name")
+	return name
+}
+
+// gatesPod keeps any number of gates. It is no function, so that it works
+// whatever a test does to Stoke.
+const gatesPod = `
+apiVersion: v1
+kind: Pod
+metadata: {name: gates}
+spec:
+  containers:
+    - name: gates
+      image: %s
+      securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
+      readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
+      command:
+        - node
+        - -e
+        - |
+          const gates = {};
+          require('http').createServer((request, response) => {
+            const [, id, verb] = request.url.split('/');
+            const gate = (gates[id] ??= { held: [] });
+            if (verb === 'count') return response.end(String(gate.held.length));
+            gate.open ||= verb === 'open';
+            gate.held.push(response);
+            if (gate.open) for (const held of gate.held) held.end();
+          }).listen(8080);
+`
+
+func (c *Cluster) startGates() (forPods, forTests string) {
+	c.KubectlApply(fmt.Sprintf(gatesPod, c.Image("node-env")))
+	c.Kubectl("wait", "pod/gates", "--for=condition=Ready", "--timeout="+patience.String())
+	ip := c.Kubectl("get", "pod/gates", "-o", "jsonpath={.status.podIP}")
+	return "http://" + net.JoinHostPort(ip, "8080"), c.reach(c.Namespace, "pod/gates", ip, 8080)
+}
+
+// NewGate returns a gate in a pod.
+func (c *Cluster) NewGate(tb testing.TB) *Gate {
+	tb.Helper()
+	forPods, forTests := c.gates()
+	path := "/" + rand.Text()
+	call := func(verb string) Response {
+		req, err := http.NewRequest(http.MethodGet, forTests+path+"/"+verb, nil)
+		Must(tb, err)
+		return c.Do(req)
+	}
+	g := &Gate{URL: forPods + path, Open: func() { call("open") }, tb: tb, platform: c.Platform, arrived: func() int {
+		n, _ := strconv.Atoi(call("count").Expect(tb, http.StatusOK, "").Body)
+		return n
+	}}
+	tb.Cleanup(g.Open)
+	return g
+}
+
+// Terminate deletes an instance's pod.
+func (c *Cluster) Terminate(instance string) { c.Kubectl("delete", "pod", instance, "--wait=false") }
+
+// KillInstance deletes an instance's pod with no grace.
+func (c *Cluster) KillInstance(instance string) {
+	c.Kubectl("delete", "pod", instance, "--grace-period=0", "--force", "--wait=false")
+}
+
+// Pods names the pods of the test's namespace that a selector matches.
+func (c *Cluster) Pods(selector string) []string {
+	c.tb.Helper()
+	return strings.Fields(c.Kubectl("get", "pods", "--selector="+selector, "-o", "jsonpath={.items[*].metadata.name}"))
+}
+
+// AwaitGone waits until instances' pods no longer exist, and Stoke knows it.
+func (c *Cluster) AwaitGone(instances ...string) {
+	c.tb.Helper()
+	for _, instance := range instances {
+		Eventually(c.tb, instance+" has gone", func() bool { return !slices.Contains(c.Names(""), instance) && !slices.Contains(c.Pods(""), instance) })
+	}
+}

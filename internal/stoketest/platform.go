@@ -1,0 +1,162 @@
+package stoketest
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/datadir"
+)
+
+// A Platform is Stoke on either backend, and a namespace of it for one test.
+// Commands run the stoke on PATH.
+type Platform struct {
+	backend
+	datadir.Contact
+	Namespace string
+	// CodeDir is where instances' code lies, which no message should show.
+	CodeDir string
+	Client  *client.Client
+	// HTTP follows no redirect and undoes no compression.
+	HTTP *http.Client
+
+	tb        testing.TB
+	variables []string // that lead a command here
+}
+
+// A backend is what a test does differently to a [Server] and a [Cluster].
+type backend interface {
+	// NewNamespace returns an empty namespace whose name begins with a word.
+	NewNamespace(word string) string
+	// NewGate returns a gate that functions can reach, until the test ends.
+	NewGate(tb testing.TB) *Gate
+	// Terminate sends an instance SIGTERM, and KillInstance SIGKILL.
+	Terminate(instance string)
+	KillInstance(instance string)
+	// AwaitGone waits until instances' processes or pods no longer exist.
+	AwaitGone(instances ...string)
+}
+
+func newPlatform(tb testing.TB, b backend) *Platform {
+	p := &Platform{backend: b, tb: tb, HTTP: &http.Client{
+		Transport:     &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true, ExpectContinueTimeout: patience},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Timeout:       patience,
+	}}
+	tb.Cleanup(p.HTTP.CloseIdleConnections)
+	return p
+}
+
+func (p *Platform) connect() {
+	var err error
+	p.Client, err = client.New(client.Config{Server: p.API, Token: p.Token})
+	Must(p.tb, err)
+}
+
+// Command returns a stoke command that reaches this platform, and no other.
+func (p *Platform) Command(args ...string) *exec.Cmd {
+	cmd := exec.Command("stoke", args...)
+	for _, v := range os.Environ() {
+		if !strings.HasPrefix(v, "STOKE_") && !strings.HasPrefix(v, "FISSION_") {
+			cmd.Env = append(cmd.Env, v)
+		}
+	}
+	cmd.Env = append(append(cmd.Env, p.variables...), "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// Try runs a stoke command, and returns its output and whether it succeeded.
+func (p *Platform) Try(args ...string) (stdout, stderr string, ok bool) {
+	p.tb.Helper()
+	var out, errOut strings.Builder
+	cmd := p.Command(args...)
+	cmd.Stdout, cmd.Stderr = &out, &errOut
+	err := cmd.Run()
+	if err != nil && !errors.As(err, new(*exec.ExitError)) {
+		p.tb.Fatal(err)
+	}
+	return out.String(), errOut.String(), err == nil
+}
+
+// Run runs a stoke command that must succeed, and returns its stdout, trimmed.
+func (p *Platform) Run(args ...string) string {
+	p.tb.Helper()
+	stdout, stderr, ok := p.Try(args...)
+	if !ok {
+		p.tb.Fatalf("stoke %s failed:\n%s", strings.Join(args, " "), stderr)
+	}
+	return strings.TrimSpace(stdout)
+}
+
+// Fail runs a stoke command that must fail, and returns its stderr.
+func (p *Platform) Fail(args ...string) string {
+	p.tb.Helper()
+	stdout, stderr, ok := p.Try(args...)
+	if ok {
+		p.tb.Fatalf("stoke %s succeeded:\n%s%s", strings.Join(args, " "), stdout, stderr)
+	}
+	return stderr
+}
+
+// Apply applies YAML.
+func (p *Platform) Apply(yaml string) {
+	p.tb.Helper()
+	p.Run("apply", "-f", File(p.tb, "resources.yaml", yaml))
+}
+
+// Create makes a function of one file, as `fn create` does, that takes every
+// method at and below /NAME. The file is NAME.js or NAME.py.
+func (p *Platform) Create(filename, code string, flags ...string) {
+	p.tb.Helper()
+	name := strings.TrimSuffix(filename, filepath.Ext(filename))
+	p.Run(append([]string{"fn", "create", name, "--code", File(p.tb, filename, code), "--prefix", "/" + name, "--method", "ANY"}, flags...)...)
+}
+
+// AwaitOutput waits until a command prints a text.
+func (p *Platform) AwaitOutput(text string, args ...string) {
+	p.tb.Helper()
+	Eventually(p.tb, fmt.Sprint(args, " prints ", text), func() bool { return strings.Contains(p.Run(args...), text) })
+}
+
+// Instances lists a function's live instances, or with no name all runtimes.
+func (p *Platform) Instances(function string) []v1.Instance {
+	p.tb.Helper()
+	instances, err := p.Client.Instances(p.tb.Context(), p.Namespace, client.InstanceOptions{Function: function})
+	Must(p.tb, err)
+	return instances
+}
+
+// Names lists the names of what [Platform.Instances] does.
+func (p *Platform) Names(function string) (names []string) {
+	p.tb.Helper()
+	for _, in := range p.Instances(function) {
+		names = append(names, in.Name)
+	}
+	return names
+}
+
+// AwaitInstances waits until a function has so many instances.
+func (p *Platform) AwaitInstances(function string, n int) {
+	p.tb.Helper()
+	Eventually(p.tb, fmt.Sprint(function, " has ", n, " instances"), func() bool { return len(p.Instances(function)) == n })
+}
+
+// Warm counts an environment's warm runtimes.
+func (p *Platform) Warm(environment string) int {
+	p.tb.Helper()
+	return len(slices.DeleteFunc(p.Instances(""), func(in v1.Instance) bool { return in.Environment != environment || in.State != v1.InstanceWarm }))
+}
+
+// AwaitWarm waits until an environment has so many warm runtimes.
+func (p *Platform) AwaitWarm(environment string, n int) {
+	p.tb.Helper()
+	Eventually(p.tb, fmt.Sprint(environment, " has ", n, " warm runtimes"), func() bool { return p.Warm(environment) == n })
+}

@@ -1,0 +1,104 @@
+package stoketest
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// A Response is a whole answer. One that did not come has only Err.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   string
+	Err    error
+}
+
+// Request returns a request to the router. Headers are given as "Name: value".
+func (p *Platform) Request(method, path string, body io.Reader, headers ...string) *http.Request {
+	req, err := http.NewRequestWithContext(p.tb.Context(), method, p.Router+path, body)
+	if err != nil {
+		panic(err) // a mistake in the test, which may not be on its own goroutine
+	}
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		if req.Header.Add(name, value); name == "Host" {
+			req.Host = value
+		}
+	}
+	return req
+}
+
+// Do sends a request and reads the answer. Any goroutine may call it.
+func (p *Platform) Do(req *http.Request) Response {
+	resp, err := p.HTTP.Do(req)
+	if err != nil {
+		return Response{Err: err}
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return Response{resp.StatusCode, resp.Header, string(body), err}
+}
+
+// Get sends a GET to the router.
+func (p *Platform) Get(path string, headers ...string) Response {
+	return p.Do(p.Request(http.MethodGet, path, nil, headers...))
+}
+
+// Post sends a POST to the router.
+func (p *Platform) Post(path, body string, headers ...string) Response {
+	return p.Do(p.Request(http.MethodPost, path, strings.NewReader(body), headers...))
+}
+
+// Expect ends the test unless the answer has a status, and contains a text.
+func (r Response) Expect(tb testing.TB, status int, text string) Response {
+	tb.Helper()
+	if r.Err != nil || r.Status != status || !strings.Contains(r.Body, text) {
+		tb.Fatalf("got %d %.300q (error: %v), want %d with %q", r.Status, r.Body, r.Err, status, text)
+	}
+	return r
+}
+
+// InParallel starts n calls, and returns a function that waits for their results.
+func InParallel(n int, call func(i int) Response) func() []Response {
+	results := make([]Response, n)
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { results[i] = call(i) })
+	}
+	return func() []Response {
+		wg.Wait()
+		return results
+	}
+}
+
+// SteadyLoad calls a path from several connections until the function that it
+// returns is called, which fails the test if any call did.
+func (p *Platform) SteadyLoad(tb testing.TB, path string) (stop func()) {
+	var stopped atomic.Bool
+	var served atomic.Int64
+	const most = 2_000_000
+	wait := InParallel(4, func(int) (last Response) {
+		for last.Status = http.StatusOK; last.Status == http.StatusOK && last.Err == nil && !stopped.Load() && served.Add(1) < most; {
+			// Go's client would quietly send a GET again on a connection that broke.
+			last = p.Post(path, "")
+		}
+		stopped.Store(true)
+		return last
+	})
+	tb.Cleanup(func() { stopped.Store(true) })
+	Eventually(tb, "the load has begun", func() bool { return served.Load() > 4 || stopped.Load() })
+	return func() {
+		tb.Helper()
+		stopped.Store(true)
+		for _, last := range wait() {
+			last.Expect(tb, http.StatusOK, "")
+		}
+		if served.Load() >= most {
+			tb.Fatal("the load ran out before it was stopped")
+		}
+	}
+}

@@ -1,0 +1,44 @@
+//go:build cluster
+
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// entrance returns the spec of a route's Ingress or HTTPRoute, or nothing.
+func entrance(c *stoketest.Cluster, resource, route string) string {
+	return c.Kubectl("get", resource, "-n", c.Installation, "-o", fmt.Sprintf(`jsonpath={.items[?(@.metadata.annotations.stoke/route=="%s/%s")].spec}`, c.Namespace, route))
+}
+
+func TestAnIngressFollowsItsRoute(t *testing.T) {
+	c := stoketest.OnCluster(t)
+	c.Create("f.js", probe)
+	route := func(spec string) {
+		t.Helper()
+		c.KubectlApply(routeYAML("shop", "f", spec))
+		c.Kubectl("wait", "httptrigger/shop", "--for=condition=Exposed", "--timeout=90s")
+	}
+	route("prefix: /shop, createingress: true, ingressconfig: {host: shop.example, tls: certificate, annotations: {team: web}}")
+	wantText(t, entrance(c, "ingresses", "shop"), `"host":"shop.example"`, `"path":"/shop","pathType":"Prefix"`, `"name":"stoke-router"`, `"secretName":"certificate"`)
+	wantText(t, c.Kubectl("get", "ingresses", "-n", c.Installation, "-o", "jsonpath={..annotations}"), `"team":"web"`)
+
+	route(`relativeurl: "/carts/{id}", createingress: true`)
+	if spec := entrance(c, "ingresses", "shop"); !strings.Contains(spec, `"path":"/carts/"`) || strings.Contains(spec, "certificate") {
+		t.Errorf("the Ingress is %s", spec)
+	}
+
+	awaitNone := func() {
+		t.Helper()
+		stoketest.Eventually(t, "the Ingress has gone", func() bool { return entrance(c, "ingresses", "shop") == "" })
+	}
+	c.KubectlApply(routeYAML("shop", "f", "prefix: /shop"))
+	awaitNone()
+	route("prefix: /shop, createingress: true")
+	c.Run("route", "delete", "shop")
+	awaitNone()
+}

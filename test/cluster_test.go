@@ -1,0 +1,50 @@
+//go:build cluster
+
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// startNode returns a platform for a test that runs Node functions.
+func startNode(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return stoketest.OnCluster(t).Platform
+}
+
+// startFlask returns a platform whose Python has Flask.
+func startFlask(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return stoketest.OnCluster(t).Platform
+}
+
+// onBaseline is OnCluster with a namespace that admits pods of any image.
+func onBaseline(t *testing.T) *stoketest.Cluster {
+	t.Helper()
+	c := stoketest.OnCluster(t)
+	c.Kubectl("label", "--overwrite", "namespace", c.Namespace, "pod-security.kubernetes.io/enforce=baseline")
+	return c
+}
+
+// manifest returns a YAML document of one of Stoke's kinds.
+func manifest(kind, name, spec string) string {
+	return fmt.Sprintf("---\napiVersion: fission.io/v1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", kind, name, spec)
+}
+
+// podOf returns a pod of the test's namespace.
+func podOf(t *testing.T, c *stoketest.Cluster, name string) (pod corev1.Pod) {
+	t.Helper()
+	stoketest.Must(t, json.Unmarshal([]byte(c.Kubectl("get", "pod", name, "--output=json")), &pod))
+	return pod
+}
+
+// readiness is the arguments with which kubectl prints an object's Ready condition.
+func readiness(object string) []string {
+	return []string{"get", object, "-o", `jsonpath={range .status.conditions[?(@.type=="Ready")]}{.status} {.reason}: {.message}{end}`}
+}

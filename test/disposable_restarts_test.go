@@ -1,0 +1,163 @@
+//go:build cluster && disposable
+
+package test
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/blob/s3/s3test"
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+func TestWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
+	i := takeOver(t)
+	i.Run("deploy", stoketest.File(t, "f.js", probe), "--url=/f", "--concurrency=1")
+	pod := instanceOf(t, i.Get("/f"))
+	for _, upset := range []struct {
+		name string
+		do   func()
+	}{
+		{"a rolling restart of the routers", func() { i.own("rollout", "restart", "deployment/stoke-router") }},
+		{"a kill of the control pod", func() { i.own("delete", "pod", i.podsOf("control")[0], "--grace-period=0", "--force") }},
+		{"an upgrade that replaces every pod of Stoke's", func() { i.upgrade("--set", "flags={--retries=4}") }},
+	} {
+		t.Run(upset.name, func(t *testing.T) {
+			stop := i.SteadyLoad(t, "/f")
+			upset.do()
+			i.awaitSettled()
+			stop()
+			if now := instanceOf(t, i.Get("/f")); now != pod {
+				t.Errorf("%s was replaced by %s", pod, now)
+			}
+		})
+	}
+}
+
+func TestWhileControlIsAwayAndAfter(t *testing.T) {
+	i := takeOver(t)
+	i.Run("deploy", stoketest.File(t, "kept.js", probe), "--url=/kept", "--concurrency=1")
+	i.Create("dropped.js", probe)
+	i.Create("cold.js", probe)
+	kept, g := instanceOf(t, i.Get("/kept?log=before")), i.NewGate(t)
+	held := g.Hold("/dropped", 1)
+	dropped := i.Names("dropped")[0]
+	i.AwaitWarm("node", 3)
+	warm := i.Names("")
+
+	var queued func() []stoketest.Response
+	i.withoutControl(func() {
+		for range 10 {
+			i.Get("/kept?log=meanwhile", "Connection: close").Expect(t, http.StatusOK, kept)
+		}
+		queued = stoketest.InParallel(1, func(int) stoketest.Response { return i.Get("/cold") })
+		i.Kubectl("delete", "function/dropped")
+		for name, installation := range map[string]string{"orphan": i.Installation, "foreign": "another"} {
+			i.Kubectl("run", name, "--image", i.Image("node-env"), "--labels=environmentName=node,stoke/installation="+installation,
+				`--overrides={"spec": {"schedulingGates": [{"name": "never"}], "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}, `+
+					`"containers": [{"name": "c", "image": "none", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}]}}`)
+		}
+		cmd := i.Command("check", "--kube-context", i.Kubectl("config", "current-context"))
+		report, err := cmd.Output()
+		if !regexp.MustCompile(`control pods +FAILED`).Match(report) || err == nil {
+			t.Errorf("stoke check said:\n%s", report)
+		}
+	})
+
+	if cold := instanceOf(t, queued()[0]); !slices.Contains(warm, cold) {
+		t.Errorf("%s answered, and not one of the pool that was left: %v", cold, warm)
+	}
+	i.Get("/kept").Expect(t, http.StatusOK, kept)
+	i.AwaitGone("orphan")
+	if !slices.Contains(i.Pods(""), "foreign") {
+		t.Error("another installation's pod was deleted")
+	}
+	g.Open()
+	held()[0].Expect(t, http.StatusOK, dropped)
+	i.AwaitGone(dropped)
+
+	t.Run("output is kept once, through a restart of the collectors too", func(t *testing.T) {
+		i.own("delete", "pods", "-l", "app.kubernetes.io/component=collector")
+		instanceOf(t, i.Get("/kept?log=after"))
+		i.AwaitOutput("after", "fn", "log", "kept")
+		if log, want := i.Run("fn", "log", "kept"), "before\n"+strings.Repeat("meanwhile\n", 10)+"after"; log != want {
+			t.Errorf("the log is:\n%s", log)
+		}
+	})
+}
+
+func TestDrainingANodeFailsNoRequest(t *testing.T) {
+	i := takeOver(t)
+	i.Run("deploy", stoketest.File(t, "f.js", probe), "--url=/f", "--concurrency=1")
+	node := podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName
+	stop := i.SteadyLoad(t, "/f")
+	defer i.Kubectl("uncordon", node)
+	i.Kubectl("drain", node, "--delete-emptydir-data", "--ignore-daemonsets", "--timeout=3m")
+	i.awaitSettled()
+	stop()
+	if podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName == node {
+		t.Error("the function still runs on the node")
+	}
+}
+
+func TestWatchesRecoverFromARestartOfTheAPIServer(t *testing.T) {
+	restart := os.Getenv("STOKE_TEST_RESTART_API_SERVER")
+	stoketest.Need(t, "a program in $STOKE_TEST_RESTART_API_SERVER", "test", "-x", restart)
+	i := takeOver(t)
+	i.Create("f.js", answering("before"))
+	pods := i.own("get", "pods", "-o", "jsonpath={..uid} {..restartCount}")
+	stop := i.SteadyLoad(t, "/f")
+	if out, err := exec.Command(restart).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	i.AwaitKubectl("ok", "get", "--raw=/readyz")
+	i.awaitSettled()
+	i.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("after")))
+	i.Get("/f").Expect(t, http.StatusOK, "after")
+	i.Create("new.js", probe)
+	instanceOf(t, i.Get("/new?log=collected"))
+	i.AwaitOutput("collected", "fn", "log", "new")
+	stop()
+	if i.own("get", "pods", "-o", "jsonpath={..uid} {..restartCount}") != pods {
+		t.Error("Stoke recovered only by restarting")
+	}
+}
+
+func TestControlIsReplicatedWithArchivesInS3(t *testing.T) {
+	i := takeOver(t)
+	conn, err := net.Dial("tcp", strings.TrimPrefix(i.API, "http://"))
+	stoketest.Must(t, err)
+	bucket := s3test.Start(t, conn.LocalAddr().(*net.TCPAddr).IP.String())
+	stoketest.Must(t, conn.Close())
+	i.own("create", "secret", "generic", "stoke-s3", "--from-literal=AWS_ACCESS_KEY_ID="+bucket.AccessKey, "--from-literal=AWS_SECRET_ACCESS_KEY="+bucket.SecretKey)
+	defer i.own("delete", "secret", "stoke-s3")
+	defer i.upgrade()
+	i.upgrade("--set", "control.replicas=2,archives.grace=8s,archives.s3.credentialsSecret=stoke-s3,archives.s3.url="+bucket.URL)
+
+	leader := func() string {
+		pod, _, _ := strings.Cut(i.own("get", "lease/stoke", "-o", "jsonpath={.spec.holderIdentity}"), "_")
+		return pod
+	}
+	i.Run("deploy", stoketest.File(t, "warm.js", probe), "--url=/warm")
+	unused := i.Run("archive", "upload", stoketest.File(t, "unused", "nothing refers to this"))
+	for _, end := range [][]string{{"--wait=false"}, {"--grace-period=0", "--force"}} {
+		name := fmt.Sprint("cold", len(end))
+		i.Create(name+".js", answering(name)+"//"+strings.Repeat("x", 1<<20))
+		stop, first := i.SteadyLoad(t, "/warm"), leader()
+		i.own(append([]string{"delete", "pod", first}, end...)...)
+		stoketest.Eventually(t, "another pod leads", func() bool { return leader() != first && leader() != "" })
+		i.Get("/"+name).Expect(t, http.StatusOK, name)
+		i.awaitSettled()
+		stop()
+	}
+
+	stoketest.Eventually(t, "the unused archive has gone", func() bool { return !strings.Contains(i.Run("archive", "list"), unused) })
+	wantText(t, i.Run("fn", "get", "cold1"), "cold1")
+}

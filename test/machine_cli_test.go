@@ -1,0 +1,70 @@
+//go:build !cluster
+
+package test
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// TestCommandLine runs each script against a server of its own. In a script,
+// `get PATH` prints the router's answer.
+func TestCommandLine(t *testing.T) {
+	stoketest.NeedNode(t)
+	scripts, err := filepath.Glob("testdata/cli/*.txtar")
+	stoketest.Must(t, err)
+	for _, script := range scripts {
+		t.Run(filepath.Base(script), func(t *testing.T) {
+			s := startServer(t)
+			testscript.Run(t, testscript.Params{
+				Files: []string{script},
+				Setup: func(env *testscript.Env) error {
+					env.Setenv("STOKE_DATA_DIR", s.DataDir)
+					env.Setenv("GORACE", "atexit_sleep_ms=0")
+					return nil
+				},
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){
+					"get": func(ts *testscript.TestScript, _ bool, args []string) {
+						answer := s.Get(args[0])
+						ts.Check(answer.Err)
+						_, _ = io.WriteString(ts.Stdout(), answer.Body)
+					},
+				},
+			})
+		})
+	}
+}
+
+func TestDevServesTheExampleAndReloadsOnSave(t *testing.T) {
+	s := startServer(t)
+	dir := filepath.Join(t.TempDir(), "hello")
+	stoketest.Must(t, os.CopyFS(dir, os.DirFS("../examples/hello")))
+	readTo := follow(t, s.Command("dev", dir, "--listen=127.0.0.1:0"))
+	url := readTo("http://")
+	get := func() stoketest.Response {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+"?name=Ada", nil)
+		stoketest.Must(t, err)
+		return s.Do(req)
+	}
+	get().Expect(t, http.StatusOK, "Hello, Ada!")
+	readTo("greeting Ada")
+
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, "index.js"), []byte("\n\nnot valid("), 0o644))
+	readTo("index.js:3: SyntaxError")
+	get().Expect(t, http.StatusOK, "Hello, Ada!")
+
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, "index.js"), []byte(answering("saved")), 0o644))
+	readTo("Reloaded")
+	get().Expect(t, http.StatusOK, "saved")
+	if list := s.Run("fn", "list"); strings.Contains(list, "hello") {
+		t.Errorf("dev wrote to the lasting server:\n%s", list)
+	}
+}

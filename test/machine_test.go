@@ -1,0 +1,39 @@
+//go:build !cluster
+
+package test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// startNode starts a platform for a test that runs Node functions.
+func startNode(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return startServer(t).Platform
+}
+
+// startFlask starts a platform whose Python has Flask.
+func startFlask(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	t.Parallel()
+	stoketest.NeedFlask(t)
+	return stoketest.Start(t).Platform
+}
+
+// startServer starts a server with flags, for a parallel test that runs Node functions.
+func startServer(t *testing.T, flags ...string) *stoketest.Server {
+	t.Helper()
+	t.Parallel()
+	stoketest.NeedNode(t)
+	return stoketest.Start(t, flags...)
+}
+
+func awaitEnded(t *testing.T, pids ...int) {
+	t.Helper()
+	for _, pid := range pids {
+		stoketest.Eventually(t, fmt.Sprint("process ", pid, " has ended"), func() bool { return !stoketest.Alive(pid) })
+	}
+}
