@@ -4,7 +4,7 @@ RUFF ?= ruff
 MYPY ?= mypy
 NODE_BIN := node_modules/.bin
 
-.PHONY: build test bench lint lint-go lint-js lint-python generate check-generated
+.PHONY: build test test-cluster test-disposable bench bench-cluster lint lint-go lint-js lint-python generate check-generated
 
 build:
 	CGO_ENABLED=0 go build -o bin/stoke ./cmd/stoke
@@ -18,11 +18,24 @@ test:
 bench: build
 	PATH="$(CURDIR)/bin:$$PATH" go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 30m
 
+# These use the Stoke that is installed in the kubeconfig's current context.
+test-cluster:
+	-@$(MAKE) --no-print-directory node_modules
+	go test -tags cluster -count 1 -timeout 40m ./test
+
+# This one breaks the installation, drains nodes and deletes every function in the cluster.
+test-disposable:
+	go test -tags cluster,disposable -count 1 -timeout 40m ./test -run '^TestDisposable'
+
+bench-cluster: build
+	PATH="$(CURDIR)/bin:$$PATH" go test -tags cluster ./bench -run '^$$' -bench Cluster -benchtime 1x -timeout 30m
+
 lint: lint-go lint-js lint-python
 
 lint-go: bin/golangci-lint
 	go vet ./...
 	bin/golangci-lint run
+	bin/golangci-lint run --build-tags cluster,disposable ./test ./bench
 	cd tools && go vet ./... && ../bin/golangci-lint run
 	GOOS=darwin CGO_ENABLED=0 go build ./...
 	GOOS=windows CGO_ENABLED=0 go build ./...

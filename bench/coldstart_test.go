@@ -21,14 +21,13 @@ func BenchmarkColdStart(b *testing.B) {
 	for _, l := range languages {
 		b.Run(l.name, func(b *testing.B) {
 			launcher, s := newLauncher(b, l), stoketest.Start(b)
-			newConnection := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 			var pooled, fresh []time.Duration
 			for i := range coldSamples {
 				// Each function's code is its own, so no cache has it.
 				name, greeting := fmt.Sprint("f", i), fmt.Sprint("hello ", i)
 				s.Create(name+l.extension, l.hello(greeting))
 				file := stoketest.File(b, name+l.extension, l.hello(greeting))
-				stoketest.Eventually(b, "the pool is full", func() bool { return s.Warm(l.name) == 3 })
+				s.AwaitWarm(l.name, 3)
 
 				began := time.Now()
 				direct, stop := launcher.start(b, file)
@@ -41,20 +40,26 @@ func BenchmarkColdStart(b *testing.B) {
 					b.Fatalf("%s is not cold: it has %d instances", name, n)
 				}
 				began = time.Now()
-				stoketest.Must(b, fetch(newConnection, s.Router+"/"+name, greeting))
+				stoketest.Must(b, fetch(newConnections, s.Router+"/"+name, greeting))
 				pooled = append(pooled, time.Since(began))
 			}
 
-			ratio := milliseconds(pooled, 50) / milliseconds(fresh, 50)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(milliseconds(pooled, 50), "cold-ms")
-			b.ReportMetric(milliseconds(pooled, 100), "slowest-ms")
-			b.ReportMetric(milliseconds(fresh, 50), "fresh-ms")
-			b.ReportMetric(ratio, "cold/fresh")
-			if ratio > coldTarget {
-				b.Errorf("a cold start takes %.2f of a fresh one; the target is %.2f", ratio, coldTarget)
-			}
+			reportColdStart(b, pooled, fresh, coldTarget)
 		})
+	}
+}
+
+var newConnections = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+
+func reportColdStart(b *testing.B, pooled, fresh []time.Duration, target float64) {
+	ratio := milliseconds(pooled, 50) / milliseconds(fresh, 50)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(milliseconds(pooled, 50), "cold-ms")
+	b.ReportMetric(milliseconds(pooled, 100), "slowest-ms")
+	b.ReportMetric(milliseconds(fresh, 50), "fresh-ms")
+	b.ReportMetric(ratio, "cold/fresh")
+	if ratio > target {
+		b.Errorf("a cold start takes %.3f of a fresh one; the target is %.3f", ratio, target)
 	}
 }
 

@@ -30,7 +30,7 @@ func BenchmarkLoad(b *testing.B) {
 				} else {
 					s.Run("fn", "create", "hello", "--code", file, "--url", "/hello")
 				}
-				stoketest.Eventually(b, "the pool is full", func() bool { return s.Warm(l.name) == 3 })
+				s.AwaitWarm(l.name, 3)
 
 				through, failures := press(s.HTTP, s.Router+"/hello")
 				instances := len(s.Instances("hello")) // none is reaped so soon, so this is the peak
@@ -39,20 +39,24 @@ func BenchmarkLoad(b *testing.B) {
 				direct, directFailures := press(client, "http://runtime/")
 				stop()
 
-				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(float64(len(through))/loadTime.Seconds(), "req/s")
-				b.ReportMetric(float64(len(through))/float64(len(direct)), "stoke/direct")
-				b.ReportMetric(milliseconds(through, 99), "p99-ms")
-				b.ReportMetric(float64(len(failures)), "errors")
+				reportLoad(b, through, direct, append(failures, directFailures...))
 				b.ReportMetric(float64(instances), "instances")
-				if failures = append(failures, directFailures...); len(failures) > 0 {
-					b.Errorf("%d requests failed, the first with: %v", len(failures), failures[0])
-				}
 				if instances > mostInstances {
 					b.Errorf("%d instances were started; the target is %d", instances, mostInstances)
 				}
 			})
 		}
+	}
+}
+
+func reportLoad(b *testing.B, through, direct []time.Duration, failures []error) {
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(len(through))/loadTime.Seconds(), "req/s")
+	b.ReportMetric(float64(len(through))/float64(len(direct)), "stoke/direct")
+	b.ReportMetric(milliseconds(through, 99), "p99-ms")
+	b.ReportMetric(float64(len(failures)), "errors")
+	if len(failures) > 0 {
+		b.Errorf("%d requests failed, the first with: %v", len(failures), failures[0])
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
-func TestTheChartRefusesWhatCannotWork(t *testing.T) {
+func TestDisposableTheChartRefusesWhatCannotWork(t *testing.T) {
 	i := takeOver(t)
 	refused := func(why string, settings ...string) {
 		t.Helper()
@@ -46,7 +46,7 @@ func TestTheChartRefusesWhatCannotWork(t *testing.T) {
 	hookRefuses("installed by a newer Stoke")
 }
 
-func TestResourcesOutlastUpgradesAndTheRelease(t *testing.T) {
+func TestDisposableResourcesOutlastUpgradesAndTheRelease(t *testing.T) {
 	i := takeOver(t)
 	i.Create("f.js", answering("kept")+"//"+strings.Repeat("x", 1<<20))
 	i.KubectlApply(routeYAML("exposed", "f", "prefix: /exposed, createingress: true, later: {field: 1}"))
@@ -67,7 +67,7 @@ func TestResourcesOutlastUpgradesAndTheRelease(t *testing.T) {
 	i.Get("/exposed").Expect(t, http.StatusOK, "kept")
 }
 
-func TestAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) {
+func TestDisposableAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) {
 	i := takeOver(t)
 	second, other := i.NewNamespace("second"), i.NewNamespace("other")
 	i.Kubectl("create", "serviceaccount", "worker")
@@ -109,7 +109,7 @@ func TestAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) {
 	})
 }
 
-func TestAllRolesRunInOneProcess(t *testing.T) {
+func TestDisposableAllRolesRunInOneProcess(t *testing.T) {
 	i := takeOver(t)
 	keys := map[string]string{}
 	for _, item := range []string{kube.TokenItem, kube.ControlItem, kube.ControlPublicItem, kube.RouterItem, kube.CollectorItem} {
@@ -136,7 +136,7 @@ func TestAllRolesRunInOneProcess(t *testing.T) {
 	})
 }
 
-func TestAnHTTPRouteFollowsItsRoute(t *testing.T) {
+func TestDisposableAnHTTPRouteFollowsItsRoute(t *testing.T) {
 	const module = "sigs.k8s.io/gateway-api@v1.6.3"
 	stoketest.Need(t, "the module "+module, "go", "mod", "download", module)
 	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()

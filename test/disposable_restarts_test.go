@@ -17,7 +17,7 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func TestWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
+func TestDisposableWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
 	i := takeOver(t)
 	i.Run("deploy", stoketest.File(t, "f.js", probe), "--url=/f", "--concurrency=1")
 	pod := instanceOf(t, i.Get("/f"))
@@ -41,7 +41,7 @@ func TestWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
 	}
 }
 
-func TestWhileControlIsAwayAndAfter(t *testing.T) {
+func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
 	i := takeOver(t)
 	i.Run("deploy", stoketest.File(t, "kept.js", probe), "--url=/kept", "--concurrency=1")
 	i.Create("dropped.js", probe)
@@ -93,7 +93,7 @@ func TestWhileControlIsAwayAndAfter(t *testing.T) {
 	})
 }
 
-func TestDrainingANodeFailsNoRequest(t *testing.T) {
+func TestDisposableDrainingANodeFailsNoRequest(t *testing.T) {
 	i := takeOver(t)
 	i.Run("deploy", stoketest.File(t, "f.js", probe), "--url=/f", "--concurrency=1")
 	node := podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName
@@ -107,7 +107,7 @@ func TestDrainingANodeFailsNoRequest(t *testing.T) {
 	}
 }
 
-func TestWatchesRecoverFromARestartOfTheAPIServer(t *testing.T) {
+func TestDisposableWatchesRecoverFromARestartOfTheAPIServer(t *testing.T) {
 	restart := os.Getenv("STOKE_TEST_RESTART_API_SERVER")
 	stoketest.Need(t, "a program in $STOKE_TEST_RESTART_API_SERVER", "test", "-x", restart)
 	i := takeOver(t)
@@ -130,7 +130,7 @@ func TestWatchesRecoverFromARestartOfTheAPIServer(t *testing.T) {
 	}
 }
 
-func TestControlIsReplicatedWithArchivesInS3(t *testing.T) {
+func TestDisposableControlIsReplicatedWithArchivesInS3(t *testing.T) {
 	i := takeOver(t)
 	conn, err := net.Dial("tcp", strings.TrimPrefix(i.API, "http://"))
 	stoketest.Must(t, err)

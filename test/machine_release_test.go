@@ -25,3 +25,14 @@ func TestATrialIsRepeatedWhenTheCodeWasNotAtFault(t *testing.T) {
 	s.Run("fn", "wait", "f")
 	s.Get("/f").Expect(t, http.StatusOK, "new")
 }
+
+func TestArchivesThatNothingUsesAreCollected(t *testing.T) {
+	s := startServer(t, "--archive-grace=5s")
+	sum := func(code string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(code))) }
+	s.Create("f.js", answering("old"))
+	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("new")))
+	s.Run("pkg", "create", "spare", "--code", stoketest.File(t, "f.js", answering("spare")))
+	unused := s.Run("archive", "upload", stoketest.File(t, "unused", "unused"))
+	stoketest.Eventually(t, "the unused archive has gone", func() bool { return !strings.Contains(s.Run("archive", "list"), unused) })
+	wantText(t, s.Run("archive", "list"), sum(answering("old")), sum(answering("new")), sum(answering("spare")))
+}

@@ -31,7 +31,7 @@ func TestLoadSpeaksEachVersionOfTheProtocol(t *testing.T) {
 		1: {"request": "POST /specialize"},
 		3: {
 			"request": "POST /v2/specialize", "filepath": "/placed", "functionName": "a.main", "url": "", "envVersion": 3.0,
-			"FunctionMetadata": map[string]any{"name": "f"}, "filename": "a.py", "variables": map[string]any{"A": "b"},
+			"FunctionMetadata": map[string]any{"name": "f", "namespace": "", "uid": ""}, "filename": "a.py", "variables": map[string]any{"A": "b"},
 		},
 	} {
 		requests := make(chan map[string]any, 1)

@@ -85,8 +85,11 @@ func (c *Cluster) reach(namespace, target, host string, port int) string {
 // TryKubectl runs kubectl in the test's namespace, unless the arguments name
 // another. It returns what a success prints, or all of a failure's output.
 func (c *Cluster) TryKubectl(stdin string, args ...string) (output string, ok bool) {
+	if !slices.Contains(args, "--all-namespaces") {
+		args = append([]string{"--namespace=" + c.Namespace}, args...)
+	}
 	var stderr strings.Builder
-	cmd := exec.Command("kubectl", append([]string{"--namespace=" + c.Namespace}, args...)...)
+	cmd := exec.Command("kubectl", args...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()
 	if err != nil {

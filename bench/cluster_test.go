@@ -1,0 +1,161 @@
+//go:build cluster
+
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stokefn/stoke/internal/kube"
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+const (
+	clusterSamples    = 20
+	clusterColdTarget = 1.0 / 50
+	// poll is how often a baseline looks whether its pod is there.
+	poll = 10 * time.Millisecond
+)
+
+var imageOf = map[string]string{"node": "node-env", "python": "python-env"}
+
+// A plainPods starts pods of a built-in image with no Stoke around them.
+type plainPods struct {
+	*stoketest.Cluster
+	b   *testing.B
+	api *kube.Cluster
+	pod corev1.Pod
+}
+
+func insideCluster(b *testing.B, l language) plainPods {
+	p := plainPods{Cluster: stoketest.OnCluster(b), b: b}
+	if !p.Inside {
+		b.Fatal("run this where it can reach pods: a forwarded port would be what it measures")
+	}
+	var err error
+	p.api, err = kube.Connect("")
+	stoketest.Must(b, err)
+	stoketest.Must(b, json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"generateName": "plain-", "labels": {"plain": ""}}, "spec": {
+		"automountServiceAccountToken": false, "terminationGracePeriodSeconds": 1, "containers": [{"name": "runtime", "image": %q, "securityContext": {
+		"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}}`,
+		p.Image(imageOf[l.name])), &p.pod))
+	return p
+}
+
+// start returns how long n pods, started at once, take to give their first answers.
+func (p plainPods) start(n int) time.Duration {
+	began := time.Now()
+	var wg sync.WaitGroup
+	for range n {
+		wg.Go(func() {
+			var pod corev1.Pod
+			err := p.api.Call(p.b.Context(), http.MethodPost, kube.Pods.Path(p.Namespace), p.pod, &pod)
+			for ; err == nil && time.Since(began) < time.Minute; time.Sleep(poll) {
+				if pod.Status.PodIP == "" {
+					err = p.api.Get(p.b.Context(), kube.Pods.Path(p.Namespace, pod.Name), nil, &pod)
+				} else if fetch(newConnections, "http://"+pod.Status.PodIP+":8888/healthz", "") == nil {
+					return
+				}
+			}
+			p.b.Errorf("a plain pod did not answer (error: %v)", err)
+		})
+	}
+	wg.Wait()
+	defer p.Kubectl("delete", "pods", "--selector=plain")
+	return time.Since(began)
+}
+
+// BenchmarkClusterColdStart compares the first request to a function, from a full
+// pool, with starting a pod of the same image and getting an answer from it.
+func BenchmarkClusterColdStart(b *testing.B) {
+	for _, l := range languages {
+		b.Run(l.name, func(b *testing.B) {
+			c := insideCluster(b, l)
+			var pooled, fresh []time.Duration
+			for i := range clusterSamples {
+				name, greeting := fmt.Sprint("f", i), fmt.Sprint("hello ", i)
+				c.Create(name+l.extension, l.hello(greeting))
+				c.AwaitWarm(l.name, 3)
+				fresh = append(fresh, c.start(1))
+				began := time.Now()
+				stoketest.Must(b, fetch(newConnections, c.Router+"/"+name, greeting))
+				pooled = append(pooled, time.Since(began))
+			}
+			reportColdStart(b, pooled, fresh, clusterColdTarget)
+		})
+	}
+}
+
+// BenchmarkClusterBurst calls ten cold functions at once, on a pool of three. The
+// baseline starts the seven pods that the pool lacks.
+func BenchmarkClusterBurst(b *testing.B) {
+	const functions, pool = 10, 3
+	l := languages[0]
+	c := insideCluster(b, l)
+	for i := range functions {
+		c.Create(fmt.Sprint("f", i, l.extension), l.hello(fmt.Sprint("hello ", i)))
+	}
+	c.AwaitWarm(l.name, pool)
+	baseline := c.start(functions - pool)
+	began := time.Now()
+	for _, answer := range stoketest.InParallel(functions, func(i int) stoketest.Response { return c.Get(fmt.Sprint("/f", i)) })() {
+		answer.Expect(b, http.StatusOK, "hello")
+	}
+	slowest := time.Since(began)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(slowest.Seconds(), "slowest-s")
+	b.ReportMetric(baseline.Seconds(), "pods-s")
+	b.ReportMetric(slowest.Seconds()/baseline.Seconds(), "slowest/pods")
+}
+
+// BenchmarkClusterWarm compares the routers with calling the same pod directly,
+// and then weighs Stoke's own pods and that of a function that has had one request.
+func BenchmarkClusterWarm(b *testing.B) {
+	for _, l := range languages {
+		b.Run(l.name, func(b *testing.B) {
+			c := insideCluster(b, l)
+			c.Run("deploy", stoketest.File(b, "hello"+l.extension, l.hello("hello")), "--url=/hello", "--concurrency=1")
+			stoketest.Must(b, fetch(c.HTTP, c.Router+"/hello", "hello"))
+			c.AwaitWarm(l.name, 3)
+			pod := c.Names("hello")[0]
+			function := pss(b, c.Kubectl("get", "pod", pod, "-o", "jsonpath={.metadata.uid}"))
+
+			through, failures := press(c.HTTP, c.Router+"/hello")
+			direct, directFailures := press(c.HTTP, "http://"+c.Kubectl("get", "pod", pod, "-o", "jsonpath={.status.podIP}")+":8888/")
+			reportLoad(b, through, direct, append(failures, directFailures...))
+			b.ReportMetric(function, "function-MiB")
+			b.ReportMetric(pss(b, c.Kubectl("get", "pods", "-n", c.Installation, "-o", "jsonpath={.items[*].metadata.uid}")), "platform-MiB")
+		})
+	}
+}
+
+// pss adds up, in MiB, the processes of some pods that run on this machine.
+func pss(b *testing.B, uids string) float64 {
+	processes, err := procfs.AllProcs()
+	stoketest.Must(b, err)
+	var total uint64
+	for _, p := range processes {
+		groups, _ := os.ReadFile(filepath.Join("/proc", fmt.Sprint(p.PID), "cgroup"))
+		inPod := func(uid string) bool { return strings.Contains(strings.ReplaceAll(string(groups), "_", "-"), uid) }
+		if slices.ContainsFunc(strings.Fields(uids), inPod) {
+			memory, err := p.ProcSMapsRollup()
+			stoketest.Must(b, err)
+			total += memory.Pss
+		}
+	}
+	if total == 0 {
+		b.Log("memory is not measured: the pods run on other machines")
+	}
+	return float64(total) / (1 << 20)
+}
