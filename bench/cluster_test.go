@@ -87,10 +87,14 @@ func BenchmarkClusterColdStart(b *testing.B) {
 				name, greeting := fmt.Sprint("f", i), fmt.Sprint("hello ", i)
 				c.Create(name+l.extension, l.hello(greeting))
 				c.AwaitWarm(l.name, 3)
-				fresh = append(fresh, c.start(1))
 				began := time.Now()
 				stoketest.Must(b, fetch(newConnections, c.Router+"/"+name, greeting))
 				pooled = append(pooled, time.Since(began))
+			}
+			// Apart from the above, so that neither kind of pod starts or stops during the other's turn.
+			c.AwaitWarm(l.name, 3)
+			for range clusterSamples {
+				fresh = append(fresh, c.start(1))
 			}
 			reportColdStart(b, pooled, fresh, clusterColdTarget)
 		})
@@ -98,7 +102,8 @@ func BenchmarkClusterColdStart(b *testing.B) {
 }
 
 // BenchmarkClusterBurst calls ten cold functions at once, on a pool of three. The
-// baseline starts the seven pods that the pool lacks.
+// baseline starts the seven pods that the pool lacks. Then it weighs the functions'
+// pods, and Stoke's own.
 func BenchmarkClusterBurst(b *testing.B) {
 	const functions, pool = 10, 3
 	l := languages[0]
@@ -117,10 +122,14 @@ func BenchmarkClusterBurst(b *testing.B) {
 	b.ReportMetric(slowest.Seconds(), "slowest-s")
 	b.ReportMetric(baseline.Seconds(), "pods-s")
 	b.ReportMetric(slowest.Seconds()/baseline.Seconds(), "slowest/pods")
+
+	stoketest.Eventually(b, "the pods are labelled", func() bool { return len(c.Pods(kube.FunctionLabel)) == functions })
+	const uids = "--output=jsonpath={.items[*].metadata.uid}"
+	b.ReportMetric(pss(b, c.Kubectl("get", "pods", "--selector", kube.FunctionLabel, uids))/functions, "function-MiB")
+	b.ReportMetric(pss(b, c.Kubectl("get", "pods", "-n", c.Installation, uids)), "platform-MiB")
 }
 
-// BenchmarkClusterWarm compares the routers with calling the same pod directly,
-// and then weighs Stoke's own pods and that of a function that has had one request.
+// BenchmarkClusterWarm compares the routers with calling the same pod directly.
 func BenchmarkClusterWarm(b *testing.B) {
 	for _, l := range languages {
 		b.Run(l.name, func(b *testing.B) {
@@ -129,13 +138,10 @@ func BenchmarkClusterWarm(b *testing.B) {
 			stoketest.Must(b, fetch(c.HTTP, c.Router+"/hello", "hello"))
 			c.AwaitWarm(l.name, 3)
 			pod := c.Names("hello")[0]
-			function := pss(b, c.Kubectl("get", "pod", pod, "-o", "jsonpath={.metadata.uid}"))
 
 			through, failures := press(c.HTTP, c.Router+"/hello")
 			direct, directFailures := press(c.HTTP, "http://"+c.Kubectl("get", "pod", pod, "-o", "jsonpath={.status.podIP}")+":8888/")
 			reportLoad(b, through, direct, append(failures, directFailures...))
-			b.ReportMetric(function, "function-MiB")
-			b.ReportMetric(pss(b, c.Kubectl("get", "pods", "-n", c.Installation, "-o", "jsonpath={.items[*].metadata.uid}")), "platform-MiB")
 		})
 	}
 }

@@ -36,6 +36,10 @@ func TestAnIngressFollowsItsRoute(t *testing.T) {
 		t.Helper()
 		stoketest.Eventually(t, "the Ingress has gone", func() bool { return entrance(c, "ingresses", "shop") == "" })
 	}
+	c.KubectlApply(routeYAML("shop", "f", "prefix: /shop, createingress: true, ingressconfig: {annotations: {example.com/server-snippet: code}}"))
+	c.AwaitKubectl("may not set the annotation example.com/server-snippet", "describe", "httptrigger/shop")
+	awaitNone()
+	route("prefix: /shop, createingress: true")
 	c.KubectlApply(routeYAML("shop", "f", "prefix: /shop"))
 	awaitNone()
 	route("prefix: /shop, createingress: true")

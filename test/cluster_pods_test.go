@@ -147,6 +147,29 @@ func TestAWrongImageIsReportedAndMended(t *testing.T) {
 	stoketest.Eventually(t, "the broken pods have gone", func() bool { return !strings.Contains(c.Kubectl("get", "pods", "-o", "jsonpath={..image}"), "absent") })
 }
 
+func TestWarmPodsServeWhileNoMoreCanBeMade(t *testing.T) {
+	c := stoketest.OnCluster(t)
+	for i := range 4 {
+		c.Create(fmt.Sprint("f", i, ".js"), probe)
+	}
+	c.AwaitWarm("node", 3)
+	c.Kubectl("create", "quota", "full", "--hard=pods=3")
+	c.AwaitKubectl("pods", "get", "quota/full", "-o", "jsonpath={.status.used}")
+	instanceOf(t, c.Get("/f0"))
+	c.AwaitKubectl("exceeded quota", readiness("environment/node")...)
+	instanceOf(t, c.Get("/f1"))
+	instanceOf(t, c.Get("/f2"))
+	c.Get("/f3").Expect(t, http.StatusServiceUnavailable, "environment is not ready")
+}
+
+func TestAPodThatCannotBeScheduledGoesWithItsFunction(t *testing.T) {
+	c := stoketest.OnCluster(t)
+	c.Create("huge.js", probe, "--mincpu=9000000", "--minscale=1")
+	c.AwaitKubectl("Pending", "get", "pods", "-l", "functionName=huge")
+	c.Run("fn", "delete", "huge")
+	stoketest.Eventually(t, "the pod has gone", func() bool { return len(c.Pods("functionName=huge")) == 0 })
+}
+
 func TestWaitingFunctionsGetTheirPodsInParallel(t *testing.T) {
 	c := stoketest.OnCluster(t)
 	// No pod can be scheduled until its gate is lifted, so none waited for another.

@@ -39,6 +39,19 @@ func TestDisposableWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("an upgrade that changes functions' pods", func(t *testing.T) {
+		// The quota keeps the replacement from starting, and the old pod serves on.
+		i.Kubectl("create", "quota", "full", "--hard=pods=0")
+		i.AwaitKubectl("pods", "get", "quota/full", "-o", "jsonpath={.status.used}")
+		stop := i.SteadyLoad(t, "/f")
+		i.upgrade("--set", "functions.fetcherResources.requests.memory=9Mi")
+		i.AwaitKubectl("exceeded quota", readiness("environment/node")...)
+		i.Get("/f").Expect(t, http.StatusOK, pod)
+		i.Kubectl("delete", "quota/full")
+		i.AwaitGone(pod)
+		stop()
+	})
 }
 
 func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {

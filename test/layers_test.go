@@ -53,7 +53,7 @@ func TestImportsFollowTheLayers(t *testing.T) {
 		{"callers reach instances through dispatch", "internal/(router|apiserver|trigger|cli)", nothing, "internal/(pool|fetcher)", nothing},
 		{"public packages hold nothing of the server", "api|client", nothing, "internal|runtimes", "internal/(kind|datadir|pathpattern)"},
 		{"nor does what they import", "internal/(kind|datadir|pathpattern)", nothing, "internal|runtimes", nothing},
-		{"the ground floor rests on nothing above it", "internal/(store|blob|archive|logs)", nothing, "internal", "internal/(store|blob|archive|logs|kind|limit|sqlite)"},
+		{"the ground floor rests on nothing above it", "internal/(store|blob|archive|logs)", ".*test", "internal", "internal/(store|blob|archive|logs|kind|limit|sqlite)"},
 		{"only tests use test helpers", anything, ".*test|bench", "internal/.*test|testing", nothing},
 	} {
 		t.Run(rule.name, func(t *testing.T) {

@@ -102,7 +102,7 @@ def header(name): return request.headers[name]
 def context():
     flask.g.calls = flask.g.get('calls', 0) + 1
     flask.current_app.logger.info('from the logger')
-    return [request.method, request.URL, request.args.getlist('q'), request.cookies['c'], request.remote_addr == request.headers['X-Forwarded-For'], request.json, flask.g.calls]
+    return [request.method, request.url, request.args.getlist('q'), request.cookies['c'], request.remote_addr == request.headers['X-Forwarded-For'], request.json, flask.g.calls]
 def form(): return request.form['a']
 def echo(): return request.get_data()
 def response():

@@ -5,8 +5,8 @@ image:
   registry: localhost
   tag: dev
   pullPolicy: IfNotPresent
-  # For Stoke's own pods. Functions' pods take theirs from their environment or
-  # their namespace's default service account.
+  # As [{name: NAME}], for Stoke's own pods. Functions' pods name them too, so
+  # copy them to each namespace that has functions.
   pullSecrets: []
 
 # The namespaces to serve, which must exist. None means all.
@@ -70,6 +70,15 @@ functions:
   # The service accounts that a podspec may name, each as NAME or NAMESPACE/NAME.
   serviceAccounts: []
   maxInstances: 2000
+  fetcherResources:
+    requests: {cpu: 10m, memory: 8Mi}
+    limits: {memory: 256Mi}
+
+ingress:
+  # For routes' Ingresses, if the cluster has no default class.
+  className: ""
+  # The annotations that routes may set: each a name, or a prefix and "*".
+  annotations: ["*"]
 
 networkPolicy:
   enabled: true

@@ -70,11 +70,15 @@ func kubernetesFlags(flags *pflag.FlagSet, k *server.KubernetesConfig) {
 	text(&k.FetcherImage, "fetcher-image", "the image of the fetcher")
 	text(&k.PullPolicy, "image-pull-policy", "the pull policy of the fetcher's and the built-in runtimes' images")
 	text(&k.PodSecurity, "pod-security", "the Pod Security level that functions' pods may not exceed")
+	text(&k.FetcherResources, "fetcher-resources", "the fetcher's requests and limits, as JSON")
+	text(&k.IngressClass, "ingress-class", "the class of routes' Ingresses")
 	text(&k.Node, "node", "the node that the collector runs on")
 	text(&k.PodLogs, "pod-logs", "the kubelet's directory of pods' logs")
 	flags.StringToStringVar(&k.RuntimeImages, "runtime-images", nil, "Kubernetes: the built-in runtimes' images, as node-env=IMAGE,...")
 	flags.StringSliceVar(&k.Namespaces, "namespaces", nil, "Kubernetes: the namespaces to serve (default all)")
 	flags.StringSliceVar(&k.ServiceAccounts, "service-accounts", nil, "Kubernetes: those that functions may use, each as NAME or NAMESPACE/NAME")
+	flags.StringSliceVar(&k.PullSecrets, "pull-secrets", nil, "Kubernetes: the pull secrets that every function's pod gets")
+	flags.StringSliceVar(&k.IngressAnnotations, "ingress-annotations", k.IngressAnnotations, "Kubernetes: those that routes may set, each a name or a prefix and *")
 	flags.DurationVar(&k.ShutdownDelay, "shutdown-delay", k.ShutdownDelay, "Kubernetes: how long a router takes requests after SIGTERM")
 }
 

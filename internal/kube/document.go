@@ -86,16 +86,23 @@ func (d document) withSpecOf(obj v1.Object) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	before, _ := d.tree["spec"].(map[string]any)
-	after := given["spec"].(map[string]any)
 	for _, path := range d.unknown {
-		if name, ok := strings.CutPrefix(path, "spec."); ok && before[name] != nil {
-			after[name] = before[name]
-		}
+		keep(d.tree, given, strings.Split(path, "."))
 	}
 	metadata := d.tree["metadata"].(map[string]any)
-	d.tree["spec"], metadata["labels"], metadata["annotations"] = after, obj.GetLabels(), annotationsOf(obj)
+	d.tree["spec"], metadata["labels"], metadata["annotations"] = given["spec"], obj.GetLabels(), annotationsOf(obj)
 	return d.tree, nil
+}
+
+// keep copies the value at a path, unless what held it has gone.
+func keep(from, to map[string]any, path []string) {
+	if len(path) > 1 {
+		from, _ = from[path[0]].(map[string]any)
+		to, _ = to[path[0]].(map[string]any)
+		keep(from, to, path[1:])
+	} else if to != nil && from[path[0]] != nil {
+		to[path[0]] = from[path[0]]
+	}
 }
 
 func (d document) withStatusOf(obj v1.Object) (map[string]any, error) {

@@ -32,6 +32,29 @@ const (
 
 type object = map[string]any
 
+// Exposure is what the operator says of entrances.
+type Exposure struct {
+	// Class, if set, is every Ingress's.
+	Class string
+	// Annotations are those that routes may set: each a name, or a prefix and "*".
+	// No prefix allows a snippet, which is code for the ingress controller.
+	Annotations []string
+}
+
+// forbidden returns an annotation that a route may not set, if it does.
+func (e Exposure) forbidden(c *v1.RouteConfig) string {
+	for _, name := range slices.Sorted(maps.Keys(c.Annotations)) {
+		allows := func(pattern string) bool {
+			prefix, wild := strings.CutSuffix(pattern, "*")
+			return pattern == name || (wild && strings.HasPrefix(name, prefix) && !strings.Contains(strings.ToLower(name), "snippet"))
+		}
+		if !slices.ContainsFunc(e.Annotations, allows) {
+			return name
+		}
+	}
+	return ""
+}
+
 // An entrance is an Ingress or an HTTPRoute. It is made in the installation's
 // namespace, since neither can send to a Service in another.
 type entrance struct {
@@ -56,7 +79,7 @@ func exposureOf(t *v1.HTTPTrigger) *v1.RouteConfig {
 	return &v1.RouteConfig{Provider: v1.ProviderIngress, Hostnames: []string{c.Host}, Path: c.Path, Annotations: c.Annotations, TLS: c.TLS}
 }
 
-func entranceFor(t *v1.HTTPTrigger, c *v1.RouteConfig, installation string) entrance {
+func (e Exposure) entranceFor(t *v1.HTTPTrigger, c *v1.RouteConfig, installation string) entrance {
 	meta := metav1.ObjectMeta{
 		Namespace: installation, Name: entranceName(store.KeyOf(t)),
 		Labels: map[string]string{InstallationLabel: installation}, Annotations: map[string]string{},
@@ -71,7 +94,7 @@ func entranceFor(t *v1.HTTPTrigger, c *v1.RouteConfig, installation string) entr
 	if c.Provider == v1.ProviderGateway {
 		return entrance{httpRoutes, object{"apiVersion": httpRoutes.APIVersion, "kind": "HTTPRoute", "metadata": meta, "spec": httpRouteSpec(t, c, hosts)}}
 	}
-	return entrance{ingresses, object{"apiVersion": ingresses.APIVersion, "kind": "Ingress", "metadata": meta, "spec": ingressSpec(t, c, hosts)}}
+	return entrance{ingresses, object{"apiVersion": ingresses.APIVersion, "kind": "Ingress", "metadata": meta, "spec": e.ingressSpec(t, c, hosts)}}
 }
 
 // pathOf returns the path to let in, and how it matches in an Ingress's words. Of a
@@ -89,7 +112,7 @@ func pathOf(t *v1.HTTPTrigger, c *v1.RouteConfig) (path, match string) {
 	return path, "Exact"
 }
 
-func ingressSpec(t *v1.HTTPTrigger, c *v1.RouteConfig, hosts []string) object {
+func (e Exposure) ingressSpec(t *v1.HTTPTrigger, c *v1.RouteConfig, hosts []string) object {
 	path, match := pathOf(t, c)
 	paths := object{"paths": []object{{
 		"path": path, "pathType": match,
@@ -103,6 +126,9 @@ func ingressSpec(t *v1.HTTPTrigger, c *v1.RouteConfig, hosts []string) object {
 		rules = []object{{"http": paths}}
 	}
 	spec := object{"rules": rules}
+	if e.Class != "" && c.Annotations["kubernetes.io/ingress.class"] == "" {
+		spec["ingressClassName"] = e.Class
+	}
 	if c.TLS != "" {
 		spec["tls"] = []object{{"secretName": c.TLS, "hosts": append([]string{}, hosts...)}}
 	}

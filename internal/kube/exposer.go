@@ -26,9 +26,10 @@ var survey = store.Key{}
 
 // An Exposer keeps each route's Ingress or HTTPRoute, and its Exposed condition.
 type Exposer struct {
-	cluster *Cluster
-	view    *store.View
-	loop    *reconcile.Loop
+	cluster  *Cluster
+	view     *store.View
+	exposure Exposure
+	loop     *reconcile.Loop
 	// made holds the entrances that may exist. It belongs to the loop's one worker.
 	made map[placement]bool
 }
@@ -39,8 +40,8 @@ type placement struct {
 }
 
 // NewExposer returns a controller, which must be run.
-func NewExposer(cluster *Cluster, view *store.View, log *slog.Logger) *Exposer {
-	e := &Exposer{cluster: cluster, view: view, made: map[placement]bool{}}
+func NewExposer(cluster *Cluster, view *store.View, exposure Exposure, log *slog.Logger) *Exposer {
+	e := &Exposer{cluster: cluster, view: view, exposure: exposure, made: map[placement]bool{}}
 	e.loop = reconcile.NewLoop(log, e.reconcile)
 	e.loop.Add(survey)
 	view.Routes.OnChange(store.Either(func(t *v1.HTTPTrigger) { e.loop.Add(store.KeyOf(t)) }))
@@ -57,16 +58,19 @@ func (e *Exposer) reconcile(ctx context.Context, key store.Key) error {
 	}
 	t := e.view.Routes.Get(key)
 	var wanted entrance
+	var state condition.State
 	if t != nil && exposureOf(t) != nil {
-		admitted := condition.Of(t, v1.ConditionAdmitted)
-		if admitted.IsTrue() {
-			wanted = entranceFor(t, exposureOf(t), e.cluster.Namespace)
-		} else if !admitted.IsFalse() {
+		switch admitted, forbidden := condition.Of(t, v1.ConditionAdmitted), e.exposure.forbidden(exposureOf(t)); {
+		case admitted.IsFalse():
+		case !admitted.IsTrue():
 			return nil // the last verdict stands until there is a new one
+		case forbidden != "":
+			state = condition.False(v1.ReasonUnsupported, "a route may not set the annotation %s; the operator lists those that it may in the chart's ingress.annotations", forbidden)
+		default:
+			wanted = e.exposure.entranceFor(t, exposureOf(t), e.cluster.Namespace)
 		}
 	}
 
-	var state condition.State
 	if wanted.manifest != nil {
 		state = e.apply(ctx, key, wanted)
 		e.loop.AddAfter(resync, key)
@@ -83,7 +87,7 @@ func (e *Exposer) reconcile(ctx context.Context, key store.Key) error {
 		return nil
 	}
 	_, err := reconcile.Status(ctx, e.view, t, func(t *v1.HTTPTrigger) {
-		if wanted.manifest == nil {
+		if state == (condition.State{}) {
 			meta.RemoveStatusCondition(&t.Status.Conditions, v1.ConditionExposed)
 		} else {
 			condition.Set(&t.Status.Conditions, t, v1.ConditionExposed, state)

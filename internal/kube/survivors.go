@@ -78,6 +78,12 @@ func (d *Driver) examine(ctx context.Context, seen *corev1.Pod) (s pool.Survivor
 	if ctx.Err() != nil {
 		return s, false
 	}
+	// A new pod's network may not be open yet. Routers' is, so a loaded pod stays
+	// in use, and is replaced in case it is this one's fetcher that is at fault.
+	unreachable := err != nil && p.ended.Err() == nil && seen.Annotations[VersionAnnotation] != ""
+	if unreachable {
+		state, err = sidecar.State{Loaded: true, Claim: sidecar.Claim{Name: seen.Annotations[VersionAnnotation], UID: seen.Annotations[VersionUIDAnnotation]}}, nil
+	}
 	madeFor, claimed := seen.Annotations[madeForAnnotation] != "", state.Claim != sidecar.Claim{}
 	if err != nil || (!state.Loaded && (claimed || madeFor)) {
 		p.discard(p.longestGrace)
@@ -99,17 +105,14 @@ func (d *Driver) examine(ctx context.Context, seen *corev1.Pod) (s pool.Survivor
 	if !madeFor {
 		version = nil
 	}
-	s.Outdated = !d.isCurrent(seen, env, version)
-	return s, true
-}
-
-// isCurrent reports whether a pod is as it would be made now.
-func (d *Driver) isCurrent(seen *corev1.Pod, env *v1.Environment, madeFor *v1.FunctionVersion) bool {
-	if env.Name == "" && madeFor == nil {
-		return false
+	if env.Name == "" && version == nil {
+		s.Outdated = true
+		return s, true
 	}
-	wanted, err := d.Template.pod(seen.Name, env, madeFor)
-	return err == nil && wanted.Annotations[revisionAnnotation] == seen.Annotations[revisionAnnotation]
+	wanted, err := d.Template.pod(seen.Name, env, version)
+	s.Outdated = err != nil || wanted.Annotations[environmentAnnotation] != seen.Annotations[environmentAnnotation]
+	s.Superseded = !s.Outdated && (unreachable || wanted.Annotations[revisionAnnotation] != seen.Annotations[revisionAnnotation])
+	return s, true
 }
 
 // inquire returns the state of a pod's fetcher, once a warm runtime is ready too.

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -22,8 +21,10 @@ import (
 
 // Annotations of pods.
 const (
-	// revisionAnnotation tells a pod that is as it would be made now from one that is not.
-	revisionAnnotation = "stoke/revision"
+	// revisionAnnotation tells a pod that is as it would be made now from one that is
+	// not, and environmentAnnotation whether that is its owner's doing or an upgrade's.
+	revisionAnnotation    = "stoke/revision"
+	environmentAnnotation = "stoke/environment-revision"
 	// portAnnotation is the runtime's port, and RuntimeAnnotation names its container.
 	portAnnotation    = "stoke/port"
 	RuntimeAnnotation = "kubectl.kubernetes.io/default-container"
@@ -32,6 +33,8 @@ const (
 	VersionUIDAnnotation = "stoke/version-uid"
 	// cpuLimitAnnotation is the runtime's CPU limit, in millicores.
 	cpuLimitAnnotation = "stoke/cpu-limit"
+	// evictableAnnotation keeps a pod with an emptyDir from pinning its node.
+	evictableAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 	// madeForAnnotation marks a pod that never was generic.
 	madeForAnnotation = "stoke/made-for-version"
 )
@@ -52,6 +55,9 @@ type Template struct {
 	// RuntimeImages maps the name that stands for a built-in runtime's image to the image.
 	RuntimeImages map[string]string
 	PullPolicy    corev1.PullPolicy
+	// PullSecrets are added to every pod, for Stoke's own images.
+	PullSecrets      []string
+	FetcherResources corev1.ResourceRequirements
 	// Variables returns the platform's variables for a namespace's functions.
 	Variables func(namespace string) map[string]string
 	Key       peer.Key
@@ -94,12 +100,14 @@ func (t *Template) pod(name string, env *v1.Environment, version *v1.FunctionVer
 
 	revision := *env.Spec.DeepCopy()
 	revision.Poolsize = nil
-	all, err := json.Marshal([]any{env.UID, revision, pod.Spec, config})
-	if err != nil {
-		return nil, err
+	for annotation, parts := range map[string][]any{environmentAnnotation: {env.UID, revision}, revisionAnnotation: {pod.Spec, config}} {
+		all, err := json.Marshal(parts)
+		if err != nil {
+			return nil, err
+		}
+		sum := sha256.Sum256(all)
+		pod.Annotations[annotation] = hex.EncodeToString(sum[:16])
 	}
-	sum := sha256.Sum256(all)
-	pod.Annotations[revisionAnnotation] = hex.EncodeToString(sum[:16])
 
 	config.Key = t.keyOf(pod.Namespace, name)
 	setting, err := json.Marshal(config)
@@ -110,6 +118,7 @@ func (t *Template) pod(name string, env *v1.Environment, version *v1.FunctionVer
 func (t *Template) metadata(name string, env *v1.Environment, version *v1.FunctionVersion) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{Namespace: env.Namespace, Name: name, Labels: passedOn(env.Labels), Annotations: passedOn(env.Annotations)}
 	meta.Labels[InstallationLabel] = t.Installation
+	meta.Annotations[evictableAnnotation] = cmp.Or(meta.Annotations[evictableAnnotation], "true")
 	owner := metav1.OwnerReference{APIVersion: v1.APIVersion, Kind: kind.Environment.Name, Name: env.Name, UID: env.UID, Controller: new(true)}
 	if env.Name != "" {
 		meta.Labels[EnvironmentLabel] = env.Name
@@ -167,6 +176,11 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 		// Routers hear of an eviction in this time, and send no more.
 		runtime.Lifecycle.PreStop = &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 1}}
 	}
+	for _, name := range t.PullSecrets {
+		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(spec.ImagePullSecrets, secret) {
+			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
+		}
+	}
 	variables := t.Variables(pod.Namespace)
 	runtime.Env = slices.DeleteFunc(runtime.Env, func(v corev1.EnvVar) bool { return variables[v.Name] != "" })
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
@@ -176,10 +190,7 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 	fetcher := corev1.Container{
 		Name: fetcherName, Image: t.FetcherImage, ImagePullPolicy: t.PullPolicy, SecurityContext: confined(),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("8Mi")},
-			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")},
-		},
+		Resources:                t.FetcherResources,
 	}
 	fetcher.SecurityContext.RunAsUser, fetcher.SecurityContext.ReadOnlyRootFilesystem = new(int64(nobody)), new(true)
 	config, port := sidecar.Config{Pool: t.Key.Public(), BuiltIn: t.builtIn(env)}, runtimePort

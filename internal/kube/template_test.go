@@ -56,7 +56,7 @@ func TestOnlyWhatChangesAPodChangesItsRevision(t *testing.T) {
 		edit(env)
 		pod, err := template("baseline").pod(name, env, nil)
 		stoketest.Must(t, err)
-		return pod.Annotations[revisionAnnotation]
+		return pod.Annotations[revisionAnnotation] + pod.Annotations[environmentAnnotation]
 	}
 	first := revision("a", func(*v1.Environment) {})
 	if revision("b", func(e *v1.Environment) { e.Spec.Poolsize = new(9) }) != first {

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -29,6 +30,9 @@ type fleet struct {
 	pool     *Pool
 	version  *v1.FunctionVersion
 	settings settings
+	// wanted ends when the version is deleted, and with it the starts for it alone.
+	wanted  context.Context
+	abandon context.CancelFunc
 
 	instances []*instance
 	claims    int // runtimes asked of the reserve
@@ -68,6 +72,7 @@ func (f *fleet) balanceLocked() {
 	now, r := time.Now(), f.pool.reserveLocked(f.environment())
 	fn := f.pool.functionOf(f.version)
 	if fn == nil || f.pool.closed {
+		f.abandon()
 		f.disbandLocked(r, failure.FunctionNotFound.New("function %s has been deleted", f.version.Spec.FunctionName))
 		return
 	}
@@ -80,6 +85,9 @@ func (f *fleet) balanceLocked() {
 		return
 	}
 
+	if f.wanted.Err() != nil { // the view had the version before its function
+		f.wanted, f.abandon = context.WithCancel(context.Background())
+	}
 	next := settingsOf(fn, f.version)
 	if f.settings.serving && !next.serving {
 		f.retireAt = now.Add(handover)
@@ -110,12 +118,24 @@ func (f *fleet) disbandLocked(r *reserve, why *failure.Error) {
 func (f *fleet) trimLocked(r *reserve) {
 	kept := 0
 	for _, in := range f.instances {
-		if in.state != retiring && in.reserve == r && kept < f.settings.most {
+		switch {
+		case in.state == retiring, in.reserve == r && in.superseded:
+		case in.reserve == r && kept < f.settings.most:
 			kept++
-		} else if in.state != retiring {
+		default:
 			in.retireLocked()
 		}
 	}
+}
+
+// superseded returns an instance that waits to be replaced, or nil.
+func (f *fleet) superseded() *instance {
+	for _, in := range f.instances {
+		if in.superseded && in.state == ready {
+			return in
+		}
+	}
+	return nil
 }
 
 // scaleLocked asks for the instances that are missing, and withdraws claims
@@ -129,14 +149,17 @@ func (f *fleet) scaleLocked(r *reserve, now time.Time) {
 	}
 
 	want := instancesToAdd(f.pressure(now, loaded, coming), s)
-	if (len(f.trials) > 0 && loaded+coming == 0) || (f.wantsCore && coming == 0) {
+	if (len(f.trials) > 0 && loaded+coming == 0) || ((f.wantsCore || f.superseded() != nil) && coming == 0) {
 		want = max(want, 1)
 	}
 	// A first instance is never held back for what other functions have taken.
 	want = min(want, max(f.pool.roomLocked()+f.claims, 1-loaded-coming))
 	want = min(max(want, f.settings.least-loaded-coming), f.room(now))
 
-	if why := f.blocked(r, now); why != nil || now.Before(f.retryAt) {
+	if r.broken(now) != nil {
+		want = min(want, s.warm)
+	}
+	if why := f.blocked(r, s, now); why != nil || now.Before(f.retryAt) {
 		if want = 0; why != nil && loaded+coming == 0 {
 			f.refuseLocked(why)
 		}
@@ -150,8 +173,9 @@ func (f *fleet) scaleLocked(r *reserve, now time.Time) {
 	for range want - f.claims {
 		if pooled {
 			r.claimLocked(f)
-		} else {
+		} else if f.custom < f.pool.opts.MaxStarting {
 			f.custom++
+			r.custom++
 			f.pool.hostLocked(r, f)
 		}
 	}
@@ -187,8 +211,8 @@ func (f *fleet) pressure(now time.Time, loaded, coming int) pressure {
 }
 
 // blocked says why requests should fail now rather than wait for a start.
-func (f *fleet) blocked(r *reserve, now time.Time) *failure.Error {
-	if err := r.broken(now); err != nil {
+func (f *fleet) blocked(r *reserve, s supply, now time.Time) *failure.Error {
+	if err := r.broken(now); err != nil && s.warm == 0 {
 		return failure.Unavailable.New("the function's environment is not ready").Because(err.Error())
 	}
 	if now.Before(f.retryAt) {
@@ -215,10 +239,11 @@ func (f *fleet) endTrialsLocked(result error) {
 // startedLocked takes the result of starting a runtime for this version alone.
 func (f *fleet) startedLocked(r *reserve, in *instance, err error) {
 	f.custom--
+	r.custom--
 	switch {
 	case in != nil:
 		in.assignLocked(f)
-	case r.ctx.Err() == nil:
+	case r.ctx.Err() == nil && f.wanted.Err() == nil:
 		f.backOffLocked(failure.LoadFailed.New("the function's runtime did not start").Because(err.Error()))
 		f.troubleLocked(nil, v1.ReasonLoadFailed, err.Error())
 	}
@@ -235,6 +260,9 @@ func (f *fleet) loadedLocked(in *instance, took time.Duration, err error) {
 		f.endTrialsLocked(nil)
 		f.lendLocked()
 		in.spreadLocked()
+		if old := f.superseded(); old != nil {
+			old.retireLocked()
+		}
 	case errors.Is(err, ErrLost):
 		in.stopLocked(0)
 		f.crashedLocked(in, err.Error())

@@ -42,6 +42,8 @@ type instance struct {
 	readyAt  time.Time
 	lastUsed time.Time
 	fault    Fault
+	// superseded is set on one that serves until another is ready in its place.
+	superseded bool
 	// absent counts the slots that a dispatcher may hold without a session.
 	absent      int
 	absentUntil time.Time
@@ -55,15 +57,23 @@ type instance struct {
 // counts reports whether the instance counts against its version's limit. One
 // that is slow to go does not keep its replacement from starting.
 func (in *instance) counts(now time.Time) bool {
-	return in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval
+	return !in.superseded && (in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval)
 }
 
 // hostLocked starts a runtime, generic or made for a fleet, on a goroutine that
 // attends it until it has ended.
 func (p *Pool) hostLocked(r *reserve, madeFor *fleet) {
 	env := r.env
+	ctx, cancel := context.WithCancel(r.ctx)
+	forget := func() bool { return false }
+	if madeFor != nil {
+		forget = context.AfterFunc(madeFor.wanted, cancel)
+	}
 	p.hosts.Go(func() {
-		if in := p.start(r, env, madeFor); in != nil {
+		in := p.start(ctx, r, env, madeFor)
+		forget()
+		cancel()
+		if in != nil {
 			p.attendWarm(in)
 		}
 	})
@@ -99,13 +109,13 @@ func (p *Pool) admitLocked(runtime Runtime, r *reserve, started time.Time) *inst
 	return in
 }
 
-func (p *Pool) start(r *reserve, env *v1.Environment, madeFor *fleet) *instance {
+func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeFor *fleet) *instance {
 	var version *v1.FunctionVersion
 	if madeFor != nil {
 		version = madeFor.version
 	}
 	timeout := p.driver.StartTimeout()
-	ctx, cancel := context.WithTimeoutCause(r.ctx, timeout, fmt.Errorf("it did not accept connections within %v", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it did not accept connections within %v", timeout))
 	defer cancel()
 	began := time.Now()
 	runtime, err := p.driver.Start(ctx, env, version)

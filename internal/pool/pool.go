@@ -192,6 +192,7 @@ func (p *Pool) fleetLocked(version *v1.FunctionVersion) *fleet {
 	f := p.fleets[version.UID]
 	if f == nil {
 		f = &fleet{pool: p, version: version, demands: map[*Session]Demand{}, lastActive: time.Now()}
+		f.wanted, f.abandon = context.WithCancel(context.Background())
 		p.fleets[version.UID] = f
 	}
 	return f
@@ -211,7 +212,7 @@ func (p *Pool) functionOf(version *v1.FunctionVersion) *v1.Function {
 func (p *Pool) roomLocked() int {
 	room := p.opts.MaxInstances - len(p.instances)
 	for _, r := range p.reserves {
-		room += len(r.warm) - len(r.claims)
+		room += len(r.warm) - len(r.claims) - r.custom
 	}
 	return room
 }

@@ -19,6 +19,8 @@ type Survivor struct {
 	// or gone, Outdated is set and only its namespace and name count.
 	Environment *v1.Environment
 	Outdated    bool
+	// Superseded says that it will do until it can be replaced.
+	Superseded bool
 	// Version is what it has loaded, or nil if it is warm.
 	Version *VersionRef
 }
@@ -36,13 +38,14 @@ func (p *Pool) Recover(survivors []Survivor) {
 		case s.Version != nil:
 			in.assignLocked(p.fleetLocked(p.recoverVersion(*s.Version)))
 			in.state, in.readyAt, in.lastUsed = ready, time.Now(), time.Now()
+			in.superseded = s.Superseded
 			slots := 1
 			if fn := p.functionOf(in.fleet.version); fn != nil {
 				slots = settingsOf(fn, in.fleet.version).slots
 			}
 			in.awaitAbsentLocked(slots)
 			p.hosts.Go(func() { p.attend(in) })
-		case r.ctx.Err() != nil:
+		case r.ctx.Err() != nil || s.Superseded:
 			in.stopLocked(0)
 			p.hosts.Go(func() { p.attend(in) })
 		default:

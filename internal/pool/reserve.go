@@ -33,6 +33,7 @@ type reserve struct {
 
 	warm     []*instance
 	starting int
+	custom   int // runtimes being started for one version alone
 	// claims are the fleets that wait for a runtime, once for each that they want.
 	claims    []*fleet
 	refill    *time.Timer // set during refillPause
@@ -61,13 +62,10 @@ func (r *reserve) size() int {
 	if r.unusable != nil || !r.pool.view.Functions.AnyUsing(kind.Environment, store.KeyOf(r.env)) {
 		return 0
 	}
-	if r.failure != nil {
-		return 1 // a probe
-	}
 	return *r.env.Spec.Poolsize + r.growth
 }
 
-// broken says why no runtime can be had just now, or is nil.
+// broken says why no runtime can be started just now, or is nil.
 func (r *reserve) broken(now time.Time) error {
 	if r.unusable != nil {
 		return r.unusable
@@ -146,8 +144,11 @@ func (r *reserve) balanceLocked() {
 		return
 	}
 	want := len(r.claims)
-	if r.refill == nil && !time.Now().Before(r.retryAt) {
-		want += max(0, r.size()-len(r.warm))
+	// A refill waits for the claims, whose starts it would slow.
+	if want == 0 && r.refill == nil && !time.Now().Before(r.retryAt) {
+		if want = r.size() - len(r.warm); r.failure != nil {
+			want = min(want, 1) // a probe
+		}
 	}
 	for r.starting < min(want, r.pool.opts.MaxStarting) {
 		r.starting++

@@ -39,8 +39,15 @@ type KubernetesConfig struct {
 
 	FetcherImage, PullPolicy string
 	RuntimeImages            map[string]string
-	PodSecurity              string
-	ServiceAccounts          []string
+	PullSecrets              []string
+	// FetcherResources is a container's resources, as JSON.
+	FetcherResources string
+	PodSecurity      string
+	ServiceAccounts  []string
+
+	// These are described in kube.Exposure.
+	IngressClass       string
+	IngressAnnotations []string
 
 	Node, PodLogs string
 }
@@ -86,11 +93,13 @@ func Defaults() Config {
 		Kubernetes: KubernetesConfig{
 			KeysDir:    "/etc/stoke/keys",
 			PeerListen: ":8891", ControlAddress: "127.0.0.1:8891", HealthListen: ":8892",
-			PodIP:         "127.0.0.1",
-			ShutdownDelay: 5 * time.Second,
-			PullPolicy:    "IfNotPresent",
-			PodSecurity:   "baseline",
-			PodLogs:       "/var/log/pods",
+			PodIP:              "127.0.0.1",
+			ShutdownDelay:      5 * time.Second,
+			PullPolicy:         "IfNotPresent",
+			PodSecurity:        "baseline",
+			FetcherResources:   "{}",
+			IngressAnnotations: []string{"*"},
+			PodLogs:            "/var/log/pods",
 		},
 		Listen:          "127.0.0.1:8888",
 		APIListen:       "127.0.0.1:8889",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -84,7 +85,8 @@ func (m *member) control(ctx context.Context) (role, error) {
 		ignored:       func(v1.Object) map[string]bool { return nil },
 		checks:        c.checkLinks,
 	})
-	c.controllers = append(c.controllers, kube.NewExposer(m.cluster, m.view, m.Log).Run, kube.Warner(m.store, m.view, m.Log))
+	exposure := kube.Exposure{Class: k.IngressClass, Annotations: k.IngressAnnotations}
+	c.controllers = append(c.controllers, kube.NewExposer(m.cluster, m.view, exposure, m.Log).Run, kube.Warner(m.store, m.view, m.Log))
 	c.links = link.NewHost(c.pool)
 	return func(ctx context.Context, ready func()) error { return errors.Join(c.run(ctx, ready), logStore.Close()) }, nil
 }
@@ -98,12 +100,16 @@ func (m *member) template(key peer.Key) (*kube.Template, error) {
 		FetcherImage:  k.FetcherImage,
 		RuntimeImages: k.RuntimeImages,
 		PullPolicy:    corev1.PullPolicy(k.PullPolicy),
+		PullSecrets:   k.PullSecrets,
 		Variables:     variables(m.serviceURL("stoke-router"), m.serviceURL("stoke-internal"), passKeyOf(key.Derive(kube.RouterItem))),
 		Key:           key,
 		Privilege:     kube.Privilege{Level: k.PodSecurity, ServiceAccounts: k.ServiceAccounts},
 	}
 	if t.FetcherImage == "" {
 		return nil, errors.New("the control role needs --fetcher-image; 'make images' builds it")
+	}
+	if err := json.Unmarshal([]byte(k.FetcherResources), &t.FetcherResources); err != nil {
+		return nil, fmt.Errorf("--fetcher-resources: %w", err)
 	}
 	if err := t.Privilege.Validate(); err != nil {
 		return nil, fmt.Errorf("--pod-security: %w", err)

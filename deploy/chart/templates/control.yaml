@@ -39,6 +39,12 @@ spec:
             - --pod-security={{ .Values.functions.podSecurity }}
             - --service-accounts={{ join "," .Values.functions.serviceAccounts }}
             - --max-instances={{ int .Values.functions.maxInstances }}
+            {{- range .Values.image.pullSecrets }}
+            - --pull-secrets={{ .name }}
+            {{- end }}
+            - {{ print "--fetcher-resources=" (toJson .Values.functions.fetcherResources) | quote }}
+            - {{ print "--ingress-class=" .Values.ingress.className | quote }}
+            - {{ print "--ingress-annotations=" (join "," .Values.ingress.annotations) | quote }}
             - --archive-grace={{ .Values.archives.grace }}
             - {{ print "--public-url=" .Values.publicURL | quote }}
             - {{ print "--s3-url=" .Values.archives.s3.url | quote }}

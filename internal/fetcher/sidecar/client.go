@@ -28,7 +28,9 @@ type Client struct {
 
 // NewClient returns the pool's client of the sidecar with a public key. It must be closed.
 func NewClient(address string, pool peer.Key, public string) *Client {
-	dialer := &tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout, KeepAlive: 5 * time.Second}, Config: pool.Client(public)}
+	// A load must not be sent down a connection to a node that has been lost.
+	probes := net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 3}
+	dialer := &tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: probes}, Config: pool.Client(public)}
 	return &Client{address, &http.Transport{DialTLSContext: dialer.DialContext, DisableCompression: true, MaxIdleConnsPerHost: 1}}
 }
 
