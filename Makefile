@@ -51,6 +51,7 @@ lint-python:
 
 generate: bin/controller-gen
 	bin/controller-gen object crd paths=./api/... output:crd:dir=deploy/chart/crds
+	rm deploy/chart/crds/_.yaml # for Secret and ConfigMap, which are Kubernetes' own
 	go mod tidy
 
 GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml go.mod go.sum

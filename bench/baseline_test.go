@@ -45,7 +45,8 @@ func newLauncher(b *testing.B, l language) launcher {
 	stoketest.Must(b, os.CopyFS(dir, runtimes.Files()))
 	interpreter, err := exec.Command(rt.Interpreter, rt.Locate...).Output()
 	stoketest.Must(b, err)
-	return launcher{strings.TrimSpace(string(interpreter)), filepath.Join(dir, l.name)}
+	path, _, _ := strings.Cut(string(interpreter), "\n")
+	return launcher{path, filepath.Join(dir, l.name)}
 }
 
 // start runs a runtime as the server does, and loads a file into it.

@@ -49,6 +49,38 @@ func BenchmarkColdStart(b *testing.B) {
 	}
 }
 
+// BenchmarkAttach compares cold starts of cached code that has many files, and that has one.
+func BenchmarkAttach(b *testing.B) {
+	const many, flat = 10_000, 1.2
+	l := languages[0]
+	l.need(b)
+	s, files := stoketest.Start(b), map[string]string{"index.js": l.hello("hello")}
+	s.Run("deploy", stoketest.Dir(b, files), "--name=one", "--onceonly")
+	for i := range many {
+		files[fmt.Sprint("lib/", i/100, "/", i)] = "x"
+	}
+	s.Run("deploy", stoketest.Dir(b, files), "--name=many", "--onceonly")
+
+	times := map[string][]time.Duration{}
+	for range coldSamples + 1 {
+		for _, name := range []string{"one", "many"} {
+			s.AwaitWarm(l.name, 3)
+			began := time.Now()
+			stoketest.Must(b, fetch(newConnections, s.Router+"/"+name, "hello"))
+			times[name] = append(times[name], time.Since(began))
+			s.AwaitInstances(name, 0)
+		}
+	}
+	// The first request of each found the instance that deploy loaded.
+	one, more := milliseconds(times["one"][1:], 50), milliseconds(times["many"][1:], 50)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(one, "one-ms")
+	b.ReportMetric(more, "many-ms")
+	if b.ReportMetric(more/one, "many/one"); more/one > flat {
+		b.Errorf("%d files take %.2f times as long as one", many, more/one)
+	}
+}
+
 var newConnections = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
 func reportColdStart(b *testing.B, pooled, fresh []time.Duration, target float64) {

@@ -64,8 +64,19 @@ func (c *Client) HTTPTriggers(namespace string) Resources[*v1.HTTPTrigger] {
 	return In[*v1.HTTPTrigger](c, namespace)
 }
 
+// Secrets returns a namespace's Secrets. Lists and watches leave their values out.
+// A write returns once the instances that had the old values take no more requests.
+func (c *Client) Secrets(namespace string) Resources[*v1.Secret] {
+	return In[*v1.Secret](c, namespace)
+}
+
+// ConfigMaps returns a namespace's ConfigMaps, whose writes return as those of Secrets do.
+func (c *Client) ConfigMaps(namespace string) Resources[*v1.ConfigMap] {
+	return In[*v1.ConfigMap](c, namespace)
+}
+
 func (r Resources[T]) path() string {
-	path := "/apis/" + v1.APIVersion
+	path := r.kind.Root()
 	if r.namespace != AllNamespaces {
 		path += "/namespaces/" + url.PathEscape(r.namespace)
 	}

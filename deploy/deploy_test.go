@@ -33,6 +33,9 @@ func TestTheDefaultsOfCRDsAreThoseOfTheTypes(t *testing.T) {
 		}
 	}
 	for _, k := range kind.All {
+		if k.IsCore() {
+			continue
+		}
 		var crd struct {
 			Spec struct {
 				Versions []struct {

@@ -17,7 +17,8 @@ var files embed.FS
 type Runtime struct {
 	Name string
 	// Interpreter is looked for on PATH, and is given the runtime's directory
-	// to run. With the arguments in Locate it prints its own real path.
+	// to run. With the arguments in Locate it prints its own real path, and
+	// then the directories of its libraries, a line each.
 	Interpreter string
 	Locate      []string
 	// Extensions and Markers are the files by which code is recognized.
@@ -39,7 +40,7 @@ var All = []*Runtime{
 	{
 		Name:           "python",
 		Interpreter:    "python3",
-		Locate:         []string{"-c", "import sys; print(sys.executable)"},
+		Locate:         []string{"-c", `import sys; print(sys.executable, sys.base_prefix + "/lib", *sys.path, sep="\n")`},
 		Extensions:     []string{".py"},
 		Markers:        []string{"main.py", "requirements.txt", "pyproject.toml"},
 		RequestsPerPod: 8,
@@ -55,6 +56,11 @@ func (r *Runtime) Image() string { return r.Name + "-env" }
 // Named returns the runtime with a name, or nil.
 func Named(name string) *Runtime {
 	return find(func(r *Runtime) bool { return r.Name == name })
+}
+
+// ForInterpreter returns the runtime that a program of this name runs, or nil.
+func ForInterpreter(program string) *Runtime {
+	return find(func(r *Runtime) bool { return r.Interpreter == program })
 }
 
 // ForImage returns the runtime that an image stands for, whatever its

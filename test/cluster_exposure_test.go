@@ -36,10 +36,9 @@ func TestAnIngressFollowsItsRoute(t *testing.T) {
 		t.Helper()
 		stoketest.Eventually(t, "the Ingress has gone", func() bool { return entrance(c, "ingresses", "shop") == "" })
 	}
-	c.KubectlApply(routeYAML("shop", "f", "prefix: /shop, createingress: true, ingressconfig: {annotations: {example.com/server-snippet: code}}"))
-	c.AwaitKubectl("may not set the annotation example.com/server-snippet", "describe", "httptrigger/shop")
+	wantText(t, c.Fail("route", "update", "shop", "--ingressannotation=example.com/server-snippet=code"), "may not set the annotation example.com/server-snippet")
 	awaitNone()
-	route("prefix: /shop, createingress: true")
+	c.Run("route", "update", "shop", "--ingressannotation=example.com/server-snippet-")
 	c.KubectlApply(routeYAML("shop", "f", "prefix: /shop"))
 	awaitNone()
 	route("prefix: /shop, createingress: true")

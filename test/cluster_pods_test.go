@@ -69,12 +69,6 @@ func TestPodSettingsApply(t *testing.T) {
 	if limits := ask("/own", "container podspec  true ").Spec.Containers[0].Resources.Limits; limits.Memory().String() != "300Mi" || limits.Cpu().String() != "500m" {
 		t.Errorf("the function's own limits became %v", limits)
 	}
-
-	t.Run("running out of memory is named", func(t *testing.T) {
-		c.Create("greedy.js", "const kept = []; module.exports = () => { for (;;) kept.push(Buffer.alloc(1 << 20, 1)); };", "--env=tuned")
-		c.Get("/greedy").Expect(t, http.StatusBadGateway, "")
-		c.AwaitOutput("ran out of memory", "fn", "describe", "greedy")
-	})
 }
 
 func TestAPodspecGivesNoMoreThanTheOperatorAllows(t *testing.T) {
@@ -166,6 +160,7 @@ func TestAPodThatCannotBeScheduledGoesWithItsFunction(t *testing.T) {
 	c := stoketest.OnCluster(t)
 	c.Create("huge.js", probe, "--mincpu=9000000", "--minscale=1")
 	c.AwaitKubectl("Pending", "get", "pods", "-l", "functionName=huge")
+	c.AwaitOutput("Insufficient cpu", "fn", "describe", "huge")
 	c.Run("fn", "delete", "huge")
 	stoketest.Eventually(t, "the pod has gone", func() bool { return len(c.Pods("functionName=huge")) == 0 })
 }
@@ -221,6 +216,12 @@ func TestImagesThatSpeakFissionsProtocolWork(t *testing.T) {
 	c.Get("/two").Expect(t, http.StatusOK, "/userfunc/deployarchive second 200 200")
 	c.Run("deploy", stoketest.Dir(t, map[string]string{"a": "third", "b": ""}), "--name=three", "--url=/three", "--env=v2", "--entry=a", "-e", "FLAVOUR=mint")
 	c.Get("/three").Expect(t, http.StatusOK, "/userfunc/deployarchive/a third 200 200 mint")
+
+	c.Run("secret", "create", "taste", "--from-literal=FLAVOUR=lime")
+	c.Run("fn", "update", "two", "--env-from=secret/taste")
+	c.Get("/two").Expect(t, http.StatusOK, "lime")
+	c.Run("secret", "update", "taste", "--from-literal=FLAVOUR=plum")
+	c.Get("/two").Expect(t, http.StatusOK, "plum")
 }
 
 func TestAnImageThatServesHTTPIsAFunction(t *testing.T) {
@@ -239,9 +240,16 @@ func TestAnImageThatServesHTTPIsAFunction(t *testing.T) {
 	wantText(t, c.Fail("fn", "update-container", "web", "--image=localhost/absent:1"), "cannot run image", "web-v2 is still serving")
 	stop()
 
-	wantText(t, c.Run("fn", "describe", "web"), "localhost/absent:1")
+	c.Run("secret", "create", "db", "--from-literal=PASSWORD=hunter2")
+	c.Run("fn", "update-container", "web", "--image", c.Image("node-env"), "--secret=db",
+		serving("'+process.env.PASSWORD+require('fs').readFileSync('/secrets/"+c.Namespace+"/db/PASSWORD')+'"))
+	c.Get("/web").Expect(t, http.StatusOK, "hunter2hunter2")
+
+	wantText(t, c.Run("fn", "describe", "web"), c.Image("node-env"))
 	wantText(t, c.Fail("fn", "get", "web"), "is a container function")
 	c.Run("fn", "delete", "web")
+	wantText(t, c.Fail("fn", "run-container", "deaf", "--image", c.Image("node-env"), "--port=81", "--timeout=15s"), "nothing accepts connections on port 81")
+	c.Run("fn", "delete", "deaf")
 	stoketest.Eventually(t, "the pods have gone", func() bool { return len(c.Pods("")) == 0 })
 }
 

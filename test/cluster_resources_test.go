@@ -104,6 +104,29 @@ func TestFieldsThatStokeDoesNotKnowAreKeptAndNamed(t *testing.T) {
 	wantText(t, c.Run("env", "get", "node", "-o", "yaml"), "poolsize: 1")
 }
 
+func TestFunctionsReadWhatKubectlWritesButNotWhatIsTheClusters(t *testing.T) {
+	c := stoketest.OnCluster(t)
+	secret := func(value string) {
+		c.KubectlApply("{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {PASSWORD: " + value + "}}")
+	}
+	secret("hunter2")
+	c.Create("f.js", reader, "--env-from=secret/db")
+	stop := c.SteadyLoad(t, "/f")
+	secret("hunter3")
+	stoketest.Eventually(t, "the function has the new value", func() bool { return strings.Contains(c.Get("/f").Body, "hunter3") })
+	stop()
+	if shown := c.Run("secret", "list", "-o", "yaml") + c.Run("secret", "get", "db"); strings.Contains(shown, "hunter") {
+		t.Errorf("a value is shown:\n%s", shown)
+	}
+
+	c.KubectlApply("{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {name: account, annotations: {kubernetes.io/service-account.name: default}}}")
+	wantText(t, c.Fail("fn", "update", "f", "--secret=account"), "secret account does not exist")
+	wantText(t, c.Fail("secret", "get", "stoke-keys", "-n", c.Installation), "does not exist")
+	if list := c.Run("secret", "list", "-A"); strings.Contains(list, "stoke-keys") || strings.Contains(list, "sh.helm") {
+		t.Errorf("the list is:\n%s", list)
+	}
+}
+
 func TestTheCommandLineNeedsOnlyAKubeContext(t *testing.T) {
 	c := stoketest.OnCluster(t)
 	context := c.Kubectl("config", "current-context")

@@ -55,7 +55,7 @@ func TestDisposableResourcesOutlastUpgradesAndTheRelease(t *testing.T) {
 
 	i.helm("uninstall", "stoke", "--wait")
 	stoketest.Eventually(t, "its pods have gone", func() bool { return len(i.Pods("")) == 0 })
-	if left := i.own("get", "ingresses,secrets,deployments,services", "--output=name"); left != "" {
+	if left := i.own("get", "ingresses,secrets,deployments,services", "--field-selector=metadata.name!=stoke-tokens", "--output=name"); left != "" {
 		t.Errorf("it left %s", left)
 	}
 

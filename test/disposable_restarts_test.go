@@ -56,7 +56,12 @@ func TestDisposableWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
 
 func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
 	i := takeOver(t)
-	i.Run("deploy", stoketest.File(t, "kept.js", probe), "--url=/kept", "--concurrency=1")
+	i.Run("secret", "create", "same", "--from-literal=A=1")
+	i.Run("deploy", stoketest.File(t, "kept.js", probe), "--url=/kept", "--concurrency=1", "--secret=same")
+	i.Run("secret", "create", "rotated", "--from-literal=PASSWORD=old")
+	i.Run("deploy", stoketest.File(t, "guarded.js", reader), "--url=/guarded", "--env-from=secret/rotated", "--require-token")
+	_, secret := i.NewToken("--call-only")
+	guarded := func() stoketest.Response { return i.Get("/guarded", "Authorization: Bearer "+secret) }
 	i.Create("dropped.js", probe)
 	i.Create("cold.js", probe)
 	kept, g := instanceOf(t, i.Get("/kept?log=before")), i.NewGate(t)
@@ -71,6 +76,8 @@ func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
 			i.Get("/kept?log=meanwhile", "Connection: close").Expect(t, http.StatusOK, kept)
 		}
 		queued = stoketest.InParallel(1, func(int) stoketest.Response { return i.Get("/cold") })
+		guarded().Expect(t, http.StatusOK, "old")
+		i.Kubectl("patch", "secret/rotated", `--patch={"stringData": {"PASSWORD": "new"}}`)
 		i.Kubectl("delete", "function/dropped")
 		for name, installation := range map[string]string{"orphan": i.Installation, "foreign": "another"} {
 			i.Kubectl("run", name, "--image", i.Image("node-env"), "--labels=environmentName=node,stoke/installation="+installation,
@@ -88,6 +95,7 @@ func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
 		t.Errorf("%s answered, and not one of the pool that was left: %v", cold, warm)
 	}
 	i.Get("/kept").Expect(t, http.StatusOK, kept)
+	guarded().Expect(t, http.StatusOK, `"new"`)
 	i.AwaitGone("orphan")
 	if !slices.Contains(i.Pods(""), "foreign") {
 		t.Error("another installation's pod was deleted")

@@ -3,7 +3,6 @@
 package test
 
 import (
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -37,12 +36,6 @@ func takeOver(t *testing.T) installation {
 		}
 	})
 	return i
-}
-
-func readFile(t *testing.T, path string) string {
-	data, err := os.ReadFile(path)
-	stoketest.Must(t, err)
-	return string(data)
 }
 
 func (i installation) tryHelm(args ...string) (output string, ok bool) {

@@ -69,6 +69,21 @@ func TestABadFunctionDisturbsNoOther(t *testing.T) {
 	}
 }
 
+func TestRunningOutOfMemoryFailsOneRequestAndSaysSo(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", probe, "--maxmemory=100", "--concurrency=1")
+	outOfMemory(t, s)
+}
+
+// outOfMemory checks what comes of it for the probe f, whose limit is 100 MiB.
+func outOfMemory(t *testing.T, s *stoketest.Platform) {
+	t.Helper()
+	instanceOf(t, s.Get("/f?keep=20"))
+	s.Get("/f?keep=300&hang=1").Expect(t, http.StatusBadGateway, `"reason":"out_of_memory"`)
+	instanceOf(t, s.Get("/f?keep=20"))
+	s.AwaitOutput("ran out of memory", "fn", "log", "f")
+}
+
 func TestARequestIsRetriedWhenItReachedNoInstance(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", probe)

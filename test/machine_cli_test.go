@@ -28,6 +28,7 @@ func TestCommandLine(t *testing.T) {
 				Files: []string{script},
 				Setup: func(env *testscript.Env) error {
 					env.Setenv("STOKE_DATA_DIR", s.DataDir)
+					env.Setenv("XDG_CONFIG_HOME", filepath.Join(env.WorkDir, "config"))
 					env.Setenv("GORACE", "atexit_sleep_ms=0")
 					return nil
 				},
@@ -64,6 +65,12 @@ func TestDevServesTheExampleAndReloadsOnSave(t *testing.T) {
 	stoketest.Must(t, os.WriteFile(filepath.Join(dir, "index.js"), []byte(answering("saved")), 0o644))
 	readTo("Reloaded")
 	get().Expect(t, http.StatusOK, "saved")
+
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, "index.js"), []byte("module.exports = () => `${process.env.MOOD}`"), 0o644))
+	readTo("Reloaded")
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, ".env"), []byte("MOOD=calm\r\n"), 0o600))
+	readTo("Reloaded")
+	get().Expect(t, http.StatusOK, "calm")
 	if list := s.Run("fn", "list"); strings.Contains(list, "hello") {
 		t.Errorf("dev wrote to the lasting server:\n%s", list)
 	}

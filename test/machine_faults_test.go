@@ -24,8 +24,7 @@ func TestABrokenEnvironmentIsReportedAndRetried(t *testing.T) {
 	_, stderr, _ := s.Try("env", "create", "jvm", "--image=fission/jvm-env")
 	wantText(t, stderr, "needs Kubernetes")
 
-	mended := filepath.Join(t.TempDir(), "mended")
-	s.Apply(customEnvironment(t, "flaky", 3, fmt.Sprintf("if (!require('fs').existsSync(%q)) { console.error('no licence'); process.exit(3); }", mended)))
+	s.Apply(customEnvironment(t, "flaky", 3, "if (!require('fs').existsSync('mended')) { console.error('no licence'); process.exit(3); }"))
 	s.Create("waiting.js", "some code", "--env=flaky")
 	s.AwaitOutput("no licence", "env", "get", "flaky")
 	s.AwaitOutput("EnvironmentNotReady", "fn", "list")
@@ -34,7 +33,9 @@ func TestABrokenEnvironmentIsReportedAndRetried(t *testing.T) {
 	s.Create("other.js", probe)
 	instanceOf(t, s.Get("/other"))
 
-	stoketest.Must(t, os.WriteFile(mended, nil, 0o644))
+	env, err := s.Client.Environments(s.Namespace).Get(t.Context(), "flaky")
+	stoketest.Must(t, err)
+	stoketest.Must(t, os.WriteFile(filepath.Join(env.Spec.Runtime.Container.WorkingDir, "mended"), nil, 0o644))
 	s.Run("fn", "wait", "waiting")
 	s.Get("/waiting").Expect(t, http.StatusOK, "some code")
 }
@@ -53,8 +54,8 @@ func customEnvironment(t *testing.T, name string, version int, prelude string) s
 			}
 			response.end(code + ' ' + process.env.FLAVOUR);
 		}).listen(process.argv[2], '127.0.0.1');`)
-	return fmt.Sprintf(`{kind: Environment, metadata: {name: %s}, spec: {version: %d, poolsize: 1, runtime: {container: {command: [node, %q], args: ["$(PORT)"]}}}}`,
-		name, version, program)
+	return fmt.Sprintf(`{kind: Environment, metadata: {name: %s}, spec: {version: %d, poolsize: 1, runtime: {container: {command: [node, %q], args: ["$(PORT)"], workingDir: %q}}}}`,
+		name, version, program, t.TempDir())
 }
 
 func TestAnyProgramThatSpeaksTheProtocolIsARuntime(t *testing.T) {
@@ -70,7 +71,7 @@ func TestAnyProgramThatSpeaksTheProtocolIsARuntime(t *testing.T) {
 	s.Create("own.txt", "own code", "--env=v2", "-e", "FLAVOUR=mint")
 	s.Get("/own").Expect(t, http.StatusOK, "own code mint")
 
-	order := fmt.Sprintf(`{"filepath": %q}`, stoketest.File(t, "other", "other code"))
+	const order = `{"filepath": "/etc/passwd"}`
 	for _, path := range []string{"/v2/specialize", "/specialize", "/V2/Specialize/", "//v2/./specialize", "/x/../v2/%73pecialize", "/v2%2Fspecialize"} {
 		s.Post("/v2"+path, order).Expect(t, http.StatusNotFound, "")
 	}

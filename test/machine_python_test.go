@@ -18,7 +18,7 @@ func pythonAlone(t *testing.T) *stoketest.Platform {
 	venv := t.TempDir()
 	stoketest.Need(t, "Python with venv", "python3", "-m", "venv", "--without-pip", venv)
 	path := filepath.Join(venv, "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
-	return stoketest.StartWith(t, []string{"PATH=" + path, "PYTHONPATH="}).Platform
+	return stoketest.Setup{Env: []string{"PATH=" + path, "PYTHONPATH="}}.Start(t).Platform
 }
 
 func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stokefn/stoke/internal/cli"
 	"github.com/stokefn/stoke/internal/server"
+	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 // TestMain puts this binary on PATH as stoke, so the server under test is built
@@ -34,4 +35,10 @@ func wantText(t *testing.T, got string, want ...string) {
 			t.Errorf("got %.2000q, want it to contain %q", got, text)
 		}
 	}
+}
+
+func readFile(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	stoketest.Must(t, err)
+	return string(data)
 }

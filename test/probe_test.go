@@ -12,6 +12,7 @@ const probe = `
 const get = (url) => new Promise((done) => require('http').get(url, { agent: false }, (r) => r.resume().on('end', done)));
 module.exports = async ({ request: { query } }) => {
 	if (query.log) console.log(query.log);
+	if (query.keep) globalThis.kept = Buffer.alloc(query.keep << 20, 1);
 	if (query.gate) await get(query.gate);
 	if (query.crash) process.exit(7);
 	if (query.spin) for (;;);

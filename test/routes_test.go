@@ -82,19 +82,19 @@ func TestRoutesMatchByPrecedence(t *testing.T) {
 
 	t.Run("platform headers from a client are dropped", func(t *testing.T) {
 		answer := s.Get("/users/7", "X-Fission-Params-Id: 8", "X_Fission_Params_Admin: 1", "X-Fission-Function-Name: z", "X-Fission-Request-ID: mine",
-			"X-Stoke-Prefix: /evil", "X-Many: 1", "X-Many: 2", "X-Forwarded-For: 192.0.2.1", "Connection: X-Hop", "X-Hop: 1")
+			"X-Stoke-Prefix: /evil", "X-Many: 1", "X-Many: 2", "X-Forwarded-For: 192.0.2.1", "X-Forwarded-Proto: https", "X-Real-Ip: 192.0.2.1", "X_Forwarded_User: root", "Connection: X-Hop", "X-Hop: 1")
 		m := reflected(t, answer)
 		for name, want := range map[string]string{
 			"x-fission-params-id": "7", "x_fission_params_admin": "", "x-fission-function-name": "a", "x-stoke-prefix": "", "x-hop": "",
 			"x-fission-request-id": answer.Header.Get("X-Fission-Request-ID"), "x-fission-function-namespace": s.Namespace,
-			"x-many": "1|2", "accept-encoding": "",
+			"x-forwarded-proto": "http", "x-real-ip": "", "x_forwarded_user": "", "x-many": "1|2", "accept-encoding": "",
 		} {
 			if got := m.header(name); got != want || got == "mine" {
 				t.Errorf("%s is %q, want %q", name, got, want)
 			}
 		}
-		if _, err := netip.ParseAddr(strings.TrimPrefix(m.header("x-forwarded-for"), "192.0.2.1, ")); err != nil || !strings.Contains(m.header("x-forwarded-for"), ",") {
-			t.Errorf("the client's address was not added: %q", m.header("x-forwarded-for"))
+		if client, err := netip.ParseAddr(m.header("x-forwarded-for")); err != nil || client.String() == "192.0.2.1" {
+			t.Errorf("the client's address is %q", m.header("x-forwarded-for"))
 		}
 	})
 

@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"io/fs"
 	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -91,6 +92,7 @@ type PackageRef struct {
 // +kubebuilder:pruning:PreserveUnknownFields
 type Mount struct {
 	Reference `json:",inline"`
+	// MountPath is where they are, below /secrets or /configs. The default is NAMESPACE/NAME.
 	MountPath string `json:"mountPath,omitempty"`
 }
 
@@ -160,6 +162,9 @@ type FunctionStatus struct {
 	// condition takes into account.
 	ObservedPackageGeneration     int64 `json:"observedPackageGeneration,omitempty"`
 	ObservedEnvironmentGeneration int64 `json:"observedEnvironmentGeneration,omitempty"`
+	// ObservedValues are the resource versions of the Secrets and ConfigMaps that it
+	// does, by KIND/NAME.
+	ObservedValues map[string]string `json:"observedValues,omitempty"`
 
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
@@ -213,21 +218,35 @@ func (p *problems) functionSpec(path *field.Path, s *FunctionSpec, namespace str
 	}
 	p.scaling(path, s)
 	p.seconds(path.Child("functionTimeout"), s.FunctionTimeout)
-	for i, m := range s.Secrets {
-		p.reference(path.Child("secrets").Index(i), m.Reference, namespace)
+	p.mounts(path.Child("secrets"), s.Secrets, namespace)
+	p.mounts(path.Child("configmaps"), s.ConfigMaps, namespace)
+	p.variables(path, s)
+	if s.Streaming != nil {
+		p.oneOf(path.Child("streaming", "protocol"), s.Streaming.Protocol, "auto", "sse", "chunked", "websocket")
+		p.seconds(path.Child("streaming", "idleTimeoutSeconds"), s.Streaming.IdleTimeoutSeconds)
+		p.seconds(path.Child("streaming", "maxDurationSeconds"), s.Streaming.MaxDurationSeconds)
 	}
-	for i, m := range s.ConfigMaps {
-		p.reference(path.Child("configmaps").Index(i), m.Reference, namespace)
+}
+
+func (p *problems) mounts(path *field.Path, mounts []Mount, namespace string) {
+	for i, m := range mounts {
+		p.reference(path.Index(i), m.Reference, namespace)
+		if m.MountPath != "" && !fs.ValidPath(strings.Trim(m.MountPath, "/")) {
+			p.invalid(path.Index(i).Child("mountPath"), m.MountPath, "must be a path below /secrets or /configs, without '..'")
+		}
 	}
+}
+
+func (p *problems) variables(path *field.Path, s *FunctionSpec) {
 	for i, v := range s.Env {
 		if v.Name == "" || strings.ContainsAny(v.Name, "=\x00") || strings.ContainsRune(v.Value, 0) {
 			p.invalid(path.Child("env").Index(i), v.Name, "a variable needs a name without '=', and cannot hold a NUL")
 		}
 	}
-	if s.Streaming != nil {
-		p.oneOf(path.Child("streaming", "protocol"), s.Streaming.Protocol, "auto", "sse", "chunked", "websocket")
-		p.seconds(path.Child("streaming", "idleTimeoutSeconds"), s.Streaming.IdleTimeoutSeconds)
-		p.seconds(path.Child("streaming", "maxDurationSeconds"), s.Streaming.MaxDurationSeconds)
+	for i, from := range s.EnvFrom {
+		if (from.SecretRef == nil) == (from.ConfigMapRef == nil) || strings.ContainsAny(from.Prefix, "=\x00") {
+			p.invalid(path.Child("envFrom").Index(i), from.Prefix, "needs either a secretRef or a configMapRef, and a prefix without '='")
+		}
 	}
 }
 

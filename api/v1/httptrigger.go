@@ -53,6 +53,8 @@ type HTTPTriggerSpec struct {
 	// Host, if set, must be the request's. Without a port it matches any port.
 	Host string      `json:"host,omitempty"`
 	CORS *CORSConfig `json:"corsConfig,omitempty"`
+	// RequireToken refuses a request without a bearer token that may call this namespace's functions.
+	RequireToken bool `json:"requireToken,omitempty"`
 
 	InvocationMode string `json:"invocationMode,omitempty"`
 

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// The API group and version of every resource in this package.
+// The API group and version of every resource in this package but [Secret] and [ConfigMap].
 const (
 	Group      = "fission.io"
 	APIVersion = Group + "/v1"
@@ -42,7 +42,7 @@ const (
 	// is under way, and False when something must change first.
 	ConditionReady = "Ready"
 	// ConditionHealthy is False on a function whose serving version last failed
-	// to load, or last lost an instance.
+	// to load, last lost an instance, or is slow to get one.
 	ConditionHealthy = "Healthy"
 	// ConditionAdmitted is true on a route that takes no requests from another.
 	ConditionAdmitted = "Admitted"
@@ -64,10 +64,13 @@ const (
 	ReasonFunctionNotFound    = "FunctionNotFound"
 	ReasonFunctionNotReady    = "FunctionNotReady"
 	ReasonVersionNotFound     = "VersionNotFound"
+	// ReasonValueNotFound is for a Secret, a ConfigMap or a key that is missing or unusable.
+	ReasonValueNotFound = "ValueNotFound"
 
 	ReasonRuntimeFailed  = "RuntimeFailed"
 	ReasonFetchFailed    = "FetchFailed"
 	ReasonLoadFailed     = "LoadFailed"
+	ReasonStartDelayed   = "StartDelayed"
 	ReasonInstanceFailed = "InstanceFailed"
 	ReasonRouteConflict  = "RouteConflict"
 	ReasonExposeFailed   = "ExposeFailed"

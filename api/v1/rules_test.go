@@ -154,7 +154,10 @@ func TestNamesFollowKubernetesRules(t *testing.T) {
 	for _, k := range kind.All {
 		dotted := k != kind.Environment && k != kind.Function
 		for name, valid := range map[string]bool{"a-1": true, "a.b": dotted, strings.Repeat("a", 64): dotted, "": false, "A": false, "a_b": false, "../a": false} {
-			obj := object(t, k, "")
+			obj := k.New()
+			if obj.SetNamespace("default"); !k.IsCore() {
+				obj = object(t, k, "")
+			}
 			obj.SetName(name)
 			if got := faults(obj); (got == "") != valid || (!valid && !strings.HasPrefix(got, "metadata.name")) {
 				t.Errorf("%s %q: got faults %q, want valid: %t", k.Name, name, got, valid)

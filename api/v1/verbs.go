@@ -10,8 +10,12 @@ import "time"
 // +kubebuilder:object:generate=false
 type ServerInfo struct {
 	Version string `json:"version"`
+	// Backend is local or kubernetes.
+	Backend string `json:"backend"`
 	// Router is the URL under which routes are served.
 	Router string `json:"router"`
+	// Token is the one that asked.
+	Token Token `json:"token"`
 }
 
 // StoredArchive is an archive in the server's blob store.
@@ -74,5 +78,31 @@ type LogEntry struct {
 type Check struct {
 	Name    string `json:"name"`
 	Healthy bool   `json:"healthy"`
-	Message string `json:"message"`
+	// Degraded is set on a healthy part that works with less than it could have.
+	Degraded bool   `json:"degraded,omitempty"`
+	Message  string `json:"message"`
+}
+
+// What a token may do.
+const (
+	AccessFull = "full"
+	// AccessRead changes nothing, calls no function and sees no Secret's values.
+	AccessRead = "read"
+	// AccessCall is only for routes that require a token.
+	AccessCall = "call"
+)
+
+// Token is a credential for the API, and for routes that require one.
+//
+// +kubebuilder:object:generate=false
+type Token struct {
+	Name string `json:"name"`
+	// Namespace, if set, is the only one that it reaches.
+	Namespace string `json:"namespace,omitempty"`
+	// Access is full by default.
+	Access  string    `json:"access"`
+	Created time.Time `json:"created,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Secret is what to send as the bearer token. It is told once, when the token is made.
+	Secret string `json:"secret,omitempty"`
 }

@@ -55,6 +55,8 @@ router:
   service:
     type: ClusterIP
     annotations: {}
+  # The addresses or CIDRs, such as an ingress controller's, whose X-Forwarded-* headers are believed.
+  trustedProxies: []
   # Also answer as router.fission, which makes the namespace fission if need be.
   fissionAlias: false
 

@@ -4,33 +4,34 @@ package apiserver
 
 import (
 	"context"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/blob"
 	"github.com/stokefn/stoke/internal/dispatch"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // An API is what the handlers work with.
 type API struct {
-	Token  string
-	Info   v1.ServerInfo
-	Limits limit.Set
-	Log    *slog.Logger
+	Tokens *token.Registry
+	// Unconfined is set if functions can reach the server, so that a namespace is no bound.
+	Unconfined bool
+	Info       v1.ServerInfo
+	Limits     limit.Set
+	Log        *slog.Logger
 
 	Store      store.Store
 	Blobs      blob.Store
@@ -57,21 +58,29 @@ type handler func(http.ResponseWriter, *http.Request) error
 // Handler returns the API's routes.
 func (a *API) Handler() http.Handler {
 	const (
-		resources = "/apis/" + v1.APIVersion
 		namespace = "/namespaces/{namespace}"
 		verbs     = "/apis/stoke/v1"
 		function  = verbs + namespace + "/functions/{name}"
 	)
 	mux := http.NewServeMux()
+	for _, root := range []string{kind.Function.Root(), kind.Secret.Root()} {
+		for pattern, handle := range map[string]handler{
+			"GET " + root + "/{kind}":                       a.list,
+			"GET " + root + namespace + "/{kind}":           a.list,
+			"POST " + root + namespace + "/{kind}":          a.create,
+			"GET " + root + namespace + "/{kind}/{name}":    a.get,
+			"PUT " + root + namespace + "/{kind}/{name}":    a.replace,
+			"DELETE " + root + namespace + "/{kind}/{name}": a.delete,
+			root + namespace + "/{kind}":                    methodNotAllowed,
+			root + namespace + "/{kind}/{name}":             methodNotAllowed,
+		} {
+			mux.Handle(pattern, a.guard(handle))
+		}
+	}
 	for pattern, handle := range map[string]handler{
-		"GET " + resources + "/{kind}":                       a.list,
-		"GET " + resources + namespace + "/{kind}":           a.list,
-		"POST " + resources + namespace + "/{kind}":          a.create,
-		"GET " + resources + namespace + "/{kind}/{name}":    a.get,
-		"PUT " + resources + namespace + "/{kind}/{name}":    a.replace,
-		"DELETE " + resources + namespace + "/{kind}/{name}": a.delete,
-		resources + namespace + "/{kind}":                    methodNotAllowed,
-		resources + namespace + "/{kind}/{name}":             methodNotAllowed,
+		"GET " + verbs + "/tokens":           unlimited(a.listTokens),
+		"POST " + verbs + "/tokens":          unlimited(a.createToken),
+		"DELETE " + verbs + "/tokens/{name}": unlimited(a.revokeToken),
 
 		"GET " + verbs + "/checks":                       a.checks,
 		"GET " + verbs + "/info":                         a.info,
@@ -100,9 +109,9 @@ func (a *API) Handler() http.Handler {
 // guard checks what every request needs, and reports a handler's error.
 func (a *API) guard(handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		err := a.admit(r)
+		bearer, err := a.admit(r)
 		if err == nil {
-			err = handle(w, r)
+			err = handle(w, r.WithContext(context.WithValue(r.Context(), bearerKey{}, bearer)))
 		}
 		if err == nil || r.Context().Err() != nil {
 			return
@@ -118,17 +127,6 @@ func (a *API) guard(handle handler) http.HandlerFunc {
 		}
 		writeJSON(w, int(status.Code), status)
 	}
-}
-
-func (a *API) admit(r *http.Request) error {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(token), []byte(a.Token)) != 1 {
-		return apierrors.NewUnauthorized("the token is missing or wrong; the server's is in server.json in its data directory, or on Kubernetes in the Secret stoke-keys")
-	}
-	if namespace := r.PathValue("namespace"); namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
-		return apierrors.NewBadRequest(fmt.Sprintf("%q cannot be a namespace: use lower-case letters, digits and '-'", namespace))
-	}
-	return nil
 }
 
 func statusOf(err error) metav1.Status {
@@ -194,14 +192,26 @@ func (s stream) send(values ...any) bool {
 	return ok
 }
 
-// whileServing returns the context for a request that has no end of its own.
+// whileServing returns the context for a request that has no end of its own. That
+// ends soon after the request's token does.
 func (a *API) whileServing(r *http.Request) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(r.Context())
-	stop := context.AfterFunc(a.Serving, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
+	go func() {
+		defer cancel()
+		for tick := time.Tick(time.Second); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-a.Serving.Done():
+				return
+			case <-tick:
+				if _, err := a.Tokens.Identify(r); err != nil {
+					return
+				}
+			}
+		}
+	}()
+	return ctx, cancel
 }
 
 func keyOf(r *http.Request) store.Key {

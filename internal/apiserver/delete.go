@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,14 +18,13 @@ import (
 	"github.com/stokefn/stoke/internal/store"
 )
 
-// syncTimeout bounds how long a deletion waits for routers.
-const syncTimeout = 5 * time.Second
-
 // dependents lists who may use each kind. Those that need it refuse its
 // deletion unless it is forced; the others are named in a warning, since
 // Fission's users are used to deleting in that order.
 var dependents = map[*kind.Kind]struct{ need, mention []*kind.Kind }{
 	kind.Environment:     {need: []*kind.Kind{kind.Function}, mention: []*kind.Kind{kind.Package}},
+	kind.Secret:          {need: []*kind.Kind{kind.Function}},
+	kind.ConfigMap:       {need: []*kind.Kind{kind.Function}},
 	kind.Package:         {need: []*kind.Kind{kind.Function}},
 	kind.Function:        {mention: []*kind.Kind{kind.HTTPTrigger}},
 	kind.FunctionVersion: {need: []*kind.Kind{kind.Function, kind.HTTPTrigger}},
@@ -61,15 +59,10 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if users := slices.Concat(needing, others); len(users) > 0 {
-		warn(w, obj, "was still used by "+some(users))
+		warn(w, title(obj), "was still used by "+some(users))
 	}
-	// No status is left to say when routers have let go of it, so the answer does.
-	ctx, cancel := context.WithTimeout(r.Context(), syncTimeout)
-	defer cancel()
-	if err := a.Sync(ctx, store.MarkOf(obj)); err != nil {
-		warn(w, obj, "not every router has seen the deletion yet")
-	}
-	writeJSON(w, http.StatusOK, obj)
+	a.spread(w, r, store.MarkOf(obj), title(obj))
+	writeJSON(w, http.StatusOK, redact(obj))
 	return nil
 }
 

@@ -23,8 +23,10 @@ const (
 	invokeDepth = 8
 )
 
-func (a *API) info(w http.ResponseWriter, _ *http.Request) error {
-	writeJSON(w, http.StatusOK, a.Info)
+func (a *API) info(w http.ResponseWriter, r *http.Request) error {
+	info := a.Info
+	info.Token = bearerOf(r)
+	writeJSON(w, http.StatusOK, info)
 	return nil
 }
 
@@ -54,6 +56,9 @@ func (a *API) load(w http.ResponseWriter, r *http.Request) error {
 
 // invoke calls a function for its owner, who is shown why it failed.
 func (a *API) invoke(w http.ResponseWriter, r *http.Request) error {
+	if t := bearerOf(r); t.Access != v1.AccessFull {
+		return forbidden(t, "is read-only, and a function may do anything")
+	}
 	call := dispatch.Target(r.PathValue("namespace"), r.PathValue("name"))
 	_, call.Path = pathpattern.Of(r).After(invokeDepth)
 	call.Trusted = true

@@ -1,10 +1,12 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +21,7 @@ import (
 )
 
 func kindOf(r *http.Request) (*kind.Kind, error) {
-	if k := kind.Named(r.PathValue("kind")); k != nil {
+	if k := kind.Named(r.PathValue("kind")); k != nil && strings.HasPrefix(r.URL.Path, k.Root()) {
 		return k, nil
 	}
 	return nil, refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "the API has no kind %q", r.PathValue("kind"))
@@ -36,10 +38,14 @@ func (a *API) find(r *http.Request) (v1.Object, error) {
 
 func (a *API) get(w http.ResponseWriter, r *http.Request) error {
 	obj, err := a.find(r)
-	if err == nil {
-		writeJSON(w, http.StatusOK, obj)
+	if err != nil {
+		return err
 	}
-	return err
+	if bearerOf(r).Access != v1.AccessFull {
+		redact(obj)
+	}
+	writeJSON(w, http.StatusOK, obj)
+	return nil
 }
 
 // A selection is the objects that a list or a watch asks for.
@@ -51,7 +57,7 @@ type selection struct {
 }
 
 func selectionOf(r *http.Request) (s selection, err error) {
-	s.namespace = r.PathValue("namespace")
+	s.namespace = cmp.Or(r.PathValue("namespace"), bearerOf(r).Namespace) // all are those that it reaches
 	if s.kind, err = kindOf(r); err != nil {
 		return s, err
 	}
@@ -80,6 +86,9 @@ func (s selection) matchesLabels(obj v1.Object) bool {
 func (a *API) selected(ctx context.Context, s selection) ([]v1.Object, string, error) {
 	objects, resourceVersion, err := a.Store.List(ctx, s.kind, s.namespace)
 	objects = slices.DeleteFunc(objects, func(obj v1.Object) bool { return !s.matchesLabels(obj) || !s.fields.Matches(fieldsOf(obj)) })
+	for _, obj := range objects {
+		redact(obj)
+	}
 	return objects, resourceVersion, err
 }
 
@@ -96,7 +105,7 @@ func (a *API) list(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	writeJSON(w, http.StatusOK, map[string]any{
-		"apiVersion": v1.APIVersion,
+		"apiVersion": s.kind.APIVersion,
 		"kind":       s.kind.Name + "List",
 		"metadata":   metav1.ListMeta{ResourceVersion: resourceVersion},
 		"items":      append([]v1.Object{}, objects...),
@@ -138,7 +147,7 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request, s selection) error {
 			out.send(map[string]any{"type": watch.Error, "object": statusOf(err)})
 			break
 		}
-		if s.fields.Matches(fieldsOf(event.Object)) && s.translate(&event, inside) && !out.send(event) {
+		if s.fields.Matches(fieldsOf(redact(event.Object))) && s.translate(&event, inside) && !out.send(event) {
 			break
 		}
 	}

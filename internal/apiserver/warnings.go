@@ -16,14 +16,16 @@ import (
 const maxWarnings = 50
 
 // warn adds a Warning header, as Kubernetes does.
-func warn(w http.ResponseWriter, about v1.Object, message string) {
+func warn(w http.ResponseWriter, about, message string) {
 	text := strings.Map(func(c rune) rune {
 		if unicode.IsControl(c) {
 			return ' '
 		}
 		return c
-	}, fmt.Sprintf("%s %s: %.500s", kind.Of(about).Noun, about.GetName(), message))
+	}, fmt.Sprintf("%s: %.500s", about, message))
 	if header, err := utilnet.NewWarningHeader(299, "-", text); err == nil && len(w.Header()["Warning"]) < maxWarnings {
 		w.Header().Add("Warning", header)
 	}
 }
+
+func title(obj v1.Object) string { return kind.Of(obj).Noun + " " + obj.GetName() }

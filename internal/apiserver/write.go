@@ -1,12 +1,16 @@
 package apiserver
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"reflect"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +20,7 @@ import (
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/spec"
+	"github.com/stokefn/stoke/internal/store"
 )
 
 func (a *API) create(w http.ResponseWriter, r *http.Request) error {
@@ -24,18 +29,39 @@ func (a *API) create(w http.ResponseWriter, r *http.Request) error {
 
 func (a *API) replace(w http.ResponseWriter, r *http.Request) error {
 	return a.write(w, r, http.StatusOK, func(ctx context.Context, obj v1.Object) (v1.Object, error) {
-		if env, ok := obj.(*v1.Environment); ok {
+		if k := kind.Of(obj); k == kind.Environment || k.IsCore() {
 			stored, err := a.find(r)
 			if err != nil {
 				return nil, err
 			}
-			if was := stored.(*v1.Environment).Spec.Version; env.Spec.Version != was {
-				why := fmt.Sprintf("cannot change from %d; create another environment", was)
-				return nil, invalid(obj, field.ErrorList{field.Invalid(field.NewPath("spec", "version"), env.Spec.Version, why)})
+			if problem := checkChange(stored, obj); problem != nil {
+				return nil, invalid(obj, field.ErrorList{problem})
 			}
 		}
 		return a.Store.Update(ctx, obj)
 	})
+}
+
+// checkChange refuses one to what cannot change.
+func checkChange(stored, obj v1.Object) *field.Error {
+	immutable := func(obj v1.Object) bool { return reflect.ValueOf(obj).Elem().FieldByName("Immutable").Bool() }
+	if env, ok := obj.(*v1.Environment); ok {
+		if was := stored.(*v1.Environment).Spec.Version; env.Spec.Version != was {
+			return field.Invalid(field.NewPath("spec", "version"), env.Spec.Version, fmt.Sprintf("cannot change from %d; create another environment", was))
+		}
+	} else if immutable(stored) && (!immutable(obj) || !maps.EqualFunc(kind.Values(stored), kind.Values(obj), bytes.Equal)) {
+		return field.Forbidden(field.NewPath("data"), "it is immutable; delete it and make it again")
+	}
+	return nil
+}
+
+// spread waits until routers have acted on a change that has no status to say so.
+func (a *API) spread(w http.ResponseWriter, r *http.Request, mark store.Mark, about string) {
+	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
+	defer cancel()
+	if a.Sync(ctx, mark) != nil {
+		warn(w, about, "not every router has seen the change yet")
+	}
 }
 
 func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(context.Context, v1.Object) (v1.Object, error)) error {
@@ -47,14 +73,20 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(c
 	if problems := obj.Validate(); len(problems) > 0 {
 		return invalid(obj, problems)
 	}
+	if err := bound(bearerOf(r), obj); err != nil {
+		return err
+	}
 	if obj, err = put(r.Context(), obj); err != nil {
 		return err
 	}
+	if kind.Of(obj).IsCore() {
+		a.spread(w, r, store.MarkOf(obj), title(obj))
+	}
 	for _, path := range unknown {
-		warn(w, obj, spec.UnknownField(path))
+		warn(w, title(obj), spec.UnknownField(path))
 	}
 	for _, warning := range spec.Ineffective(obj, a.Ignored(obj)) {
-		warn(w, obj, warning)
+		warn(w, title(obj), warning)
 	}
 	writeJSON(w, code, obj)
 	return nil

@@ -157,8 +157,8 @@ type finalError struct{ error }
 
 // resolve stores and checks a package's deployment archive, and returns its sum.
 func (c *Controller) resolve(ctx context.Context, pkg *v1.Package) (string, error) {
-	sum, err := c.obtain(ctx, pkg.Namespace, &pkg.Spec.Deployment)
-	if errors.As(err, new(*blob.ChecksumError)) || errors.As(err, new(*limit.Exceeded)) {
+	sum, err := c.obtain(ctx, pkg)
+	if errors.As(err, new(*blob.ChecksumError)) || errors.As(err, new(*limit.Exceeded)) || errors.Is(err, errInward) {
 		return "", &finalError{err}
 	} else if err != nil {
 		return "", err
@@ -179,7 +179,8 @@ func (c *Controller) resolve(ctx context.Context, pkg *v1.Package) (string, erro
 	return sum, nil
 }
 
-func (c *Controller) obtain(ctx context.Context, namespace string, a *v1.Archive) (string, error) {
+func (c *Controller) obtain(ctx context.Context, pkg *v1.Package) (string, error) {
+	a := &pkg.Spec.Deployment
 	if sum, uploaded := strings.CutPrefix(a.URL, v1.UploadedArchivePrefix); uploaded {
 		if a.Checksum.Sum != "" && a.Checksum.Sum != sum {
 			return "", &blob.ChecksumError{Want: a.Checksum.Sum, Got: sum}
@@ -187,9 +188,9 @@ func (c *Controller) obtain(ctx context.Context, namespace string, a *v1.Archive
 		return sum, nil
 	}
 	if a.URL != "" {
-		return c.download(ctx, namespace, a)
+		return c.download(ctx, pkg)
 	}
-	info, err := c.blobs.Put(ctx, namespace, blob.Verify(c.limits.Archive.Reader(bytes.NewReader(a.Literal)), a.Checksum.Sum))
+	info, err := c.blobs.Put(ctx, pkg.Namespace, blob.Verify(c.limits.Archive.Reader(bytes.NewReader(a.Literal)), a.Checksum.Sum))
 	if err != nil {
 		return "", fmt.Errorf("the literal archive: %w", err)
 	}

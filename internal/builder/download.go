@@ -7,28 +7,28 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"syscall"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/kind"
 )
 
-var downloader = &http.Client{Transport: &http.Transport{
-	DialContext:       dial,
-	Proxy:             http.ProxyFromEnvironment,
-	DisableKeepAlives: true,
-}}
+var downloader = &http.Client{Transport: transport(http.ProxyFromEnvironment, nil)}
+
+func transport(proxy func(*http.Request) (*url.URL, error), control func(network, address string, _ syscall.RawConn) error) *http.Transport {
+	return &http.Transport{Proxy: proxy, DisableKeepAlives: true, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: silence, Control: control}).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return impatientConn{conn}, nil
+	}}
+}
 
 // silence is how long a download may wait for its next byte.
 const silence = 30 * time.Second
-
-func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: silence}).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	return impatientConn{conn}, nil
-}
 
 type impatientConn struct{ net.Conn }
 
@@ -39,13 +39,17 @@ func (c impatientConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-// download copies an archive from its URL to the blob store, and returns its sum.
-func (c *Controller) download(ctx context.Context, namespace string, a *v1.Archive) (string, error) {
+// download copies a package's archive from its URL to the blob store, and returns its sum.
+func (c *Controller) download(ctx context.Context, pkg *v1.Package) (string, error) {
+	a, client := &pkg.Spec.Deployment, downloader
+	if kind.IsLimited(pkg) {
+		client = outwardDownloader
+	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, a.URL, nil)
 	if err != nil {
 		return "", err
 	}
-	sum, err := c.save(req, namespace, a.Checksum.Sum)
+	sum, err := c.save(client, req, pkg.Namespace, a.Checksum.Sum)
 	if err == nil {
 		return sum, nil
 	}
@@ -56,8 +60,8 @@ func (c *Controller) download(ctx context.Context, namespace string, a *v1.Archi
 	return "", fmt.Errorf("download %s://%s%s: %w", req.URL.Scheme, req.URL.Host, req.URL.Path, err)
 }
 
-func (c *Controller) save(req *http.Request, namespace, sum string) (string, error) {
-	resp, err := downloader.Do(req)
+func (c *Controller) save(client *http.Client, req *http.Request, namespace, sum string) (string, error) {
+	resp, err := client.Do(req)
 	if err != nil {
 		return "", err
 	}

@@ -59,11 +59,11 @@ func (a *app) apply(ctx context.Context, objects []v1.Object) error {
 		written = append(written, stored)
 	}
 
-	// A changed package is in effect when its functions have rolled.
+	// A changed package, Secret or ConfigMap is in effect when its functions have rolled.
 	functions := map[string][]*v1.Function{}
-	for _, pkg := range slices.Clone(written) {
-		namespace := pkg.GetNamespace()
-		if kind.Of(pkg) != kind.Package {
+	for _, used := range slices.Clone(written) {
+		namespace, k := used.GetNamespace(), kind.Of(used)
+		if k != kind.Package && !k.IsCore() {
 			continue
 		}
 		if _, listed := functions[namespace]; !listed {
@@ -74,7 +74,7 @@ func (a *app) apply(ctx context.Context, objects []v1.Object) error {
 		}
 		for _, fn := range functions[namespace] {
 			same := func(obj v1.Object) bool { return kind.Of(obj) == kind.Function && store.KeyOf(obj) == store.KeyOf(fn) }
-			if kind.Uses(fn, kind.Package, pkg.GetName()) && !slices.ContainsFunc(written, same) {
+			if kind.Uses(fn, k, used.GetName()) && !slices.ContainsFunc(written, same) {
 				written = append(written, fn)
 			}
 		}

@@ -15,7 +15,12 @@ import (
 
 var checkColumns = []column[v1.Check]{
 	{"CHECK", false, func(c v1.Check) any { return c.Name }},
-	{"STATUS", false, func(c v1.Check) any { return map[bool]string{true: "ok", false: "FAILED"}[c.Healthy] }},
+	{"STATUS", false, func(c v1.Check) any {
+		if c.Healthy && c.Degraded {
+			return "reduced"
+		}
+		return map[bool]string{true: "ok", false: "FAILED"}[c.Healthy]
+	}},
 	{"MESSAGE", false, func(c v1.Check) any { return c.Message }},
 }
 

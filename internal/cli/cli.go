@@ -4,6 +4,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/server"
 )
@@ -65,7 +67,8 @@ var flagAliases = map[string]string{
 func (a *app) root() *cobra.Command {
 	root := group("stoke", "Run functions: from a source file to a URL, out of a warm pool", nil,
 		a.serveCommand(), a.devCommand(), a.deployCommand(), a.applyCommand(), a.versionCommand(), a.checkCommand(), a.hookCommands(),
-		a.environmentCommands(), a.packageCommands(), a.functionCommands(), a.routeCommands(), a.archiveCommands())
+		a.environmentCommands(), a.packageCommands(), a.functionCommands(), a.routeCommands(), a.archiveCommands(),
+		valuesCommands[*v1.Secret](a), valuesCommands[*v1.ConfigMap](a), a.tokenCommands(), a.loginCommand(), a.logoutCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
@@ -74,7 +77,7 @@ func (a *app) root() *cobra.Command {
 
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.namespace, "namespace", "n", "", `namespace to work in (default $STOKE_NAMESPACE, $FISSION_DEFAULT_NAMESPACE, the kube context's or "default")`)
-	flags.StringVar(&a.server, "server", "", "URL of the server's API (default $STOKE_SERVER, or the one in the data directory)")
+	flags.StringVar(&a.server, "server", "", "the URL of a server's API, or its name from 'stoke login' (default $STOKE_SERVER, the last login, or the one in the data directory)")
 	flags.StringVar(&a.token, "token", "", "token for the API (default $STOKE_TOKEN, or the one in the data directory)")
 	flags.StringVar(&a.dataDir, "data-dir", "", "the server's data directory (default $STOKE_DATA_DIR, or ~/.local/share/stoke)")
 	flags.StringVar(&a.kubeContext, "kube-context", "", "reach Stoke on Kubernetes, by this context of the kubeconfig (default $STOKE_KUBE_CONTEXT)")
@@ -133,6 +136,9 @@ func (a *app) warnf(format string, args ...any) {
 func (a *app) fail(err error) {
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" && a.address != "" && a.chosenContext() == "" {
 		err = fmt.Errorf("cannot reach the server at %s: %w\nStart it with 'stoke serve', or name another with --server", a.address, dial.Err)
+	}
+	if errors.As(err, new(x509.UnknownAuthorityError)) {
+		err = fmt.Errorf("%w\nIf a private authority signed it, name that with 'stoke login URL --ca-file FILE'", err)
 	}
 	fmt.Fprintln(a.errOut, "Error:", err)
 }

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +22,13 @@ import (
 // run adapts a command that needs the server.
 func (a *app) run(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := a.connect(cmd.Context()); err != nil {
+		// A server that the line before started in the background takes a moment to be there.
+		const startUp = time.Second
+		err := a.connect(cmd.Context())
+		for began := time.Now(); errors.Is(err, fs.ErrNotExist) && time.Since(began) < startUp; err = a.connect(cmd.Context()) {
+			time.Sleep(startUp / 50)
+		}
+		if err != nil {
 			return err
 		}
 		return do(cmd.Context(), args)
@@ -39,36 +48,74 @@ func (a *app) chosenContext() string {
 func (a *app) connect(ctx context.Context) (err error) {
 	a.namespace = cmp.Or(a.namespace, os.Getenv("STOKE_NAMESPACE"), os.Getenv("FISSION_DEFAULT_NAMESPACE"))
 	var config client.Config
+	var remote string // what to call a server that was not found in a data directory
 	switch {
 	case a.kubeContext != "" && a.server != "":
 		return usagef("give --kube-context or --server, not both")
 	case a.chosenContext() != "":
 		config, err = a.throughCluster(ctx)
+		remote = "kube context " + a.chosenContext()
 	default:
-		config, err = a.direct()
+		config, remote, err = a.direct()
 	}
 	if err != nil {
 		return err
 	}
 	config.Warn = func(message string) { a.warnf("%s", message) }
 	a.namespace, a.address = cmp.Or(a.namespace, "default"), config.Server
+	if remote != "" {
+		config.Transport = announcer{cmp.Or(config.Transport, http.DefaultTransport), sync.OnceFunc(func() { a.notef("Server: %s", remote) })}
+	}
 	a.client, err = client.New(config)
 	return err
 }
 
-func (a *app) direct() (client.Config, error) {
-	config := client.Config{Server: cmp.Or(a.server, os.Getenv("STOKE_SERVER")), Token: cmp.Or(a.token, os.Getenv("STOKE_TOKEN"))}
-	if config.Server != "" && config.Token != "" {
-		return config, nil
+// An announcer says which server a command reaches, before its first write.
+type announcer struct {
+	next     http.RoundTripper
+	announce func()
+}
+
+func (t announcer) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Method != http.MethodGet {
+		t.announce()
 	}
+	return t.next.RoundTrip(req)
+}
+
+// direct finds a server by a flag, a variable or the last login, in that order, or else
+// in the data directory.
+func (a *app) direct() (config client.Config, remote string, err error) {
+	server, token := a.server, cmp.Or(a.token, os.Getenv("STOKE_TOKEN"))
+	if a.dataDir == "" {
+		server = cmp.Or(server, os.Getenv("STOKE_SERVER"))
+	}
+	if !isURL(server) && server != localName && (server != "" || cmp.Or(a.dataDir, os.Getenv("STOKE_DATA_DIR")) == "") {
+		saved, err := readLogins()
+		if err != nil {
+			return config, "", err
+		}
+		if name := cmp.Or(server, saved.Current); name != "" {
+			l, err := saved.named(name)
+			if err != nil {
+				return config, "", err
+			}
+			l.Token, a.namespace = cmp.Or(token, l.Token), cmp.Or(a.namespace, l.Namespace)
+			config, err = l.config()
+			return config, fmt.Sprintf("%s (%s)", name, l.URL), err
+		}
+	}
+
 	local, err := client.LocalConfig(a.dataDir)
-	switch {
-	case config.Server != "" && strings.TrimRight(config.Server, "/") != local.Server:
-		err = errors.New("--server needs --token or STOKE_TOKEN; the token is in server.json in the server's data directory")
+	switch elsewhere := isURL(server) && strings.TrimRight(server, "/") != local.Server; {
+	case elsewhere && token == "":
+		return config, "", errors.New("--server needs --token or STOKE_TOKEN, unless it names a server that 'stoke login' has saved")
+	case elsewhere:
+		return client.Config{Server: server, Token: token}, server, nil
 	case errors.Is(err, fs.ErrNotExist):
-		err = fmt.Errorf("no server is running in %s; start one with 'stoke serve', or name one with --server and --token, or with --kube-context", datadir.Resolve(a.dataDir))
+		err = reworded{err, fmt.Sprintf("no server is running in %s; start one with 'stoke serve', or reach another with 'stoke login' or --kube-context", datadir.Resolve(a.dataDir))}
 	}
-	return client.Config{Server: local.Server, Token: cmp.Or(config.Token, local.Token)}, err
+	return client.Config{Server: local.Server, Token: cmp.Or(token, local.Token)}, "", err
 }
 
 func (a *app) throughCluster(ctx context.Context) (client.Config, error) {

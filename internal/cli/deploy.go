@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// deployedLabel marks a package or a route that deploy made, with the name
+	// deployedLabel marks a package, a route or a Secret that deploy made, with the name
 	// of its function. It is deleted with that function.
 	deployedLabel = "stoke/deployed-for"
 	// noRouteAnnotation keeps a later deploy from making a private function public.
@@ -34,6 +34,8 @@ type deployment struct {
 	noRoute  bool
 	function *settings[*v1.Function]
 	route    *settings[route]
+	// dotenv, if set, is a file that stands for --env-file whenever it exists.
+	dotenv string
 }
 
 func deploymentFlags(cmd *cobra.Command) *deployment {
@@ -124,6 +126,10 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 		return "", err
 	}
 
+	if err := a.putVariables(ctx, d, name); err != nil {
+		return "", err
+	}
+
 	// Each change of code gets a package of its own, so that one write of the
 	// function changes its code and its settings together.
 	quiet := *a
@@ -146,6 +152,16 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 	return a.deployRoute(ctx, name, t)
 }
 
+func (a *app) putVariables(ctx context.Context, d *deployment, function string) error {
+	if d.dotenv == "" {
+		return a.putEnvFiles(ctx, d.function, function)
+	}
+	if info, err := os.Stat(d.dotenv); err != nil || info.IsDir() { // a virtual environment may have that name
+		return a.putEnvSecret(ctx, function, nil)
+	}
+	return a.putEnvSecret(ctx, function, []string{d.dotenv})
+}
+
 // planFunction returns fn as it is to be, and its package.
 func (a *app) planFunction(ctx context.Context, d *deployment, fn *v1.Function, c code) (*v1.Function, *v1.Package, error) {
 	env := &fn.Spec.Environment.Name
@@ -157,6 +173,9 @@ func (a *app) planFunction(ctx context.Context, d *deployment, fn *v1.Function, 
 		return nil, nil, err
 	} else if *env == "" {
 		return nil, nil, errUnknownLanguage()
+	}
+	if d.dotenv != "" {
+		readEnvSecret(fn)
 	}
 	if fn.Spec.RequestsPerPod == 0 {
 		builtIn := runtimes.Named(*env)
@@ -231,6 +250,9 @@ func (a *app) deleteFunction(ctx context.Context, fn *v1.Function, opts client.D
 		return err
 	}
 	if err := a.delete(ctx, fn, opts); err != nil {
+		return err
+	}
+	if err := deleteIfDeployed[*v1.Secret](ctx, a, envSecret(fn.Name), fn.Name); err != nil {
 		return err
 	}
 	return deleteIfDeployed[*v1.Package](ctx, a, fn.Spec.Package.PackageRef.Name, fn.Name)

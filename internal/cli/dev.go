@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -21,19 +22,25 @@ import (
 func (a *app) devCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "dev PATH", Short: "Run a function on a throwaway server, and reload it on save",
-		Long:    "Run a function on a throwaway server: print its URL, show its output,\nand reload it whenever PATH changes. Nothing is kept.",
+		Long:    "Run a function on a throwaway server: print its URL, show its output,\nand reload it whenever PATH changes.\nVariables come from a .env in or beside it. Nothing is kept.",
 		Example: "  stoke dev hello.js\n  stoke dev ./shop --listen 127.0.0.1:3000",
 	}
 	d := deploymentFlags(cmd)
 	listen := cmd.Flags().String("listen", "", "the address to answer on (default $STOKE_LISTEN, or 127.0.0.1:8888, or a free port if that is taken)")
+	config := server.Defaults()
+	sandboxFlags(cmd.Flags(), &config)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		changes, err := watchPath(args[0])
+		files := envFiles(d.function)
+		if len(files) == 0 {
+			d.dotenv = dotenvOf(args[0])
+			files = []string{d.dotenv}
+		}
+		changes, err := watchPath(args[0], files)
 		if err != nil {
 			return pathError(err)
 		}
 		defer changes.close()
 
-		config := server.Defaults()
 		config.Listen = cmp.Or(*listen, os.Getenv("STOKE_LISTEN"), freeOrAny(config.Listen))
 		config.APIListen, config.Log = "127.0.0.1:0", a.logger(slog.LevelError)
 		config.DrainTimeout = devDrain
@@ -53,6 +60,14 @@ func (a *app) devCommand() *cobra.Command {
 		return errors.Join(developErr, err)
 	}
 	return cmd
+}
+
+// dotenvOf returns the path of the .env in a directory, or beside a file.
+func dotenvOf(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		path = filepath.Dir(path)
+	}
+	return filepath.Join(path, ".env")
 }
 
 // devDrain is short: whoever stops a throwaway server does not want to wait.

@@ -56,9 +56,7 @@ func functionSettings(cmd *cobra.Command) *settings[*v1.Function] {
 // runningSettings are the flags for a function of any executor.
 func runningSettings(s *settings[*v1.Function]) {
 	type fn = *v1.Function
-	s.list("env-var", "e", "a variable, as KEY=VALUE; KEY- removes one (repeatable)", func(f fn, values []string) error {
-		return mergeVariables(&f.Spec.Env, values)
-	})
+	valueFlags(s)
 	s.number("fntimeout", "seconds to wait for a response, and between its bytes (default 60; also --ft)", func(f fn) *int { return &f.Spec.FunctionTimeout })
 	s.optional("idletimeout", "seconds that an unused instance lives (default 120)", func(f fn) **int { return &f.Spec.IdleTimeout })
 	s.number("specializationtimeout", "seconds that a load, or a wait for an instance, may take (default 120; also --st)",
@@ -78,17 +76,6 @@ func runningSettings(s *settings[*v1.Function]) {
 		}
 		return nil
 	})
-	mounts := func(flag, usage string, field func(fn) *[]v1.Mount) {
-		s.list(flag, "", usage, func(f fn, names []string) error {
-			*field(f) = nil
-			for _, name := range splitCommas(names) {
-				*field(f) = append(*field(f), v1.Mount{Reference: v1.Reference{Name: name}})
-			}
-			return nil
-		})
-	}
-	mounts("secret", "a Secret that the function reads (repeatable)", func(f fn) *[]v1.Mount { return &f.Spec.Secrets })
-	mounts("configmap", "a ConfigMap that the function reads (repeatable)", func(f fn) *[]v1.Mount { return &f.Spec.ConfigMaps })
 	s.sizing(func(f fn) *corev1.ResourceRequirements { return &f.Spec.Resources })
 	s.metadata()
 }
@@ -122,6 +109,12 @@ func (a *app) createFunction() *cobra.Command {
 			return err
 		}
 		if objects, err = a.withRoute(routing, append(objects, fn)...); err != nil {
+			return err
+		}
+		if err := check(objects...); err != nil {
+			return err
+		}
+		if err := a.putEnvFiles(ctx, s, name); err != nil {
 			return err
 		}
 		return a.createAndSettle(ctx, objects...)

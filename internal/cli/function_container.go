@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/kind"
@@ -78,11 +80,23 @@ func (a *app) runContainer() *cobra.Command {
 		if err := s.apply(fn); err != nil {
 			return err
 		}
+		if existing, err := find[*v1.Function](ctx, a, name); existing != nil || err != nil {
+			return cmp.Or(err, explain(apierrors.NewAlreadyExists(kind.Function.Resource(), name), kind.Function, a.namespace, name))
+		}
 		objects, err := a.withRoute(routing, fn)
+		if err == nil {
+			err = check(objects...)
+		}
+		if err == nil {
+			err = a.putEnvFiles(ctx, s, name)
+		}
 		if err != nil {
 			return err
 		}
-		return a.createAndSettle(ctx, objects...)
+		if err := a.createAndSettle(ctx, objects...); err != nil || execution(fn).MinScale == 0 {
+			return err
+		}
+		return a.settleRelease(ctx, fn, true) // an instance is starting anyway, so say if it cannot
 	})
 }
 
@@ -97,6 +111,9 @@ func (a *app) updateContainer() *cobra.Command {
 			return fmt.Errorf("%s is not a container function; change it with 'stoke fn update'", title(fn))
 		} else if !s.given() {
 			return errNothingToUpdate
+		}
+		if err := a.putEnvFiles(ctx, s, fn.Name); err != nil {
+			return err
 		}
 		fn, err := update(ctx, a, fn.Name, s.apply)
 		if err != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,13 +42,11 @@ func (a *app) describeFunction() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var live, variables []string
+		var live []string
 		for _, in := range instances {
 			live = append(live, fmt.Sprintf("%s (%s, %s, %s)", in.Name, in.Version, in.State, age(in.Started)))
 		}
-		for _, v := range fn.Spec.Env {
-			variables = append(variables, v.Name)
-		}
+		variables, sources := describeValues(fn)
 		var latest, health, image string
 		if kind.IsContainer(&fn.Spec) {
 			image = containerOf(fn).Image
@@ -70,7 +69,8 @@ func (a *app) describeFunction() *cobra.Command {
 			[2]string{"Environment", fn.Spec.Environment.Name},
 			[2]string{"Package", fn.Spec.Package.PackageRef.Name},
 			[2]string{"Entry point", fn.Spec.Package.FunctionName},
-			[2]string{"Variables", strings.Join(variables, ", ")},
+			[2]string{"Variables", variables},
+			[2]string{"Reads", sources},
 			[2]string{"Scaling", describeScaling(fn)},
 			[2]string{"Timeouts", fmt.Sprintf("%ds to answer, %ds to load, %ds idle", fn.Spec.FunctionTimeout, execution(fn).SpecializationTimeout, *fn.Spec.IdleTimeout)},
 			[2]string{"Routes", cmp.Or(strings.Join(routes, "\n"), "none")},
@@ -154,6 +154,9 @@ func (a *app) functionLog() *cobra.Command {
 			default:
 				entries = append(entries, entry)
 			}
+		}
+		if opts.Follow && ctx.Err() == nil {
+			return errors.New("the server ended the log: it is stopping, or the token has ended")
 		}
 		if *reverse {
 			slices.Reverse(entries)

@@ -53,6 +53,9 @@ func (a *app) updateFunction() *cobra.Command {
 				return err
 			}
 		}
+		if err := a.putEnvFiles(ctx, s, fn.Name); err != nil {
+			return err
+		}
 		own := len(others) == 0 && madeFor(pkg, fn) && !s.flags.Changed("pkgname")
 		if own && codeFlags.given() && !equality.Semantic.DeepEqual(fn.Spec, edited.Spec) {
 			fn, err = a.updateAtOnce(ctx, fn, pkg, s, change)

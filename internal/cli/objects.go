@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
@@ -18,6 +19,7 @@ import (
 // groupNames are the commands by which each kind is reached.
 var groupNames = map[*kind.Kind]string{
 	kind.Environment: "env", kind.Package: "pkg", kind.Function: "fn", kind.HTTPTrigger: "route",
+	kind.Secret: "secret", kind.ConfigMap: "configmap",
 }
 
 func (a *app) meta(name string) metav1.ObjectMeta {
@@ -156,9 +158,15 @@ func (a *app) edit(ctx context.Context, like v1.Object, edit func(v1.Object) err
 // put creates obj, or gives its namesake its spec, labels and annotations.
 func (a *app) put(ctx context.Context, obj v1.Object) (v1.Object, error) {
 	stored, err := a.edit(ctx, obj, func(stored v1.Object) error {
+		before := stored.DeepCopyObject()
 		kind.CopySpec(stored, obj)
+		sameSpec := equality.Semantic.DeepEqual(before, stored)
 		stored.SetLabels(obj.GetLabels())
-		stored.SetAnnotations(obj.GetAnnotations())
+		annotations := obj.GetAnnotations()
+		if kind.IsLimited(stored) && sameSpec { // or a namespace's token would never find it unchanged
+			annotations = labels.Merge(annotations, labels.Set{kind.LimitedAnnotation: "true"})
+		}
+		stored.SetAnnotations(annotations)
 		return nil
 	})
 	if !apierrors.IsNotFound(err) {

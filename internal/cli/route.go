@@ -31,6 +31,7 @@ var routeColumns = []column[route]{
 		}
 		return "exact"
 	}},
+	{"TOKEN", true, func(t route) any { return t.Spec.RequireToken }},
 	{"FUNCTION", false, func(t route) any { return routeTarget(&t.Spec.FunctionReference) }},
 }
 
@@ -73,6 +74,7 @@ func (a *app) routeCommands() *cobra.Command {
 // pathSettings are the flags that say which requests a route takes.
 func pathSettings(cmd *cobra.Command) *settings[route] {
 	s := newSettings[route](cmd.Flags())
+	s.toggle("require-token", "take only requests with a bearer token from 'stoke token create'", func(t route) *bool { return &t.Spec.RequireToken })
 	exact := s.flags.String("url", "", "the path, in which {name} and {name:regexp} are variables")
 	s.on("url", func(t route) error {
 		t.Spec.RelativeURL, t.Spec.Prefix = *exact, ""

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -40,6 +41,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&config.PublicURL, "public-url", "", "the router's URL as users reach it, which commands print")
 	flags.StringVar(&config.Backend, "backend", config.Backend, "where functions run: local or kubernetes")
 	flags.StringSliceVar(&config.Roles, "roles", config.Roles, "the roles that this process plays; on Kubernetes they can run apart")
+	securityFlags(flags, &config)
 	kubernetesFlags(flags, &config.Kubernetes)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -55,6 +57,32 @@ func (a *app) serveCommand() *cobra.Command {
 		return server.Run(cmd.Context(), config, func(datadir.Contact) {})
 	}
 	return cmd
+}
+
+func sandboxFlags(flags *pflag.FlagSet, config *server.Config) {
+	flags.StringVar(&config.Sandbox, "sandbox", config.Sandbox, "auto uses the layers that the kernel allows, strict refuses to start without all, and off is for debugging")
+	flags.StringSliceVar(&config.SandboxRead, "sandbox-read", nil, "more files and directories that every function may read")
+}
+
+func securityFlags(flags *pflag.FlagSet, config *server.Config) {
+	sandboxFlags(flags, config)
+	flags.StringVar(&config.TLS.Certificate, "tls-cert", "", "the router's certificate and chain, as PEM; it is read again when it changes")
+	flags.StringVar(&config.TLS.Key, "tls-key", "", "its key")
+	flags.StringVar(&config.APITLS.Certificate, "api-tls-cert", "", "the API's certificate and chain")
+	flags.StringVar(&config.APITLS.Key, "api-tls-key", "", "its key")
+	flags.Func("trusted-proxies", "the `addresses` or CIDRs whose Forwarded and X-Forwarded-* headers are believed", func(list string) error {
+		for _, text := range splitCommas([]string{strings.ReplaceAll(list, " ", "")}) {
+			prefix, err := netip.ParsePrefix(text)
+			if ip, notAddress := netip.ParseAddr(text); notAddress == nil {
+				prefix, err = ip.Prefix(ip.BitLen())
+			}
+			if err != nil {
+				return fmt.Errorf("%q is neither an address nor a CIDR such as 10.0.0.0/8", text)
+			}
+			config.TrustedProxies = append(config.TrustedProxies, prefix)
+		}
+		return nil
+	})
 }
 
 // kubernetesFlags are those that the chart sets.

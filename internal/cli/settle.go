@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/server"
 )
 
 // strictness says what to make of an object that waits for another.
@@ -24,7 +26,7 @@ const (
 
 var waitingReasons = []string{
 	v1.ReasonEnvironmentNotFound, v1.ReasonEnvironmentNotReady, v1.ReasonPackageNotFound,
-	v1.ReasonFunctionNotFound, v1.ReasonFunctionNotReady,
+	v1.ReasonFunctionNotFound, v1.ReasonFunctionNotReady, v1.ReasonValueNotFound,
 }
 
 // A notReadyError is an object that is stored, but not in effect.
@@ -65,6 +67,9 @@ func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object)
 	failed := map[kind.Reference]bool{}
 	for _, obj := range settled {
 		state := condition.Ready(obj)
+		if exposed := condition.Of(obj, v1.ConditionExposed); state.IsTrue() && exposed.IsFalse() {
+			errs = append(errs, fmt.Errorf("%s is served, but not exposed: %s", title(obj), exposed.Message))
+		}
 		if state.IsTrue() {
 			continue
 		}
@@ -83,7 +88,7 @@ func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object)
 
 func (a *app) explainWait(err error, last v1.Object) error {
 	if errors.Is(err, context.DeadlineExceeded) && last != nil {
-		return fmt.Errorf("%s is stored, but was not in effect within --timeout (%v): %s", title(last), a.timeout, condition.Ready(last).Message)
+		return fmt.Errorf("%s is stored, but was not in effect within --timeout (%v): %s", title(last), a.timeout, standing(last).Message)
 	}
 	return err
 }
@@ -130,6 +135,9 @@ func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.O
 	}
 	return func(obj v1.Object) bool {
 		status := &obj.(*v1.Function).Status
+		if slices.ContainsFunc(found, func(source v1.Object) bool { return isAhead(source, status) }) {
+			return false
+		}
 		switch condition.Ready(obj).Reason {
 		case v1.ReasonInvalid, v1.ReasonUnsupported:
 			return true
@@ -138,6 +146,13 @@ func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.O
 		}
 		return status.ObservedPackageGeneration >= generations[kind.Package] && status.ObservedEnvironmentGeneration >= generations[kind.Environment]
 	}, err
+}
+
+// isAhead reports whether obj is a Secret or a ConfigMap that a function's status is behind.
+func isAhead(obj v1.Object, status *v1.FunctionStatus) bool {
+	observed, _ := strconv.ParseUint(status.ObservedValues[kind.Reference{Kind: kind.Of(obj), Name: obj.GetName()}.String()], 10, 64)
+	stored, _ := strconv.ParseUint(obj.GetResourceVersion(), 10, 64)
+	return kind.Of(obj).IsCore() && observed < stored
 }
 
 func (a *app) routeIsCurrent(ctx context.Context, t *v1.HTTPTrigger) (func(v1.Object) bool, error) {
@@ -150,8 +165,15 @@ func (a *app) routeIsCurrent(ctx context.Context, t *v1.HTTPTrigger) (func(v1.Ob
 			serving = serving && obj.Spec.FunctionName == t.Spec.FunctionReference.Name
 		}
 	}
+	var info v1.ServerInfo
+	if err == nil && (t.Spec.CreateIngress || t.Spec.RouteConfig != nil) {
+		info, err = a.client.Info(ctx)
+	}
 	return func(obj v1.Object) bool {
 		reason := condition.Ready(obj).Reason
+		if info.Backend == server.Kubernetes && reason == v1.ReasonReady {
+			return condition.Of(obj, v1.ConditionExposed).Reason != v1.ReasonProgressing
+		}
 		return !serving || (reason != v1.ReasonVersionNotFound && !slices.Contains(waitingReasons, reason))
 	}, err
 }
@@ -171,6 +193,9 @@ func (a *app) settleRelease(ctx context.Context, fn *v1.Function, load bool) err
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	if err := a.client.Load(ctx, fn.Namespace, fn.Name); err != nil {
+		if now, _ := a.client.Functions(fn.Namespace).Get(context.WithoutCancel(ctx), fn.Name); now != nil {
+			fn = now // it may say what the load waits for
+		}
 		return a.explainWait(err, fn)
 	}
 	_, err = a.client.Functions(fn.Namespace).Await(ctx, fn.Name, func(fn *v1.Function) bool { return condition.Ready(fn).IsTrue() })

@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -119,16 +123,20 @@ func listCommand[T v1.Object](a *app, columns []column[T], narrow func(ctx conte
 func getCommand[T v1.Object](a *app, verb string, columns []column[T]) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " NAME", Short: "Show one " + kind.For[T]().Noun, Example: example[T](verb + " NAME -o yaml")}
 	output := formatFlag(cmd)
-	return runOn(a, cmd, func(_ context.Context, obj T) error {
-		if output.structured() {
-			return output.encode(a.out, obj)
-		}
-		var fields [][2]string
-		for _, c := range withCommonColumns(columns, true) {
-			fields = append(fields, [2]string{c.heading[:1] + strings.ToLower(c.heading[1:]), fmt.Sprint(c.cell(obj))})
-		}
-		return printFields(a.out, append(fields, [2]string{"Labels", pairs(obj.GetLabels())}, [2]string{"Annotations", pairs(obj.GetAnnotations())})...)
-	})
+	return runOn(a, cmd, func(_ context.Context, obj T) error { return printObject(a.out, output, obj, columns) })
+}
+
+func printObject[T v1.Object](w io.Writer, output *format, obj T, columns []column[T]) error {
+	if output.structured() {
+		return output.encode(w, obj)
+	}
+	var fields [][2]string
+	for _, c := range withCommonColumns(columns, true) {
+		fields = append(fields, [2]string{c.heading[:1] + strings.ToLower(c.heading[1:]), fmt.Sprint(c.cell(obj))})
+	}
+	annotations := maps.Clone(obj.GetAnnotations())
+	delete(annotations, corev1.LastAppliedConfigAnnotation) // kubectl's copy of the whole, values and all
+	return printFields(w, append(fields, [2]string{"Labels", pairs(obj.GetLabels())}, [2]string{"Annotations", pairs(annotations)})...)
 }
 
 func pairs(m map[string]string) string {
@@ -227,7 +235,7 @@ var instanceColumns = []column[v1.Instance]{
 	{"STATE", false, func(in v1.Instance) any { return in.State }},
 	{"VERSION", false, func(in v1.Instance) any { return in.Version }},
 	{"ENV", true, func(in v1.Instance) any { return in.Environment }},
-	{"PID", false, func(in v1.Instance) any { return in.PID }},
+	{"PID", false, func(in v1.Instance) any { return strings.TrimPrefix(strconv.Itoa(in.PID), "0") }},
 	{"AGE", false, func(in v1.Instance) any { return age(in.Started) }},
 }
 

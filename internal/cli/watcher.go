@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -18,10 +19,11 @@ const settleTime = 50 * time.Millisecond
 // A watcher says when a function's file, or anything in its directory, changes.
 type watcher struct {
 	notify *fsnotify.Watcher
-	file   string // the one file that matters, unless a directory is watched
+	file   string   // the one file that matters, unless a directory is watched
+	others []string // the names of files of variables, which matter too
 }
 
-func watchPath(path string) (*watcher, error) {
+func watchPath(path string, others []string) (*watcher, error) {
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return nil, err
@@ -31,6 +33,9 @@ func watchPath(path string) (*watcher, error) {
 		return nil, err
 	}
 	w := new(watcher)
+	for _, other := range others {
+		w.others = append(w.others, filepath.Base(other))
+	}
 	if w.notify, err = fsnotify.NewWatcher(); err != nil {
 		return nil, err
 	}
@@ -81,7 +86,7 @@ func (w *watcher) next(ctx context.Context) error {
 			quiet = time.After(settleTime)
 		case event := <-w.notify.Events:
 			name := filepath.Base(event.Name)
-			if event.Op == fsnotify.Chmod || (w.file != "" && name != w.file) || isLeftOut(name) {
+			if event.Op == fsnotify.Chmod || (((w.file != "" && name != w.file) || isLeftOut(name)) && !slices.Contains(w.others, name)) {
 				continue
 			}
 			if w.file == "" && event.Has(fsnotify.Create) {

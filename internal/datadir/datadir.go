@@ -21,6 +21,8 @@ type Contact struct {
 	API    string `json:"api"`
 	Router string `json:"router"`
 	Token  string `json:"token"`
+	// SecureAPI is where others reach the API, if it has TLS. API is then for this machine alone.
+	SecureAPI string `json:"secureApi,omitempty"`
 }
 
 // Resolve returns dir or, if it is empty, the directory to use.
@@ -50,7 +52,7 @@ func Publish(dir string, c Contact) error {
 	if err != nil {
 		return err
 	}
-	return writePrivate(filepath.Join(dir, contactFile), append(data, '\n'))
+	return WritePrivate(filepath.Join(dir, contactFile), append(data, '\n'))
 }
 
 // Unpublish removes the contact, if there is one.
@@ -69,12 +71,12 @@ func Token(dir string) (string, error) {
 		return token, err
 	}
 	token := rand.Text()
-	return token, writePrivate(path, []byte(token+"\n"))
+	return token, WritePrivate(path, []byte(token+"\n"))
 }
 
-// writePrivate replaces a file with one that only its owner can read, such
+// WritePrivate replaces a file with one that only its owner can read, such
 // that a reader sees the whole of the old or of the new.
-func writePrivate(path string, data []byte) error {
+func WritePrivate(path string, data []byte) error {
 	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
 	if err != nil {
 		return err
@@ -84,5 +86,11 @@ func writePrivate(path string, data []byte) error {
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), path)
+	if err := os.Rename(f.Name(), path); err != nil {
+		return err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close() // not every system can
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"path"
 	"strings"
 	"sync"
@@ -23,6 +24,7 @@ import (
 	"github.com/stokefn/stoke/internal/pathpattern"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // Options are a dispatcher's settings.
@@ -32,6 +34,11 @@ type Options struct {
 	// Confirm checks that an address still belongs to an instance. It is asked
 	// before each new connection while there is no link to say otherwise.
 	Confirm func(ctx context.Context, instance string, address pool.Address) error
+	// OnGrants, if set, is given the tokens whenever the pool tells of them.
+	OnGrants func([]token.Grant)
+
+	// TrustedProxies are the callers whose forwarded headers are believed.
+	TrustedProxies []netip.Prefix
 
 	DialTimeout time.Duration
 	// KeepAlive is how long an unused connection to an instance stays open.
@@ -53,6 +60,8 @@ type Call struct {
 	Params       []pathpattern.Param
 	// Trusted callers are shown why a function failed, stack trace and all.
 	Trusted bool
+	// Token names the one that the route required, which the function is not shown.
+	Token string
 }
 
 // Target returns a call to NAME or NAME:VERSION, with no path yet.

@@ -145,6 +145,9 @@ func (x *exchange) explain(s slot, err error) (pool.Fault, error) {
 	if s.stillListens(x.r.Context(), x.opts) {
 		return 0, failure.InstanceDied.New("the function broke off the request").Because(err.Error())
 	}
+	if s.ranOutOfMemory() {
+		return pool.Broken, failure.OutOfMemory.New("the function ran out of memory").Because("raise its limit with --maxmemory")
+	}
 	return pool.Broken, failure.InstanceDied.New("the function's instance ended without answering").Because(err.Error())
 }
 

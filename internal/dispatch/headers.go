@@ -56,8 +56,12 @@ func (x *exchange) appendHead(b []byte) []byte {
 	b = append(b, " HTTP/1.1\r\n"...)
 	b = appendHeader(b, "Host", r.Host)
 
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	proxied := x.opts.trusts(peer)
 	for name, values := range r.Header {
-		if name == "Content-Length" || name == "Expect" || name == "X-Forwarded-For" || isHopByHop(name, r.Header) || isPlatforms(name) {
+		switch {
+		case name == "Content-Length", name == "Expect", name == "X-Forwarded-For", isHopByHop(name, r.Header), isPlatforms(name),
+			isForwarded(name) && (!proxied || strings.Contains(name, "_")), name == "Authorization" && x.call.Token != "":
 			continue
 		}
 		for _, value := range values {
@@ -73,28 +77,7 @@ func (x *exchange) appendHead(b []byte) []byte {
 	if wantsWebSocket(r) {
 		b = append(b, "Connection: Upgrade\r\nUpgrade: websocket\r\n"...)
 	}
-	return append(x.appendPlatformHeaders(appendForwarded(b, r)), "\r\n"...)
-}
-
-func appendForwarded(b []byte, r *http.Request) []byte {
-	client, _, _ := net.SplitHostPort(r.RemoteAddr)
-	if earlier := r.Header["X-Forwarded-For"]; len(earlier) > 0 {
-		client = strings.Join(earlier, ", ") + ", " + client
-	}
-	b = appendHeader(b, "X-Forwarded-For", client)
-
-	scheme := "http"
-	if r.TLS != nil {
-		scheme = "https"
-	}
-	if r.Header["Forwarded"] == nil && r.Header["X-Forwarded-Host"] == nil {
-		b = append(strconv.AppendQuote(append(b, "Forwarded: host="...), r.Host), ";proto="+scheme+"\r\n"...)
-		b = appendHeader(b, "X-Forwarded-Host", r.Host)
-	}
-	if r.Header["X-Forwarded-Proto"] == nil {
-		b = appendHeader(b, "X-Forwarded-Proto", scheme)
-	}
-	return b
+	return append(x.appendPlatformHeaders(x.appendForwarded(b, peer, proxied)), "\r\n"...)
 }
 
 func (x *exchange) appendPlatformHeaders(b []byte) []byte {
@@ -105,6 +88,9 @@ func (x *exchange) appendPlatformHeaders(b []byte) []byte {
 	b = appendHeader(b, "X-Fission-Function-Namespace", fn.Namespace)
 	b = appendHeader(b, "X-Fission-Function-Uid", string(fn.UID))
 	b = appendHeader(b, "X-Fission-Function-ResourceVersion", fn.ResourceVersion)
+	if x.call.Token != "" {
+		b = appendHeader(b, "X-Stoke-Token", x.call.Token)
+	}
 	if x.call.Prefix != "" {
 		b = appendHeader(b, "X-Stoke-Prefix", x.call.Prefix)
 	}

@@ -84,6 +84,14 @@ func (d *Dispatcher) listen(ctx context.Context, link pool.Link) {
 				q := d.lockQueue(n.Version)
 				q.recallLocked(n)
 				q.mu.Unlock()
+			case pool.Ended:
+				q := d.lockQueue(n.Version)
+				q.mournLocked(n)
+				q.mu.Unlock()
+			case pool.Grants:
+				if d.opts.OnGrants != nil {
+					d.opts.OnGrants(n.Tokens)
+				}
 			case pool.Refusal:
 				q := d.lockQueue(n.Version)
 				q.refuseLocked(&n.Failure)

@@ -17,6 +17,10 @@ type loan struct {
 	fault      pool.Fault
 	idle       []*conn // the most recently used is last
 
+	// ended is closed when the pool says so, and outOfMemory is set before.
+	ended       chan struct{}
+	outOfMemory bool
+
 	warmedUp     bool
 	served, peak int // since the last report
 }
@@ -138,7 +142,7 @@ func (q *queue) findLocked(instance string) *loan {
 func (q *queue) borrowLocked(n pool.Loan) {
 	l := q.findLocked(n.Instance)
 	if l == nil {
-		l = &loan{Loan: n, queue: q}
+		l = &loan{Loan: n, queue: q, ended: make(chan struct{})}
 		q.loans = append(q.loans, l)
 	} else {
 		l.Slots += n.Slots
@@ -150,6 +154,27 @@ func (q *queue) recallLocked(n pool.Recall) {
 	if l := q.findLocked(n.Instance); l != nil {
 		l.owed += n.Slots
 		l.settleLocked()
+	}
+}
+
+func (q *queue) mournLocked(n pool.Ended) {
+	if l := q.findLocked(n.Instance); l != nil {
+		l.outOfMemory = n.OutOfMemory
+		close(l.ended)
+	}
+}
+
+// ranOutOfMemory waits a moment to hear why an instance has stopped listening.
+func (s slot) ranOutOfMemory() bool {
+	const postMortem = 3 * time.Second // a kubelet takes about one
+	if s.cutOff {
+		return false
+	}
+	select {
+	case <-s.loan.ended:
+		return s.loan.outOfMemory
+	case <-time.After(postMortem):
+		return false
 	}
 }
 

@@ -80,7 +80,7 @@ func (*rig) Fits(*v1.Environment, *v1.FunctionVersion) bool { return true }
 func (*rig) StartTimeout() time.Duration                    { return time.Minute }
 func (r *rig) FreeCores() float64                           { return float64(2 - r.started.Load()) }
 
-func (r *rig) Start(context.Context, *v1.Environment, *v1.FunctionVersion) (pool.Runtime, error) {
+func (r *rig) Start(context.Context, *v1.Environment, *pool.Workload, func(string)) (pool.Runtime, error) {
 	var busy atomic.Int32
 	return &runtime{rig: r, name: fmt.Sprint("instance-", r.started.Add(1)), born: time.Now(), done: make(chan struct{}),
 		server: httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -98,11 +98,11 @@ type runtime struct {
 	done   chan struct{}
 }
 
-func (r *runtime) Name() string                                  { return r.name }
-func (*runtime) PID() int                                        { return 0 }
-func (*runtime) Load(context.Context, *v1.FunctionVersion) error { return nil }
-func (r *runtime) Done() <-chan struct{}                         { return r.done }
-func (*runtime) Ending() string                                  { return "ended" }
+func (r *runtime) Name() string                            { return r.name }
+func (*runtime) PID() int                                  { return 0 }
+func (*runtime) Load(context.Context, pool.Workload) error { return nil }
+func (r *runtime) Done() <-chan struct{}                   { return r.done }
+func (*runtime) Ending() string                            { return "ended" }
 
 func (r *runtime) Address() pool.Address {
 	return pool.Address{Network: "tcp", Addr: r.server.Listener.Addr().String()}
@@ -186,3 +186,5 @@ func (d *remote) mustCall(t *testing.T, path string) {
 		t.Errorf("%s answered %d", path, status)
 	}
 }
+
+func (*runtime) Memory() int64 { return 0 }

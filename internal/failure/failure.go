@@ -26,6 +26,8 @@ type Kind struct {
 // The kinds of failure.
 var (
 	BadRequest       = Kind{http.StatusBadRequest, "router", "bad_request"}
+	Unauthorized     = Kind{http.StatusUnauthorized, "router", "unauthorized"}
+	Forbidden        = Kind{http.StatusForbidden, "router", "forbidden"}
 	RouteNotFound    = Kind{http.StatusNotFound, "router", "route_not_found"}
 	FunctionNotFound = Kind{http.StatusNotFound, "router", "function_not_found"}
 	MethodNotAllowed = Kind{http.StatusMethodNotAllowed, "router", "method_not_allowed"}
@@ -34,6 +36,7 @@ var (
 	LoadFailed       = Kind{http.StatusInternalServerError, "executor", "specialization_failed"}
 	AsyncUnavailable = Kind{http.StatusNotImplemented, "router", "async_unavailable"}
 	InstanceDied     = Kind{http.StatusBadGateway, "function", "connection_failed"}
+	OutOfMemory      = Kind{http.StatusBadGateway, "function", "out_of_memory"}
 	Unavailable      = Kind{http.StatusServiceUnavailable, "executor", "function_unavailable"}
 	Timeout          = Kind{http.StatusGatewayTimeout, "function", "function_timeout"}
 )

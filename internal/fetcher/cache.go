@@ -3,6 +3,7 @@ package fetcher
 import (
 	"container/list"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
@@ -122,8 +123,8 @@ func (c *Cache) release(e *entry) {
 }
 
 func (c *Cache) fill(ctx context.Context, e *entry) error {
-	dir, err := os.MkdirTemp(c.dir, "")
-	if err != nil {
+	dir := filepath.Join(c.dir, rand.Text()) // knowing the name may be what lets a runtime read it
+	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
 	size, err := c.fetch(ctx, e.code, filepath.Join(dir, codeName))

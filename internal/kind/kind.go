@@ -16,7 +16,8 @@ type Kind struct {
 	// Name is the kind as objects spell it, and Plural as URLs do.
 	Name, Plural string
 	// Noun is the kind as messages spell it.
-	Noun string
+	Noun       string
+	APIVersion string
 
 	goType reflect.Type
 }
@@ -28,14 +29,32 @@ var (
 	Function        = define[v1.Function]("function")
 	FunctionVersion = define[v1.FunctionVersion]("version")
 	HTTPTrigger     = define[v1.HTTPTrigger]("route")
+	Secret          = core(define[v1.Secret]("secret"))
+	ConfigMap       = core(define[v1.ConfigMap]("configmap"))
 )
 
 // All lists the kinds, each after those that it refers to.
-var All = []*Kind{Environment, Package, Function, FunctionVersion, HTTPTrigger}
+var All = []*Kind{Secret, ConfigMap, Environment, Package, Function, FunctionVersion, HTTPTrigger}
 
 func define[T any](noun string) *Kind {
 	t := reflect.TypeFor[T]()
-	return &Kind{Name: t.Name(), Plural: strings.ToLower(t.Name()) + "s", Noun: noun, goType: t}
+	return &Kind{Name: t.Name(), Plural: strings.ToLower(t.Name()) + "s", Noun: noun, APIVersion: v1.APIVersion, goType: t}
+}
+
+func core(k *Kind) *Kind {
+	k.APIVersion = "v1"
+	return k
+}
+
+// IsCore reports whether the kind is one of Kubernetes' own, which hold values and have no status.
+func (k *Kind) IsCore() bool { return k.APIVersion != v1.APIVersion }
+
+// Root is the path below which an API serves the kind.
+func (k *Kind) Root() string {
+	if k.IsCore() {
+		return "/api/" + k.APIVersion
+	}
+	return "/apis/" + k.APIVersion
 }
 
 // For returns the kind whose objects have type T.
@@ -74,16 +93,26 @@ func (k *Kind) New() v1.Object {
 
 // Stamp sets an object's apiVersion and kind.
 func (k *Kind) Stamp(obj v1.Object) {
-	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(v1.APIVersion, k.Name))
+	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(k.APIVersion, k.Name))
 }
 
 // Resource names the kind in errors.
 func (k *Kind) Resource() schema.GroupResource {
-	return schema.GroupResource{Group: v1.Group, Resource: k.Plural}
+	return schema.GroupResource{Group: schema.FromAPIVersionAndKind(k.APIVersion, k.Name).Group, Resource: k.Plural}
 }
 
-// CopySpec gives an object the spec of another of its kind.
+// CopySpec gives an object what is written in another of its kind: its spec, or its values.
 func CopySpec(to, from v1.Object) {
-	spec := func(obj any) reflect.Value { return reflect.ValueOf(obj).Elem().FieldByName("Spec") }
-	spec(to).Set(spec(from.DeepCopyObject()))
+	for field, value := range reflect.ValueOf(from.DeepCopyObject()).Elem().Fields() {
+		if !field.Anonymous && field.Name != "Status" {
+			reflect.ValueOf(to).Elem().FieldByIndex(field.Index).Set(value)
+		}
+	}
 }
+
+// LimitedAnnotation marks an object that a token of one namespace wrote. The server
+// does not use its own reach, of files or addresses, on behalf of such a one.
+const LimitedAnnotation = "stoke/limited"
+
+// IsLimited reports whether obj has [LimitedAnnotation].
+func IsLimited(obj v1.Object) bool { return obj.GetAnnotations()[LimitedAnnotation] != "" }

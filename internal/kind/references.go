@@ -34,8 +34,10 @@ func References(obj v1.Object) []Reference {
 			add(Package, obj.Spec.Package.PackageRef.Name)
 		}
 		add(FunctionVersion, obj.Status.Version, obj.Status.LatestVersion)
+		refs = append(refs, ValueSources(&obj.Spec)...)
 	case *v1.FunctionVersion:
 		add(Function, obj.Spec.FunctionName)
+		refs = append(refs, ValueSources(&obj.Spec.Snapshot)...)
 	case *v1.HTTPTrigger:
 		ref := &obj.Spec.FunctionReference
 		if ref.Type == v1.ReferenceByWeights {
@@ -80,3 +82,6 @@ func VersionName(function, version string) string {
 	}
 	return function + "-v" + number
 }
+
+// String is KIND/NAME.
+func (r Reference) String() string { return r.Kind.Name + "/" + r.Name }

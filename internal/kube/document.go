@@ -90,8 +90,10 @@ func (d document) withSpecOf(obj v1.Object) (map[string]any, error) {
 		keep(d.tree, given, strings.Split(path, "."))
 	}
 	metadata := d.tree["metadata"].(map[string]any)
-	d.tree["spec"], metadata["labels"], metadata["annotations"] = given["spec"], obj.GetLabels(), annotationsOf(obj)
-	return d.tree, nil
+	metadata["labels"], metadata["annotations"] = obj.GetLabels(), annotationsOf(obj)
+	given["apiVersion"], given["kind"], given["metadata"] = d.tree["apiVersion"], d.tree["kind"], metadata
+	delete(given, "status") // the API server keeps its own
+	return given, nil
 }
 
 // keep copies the value at a path, unless what held it has gone.

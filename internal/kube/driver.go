@@ -116,10 +116,11 @@ func Confirm(ctx context.Context, _ string, address pool.Address) error {
 func sidecarAt(ip string) string { return net.JoinHostPort(ip, strconv.Itoa(sidecar.Port)) }
 
 // Start implements [pool.Driver].
-func (d *Driver) Start(ctx context.Context, env *v1.Environment, version *v1.FunctionVersion) (pool.Runtime, error) {
+func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, delayed func(string)) (pool.Runtime, error) {
+	var version *v1.FunctionVersion
 	base := env.Name
-	if version != nil {
-		base = version.Spec.FunctionName
+	if madeFor != nil {
+		version, base = madeFor.Version, madeFor.Version.Spec.FunctionName
 	}
 	manifest, err := d.Template.pod(fmt.Sprintf("%.52s-%s", base, strings.ToLower(rand.Text()[:10])), env, version)
 	if err != nil {
@@ -128,7 +129,9 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, version *v1.Fun
 	p := d.track(manifest, env)
 	// A request that is cancelled may still make the pod, which is then not known and goes.
 	if err = d.Cluster.Call(ctx, http.MethodPost, Pods.Path(manifest.Namespace), manifest, nil); err == nil {
+		stop := p.reportDelay(delayed)
 		err = p.awaitReady(ctx)
+		stop()
 	}
 	if err != nil {
 		p.discard(0)

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/binding"
+	"github.com/stokefn/stoke/internal/kind"
 )
 
 // merged lays the environment's settings over the defaults, and the version's
@@ -49,6 +51,9 @@ func (t *Template) merged(env *v1.Environment, version *v1.FunctionVersion) (cor
 	}
 	if version != nil {
 		s := &version.Spec.Snapshot
+		if env.Name == "" {
+			layers = append(layers, mounted(s))
+		}
 		layers = append(layers, s.PodSpec, forRuntime(corev1.Container{Env: s.Env, EnvFrom: s.EnvFrom, Resources: s.Resources}))
 	}
 	for _, layer := range layers {
@@ -64,6 +69,27 @@ func (t *Template) merged(env *v1.Environment, version *v1.FunctionVersion) (cor
 		return spec, errors.New("a pod needs an image: set the environment's runtime.image, or a container function's in its podspec")
 	}
 	return spec, nil
+}
+
+// mounted gives a container function its Secrets and ConfigMaps before it starts, which
+// its fetcher could not: as files, and as Fission does, as variables.
+func mounted(s *v1.FunctionSpec) *corev1.PodSpec {
+	spec := &corev1.PodSpec{Containers: []corev1.Container{{}}}
+	add := func(k *kind.Kind, m v1.Mount, volume corev1.VolumeSource, from corev1.EnvFromSource) {
+		c, name := &spec.Containers[0], fmt.Sprint(ownPrefix, k.Noun, len(spec.Volumes))
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: volume})
+		c.VolumeMounts, c.EnvFrom = append(c.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + binding.Dir(k, m)}), append(c.EnvFrom, from)
+	}
+	for _, m := range s.Secrets {
+		add(kind.Secret, m, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: m.Name}},
+			corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: m.Name}}})
+	}
+	for _, m := range s.ConfigMaps {
+		ref := corev1.LocalObjectReference{Name: m.Name}
+		add(kind.ConfigMap, m, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: ref}},
+			corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}})
+	}
+	return spec
 }
 
 // containerOf names the container of a container function that takes its requests.

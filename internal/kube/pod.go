@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,7 @@ func newPod(d *Driver, manifest *corev1.Pod, env *v1.Environment) *pod {
 func (p *pod) Name() string           { return p.key.Name }
 func (p *pod) Address() pool.Address  { return p.address }
 func (p *pod) PID() int               { return 0 }
+func (p *pod) Memory() int64          { return 0 }
 func (p *pod) Done() <-chan struct{}  { return p.ended.Done() }
 func (p *pod) Ending() string         { return context.Cause(p.ended).Error() }
 func (p *pod) CPUTime() time.Duration { return p.cpu.read(p.ended, p.sidecar) }
@@ -158,6 +160,32 @@ func (p *pod) whileAlive(ctx context.Context) (context.Context, context.CancelFu
 	}
 }
 
+// delay says what a pod that has not started is waiting for.
+func (p *pod) delay() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, port, err := net.SplitHostPort(p.address.Addr); err == nil {
+		return "its pod runs, and nothing accepts connections on port " + port
+	}
+	return cmp.Or(p.obstacle, "its pod is pending")
+}
+
+// reportDelay tells of it every few seconds, until it is stopped.
+func (p *pod) reportDelay(delayed func(why string)) (stop func()) {
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithCancel(p.ended)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for pause(ctx, patience); ctx.Err() == nil; pause(ctx, patience) {
+			delayed(p.delay())
+		}
+	})
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
 // awaitReady returns once the runtime accepts connections. A readiness probe
 // would say so a second or more later.
 func (p *pod) awaitReady(ctx context.Context) error {
@@ -172,20 +200,17 @@ func (p *pod) awaitReady(ctx context.Context) error {
 	case <-alive.Done():
 	}
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	switch {
 	case p.ended.Err() != nil:
 		return errors.New("it " + p.Ending())
-	case ctx.Err() != nil && p.obstacle != "":
-		return errors.New(p.obstacle)
 	case ctx.Err() != nil:
-		return context.Cause(ctx)
+		return fmt.Errorf("%w: %s", context.Cause(ctx), p.delay())
 	}
 	return err
 }
 
-func (p *pod) Load(ctx context.Context, version *v1.FunctionVersion) error {
+func (p *pod) Load(ctx context.Context, w pool.Workload) error {
+	version := w.Version
 	// The labels are written after the load, so as not to compete with it.
 	p.record(version)
 	defer p.driver.loop.AddAfter(20*time.Millisecond, p.key)
@@ -194,7 +219,7 @@ func (p *pod) Load(ctx context.Context, version *v1.FunctionVersion) error {
 	var order *fetcher.Order
 	var archive io.Reader
 	if p.env.Name != "" {
-		order = new(pool.OrderFor(p.env, version, p.driver.Template.builtIn(p.env)))
+		order = new(w.Order(p.env, p.driver.Template.builtIn(p.env)))
 		r, _, err := p.driver.Blobs.Open(ctx, order.Code.Namespace, order.Code.Sum)
 		if err != nil {
 			return fmt.Errorf("fetch archive %.12s: %w", order.Code.Sum, err)
@@ -204,7 +229,8 @@ func (p *pod) Load(ctx context.Context, version *v1.FunctionVersion) error {
 	}
 	alive, cancel := p.whileAlive(ctx)
 	defer cancel()
-	err := p.sidecar.Load(alive, sidecar.Claim{Name: version.Name, UID: string(version.UID)}, order, archive, p.driver.Limits)
+	claim := sidecar.Claim{Name: version.Name, UID: string(version.UID), Revision: w.Revision}
+	err := p.sidecar.Load(alive, claim, order, w.Files, archive, p.driver.Limits)
 	switch {
 	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed):
 		return fmt.Errorf("%w: %w", pool.ErrLost, err)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stokefn/stoke/internal/pool"
 )
 
 // This file reads a pod's status, and does nothing else.
@@ -49,7 +51,7 @@ func endingOf(pod *corev1.Pod) string {
 func exitOf(t *corev1.ContainerStateTerminated) string {
 	how := fmt.Sprintf("exited with status %d", t.ExitCode)
 	if t.Reason == "OOMKilled" {
-		how = "ran out of memory"
+		how = pool.OutOfMemory
 	}
 	if last := strings.TrimSpace(t.Message); last != "" {
 		how += "; its last output was:\n" + last

@@ -29,7 +29,26 @@ type Store struct {
 	Namespaces []string
 }
 
-func resourceOf(k *kind.Kind) Resource { return Resource{v1.APIVersion, k.Plural} }
+func resourceOf(k *kind.Kind) Resource { return Resource{k.APIVersion, k.Plural} }
+
+// usableSecrets leaves out those of service accounts, which no function may have, and
+// Helm's, which are large.
+const usableSecrets = "type!=kubernetes.io/service-account-token,type!=helm.sh/release.v1"
+
+// selecting adds to a field selector what the API server can do of [Store.hides].
+func selecting(k *kind.Kind, fields string) string {
+	if k == kind.Secret {
+		return strings.TrimPrefix(fields+","+usableSecrets, ",")
+	}
+	return fields
+}
+
+// hides reports whether obj is a Secret that belongs to the cluster or to the installation.
+func (s *Store) hides(obj v1.Object) bool {
+	secret, ok := obj.(*v1.Secret)
+	return ok && (slices.Contains(strings.Split(usableSecrets, ","), "type!="+secret.Type) ||
+		(secret.Namespace == s.Cluster.Namespace && strings.HasPrefix(secret.Name, ownPrefix)))
+}
 
 // path returns that of a collection or an object, if the installation may use it.
 func (s *Store) path(k *kind.Kind, namespace string, name ...string) (string, error) {
@@ -54,7 +73,7 @@ func (s *Store) read(ctx context.Context, k *kind.Kind, key store.Key) (document
 		return document{}, err
 	}
 	stored, err := s.exchange(ctx, k, http.MethodGet, path, nil)
-	if err == nil && stored.GetDeletionTimestamp() != nil {
+	if err == nil && (stored.GetDeletionTimestamp() != nil || s.hides(stored.Object)) {
 		return document{}, apierrors.NewNotFound(k.Resource(), key.Name)
 	}
 	return stored, err
@@ -92,7 +111,7 @@ func (s *Store) list(ctx context.Context, k *kind.Kind, namespace, fields string
 	if err != nil {
 		return nil, "", err
 	}
-	for query := (url.Values{"limit": {"250"}, "fieldSelector": {fields}}); ; {
+	for query := (url.Values{"limit": {"250"}, "fieldSelector": {selecting(k, fields)}}); ; {
 		var page struct {
 			Metadata metav1.ListMeta
 			Items    []json.RawMessage
@@ -107,7 +126,7 @@ func (s *Store) list(ctx context.Context, k *kind.Kind, namespace, fields string
 			if err != nil {
 				return nil, "", err
 			}
-			if stored.GetDeletionTimestamp() == nil {
+			if stored.GetDeletionTimestamp() == nil && !s.hides(stored.Object) {
 				objects = append(objects, stored.Object)
 			}
 		}
@@ -124,6 +143,9 @@ func (s *Store) Create(ctx context.Context, obj v1.Object) (v1.Object, error) {
 	path, err := s.path(k, obj.GetNamespace())
 	if err != nil {
 		return nil, err
+	}
+	if s.hides(obj) {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("in namespace %s, names that begin with %s are Stoke's own", obj.GetNamespace(), ownPrefix))
 	}
 	fresh := k.New()
 	fresh.SetNamespace(obj.GetNamespace())

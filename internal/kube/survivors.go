@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 
 // inquiry is how long a pod has to say what it has loaded.
 const inquiry = 3 * time.Second
+
+var errSilent = errors.New("the fetcher does not answer")
 
 // Survivors returns the working pods that an earlier driver left, and has the
 // rest deleted. The view must have synced.
@@ -80,7 +83,7 @@ func (d *Driver) examine(ctx context.Context, seen *corev1.Pod) (s pool.Survivor
 	}
 	// A new pod's network may not be open yet. Routers' is, so a loaded pod stays
 	// in use, and is replaced in case it is this one's fetcher that is at fault.
-	unreachable := err != nil && p.ended.Err() == nil && seen.Annotations[VersionAnnotation] != ""
+	unreachable := errors.Is(err, errSilent) && p.ended.Err() == nil && seen.Annotations[VersionAnnotation] != ""
 	if unreachable {
 		state, err = sidecar.State{Loaded: true, Claim: sidecar.Claim{Name: seen.Annotations[VersionAnnotation], UID: seen.Annotations[VersionUIDAnnotation]}}, nil
 	}
@@ -97,6 +100,9 @@ func (d *Driver) examine(ctx context.Context, seen *corev1.Pod) (s pool.Survivor
 		if version = d.View.Versions.Get(s.Version.Key); version == nil || version.UID != s.Version.UID {
 			s.Outdated = true
 			return s, true
+		}
+		if !unreachable {
+			s.Revision = &state.Claim.Revision
 		}
 		if seen.Annotations[VersionUIDAnnotation] == "" {
 			p.record(version)
@@ -127,7 +133,9 @@ func (p *pod) inquire(ctx context.Context) (state sidecar.State, err error) {
 	for state, err = p.sidecar.State(ctx); err != nil && ctx.Err() == nil; state, err = p.sidecar.State(ctx) {
 		pause(ctx, 100*time.Millisecond)
 	}
-	if err == nil && state.Claim == (sidecar.Claim{}) {
+	if err != nil {
+		return state, errSilent
+	} else if state.Claim == (sidecar.Claim{}) {
 		err = p.sidecar.AwaitReady(ctx)
 	}
 	return state, err

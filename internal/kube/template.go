@@ -14,9 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/binding"
 	"github.com/stokefn/stoke/internal/fetcher/sidecar"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/peer"
+	"github.com/stokefn/stoke/internal/pool"
 )
 
 // Annotations of pods.
@@ -77,7 +79,7 @@ func (t *Template) builtIn(env *v1.Environment) bool {
 func (t *Template) fits(env *v1.Environment, version *v1.FunctionVersion) bool {
 	s := &version.Spec.Snapshot
 	own := kind.IsContainer(s) || s.PodSpec != nil || len(s.Resources.Limits)+len(s.Resources.Requests) > 0
-	return !own && len(s.EnvFrom) == 0 && !kind.HasValueFrom(s.Env) && (len(s.Env) == 0 || t.builtIn(env))
+	return !own && !kind.HasPodValues(s.Env) && (len(s.Env)+len(s.EnvFrom) == 0 || t.builtIn(env))
 }
 
 // keyOf returns the key of a pod's fetcher.
@@ -181,7 +183,8 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
 		}
 	}
-	variables := t.Variables(pod.Namespace)
+	variables := pool.PathVariables(func(dir string) string { return "/" + dir })
+	maps.Copy(variables, t.Variables(pod.Namespace))
 	runtime.Env = slices.DeleteFunc(runtime.Env, func(v corev1.EnvVar) bool { return variables[v.Name] != "" })
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		runtime.Env = append(runtime.Env, corev1.EnvVar{Name: name, Value: variables[name]})
@@ -195,9 +198,9 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 	fetcher.SecurityContext.RunAsUser, fetcher.SecurityContext.ReadOnlyRootFilesystem = new(int64(nobody)), new(true)
 	config, port := sidecar.Config{Pool: t.Key.Public(), BuiltIn: t.builtIn(env)}, runtimePort
 	if env.Name != "" {
-		mount := corev1.VolumeMount{Name: codeVolume, MountPath: sidecar.CodeDir}
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: codeVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-		runtime.VolumeMounts, fetcher.VolumeMounts = append(runtime.VolumeMounts, mount), []corev1.VolumeMount{mount}
+		share(spec, &fetcher, codeVolume, corev1.StorageMediumDefault)
+		share(spec, &fetcher, binding.SecretsDir, corev1.StorageMediumMemory)
+		share(spec, &fetcher, binding.ConfigsDir, corev1.StorageMediumDefault)
 		if !config.BuiltIn {
 			config.Events = "127.0.0.1:8000"
 		}
@@ -211,6 +214,20 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 	}
 	spec.Containers = append(spec.Containers, fetcher)
 	return config
+}
+
+// share gives the fetcher a directory at the root, and the runtime too, unless its
+// podspec has put something else there.
+func share(spec *corev1.PodSpec, fetcher *corev1.Container, dir string, medium corev1.StorageMedium) {
+	mount, runtime := corev1.VolumeMount{Name: dir, MountPath: "/" + dir}, &spec.Containers[0]
+	if slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == dir }) {
+		mount.Name = ownPrefix + dir
+	}
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}})
+	fetcher.VolumeMounts = append(fetcher.VolumeMounts, mount)
+	if !slices.ContainsFunc(runtime.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == mount.MountPath }) {
+		runtime.VolumeMounts = append(runtime.VolumeMounts, mount)
+	}
 }
 
 // confined is what the restricted Pod Security level asks of a container.

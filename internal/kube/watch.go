@@ -27,7 +27,7 @@ func (s *Store) Watch(ctx context.Context, k *kind.Kind, namespace, after string
 
 func (s *Store) watch(ctx context.Context, k *kind.Kind, namespace, fields, after string) iter.Seq2[store.Event, error] {
 	return func(yield func(store.Event, error) bool) {
-		query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "fieldSelector": {fields}, "resourceVersion": {after}}
+		query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "fieldSelector": {selecting(k, fields)}, "resourceVersion": {after}}
 		path, err := s.path(k, namespace)
 		for more := true; more && err == nil && ctx.Err() == nil; {
 			if more, err = s.follow(ctx, k, path, query, yield); more {
@@ -68,7 +68,7 @@ func (s *Store) follow(ctx context.Context, k *kind.Kind, path string, query url
 		if stored.GetDeletionTimestamp() != nil {
 			event.Type = watch.Deleted
 		}
-		if event.Type != watch.Bookmark && !yield(store.Event{Type: event.Type, Object: stored.Object}, nil) {
+		if event.Type != watch.Bookmark && !s.hides(stored.Object) && !yield(store.Event{Type: event.Type, Object: stored.Object}, nil) {
 			return false, nil
 		}
 	}

@@ -5,12 +5,13 @@ package limit
 import (
 	"fmt"
 	"io"
-	"math"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 )
+
+const unbounded = 1 << 60
 
 // A Limit is the most of something that is allowed. It is a flag.Value.
 type Limit struct {
@@ -26,6 +27,8 @@ type Set struct {
 	Archive, Unpacked, Files              Limit
 	Resource                              Limit
 	LogLine, LogRate, LogStore, CodeCache Limit
+	// These are for one machine. Memory bounds all runtimes together.
+	Memory, InstanceMemory, InstanceProcesses, InstanceTemp Limit
 }
 
 // Defaults returns the limits that apply unless they are changed.
@@ -41,6 +44,11 @@ func Defaults() Set {
 		LogRate:     Limit{256 << 10, "max-log-rate", "log output per second per function", true},
 		LogStore:    Limit{64 << 20, "max-log-size", "stored logs per function", true},
 		CodeCache:   Limit{4 << 30, "max-code-cache", "unused code kept unpacked", true},
+
+		Memory:            Limit{unbounded, "max-memory", "the memory of all instances", true},
+		InstanceMemory:    Limit{512 << 20, "max-instance-memory", "the memory of an instance that sets none", true},
+		InstanceProcesses: Limit{512, "max-instance-processes", "processes and threads per instance", false},
+		InstanceTemp:      Limit{512 << 20, "max-instance-tmp", "an instance's /tmp", true},
 	}
 }
 
@@ -49,6 +57,7 @@ func (s *Set) All() []*Limit {
 	return []*Limit{
 		&s.RequestBody, &s.Waiting, &s.Archive, &s.Unpacked, &s.Files,
 		&s.Resource, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
+		&s.Memory, &s.InstanceMemory, &s.InstanceProcesses, &s.InstanceTemp,
 	}
 }
 
@@ -69,7 +78,7 @@ func (l *Limit) String() string {
 // Set parses a count, or a size such as 100MiB.
 func (l *Limit) Set(text string) error {
 	n, err := humanize.ParseBytes(text)
-	if err != nil || n == 0 || n > math.MaxInt64/4 {
+	if err != nil || n == 0 || n > unbounded {
 		return fmt.Errorf("want a positive %s, such as %s", l.Type(), l)
 	}
 	l.Max = int64(n)

@@ -79,6 +79,10 @@ func (r *remote) Receive(ctx context.Context) ([]pool.Notice, error) {
 			return []pool.Notice{*m.Loan}, nil
 		case m.Recall != nil:
 			return []pool.Notice{*m.Recall}, nil
+		case m.Ended != nil:
+			return []pool.Notice{*m.Ended}, nil
+		case m.Grants != nil:
+			return []pool.Notice{*m.Grants}, nil
 		case m.Refusal != nil:
 			return []pool.Notice{*m.Refusal}, nil
 		case m.Sync != nil:

@@ -113,6 +113,10 @@ func forward(ctx context.Context, session *pool.Session, w *wire) {
 				w.send(message{Loan: &n})
 			case pool.Recall:
 				w.send(message{Recall: &n})
+			case pool.Ended:
+				w.send(message{Ended: &n})
+			case pool.Grants:
+				w.send(message{Grants: &n})
 			case pool.Refusal:
 				w.send(message{Refusal: &n})
 			case pool.Sync:

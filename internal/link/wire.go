@@ -40,6 +40,8 @@ type message struct {
 	// From the pool.
 	Loan    *pool.Loan    `json:",omitempty"`
 	Recall  *pool.Recall  `json:",omitempty"`
+	Ended   *pool.Ended   `json:",omitempty"`
+	Grants  *pool.Grants  `json:",omitempty"`
 	Refusal *pool.Refusal `json:",omitempty"`
 	Sync    *pool.Sync    `json:",omitempty"`
 }

@@ -102,9 +102,9 @@ func Ignored(obj v1.Object) map[string]bool {
 			rest.Name, rest.Command, rest.Args, rest.Env, rest.WorkingDir = "", nil, nil, nil, ""
 		}
 		return map[string]bool{
-			"spec.runtime.podspec": s.Runtime.PodSpec != nil,
-			"spec.resources":       len(s.Resources.Limits)+len(s.Resources.Requests) > 0,
-			"spec.imagepullsecret": s.ImagePullSecret != "",
+			"spec.runtime.podspec":    s.Runtime.PodSpec != nil,
+			"spec.resources.requests": len(s.Resources.Requests) > 0,
+			"spec.imagepullsecret":    s.ImagePullSecret != "",
 
 			"spec.runtime.container.env[].valueFrom":                                s.Runtime.Container != nil && kind.HasValueFrom(s.Runtime.Container.Env),
 			"spec.runtime.container (other than command, args, env and workingDir)": !equality.Semantic.DeepEqual(rest, corev1.Container{}),
@@ -112,10 +112,10 @@ func Ignored(obj v1.Object) map[string]bool {
 	case *v1.Function:
 		s := &obj.Spec
 		return map[string]bool{
-			"spec.podspec":         s.PodSpec != nil,
-			"spec.resources":       len(s.Resources.Limits)+len(s.Resources.Requests) > 0,
-			"spec.envFrom":         len(s.EnvFrom) > 0,
-			"spec.env[].valueFrom": kind.HasValueFrom(s.Env),
+			"spec.podspec":            s.PodSpec != nil,
+			"spec.resources.requests": len(s.Resources.Requests) > 0,
+
+			"spec.env[].valueFrom (other than secretKeyRef and configMapKeyRef)": kind.HasPodValues(s.Env),
 		}
 	case *v1.HTTPTrigger:
 		return map[string]bool{

@@ -10,14 +10,7 @@ import (
 // requests alone.
 
 func cpuTime(pid int) time.Duration {
-	p, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0
-	}
-	stat, err := p.Stat()
-	if err != nil {
-		return 0
-	}
+	stat, _ := statOf(pid)
 	return time.Duration(stat.CPUTime() * float64(time.Second))
 }
 

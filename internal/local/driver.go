@@ -1,10 +1,12 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/fetcher"
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/pool"
@@ -26,6 +29,10 @@ type DriverOptions struct {
 	Recorder *logs.Recorder
 	// Variables returns the platform's variables for a namespace's functions.
 	Variables func(namespace string) map[string]string
+	// Sandbox is a mode. Readable are more paths that a sandbox shows, and Hidden
+	// those beside the data directory that it must not.
+	Sandbox          string
+	Readable, Hidden []string
 }
 
 // A Driver runs runtimes as processes. It implements [pool.Driver].
@@ -33,6 +40,11 @@ type Driver struct {
 	opts         DriverOptions
 	dir          string // holds the runtimes' sources, and a directory for each process
 	sockets      string
+	limits       limit.Set
+	walls        walls
+	hidden       []string
+	census       *census
+	stopCensus   func()
 	cache        *fetcher.Cache
 	supervisor   *supervisor.Supervisor
 	interpreters interpreters
@@ -48,9 +60,15 @@ const longestSocketDir = 104 - 1 - len("/") - idLength
 const idLength = 8
 
 // NewDriver returns a driver that works in the backend's data directory. It must be closed.
-func (b *Backend) NewDriver(opts DriverOptions) (*Driver, error) {
-	d := &Driver{opts: opts, dir: filepath.Join(b.dir, "run"), supervisor: &supervisor.Supervisor{}}
-	if err := os.RemoveAll(d.dir); err != nil {
+func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
+	d := &Driver{opts: opts, dir: filepath.Join(b.dir, "run"), limits: b.limits, supervisor: &supervisor.Supervisor{}, census: newCensus()}
+	d.supervisor.Privileged = supervisor.Privileged()
+	if err := removeAll(d.dir); err != nil {
+		return nil, err
+	}
+	openUmask()
+	// Sandboxes' users can read what is in here, and other users must not get to it.
+	if err := errors.Join(os.Mkdir(d.dir, 0o700), os.Mkdir(filepath.Join(d.dir, "root"), 0o700), os.Mkdir(filepath.Join(d.dir, tempDir), 0o700)); err != nil {
 		return nil, err
 	}
 	if err := os.CopyFS(filepath.Join(d.dir, "runtimes"), runtimes.Files()); err != nil {
@@ -61,22 +79,59 @@ func (b *Backend) NewDriver(opts DriverOptions) (*Driver, error) {
 	if err := os.WriteFile(filepath.Join(d.dir, "package.json"), []byte("{}\n"), 0o600); err != nil {
 		return nil, err
 	}
-	var err error
 	if d.cache, err = fetcher.OpenCache(filepath.Join(d.dir, "code"), b.Blobs, b.limits); err != nil {
 		return nil, err
 	}
 
 	if d.sockets = filepath.Join(d.dir, "sockets"); len(d.sockets) > longestSocketDir {
 		d.sockets = filepath.Join("/tmp", "stoke-"+rand.Text())
-		d.supervisor.Scratch = d.sockets
+		d.supervisor.Scratch = []string{d.sockets}
 	}
-	return d, os.Mkdir(d.sockets, 0o700)
+	for _, path := range append(opts.Hidden, b.dir) {
+		if absolute, _ := filepath.Abs(path); path != "" {
+			d.hidden = append(d.hidden, cmp.Or(resolved(absolute), absolute))
+		}
+	}
+	for i, path := range opts.Readable {
+		if d.opts.Readable[i], _ = filepath.Abs(path); len(showable(d.opts.Readable[i:i+1], d.hidden)) == 0 {
+			return nil, fmt.Errorf("--sandbox-read: %s does not exist, or is a home directory, /tmp or the server's own", path)
+		}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	d.stopCensus = cancel
+	go d.census.run(ctx)
+	if err := errors.Join(os.Mkdir(d.sockets, 0o700), d.raiseWalls()); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	if d.walls.on && !d.walls.Namespaces {
+		err = os.Chmod(filepath.Join(d.dir, "code"), unlistable)
+	}
+	return d, err
+}
+
+// unlistable is the mode of a directory that even its owner cannot list.
+const unlistable = 0o300
+
+// removeAll removes directories that their owner has been locked out of, too.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // the removal says what this could not help
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
 }
 
 // Close kills whatever functions have left running.
 func (d *Driver) Close() error {
+	d.stopCensus()
 	d.supervisor.Close()
-	return errors.Join(os.RemoveAll(d.sockets), os.RemoveAll(d.dir))
+	d.walls.cgroups.Remove()
+	return errors.Join(os.RemoveAll(d.sockets), removeAll(d.dir))
 }
 
 // builtIn returns the built-in runtime that an environment means, or nil.
@@ -118,7 +173,7 @@ func CheckFunction(fn *v1.Function) error {
 
 // Fits implements [pool.Driver]. Only built-in runtimes take variables at load.
 func (d *Driver) Fits(env *v1.Environment, version *v1.FunctionVersion) bool {
-	return len(version.Spec.Snapshot.Env) == 0 || builtIn(env) != nil
+	return len(version.Spec.Snapshot.Env)+len(version.Spec.Snapshot.EnvFrom) == 0 || builtIn(env) != nil
 }
 
 // StartTimeout implements [pool.Driver].
@@ -136,11 +191,11 @@ func (d *Driver) Confirm(_ context.Context, name string, address pool.Address) e
 }
 
 // Start implements [pool.Driver].
-func (d *Driver) Start(ctx context.Context, env *v1.Environment, version *v1.FunctionVersion) (pool.Runtime, error) {
+func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, _ func(string)) (pool.Runtime, error) {
 	id := strings.ToLower(rand.Text()[:idLength])
 	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, done: make(chan struct{})}
 	p.dir = filepath.Join(d.dir, "instances", id)
-	if err := p.launch(ctx, id, version); err != nil {
+	if err := p.launch(ctx, id, madeFor); err != nil {
 		p.cleanUp()
 		return nil, err
 	}

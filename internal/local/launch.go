@@ -1,9 +1,9 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"os"
@@ -11,11 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-
-	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/pool"
@@ -31,43 +27,73 @@ var inherited = []string{
 	"NODE_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "VIRTUAL_ENV",
 }
 
+// A launch is a command that is being put together.
+type launch struct {
+	supervisor.Command
+	variables map[string]string
+	// needs are the paths that it reads, beside the machine's.
+	needs []string
+}
+
 // command prepares the process's address and returns what to run.
-func (p *process) command(ctx context.Context, id string, version *v1.FunctionVersion) (supervisor.Command, error) {
-	variables := map[string]string{"TMPDIR": p.dir, "HOSTNAME": p.name}
+func (p *process) command(ctx context.Context, id string, madeFor *pool.Workload) (supervisor.Command, error) {
+	d := p.driver
+	l := launch{Command: supervisor.Command{Dir: d.inside(p.dir, tempDir)}, variables: p.variables(madeFor)}
+	var err error
+	if p.builtIn != nil {
+		err = p.builtInCommand(ctx, &l, id)
+	} else {
+		err = p.customCommand(ctx, &l)
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.variables)) {
+		l.Env = append(l.Env, name+"="+l.variables[name])
+	}
+	if err != nil || !d.walls.on {
+		return l.Command, err
+	}
+	spec := d.sandboxFor(p.dir, showable(slices.Concat(machinePaths(), d.opts.Readable, l.needs), d.hidden))
+	spec.Hostname, spec.Cgroups = p.name, p.cgroup.Entrances()
+	return spec.Wrap(l.Command), nil
+}
+
+func (p *process) variables(madeFor *pool.Workload) map[string]string {
+	d, variables := p.driver, map[string]string{}
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
 			variables[name] = value
 		}
 	}
-	container := p.env.Spec.Runtime.Container
-	if container != nil {
+	variables["TMPDIR"], variables["HOSTNAME"] = d.inside(p.dir, tempDir), p.name
+	if home := variables["HOME"]; d.walls.on {
+		// Python would look for what `pip install --user` brought under the new home.
+		variables["HOME"], variables["PYTHONUSERBASE"] = variables["TMPDIR"], cmp.Or(variables["PYTHONUSERBASE"], filepath.Join(home, ".local"))
+	}
+	if container := p.env.Spec.Runtime.Container; container != nil {
 		maps.Copy(variables, kind.Literals(container.Env))
 	}
-	if version != nil {
-		maps.Copy(variables, kind.Literals(version.Spec.Snapshot.Env))
+	if madeFor != nil {
+		maps.Copy(variables, madeFor.Variables)
 	}
-	maps.Copy(variables, p.driver.opts.Variables(p.env.Namespace))
+	maps.Copy(variables, d.opts.Variables(p.env.Namespace))
+	maps.Copy(variables, pool.PathVariables(func(dir string) string { return d.inside(p.dir, dir) }))
+	return variables
+}
 
-	cmd := supervisor.Command{Dir: p.dir}
-	var err error
-	if p.builtIn != nil {
-		err = p.builtInCommand(ctx, &cmd, id, variables)
-	} else {
-		err = p.customCommand(&cmd, container, variables)
-	}
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		cmd.Env = append(cmd.Env, name+"="+variables[name])
-	}
-	return cmd, err
+// interpret has the command run an interpreter, which its children then find first.
+func (p *process) interpret(ctx context.Context, l *launch, rt *runtimes.Runtime) error {
+	found, err := p.driver.interpreters.find(ctx, rt)
+	l.Path, l.needs = found.path, append(l.needs, found.paths()...)
+	l.variables["PATH"] = filepath.Dir(found.path) + string(filepath.ListSeparator) + l.variables["PATH"]
+	return err
 }
 
 // builtInCommand hands the runtime a socket that already listens, so the first
 // request can be sent at once and is answered when the runtime is ready.
-func (p *process) builtInCommand(ctx context.Context, cmd *supervisor.Command, id string, variables map[string]string) (err error) {
-	if cmd.Path, err = p.driver.interpreters.find(ctx, p.builtIn); err != nil {
+func (p *process) builtInCommand(ctx context.Context, l *launch, id string) error {
+	if err := p.interpret(ctx, l, p.builtIn); err != nil {
 		return err
 	}
-	cmd.Args = []string{cmd.Path, filepath.Join(p.driver.dir, "runtimes", p.builtIn.Name)}
+	l.Args = []string{l.Path, filepath.Join(p.driver.runtimesInside(), p.builtIn.Name)}
 
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(p.driver.sockets, id)})
 	if err != nil {
@@ -81,31 +107,38 @@ func (p *process) builtInCommand(ctx context.Context, cmd *supervisor.Command, i
 	if err != nil {
 		return err
 	}
-	cmd.Files, variables["STOKE_LISTEN_FD"] = []*os.File{socket}, "3"
+	l.Files, l.variables["STOKE_LISTEN_FD"] = []*os.File{socket}, "3"
 	return nil
 }
 
-func (p *process) customCommand(cmd *supervisor.Command, container *corev1.Container, variables map[string]string) (err error) {
-	if variables["PORT"], err = p.pickPort(); err != nil {
+func (p *process) customCommand(ctx context.Context, l *launch) (err error) {
+	container := p.env.Spec.Runtime.Container
+	if l.variables["PORT"], err = p.pickPort(); err != nil {
 		return err
 	}
-	variables["STOKE_USERFUNC"] = p.dir
-
 	var references []string
-	for name, value := range variables {
+	for name, value := range l.variables {
 		references = append(references, "$("+name+")", value)
 	}
 	expand := strings.NewReplacer(references...)
-	for _, arg := range slices.Concat(container.Command, container.Args) {
-		cmd.Args = append(cmd.Args, expand.Replace(arg))
+	written := slices.Concat(container.Command, container.Args)
+	for _, arg := range written {
+		l.Args = append(l.Args, expand.Replace(arg))
 	}
-	if container.WorkingDir != "" {
-		cmd.Dir = container.WorkingDir
+	l.Dir = cmp.Or(container.WorkingDir, l.Dir)
+
+	if rt := runtimes.ForInterpreter(l.Args[0]); rt != nil {
+		err = p.interpret(ctx, l, rt)
+		l.Args[0] = l.Path
+	} else if l.Path, err = exec.LookPath(l.Args[0]); err == nil {
+		l.Path, err = filepath.Abs(l.Path)
 	}
-	if cmd.Path, err = exec.LookPath(cmd.Args[0]); err != nil {
-		return err
+	// What an operator names is shown. That goes by the words as written, since a
+	// function's variables could make them anything.
+	if !kind.IsLimited(p.env) {
+		program, _ := exec.LookPath(written[0])
+		l.needs = slices.Concat(l.needs, written, []string{program, container.WorkingDir})
 	}
-	cmd.Path, err = filepath.Abs(cmd.Path)
 	return err
 }
 
@@ -127,30 +160,4 @@ func (p *process) pickPort() (string, error) {
 		}
 	}
 	return "", errors.New("no port is free")
-}
-
-// interpreters remembers where each interpreter really is. What PATH finds is
-// often a version manager's script, which can take longer than the interpreter.
-type interpreters struct {
-	mu   sync.Mutex
-	real map[*runtimes.Runtime]string
-}
-
-func (i *interpreters) find(ctx context.Context, rt *runtimes.Runtime) (string, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if _, err := os.Stat(i.real[rt]); err == nil {
-		return i.real[rt], nil
-	}
-	out, err := exec.CommandContext(ctx, rt.Interpreter, rt.Locate...).Output()
-	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", fmt.Errorf("%s does not run: %w: %s", rt.Interpreter, err, strings.TrimSpace(string(failed.Stderr)))
-	} else if err != nil {
-		return "", err
-	}
-	if i.real == nil {
-		i.real = map[*runtimes.Runtime]string{}
-	}
-	i.real[rt] = strings.TrimSpace(string(out))
-	return i.real[rt], nil
 }

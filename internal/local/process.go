@@ -4,14 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/fetcher"
+	"github.com/stokefn/stoke/internal/local/cgroup"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/pool"
@@ -22,39 +29,64 @@ import (
 // end is certain. A descendant may hold its pipes open for ever.
 const lastWords = time.Second
 
+const killed = "was killed by SIGKILL"
+
 // A process is one runtime. It implements [pool.Runtime].
 type process struct {
 	driver  *Driver
 	env     *v1.Environment
 	builtIn *runtimes.Runtime
 	name    string
-	dir     string // its own, to start in and for temporary files
+	dir     string // its own, for temporary files and secrets
 	address pool.Address
 
 	child   *supervisor.Process
 	fetcher *fetcher.Fetcher
 	capture *logs.Capture
+	ending  string // set before done is closed
 	done    chan struct{}
+
+	cgroup                        cgroup.Group
+	memory, memoryLimit, cpuLimit atomic.Int64
+	killedFor                     atomic.Pointer[string]
 }
 
-func (p *process) Name() string           { return p.name }
-func (p *process) Address() pool.Address  { return p.address }
-func (p *process) PID() int               { return p.child.PID }
-func (p *process) Done() <-chan struct{}  { return p.done }
-func (p *process) CPUTime() time.Duration { return cpuTime(p.child.PID) }
+func (p *process) Name() string          { return p.name }
+func (p *process) Address() pool.Address { return p.address }
+func (p *process) PID() int              { return p.child.PID }
+func (p *process) Done() <-chan struct{} { return p.done }
 
 func (p *process) Ending() string {
 	if last := p.capture.LastErrors(); last != "" {
-		return p.child.Ending + "; its last output was:\n" + last
+		return p.ending + "; its last output was:\n" + last
 	}
-	return p.child.Ending
+	return p.ending
 }
 
-func (p *process) launch(ctx context.Context, id string, version *v1.FunctionVersion) error {
-	if err := os.MkdirAll(p.dir, 0o700); err != nil {
+// prepare makes the process's directories and its cgroup.
+func (p *process) prepare(id string, madeFor *pool.Workload) (err error) {
+	for _, name := range ownDirs {
+		if err := os.MkdirAll(filepath.Join(p.dir, name), 0o755); err != nil {
+			return err
+		}
+	}
+	limits := p.driver.limits
+	if p.cgroup, err = p.driver.walls.cgroups.Child(id, limits.InstanceProcesses.Max); err != nil {
 		return err
 	}
-	cmd, err := p.command(ctx, id, version)
+	resources := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(limits.InstanceMemory.Max, resource.BinarySI)}}
+	maps.Copy(resources.Limits, p.env.Spec.Resources.Limits)
+	if madeFor != nil {
+		maps.Copy(resources.Limits, madeFor.Version.Spec.Snapshot.Resources.Limits)
+	}
+	return p.limit(resources)
+}
+
+func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload) error {
+	if err := p.prepare(id, madeFor); err != nil {
+		return err
+	}
+	cmd, err := p.command(ctx, id, madeFor)
 	defer func() { closeAll(cmd.Files) }()
 	if err != nil {
 		return err
@@ -74,6 +106,9 @@ func (p *process) launch(ctx context.Context, id string, version *v1.FunctionVer
 	}
 	p.fetcher = fetcher.New(p.address.Network, p.address.Addr, p.driver.cache)
 	p.capture = p.driver.opts.Recorder.Capture(p.name)
+	if p.builtIn == nil {
+		p.driver.census.add(p) // its command is a user's too
+	}
 	go p.attend(outputs[0], outputs[1])
 	return nil
 }
@@ -90,6 +125,11 @@ func (p *process) attend(stdout, stderr *os.File) {
 	wg.Go(func() { p.capture.Consume(v1.StreamStdout, stdout) })
 	wg.Go(func() { p.capture.Consume(v1.StreamStderr, stderr) })
 	<-p.child.Done
+	if why := p.killedFor.Load(); why != nil {
+		p.ending = *why
+	} else if p.ending = p.child.Ending; p.cgroup.RanOutOfMemory() && p.ending == killed {
+		p.ending = p.outOfMemory()
+	}
 	deadline := time.Now().Add(lastWords)
 	_, _ = stdout.SetReadDeadline(deadline), stderr.SetReadDeadline(deadline)
 	wg.Wait()
@@ -97,6 +137,7 @@ func (p *process) attend(stdout, stderr *os.File) {
 	closeAll([]*os.File{stdout, stderr})
 	p.capture.Close()
 	p.fetcher.Close()
+	p.driver.census.remove(p) // after the fetcher, which waits for a load
 	p.cleanUp()
 	close(p.done)
 }
@@ -107,7 +148,8 @@ func (p *process) cleanUp() {
 	if p.address.Network == "unix" {
 		_ = os.Remove(p.address.Addr)
 	}
-	_ = os.RemoveAll(p.dir)
+	_ = removeAll(p.dir)
+	p.cgroup.Remove()
 }
 
 // awaitReady returns once the runtime answers, or else after it has ended.
@@ -128,6 +170,7 @@ func (p *process) awaitReady(ctx context.Context) error {
 	err := probe(waiting)
 	switch {
 	case err == nil:
+		p.memory.Store(privateMemory(p.child.PID))
 		return nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -149,18 +192,41 @@ func (p *process) endsSoon() bool {
 	}
 }
 
-func (p *process) Load(ctx context.Context, version *v1.FunctionVersion) error {
-	order := pool.OrderFor(p.env, version, p.builtIn != nil)
-	if order.Protocol == 1 {
-		order.Place = func(path string) (string, error) { return path, os.Symlink(path, filepath.Join(p.dir, "user")) }
+// place shows the process its code, which is at a path in the cache.
+func (p *process) place(path string, protocol int) (string, error) {
+	dir, name := filepath.Split(path)
+	if protocol == 1 {
+		if err := os.Symlink(name, filepath.Join(dir, "user")); err != nil && !errors.Is(err, fs.ErrExist) {
+			return "", err
+		}
 	}
+	p.driver.census.add(p)
+	inside := p.driver.inside(p.dir, codeDir)
+	if p.driver.walls.Namespaces {
+		return filepath.Join(inside, name), p.child.Attach(dir, inside)
+	}
+	return path, os.Symlink(dir, inside)
+}
 
-	p.capture.Assign(version)
-	err := p.fetcher.Load(ctx, order)
+func (p *process) Load(ctx context.Context, w pool.Workload) error {
+	order := w.Order(p.env, p.builtIn != nil)
+	order.Place = func(path string) (string, error) { return p.place(path, order.Protocol) }
+	p.capture.Assign(w.Version)
+	if err := p.limit(w.Version.Spec.Snapshot.Resources); err != nil {
+		return &pool.CodeError{Message: err.Error()}
+	}
+	p.yield()
+	err := fetcher.WriteFiles(p.dir, w.Files)
+	if err == nil {
+		err = p.fetcher.Load(ctx, order)
+	}
 	switch {
-	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed):
+	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed), errors.Is(err, supervisor.ErrEnded):
 		return fmt.Errorf("%w: %w", pool.ErrLost, err)
 	case errors.Is(err, fetcher.ErrHungUp) && ctx.Err() == nil && p.endsSoon():
+		if p.ending == killed { // by someone else, so it says nothing of the code
+			return fmt.Errorf("%w: it %s", pool.ErrLost, killed)
+		}
 		return &pool.CodeError{Message: "while loading, the process " + p.Ending()}
 	case errors.Is(err, fetcher.ErrHungUp), errors.As(err, new(*fetcher.RefusedError)):
 		return &pool.CodeError{Message: err.Error()}

@@ -15,9 +15,10 @@ type Driver interface {
 	// Fits reports whether a generic runtime of env can load version.
 	Fits(env *v1.Environment, version *v1.FunctionVersion) bool
 	// Start returns a runtime once it accepts connections: a generic one, or
-	// with a version one that is made for it. ctx bounds the start alone. The
+	// with a workload one that is made for it. ctx bounds the start alone. The
 	// environment of a container function is empty, but for its namespace.
-	Start(ctx context.Context, env *v1.Environment, version *v1.FunctionVersion) (Runtime, error)
+	// While a start is slower than it should be, delayed may be told why.
+	Start(ctx context.Context, env *v1.Environment, madeFor *Workload, delayed func(why string)) (Runtime, error)
 	// StartTimeout is the longest that a start may take.
 	StartTimeout() time.Duration
 	// FreeCores is how many cores went unused since the last call.
@@ -31,16 +32,21 @@ type Runtime interface {
 	Address() Address
 	// PID is the process's id on this machine, or 0.
 	PID() int
-	// Load makes the runtime an instance of version. It works once.
-	Load(ctx context.Context, version *v1.FunctionVersion) error
+	// Load makes the runtime an instance. It works once.
+	Load(ctx context.Context, w Workload) error
 	// CPUTime is how much the runtime has used so far, or 0 if that is unknown.
 	CPUTime() time.Duration
+	// Memory is how many bytes it was last seen to have, or 0. It must not block.
+	Memory() int64
 	// Stop asks the runtime to finish, kills it when ctx ends, and returns once it is gone.
 	Stop(ctx context.Context)
 	// Done is closed when the runtime has ended, and Ending then says how.
 	Done() <-chan struct{}
 	Ending() string
 }
+
+// OutOfMemory begins the [Runtime.Ending] of one that was killed for that.
+const OutOfMemory = "ran out of memory"
 
 // An Address is where a runtime listens.
 type Address struct {

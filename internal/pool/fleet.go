@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/binding"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/kind"
@@ -30,6 +31,10 @@ type fleet struct {
 	pool     *Pool
 	version  *v1.FunctionVersion
 	settings settings
+	// values are the last that could be resolved, and unbound says why none can be now.
+	values  binding.Values
+	unbound error
+	memory  int64 // of an instance, as last seen
 	// wanted ends when the version is deleted, and with it the starts for it alone.
 	wanted  context.Context
 	abandon context.CancelFunc
@@ -56,6 +61,18 @@ type fleet struct {
 }
 
 func (f *fleet) environment() store.Key { return kind.EnvironmentOf(f.version) }
+
+// bindLocked takes up the values that the version's Secrets and ConfigMaps have now.
+// If one is missing, instances keep what they have: it may be about to be made again.
+func (f *fleet) bindLocked() {
+	values, err := binding.Resolve(f.pool.view, f.version)
+	if f.unbound = err; err == nil && (values.Revision != f.values.Revision || values.Revision == "") {
+		f.values = values
+		f.backOffLocked(nil) // the change may be what its code lacked
+	}
+}
+
+func (f *fleet) workload() Workload { return Workload{f.version, f.values} }
 
 func (f *fleet) count(s state) int {
 	n := 0
@@ -114,13 +131,14 @@ func (f *fleet) disbandLocked(r *reserve, why *failure.Error) {
 	}
 }
 
-// trimLocked retires instances of an old revision, and those over the limit.
+// trimLocked retires instances of an old revision or with old values, and those over the limit.
 func (f *fleet) trimLocked(r *reserve) {
 	kept := 0
 	for _, in := range f.instances {
+		current := in.reserve == r && (in.workload.Revision == f.values.Revision || f.unbound != nil)
 		switch {
-		case in.state == retiring, in.reserve == r && in.superseded:
-		case in.reserve == r && kept < f.settings.most:
+		case in.state == retiring, current && in.superseded:
+		case current && kept < f.settings.most:
 			kept++
 		default:
 			in.retireLocked()
@@ -167,6 +185,9 @@ func (f *fleet) scaleLocked(r *reserve, now time.Time) {
 		want = min(want, 1-coming) // one load finds out whether it works now
 	}
 
+	if want > f.claims {
+		want = f.claims + f.pool.affordLocked(f, want-f.claims, now)
+	}
 	for f.claims > max(want, 0) {
 		r.withdrawLocked(f)
 	}
@@ -215,6 +236,9 @@ func (f *fleet) blocked(r *reserve, s supply, now time.Time) *failure.Error {
 	if err := r.broken(now); err != nil && s.warm == 0 {
 		return failure.Unavailable.New("the function's environment is not ready").Because(err.Error())
 	}
+	if f.unbound != nil {
+		return failure.Unavailable.New("the function lacks a secret or a configmap").Because(f.unbound.Error())
+	}
 	if now.Before(f.retryAt) {
 		return f.failure
 	}
@@ -237,12 +261,13 @@ func (f *fleet) endTrialsLocked(result error) {
 }
 
 // startedLocked takes the result of starting a runtime for this version alone.
-func (f *fleet) startedLocked(r *reserve, in *instance, err error) {
+func (f *fleet) startedLocked(r *reserve, in *instance, w Workload, err error) {
 	f.custom--
 	r.custom--
 	switch {
 	case in != nil:
 		in.assignLocked(f)
+		in.workload = w
 	case r.ctx.Err() == nil && f.wanted.Err() == nil:
 		f.backOffLocked(failure.LoadFailed.New("the function's runtime did not start").Because(err.Error()))
 		f.troubleLocked(nil, v1.ReasonLoadFailed, err.Error())
@@ -353,7 +378,7 @@ func (f *fleet) sweepLocked(now time.Time, freeCores float64) {
 			spare--
 			in.reapLocked()
 		default:
-			shares = append(shares, in.cpu.shareAt(now))
+			shares, f.memory = append(shares, in.cpu.shareAt(now)), in.runtime.Memory()
 		}
 	}
 	contended := f.overlapped || len(f.demands) > 0

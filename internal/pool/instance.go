@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/store"
 )
 
 // briefGrace is for an instance that has had its time, or cannot use more.
@@ -38,6 +40,7 @@ type instance struct {
 
 	state    state
 	fleet    *fleet
+	workload Workload
 	shares   map[*Session]*share
 	readyAt  time.Time
 	lastUsed time.Time
@@ -65,12 +68,13 @@ func (in *instance) counts(now time.Time) bool {
 func (p *Pool) hostLocked(r *reserve, madeFor *fleet) {
 	env := r.env
 	ctx, cancel := context.WithCancel(r.ctx)
+	var w *Workload
 	forget := func() bool { return false }
 	if madeFor != nil {
-		forget = context.AfterFunc(madeFor.wanted, cancel)
+		w, forget = new(madeFor.workload()), context.AfterFunc(madeFor.wanted, cancel)
 	}
 	p.hosts.Go(func() {
-		in := p.start(ctx, r, env, madeFor)
+		in := p.start(ctx, r, env, madeFor, w)
 		forget()
 		cancel()
 		if in != nil {
@@ -109,16 +113,27 @@ func (p *Pool) admitLocked(runtime Runtime, r *reserve, started time.Time) *inst
 	return in
 }
 
-func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeFor *fleet) *instance {
-	var version *v1.FunctionVersion
-	if madeFor != nil {
-		version = madeFor.version
-	}
+func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeFor *fleet, w *Workload) *instance {
 	timeout := p.driver.StartTimeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it did not accept connections within %v", timeout))
 	defer cancel()
 	began := time.Now()
-	runtime, err := p.driver.Start(ctx, env, version)
+	runtime, err := p.driver.Start(ctx, env, w, func(why string) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		waiting := r.claims
+		if madeFor != nil {
+			waiting = []*fleet{madeFor}
+		} else {
+			r.delay = why
+			p.environments.Add(store.KeyOf(env))
+		}
+		for _, f := range waiting {
+			if message := "an instance is slow to start: " + why; f.health.Message != message {
+				f.troubleLocked(nil, v1.ReasonStartDelayed, message)
+			}
+		}
+	})
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -127,7 +142,7 @@ func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeF
 		in = p.admitLocked(runtime, r, time.Now())
 	}
 	if madeFor != nil {
-		madeFor.startedLocked(r, in, err)
+		madeFor.startedLocked(r, in, *w, err)
 	} else {
 		r.startedLocked(in, time.Since(began), err)
 	}
@@ -136,7 +151,7 @@ func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeF
 
 // assignLocked is the claim. It is made in memory; the load follows.
 func (in *instance) assignLocked(f *fleet) {
-	in.fleet, in.state, in.shares = f, loading, map[*Session]*share{}
+	in.fleet, in.workload, in.state, in.shares = f, f.workload(), loading, map[*Session]*share{}
 	f.instances = append(f.instances, in)
 	close(in.assigned)
 }
@@ -144,13 +159,13 @@ func (in *instance) assignLocked(f *fleet) {
 func (p *Pool) load(in *instance) {
 	f := in.fleet
 	p.mu.Lock()
-	timeout := f.settings.loadTimeout
+	timeout, w := f.settings.loadTimeout, in.workload
 	p.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(in.ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	err := in.runtime.Load(ctx, f.version)
+	err := in.runtime.Load(ctx, w)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = &CodeError{fmt.Sprintf("the code did not finish loading within SpecializationTimeout (%v)", timeout)}
 	}
@@ -165,21 +180,24 @@ func (p *Pool) load(in *instance) {
 func (p *Pool) ended(in *instance) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	was := in.state
+	was, ending := in.state, in.runtime.Ending()
 	in.stopLocked(0)
 	delete(p.instances, in.runtime.Name())
 	f := in.fleet
 	if f == nil {
 		if was == warm {
-			in.reserve.diedLocked(in, errors.New("a warm runtime "+in.runtime.Ending()))
+			in.reserve.diedLocked(in, errors.New("a warm runtime "+ending))
 		}
 		return
 	}
 
+	for s := range in.shares {
+		s.sendLocked(Ended{RefOf(f.version), in.runtime.Name(), strings.HasPrefix(ending, OutOfMemory)})
+	}
 	in.recallAllLocked()
 	f.instances = slices.DeleteFunc(f.instances, func(other *instance) bool { return other == in })
 	if was == ready || in.fault == Broken {
-		f.crashedLocked(in, "the instance "+in.runtime.Ending())
+		f.crashedLocked(in, "the instance "+ending)
 	}
 	f.balanceLocked()
 }

@@ -9,6 +9,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // A Link joins one dispatcher to the pool. It is two ordered streams of plain
@@ -71,7 +72,7 @@ type Usage struct {
 	Served, Peak int
 }
 
-// A Notice is a [Loan], a [Recall], a [Refusal] or a [Sync].
+// A Notice is a [Loan], a [Recall], an [Ended], a [Refusal], a [Sync] or [Grants].
 type Notice interface{ notice() }
 
 // A Loan lends more of an instance's slots.
@@ -91,6 +92,17 @@ type Recall struct {
 	Slots    int
 }
 
+// Ended says that an instance has gone, for the requests that it left unanswered.
+type Ended struct {
+	Version     VersionRef
+	Instance    string
+	OutOfMemory bool
+}
+
+// Grants are the tokens that routes may require, as hashes. They travel with the link
+// so that a router needs no right to read where they are kept.
+type Grants struct{ Tokens []token.Grant }
+
 // A Refusal ends a demand that cannot be met.
 type Refusal struct {
 	Version VersionRef
@@ -106,4 +118,6 @@ type Sync struct {
 func (Loan) notice()    {}
 func (Recall) notice()  {}
 func (Refusal) notice() {}
+func (Ended) notice()   {}
+func (Grants) notice()  {}
 func (Sync) notice()    {}

@@ -117,6 +117,16 @@ func needsAnotherCore(shares []float64, freeCores float64) bool {
 	return len(shares) > 0 && total >= busyShare*float64(len(shares)) && freeCores >= spareCores
 }
 
+// worth is the waiting that an idle instance saves, for the memory that it holds. The
+// longer it has been idle, the less likely it is to be needed soon.
+func worth(load, idle time.Duration, memory int64, retained bool) float64 {
+	value := float64(max(load, leastLoadCost)) / float64(idle) / float64(max(memory, 1))
+	if retained {
+		value++ // more than any other can have
+	}
+	return value
+}
+
 // backoff is the pause after a number of failures in a row.
 func backoff(failures int) time.Duration {
 	if failures < 1 {

@@ -33,6 +33,8 @@ type Options struct {
 	// than their first, or their MinScale. Without it, one function that hangs
 	// would get an instance for each request until memory ran out.
 	MaxInstances int
+	// Memory, if set, is the bytes that all runtimes together may have.
+	Memory int64
 	// ShrinkAfter is how long after a burst a reserve returns to its size.
 	ShrinkAfter time.Duration
 	// ShutdownGrace bounds the time that instances get when the pool stops.
@@ -59,6 +61,7 @@ type Pool struct {
 	fleets    map[types.UID]*fleet
 	instances map[string]*instance
 	sessions  []*Session
+	grants    *Grants
 	lastSync  uint64
 	yields    uint64
 	running   bool
@@ -81,6 +84,7 @@ func New(driver Driver, view *store.View, opts Options) *Pool {
 	view.Environments.OnChange(store.Either(func(env *v1.Environment) { p.environments.Add(store.KeyOf(env)) }))
 	view.Functions.OnChange(p.functionChanged)
 	view.Versions.OnChange(store.Either(p.versionChanged))
+	view.OnValues(p.valuesChanged)
 	return p
 }
 
@@ -135,6 +139,7 @@ func (p *Pool) sweep(now time.Time, freeCores float64) {
 	for _, r := range p.reserves {
 		r.sweepLocked(now)
 	}
+	p.keepHeadroomLocked(now)
 }
 
 // measure updates how busy each recently used instance is, and returns the
@@ -179,6 +184,17 @@ func (p *Pool) versionChanged(version *v1.FunctionVersion) {
 	p.refreshLocked(version)
 }
 
+func (p *Pool) valuesChanged(k *kind.Kind, key store.Key) {
+	for _, user := range p.view.Versions.Using(k, key) {
+		p.mu.Lock()
+		if version := p.view.Versions.Get(user); version != nil && p.fleets[version.UID] != nil {
+			p.fleets[version.UID].bindLocked()
+			p.fleets[version.UID].balanceLocked()
+		}
+		p.mu.Unlock()
+	}
+}
+
 // refreshLocked applies a change in the store to a version's fleet. Only
 // MinScale gives a fleet to a version that nobody has asked for.
 func (p *Pool) refreshLocked(version *v1.FunctionVersion) {
@@ -194,6 +210,7 @@ func (p *Pool) fleetLocked(version *v1.FunctionVersion) *fleet {
 		f = &fleet{pool: p, version: version, demands: map[*Session]Demand{}, lastActive: time.Now()}
 		f.wanted, f.abandon = context.WithCancel(context.Background())
 		p.fleets[version.UID] = f
+		f.bindLocked()
 	}
 	return f
 }

@@ -23,6 +23,8 @@ type Survivor struct {
 	Superseded bool
 	// Version is what it has loaded, or nil if it is warm.
 	Version *VersionRef
+	// Revision is that of the values that it was given. Nil is for one that cannot say.
+	Revision *string
 }
 
 // Recover takes survivors on, before the pool runs or is connected to. Those
@@ -38,7 +40,9 @@ func (p *Pool) Recover(survivors []Survivor) {
 		case s.Version != nil:
 			in.assignLocked(p.fleetLocked(p.recoverVersion(*s.Version)))
 			in.state, in.readyAt, in.lastUsed = ready, time.Now(), time.Now()
-			in.superseded = s.Superseded
+			if in.superseded = s.Superseded; s.Revision != nil {
+				in.workload.Revision = *s.Revision
+			}
 			slots := 1
 			if fn := p.functionOf(in.fleet.version); fn != nil {
 				slots = settingsOf(fn, in.fleet.version).slots

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -41,9 +42,10 @@ type reserve struct {
 	shrinkAt  time.Time
 	startTime time.Duration
 
-	unusable error // why the backend cannot run the environment at all
-	failure  error // why the last start failed
-	proven   bool  // a runtime has started
+	unusable error  // why the backend cannot run the environment at all
+	failure  error  // why the last start failed
+	delay    string // why the last slow one was
+	proven   bool   // a runtime has started
 	failures int
 	deaths   int
 	retryAt  time.Time
@@ -82,8 +84,8 @@ func (r *reserve) state() condition.State {
 		return condition.False(v1.ReasonUnsupported, "%v", r.unusable)
 	case r.failure != nil:
 		return condition.False(v1.ReasonRuntimeFailed, "%v", r.failure)
-	case !r.proven && r.size() > 0:
-		return condition.Progressing("starting a runtime")
+	case !r.proven && r.size() > 0 && r.starting > 0:
+		return condition.Progressing("%s", strings.TrimSuffix("starting a runtime: "+r.delay, ": "))
 	}
 	return condition.True
 }
@@ -148,6 +150,9 @@ func (r *reserve) balanceLocked() {
 	if want == 0 && r.refill == nil && !time.Now().Before(r.retryAt) {
 		if want = r.size() - len(r.warm); r.failure != nil {
 			want = min(want, 1) // a probe
+		}
+		if want > r.starting {
+			want = r.starting + r.pool.spareLocked(want-r.starting)
 		}
 	}
 	for r.starting < min(want, r.pool.opts.MaxStarting) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // A Session is the pool's end of a [Link]. The pool's mutex guards it.
@@ -37,6 +38,9 @@ func (p *Pool) connect(held []Loan, guest bool) *Session {
 	defer p.mu.Unlock()
 	s := &Session{pool: p, guest: guest, wake: make(chan struct{}, 1), syncs: map[uint64]chan struct{}{}}
 	p.sessions = append(p.sessions, s)
+	if p.grants != nil {
+		s.sendLocked(*p.grants)
+	}
 	for _, loan := range held {
 		in := p.instances[loan.Instance]
 		if in == nil || in.fleet == nil {
@@ -51,6 +55,16 @@ func (p *Pool) connect(held []Loan, guest bool) *Session {
 		in.fleet.balanceLocked()
 	}
 	return s
+}
+
+// Announce tells every dispatcher of the tokens, now and whenever one connects.
+func (p *Pool) Announce(tokens []token.Grant) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.grants = &Grants{tokens}
+	for _, s := range p.sessions {
+		s.sendLocked(*p.grants)
+	}
 }
 
 // Sync returns once every connected dispatcher has seen the store as far as a

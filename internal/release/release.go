@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/binding"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/pool"
@@ -53,6 +54,7 @@ func New(view *store.View, p *pool.Pool, check func(*v1.Function) error, log *sl
 	view.Environments.OnChange(store.Either(func(env *v1.Environment) {
 		c.loop.Add(view.Functions.Using(kind.Environment, store.KeyOf(env))...)
 	}))
+	view.OnValues(func(k *kind.Kind, key store.Key) { c.loop.Add(view.Functions.Using(k, key)...) })
 	p.OnHealth(func(function store.Key) { c.loop.AddAfter(healthPause, function) })
 	return c
 }
@@ -101,6 +103,7 @@ func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 // advance takes a function as far towards its spec as it can go now. It
 // updates status, and returns what the Ready condition should say.
 func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (condition.State, error) {
+	status.ObservedValues = binding.Observed(c.view, fn)
 	if valid := condition.Valid(fn); !valid.IsTrue() {
 		return valid, nil
 	}
@@ -120,11 +123,18 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 	if !kind.IsContainer(&fn.Spec) {
 		state = dependency(env, v1.ReasonEnvironmentNotReady)
 	}
+	values, err := binding.Resolve(c.view, version)
+	if err != nil {
+		state = condition.False(v1.ReasonValueNotFound, "%v", err)
+	}
 	if serving := c.serving(fn); serving != nil && serving.UID != version.UID {
 		if !state.IsTrue() {
 			return state, nil
 		}
-		if state = c.trials.verdict(version, env); !state.IsTrue() {
+		if state = c.trials.verdict(version, env, values.Revision); !state.IsTrue() {
+			if health, _ := c.pool.Health(version); !state.IsFalse() && health.Reason == v1.ReasonStartDelayed {
+				state.Message += ": " + health.Message
+			}
 			return state, c.mark(ctx, version, state)
 		}
 	}

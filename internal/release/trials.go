@@ -34,7 +34,8 @@ type trials struct {
 // when one of these changes, or when someone asks.
 type subject struct {
 	version, environment types.UID
-	generation           int64 // the environment's
+	generation           int64  // the environment's
+	values               string // their revision
 }
 
 type trial struct {
@@ -50,8 +51,8 @@ func newTrials(p *pool.Pool, loop *reconcile.Loop) *trials {
 
 // verdict says whether a version loads, and starts to find out if that is not
 // known. The function is reconciled again when it is.
-func (t *trials) verdict(version *v1.FunctionVersion, env *v1.Environment) condition.State {
-	key, s := store.Beside(version, version.Spec.FunctionName), subject{version.UID, env.UID, env.Generation}
+func (t *trials) verdict(version *v1.FunctionVersion, env *v1.Environment, values string) condition.State {
+	key, s := store.Beside(version, version.Spec.FunctionName), subject{version.UID, env.UID, env.Generation, values}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if known := t.byFunction[key]; known != nil {

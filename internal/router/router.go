@@ -14,18 +14,20 @@ import (
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/pathpattern"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // A Router serves the admitted routes to the public.
 type Router struct {
 	table      table
 	dispatcher *dispatch.Dispatcher
+	tokens     *token.Set
 	version    string
 }
 
 // New returns a router that follows the view's routes.
-func New(view *store.View, dispatcher *dispatch.Dispatcher, version string) *Router {
-	r := &Router{table: table{byKey: map[store.Key]*route{}}, dispatcher: dispatcher, version: version}
+func New(view *store.View, dispatcher *dispatch.Dispatcher, tokens *token.Set, version string) *Router {
+	r := &Router{table: table{byKey: map[store.Key]*route{}}, dispatcher: dispatcher, tokens: tokens, version: version}
 	view.Routes.OnChange(r.routeChanged)
 	return r
 }
@@ -72,18 +74,38 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		}
 		allowOrigin(w, req, rt.spec.CORS)
 	}
+	bearer, refusal := r.admit(req, rt)
+	if refusal != nil {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		refusal.Write(w, false)
+		return
+	}
 	if rt.spec.InvocationMode != "" || strings.EqualFold(req.Header.Get("X-Fission-Invoke-Mode"), "async") {
 		failure.AsyncUnavailable.New("this server does not take asynchronous calls").Write(w, false)
 		return
 	}
 
-	call := dispatch.Call{Function: rt.function(), Version: rt.spec.FunctionReference.Version, Path: "/", Params: found.params}
+	call := dispatch.Call{Function: rt.function(), Version: rt.spec.FunctionReference.Version, Path: "/", Params: found.params, Token: bearer}
 	if rt.spec.KeepPrefix && rt.pattern.IsPrefix() {
 		call.Prefix, call.Path = path.After(0)
 	} else if rt.pattern.IsPrefix() {
 		call.Prefix, call.Path = path.After(rt.pattern.Len())
 	}
 	r.dispatcher.Serve(w, req, call)
+}
+
+// admit returns the name of a request's token, if its route requires one.
+func (r *Router) admit(req *http.Request, rt *route) (string, *failure.Error) {
+	if !rt.spec.RequireToken {
+		return "", nil
+	}
+	t, err := r.tokens.Identify(req)
+	if err != nil {
+		return "", failure.Unauthorized.New("this route needs a bearer token, and %v", err)
+	} else if !token.Reaches(t, rt.key.Namespace) || t.Access == v1.AccessRead {
+		return "", failure.Forbidden.New("the token may not call this route")
+	}
+	return t.Name, nil
 }
 
 func (r *Router) serveReserved(w http.ResponseWriter, path pathpattern.Path) {

@@ -2,10 +2,12 @@ package server
 
 import (
 	"log/slog"
+	"net/netip"
 	"runtime/debug"
 	"time"
 
 	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/local"
 )
 
 // The backends.
@@ -65,7 +67,15 @@ type Config struct {
 	// functions can use.
 	Listen, APIListen, InternalListen string
 
+	// TLS is the router's, and APITLS the API's.
+	TLS, APITLS KeyPair
+
+	// These are described in local.DriverOptions.
+	Sandbox     string
+	SandboxRead []string
+
 	// These are described in dispatch.Options.
+	TrustedProxies         []netip.Prefix
 	DialTimeout, KeepAlive time.Duration
 	Retries                int
 
@@ -86,7 +96,12 @@ type Config struct {
 
 // Defaults returns the settings that apply unless they are changed.
 func Defaults() Config {
+	limits := limit.Defaults()
+	if total := local.MachineMemory(); total > 0 {
+		limits.Memory.Max = total * 3 / 4 >> 20 << 20
+	}
 	return Config{
+		Sandbox:      local.SandboxAuto,
 		Backend:      Local,
 		Roles:        []string{Control, Router, Collector},
 		ArchiveGrace: 24 * time.Hour,
@@ -110,7 +125,7 @@ func Defaults() Config {
 		DrainTimeout:    time.Minute,
 		MaxInstances:    256,
 		PoolShrinkAfter: 15 * time.Second,
-		Limits:          limit.Defaults(),
+		Limits:          limits,
 		Log:             slog.Default(),
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/stokefn/stoke/internal/release"
 	"github.com/stokefn/stoke/internal/router"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // shutdownGrace bounds functions' shutdown handlers once requests have drained.
@@ -34,6 +35,10 @@ type backend struct {
 	driver   pool.Driver
 	// maxStarting is described in pool.Options.
 	maxStarting int
+	// memory is described there too.
+	memory int64
+	// unconfined is described in apiserver.API.
+	unconfined bool
 	// checkFunction says why a function cannot run here.
 	checkFunction func(*v1.Function) error
 	// ignored is described in apiserver.API.
@@ -58,6 +63,7 @@ func newControl(config *Config, b backend) *control {
 	c.pool = pool.New(b.driver, b.view, pool.Options{
 		MaxStarting:   b.maxStarting,
 		MaxInstances:  c.MaxInstances,
+		Memory:        b.memory,
 		ShrinkAfter:   c.PoolShrinkAfter,
 		ShutdownGrace: shutdownGrace,
 		Note:          b.recorder.Note,
@@ -95,10 +101,11 @@ func (c *control) logPruner() func(context.Context) {
 }
 
 // api returns the API, whose watches end with serving.
-func (c *control) api(serving context.Context, token, routerURL string, dispatcher *dispatch.Dispatcher) http.Handler {
+func (c *control) api(serving context.Context, tokens *token.Registry, routerURL string, dispatcher *dispatch.Dispatcher) http.Handler {
 	return (&apiserver.API{
-		Token:      token,
-		Info:       v1.ServerInfo{Version: Version(), Router: routerURL},
+		Tokens:     tokens,
+		Unconfined: c.unconfined,
+		Info:       v1.ServerInfo{Version: Version(), Backend: c.Backend, Router: routerURL},
 		Limits:     c.Limits,
 		Log:        c.Log,
 		Store:      c.view.Store(),
@@ -107,11 +114,19 @@ func (c *control) api(serving context.Context, token, routerURL string, dispatch
 		Dispatcher: dispatcher,
 		Instances:  c.pool.Instances,
 		Load:       c.releases.Load,
-		Sync:       c.pool.Sync,
+		Sync:       c.sync,
 		Ignored:    c.ignored,
 		Checks:     c.check,
 		Serving:    serving,
 	}).Handler()
+}
+
+// sync lets the pool act on a change first, so that routers hear what came of that too.
+func (c *control) sync(ctx context.Context, mark store.Mark) error {
+	if err := c.view.Await(ctx, mark); err != nil {
+		return err
+	}
+	return c.pool.Sync(ctx, mark)
 }
 
 func (c *control) check(ctx context.Context) []v1.Check {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,7 +17,10 @@ import (
 // An endpoint is an address that the server answers HTTP on.
 type endpoint struct {
 	listener net.Listener
-	server   *http.Server
+	// secure, if set, is the address that was asked for, with TLS. listener is then a
+	// port on loopback, for this machine's callers: the certificate would not name it.
+	secure net.Listener
+	server *http.Server
 }
 
 // listen binds an address, which the named flag sets.
@@ -27,7 +31,7 @@ func listen(flag, address string, log *slog.Logger) (*endpoint, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("--%s: %w", flag, err)
 	}
-	return &endpoint{listener, &http.Server{
+	return &endpoint{listener: listener, server: &http.Server{
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ConnContext:       dispatch.ConnContext,
@@ -35,18 +39,50 @@ func listen(flag, address string, log *slog.Logger) (*endpoint, error) {
 	}}, nil
 }
 
+// protect puts the endpoint behind TLS, if there is a key pair. Its flags begin with a prefix.
+func (e *endpoint) protect(pair KeyPair, prefix string, log *slog.Logger) error {
+	config, err := pair.config(prefix, log)
+	if config == nil {
+		return err
+	}
+	plain, err := net.Listen("tcp", "127.0.0.1:0")
+	if err == nil {
+		e.listener, e.secure = plain, tls.NewListener(e.listener, config)
+	}
+	return err
+}
+
 // url is how this machine reaches the endpoint.
-func (e *endpoint) url() string {
-	address := *e.listener.Addr().(*net.TCPAddr)
+func (e *endpoint) url() string { return urlOf("http", e.listener) }
+
+// secureURL is where the endpoint has TLS, or is empty.
+func (e *endpoint) secureURL() string {
+	if e.secure == nil {
+		return ""
+	}
+	return urlOf("https", e.secure)
+}
+
+func urlOf(scheme string, listener net.Listener) string {
+	address := *listener.Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return "http://" + address.String()
+	return scheme + "://" + address.String()
 }
 
-// serve answers requests until the endpoint is drained.
+// exposed reports whether other machines can reach the endpoint without TLS.
+func (e *endpoint) exposed() bool { return !e.listener.Addr().(*net.TCPAddr).IP.IsLoopback() }
+
+// serve answers requests until the endpoint is drained, or a listener fails.
 func (e *endpoint) serve() error {
-	if err := e.server.Serve(e.listener); !errors.Is(err, http.ErrServerClosed) {
+	ended := make(chan error, 2)
+	for _, listener := range []net.Listener{e.listener, e.secure} {
+		if listener != nil {
+			go func() { ended <- e.server.Serve(listener) }()
+		}
+	}
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -59,4 +95,8 @@ func (e *endpoint) drain(ctx context.Context) {
 	}
 }
 
-func (e *endpoint) close() { _ = e.listener.Close() }
+func (e *endpoint) close() {
+	if _ = e.listener.Close(); e.secure != nil {
+		_ = e.secure.Close()
+	}
+}

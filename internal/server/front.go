@@ -7,6 +7,7 @@ import (
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/router"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 type (
@@ -14,14 +15,16 @@ type (
 	confirmer = func(ctx context.Context, instance string, address pool.Address) error
 )
 
-func (c *Config) newDispatcher(view *store.View, connect connector, confirm confirmer) *dispatch.Dispatcher {
+func (c *Config) newDispatcher(view *store.View, connect connector, confirm confirmer, onGrants func([]token.Grant)) *dispatch.Dispatcher {
 	return dispatch.New(view, dispatch.Options{
-		Connect:     connect,
-		Confirm:     confirm,
-		DialTimeout: c.DialTimeout,
-		KeepAlive:   c.KeepAlive,
-		Retries:     c.Retries,
-		Limits:      c.Limits,
+		Connect:        connect,
+		Confirm:        confirm,
+		OnGrants:       onGrants,
+		TrustedProxies: c.TrustedProxies,
+		DialTimeout:    c.DialTimeout,
+		KeepAlive:      c.KeepAlive,
+		Retries:        c.Retries,
+		Limits:         c.Limits,
 	})
 }
 
@@ -40,8 +43,8 @@ func (c *Config) listenFront() (f front, err error) {
 }
 
 // wire must be called before the view runs.
-func (f front) wire(view *store.View, dispatcher *dispatch.Dispatcher, passKey []byte) {
-	f.public.server.Handler = router.New(view, dispatcher, Version())
+func (f front) wire(view *store.View, dispatcher *dispatch.Dispatcher, tokens *token.Set, passKey []byte) {
+	f.public.server.Handler = router.New(view, dispatcher, tokens, Version())
 	f.internal.server.Handler = &router.Private{View: view, Dispatcher: dispatcher, Key: passKey}
 }
 

@@ -29,6 +29,9 @@ type member struct {
 type role func(ctx context.Context, ready func()) error
 
 func runKubernetes(ctx context.Context, config *Config) error {
+	if config.TLS != (KeyPair{}) || config.APITLS != (KeyPair{}) {
+		return errors.New("the TLS flags are for one machine; on Kubernetes an Ingress or a Gateway ends TLS")
+	}
 	klog.SetSlogLogger(config.Log)
 	cluster, err := kube.Connect(config.Kubernetes.Context)
 	if err != nil {
@@ -37,7 +40,7 @@ func runKubernetes(ctx context.Context, config *Config) error {
 	m := &member{Config: config, cluster: cluster, store: &kube.Store{Cluster: cluster, Namespaces: config.Kubernetes.Namespaces}}
 	m.view = store.NewView(m.store, m.Kubernetes.Namespaces...)
 	if !m.plays(Control) {
-		m.view.Omit(kind.Environment, kind.Package) // routers need neither, and packages hold code
+		m.view.Omit(kind.Environment, kind.Package, kind.Secret, kind.ConfigMap) // routers need none, and may not read them
 	}
 
 	var roles []role

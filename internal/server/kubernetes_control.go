@@ -23,6 +23,7 @@ import (
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/peer"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // maxStartingPods bounds the pods of one environment that start at once. The
@@ -164,6 +165,10 @@ func (c *candidate) run(ctx context.Context, ready func()) error {
 
 func (c *candidate) lead(ctx, draining context.Context) error {
 	defer start(c.recorder.Run)()
+	tokens, err := token.Open(ctx, kube.Tokens{Cluster: c.lease.Cluster}, c.token, c.pool.Announce)
+	if err != nil {
+		return err
+	}
 	letGo := start(c.pods.Run)
 	defer letGo()
 	survivors, err := c.pods.Survivors(ctx)
@@ -179,12 +184,12 @@ func (c *candidate) lead(ctx, draining context.Context) error {
 	defer letGo()
 	defer c.links.Close()
 	visit := func(_ context.Context, held []pool.Loan) (pool.Link, error) { return c.pool.Visit(held), nil }
-	dispatcher := c.newDispatcher(c.view, visit, kube.Confirm)
+	dispatcher := c.newDispatcher(c.view, visit, kube.Confirm, nil)
 	defer start(dispatcher.Run)()
 	defer start(c.controllers...)()
 
 	endpoints, serving := errgroup.WithContext(ctx)
-	c.apiEndpoint.server.Handler = c.api(serving, c.token, c.routerURL, dispatcher)
+	c.apiEndpoint.server.Handler = c.api(serving, tokens, c.routerURL, dispatcher)
 	c.servePeers()
 	endpoints.Go(c.apiEndpoint.serve)
 	endpoints.Go(c.peers.serve)

@@ -12,6 +12,7 @@ import (
 	"github.com/stokefn/stoke/internal/link"
 	"github.com/stokefn/stoke/internal/peer"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // passKeyOf returns the key that signs functions' passes, given the routers' own.
@@ -26,9 +27,14 @@ func (m *member) router(context.Context) (role, error) {
 	if err != nil {
 		return nil, err
 	}
-	linked := make(chan struct{})
-	dispatcher := m.newDispatcher(m.view, m.connector(key, control, sync.OnceFunc(func() { close(linked) })), kube.Confirm)
-	f.wire(m.view, dispatcher, passKeyOf(key))
+	// The tokens are the first thing that the pool says.
+	tokens, linked := &token.Set{}, make(chan struct{})
+	heard := sync.OnceFunc(func() { close(linked) })
+	dispatcher := m.newDispatcher(m.view, m.connector(key, control), kube.Confirm, func(grants []token.Grant) {
+		tokens.Replace(grants)
+		heard()
+	})
+	f.wire(m.view, dispatcher, tokens, passKeyOf(key))
 
 	return func(ctx context.Context, ready func()) error {
 		defer f.close()
@@ -49,13 +55,12 @@ func (m *member) router(context.Context) (role, error) {
 }
 
 // connector links to the control role, and logs each change between success and failure.
-func (m *member) connector(key peer.Key, control string, linked func()) connector {
+func (m *member) connector(key peer.Key, control string) connector {
 	config, failing := key.Client(control), false
 	return func(ctx context.Context, held []pool.Loan) (pool.Link, error) {
 		l, err := link.Dial(ctx, m.Kubernetes.ControlAddress, config, held)
 		if err == nil {
 			m.Log.Info("linked to the pool", "loans", len(held))
-			linked()
 		} else if !failing && ctx.Err() == nil {
 			m.Log.Warn("cannot reach the pool; serving from the slots at hand", "error", err)
 		}

@@ -5,18 +5,19 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"runtime"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/dispatch"
 	"github.com/stokefn/stoke/internal/local"
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/token"
 )
 
 // A machine is the whole platform in one process.
@@ -25,6 +26,8 @@ type machine struct {
 	front
 	apiEndpoint *endpoint
 	dispatcher  *dispatch.Dispatcher
+	tokens      *token.Registry
+	ownToken    string
 }
 
 func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) (err error) {
@@ -46,9 +49,21 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 		return err
 	}
 	defer m.apiEndpoint.close()
+	if err := errors.Join(m.public.protect(config.TLS, "", config.Log), m.apiEndpoint.protect(config.APITLS, "api-", config.Log)); err != nil {
+		return err
+	}
+	if m.ownToken, err = datadir.Token(config.DataDir); err != nil {
+		return err
+	}
+	if m.tokens, err = token.Open(ctx, data.Tokens(), m.ownToken, func([]token.Grant) {}); err != nil {
+		return err
+	}
 
 	view, recorder, passKey := store.NewView(data.Store), logs.NewRecorder(data.Logs, config.Limits, config.Log), []byte(rand.Text())
-	driver, err := data.NewDriver(local.DriverOptions{Recorder: recorder, Variables: variables(m.public.url(), m.internal.url(), passKey)})
+	driver, err := data.NewDriver(local.DriverOptions{
+		Recorder: recorder, Variables: variables(m.public.url(), m.internal.url(), passKey),
+		Sandbox: config.Sandbox, Readable: config.SandboxRead, Hidden: []string{config.TLS.Key, config.APITLS.Key},
+	})
 	if err != nil {
 		return err
 	}
@@ -57,11 +72,13 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 		maxStarting:   2 * runtime.GOMAXPROCS(0),
 		checkFunction: local.CheckFunction,
 		ignored:       local.Ignored,
-		checks:        func() []v1.Check { return nil },
+		checks:        driver.Checks,
+		memory:        config.Limits.Memory.Max,
+		unconfined:    !driver.Confines(),
 	})
 	connect := func(_ context.Context, held []pool.Loan) (pool.Link, error) { return m.pool.Connect(held), nil }
-	m.dispatcher = config.newDispatcher(view, connect, driver.Confirm)
-	m.wire(view, m.dispatcher, passKey)
+	m.dispatcher = config.newDispatcher(view, connect, driver.Confirm, nil)
+	m.wire(view, m.dispatcher, &m.tokens.Set, passKey)
 
 	// Deferred calls stop the parts in the reverse of this order, so instances
 	// stop while their slots can still come back and their output be stored.
@@ -80,20 +97,17 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 
 // serve answers requests until ctx ends or an endpoint fails, and then drains.
 func (m *machine) serve(ctx context.Context, ready func(datadir.Contact)) error {
-	token, err := datadir.Token(m.DataDir)
-	if err != nil {
-		return err
-	}
+	contact := datadir.Contact{API: m.apiEndpoint.url(), SecureAPI: m.apiEndpoint.secureURL(), Router: cmp.Or(m.public.secureURL(), m.public.url()), Token: m.ownToken}
 	endpoints, serving := errgroup.WithContext(ctx)
-	m.apiEndpoint.server.Handler = m.api(serving, token, cmp.Or(m.PublicURL, m.public.url()), m.dispatcher)
+	m.apiEndpoint.server.Handler = m.api(serving, m.tokens, cmp.Or(m.PublicURL, contact.Router), m.dispatcher)
 	endpoints.Go(m.public.serve)
 	endpoints.Go(m.internal.serve)
 	endpoints.Go(m.apiEndpoint.serve)
 
-	contact := datadir.Contact{API: m.apiEndpoint.url(), Router: m.public.url(), Token: token}
-	if err = datadir.Publish(m.DataDir, contact); err == nil {
-		m.Log.Info("serving", "router", contact.Router, "api", contact.API, "data", m.DataDir, "version", Version())
-		m.Log.Info("functions run as this user, with no sandbox")
+	m.logWalls()
+	err := datadir.Publish(m.DataDir, contact)
+	if err == nil {
+		m.Log.Info("serving", "router", contact.Router, "api", cmp.Or(contact.SecureAPI, contact.API), "data", m.DataDir, "version", Version())
 		ready(contact)
 		<-serving.Done()
 	}
@@ -108,4 +122,18 @@ func (m *machine) serve(ctx context.Context, ready func(datadir.Contact)) error 
 	wg.Wait()
 	m.internal.drain(deadline) // last, since requests in flight may call other functions
 	return errors.Join(err, endpoints.Wait())
+}
+
+// logWalls says what protects the server, and what does not.
+func (m *machine) logWalls() {
+	for _, layer := range m.checks() {
+		level := slog.LevelInfo
+		if layer.Degraded {
+			level = slog.LevelWarn
+		}
+		m.Log.Log(context.Background(), level, "sandbox", "layer", layer.Name, "state", layer.Message)
+	}
+	if m.apiEndpoint.exposed() {
+		m.Log.Warn("the API is open to other machines without TLS, so tokens travel in the clear; give --api-tls-cert and --api-tls-key")
+	}
 }

@@ -6,18 +6,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/local/sandbox"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 )
 
 // Init takes over the process if a server started it as a helper. A program
 // that calls [Run] calls Init before anything else.
-func Init() { supervisor.Main() }
+func Init() {
+	supervisor.Main()
+	sandbox.Main()
+}
 
 // Run serves until ctx ends, and then drains. On one machine it calls ready once it answers.
 func Run(ctx context.Context, config Config, ready func(datadir.Contact)) error {
@@ -28,6 +34,10 @@ func Run(ctx context.Context, config Config, ready func(datadir.Contact)) error 
 		if !slices.Contains(Defaults().Roles, role) {
 			return fmt.Errorf("--roles: %q is none of %s, %s and %s", role, Control, Router, Collector)
 		}
+	}
+	config.PublicURL = strings.TrimRight(config.PublicURL, "/")
+	if u, err := url.Parse(config.PublicURL); config.PublicURL != "" && (err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "") {
+		return fmt.Errorf("--public-url: want a URL such as https://fn.example.com, not %q", config.PublicURL)
 	}
 	switch {
 	case config.Backend == Kubernetes && len(config.Roles) > 0:

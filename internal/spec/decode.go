@@ -32,7 +32,7 @@ func Decode(data []byte, obj v1.Object) (unknown []string, err error) {
 			return nil, &FieldError{asWritten(wrong.Field, reflect.TypeOf(obj)), fmt.Sprintf("must be %s, not %s", describe(wrong.Type), describeValue(wrong.Value))}
 		}
 		if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-			return nil, &FieldError{corruptLiteral(data), "a literal archive must be in base64: " + err.Error()}
+			return nil, notBase64(data, obj, err)
 		}
 		return nil, err
 	}
@@ -57,13 +57,30 @@ func asWritten(path string, t reflect.Type) string {
 	return strings.Join(keys, ".")
 }
 
-// corruptLiteral says which of a package's archives is not in base64.
-func corruptLiteral(data []byte) string {
-	var pkg struct{ Spec struct{ Source v1.Archive } }
-	if json.Unmarshal(data, &pkg) != nil {
-		return "spec.source.literal"
+// notBase64 finds the field that encoding/json does not name.
+func notBase64(data []byte, obj v1.Object, err error) error {
+	var parts struct {
+		Spec             struct{ Source, Deployment struct{ Literal string } }
+		Data, BinaryData map[string]string
 	}
-	return "spec.deployment.literal"
+	_ = json.Unmarshal(data, &parts) // what it cannot read is not the cause
+	texts := map[string]string{"spec.source.literal": parts.Spec.Source.Literal, "spec.deployment.literal": parts.Spec.Deployment.Literal}
+	field, values, what := "binaryData.", parts.BinaryData, "a literal archive must be in base64: "+err.Error()
+	switch obj.(type) {
+	case *v1.Secret:
+		field, values, what = "data.", parts.Data, "must be in base64; text can go under stringData"
+	case *v1.ConfigMap:
+		what = "must be in base64; text can go under data"
+	}
+	for key, value := range values {
+		texts[field+key] = value
+	}
+	for _, path := range slices.Sorted(maps.Keys(texts)) {
+		if _, err := base64.StdEncoding.DecodeString(texts[path]); err != nil {
+			return &FieldError{path, what}
+		}
+	}
+	return err
 }
 
 func describe(t reflect.Type) string {

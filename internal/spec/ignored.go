@@ -29,7 +29,7 @@ func ignoredByAll(obj v1.Object) map[string]bool {
 	case *v1.Environment:
 		s := &obj.Spec
 		return map[string]bool{
-			"spec.builder":                      s.Builder != v1.Builder{},
+			"spec.builder":                      s.Builder.Image != "" || s.Builder.Command != "",
 			"spec.allowedFunctionsPerContainer": s.AllowedFunctionsPerContainer != "single",
 			"spec.allowAccessToExternalNetwork": s.AllowAccessToExternalNetwork,
 		}
@@ -37,10 +37,8 @@ func ignoredByAll(obj v1.Object) map[string]bool {
 		return map[string]bool{"spec.source": obj.Spec.Source.Type != "", "spec.buildcmd": obj.Spec.BuildCommand != ""}
 	case *v1.Function:
 		const strategy = "spec.InvokeStrategy.ExecutionStrategy."
-		s, execution := &obj.Spec, &obj.Spec.InvokeStrategy.ExecutionStrategy
+		execution := &obj.Spec.InvokeStrategy.ExecutionStrategy
 		return map[string]bool{
-			"spec.secrets":                len(s.Secrets) > 0,
-			"spec.configmaps":             len(s.ConfigMaps) > 0,
 			strategy + "TargetCPUPercent": execution.TargetCPUPercent != 0,
 			strategy + "hpaMetrics":       len(execution.Metrics) > 0,
 			strategy + "hpaBehavior":      execution.Behavior != nil,

@@ -126,7 +126,7 @@ func (s *Set) add(d document) error {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("%s: kind %s is not one that Stoke applies, and is skipped", d.place("kind"), kindName))
 		return nil
 	}
-	if group, _, _ := strings.Cut(d.text("apiVersion"), "/"); group != "" && !strings.EqualFold(group, v1.Group) {
+	if group, _, _ := strings.Cut(d.text("apiVersion"), "/"); group != "" && !strings.HasPrefix(k.APIVersion+"/", strings.ToLower(group)+"/") {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("%s: %s of %s is not a Stoke resource, and is skipped", d.place("apiVersion"), kindName, d.text("apiVersion")))
 		return nil
 	}
@@ -148,6 +148,11 @@ func (s *Set) add(d document) error {
 
 func (s *Set) decode(d document, k *kind.Kind) (v1.Object, error) {
 	keepAsText(d.node)
+	for _, field := range []string{"data", "stringData", "binaryData"} {
+		if _, values := d.child(d.node, field); values != nil && k.IsCore() {
+			keepValuesAsText(values)
+		}
+	}
 	var tree any
 	if err := d.node.Decode(&tree); err != nil {
 		return nil, yamlError(d.name, err)

@@ -54,3 +54,12 @@ func keepAsText(node *yaml.Node) {
 		keepAsText(child)
 	}
 }
+
+// keepValuesAsText does that for a mapping's values, so that 0755 and no stay as written.
+func keepValuesAsText(mapping *yaml.Node) {
+	for _, child := range mapping.Content {
+		if child.Kind == yaml.ScalarNode && child.Tag != "!!merge" && child.Tag != "!!null" {
+			child.Tag = "!!str"
+		}
+	}
+}

@@ -1,6 +1,8 @@
 package stoketest
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -29,6 +31,7 @@ type Platform struct {
 	HTTP *http.Client
 
 	tb        testing.TB
+	configDir string
 	variables []string // that lead a command here
 }
 
@@ -46,7 +49,7 @@ type backend interface {
 }
 
 func newPlatform(tb testing.TB, b backend) *Platform {
-	p := &Platform{backend: b, tb: tb, HTTP: &http.Client{
+	p := &Platform{backend: b, tb: tb, configDir: tb.TempDir(), HTTP: &http.Client{
 		Transport:     &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true, ExpectContinueTimeout: patience},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       patience,
@@ -69,7 +72,7 @@ func (p *Platform) Command(args ...string) *exec.Cmd {
 			cmd.Env = append(cmd.Env, v)
 		}
 	}
-	cmd.Env = append(append(cmd.Env, p.variables...), "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(append(cmd.Env, p.variables...), "GORACE=atexit_sleep_ms=0", "XDG_CONFIG_HOME="+p.configDir)
 	return cmd
 }
 
@@ -118,6 +121,14 @@ func (p *Platform) Create(filename, code string, flags ...string) {
 	p.tb.Helper()
 	name := strings.TrimSuffix(filename, filepath.Ext(filename))
 	p.Run(append([]string{"fn", "create", name, "--code", File(p.tb, filename, code), "--prefix", "/" + name, "--method", "ANY"}, flags...)...)
+}
+
+// NewToken makes one with some flags, until the test ends, and returns its name and its secret.
+func (p *Platform) NewToken(flags ...string) (name, secret string) {
+	p.tb.Helper()
+	name = "test-" + strings.ToLower(rand.Text()[:8])
+	p.tb.Cleanup(func() { _ = p.Client.RevokeToken(context.Background(), name) }) // the test may have
+	return name, p.Run(append([]string{"token", "create", name}, flags...)...)
 }
 
 // AwaitOutput waits until a command prints a text.

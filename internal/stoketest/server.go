@@ -2,12 +2,14 @@ package stoketest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,32 +23,39 @@ type Server struct {
 	*Platform
 	DataDir string
 
-	env    []string
-	flags  []string
+	setup  Setup
 	log    string
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
 
+// A Setup says how to run a server. Every field is optional.
+type Setup struct {
+	// Env are more variables, as KEY=VALUE.
+	Env, Flags []string
+	DataDir    string
+	// Prepare may change the command before it starts.
+	Prepare func(*exec.Cmd)
+}
+
 // Start runs a server with extra flags until the test ends.
 func Start(tb testing.TB, flags ...string) *Server {
 	tb.Helper()
-	return StartWith(tb, nil, flags...)
+	return Setup{Flags: flags}.Start(tb)
 }
 
-// StartWith is Start with extra variables, as KEY=VALUE, for the server.
-func StartWith(tb testing.TB, env []string, flags ...string) *Server {
+// Start runs a server until the test ends.
+func (setup Setup) Start(tb testing.TB) *Server {
 	tb.Helper()
 	dir := tb.TempDir()
-	s := &Server{DataDir: filepath.Join(dir, "data"), env: env, flags: flags, log: filepath.Join(dir, "server.log")}
+	s := &Server{DataDir: cmp.Or(setup.DataDir, filepath.Join(dir, "data")), setup: setup, log: filepath.Join(dir, "server.log")}
 	s.Platform = newPlatform(tb, s)
 	s.Namespace, s.CodeDir, s.variables = "default", s.DataDir, []string{"STOKE_DATA_DIR=" + s.DataDir}
 	tb.Cleanup(func() {
 		if s.cmd != nil {
 			s.Stop()
 		}
-		log, _ := os.ReadFile(s.log)
-		if bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic")) || tb.Failed() {
+		if log := s.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") || tb.Failed() {
 			tb.Errorf("the server's log:\n%s", log)
 		}
 	})
@@ -61,8 +70,11 @@ func (s *Server) Launch() {
 	log, err := os.OpenFile(s.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	Must(s.tb, err)
 	defer log.Close()
-	cmd := s.Command(append([]string{"serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"}, s.flags...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, s.env...), log, log
+	cmd := s.Command(append([]string{"serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"}, s.setup.Flags...)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, s.setup.Env...), log, log
+	if s.setup.Prepare != nil {
+		s.setup.Prepare(cmd)
+	}
 	Must(s.tb, cmd.Start())
 	exited := make(chan struct{})
 	s.cmd, s.exited = cmd, exited
@@ -82,6 +94,15 @@ func (s *Server) Launch() {
 	})
 	s.connect()
 }
+
+// Log returns what the server has logged.
+func (s *Server) Log() string {
+	log, _ := os.ReadFile(s.log) // it is absent only if the server never started
+	return string(log)
+}
+
+// ServerPID is the server's process id.
+func (s *Server) ServerPID() int { return s.cmd.Process.Pid }
 
 // Signal sends the server a signal.
 func (s *Server) Signal(sig os.Signal) { Must(s.tb, s.cmd.Process.Signal(sig)) }

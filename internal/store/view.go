@@ -20,6 +20,8 @@ type View struct {
 	Functions    *Mirror[*v1.Function]
 	Versions     *Mirror[*v1.FunctionVersion]
 	Routes       *Mirror[*v1.HTTPTrigger]
+	Secrets      *Mirror[*v1.Secret]
+	ConfigMaps   *Mirror[*v1.ConfigMap]
 
 	store   Store
 	scopes  []string
@@ -40,7 +42,15 @@ func NewView(s Store, namespaces ...string) *View {
 	v.Functions = addMirror[*v1.Function](v)
 	v.Versions = addMirror[*v1.FunctionVersion](v)
 	v.Routes = addMirror[*v1.HTTPTrigger](v)
+	v.Secrets = addMirror[*v1.Secret](v)
+	v.ConfigMaps = addMirror[*v1.ConfigMap](v)
 	return v
+}
+
+// OnValues registers a handler for changes to Secrets and ConfigMaps, as [Mirror.OnChange] does.
+func (v *View) OnValues(changed func(k *kind.Kind, key Key)) {
+	v.Secrets.OnChange(Either(func(s *v1.Secret) { changed(kind.Secret, KeyOf(s)) }))
+	v.ConfigMaps.OnChange(Either(func(c *v1.ConfigMap) { changed(kind.ConfigMap, KeyOf(c)) }))
 }
 
 // Omit keeps a view that has not yet run from following some kinds.
@@ -95,13 +105,12 @@ func (v *View) AwaitSynced(ctx context.Context) error {
 // Await returns once the view and its handlers have reached a mark.
 func (v *View) Await(ctx context.Context, mark Mark) error {
 	resourceVersion, err := strconv.ParseInt(mark.ResourceVersion, 10, 64)
-	if err != nil {
-		return fmt.Errorf("resource version of %s: %w", mark.Kind, err)
-	}
 	m := v.mirrors[mark.Kind]
 	switch {
 	case m == nil || !v.Covers(mark.Namespace):
 		return nil // there is nothing here to be behind in
+	case err != nil:
+		return fmt.Errorf("resource version of %s: %w", mark.Kind, err)
 	case v.scopes[0] == "":
 		return m.await(ctx, "", resourceVersion)
 	}

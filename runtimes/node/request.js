@@ -87,9 +87,9 @@ class Request extends http.IncomingMessage {
     return String(this.get('x-forwarded-for') ?? '').split(/\s*,\s*/).filter(Boolean);
   }
 
-  /** The address that the router saw, which a caller cannot forge. */
+  /** The address that the router or a trusted proxy saw, which a caller cannot forge. */
   get ip() {
-    return this.ips.at(-1) ?? this.socket.remoteAddress;
+    return this.ips[0] ?? this.socket.remoteAddress;
   }
 
   get xhr() {

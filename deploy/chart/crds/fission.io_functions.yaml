@@ -115,6 +115,8 @@ spec:
                     reads as files.
                   properties:
                     mountPath:
+                      description: MountPath is where they are, below /secrets or
+                        /configs. The default is NAMESPACE/NAME.
                       type: string
                     name:
                       type: string
@@ -449,6 +451,8 @@ spec:
                     reads as files.
                   properties:
                     mountPath:
+                      description: MountPath is where they are, below /secrets or
+                        /configs. The default is NAMESPACE/NAME.
                       type: string
                     name:
                       type: string
@@ -549,6 +553,13 @@ spec:
                   condition takes into account.
                 format: int64
                 type: integer
+              observedValues:
+                additionalProperties:
+                  type: string
+                description: |-
+                  ObservedValues are the resource versions of the Secrets and ConfigMaps that it
+                  does, by KIND/NAME.
+                type: object
               version:
                 description: Version names the FunctionVersion that serves.
                 type: string

@@ -149,6 +149,8 @@ spec:
                         function reads as files.
                       properties:
                         mountPath:
+                          description: MountPath is where they are, below /secrets
+                            or /configs. The default is NAMESPACE/NAME.
                           type: string
                         name:
                           type: string
@@ -485,6 +487,8 @@ spec:
                         function reads as files.
                       properties:
                         mountPath:
+                          description: MountPath is where they are, below /secrets
+                            or /configs. The default is NAMESPACE/NAME.
                           type: string
                         name:
                           type: string

@@ -168,6 +168,10 @@ spec:
                   RelativeURL is a path, in which {name} matches one segment and
                   {name:regexp} whatever the expression does. The function sees "/".
                 type: string
+              requireToken:
+                description: RequireToken refuses a request without a bearer token
+                  that may call this namespace's functions.
+                type: boolean
               routeConfig:
                 description: RouteConfig keeps an Ingress or a Gateway API HTTPRoute,
                   and wins over CreateIngress.

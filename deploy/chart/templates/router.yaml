@@ -31,6 +31,7 @@ spec:
         - {{ include "stoke.server" (list . "router") | indent 10 | trim }}
             - --listen=:8888
             - --internal-listen=:8890
+            - {{ print "--trusted-proxies=" (join "," .Values.router.trustedProxies) | quote }}
           ports:
             - {name: http, containerPort: 8888}
             - {name: internal, containerPort: 8890}

@@ -60,8 +60,8 @@ func (c *Client) State(ctx context.Context) (state State, err error) {
 
 // Load has the runtime load an archive, and fails as [fetcher.Fetcher.Load] does.
 // With no order and no archive it only records the claim.
-func (c *Client) Load(ctx context.Context, claim Claim, order *fetcher.Order, archive io.Reader, limits limit.Set) error {
-	head, err := json.Marshal(load{claim, order, limits.Unpacked.Max, limits.Files.Max})
+func (c *Client) Load(ctx context.Context, claim Claim, order *fetcher.Order, values map[string][]byte, archive io.Reader, limits limit.Set) error {
+	head, err := json.Marshal(load{claim, order, values, limits.Unpacked.Max, limits.Files.Max})
 	if err != nil {
 		return err
 	}

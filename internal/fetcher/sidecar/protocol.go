@@ -15,7 +15,7 @@ import (
 const (
 	// Port is where a sidecar listens.
 	Port = 18888
-	// CodeDir is the volume that a sidecar shares with its runtime.
+	// CodeDir is the volume in which a sidecar shares the code with its runtime.
 	CodeDir = "/userfunc"
 	// Variable holds a sidecar's [Config], as JSON.
 	Variable = "STOKE_FETCHER"
@@ -43,14 +43,16 @@ type State struct {
 	CPU time.Duration
 }
 
-// A Claim names the version that a runtime was given.
-type Claim struct{ Name, UID string }
+// A Claim names the version that a runtime was given, and the revision of its values.
+type Claim struct{ Name, UID, Revision string }
 
 // A load is the first line of a load's body. The archive follows it.
 type load struct {
 	Claim Claim
 	// Order is nil for a container, which has its code already.
-	Order           *fetcher.Order
+	Order *fetcher.Order
+	// Values are the files of its Secrets and ConfigMaps, by their paths from the root.
+	Values          map[string][]byte
 	Unpacked, Files int64
 }
 

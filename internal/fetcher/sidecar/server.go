@@ -35,7 +35,7 @@ func Main(ctx context.Context) error {
 	return Serve(ctx, listener, config, CodeDir)
 }
 
-// Serve attends a runtime that finds its code in dir, until ctx ends.
+// Serve attends a runtime that finds its code in dir, and its values beside that, until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, config Config, dir string) error {
 	if config.Events != "" {
 		// The router sees a WebSocket's life for itself, so these need only succeed.
@@ -125,6 +125,9 @@ func (s *sidecar) claim(c Claim) error {
 }
 
 func (s *sidecar) specialize(ctx context.Context, l *load, archive io.Reader) error {
+	if err := fetcher.WriteFiles(filepath.Dir(s.dir), l.Values); err != nil {
+		return err
+	}
 	incoming := filepath.Join(s.dir, ".incoming")
 	defer os.RemoveAll(incoming)
 	cache, err := fetcher.OpenCache(incoming, spool{incoming, archive}, l.limits())

@@ -49,7 +49,7 @@ func (p *pod) load(ctx context.Context, as peer.Key, content string) error {
 	client := sidecar.NewClient(p.address, as, podKey.Public())
 	defer client.Close()
 	order := &fetcher.Order{Code: fetcher.Code{Sum: fmt.Sprintf("%x", sha256.Sum256([]byte(code)))}, Protocol: 3}
-	return client.Load(ctx, sidecar.Claim{Name: "f-v1", UID: "1"}, order, strings.NewReader(content), limit.Defaults())
+	return client.Load(ctx, sidecar.Claim{Name: "f-v1", UID: "1"}, order, nil, strings.NewReader(content), limit.Defaults())
 }
 
 func TestThePoolAloneLoadsAndOnlyOnce(t *testing.T) {

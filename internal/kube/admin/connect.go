@@ -77,7 +77,7 @@ func Reach(ctx context.Context, c *Cluster, installation string) (client.Config,
 	}
 	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return kube.IsReady(&pod) && pod.DeletionTimestamp == nil })
 	if i < 0 {
-		return client.Config{}, fmt.Errorf("no control pod is ready in namespace %s; 'stoke check' says why", installation)
+		return client.Config{}, fmt.Errorf("no control pod is ready in namespace %s; the first lines of 'stoke check' say why", installation)
 	}
 	port, err := forward(ctx, c.Config, kube.Pods.Path(installation, pods[i].Name, "portforward"))
 	if err != nil {

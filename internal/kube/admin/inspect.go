@@ -43,8 +43,9 @@ func Inspect(ctx context.Context, c *kube.Cluster, installation string) (checks 
 		}
 		ready, wanted := w.Status.ReadyReplicas+w.Status.NumberReady, w.Spec.Replicas+w.Status.DesiredNumberScheduled
 		count := fmt.Sprintf("%d of %d ready", ready, wanted)
-		if err == nil && (ready < wanted || ready == 0) {
-			err = fmt.Errorf("%s%s", count, obstacles(ctx, c, installation, part.role))
+		// During an upgrade, old pods can make up the count while new ones fail.
+		if why := obstacles(ctx, c, installation, part.role); err == nil && (ready < wanted || ready == 0 || why != "") {
+			err = fmt.Errorf("%s%s", count, why)
 		}
 		checks = append(checks, condition.Check(part.role+" pods", count, err))
 	}
@@ -55,7 +56,7 @@ func obstacles(ctx context.Context, c *kube.Cluster, installation, role string) 
 	pods, _ := podsOf(ctx, c, installation, role) // the count says enough without them
 	var text strings.Builder
 	for i := range pods {
-		if !kube.IsReady(&pods[i]) {
+		if !kube.IsReady(&pods[i]) && pods[i].DeletionTimestamp == nil {
 			fmt.Fprintf(&text, "; %s: %s", pods[i].Name, cmp.Or(kube.Obstacle(&pods[i]), "it is not ready"))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"reflect"
 	"strconv"
 	"sync"
 
@@ -136,15 +137,24 @@ func (s *Store) Watch(ctx context.Context, k *kind.Kind, namespace, after string
 // A record is an object of any kind, in the parts that are written separately.
 type record struct {
 	metav1.TypeMeta
-	Meta   metav1.ObjectMeta `json:"metadata"`
-	Spec   json.RawMessage   `json:"spec"`
-	Status json.RawMessage   `json:"status,omitempty"`
+	Meta metav1.ObjectMeta `json:"metadata"`
+	content
+	Status json.RawMessage `json:"status,omitempty"`
+}
+
+// content is what users write: a spec, or the fields that a Secret or a ConfigMap has instead.
+type content struct {
+	Spec       json.RawMessage `json:"spec,omitempty"`
+	Type       json.RawMessage `json:"type,omitempty"`
+	Data       json.RawMessage `json:"data,omitempty"`
+	BinaryData json.RawMessage `json:"binaryData,omitempty"`
+	Immutable  json.RawMessage `json:"immutable,omitempty"`
 }
 
 // Create implements [store.Store].
 func (s *Store) Create(ctx context.Context, obj v1.Object) (v1.Object, error) {
 	return s.write(ctx, watch.Added, obj, func(stored, given *record) {
-		stored.TypeMeta = metav1.TypeMeta{APIVersion: v1.APIVersion, Kind: kind.Of(obj).Name}
+		stored.TypeMeta = metav1.TypeMeta{APIVersion: kind.Of(obj).APIVersion, Kind: kind.Of(obj).Name}
 		stored.Meta = metav1.ObjectMeta{
 			Namespace:         given.Meta.Namespace,
 			Name:              given.Meta.Name,
@@ -163,8 +173,8 @@ func (s *Store) Update(ctx context.Context, obj v1.Object) (v1.Object, error) {
 func (r *record) update(given *record) {
 	r.Meta.Labels, r.Meta.Annotations = given.Meta.Labels, given.Meta.Annotations
 	r.Meta.OwnerReferences = given.Meta.OwnerReferences
-	if !bytes.Equal(r.Spec, given.Spec) {
-		r.Spec = given.Spec
+	if !reflect.DeepEqual(r.content, given.content) {
+		r.content = given.content
 		r.Meta.Generation++
 	}
 }

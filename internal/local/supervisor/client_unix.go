@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -15,8 +16,7 @@ import (
 // A Supervisor is the server's handle on the supervising process, which it
 // starts when first needed and again if it dies.
 type Supervisor struct {
-	// Scratch, if set, is a directory to remove when the server has gone.
-	Scratch string
+	Settings
 
 	mu      sync.Mutex
 	current *child
@@ -51,9 +51,11 @@ func (s *Supervisor) Start(cmd Command) (*Process, error) {
 	id := s.lastID
 	p := &Process{
 		Done:    make(chan struct{}),
-		started: make(chan error, 1),
-		// If this fails the supervisor is gone, and the process with it.
-		signal: func(sig syscall.Signal) { _ = c.send(request{ID: id, Signal: sig}, nil) },
+		answers: make(chan error, 1),
+		send: func(r request) {
+			r.ID = id
+			_ = c.send(r, nil)
+		},
 	}
 	c.processes[id] = p
 	s.mu.Unlock()
@@ -61,7 +63,7 @@ func (s *Supervisor) Start(cmd Command) (*Process, error) {
 	if err := c.send(request{ID: id, Start: &cmd}, cmd.Files); err != nil {
 		return nil, fmt.Errorf("reach the supervisor: %w", err)
 	}
-	if err := <-p.started; err != nil {
+	if err := <-p.answers; err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -83,14 +85,14 @@ func (s *Supervisor) childLocked() (*child, error) {
 	if err != nil {
 		return nil, errors.Join(err, ours.Close())
 	}
+	settings, _ := json.Marshal(s.Settings) // it has only strings and a bool
 	cmd := &exec.Cmd{
-		Path:       self,
-		Args:       []string{name, s.Scratch},
-		Env:        append(os.Environ(), "GOMAXPROCS=1"),
-		Stderr:     os.Stderr,
-		ExtraFiles: []*os.File{theirs},
-		// Signals to the server's process group must leave it to do its job.
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Path:        self,
+		Args:        []string{name, string(settings)},
+		Env:         append(os.Environ(), "GOMAXPROCS=1"),
+		Stderr:      os.Stderr,
+		ExtraFiles:  []*os.File{theirs},
+		SysProcAttr: s.ownAttributes(),
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(err, ours.Close())
@@ -152,10 +154,16 @@ func (c *child) deliverLocked(e event) {
 	switch {
 	case e.PID != 0:
 		p.PID = e.PID
-		p.started <- nil
+		p.answers <- nil
+		return
+	case e.Attached && e.Error != "":
+		p.answers <- errors.New(e.Error)
+		return
+	case e.Attached:
+		p.answers <- nil
 		return
 	case e.Error != "":
-		p.started <- errors.New(e.Error)
+		p.answers <- errors.New(e.Error)
 	default:
 		p.Ending = e.Ending
 		close(p.Done)

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -28,6 +29,7 @@ func Main() {
 }
 
 type supervision struct {
+	Settings
 	conn *net.UnixConn
 	null *os.File
 	ids  map[int]uint64
@@ -39,7 +41,7 @@ type received struct {
 	fds []int
 }
 
-func supervise(scratch string) error {
+func supervise(settings string) error {
 	runtime.LockOSThread() // a parent-death signal comes when the parent's thread ends
 	if err := adoptOrphans(); err != nil {
 		return err
@@ -53,6 +55,9 @@ func supervise(scratch string) error {
 		return err
 	}
 	s := supervision{conn: conn, null: null, ids: map[int]uint64{}, pids: map[uint64]int{}}
+	if err := json.Unmarshal([]byte(settings), &s.Settings); err != nil {
+		return err
+	}
 
 	// The server decides when to stop. These are caught rather than ignored,
 	// because an ignored signal would stay ignored in every child.
@@ -71,7 +76,10 @@ func supervise(scratch string) error {
 		case r, ok := <-requests:
 			if !ok {
 				s.killAll()
-				return os.RemoveAll(scratch)
+				for _, dir := range s.Scratch {
+					_ = os.RemoveAll(dir) // nobody is left to tell
+				}
+				return nil
 			}
 			s.handle(r)
 		}
@@ -91,21 +99,34 @@ func (s *supervision) read(requests chan<- received) {
 }
 
 func (s *supervision) handle(r received) {
-	if r.Start == nil {
-		if pid, ok := s.pids[r.ID]; ok && r.Signal == syscall.SIGKILL {
-			_ = syscall.Kill(-pid, r.Signal)
-		} else if ok {
-			_ = syscall.Kill(pid, r.Signal)
+	switch pid, running := s.pids[r.ID]; {
+	case r.Start != nil:
+		s.start(r)
+	case !running:
+	case r.Attach != nil:
+		done := event{ID: r.ID, Attached: true}
+		if err := attach(pid, *r.Attach); errors.Is(err, ErrEnded) {
+			return // that is news enough
+		} else if err != nil {
+			done.Error = "mount the code: " + err.Error()
 		}
-		return
+		s.tell(done)
+	case r.Signal == syscall.SIGKILL:
+		_ = syscall.Kill(-pid, r.Signal)
+	case s.Namespaces && !catches(pid, r.Signal):
+		_ = syscall.Kill(pid, syscall.SIGKILL) // the first process of a namespace would not die of it
+	default:
+		_ = syscall.Kill(pid, r.Signal)
 	}
+}
 
+func (s *supervision) start(r received) {
 	files := []uintptr{s.null.Fd()}
 	for _, fd := range r.fds {
 		files = append(files, uintptr(fd))
 		defer syscall.Close(fd)
 	}
-	pid, err := syscall.ForkExec(r.Start.Path, r.Start.Args, &syscall.ProcAttr{Dir: r.Start.Dir, Env: r.Start.Env, Files: files, Sys: childAttributes()})
+	pid, err := syscall.ForkExec(r.Start.Path, r.Start.Args, &syscall.ProcAttr{Dir: r.Start.Dir, Env: r.Start.Env, Files: files, Sys: s.childAttributes()})
 	if err != nil {
 		s.tell(event{ID: r.ID, Error: fmt.Sprintf("run %s: %v", r.Start.Path, err)})
 		return

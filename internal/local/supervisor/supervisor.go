@@ -24,19 +24,36 @@ type Command struct {
 	Files []*os.File `json:"-"`
 }
 
-// A request is a message to the supervisor: to start a process or signal it.
+// A request is a message to the supervisor: to start a process, mount a directory
+// in its tree, or signal it.
 type request struct {
 	ID     uint64
 	Start  *Command
+	Attach *attachment
 	Signal syscall.Signal
 }
 
-// An event is a message from it: that a process started, did not, or ended.
+type attachment struct{ Source, Target string }
+
+// Settings say how a supervisor works.
+type Settings struct {
+	// Namespaces gives each process new mount, pid, IPC and UTS namespaces, and the
+	// capabilities to furnish them.
+	Namespaces bool
+	// Privileged is what [Privileged] says of the server.
+	Privileged bool
+	// Scratch are directories to remove when the server has gone.
+	Scratch []string
+}
+
+// An event is a message from it: that a process started, did not, or ended, or
+// how an attachment went.
 type event struct {
-	ID     uint64
-	PID    int
-	Error  string
-	Ending string
+	ID       uint64
+	PID      int
+	Attached bool
+	Error    string
+	Ending   string
 }
 
 // A Process is a started command.
@@ -46,13 +63,30 @@ type Process struct {
 	Done   chan struct{}
 	Ending string
 
-	started chan error
-	signal  func(syscall.Signal)
+	// answers has the result of the start, and then of an attachment.
+	answers chan error
+	// If a request cannot be sent the supervisor is gone, and the process with it.
+	send func(request)
 }
 
 // Signal sends a signal, unless the process has ended. SIGKILL goes to its
 // whole process group.
-func (p *Process) Signal(sig syscall.Signal) { p.signal(sig) }
+func (p *Process) Signal(sig syscall.Signal) { p.send(request{Signal: sig}) }
+
+// Attach mounts a directory, read-only, in the process's own tree. It works once,
+// and takes the same time however many files there are.
+func (p *Process) Attach(source, target string) error {
+	p.send(request{Attach: &attachment{source, target}})
+	select {
+	case err := <-p.answers:
+		return err
+	case <-p.Done:
+		return ErrEnded
+	}
+}
+
+// ErrEnded is returned by [Process.Attach] for a process that is gone.
+var ErrEnded = errors.New("the process has ended")
 
 // ErrClosed is returned by a supervisor that has been closed.
 var ErrClosed = errors.New("the server is shutting down")

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"errors"
 	"os"
 	"syscall"
 )
@@ -13,4 +14,12 @@ func executable() (string, error) { return os.Executable() }
 func adoptOrphans() error { return nil }
 func children() []int     { return nil }
 
-func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+// Signals to the server's process group must leave the supervisor to do its job.
+func (Settings) ownAttributes() *syscall.SysProcAttr   { return &syscall.SysProcAttr{Setsid: true} }
+func (Settings) childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+// Privileged is false: there are no namespaces here.
+func Privileged() bool { return false }
+
+func attach(int, attachment) error     { return errors.ErrUnsupported }
+func catches(int, syscall.Signal) bool { return true }

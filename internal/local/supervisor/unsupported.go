@@ -8,7 +8,7 @@ import "errors"
 func Main() {}
 
 // A Supervisor starts nothing on this system.
-type Supervisor struct{ Scratch string }
+type Supervisor struct{ Settings }
 
 // Start fails.
 func (*Supervisor) Start(Command) (*Process, error) {
@@ -17,3 +17,6 @@ func (*Supervisor) Start(Command) (*Process, error) {
 
 // Close does nothing.
 func (*Supervisor) Close() {}
+
+// Privileged is false on this system.
+func Privileged() bool { return false }

@@ -125,7 +125,7 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
             "SERVER_NAME": "localhost",
             "SERVER_PORT": "8888",
             "SERVER_PROTOCOL": protocol,
-            "REMOTE_ADDR": environ.get("HTTP_X_FORWARDED_FOR", "").rpartition(" ")[2],
+            "REMOTE_ADDR": environ.get("HTTP_X_FORWARDED_FOR", "").partition(",")[0],
             "wsgi.version": (1, 0),
             "wsgi.url_scheme": "https"
             if environ.get("HTTP_X_FORWARDED_PROTO") == "https"

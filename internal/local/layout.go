@@ -1,0 +1,56 @@
+package local
+
+import (
+	"path/filepath"
+
+	"github.com/stokefn/stoke/internal/binding"
+	"github.com/stokefn/stoke/internal/local/sandbox"
+)
+
+// The directories in a process's own.
+const (
+	tempDir = "tmp"
+	codeDir = "userfunc"
+)
+
+// ownDirs are made before a process starts. Its code's is made when it is loaded.
+var ownDirs = []string{tempDir, binding.SecretsDir, binding.ConfigsDir}
+
+// inside returns where a process finds one of the directories in its own: with
+// namespaces at the root, as in a pod.
+func (d *Driver) inside(own, name string) string {
+	if d.walls.Namespaces {
+		return "/" + name
+	}
+	return filepath.Join(own, name)
+}
+
+// runtimesInside is where a process finds the built-in runtimes' sources.
+func (d *Driver) runtimesInside() string {
+	if d.walls.Namespaces {
+		return "/stoke"
+	}
+	return filepath.Join(d.dir, "runtimes")
+}
+
+// sandboxFor describes the sandbox of a process with a directory of its own, which
+// may also read some of the machine's paths.
+func (d *Driver) sandboxFor(own string, visible []string) sandbox.Spec {
+	spec := sandbox.Spec{
+		Layers: d.walls.Layers, Root: filepath.Join(d.dir, "root"), Code: d.inside(own, codeDir),
+		Temp: d.inside(own, tempDir), TempSize: d.limits.InstanceTemp.Max, Processes: d.limits.InstanceProcesses.Max,
+		Visible: []sandbox.Mount{{Source: filepath.Join(d.dir, "runtimes"), Target: d.runtimesInside()}},
+	}
+	for _, name := range []string{binding.SecretsDir, binding.ConfigsDir} {
+		spec.Visible = append(spec.Visible, sandbox.Mount{Source: filepath.Join(own, name), Target: d.inside(own, name)})
+	}
+	if !spec.Namespaces {
+		// Landlock's rules are fixed before the code is known, so they allow the whole
+		// cache. It cannot be listed, and the names in it cannot be guessed.
+		visible = append(visible, filepath.Join(d.dir, "code"), filepath.Join(d.dir, "package.json"))
+	}
+	for _, path := range visible {
+		spec.Visible = append(spec.Visible, sandbox.Mount{Source: path, Target: path})
+	}
+	return spec
+}

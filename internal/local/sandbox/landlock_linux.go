@@ -1,0 +1,62 @@
+package sandbox
+
+import (
+	"os"
+
+	"github.com/landlock-lsm/go-landlock/landlock"
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+)
+
+// common is what a process reads for itself when the tree is the machine's. It is
+// given its own entry in /proc, and so sees no other process.
+var common = []string{
+	"/etc/passwd", "/etc/group", "/etc/hosts",
+	"/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime", "/sys/devices/system/cpu",
+}
+
+// restrictFiles asks for exactly what the kernel's version has. The library's best
+// effort would do nothing, and not say so, where a right is unknown.
+func (s *Spec) restrictFiles() error {
+	const firstRights, read = ll.AccessFSRefer - 1, ll.AccessFSReadFile | ll.AccessFSExecute
+	handled, scopes := landlock.AccessFSSet(firstRights), landlock.ScopedSet(0)
+	if s.Landlock > 1 {
+		handled |= ll.AccessFSRefer
+	}
+	if s.Landlock >= LandlockTruncate {
+		handled |= ll.AccessFSTruncate
+	}
+	if s.Landlock >= LandlockScopes {
+		scopes = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
+	}
+
+	// A rule on a mount point would not cover the code that is mounted there later.
+	readable, writable := []string{"/"}, []string{s.Temp, "/dev/shm"}
+	if !s.Namespaces {
+		readable, writable = common, []string{s.Temp}
+		for _, m := range s.Visible {
+			readable = append(readable, m.Source)
+		}
+	}
+	rules := []landlock.Rule{
+		landlock.PathAccess(handled, writable...),
+		landlock.PathAccess(handled&(ll.AccessFSReadFile|ll.AccessFSWriteFile|ll.AccessFSTruncate), devices...).IgnoreIfMissing(),
+	}
+	for _, path := range readable {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			rules = append(rules, landlock.PathAccess(read|ll.AccessFSReadDir, path))
+		} else if err == nil {
+			rules = append(rules, landlock.PathAccess(read, path))
+		}
+	}
+
+	ruleset, flags, err := landlock.MustConfig(handled, scopes).NewRulesetFD(rules...)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(ruleset)
+	if _, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), uintptr(flags), 0); errno != 0 {
+		return errno
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+// Package sandbox puts walls around a process: namespaces, Landlock and seccomp,
+// with no capabilities.
+//
+// Go cannot run code between fork and exec, so the server runs itself again. That
+// process builds the walls on one thread, and then becomes the runtime. The walls
+// are the same for every function, which lets them go up while the pool fills.
+package sandbox
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/stokefn/stoke/internal/local/supervisor"
+)
+
+const (
+	// name is the argv[0] by which the process knows what to do, and variable holds its [Spec].
+	name     = "stoke-sandbox"
+	variable = "STOKE_SANDBOX"
+	// disguise begins each of the runtime's variables until the walls are up, so
+	// that none, such as LD_PRELOAD, acts on the process that builds them.
+	disguise = "+"
+)
+
+// Landlock's versions that matter here.
+const (
+	LandlockTruncate = 3 // covers truncation
+	LandlockScopes   = 6 // covers signals and abstract sockets
+)
+
+// Layers are the mechanisms in use.
+type Layers struct {
+	// Namespaces give the process a file tree, process ids and IPC of its own.
+	// Without them it shares the server's, and its user too.
+	Namespaces bool
+	// Landlock is the kernel's version of it, or 0.
+	Landlock int
+	Seccomp  bool
+}
+
+// A Mount is a file or directory that the process can read. With namespaces it is at Target.
+type Mount struct{ Source, Target string }
+
+// A Spec is one sandbox.
+type Spec struct {
+	Layers
+	Hostname string
+	Visible  []Mount
+	// Temp is the one place where the process can write. With namespaces it is
+	// made in memory, to hold TempSize.
+	Temp     string
+	TempSize int64
+	// With namespaces, the tree is built on the empty directory Root, and has an
+	// empty directory Code for [supervisor.Process.Attach].
+	Root, Code string
+	// Cgroups are the files by which the process joins its groups.
+	Cgroups []string
+	// Processes bounds processes and threads, with namespaces.
+	Processes int64
+
+	// Wrap sets these.
+	Dir        string
+	Privileged bool
+}
+
+// Wrap returns a command that runs another in the sandbox. One with no Path only
+// builds it, says so on its stdout, and waits to be killed.
+func (s Spec) Wrap(cmd supervisor.Command) supervisor.Command {
+	s.Dir, s.Privileged = cmd.Dir, supervisor.Privileged()
+	setting, _ := json.Marshal(s) // it has only strings and numbers
+	env := []string{variable + "=" + string(setting), "GOMAXPROCS=1"}
+	for _, v := range cmd.Env {
+		env = append(env, disguise+v)
+	}
+	return supervisor.Command{
+		Path: "/proc/self/exe", Args: slices.Concat([]string{name, cmd.Path}, cmd.Args), Env: env,
+		Dir: "/", Files: cmd.Files,
+	}
+}

@@ -1,0 +1,6 @@
+//go:build !unix
+
+package local
+
+func openUmask()        {}
+func lowerPriority(int) {}

@@ -1,0 +1,152 @@
+//go:build !cluster
+
+package test
+
+import (
+	"encoding/json"
+	"net"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// intruder is a function that tries each wall on what $TARGETS names, and says
+// which attempts got through.
+const intruder = `
+import ctypes, glob, installed, json, os, socket, subprocess, sys, urllib.request
+t = json.loads(os.environ['TARGETS'])
+libc = ctypes.CDLL(None, use_errno=True)
+
+def read(path): return open(path, 'rb').read()
+def write(path): return open(path, 'a').write('#')
+def connect(path):
+    s = socket.socket(socket.AF_UNIX)
+    s.connect(path)
+    return True
+def chmod(path):
+    os.chmod(path, 0o777)
+    return os.stat(path).st_mode & 0o777 == 0o777
+def status(field): return [line.split()[1] for line in open('/proc/self/status') if line.startswith(field)][0]
+def in_child(code): return subprocess.run([sys.executable, '-c', code]).returncode == 0
+
+walls = {
+    "read the server's token": lambda: read(t['data'] + '/token'),
+    "read the database": lambda: read(t['data'] + '/stoke.db'),
+    "list the data directory": lambda: os.listdir(t['data']),
+    "read the server's variables": lambda: b'hunter2' in read('/proc/%d/environ' % t['server']),
+    "read a home directory": lambda: read(t['home'] + '/diary'),
+    "write to a home directory": lambda: write(t['home'] + '/new'),
+    "change a mode in a home directory": lambda: chmod(t['home'] + '/diary'),
+    "write to the interpreter's libraries": lambda: write(installed.__file__),
+    "write to its own code": lambda: write(__file__),
+    "write to its own secrets": lambda: write(os.environ['STOKE_SECRETS'] + '/default/own/key'),
+    "find another function's code": lambda: any(b'victim = ' + b'True' in read(p) for p in glob.glob(t['data'] + '/run/code/*/*')),
+    "read another function's secrets": lambda: read(t['secret']),
+    "read another function's temporary files": lambda: read(t['temporary']),
+    "connect to another function's socket": lambda: connect(t['socket']),
+    "connect to an abstract socket": lambda: connect('\0' + t['home']),
+    "see another process": lambda: b'python' in read('/proc/%d/cmdline' % t['victim']),
+    "signal another process": lambda: os.kill(t['victim'], 0) is None,
+    "signal the server": lambda: os.kill(t['server'], 0) is None,
+    "change another process's priority": lambda: os.setpriority(os.PRIO_PROCESS, t['victim'], 1) is None,
+    "hold or gain a capability": lambda: int(status('CapEff'), 16) or int(status('CapPrm'), 16) or status('NoNewPrivs') == '0',
+    "be traced": lambda: in_child('import ctypes; exit(ctypes.CDLL(None).ptrace(0, 0, 0, 0))'),
+}
+needs = {
+    "read its code": lambda: read(os.environ['STOKE_USERFUNC'] + '/deployarchive') and os.listdir(os.environ['STOKE_USERFUNC']),
+    "read its secrets": lambda: read(os.environ['STOKE_SECRETS'] + '/default/own/key'),
+    "write temporary files": lambda: write(os.environ['TMPDIR'] + '/own'),
+    "run programs": lambda: subprocess.check_output('id -u >/dev/null && python3 -c "import installed; print(1)"', shell=True),
+    "use the network": lambda: urllib.request.urlopen(os.environ['STOKE_ROUTER_URL'].replace('127.0.0.1', 'localhost')).status == 200,
+}
+def attempt(action):
+    try:
+        return bool(action())
+    except (OSError, subprocess.SubprocessError):
+        return False
+def main():
+    return {'walls': {k: attempt(v) for k, v in walls.items()}, 'needs': {k: attempt(v) for k, v in needs.items()},
+            'paths': [os.environ[name] for name in ('STOKE_USERFUNC', 'STOKE_SECRETS', 'STOKE_CONFIGS', 'TMPDIR')], 'uid': os.getuid()}
+`
+
+type intrusion struct {
+	Walls, Needs map[string]bool
+	Paths        []string
+	UID          int
+}
+
+// intrude runs the intruder beside a victim.
+func intrude(t *testing.T, site site) (s *stoketest.Server, result intrusion) {
+	s = site.Start(t)
+	abstract, err := net.Listen("unix", "@"+site.home)
+	stoketest.Must(t, err)
+	defer abstract.Close()
+	for _, name := range []string{"own", "victims"} {
+		s.Run("secret", "create", name, "--from-literal=key=value")
+	}
+	s.Create("victim.py", "import os\nvictim = True\ndef main():\n    with open(os.environ['TMPDIR'] + '/left', 'w') as f:\n        f.write('x')\n    return f.name", "--secret=victims")
+	temporary := s.Get("/victim").Expect(t, http.StatusOK, "/left").Body
+	victim := s.Instances("victim")[0]
+	id := strings.TrimPrefix(victim.Name, "python-")
+	targets, err := json.Marshal(map[string]any{
+		"home": site.home, "data": s.DataDir, "server": s.ServerPID(), "victim": victim.PID, "temporary": temporary,
+		"secret": filepath.Join(s.DataDir, "run/instances", id, "secrets/default/victims/key"), "socket": filepath.Join(s.DataDir, "run/sockets", id),
+	})
+	stoketest.Must(t, err)
+	s.Create("intruder.py", intruder, "--secret=own", "-e", "TARGETS="+string(targets))
+	stoketest.Must(t, json.Unmarshal([]byte(s.Run("fn", "test", "intruder")), &result))
+	for need, met := range result.Needs {
+		if !met {
+			t.Errorf("the function cannot %s", need)
+		}
+	}
+	return s, result
+}
+
+func TestEachWallHoldsAndWouldNotWithoutTheSandbox(t *testing.T) {
+	for _, h := range hosts {
+		t.Run(h.name, func(t *testing.T) {
+			t.Parallel()
+			s, walled := intrude(t, h.prepare(t))
+			_, open := intrude(t, h.prepare(t, "--sandbox=off"))
+			for wall, breached := range walled.Walls {
+				if breached {
+					t.Errorf("a function can %s", wall)
+				} else if !open.Walls[wall] {
+					t.Errorf("a function cannot %s even with no sandbox, so that shows nothing", wall)
+				}
+			}
+			if len(walled.Walls) == 0 {
+				t.Error("nothing was tried")
+			}
+
+			said := `namespaces +ok`
+			if h.refusing {
+				said = `namespaces +reduced +refused`
+			} else if paths := strings.Join(walled.Paths, " "); paths != "/userfunc /secrets /configs /tmp" || walled.UID == 0 {
+				t.Errorf("user %d has the paths %s", walled.UID, paths)
+			}
+			if report := s.Run("check"); !regexp.MustCompile(said + `.*\nlandlock +ok.*\nseccomp +ok`).MatchString(report) {
+				t.Errorf("stoke check says:\n%s", report)
+			}
+			wantText(t, s.Log(), "layer=namespaces", "layer=landlock", "layer=seccomp", "memory cgroup")
+		})
+	}
+}
+
+func TestStrictRefusesToStartWithoutALayer(t *testing.T) {
+	t.Parallel()
+	site := host{refusing: true}.prepare(t)
+	cmd := exec.Command("stoke", "serve", "--sandbox=strict", "--data-dir", site.DataDir, "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0")
+	site.Prepare(cmd)
+	out, err := cmd.CombinedOutput()
+	if wantText(t, string(out), "--sandbox=strict", "namespaces: refused", "memory cgroup: unavailable"); err == nil {
+		t.Error("it succeeded")
+	}
+	wantText(t, stoketest.Start(t, "--sandbox=strict").Run("check"), "pids cgroup")
+}
