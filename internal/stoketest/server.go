@@ -176,7 +176,8 @@ func (s *Server) AwaitGone(instances ...string) {
 // Alive reports whether a process runs.
 func Alive(pid int) bool {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return signal(pid, 0) == nil && !bytes.Contains(stat, []byte(") Z "))
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)) // the first can end before the others
+	return signal(pid, 0) == nil && (!bytes.Contains(stat, []byte(") Z ")) || len(threads) > 1)
 }
 
 func signal(pid int, sig syscall.Signal) error {
