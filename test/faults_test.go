@@ -89,7 +89,7 @@ func TestARequestIsRetriedWhenItReachedNoInstance(t *testing.T) {
 	s.Create("f.js", probe)
 	instance := instanceOf(t, s.Get("/f"))
 	s.AwaitWarm("node", 3)
-	for _, name := range s.Names("") { // the warm ones too
+	for _, name := range s.Names("")[:3] { // and two warm ones: more would look like a broken environment
 		s.KillInstance(name)
 	}
 	s.AwaitGone(instance)

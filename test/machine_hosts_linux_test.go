@@ -3,6 +3,7 @@
 package test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,7 +51,11 @@ func (h host) prepare(t *testing.T, flags ...string) site {
 	stoketest.Need(t, "the system's Python, with venv", "/usr/bin/python3", "-m", "venv", "--without-pip", venv)
 	libraries, _ := filepath.Glob(filepath.Join(venv, "lib", "*", "site-packages"))
 	stoketest.Must(t, os.WriteFile(filepath.Join(libraries[0], "installed.py"), nil, 0o644))
-	stoketest.Must(t, os.WriteFile(filepath.Join(home, "diary"), []byte("private"), 0o644))
+	for _, name := range []string{"diary", "spare"} {
+		stoketest.Must(t, os.WriteFile(filepath.Join(home, name), []byte("private"), 0o644))
+	}
+	// The way to the interpreter is through another link, as some installers leave it.
+	stoketest.Must(t, errors.Join(os.Remove(venv+"/bin/python3"), os.Symlink("/usr/bin/python3", home+"/python"), os.Symlink("../../python", venv+"/bin/python3")))
 	if h.root {
 		id = 0
 	}

@@ -24,6 +24,10 @@ func TestLimitsHoldWithCgroupsAndWithout(t *testing.T) {
 			s := h.prepare(t, "--max-instance-processes=40", "--max-instance-tmp=1MiB").Start(t)
 			s.Create("f.js", probe, "--maxmemory=100", "--concurrency=1")
 			outOfMemory(t, s.Platform)
+			if h.root {
+				s.Create("tiny.js", probe, "--maxmemory=2")
+				wantText(t, s.Fail("fn", "test", "tiny"), "--maxmemory")
+			}
 
 			s.Create("forker.py", `import subprocess, time
 def main():

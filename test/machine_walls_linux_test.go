@@ -46,6 +46,9 @@ walls = {
     "write to its own code": lambda: write(__file__),
     "write to its own secrets": lambda: write(os.environ['STOKE_SECRETS'] + '/default/own/key'),
     "find another function's code": lambda: any(b'victim = ' + b'True' in read(p) for p in glob.glob(t['data'] + '/run/code/*/*')),
+    "follow a link to another function's code": lambda: any(b'victim = ' + b'True' in read(os.readlink(p + '/userfunc') + '/deployarchive')
+        for p in glob.glob(t['data'] + '/run/instances/*') + [t['socket'].replace('sockets', 'instances')] if os.path.islink(p + '/userfunc')),
+    "empty a file in a home directory": lambda: os.open(t['home'] + '/spare', os.O_ACCMODE | os.O_TRUNC),
     "read another function's secrets": lambda: read(t['secret']),
     "read another function's temporary files": lambda: read(t['temporary']),
     "connect to another function's socket": lambda: connect(t['socket']),
@@ -61,6 +64,7 @@ needs = {
     "read its code": lambda: read(os.environ['STOKE_USERFUNC'] + '/deployarchive') and os.listdir(os.environ['STOKE_USERFUNC']),
     "read its secrets": lambda: read(os.environ['STOKE_SECRETS'] + '/default/own/key'),
     "write temporary files": lambda: write(os.environ['TMPDIR'] + '/own'),
+    "open its own output": lambda: write('/dev/stderr'),
     "run programs": lambda: subprocess.check_output('id -u >/dev/null && python3 -c "import installed; print(1)"', shell=True),
     "use the network": lambda: urllib.request.urlopen(os.environ['STOKE_ROUTER_URL'].replace('127.0.0.1', 'localhost')).status == 200,
 }
@@ -93,9 +97,10 @@ func intrude(t *testing.T, site site) (s *stoketest.Server, result intrusion) {
 	temporary := s.Get("/victim").Expect(t, http.StatusOK, "/left").Body
 	victim := s.Instances("victim")[0]
 	id := strings.TrimPrefix(victim.Name, "python-")
+	secrets, _ := filepath.Glob(filepath.Join(s.DataDir, "run/instances/*/secrets/default/victims/key"))
 	targets, err := json.Marshal(map[string]any{
 		"home": site.home, "data": s.DataDir, "server": s.ServerPID(), "victim": victim.PID, "temporary": temporary,
-		"secret": filepath.Join(s.DataDir, "run/instances", id, "secrets/default/victims/key"), "socket": filepath.Join(s.DataDir, "run/sockets", id),
+		"secret": secrets[0], "socket": filepath.Join(s.DataDir, "run/sockets", id),
 	})
 	stoketest.Must(t, err)
 	s.Create("intruder.py", intruder, "--secret=own", "-e", "TARGETS="+string(targets))

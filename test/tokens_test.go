@@ -64,8 +64,10 @@ func TestATokenDoesOnlyWhatItWasMadeFor(t *testing.T) {
 		c, err := client.New(client.Config{Server: s.API, Token: secret})
 		stoketest.Must(t, err)
 		revoke := sync.OnceFunc(func() { s.Run("token", "revoke", name) })
-		for range c.Functions(s.Namespace).Watch(t.Context(), client.ListOptions{}) {
-			revoke()
+		for _, err := range c.Functions(s.Namespace).Watch(t.Context(), client.ListOptions{}) {
+			if revoke(); err != nil {
+				wantText(t, err.Error(), "ended the watch")
+			}
 		}
 		wantText(t, s.Fail("fn", "list", "--token", secret), "missing or wrong")
 	})

@@ -53,7 +53,7 @@ func (s *Store) follow(ctx context.Context, k *kind.Kind, path string, query url
 			Object json.RawMessage
 		}
 		if decoder.Decode(&event) != nil {
-			return true, nil //nolint:nilerr // however the stream ended, the next request says whether it can go on
+			return true, nil // however the stream ended, the next request says whether it can go on
 		}
 		if event.Type == watch.Error {
 			status := metav1.Status{Message: "the watch failed"}

@@ -2,9 +2,7 @@ package local
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"os"
 	"sync"
 	"time"
 
@@ -19,7 +17,10 @@ const (
 )
 
 // usage is what a runtime and its descendants have.
-type usage struct{ memory, threads int64 }
+type usage struct {
+	pids    []int
+	threads int64
+}
 
 // A census measures runtimes that have been given code to run. It feeds the memory
 // budget, and enforces the limits that no cgroup does.
@@ -105,7 +106,7 @@ func (c *census) count() map[*process]usage {
 		if leaders[p.PID] = leader; subjects[leader] != nil {
 			stat, _ := p.Stat() // one that has just ended counts for nothing
 			u := counts[subjects[leader]]
-			counts[subjects[leader]] = usage{u.memory + privateMemory(p.PID), u.threads + int64(stat.NumThreads)}
+			counts[subjects[leader]] = usage{append(u.pids, p.PID), u.threads + int64(stat.NumThreads)}
 		}
 	}
 	c.leaders = leaders
@@ -118,12 +119,4 @@ func statOf(pid int) (procfs.ProcStat, error) {
 		return procfs.ProcStat{}, err
 	}
 	return p.Stat()
-}
-
-// privateMemory leaves out files, such as the interpreter's, which all instances share.
-func privateMemory(pid int) int64 {
-	var size, resident, files int64
-	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-	_, _ = fmt.Sscan(string(data), &size, &resident, &files)
-	return (resident - files) * int64(os.Getpagesize())
 }

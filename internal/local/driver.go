@@ -1,12 +1,10 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,8 +66,10 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 	}
 	openUmask()
 	// Sandboxes' users can read what is in here, and other users must not get to it.
-	if err := errors.Join(os.Mkdir(d.dir, 0o700), os.Mkdir(filepath.Join(d.dir, "root"), 0o700), os.Mkdir(filepath.Join(d.dir, tempDir), 0o700)); err != nil {
-		return nil, err
+	for _, name := range []string{"", rootDir, tempDir, instancesDir} {
+		if err := os.Mkdir(filepath.Join(d.dir, name), 0o700); err != nil {
+			return nil, err
+		}
 	}
 	if err := os.CopyFS(filepath.Join(d.dir, "runtimes"), runtimes.Files()); err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 	if err := os.WriteFile(filepath.Join(d.dir, "package.json"), []byte("{}\n"), 0o600); err != nil {
 		return nil, err
 	}
-	if d.cache, err = fetcher.OpenCache(filepath.Join(d.dir, "code"), b.Blobs, b.limits); err != nil {
+	if d.cache, err = fetcher.OpenCache(filepath.Join(d.dir, cacheDir), b.Blobs, b.limits); err != nil {
 		return nil, err
 	}
 
@@ -89,7 +89,7 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 	}
 	for _, path := range append(opts.Hidden, b.dir) {
 		if absolute, _ := filepath.Abs(path); path != "" {
-			d.hidden = append(d.hidden, cmp.Or(resolved(absolute), absolute))
+			d.hidden = append(d.hidden, absolute)
 		}
 	}
 	for i, path := range opts.Readable {
@@ -104,26 +104,9 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 		return nil, errors.Join(err, d.Close())
 	}
 	if d.walls.on && !d.walls.Namespaces {
-		err = os.Chmod(filepath.Join(d.dir, "code"), unlistable)
+		err = errors.Join(os.Chmod(filepath.Join(d.dir, cacheDir), unlistable), os.Chmod(filepath.Join(d.dir, instancesDir), unlistable))
 	}
 	return d, err
-}
-
-// unlistable is the mode of a directory that even its owner cannot list.
-const unlistable = 0o300
-
-// removeAll removes directories that their owner has been locked out of, too.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // the removal says what this could not help
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }
 
 // Close kills whatever functions have left running.
@@ -194,7 +177,7 @@ func (d *Driver) Confirm(_ context.Context, name string, address pool.Address) e
 func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, _ func(string)) (pool.Runtime, error) {
 	id := strings.ToLower(rand.Text()[:idLength])
 	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, done: make(chan struct{})}
-	p.dir = filepath.Join(d.dir, "instances", id)
+	p.dir = filepath.Join(d.dir, instancesDir, rand.Text()) // not id, which its socket makes public
 	if err := p.launch(ctx, id, madeFor); err != nil {
 		p.cleanUp()
 		return nil, err

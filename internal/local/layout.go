@@ -1,10 +1,19 @@
 package local
 
 import (
+	"io/fs"
+	"os"
 	"path/filepath"
 
 	"github.com/stokefn/stoke/internal/binding"
 	"github.com/stokefn/stoke/internal/local/sandbox"
+)
+
+// Directories in the driver's own.
+const (
+	rootDir      = "root"
+	cacheDir     = "code"
+	instancesDir = "instances"
 )
 
 // The directories in a process's own.
@@ -37,7 +46,7 @@ func (d *Driver) runtimesInside() string {
 // may also read some of the machine's paths.
 func (d *Driver) sandboxFor(own string, visible []string) sandbox.Spec {
 	spec := sandbox.Spec{
-		Layers: d.walls.Layers, Root: filepath.Join(d.dir, "root"), Code: d.inside(own, codeDir),
+		Layers: d.walls.Layers, Root: filepath.Join(d.dir, rootDir), Code: d.inside(own, codeDir),
 		Temp: d.inside(own, tempDir), TempSize: d.limits.InstanceTemp.Max, Processes: d.limits.InstanceProcesses.Max,
 		Visible: []sandbox.Mount{{Source: filepath.Join(d.dir, "runtimes"), Target: d.runtimesInside()}},
 	}
@@ -46,11 +55,29 @@ func (d *Driver) sandboxFor(own string, visible []string) sandbox.Spec {
 	}
 	if !spec.Namespaces {
 		// Landlock's rules are fixed before the code is known, so they allow the whole
-		// cache. It cannot be listed, and the names in it cannot be guessed.
-		visible = append(visible, filepath.Join(d.dir, "code"), filepath.Join(d.dir, "package.json"))
+		// cache. It cannot be listed, and the names in it cannot be guessed. The same goes
+		// for the directories of instances, whose links would give those names away.
+		visible = append(visible, filepath.Join(d.dir, cacheDir), filepath.Join(d.dir, "package.json"))
 	}
 	for _, path := range visible {
 		spec.Visible = append(spec.Visible, sandbox.Mount{Source: path, Target: path})
 	}
 	return spec
+}
+
+// unlistable is the mode of a directory that even its owner cannot list.
+const unlistable = 0o300
+
+// removeAll removes directories that their owner has been locked out of, too.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700) // the removal says what this could not help
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
 }

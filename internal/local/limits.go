@@ -40,11 +40,15 @@ func (p *process) yield() {
 
 // measured takes the census's count, and enforces what no cgroup does.
 func (p *process) measured(u usage) {
-	p.memory.Store(u.memory)
+	memory, known := p.cgroup.Memory()
+	if !known {
+		memory = roughly.read(u.pids...)
+	}
+	p.memory.Store(memory)
 	processes := p.driver.limits.InstanceProcesses
 	switch walls := &p.driver.walls; {
 	case !walls.on:
-	case p.cgroup.Version(cgroup.Memory) == 0 && u.memory > p.memoryLimit.Load():
+	case !known && memory > p.memoryLimit.Load() && exactly.read(u.pids...) > p.memoryLimit.Load():
 		p.kill(p.outOfMemory())
 	case p.cgroup.Version(cgroup.Processes) == 0 && !walls.Namespaces && u.threads > processes.Max:
 		p.kill(fmt.Sprint("was killed, being ", processes.Check(u.threads)))

@@ -3,6 +3,7 @@ package local
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,35 @@ func MachineMemory() int64 {
 			if path == filepath.Dir(path) {
 				break
 			}
+		}
+	}
+	return total
+}
+
+// These leave out files, such as the interpreter's, which all instances share. The first
+// is cheap, and counts a page again for each process that was forked with it.
+var (
+	roughly = gauge{"status", regexp.MustCompile(`(?m)^Rss(?:Anon|Shmem):\s+(\d+)`)}
+	exactly = gauge{"smaps_rollup", regexp.MustCompile(`(?m)^Pss_(?:Anon|Shmem):\s+(\d+)`)}
+)
+
+// A gauge is the lines of a file in /proc that give a process's memory.
+type gauge struct {
+	file      string
+	kibibytes *regexp.Regexp
+}
+
+// read returns the bytes that some processes have. One that hides them is read roughly.
+func (g gauge) read(pids ...int) (total int64) {
+	for _, pid := range pids {
+		data, _ := os.ReadFile(filepath.Join("/proc", strconv.Itoa(pid), g.file)) // one that has ended has none
+		found := g.kibibytes.FindAllSubmatch(data, -1)
+		if found == nil && g.file != "status" {
+			total += roughly.read(pid)
+		}
+		for _, line := range found {
+			n, _ := strconv.ParseInt(string(line[1]), 10, 64)
+			total += n << 10
 		}
 	}
 	return total

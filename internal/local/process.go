@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -170,7 +171,7 @@ func (p *process) awaitReady(ctx context.Context) error {
 	err := probe(waiting)
 	switch {
 	case err == nil:
-		p.memory.Store(privateMemory(p.child.PID))
+		p.memory.Store(roughly.read(p.child.PID))
 		return nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -222,6 +223,9 @@ func (p *process) Load(ctx context.Context, w pool.Workload) error {
 	}
 	switch {
 	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed), errors.Is(err, supervisor.ErrEnded):
+		if p.endsSoon() && strings.HasPrefix(p.ending, pool.OutOfMemory) { // as soon as its limit was lowered
+			return &pool.CodeError{Message: "before loading, the process " + p.ending}
+		}
 		return fmt.Errorf("%w: %w", pool.ErrLost, err)
 	case errors.Is(err, fetcher.ErrHungUp) && ctx.Err() == nil && p.endsSoon():
 		if p.ending == killed { // by someone else, so it says nothing of the code

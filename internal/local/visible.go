@@ -1,10 +1,13 @@
 package local
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/stokefn/stoke/internal/local/sandbox"
 )
 
 // This file chooses which of the machine's paths a sandbox shows.
@@ -17,6 +20,7 @@ var system = []string{
 	"/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf", "/etc/services", "/etc/protocols",
 	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates", "/etc/crypto-policies",
 	"/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf", "/etc/pki/ca-trust",
+	"/run/systemd/resolve", "/run/resolvconf", // where resolv.conf is replaced when the network changes
 	"/etc/mime.types", "/etc/fonts", "/etc/python3*", "/etc/java-*",
 }
 
@@ -62,6 +66,27 @@ func resolved(path string) string {
 	return path
 }
 
+// hops returns a path, and each that its chain of links goes through.
+func hops(path string) []string {
+	if next, isLink := sandbox.Follow(path); isLink {
+		return append([]string{path}, hops(next)...)
+	}
+	return []string{path}
+}
+
+// targetsOf returns where hidden paths lead now. A link is turned to a new file at each
+// renewal of a key, so all of the directory that it leads into is hidden.
+func targetsOf(hidden []string) (targets []string) {
+	for _, path := range hidden {
+		target := cmp.Or(resolved(path), path)
+		if info, err := os.Stat(path); err == nil && !info.IsDir() && len(hops(path)) > 1 {
+			target = filepath.Dir(target)
+		}
+		targets = append(targets, target)
+	}
+	return targets
+}
+
 func contains(dir, path string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
@@ -71,13 +96,14 @@ func contains(dir, path string) bool {
 // the rest of its entries. Parts of a home directory or of /tmp may be shown, but not the whole.
 func showable(wanted, hidden []string) []string {
 	home, _ := os.UserHomeDir()
-	neverWhole := []string{"", "/", resolved("/tmp"), resolved("/home"), resolved(home)}
+	neverWhole := []string{"", "/", "/root", resolved("/tmp"), resolved("/home"), resolved(home)}
+	hidden = targetsOf(hidden)
 	var shown []string
 	var add func(path string)
 	add = func(path string) {
 		target := resolved(path)
 		switch {
-		case slices.Contains(neverWhole, target), contains("/proc", target), contains("/dev", target):
+		case slices.Contains(neverWhole, target), filepath.Dir(target) == resolved("/home"), contains("/proc", target), contains("/dev", target):
 		case slices.ContainsFunc(hidden, func(h string) bool { return contains(h, target) }):
 		case slices.ContainsFunc(slices.Concat(hidden, neverWhole), func(h string) bool { return contains(target, h) }):
 			entries, _ := os.ReadDir(path) // what cannot be listed is not shown
@@ -87,7 +113,7 @@ func showable(wanted, hidden []string) []string {
 				}
 			}
 		default:
-			shown = append(shown, filepath.Clean(path), target)
+			shown = append(append(shown, hops(filepath.Clean(path))...), target)
 		}
 	}
 	for _, path := range wanted {

@@ -126,13 +126,10 @@ func (w *walls) describe(noNamespaces, noCgroups error) {
 		w.lack("namespaces", "refused (%v); without Landlock and seccomp too, functions can reach the server's files", noNamespaces)
 	}
 
-	switch {
-	case w.Landlock == 0:
-		w.lack("landlock", "the kernel has none, or it is turned off")
-	case w.Landlock < sandbox.LandlockTruncate && !w.Namespaces:
-		w.lack("landlock", "version %d, which lets a function empty a file that it can read", w.Landlock)
-	default:
+	if w.Landlock > 0 {
 		w.have("landlock", "version %d", w.Landlock)
+	} else {
+		w.lack("landlock", "the kernel has none, or it is turned off")
 	}
 
 	if w.Seccomp {
@@ -141,11 +138,11 @@ func (w *walls) describe(noNamespaces, noCgroups error) {
 		w.lack("seccomp", "the kernel has none, or this architecture has no filter")
 	}
 
-	processes := "processes are counted ten times a second"
+	processes := "processes are counted up to ten times a second"
 	if w.Namespaces {
 		processes = "RLIMIT_NPROC applies"
 	}
-	fallbacks := map[string]string{cgroup.Memory: "memory is measured ten times a second", cgroup.CPU: "a limit lowers the priority", cgroup.Processes: processes}
+	fallbacks := map[string]string{cgroup.Memory: "memory is measured up to ten times a second", cgroup.CPU: "a limit lowers the priority", cgroup.Processes: processes}
 	for _, controller := range cgroup.Controllers {
 		if version := w.cgroups.Version(controller); version > 0 {
 			w.have(controller+" cgroup", "version %d", version)

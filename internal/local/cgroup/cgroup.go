@@ -114,6 +114,20 @@ func (g Group) LimitCPU(millicores int64) error {
 	return g[CPU].write(g[CPU].choose("cpu.cfs_quota_us", "cpu.max"), fmt.Sprint(quota))
 }
 
+var held = regexp.MustCompile(`(?m)^(?:rss|anon|shmem) (\d+)`)
+
+// Memory returns the bytes that the group has, apart from cached files, if that is known.
+func (g Group) Memory() (total int64, known bool) {
+	p, known := g[Memory]
+	if known {
+		for _, line := range held.FindAllStringSubmatch(p.read("memory.stat"), -1) {
+			n, _ := strconv.ParseInt(line[1], 10, 64)
+			total += n
+		}
+	}
+	return total, known
+}
+
 var killed = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
 
 // RanOutOfMemory reports whether the kernel has killed any of the group's processes for that.

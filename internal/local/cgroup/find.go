@@ -91,7 +91,11 @@ func (own place) delegate(controller string) error {
 	if !slices.Contains(strings.Fields(own.read("cgroup.controllers")), controller) {
 		return fmt.Errorf("%s was not given the %s controller", own.dir, controller)
 	}
-	if slices.Equal(strings.Fields(own.read("cgroup.procs")), []string{strconv.Itoa(os.Getpid())}) {
+	switch members := strings.Fields(own.read("cgroup.procs")); {
+	case len(members) == 0 || own.read("cgroup.type") == "": // the root has no type, and no such rule
+	case !slices.Equal(members, []string{strconv.Itoa(os.Getpid())}):
+		return errors.New("the server shares its cgroup; 'systemd-run --user --scope -p Delegate=yes stoke serve' gives it one")
+	default:
 		leaf := place{filepath.Join(own.dir, "server"), true}
 		if err := os.MkdirAll(leaf.dir, 0o755); err != nil {
 			return err
@@ -100,8 +104,5 @@ func (own place) delegate(controller string) error {
 			return err
 		}
 	}
-	if err := own.write("cgroup.subtree_control", "+"+controller); err != nil {
-		return fmt.Errorf("the server has no cgroup to itself: %w", err)
-	}
-	return nil
+	return own.write("cgroup.subtree_control", "+"+controller)
 }

@@ -33,7 +33,7 @@ func (s *Spec) refusals() []refusal {
 	// A Unix socket can lead to another instance, or to a service that runs anything.
 	// They are allowed where neither a path nor an abstract name leads out.
 	families := []uint32{unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}
-	if s.Namespaces && s.Landlock >= LandlockScopes {
+	if s.Namespaces && s.Landlock >= landlockScopes {
 		families = append(families, unix.AF_UNIX)
 	} else {
 		const socketType = 0xf // a pair of datagram sockets can send elsewhere
@@ -52,7 +52,7 @@ func (s *Spec) sharingRefusals() []refusal {
 	self := uint32(os.Getpid())
 	all := []refusal{
 		{pretend, always, append(oldChmod, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2)},
-		{unix.EPERM, always, append(oldChown, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_TRUNCATE, unix.SYS_FILE_SETATTR)},
+		{unix.EPERM, always, append(oldChown, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_FILE_SETATTR)},
 		{unix.ENOTSUP, always, []uint32{
 			unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 			unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT,
@@ -66,9 +66,22 @@ func (s *Spec) sharingRefusals() []refusal {
 		{unix.EPERM, argument(0).not(0, self), []uint32{
 			unix.SYS_PRLIMIT64, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETATTR,
 		}},
-		{unix.EPERM, always, []uint32{unix.SYS_SETPRIORITY, unix.SYS_IOPRIO_SET}},
+		{unix.EPERM, argument(0).not(unix.PRIO_PROCESS), []uint32{unix.SYS_SETPRIORITY}},
+		{unix.EPERM, argument(1).not(0, self), []uint32{unix.SYS_SETPRIORITY}},
+		{unix.EPERM, always, []uint32{unix.SYS_IOPRIO_SET}},
+		{unix.ENOSYS, always, []uint32{unix.SYS_OPENAT2}},
 	}
-	if s.Landlock >= LandlockScopes {
+	// Landlock checks nothing of an open that is for neither reading nor writing, and at
+	// first did not check truncation.
+	unchecked := []uint32{unix.O_ACCMODE, unix.O_ACCMODE | unix.O_TRUNC}
+	if s.Landlock < landlockTruncate {
+		unchecked = append(unchecked, unix.O_RDONLY|unix.O_TRUNC)
+		all = append(all, refusal{unix.EPERM, always, []uint32{unix.SYS_TRUNCATE}})
+	}
+	all = append(all,
+		refusal{unix.EACCES, argument(1).bits(unix.O_ACCMODE | unix.O_TRUNC).is(unchecked...), oldOpen},
+		refusal{unix.EACCES, argument(2).bits(unix.O_ACCMODE | unix.O_TRUNC).is(unchecked...), []uint32{unix.SYS_OPENAT}})
+	if s.Landlock >= landlockScopes {
 		return all
 	}
 	const setOwner, setGroup = 0x8901, 0x8902 // FIOSETOWN and SIOCSPGRP, which aim SIGIO

@@ -4,4 +4,4 @@ import "golang.org/x/sys/unix"
 
 const architecture = unix.AUDIT_ARCH_AARCH64
 
-var oldChmod, oldChown []uint32
+var oldOpen, oldChmod, oldChown []uint32

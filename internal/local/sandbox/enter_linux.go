@@ -122,6 +122,10 @@ func (s *Spec) demote(who identity) error {
 		capability++
 	}
 	if who.uid != os.Getuid() {
+		// Opening /dev/stdout asks whose the pipe is.
+		if err := errors.Join(os.Stdout.Chown(who.uid, who.gid), os.Stderr.Chown(who.uid, who.gid)); err != nil {
+			return err
+		}
 		uid, gid := uintptr(who.uid), uintptr(who.gid)
 		for _, call := range [][4]uintptr{{unix.SYS_SETGROUPS}, {unix.SYS_SETRESGID, gid, gid, gid}, {unix.SYS_SETRESUID, uid, uid, uid}} {
 			if _, _, errno := unix.RawSyscall(call[0], call[1], call[2], call[3]); errno != 0 {

@@ -8,6 +8,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Landlock's versions that matter here.
+const (
+	landlockTruncate = 3 // covers truncation
+	landlockScopes   = 6 // covers signals and abstract sockets
+)
+
 // common is what a process reads for itself when the tree is the machine's. It is
 // given its own entry in /proc, and so sees no other process.
 var common = []string{
@@ -23,10 +29,10 @@ func (s *Spec) restrictFiles() error {
 	if s.Landlock > 1 {
 		handled |= ll.AccessFSRefer
 	}
-	if s.Landlock >= LandlockTruncate {
+	if s.Landlock >= landlockTruncate {
 		handled |= ll.AccessFSTruncate
 	}
-	if s.Landlock >= LandlockScopes {
+	if s.Landlock >= landlockScopes {
 		scopes = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
 	}
 
@@ -50,7 +56,7 @@ func (s *Spec) restrictFiles() error {
 		}
 	}
 
-	ruleset, flags, err := landlock.MustConfig(handled, scopes).NewRulesetFD(rules...)
+	ruleset, flags, err := landlock.Config{HandledAccessFS: handled, Scoped: scopes}.NewRulesetFD(rules...)
 	if err != nil {
 		return err
 	}

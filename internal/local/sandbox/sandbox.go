@@ -8,6 +8,8 @@ package sandbox
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/stokefn/stoke/internal/local/supervisor"
@@ -22,12 +24,6 @@ const (
 	disguise = "+"
 )
 
-// Landlock's versions that matter here.
-const (
-	LandlockTruncate = 3 // covers truncation
-	LandlockScopes   = 6 // covers signals and abstract sockets
-)
-
 // Layers are the mechanisms in use.
 type Layers struct {
 	// Namespaces give the process a file tree, process ids and IPC of its own.
@@ -38,8 +34,19 @@ type Layers struct {
 	Seccomp  bool
 }
 
-// A Mount is a file or directory that the process can read. With namespaces it is at Target.
+// A Mount is a file or directory that the process can read. With namespaces it is at Target,
+// and a link that stays in its place stays a link.
 type Mount struct{ Source, Target string }
+
+// Follow returns the absolute path that a link names, if path is one.
+func Follow(path string) (next string, isLink bool) {
+	next, err := os.Readlink(path)
+	if err == nil && !filepath.IsAbs(next) {
+		dir, _ := filepath.EvalSymlinks(filepath.Dir(path)) // it exists, since the link does
+		next = filepath.Join(dir, next)
+	}
+	return filepath.Clean(next), err == nil
+}
 
 // A Spec is one sandbox.
 type Spec struct {

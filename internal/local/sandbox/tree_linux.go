@@ -35,7 +35,11 @@ func (s *Spec) buildTree(who identity) error {
 		errs = append(errs, bind(device, s.Root+device, 0))
 	}
 	for _, m := range s.Visible {
-		errs = append(errs, bind(m.Source, s.Root+m.Target, unix.MOUNT_ATTR_NODEV))
+		if next, isLink := Follow(m.Source); isLink && m.Source == m.Target {
+			errs = append(errs, os.MkdirAll(filepath.Dir(s.Root+m.Target), 0o755), os.Symlink(next, s.Root+m.Target))
+		} else {
+			errs = append(errs, bind(m.Source, s.Root+m.Target, unix.MOUNT_ATTR_NODEV))
+		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
