@@ -17,8 +17,6 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func isReady[T v1.Object](obj T) bool { return condition.Ready(obj).IsTrue() }
-
 func callAPI(t *testing.T, s *stoketest.Platform, token, method, path, body string) stoketest.Response {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, s.API+path, strings.NewReader(body))

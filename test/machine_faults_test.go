@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -123,7 +124,7 @@ func TestAKilledServerLosesNoWriteAndLeavesNoProcess(t *testing.T) {
 	s.Launch()
 	instanceOf(t, s.Get("/f"))
 	for name := range acknowledged {
-		_, err := s.Client.HTTPTriggers("default").Await(t.Context(), name, isReady)
+		_, err := s.Client.HTTPTriggers("default").Await(t.Context(), name, func(t *v1.HTTPTrigger) bool { return condition.Ready(t).IsTrue() })
 		stoketest.Must(t, err)
 		instanceOf(t, s.Get("/"+name))
 	}

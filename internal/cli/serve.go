@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/server"
 )
@@ -134,20 +134,20 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 func (a *app) versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the versions of this program and of the server", Example: "  stoke version --client-only", Args: atMost(0)}
 	clientOnly := cmd.Flags().Bool("client-only", false, "do not ask the server")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		fmt.Fprintln(a.out, "client:", server.Version())
 		if *clientOnly {
 			return nil
 		}
-		err := a.run(func(ctx context.Context, _ []string) error {
-			info, err := a.client.Info(ctx)
-			if err == nil {
-				fmt.Fprintln(a.out, "server:", info.Version)
-			}
-			return err
-		})(cmd, args)
+		var info v1.ServerInfo
+		err := a.connect(cmd.Context())
+		if err == nil {
+			info, err = a.client.Info(cmd.Context())
+		}
 		if err != nil {
 			a.notef("no server answered")
+		} else {
+			fmt.Fprintln(a.out, "server:", info.Version)
 		}
 		return nil
 	}
