@@ -122,8 +122,11 @@ func TestAWaitIsBoundedBySpecializationTimeout(t *testing.T) {
 	g := s.NewGate(t)
 	held := g.Hold("/f", 1)
 	s.Run("fn", "update", "f", "--specializationtimeout=1")
-	if refused := s.Get("/f").Expect(t, http.StatusTooManyRequests, "capacity_exceeded"); refused.Header.Get("Retry-After") == "" {
-		t.Error("no Retry-After")
+	// Of several routers, those that have no slot must say the same.
+	for _, refused := range stoketest.InParallel(8, func(int) stoketest.Response { return s.Get("/f") })() {
+		if refused.Expect(t, http.StatusTooManyRequests, "capacity_exceeded").Header.Get("Retry-After") == "" {
+			t.Error("no Retry-After")
+		}
 	}
 	g.Open()
 	distinct(t, held())

@@ -88,6 +88,10 @@ func (d *Dispatcher) listen(ctx context.Context, link pool.Link) {
 				q := d.lockQueue(n.Version)
 				q.mournLocked(n)
 				q.mu.Unlock()
+			case pool.Busy:
+				q := d.lockQueue(n.Version)
+				q.busyElsewhere = time.Now()
+				q.mu.Unlock()
 			case pool.Grants:
 				if d.opts.OnGrants != nil {
 					d.opts.OnGrants(n.Tokens)

@@ -14,6 +14,9 @@ import (
 // many requests come and go.
 const askInterval = 10 * time.Millisecond
 
+// longestReview is the most, while requests wait.
+const longestReview = time.Second
+
 // A queue is one version's borrowed slots, and the requests that wait for them
 // in order of arrival. A slot that comes free is handed straight to the first
 // of them, so there is never a free slot while anyone waits.
@@ -32,7 +35,9 @@ type queue struct {
 	progress time.Time // when a request last finished, or the first began to wait
 	asking   bool      // the pool has a demand
 	askedAt  time.Time
-	timer    *time.Timer // set while the demand is to be looked at again
+	// busyElsewhere is when the pool last said that other dispatchers have all the slots.
+	busyElsewhere time.Time
+	timer         *time.Timer // set while the demand is to be looked at again
 }
 
 // A waiter is a request in the queue. Whoever takes it out, other than the
@@ -91,7 +96,7 @@ func (q *queue) wait(ctx context.Context, w *waiter, patience time.Duration) (sl
 	switch {
 	case ctx.Err() != nil:
 		return slot{}, ctx.Err()
-	case q.busy > 0:
+	case q.busy > 0, time.Since(q.busyElsewhere) < 2*longestReview:
 		return slot{}, failure.CapacityExceeded.New("the function's instances stayed busy for its SpecializationTimeout (%v)", patience)
 	}
 	return slot{}, failure.Unavailable.New("no instance of the function was ready within its SpecializationTimeout (%v)", patience)
@@ -166,7 +171,7 @@ func (q *queue) reviewInLocked(pause time.Duration) {
 			return
 		}
 		// The longer a stall has lasted, the less another moment of it tells.
-		q.reviewInLocked(max(askInterval, min(time.Since(q.progress)/4, time.Second)))
+		q.reviewInLocked(max(askInterval, min(time.Since(q.progress)/4, longestReview)))
 	})
 }
 

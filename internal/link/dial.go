@@ -81,6 +81,8 @@ func (r *remote) Receive(ctx context.Context) ([]pool.Notice, error) {
 			return []pool.Notice{*m.Recall}, nil
 		case m.Ended != nil:
 			return []pool.Notice{*m.Ended}, nil
+		case m.Busy != nil:
+			return []pool.Notice{*m.Busy}, nil
 		case m.Grants != nil:
 			return []pool.Notice{*m.Grants}, nil
 		case m.Refusal != nil:

@@ -115,6 +115,8 @@ func forward(ctx context.Context, session *pool.Session, w *wire) {
 				w.send(message{Recall: &n})
 			case pool.Ended:
 				w.send(message{Ended: &n})
+			case pool.Busy:
+				w.send(message{Busy: &n})
 			case pool.Grants:
 				w.send(message{Grants: &n})
 			case pool.Refusal:

@@ -41,6 +41,7 @@ type message struct {
 	Loan    *pool.Loan    `json:",omitempty"`
 	Recall  *pool.Recall  `json:",omitempty"`
 	Ended   *pool.Ended   `json:",omitempty"`
+	Busy    *pool.Busy    `json:",omitempty"`
 	Grants  *pool.Grants  `json:",omitempty"`
 	Refusal *pool.Refusal `json:",omitempty"`
 	Sync    *pool.Sync    `json:",omitempty"`

@@ -72,7 +72,7 @@ type Usage struct {
 	Served, Peak int
 }
 
-// A Notice is a [Loan], a [Recall], an [Ended], a [Refusal], a [Sync] or [Grants].
+// A Notice is a [Loan], a [Recall], an [Ended], a [Busy], a [Refusal], a [Sync] or [Grants].
 type Notice interface{ notice() }
 
 // A Loan lends more of an instance's slots.
@@ -99,6 +99,9 @@ type Ended struct {
 	OutOfMemory bool
 }
 
+// Busy answers a demand that waits because others have all the slots.
+type Busy struct{ Version VersionRef }
+
 // Grants are the tokens that routes may require, as hashes. They travel with the link
 // so that a router needs no right to read where they are kept.
 type Grants struct{ Tokens []token.Grant }
@@ -118,6 +121,7 @@ type Sync struct {
 func (Loan) notice()    {}
 func (Recall) notice()  {}
 func (Refusal) notice() {}
+func (Busy) notice()    {}
 func (Ended) notice()   {}
 func (Grants) notice()  {}
 func (Sync) notice()    {}

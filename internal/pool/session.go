@@ -148,6 +148,9 @@ func (s *Session) Ask(d Demand) {
 		f = p.fleetLocked(version)
 		f.demands[s] = d
 		f.balanceLocked()
+		if kept, _ := f.held(s); kept == 0 && f.count(ready) > 0 {
+			s.sendLocked(Busy{d.Version})
+		}
 	})
 }
 
