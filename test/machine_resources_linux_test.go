@@ -75,6 +75,10 @@ func TestNearTheMemoryBudgetIdleInstancesGoAndThenRequestsQueue(t *testing.T) {
 	s.Run("fn", "update", "kept", "--retainpods=1")
 	kept, large, small := instanceOf(t, s.Get("/kept?keep=300")), instanceOf(t, s.Get("/large?keep=300")), instanceOf(t, s.Get("/small"))
 
+	// An instance counts as idle after a moment, which this one's reaping outlasts.
+	s.Create("clock.js", probe, "--idletimeout=2")
+	s.AwaitGone(instanceOf(t, s.Get("/clock")))
+
 	g := s.NewGate(t)
 	hold := func(name string, mebibytes int) func() []stoketest.Response {
 		return stoketest.InParallel(1, func(int) stoketest.Response {
@@ -90,6 +94,7 @@ func TestNearTheMemoryBudgetIdleInstancesGoAndThenRequestsQueue(t *testing.T) {
 
 	second := hold("second", 750)
 	g.Await(2)
+	stoketest.Eventually(t, "it has been measured", func() bool { return s.Instances("second")[0].Memory > 750<<20 })
 	s.AwaitGone(kept, small)
 	s.Run("fn", "update", "last", "--specializationtimeout=1")
 	s.Get("/last").Expect(t, http.StatusServiceUnavailable, "SpecializationTimeout")

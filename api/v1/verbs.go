@@ -51,6 +51,8 @@ type Instance struct {
 	Started     time.Time `json:"started"`
 	// PID is set when the instance is a process on the server's machine.
 	PID int `json:"pid,omitempty"`
+	// Memory is the bytes that count against that machine's budget, as last measured.
+	Memory int64 `json:"memory,omitempty"`
 }
 
 // Log streams.

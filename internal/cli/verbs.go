@@ -236,6 +236,7 @@ var instanceColumns = []column[v1.Instance]{
 	{"VERSION", false, func(in v1.Instance) any { return in.Version }},
 	{"ENV", true, func(in v1.Instance) any { return in.Environment }},
 	{"PID", false, func(in v1.Instance) any { return strings.TrimPrefix(strconv.Itoa(in.PID), "0") }},
+	{"MEMORY", true, func(in v1.Instance) any { return strings.TrimPrefix(fmt.Sprint(in.Memory>>20, "MiB"), "0MiB") }},
 	{"AGE", false, func(in v1.Instance) any { return age(in.Started) }},
 }
 

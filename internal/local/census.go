@@ -11,7 +11,7 @@ import (
 
 const (
 	// censusInterval is the shortest pause between two counts, and censusShare keeps
-	// counting to that part of a core.
+	// counting to that part of a core, unless that would take over a second.
 	censusInterval = 100 * time.Millisecond
 	censusShare    = 50
 )
@@ -70,7 +70,7 @@ func (c *census) run(ctx context.Context) {
 			for p, u := range c.count() {
 				p.measured(u)
 			}
-			pause = max(censusInterval, censusShare*time.Since(began))
+			pause = min(max(censusInterval, censusShare*time.Since(began)), time.Second)
 		}
 	}
 }

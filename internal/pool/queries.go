@@ -66,6 +66,7 @@ func (p *Pool) Instances(namespace string) []v1.Instance {
 			State:       string(in.state),
 			Started:     in.started,
 			PID:         in.runtime.PID(),
+			Memory:      in.runtime.Memory(),
 		}
 		if in.fleet != nil {
 			item.Function, item.Version = in.fleet.version.Spec.FunctionName, in.fleet.version.Name
