@@ -43,7 +43,7 @@ func newLauncher(b *testing.B, l language) launcher {
 
 	rt, dir := runtimes.Named(l.name), b.TempDir()
 	stoketest.Must(b, os.CopyFS(dir, runtimes.Files()))
-	interpreter, err := exec.Command(rt.Interpreter, rt.Locate...).Output()
+	interpreter, err := exec.Command(rt.Tool, rt.Locate...).Output()
 	stoketest.Must(b, err)
 	path, _, _ := strings.Cut(string(interpreter), "\n")
 	return launcher{path, filepath.Join(dir, l.name)}

@@ -58,6 +58,11 @@ func (c *Client) Load(ctx context.Context, namespace, function string) error {
 	return c.call(ctx, http.MethodPost, verbPath(namespace, "functions", function, "load"), nil, nil, nil)
 }
 
+// Rebuild has a package's source built again, and returns once its status says so.
+func (c *Client) Rebuild(ctx context.Context, namespace, pkg string) error {
+	return c.call(ctx, http.MethodPost, verbPath(namespace, "packages", pkg, "rebuild"), nil, nil, nil)
+}
+
 // InstanceOptions narrow a list of instances.
 type InstanceOptions struct {
 	Function, Environment string

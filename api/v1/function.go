@@ -162,8 +162,10 @@ type FunctionStatus struct {
 	// condition takes into account.
 	ObservedPackageGeneration     int64 `json:"observedPackageGeneration,omitempty"`
 	ObservedEnvironmentGeneration int64 `json:"observedEnvironmentGeneration,omitempty"`
-	// ObservedValues are the resource versions of the Secrets and ConfigMaps that it
-	// does, by KIND/NAME.
+	// ObservedPackageDigest is that package's contentHash, which a build changes within a generation.
+	ObservedPackageDigest string `json:"observedPackageDigest,omitempty"`
+	// ObservedValues are the resource versions of the Secrets and ConfigMaps that the
+	// condition takes into account, by KIND/NAME.
 	ObservedValues map[string]string `json:"observedValues,omitempty"`
 
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

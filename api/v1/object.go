@@ -69,6 +69,7 @@ const (
 
 	ReasonRuntimeFailed  = "RuntimeFailed"
 	ReasonFetchFailed    = "FetchFailed"
+	ReasonBuildFailed    = "BuildFailed"
 	ReasonLoadFailed     = "LoadFailed"
 	ReasonStartDelayed   = "StartDelayed"
 	ReasonInstanceFailed = "InstanceFailed"

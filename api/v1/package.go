@@ -28,7 +28,7 @@ type Package struct {
 	Status PackageStatus `json:"status,omitzero"`
 }
 
-// PackageSpec says where a package's code is.
+// PackageSpec says where a package's code is. The source is built if there is no deployment.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type PackageSpec struct {
@@ -49,7 +49,7 @@ const (
 // uploaded to the package's namespace.
 const UploadedArchivePrefix = "stoke://archives/"
 
-// Archive is a zip file or a single file of code, given inline or by URL.
+// Archive is a zip, a gzipped tar or a single file of code, given inline or by URL.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Archive struct {
@@ -99,9 +99,13 @@ type PackageStatus struct {
 	BuildStatus         string      `json:"buildstatus,omitempty"`
 	BuildLog            string      `json:"buildlog,omitempty"`
 	LastUpdateTimestamp metav1.Time `json:"lastUpdateTimestamp,omitzero"`
-	// ContentHash is "sha256:" and the digest of the deployment archive.
-	ContentHash string             `json:"contentHash,omitempty"`
-	Conditions  []metav1.Condition `json:"conditions,omitempty"`
+	// ContentHash is "sha256:" and the digest of the deployment archive, or of what the build made.
+	ContentHash string `json:"contentHash,omitempty"`
+	// SourceHash is the same for a source that is built, and BuildKey stands for
+	// that and its builder together. They are Stoke's additions.
+	SourceHash string             `json:"sourceHash,omitempty"`
+	BuildKey   string             `json:"buildKey,omitempty"`
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // GetConditions implements [Object].

@@ -42,6 +42,8 @@ type API struct {
 	Instances func(namespace string) []v1.Instance
 	// Load gives a function's latest version an instance.
 	Load func(ctx context.Context, function store.Key) error
+	// Rebuild has a package built again.
+	Rebuild func(ctx context.Context, pkg store.Key) error
 	// Sync returns once every router has reached a mark.
 	Sync func(ctx context.Context, mark store.Mark) error
 	// Ignored maps the fields that the backend does not act on to whether an object sets them.
@@ -82,18 +84,19 @@ func (a *API) Handler() http.Handler {
 		"POST " + verbs + "/tokens":          unlimited(a.createToken),
 		"DELETE " + verbs + "/tokens/{name}": unlimited(a.revokeToken),
 
-		"GET " + verbs + "/checks":                       a.checks,
-		"GET " + verbs + "/info":                         a.info,
-		"GET " + verbs + namespace + "/archives":         a.listArchives,
-		"POST " + verbs + namespace + "/archives":        a.uploadArchive,
-		"GET " + verbs + namespace + "/archives/{id}":    a.downloadArchive,
-		"DELETE " + verbs + namespace + "/archives/{id}": a.deleteArchive,
-		"GET " + verbs + namespace + "/instances":        a.instances,
-		"GET " + function + "/logs":                      a.logs,
-		"POST " + function + "/load":                     a.load,
-		function + "/invoke":                             a.invoke,
-		function + "/invoke/":                            a.invoke,
-		"/":                                              notFound,
+		"GET " + verbs + "/checks":                               a.checks,
+		"GET " + verbs + "/info":                                 a.info,
+		"GET " + verbs + namespace + "/archives":                 a.listArchives,
+		"POST " + verbs + namespace + "/archives":                a.uploadArchive,
+		"GET " + verbs + namespace + "/archives/{id}":            a.downloadArchive,
+		"DELETE " + verbs + namespace + "/archives/{id}":         a.deleteArchive,
+		"GET " + verbs + namespace + "/instances":                a.instances,
+		"POST " + verbs + namespace + "/packages/{name}/rebuild": a.rebuild,
+		"GET " + function + "/logs":                              a.logs,
+		"POST " + function + "/load":                             a.load,
+		function + "/invoke":                                     a.invoke,
+		function + "/invoke/":                                    a.invoke,
+		"/":                                                      notFound,
 	} {
 		mux.Handle(pattern, a.guard(handle))
 	}

@@ -54,6 +54,14 @@ func (a *API) load(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+func (a *API) rebuild(w http.ResponseWriter, r *http.Request) error {
+	if err := a.Rebuild(r.Context(), keyOf(r)); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
 // invoke calls a function for its owner, who is shown why it failed.
 func (a *API) invoke(w http.ResponseWriter, r *http.Request) error {
 	if t := bearerOf(r); t.Access != v1.AccessFull {

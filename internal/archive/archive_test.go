@@ -1,8 +1,10 @@
 package archive_test
 
 import (
+	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"flag"
 	"io/fs"
@@ -43,7 +45,7 @@ func pack(t *testing.T, files []archive.File) []byte {
 func unpack(t *testing.T, data []byte, limits limit.Set) (dir string, err error) {
 	t.Helper()
 	dir = filepath.Join(t.TempDir(), "code")
-	z, err := archive.OpenZip(bytes.NewReader(data), int64(len(data)), limits)
+	z, err := archive.Open(bytes.NewReader(data), int64(len(data)), limits)
 	if err == nil {
 		err = z.Unpack(dir)
 	}
@@ -62,6 +64,10 @@ type file struct {
 func tree(t *testing.T, dir string) map[string]file {
 	files := map[string]file{}
 	for _, f := range collect(t, dir) {
+		if f.Link != "" {
+			files[f.Name] = file{f.Link, fs.ModeSymlink}
+			continue
+		}
 		data, err := os.ReadFile(f.Path)
 		stoketest.Must(t, err)
 		info, err := os.Lstat(f.Path)
@@ -72,7 +78,7 @@ func tree(t *testing.T, dir string) map[string]file {
 }
 
 // zipOf makes a zip as another tool might. Each file holds its own name.
-func zipOf(t *testing.T, mode fs.FileMode, names ...string) []byte {
+func zipOf(t testing.TB, mode fs.FileMode, names ...string) []byte {
 	var b bytes.Buffer
 	z := zip.NewWriter(&b)
 	for _, name := range names {
@@ -84,6 +90,75 @@ func zipOf(t *testing.T, mode fs.FileMode, names ...string) []byte {
 	}
 	stoketest.Must(t, z.Close())
 	return b.Bytes()
+}
+
+// tarOf makes a gzipped tar of files that hold their own names, of symbolic links
+// written "name -> target", and of hard links written with "=>".
+func tarOf(tb testing.TB, entries ...string) []byte {
+	var b bytes.Buffer
+	packed := gzip.NewWriter(&b)
+	w := tar.NewWriter(packed)
+	for _, e := range entries {
+		header := &tar.Header{Name: e, Mode: 0o644, Size: int64(len(e))}
+		for arrow, flag := range map[string]byte{" -> ": tar.TypeSymlink, " => ": tar.TypeLink} {
+			if name, target, isLink := strings.Cut(e, arrow); isLink {
+				header = &tar.Header{Typeflag: flag, Name: name, Linkname: target}
+			}
+		}
+		stoketest.Must(tb, w.WriteHeader(header))
+		_, _ = w.Write([]byte(e)) // a link takes no content
+	}
+	stoketest.Must(tb, errors.Join(w.Close(), packed.Close()))
+	return b.Bytes()
+}
+
+func TestATarballFromAMacIsRead(t *testing.T) {
+	data := tarOf(t, "._app", "app/.keep", "app/._a", "app/.DS_Store", "__MACOSX/app/x", "app/a", "app/b => app/a", "app/bin/c -> ../a")
+	dir, err := unpack(t, data, limit.Defaults())
+	stoketest.Must(t, err)
+	want := map[string]file{"app/.keep": {"app/.keep", 0o600}, "app/a": {"app/a", 0o600}, "app/b": {"app/a", 0o600}, "app/bin/c": {"../a", fs.ModeSymlink}}
+	if got := tree(t, dir); !maps.Equal(got, want) || archive.Enclosing(dir) != "app" || !archive.Is(bytes.NewReader(data)) {
+		t.Errorf("got %v", got)
+	}
+	a, err := archive.Open(bytes.NewReader(data), int64(len(data)), limit.Defaults())
+	stoketest.Must(t, err)
+	if got := a.TopNames(); !slices.Equal(got, []string{".keep", "a", "b", "bin"}) {
+		t.Errorf("top names: got %q", got)
+	}
+}
+
+// checkInside fails if a link that was unpacked leads out of dir.
+func checkInside(t *testing.T, dir string) {
+	dir, _ = filepath.EvalSymlinks(dir)
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(target+"/", dir+"/") {
+			t.Errorf("%s leads to %s", path, target)
+		}
+		return nil
+	})
+}
+
+func TestNoChainOfLinksLeadsOut(t *testing.T) {
+	entries := rapid.StringMatching(`([ab]/){0,2}[abc] -> ((\.\.|\.|a|b|c)/){0,2}(\.\.|\.|a|b|c)`)
+	check := func(entries ...string) {
+		if dir, err := unpack(t, tarOf(t, entries...), limit.Defaults()); err == nil {
+			checkInside(t, dir)
+		}
+	}
+	check("a/b -> ..", "c -> a/b/..")
+	rapid.Check(t, func(rt *rapid.T) { check(rapid.SliceOfN(entries, 1, 3).Draw(rt, "links")...) })
+}
+
+func FuzzUnpack(f *testing.F) {
+	f.Add(tarOf(f, "a/b", "a/c -> b", "d => a/b"))
+	f.Add(zipOf(f, fs.ModeSymlink, "a", "b/c"))
+	limits := limit.Defaults()
+	limits.Files.Max, limits.Unpacked.Max = 100, 1<<20
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if dir, err := unpack(t, data, limits); err == nil {
+			checkInside(t, dir)
+		}
+	})
 }
 
 func TestUnpackingRestoresWhatWasPacked(t *testing.T) {
@@ -130,19 +205,19 @@ func TestBytesDependOnNamesContentsAndExecBitsAlone(t *testing.T) {
 	}
 }
 
-func TestCollectFollowsLinksAndSkips(t *testing.T) {
+func TestCollectKeepsLinksThatStayInsideAndFollowsTheRest(t *testing.T) {
 	dir := stoketest.Dir(t, map[string]string{"a.js": "a", ".git/HEAD": ""})
 	stoketest.Must(t, os.Symlink("a.js", filepath.Join(dir, "b.js")))
 	stoketest.Must(t, os.Symlink(stoketest.Dir(t, map[string]string{"c.js": "c"}), filepath.Join(dir, "lib")))
-	files, err := archive.Collect(dir, "app", func(name string) bool { return name == "app/.git" })
+	files, err := archive.Collect(dir, "app", func(f archive.File, isDir bool) bool { return isDir && f.Name == "app/.git" })
 	stoketest.Must(t, err)
 	out, err := unpack(t, pack(t, files), limit.Defaults())
 	stoketest.Must(t, err)
-	if got := tree(t, out); !maps.Equal(got, map[string]file{"app/a.js": {"a", 0o600}, "app/b.js": {"a", 0o600}, "app/lib/c.js": {"c", 0o600}}) {
+	if got := tree(t, out); !maps.Equal(got, map[string]file{"app/a.js": {"a", 0o600}, "app/b.js": {"a.js", fs.ModeSymlink}, "app/lib/c.js": {"c", 0o600}}) {
 		t.Errorf("got %v", got)
 	}
 
-	stoketest.Must(t, os.Symlink(".", filepath.Join(dir, "loop")))
+	stoketest.Must(t, os.Symlink(dir, filepath.Join(dir, "loop")))
 	if _, err := archive.Collect(dir, "", nil); err == nil || !strings.Contains(err.Error(), "loop links to a directory that contains it") {
 		t.Errorf("with a loop: got %v", err)
 	}
@@ -164,9 +239,6 @@ func TestOtherToolsZipsAreRead(t *testing.T) {
 	stoketest.Must(t, err)
 	if got := tree(t, dir); !maps.Equal(got, map[string]file{"a": {"./a", 0o700}, "win/b": {`win\b`, 0o700}, "lib/c": {"lib/c", 0o700}, "d": {"d", 0o700}}) {
 		t.Errorf("got %v", got)
-	}
-	if got := archive.TopNames(bytes.NewReader(data), int64(len(data))); !slices.Equal(got, []string{"a", "d"}) {
-		t.Errorf("top names: got %q", got)
 	}
 }
 
@@ -194,14 +266,20 @@ func TestBadArchivesAreRefusedAndLeaveNothing(t *testing.T) {
 		"parent further down": {zipOf(t, 0o644, "a/../../x"), "outside it"},
 		"parent on Windows":   {zipOf(t, 0o644, `..\x`), "outside it"},
 		"absolute":            {zipOf(t, 0o644, "/x"), "outside it"},
-		"link":                {zipOf(t, fs.ModeSymlink, "x"), `"x" in the archive is a link`},
+		"link":                {tarOf(t, "x -> ../y"), `"x" in the archive links to "../y", which is outside it`},
+		"absolute link":       {tarOf(t, "x -> /etc"), "outside it"},
+		"file below a link":   {tarOf(t, "x -> .", "x/y"), `"x/y" in the archive clashes`},
+		"hard link":           {tarOf(t, "x => ../y"), "no earlier file"},
+		"tar's parent":        {tarOf(t, "../x"), "outside it"},
+		"tar cut short":       {tarOf(t, "a")[:len(tarOf(t, "a"))-4], "the archive is damaged"},
+		"tar too large":       {tarOf(t, strings.Repeat("a", 201)), "--max-unpacked-size"},
 		"pipe":                {zipOf(t, fs.ModeNamedPipe, "x"), "special file"},
 		"too many files":      {zipOf(t, 0o644, "a", "b", "c"), "files per archive, 2 (the server's --max-archive-files)"},
 		"too large":           {claiming(101), "unpacked archive size, 200B (the server's --max-unpacked-size)"},
 		"larger than it says": {claiming(1), `unpack "bbb`},
 		"cut short":           {good[:len(good)-9], "the archive is damaged"},
 		"changed":             {damaged, "checksum"},
-		"file as a directory": {zipOf(t, 0o644, "a", "a/b"), `unpack "a/b"`},
+		"file as a directory": {zipOf(t, 0o644, "a", "a/b"), `"a/b" in the archive clashes`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if _, err := unpack(t, tc.data, limits); err == nil || !strings.Contains(err.Error(), tc.want) {

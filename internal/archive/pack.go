@@ -1,4 +1,4 @@
-// Package archive packs code into zip files and unpacks them.
+// Package archive packs code into zip files, and unpacks those and gzipped tars.
 package archive
 
 import (
@@ -18,23 +18,33 @@ import (
 type File struct {
 	// Name is the file's path in the archive, and Path where it is on disk.
 	Name, Path string
+	// Link is the target, if the file is to be packed as a symbolic link.
+	Link string
 }
 
-// Collect lists the files at or below root, naming them from name down. Links
-// are followed. What skip reports true for, given its name in the archive, is
-// left out with all below it.
-func Collect(root, name string, skip func(name string) bool) ([]File, error) {
+// Collect lists the files at or below root, naming them from name down. A link
+// stays one if it leads to a path below root, and is followed if not. What skip
+// reports true for is left out, with all below it.
+func Collect(root, name string, skip func(f File, isDir bool) bool) ([]File, error) {
 	c := collector{skip: skip}
-	err := c.walk(root, name, nil)
+	err := c.walk(root, name, ".", nil)
 	return c.files, err
 }
 
 type collector struct {
-	skip  func(string) bool
+	skip  func(File, bool) bool
 	files []File
 }
 
-func (c *collector) walk(onDisk, name string, parents []fs.FileInfo) error {
+// walk takes a path that is called below, counting from root or the last link that was followed.
+func (c *collector) walk(onDisk, name, below string, parents []fs.FileInfo) error {
+	if target, err := os.Readlink(onDisk); err == nil {
+		if below != "." && staysInside(below, target) && !filepath.IsAbs(target) {
+			c.files = append(c.files, File{Name: name, Path: onDisk, Link: clean(target)})
+			return nil
+		}
+		below = "."
+	}
 	info, err := os.Stat(onDisk)
 	switch {
 	case err != nil:
@@ -52,19 +62,19 @@ func (c *collector) walk(onDisk, name string, parents []fs.FileInfo) error {
 		return err
 	}
 	for _, entry := range entries {
-		child := path.Join(name, entry.Name())
-		if c.skip != nil && c.skip(child) {
+		child := File{Name: path.Join(name, entry.Name()), Path: filepath.Join(onDisk, entry.Name())}
+		if c.skip != nil && c.skip(child, entry.IsDir()) {
 			continue
 		}
-		if err := c.walk(filepath.Join(onDisk, entry.Name()), child, append(parents, info)); err != nil {
+		if err := c.walk(child.Path, child.Name, path.Join(below, entry.Name()), append(parents, info)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Pack writes files as a zip. The bytes depend on the files' names, contents
-// and exec bits alone, so unchanged code makes no new version.
+// Pack writes files as a zip. The bytes depend on the files' names, contents,
+// targets and exec bits alone, so unchanged code makes no new version.
 func Pack(w io.Writer, files []File) error {
 	z := zip.NewWriter(w)
 	packed := map[string]string{}
@@ -85,22 +95,26 @@ func Pack(w io.Writer, files []File) error {
 }
 
 func packFile(z *zip.Writer, f File) error {
-	in, err := os.Open(f.Path)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	info, err := in.Stat()
-	if err != nil {
-		return err
+	content, mode := io.Reader(strings.NewReader(f.Link)), fs.ModeSymlink|0o777
+	if f.Link == "" {
+		in, err := os.Open(f.Path)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		info, err := in.Stat()
+		if err != nil {
+			return err
+		}
+		content, mode = in, plainMode(info.Mode())
 	}
 	header := &zip.FileHeader{Name: f.Name, Method: zip.Deflate, Modified: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
-	header.SetMode(plainMode(info.Mode()))
+	header.SetMode(mode)
 	out, err := z.CreateHeader(header)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(out, in)
+	_, err = io.Copy(out, content)
 	return err
 }
 

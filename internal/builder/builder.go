@@ -1,12 +1,10 @@
-// Package builder makes packages runnable: it gets each one's deployment
-// archive into the blob store, checks it, and records its digest.
+// Package builder makes packages runnable. It gets each one's archive into the blob
+// store and checks it, builds it if it is source, and records the digest of what runs.
 package builder
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -15,32 +13,57 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/archive"
 	"github.com/stokefn/stoke/internal/blob"
 	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/reconcile"
 	"github.com/stokefn/stoke/internal/store"
 )
 
+const downloadTimeout = 30 * time.Minute
+
+// Options are what a [Controller] needs from the rest of the server.
+type Options struct {
+	View   *store.View
+	Blobs  blob.Store
+	Runner Runner
+	Limits limit.Set
+	// Timeout bounds a build, and every build gets Variables.
+	Timeout   time.Duration
+	Variables map[string]string
+	Log       *slog.Logger
+}
+
 // A Controller keeps the status of packages.
 type Controller struct {
-	view   *store.View
-	blobs  blob.Store
-	limits limit.Set
-	// Downloads have their own workers, so slow servers delay no other package.
-	atHand, downloads *reconcile.Loop
+	Options
+	// Downloads and builds have their own workers, so that they delay no other package.
+	atHand, downloads, builds *reconcile.Loop
 
 	mu      sync.Mutex
-	running map[*v1.Package]context.CancelFunc
+	running map[*work]struct{}
+}
+
+// work is a download or a build, for a package as it was.
+type work struct {
+	pkg      *v1.Package
+	building bool
+	cancel   context.CancelFunc
 }
 
 // New returns a controller, which must be run.
-func New(view *store.View, blobs blob.Store, limits limit.Set, log *slog.Logger) *Controller {
-	c := &Controller{view: view, blobs: blobs, limits: limits, running: map[*v1.Package]context.CancelFunc{}}
-	c.atHand = reconcile.NewLoop(log, c.reconcile)
-	c.downloads = reconcile.NewLoop(log, c.reconcile)
-	view.Packages.OnChange(c.changed)
+func New(opts Options) *Controller {
+	c := &Controller{Options: opts, running: map[*work]struct{}{}}
+	c.atHand = reconcile.NewLoop(c.Log, c.reconcile)
+	c.downloads = reconcile.NewLoop(c.Log, c.reconcile)
+	c.builds = reconcile.NewLoop(c.Log, c.build)
+	c.View.Packages.OnChange(c.changed)
+	c.View.Environments.OnChange(func(old, env *v1.Environment) {
+		if env != nil && (old == nil || old.Generation != env.Generation || old.UID != env.UID) {
+			c.atHand.Add(c.View.Packages.Using(kind.Environment, store.KeyOf(env))...)
+		}
+	})
 	return c
 }
 
@@ -49,150 +72,105 @@ func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { c.atHand.Run(ctx, 4) })
 	wg.Go(func() { c.downloads.Run(ctx, 8) })
+	wg.Go(func() { c.builds.Run(ctx, int(c.Limits.Builds.Max)) })
 	wg.Wait()
 }
 
 func (c *Controller) changed(old, pkg *v1.Package) {
-	if old != nil && pkg != nil && old.Generation == pkg.Generation {
-		return
-	}
 	if old != nil {
-		c.abandon(old)
+		same := pkg != nil && old.UID == pkg.UID && old.Generation == pkg.Generation
+		if same && !isRequeued(old, pkg) {
+			return
+		}
+		c.abandon(old, same)
 	}
-	switch {
-	case pkg == nil:
-	case strings.HasPrefix(pkg.Spec.Deployment.URL, "http"):
-		c.downloads.Add(store.KeyOf(pkg))
-	default:
-		c.atHand.Add(store.KeyOf(pkg))
+	if pkg != nil {
+		c.loopFor(pkg).Add(store.KeyOf(pkg))
 	}
 }
 
+// isRequeued reports whether a new status asks for a build, as a rebuild or a change of builder makes it.
+func isRequeued(old, pkg *v1.Package) bool {
+	return pkg.Status.BuildStatus == v1.BuildPending && (old.Status.BuildStatus != v1.BuildPending || old.Status.BuildKey != pkg.Status.BuildKey)
+}
+
+func (c *Controller) loopFor(pkg *v1.Package) *reconcile.Loop {
+	if strings.HasPrefix(kind.CodeOf(pkg).URL, "http") {
+		return c.downloads
+	}
+	return c.atHand
+}
+
 // abandon cancels work on a package that has since been changed or deleted.
-func (c *Controller) abandon(old *v1.Package) {
+func (c *Controller) abandon(old *v1.Package, buildsOnly bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for pkg, cancel := range c.running {
-		if pkg.UID == old.UID && pkg.Generation <= old.Generation {
-			cancel()
+	for w := range c.running {
+		if w.pkg.UID == old.UID && w.pkg.Generation <= old.Generation && (w.building || !buildsOnly) {
+			w.cancel()
 		}
 	}
 }
 
 // begin returns a context for work on pkg that abandon can cancel.
-func (c *Controller) begin(ctx context.Context, pkg *v1.Package) (work context.Context, end func()) {
-	work, cancel := context.WithTimeout(ctx, 30*time.Minute)
+func (c *Controller) begin(ctx context.Context, pkg *v1.Package, building bool, timeout time.Duration) (_ context.Context, end func()) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	w := &work{pkg, building, cancel}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.running[pkg] = cancel
-	return work, func() {
+	c.running[w] = struct{}{}
+	return ctx, func() {
 		cancel()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.running, pkg)
+		delete(c.running, w)
 	}
 }
 
 func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
-	pkg := c.view.Packages.Get(key)
-	if pkg == nil || (condition.Ready(pkg).IsTrue() && !c.lost(ctx, pkg)) {
+	pkg := c.View.Packages.Get(key)
+	if pkg == nil || (!kind.IsSource(pkg) && condition.Ready(pkg).IsTrue() && !c.lost(ctx, pkg, pkg.Status.ContentHash)) {
 		return nil
 	}
-	work, end := c.begin(ctx, pkg)
+	if state := runnable(pkg); !state.IsTrue() {
+		return c.fail(ctx, pkg, state)
+	}
+	work, end := c.begin(ctx, pkg, false, downloadTimeout)
 	defer end()
-
-	var sum string
-	var retry error
-	state := runnable(pkg)
-	if state.IsTrue() {
-		var err error
-		if sum, err = c.resolve(work, pkg); errors.Is(work.Err(), context.Canceled) {
-			return nil
-		} else if err != nil {
-			state = condition.False(v1.ReasonFetchFailed, "%v", err)
-			if !errors.As(err, new(*finalError)) {
-				retry = err
-			}
-		}
+	digest, err := c.digestOf(work, pkg)
+	switch {
+	case errors.Is(work.Err(), context.Canceled):
+		return nil
+	case errors.As(err, new(*finalError)):
+		return c.fail(ctx, pkg, condition.False(v1.ReasonFetchFailed, "%v", err))
+	case err != nil:
+		return errors.Join(c.fail(ctx, pkg, condition.False(v1.ReasonFetchFailed, "%v", err)), err)
+	case kind.IsSource(pkg):
+		return c.plan(ctx, pkg, digest)
 	}
-
-	_, err := reconcile.Status(ctx, c.view, pkg, func(edited *v1.Package) {
-		status := &edited.Status
-		status.BuildStatus, status.BuildLog, status.ContentHash = v1.BuildFailed, state.Message, ""
-		if state.IsTrue() {
-			status.BuildStatus, status.ContentHash = v1.BuildNone, blob.Digest(sum)
-		}
-		if condition.Ready(pkg) != state {
-			status.LastUpdateTimestamp = metav1.Now()
-		}
-		condition.Set(&status.Conditions, edited, v1.ConditionReady, state)
-	})
-	return errors.Join(err, retry)
-}
-
-// lost reports whether a ready package's archive is not in the blob store, as
-// when the resources have outlived an installation.
-func (c *Controller) lost(ctx context.Context, pkg *v1.Package) bool {
-	r, _, err := c.blobs.Open(ctx, pkg.Namespace, blob.Sum(pkg.Status.ContentHash))
-	if err == nil {
-		_ = r.Close()
-	}
-	return errors.Is(err, blob.ErrNotFound)
+	return c.write(ctx, pkg, v1.PackageStatus{BuildStatus: v1.BuildNone, ContentHash: digest}, condition.True)
 }
 
 func runnable(pkg *v1.Package) condition.State {
-	switch valid := condition.Valid(pkg); {
-	case !valid.IsTrue():
+	if valid := condition.Valid(pkg); !valid.IsTrue() || kind.CodeOf(pkg).Type != v1.ArchiveOCI {
 		return valid
-	case pkg.Spec.Deployment.Type == "":
-		return condition.False(v1.ReasonUnsupported, "Stoke does not build source archives; build the code yourself and give it as the deployment archive (--deploy)")
-	case pkg.Spec.Deployment.Type == v1.ArchiveOCI:
-		return condition.False(v1.ReasonUnsupported, "Stoke does not read code from OCI images; give it as a literal or by URL")
 	}
-	return condition.True
+	return condition.False(v1.ReasonUnsupported, "Stoke does not read code from OCI images; give it as a literal or by URL")
 }
 
-// A finalError will happen again however often the same archive is tried.
-type finalError struct{ error }
-
-// resolve stores and checks a package's deployment archive, and returns its sum.
-func (c *Controller) resolve(ctx context.Context, pkg *v1.Package) (string, error) {
-	sum, err := c.obtain(ctx, pkg)
-	if errors.As(err, new(*blob.ChecksumError)) || errors.As(err, new(*limit.Exceeded)) || errors.Is(err, errInward) {
-		return "", &finalError{err}
-	} else if err != nil {
-		return "", err
-	}
-
-	r, info, err := c.blobs.Open(ctx, pkg.Namespace, sum)
-	if errors.Is(err, blob.ErrNotFound) {
-		return "", fmt.Errorf("archive %s has not been uploaded to namespace %s", sum, pkg.Namespace)
-	} else if err != nil {
-		return "", err
-	}
-	defer r.Close()
-	if archive.IsZip(r) {
-		if _, err := archive.OpenZip(r, info.Size, c.limits); err != nil {
-			return "", &finalError{err}
-		}
-	}
-	return sum, nil
+func (c *Controller) fail(ctx context.Context, pkg *v1.Package, why condition.State) error {
+	return c.write(ctx, pkg, v1.PackageStatus{BuildStatus: v1.BuildFailed, BuildLog: why.Message}, why)
 }
 
-func (c *Controller) obtain(ctx context.Context, pkg *v1.Package) (string, error) {
-	a := &pkg.Spec.Deployment
-	if sum, uploaded := strings.CutPrefix(a.URL, v1.UploadedArchivePrefix); uploaded {
-		if a.Checksum.Sum != "" && a.Checksum.Sum != sum {
-			return "", &blob.ChecksumError{Want: a.Checksum.Sum, Got: sum}
+// write replaces a package's status.
+func (c *Controller) write(ctx context.Context, pkg *v1.Package, status v1.PackageStatus, ready condition.State) error {
+	_, err := reconcile.Status(ctx, c.View, pkg, func(edited *v1.Package) {
+		status.Conditions, status.LastUpdateTimestamp = edited.Status.Conditions, edited.Status.LastUpdateTimestamp
+		if condition.Ready(pkg) != ready {
+			status.LastUpdateTimestamp = metav1.Now()
 		}
-		return sum, nil
-	}
-	if a.URL != "" {
-		return c.download(ctx, pkg)
-	}
-	info, err := c.blobs.Put(ctx, pkg.Namespace, blob.Verify(c.limits.Archive.Reader(bytes.NewReader(a.Literal)), a.Checksum.Sum))
-	if err != nil {
-		return "", fmt.Errorf("the literal archive: %w", err)
-	}
-	return info.Sum, nil
+		edited.Status = status
+		condition.Set(&edited.Status.Conditions, edited, v1.ConditionReady, ready)
+	})
+	return err
 }

@@ -41,7 +41,7 @@ func (c impatientConn) Read(p []byte) (int, error) {
 
 // download copies a package's archive from its URL to the blob store, and returns its sum.
 func (c *Controller) download(ctx context.Context, pkg *v1.Package) (string, error) {
-	a, client := &pkg.Spec.Deployment, downloader
+	a, client := kind.CodeOf(pkg), downloader
 	if kind.IsLimited(pkg) {
 		client = outwardDownloader
 	}
@@ -69,9 +69,9 @@ func (c *Controller) save(client *http.Client, req *http.Request, namespace, sum
 	if resp.StatusCode != http.StatusOK {
 		return "", errors.New("the server answered " + resp.Status)
 	}
-	if err := c.limits.Archive.Check(resp.ContentLength); err != nil {
+	if err := c.Limits.Archive.Check(resp.ContentLength); err != nil {
 		return "", err
 	}
-	info, err := c.blobs.Put(req.Context(), namespace, blob.Verify(c.limits.Archive.Reader(resp.Body), sum))
+	info, err := c.Blobs.Put(req.Context(), namespace, blob.Verify(c.Limits.Archive.Reader(resp.Body), sum))
 	return info.Sum, err
 }

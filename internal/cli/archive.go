@@ -40,7 +40,7 @@ func (a *app) uploadArchive() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		stored, err := a.upload(ctx, f, info.Size())
+		stored, err := a.upload(ctx, a.namespace, f, info.Size())
 		if err == nil {
 			fmt.Fprintln(a.out, stored.ID)
 		}

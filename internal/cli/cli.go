@@ -30,6 +30,9 @@ type app struct {
 	kubeContext, installation         string
 	timeout                           time.Duration
 	verbosity                         int
+	flags                             *pflag.FlagSet // the above
+	// quiet is set for a step whose notes would only be noise.
+	quiet bool
 
 	client  *client.Client
 	address string // the API's, once connected
@@ -76,13 +79,14 @@ func (a *app) root() *cobra.Command {
 	})
 
 	flags := root.PersistentFlags()
+	a.flags = flags
 	flags.StringVarP(&a.namespace, "namespace", "n", "", `namespace to work in (default $STOKE_NAMESPACE, $FISSION_DEFAULT_NAMESPACE, the kube context's or "default")`)
 	flags.StringVar(&a.server, "server", "", "the URL of a server's API, or its name from 'stoke login' (default $STOKE_SERVER, the last login, or the one in the data directory)")
 	flags.StringVar(&a.token, "token", "", "token for the API (default $STOKE_TOKEN, or the one in the data directory)")
 	flags.StringVar(&a.dataDir, "data-dir", "", "the server's data directory (default $STOKE_DATA_DIR, or ~/.local/share/stoke)")
 	flags.StringVar(&a.kubeContext, "kube-context", "", "reach Stoke on Kubernetes, by this context of the kubeconfig (default $STOKE_KUBE_CONTEXT)")
 	flags.StringVar(&a.installation, "stoke-namespace", "", "the namespace that Stoke is installed in, if it cannot be found (default $STOKE_INSTALLATION)")
-	flags.DurationVar(&a.timeout, "timeout", 3*time.Minute, "how long to wait for changes to take effect")
+	flags.DurationVar(&a.timeout, "timeout", 3*time.Minute, "how long to wait for changes to take effect; builds count only if this is given")
 	flags.IntVarP(&a.verbosity, "verbosity", "v", 1, "0 prints only results, warnings and errors")
 	return root
 }
@@ -123,8 +127,15 @@ func atMost(n int) cobra.PositionalArgs {
 	}
 }
 
+// quietly returns an app that makes no notes.
+func (a *app) quietly() *app {
+	quiet := *a
+	quiet.quiet = true
+	return &quiet
+}
+
 func (a *app) notef(format string, args ...any) {
-	if a.verbosity > 0 {
+	if a.verbosity > 0 && !a.quiet {
 		fmt.Fprintf(a.errOut, format+"\n", args...)
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ type codeFlags struct {
 func newCodeFlags(flags *pflag.FlagSet) *codeFlags {
 	c := &codeFlags{flags: flags}
 	flags.StringVar(&c.code, "code", "", "a file of code, a directory or a URL")
-	flags.StringArrayVar(&c.deploy, "deployarchive", nil, "ready-to-run code: a zip, a URL, or files and globs to zip (repeatable; also --deploy)")
+	flags.StringArrayVar(&c.deploy, "deployarchive", nil, "ready-to-run code: a zip or tar.gz, a URL, or files and globs to zip (repeatable; also --deploy)")
 	flags.StringVar(&c.deploySum, "deploychecksum", "", "the SHA-256 that the code must have")
 	flags.StringArrayVar(&c.source, "sourcearchive", nil, "code to be built, given as for --deployarchive (also --source, --src)")
 	flags.StringVar(&c.sourceSum, "srcchecksum", "", "the SHA-256 that the source must have")
@@ -46,32 +47,60 @@ func (c *codeFlags) hasCode() bool {
 type change struct {
 	*codeFlags
 	deployment, source *code
+	// builtIn is the runtime that --code points to, if any.
+	builtIn *runtimes.Runtime
 }
 
 // send uploads what needs it, once however often the change is then applied.
 func (c *codeFlags) send(ctx context.Context, a *app) (ch change, err error) {
 	ch.codeFlags = c
-	var deployment, source code
 	switch {
 	case c.code != "" && len(c.deploy) > 0, c.oci != "" && (c.code != "" || len(c.deploy) > 0):
 		return ch, usagef("give only one of --code, --deployarchive and --oci")
 	case c.code != "":
-		deployment, err = a.codeAt(ctx, c.code)
-		ch.deployment = &deployment
+		err = ch.sendProject(ctx, a)
 	case len(c.deploy) > 0:
-		deployment, err = a.codeMatching(ctx, c.deploy)
-		ch.deployment = &deployment
+		ch.deployment, err = a.sendMatching(ctx, c.deploy)
 	case c.oci != "":
 		ch.deployment = &code{Archive: v1.Archive{OCI: &v1.OCIArchive{Image: c.oci}}}
 	}
-	if c.deploySum == "" && !c.insecure {
-		a.pin(ctx, &deployment)
-	}
 	if err == nil && len(c.source) > 0 {
-		source, err = a.codeMatching(ctx, c.source)
-		ch.source = &source
+		ch.source, err = a.sendMatching(ctx, c.source)
+	}
+	for given, sum := range map[*code]string{ch.deployment: c.deploySum, ch.source: c.sourceSum} {
+		if err == nil && given != nil && sum == "" && !c.insecure {
+			a.pin(ctx, given)
+		}
 	}
 	return ch, err
+}
+
+func (ch *change) sendProject(ctx context.Context, a *app) error {
+	p, err := openProject(ch.code)
+	if err != nil {
+		return err
+	}
+	building := p.isGoSource() || ch.buildCommand != ""
+	c, err := p.pack(building)
+	if err != nil {
+		return err
+	}
+	defer c.discard()
+	if ch.builtIn = p.runtime(); building {
+		ch.source = &c
+	} else {
+		ch.deployment = &c
+	}
+	return a.deliver(ctx, a.namespace, c)
+}
+
+func (a *app) sendMatching(ctx context.Context, patterns []string) (*code, error) {
+	c, err := codeMatching(patterns)
+	if err != nil {
+		return nil, err
+	}
+	defer c.discard()
+	return &c, a.deliver(ctx, a.namespace, c)
 }
 
 func (ch change) apply(pkg *v1.Package) error {
@@ -103,7 +132,7 @@ func (ch change) newPackage(a *app, name, environment string) (*v1.Package, erro
 				names = append(names, c.names...)
 			}
 		}
-		builtIn := runtimes.ForFiles(names)
+		builtIn := cmp.Or(ch.builtIn, runtimes.ForFiles(names))
 		if builtIn == nil {
 			return nil, errUnknownLanguage()
 		}
@@ -116,7 +145,7 @@ func (ch change) newPackage(a *app, name, environment string) (*v1.Package, erro
 func errUnknownLanguage() error {
 	var known []string
 	for _, rt := range runtimes.All {
-		known = append(known, rt.Name+" for "+strings.Join(rt.Extensions, " "))
+		known = append(known, rt.Name+" for "+strings.Join(slices.Concat(rt.Extensions, rt.Hints), " "))
 	}
 	return usagef("cannot tell which environment runs this code; name one with --env (built in: %s)", strings.Join(known, ", "))
 }

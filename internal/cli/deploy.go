@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,8 +15,6 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/runtimes"
 )
 
 const (
@@ -26,12 +23,15 @@ const (
 	deployedLabel = "stoke/deployed-for"
 	// noRouteAnnotation keeps a later deploy from making a private function public.
 	noRouteAnnotation = "stoke/no-route"
+	// noBuildAnnotation does the same for --no-build.
+	noBuildAnnotation = "stoke/no-build"
 )
 
 // A deployment is the flags of deploy and dev.
 type deployment struct {
 	name     string
 	noRoute  bool
+	pkg      *settings[*v1.Package]
 	function *settings[*v1.Function]
 	route    *settings[route]
 	// dotenv, if set, is a file that stands for --env-file whenever it exists.
@@ -39,10 +39,18 @@ type deployment struct {
 }
 
 func deploymentFlags(cmd *cobra.Command) *deployment {
-	d := &deployment{function: functionSettings(cmd), route: pathSettings(cmd)}
+	d := &deployment{function: functionSettings(cmd), route: pathSettings(cmd), pkg: newSettings[*v1.Package](cmd.Flags())}
 	flags := cmd.Flags()
 	flags.StringVar(&d.name, "name", "", "the function's name (default: that of PATH)")
 	flags.BoolVar(&d.noRoute, "no-route", false, "give the function no URL")
+	noBuild := flags.Bool("no-build", false, "run the code as it is, with the dependencies that it holds")
+	d.function.on("no-build", func(fn *v1.Function) error {
+		if metav1.SetMetaDataAnnotation(&fn.ObjectMeta, noBuildAnnotation, "true"); !*noBuild {
+			delete(fn.Annotations, noBuildAnnotation)
+		}
+		return nil
+	})
+	d.pkg.text("buildcmd", "a command or a script that builds the code, in place of the builder's own", func(pkg *v1.Package) *string { return &pkg.Spec.BuildCommand })
 	flags.Lookup("url").Usage = "the path to answer at and below, or a template with {variables} (default /NAME)"
 	flags.Lookup("method").Usage = "an HTTP method to take (repeatable; default all)"
 	d.route.on("url", func(t route) error {
@@ -66,7 +74,8 @@ func (a *app) deployCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "deploy PATH", Short: "Create or update a function from a file or a directory, and print its URL",
 		Long: "Create or update a function from a file or a directory, and print its URL.\n" +
-			"Settings that are not mentioned stay as they were. If the code does not load,\n" +
+			"It is built first if it is Go, or has a package.json, requirements.txt,\npyproject.toml or build.sh. Files that .stokeignore names are left out.\n" +
+			"Settings that are not mentioned stay as they were. If the code does not build or load,\n" +
 			"the command fails, and the version before goes on serving.",
 		Example: "  stoke deploy hello.py\n  stoke deploy ./shop --url /api --entrypoint server.handle",
 	}
@@ -112,12 +121,17 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 	if err != nil {
 		return "", err
 	}
-	c, err := a.codeAt(ctx, path)
+	p, err := openProject(path)
 	if err != nil {
 		return "", err
 	}
-	a.pin(ctx, &c)
-	fn, pkg, err := a.planFunction(ctx, d, cmp.Or(before.DeepCopy(), &v1.Function{ObjectMeta: a.meta(name)}), c)
+	fn := cmp.Or(before.DeepCopy(), &v1.Function{ObjectMeta: a.meta(name)})
+	env, err := a.planFunction(ctx, d, fn, p)
+	if err != nil {
+		return "", err
+	}
+	pkg, c, err := a.planPackage(ctx, d, fn, env, p)
+	defer c.discard()
 	if err != nil {
 		return "", err
 	}
@@ -126,15 +140,13 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 		return "", err
 	}
 
-	if err := a.putVariables(ctx, d, name); err != nil {
-		return "", err
-	}
-
 	// Each change of code gets a package of its own, so that one write of the
 	// function changes its code and its settings together.
-	quiet := *a
-	quiet.verbosity = 0
-	if _, err := quiet.put(ctx, pkg); err != nil {
+	quiet := a.quietly()
+	if err := quiet.putPackage(ctx, pkg, c); err != nil {
+		return "", err
+	}
+	if err := a.putVariables(ctx, d, name); err != nil {
 		return "", err
 	}
 	stored, err := a.put(ctx, fn)
@@ -142,7 +154,7 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 		return "", err
 	}
 	if before != nil && before.Spec.Package.PackageRef.Name != pkg.Name {
-		if err := deleteIfDeployed[*v1.Package](ctx, &quiet, before.Spec.Package.PackageRef.Name, name); err != nil {
+		if err := deleteIfDeployed[*v1.Package](ctx, quiet, before.Spec.Package.PackageRef.Name, name); err != nil {
 			return "", err
 		}
 	}
@@ -162,71 +174,19 @@ func (a *app) putVariables(ctx context.Context, d *deployment, function string) 
 	return a.putEnvSecret(ctx, function, []string{d.dotenv})
 }
 
-// planFunction returns fn as it is to be, and its package.
-func (a *app) planFunction(ctx context.Context, d *deployment, fn *v1.Function, c code) (*v1.Function, *v1.Package, error) {
-	env := &fn.Spec.Environment.Name
-	was := *env
-	if builtIn := runtimes.ForFiles(c.names); builtIn != nil && (was == "" || runtimes.Named(was) != nil) {
-		*env = builtIn.Name
+func (a *app) putPackage(ctx context.Context, pkg *v1.Package, c code) error {
+	before, err := find[*v1.Package](ctx, a, pkg.Name)
+	if err == nil && !holds(before, c) {
+		err = a.deliver(ctx, pkg.Namespace, c)
 	}
-	if err := d.function.apply(fn); err != nil {
-		return nil, nil, err
-	} else if *env == "" {
-		return nil, nil, errUnknownLanguage()
+	if err != nil {
+		return err
 	}
-	if d.dotenv != "" {
-		readEnvSecret(fn)
+	stored, err := a.put(ctx, pkg)
+	if err != nil {
+		return err
 	}
-	if fn.Spec.RequestsPerPod == 0 {
-		builtIn := runtimes.Named(*env)
-		if stored, err := find[*v1.Environment](ctx, a, *env); err != nil {
-			return nil, nil, err
-		} else if stored != nil {
-			builtIn = runtimes.ForImage(stored.Spec.Runtime.Image)
-		}
-		if builtIn != nil {
-			fn.Spec.RequestsPerPod = builtIn.RequestsPerPod
-		}
-	}
-	if d.noRoute {
-		metav1.SetMetaDataAnnotation(&fn.ObjectMeta, noRouteAnnotation, "true")
-	} else if d.route.given() || d.route.flags.Changed("no-route") {
-		delete(fn.Annotations, noRouteAnnotation)
-	}
-
-	identity := sha256.Sum256([]byte(c.Checksum.Sum + c.URL + c.Filename))
-	pkg := &v1.Package{
-		ObjectMeta: a.meta(fmt.Sprintf("%s-%x", fn.Name, identity[:5])),
-		Spec:       v1.PackageSpec{Environment: v1.Reference{Name: *env}, Deployment: c.Archive},
-	}
-	pkg.Labels = map[string]string{deployedLabel: fn.Name}
-	fn.Spec.Package.PackageRef = v1.PackageRef{Reference: v1.Reference{Name: pkg.Name}}
-	return fn, pkg, check(fn, pkg)
-}
-
-// planRoute returns the function's route as it is to be, or nil if it is to have none.
-func (a *app) planRoute(ctx context.Context, d *deployment, fn *v1.Function) (route, error) {
-	if fn.Annotations[noRouteAnnotation] != "" {
-		return nil, nil
-	}
-	t, err := find[route](ctx, a, fn.Name)
-	switch {
-	case err != nil:
-		return nil, err
-	case t == nil:
-		t = &v1.HTTPTrigger{ObjectMeta: a.meta(fn.Name)}
-		t.Labels = map[string]string{deployedLabel: fn.Name}
-		t.Spec = v1.HTTPTriggerSpec{FunctionReference: v1.FunctionReference{Name: fn.Name}, Prefix: "/" + fn.Name}
-		if fn.Namespace != "default" {
-			t.Spec.Prefix = "/" + fn.Namespace + t.Spec.Prefix
-		}
-	case !kind.Uses(t, kind.Function, fn.Name):
-		return nil, fmt.Errorf("%s exists and calls another function; choose another --name, or add --no-route", title(t))
-	}
-	if err := d.route.apply(t); err != nil {
-		return nil, err
-	}
-	return t, check(t)
+	return a.retryBuild(ctx, stored)
 }
 
 func (a *app) deployRoute(ctx context.Context, function string, t route) (string, error) {

@@ -22,13 +22,14 @@ import (
 func (a *app) devCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "dev PATH", Short: "Run a function on a throwaway server, and reload it on save",
-		Long:    "Run a function on a throwaway server: print its URL, show its output,\nand reload it whenever PATH changes.\nVariables come from a .env in or beside it. Nothing is kept.",
+		Long:    "Run a function on a throwaway server: print its URL, show its output,\nand reload it whenever PATH changes.\nVariables come from a .env in or beside it. Nothing is kept but the cache of builds.",
 		Example: "  stoke dev hello.js\n  stoke dev ./shop --listen 127.0.0.1:3000",
 	}
 	d := deploymentFlags(cmd)
 	listen := cmd.Flags().String("listen", "", "the address to answer on (default $STOKE_LISTEN, or 127.0.0.1:8888, or a free port if that is taken)")
 	config := server.Defaults()
 	sandboxFlags(cmd.Flags(), &config)
+	buildFlags(cmd.Flags(), &config)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		files := envFiles(d.function)
 		if len(files) == 0 {
@@ -48,6 +49,9 @@ func (a *app) devCommand() *cobra.Command {
 			return err
 		}
 		defer os.RemoveAll(config.DataDir)
+		if cache, err := os.UserCacheDir(); err == nil {
+			config.CacheDir = filepath.Join(cache, "stoke")
+		}
 
 		ctx, stop := context.WithCancel(cmd.Context())
 		defer stop()
@@ -91,8 +95,6 @@ func (a *app) develop(ctx context.Context, d *deployment, path string, changes *
 	if err := a.connect(ctx); err != nil {
 		return err
 	}
-	quiet := *a
-	quiet.verbosity = 0
 
 	var logs sync.WaitGroup
 	defer logs.Wait()
@@ -100,7 +102,7 @@ func (a *app) develop(ctx context.Context, d *deployment, path string, changes *
 	defer cancel()
 	following, announced := false, false
 	for {
-		url, err := quiet.deploy(ctx, d, path)
+		url, err := a.quietly().deploy(ctx, d, path)
 		switch {
 		case ctx.Err() != nil:
 			return nil

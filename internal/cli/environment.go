@@ -34,7 +34,7 @@ func (a *app) environmentCommands() *cobra.Command {
 func environmentSettings(cmd *cobra.Command) *settings[*v1.Environment] {
 	type env = *v1.Environment
 	s := newSettings[env](cmd.Flags())
-	s.text("image", "the runtime's image; node-env and python-env are built in", func(e env) *string { return &e.Spec.Runtime.Image })
+	s.text("image", "the runtime's image; node-env, python-env, go-env and binary-env are built in", func(e env) *string { return &e.Spec.Runtime.Image })
 	s.optional("poolsize", "warm runtimes to keep while it is in use (default 3)", func(e env) **int { return &e.Spec.Poolsize })
 	s.number("version", "runtime protocol version, 1 to 3 (default 3)", func(e env) *int { return &e.Spec.Version })
 	s.optional("graceperiod", "seconds that an instance gets to finish (default 90)", func(e env) **int { return &e.Spec.TerminationGracePeriod })

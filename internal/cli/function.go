@@ -135,7 +135,7 @@ func (a *app) packageFor(ctx context.Context, fn *v1.Function, codeFlags *codeFl
 	ref, env := &fn.Spec.Package.PackageRef, &fn.Spec.Environment
 	if !codeFlags.hasCode() {
 		if ref.Name == "" {
-			return nil, usagef("give the code with --code or --deployarchive, or name a package with --pkgname")
+			return nil, usagef("give the code with --code, --sourcearchive or --deployarchive, or name a package with --pkgname")
 		}
 		pkg, err := get[*v1.Package](ctx, a, ref.Name)
 		if err == nil && env.Name == "" {

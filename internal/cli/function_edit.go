@@ -18,7 +18,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/archive"
-	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/runtimes"
 )
 
@@ -63,21 +63,21 @@ func (a *app) editFunction() *cobra.Command {
 // A checkout is a function's code on disk.
 type checkout struct {
 	file string // the one to edit
-	tree string // where a zip was unpacked, if it was one
+	tree string // where an archive was unpacked, if it was one
 }
 
 func (a *app) checkOut(ctx context.Context, dir string, fn *v1.Function, pkg *v1.Package, wanted string) (checkout, error) {
-	content, err := a.openCode(ctx, pkg, &pkg.Spec.Deployment)
+	content, err := a.openCode(ctx, pkg, kind.CodeOf(pkg))
 	if err != nil {
 		return checkout{}, err
 	}
-	c := checkout{file: filepath.Join(dir, cmp.Or(pkg.Spec.Deployment.Filename, fn.Name))}
-	if err := a.save(content, c.file); err != nil || !isZipFile(c.file) {
+	c := checkout{file: filepath.Join(dir, cmp.Or(kind.CodeOf(pkg).Filename, fn.Name))}
+	if err := a.save(content, c.file); err != nil || !isArchiveFile(c.file) {
 		return c, err
 	}
 
 	c.tree = c.file + ".d"
-	if err := unzip(c.file, c.tree); err != nil {
+	if err := unpack(c.file, c.tree); err != nil {
 		return c, err
 	}
 	files, err := archive.Collect(c.tree, "", nil)
@@ -88,8 +88,8 @@ func (a *app) checkOut(ctx context.Context, dir string, fn *v1.Function, pkg *v1
 	return c, err
 }
 
-func unzip(zipPath, dir string) error {
-	f, err := os.Open(zipPath)
+func unpack(file, dir string) error {
+	f, err := os.Open(file)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func unzip(zipPath, dir string) error {
 	if err != nil {
 		return err
 	}
-	z, err := archive.OpenZip(f, info.Size(), limit.Defaults())
+	z, err := archive.Open(f, info.Size(), anySize())
 	if err != nil {
 		return err
 	}
@@ -152,21 +152,25 @@ func (a *app) checkIn(ctx context.Context, c checkout, fn *v1.Function, edited *
 	var result code
 	var err error
 	if c.tree == "" {
-		result, err = a.sendFile(ctx, c.file, edited.Spec.Deployment.Filename)
+		result, err = codeOfFile(c.file, kind.CodeOf(edited).Filename)
 	} else {
 		var files []archive.File
-		if files, err = archive.Collect(c.tree, "", func(name string) bool { return strings.HasSuffix(name, path.Base(c.file)+"~") }); err == nil {
-			result, err = a.sendZip(ctx, files)
+		if files, err = archive.Collect(c.tree, "", func(f archive.File, _ bool) bool { return strings.HasSuffix(f.Name, path.Base(c.file)+"~") }); err == nil {
+			result, err = codeOfFiles(files)
 		}
 	}
 	if err != nil {
+		return err
+	}
+	defer result.discard()
+	if err := a.deliver(ctx, a.namespace, result); err != nil {
 		return err
 	}
 	_, err = update(ctx, a, edited.Name, func(pkg *v1.Package) error {
 		if pkg.UID != edited.UID || pkg.Generation != edited.Generation {
 			return fmt.Errorf("%s was changed while you edited it", title(pkg))
 		}
-		pkg.Spec.Deployment = result.Archive
+		*kind.CodeOf(pkg) = result.Archive
 		return nil
 	})
 	if err != nil {

@@ -23,7 +23,7 @@ func (a *app) getFunctionCode() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		content, err := a.openCode(ctx, pkg, &pkg.Spec.Deployment)
+		content, err := a.openCode(ctx, pkg, kind.CodeOf(pkg))
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/store"
 )
 
@@ -23,7 +24,7 @@ var packageColumns = []column[*v1.Package]{
 func (a *app) packageCommands() *cobra.Command {
 	return group("package", "Manage code that functions share", []string{"pkg"},
 		a.createPackage(), a.updatePackage(), a.listPackages(), a.deletePackage(),
-		getCommand(a, "info", packageColumns),
+		a.packageInfo(), a.rebuildPackage(),
 		a.getArchive("getdeploy", "deployment", func(p *v1.Package) *v1.Archive { return &p.Spec.Deployment }),
 		a.getArchive("getsrc", "source", func(p *v1.Package) *v1.Archive { return &p.Spec.Source }),
 		waitCommand[*v1.Package](a))
@@ -38,7 +39,7 @@ func (a *app) createPackage() *cobra.Command {
 		if err != nil {
 			return err
 		} else if !codeFlags.hasCode() {
-			return usagef("give the code with --code or --deployarchive")
+			return usagef("give the code with --code, --sourcearchive or --deployarchive")
 		}
 		if name == "" {
 			name = "package-" + uuid.NewString()
@@ -81,6 +82,28 @@ func (a *app) updatePackage() *cobra.Command {
 			return change.apply(pkg)
 		})
 		if err != nil {
+			return err
+		}
+		return a.settleWithUsers(ctx, strict, pkg)
+	})
+}
+
+func (a *app) packageInfo() *cobra.Command {
+	cmd := &cobra.Command{Use: "info NAME", Aliases: []string{"get"}, Short: "Show a package, and the log of its build", Example: "  stoke pkg info shop"}
+	output := formatFlag(cmd)
+	return runOn(a, cmd, func(_ context.Context, pkg *v1.Package) error {
+		err := printObject(a.out, output, pkg, packageColumns)
+		if log := pkg.Status.BuildLog; err == nil && !output.structured() && log != "" && log != condition.Ready(pkg).Message {
+			_, err = fmt.Fprint(a.out, "Build log:\n", printable(log))
+		}
+		return err
+	})
+}
+
+func (a *app) rebuildPackage() *cobra.Command {
+	cmd := &cobra.Command{Use: "rebuild NAME", Short: "Build a package's source again, and roll its functions", Example: "  stoke pkg rebuild shop"}
+	return runOn(a, cmd, func(ctx context.Context, pkg *v1.Package) error {
+		if err := a.client.Rebuild(ctx, pkg.Namespace, pkg.Name); err != nil {
 			return err
 		}
 		return a.settleWithUsers(ctx, strict, pkg)

@@ -41,6 +41,8 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&config.PublicURL, "public-url", "", "the router's URL as users reach it, which commands print")
 	flags.StringVar(&config.Backend, "backend", config.Backend, "where functions run: local or kubernetes")
 	flags.StringSliceVar(&config.Roles, "roles", config.Roles, "the roles that this process plays; on Kubernetes they can run apart")
+	flags.StringVar(&config.CacheDir, "cache-dir", "", "where builds keep what they download and compile (default: in the data directory)")
+	buildFlags(flags, &config)
 	securityFlags(flags, &config)
 	kubernetesFlags(flags, &config.Kubernetes)
 
@@ -48,8 +50,8 @@ func (a *app) serveCommand() *cobra.Command {
 		if err := readVariables(cmd.LocalFlags()); err != nil {
 			return err
 		}
-		if config.DialTimeout <= 0 || config.KeepAlive < 0 || config.Retries < 0 || config.MaxInstances < 0 || config.ArchiveGrace < 0 {
-			return usagef("--dial-timeout must be positive, and --keep-alive, --retries, --max-instances and --archive-grace must not be negative")
+		if config.DialTimeout <= 0 || config.BuildTimeout <= 0 || config.KeepAlive < 0 || config.Retries < 0 || config.MaxInstances < 0 || config.ArchiveGrace < 0 {
+			return usagef("--dial-timeout and --build-timeout must be positive, and --keep-alive, --retries, --max-instances and --archive-grace must not be negative")
 		}
 		config.Kubernetes.Context = a.chosenContext()
 		config.DataDir = datadir.Resolve(a.dataDir)
@@ -57,6 +59,14 @@ func (a *app) serveCommand() *cobra.Command {
 		return server.Run(cmd.Context(), config, func(datadir.Contact) {})
 	}
 	return cmd
+}
+
+func buildFlags(flags *pflag.FlagSet, config *server.Config) {
+	flags.DurationVar(&config.BuildTimeout, "build-timeout", config.BuildTimeout, "how long a build may take")
+	flags.Func("build-env", "a `KEY=VALUE` that every build gets, such as a registry or a proxy (repeatable)", func(pair string) (err error) {
+		config.BuildVariables, err = mergePairs(config.BuildVariables, []string{pair})
+		return err
+	})
 }
 
 func sandboxFlags(flags *pflag.FlagSet, config *server.Config) {

@@ -47,6 +47,13 @@ func (e notReadyError) Error() string {
 
 // settle waits, up to --timeout, until objects are in effect or cannot be.
 func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object) error {
+	objects, err := a.withSources(ctx, objects)
+	if err == nil {
+		err = a.followBuilds(ctx, objects)
+	}
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	settled := slices.Clone(objects)
@@ -77,6 +84,9 @@ func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object)
 		switch {
 		case slices.ContainsFunc(kind.References(obj), func(ref kind.Reference) bool { return failed[ref] }):
 			// Its cause has been reported.
+			if fn, ok := obj.(*v1.Function); ok && fn.Status.Version != "" && state.Reason == v1.ReasonPackageNotReady {
+				errs = append(errs, fmt.Errorf("%s is still serving", fn.Status.Version))
+			}
 		case mode == lenient && (kind.Of(obj) == kind.Environment || slices.Contains(waitingReasons, state.Reason)):
 			a.warnf("%v", notReadyError{obj})
 		default:
@@ -130,8 +140,18 @@ func (a *app) referred(ctx context.Context, obj v1.Object) (found []v1.Object, a
 func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.Object) bool, error) {
 	found, _, err := a.referred(ctx, fn)
 	generations := map[*kind.Kind]int64{}
+	var built *v1.Package
 	for _, obj := range found {
 		generations[kind.Of(obj)] = obj.GetGeneration()
+		if pkg, ok := obj.(*v1.Package); ok && kind.IsSource(pkg) && condition.Ready(pkg).Reason != v1.ReasonProgressing {
+			built = pkg
+		}
+	}
+	hasSeenPackage := func(status *v1.FunctionStatus) bool {
+		if built != nil && status.ObservedPackageGeneration == built.Generation {
+			return status.ObservedPackageDigest == built.Status.ContentHash
+		}
+		return status.ObservedPackageGeneration >= generations[kind.Package]
 	}
 	return func(obj v1.Object) bool {
 		status := &obj.(*v1.Function).Status
@@ -142,9 +162,9 @@ func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.O
 		case v1.ReasonInvalid, v1.ReasonUnsupported:
 			return true
 		case v1.ReasonPackageNotFound, v1.ReasonPackageNotReady:
-			return status.ObservedPackageGeneration >= generations[kind.Package]
+			return hasSeenPackage(status)
 		}
-		return status.ObservedPackageGeneration >= generations[kind.Package] && status.ObservedEnvironmentGeneration >= generations[kind.Environment]
+		return hasSeenPackage(status) && status.ObservedEnvironmentGeneration >= generations[kind.Environment]
 	}, err
 }
 

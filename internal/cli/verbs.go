@@ -132,7 +132,7 @@ func printObject[T v1.Object](w io.Writer, output *format, obj T, columns []colu
 	}
 	var fields [][2]string
 	for _, c := range withCommonColumns(columns, true) {
-		fields = append(fields, [2]string{c.heading[:1] + strings.ToLower(c.heading[1:]), fmt.Sprint(c.cell(obj))})
+		fields = append(fields, [2]string{c.heading[:1] + strings.ToLower(strings.ReplaceAll(c.heading[1:], "_", " ")), fmt.Sprint(c.cell(obj))})
 	}
 	annotations := maps.Clone(obj.GetAnnotations())
 	delete(annotations, corev1.LastAppliedConfigAnnotation) // kubectl's copy of the whole, values and all

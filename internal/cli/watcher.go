@@ -63,7 +63,7 @@ func (w *watcher) addTree(root string) error {
 		if err := w.notify.Add(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if entry.Name() == "node_modules" {
+		if isInstalled(path) {
 			return fs.SkipDir // its top shows an install, and all of it may be more than can be watched
 		}
 		return nil

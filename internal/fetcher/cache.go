@@ -21,7 +21,7 @@ const codeName = "deployarchive"
 // Code names an archive and the form that it is wanted in.
 type Code struct {
 	Namespace, Sum string
-	// Packed leaves a zip as it is.
+	// Packed leaves an archive as it is.
 	Packed bool
 }
 
@@ -143,15 +143,15 @@ func (c *Cache) fetch(ctx context.Context, code Code, path string) (int64, error
 		return 0, err
 	}
 	defer r.Close()
-	if code.Packed || !archive.IsZip(r) {
+	if code.Packed || !archive.Is(r) {
 		return info.Size, archive.WriteFile(path, blob.Verify(r, code.Sum), 0o755)
 	}
 	if _, err := io.Copy(io.Discard, blob.Verify(r, code.Sum)); err != nil {
 		return 0, err
 	}
-	z, err := archive.OpenZip(r, info.Size, c.limits)
+	a, err := archive.Open(r, info.Size, c.limits)
 	if err != nil {
 		return 0, err
 	}
-	return z.Size, z.Unpack(path)
+	return a.Size, a.Unpack(path)
 }

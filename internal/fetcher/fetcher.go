@@ -10,11 +10,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/stokefn/stoke/internal/archive"
 )
 
 // Errors that say nothing about the function: another runtime may do.
@@ -38,7 +44,8 @@ type Order struct {
 	Protocol int
 	Entry    string
 	Function Function
-	// Filename and Variables are understood by Stoke's own runtimes alone.
+	// BuiltIn is set for Stoke's own runtimes, which alone understand Filename and Variables.
+	BuiltIn   bool
 	Filename  string
 	Variables map[string]string
 	// Place, if set, is given the path of the unpacked code and returns the
@@ -113,6 +120,10 @@ func (f *Fetcher) Load(ctx context.Context, o Order) error {
 		return err
 	}
 	f.release = release
+	var folder string
+	if o.BuiltIn {
+		folder = enclosing(path, o.Entry)
+	}
 	if o.Place != nil {
 		if path, err = o.Place(path); err != nil {
 			return err
@@ -122,7 +133,7 @@ func (f *Fetcher) Load(ctx context.Context, o Order) error {
 		return f.call(ctx, http.MethodPost, "/specialize", nil)
 	}
 	body, err := json.Marshal(map[string]any{
-		"filepath":         path,
+		"filepath":         filepath.Join(path, folder),
 		"functionName":     o.Entry,
 		"url":              "",
 		"FunctionMetadata": o.Function,
@@ -134,6 +145,19 @@ func (f *Fetcher) Load(ctx context.Context, o Order) error {
 		return err
 	}
 	return f.call(ctx, http.MethodPost, "/v2/specialize", body)
+}
+
+// enclosing returns the one folder that all the code is in, unless the entry point counts from above it.
+func enclosing(dir, entry string) string {
+	folder := archive.Enclosing(dir)
+	if strings.HasPrefix(entry, folder+".") || strings.HasPrefix(strings.TrimPrefix(entry, "./"), folder+"/") || strings.HasPrefix(entry, folder+":") {
+		// The entry point may mean a namesake inside, as in shop/shop.py.
+		inside, _ := os.ReadDir(filepath.Join(dir, folder))
+		if !slices.ContainsFunc(inside, func(e fs.DirEntry) bool { return strings.TrimSuffix(e.Name(), filepath.Ext(e.Name())) == folder }) {
+			return ""
+		}
+	}
+	return folder
 }
 
 // Close lets go of the code, once the runtime has ended.

@@ -60,6 +60,7 @@ func Archives(obj v1.Object) (sums []string) {
 	switch obj := obj.(type) {
 	case *v1.Package:
 		add(obj.Status.ContentHash, "sha256:")
+		add(obj.Status.SourceHash, "sha256:")
 		add(obj.Spec.Deployment.URL, v1.UploadedArchivePrefix)
 		add(obj.Spec.Source.URL, v1.UploadedArchivePrefix)
 	case *v1.FunctionVersion:

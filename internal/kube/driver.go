@@ -37,15 +37,16 @@ type DriverOptions struct {
 	Log        *slog.Logger
 }
 
-// A Driver runs runtimes as pods. It implements [pool.Driver].
+// A Driver runs runtimes as pods. It implements [pool.Driver] and [builder.Runner].
 //
 // Only creating a pod waits for the API server. Labelling and deleting are left
 // to a loop that tries until they are done, and that deletes any pod of this
 // installation that the driver does not know.
 type Driver struct {
 	DriverOptions
-	watch *PodWatch
-	loop  *reconcile.Loop
+	watch    *PodWatch
+	loop     *reconcile.Loop
+	builders idleBuilders
 	// running ends when the driver lets go of its pods, which then run on for its successor.
 	running context.Context
 	letGo   context.CancelFunc

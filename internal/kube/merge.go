@@ -56,14 +56,9 @@ func (t *Template) merged(env *v1.Environment, version *v1.FunctionVersion) (cor
 		}
 		layers = append(layers, s.PodSpec, forRuntime(corev1.Container{Env: s.Env, EnvFrom: s.EnvFrom, Resources: s.Resources}))
 	}
-	for _, layer := range layers {
-		if layer == nil {
-			continue
-		}
-		var err error
-		if spec, err = overlay(spec, layer, aliases); err != nil {
-			return spec, fmt.Errorf("cannot merge the podspec: %w", err)
-		}
+	spec, err := overlayAll(spec, layers, aliases)
+	if err != nil {
+		return spec, err
 	}
 	if spec.Containers[0].Image == "" {
 		return spec, errors.New("a pod needs an image: set the environment's runtime.image, or a container function's in its podspec")
@@ -99,6 +94,18 @@ func containerOf(version *v1.FunctionVersion) string {
 		return name
 	}
 	return cmp.Or(spec.Containers[0].Name, name)
+}
+
+func overlayAll(spec corev1.PodSpec, layers []*corev1.PodSpec, aliases []string) (_ corev1.PodSpec, err error) {
+	for _, layer := range layers {
+		if layer == nil {
+			continue
+		}
+		if spec, err = overlay(spec, layer, aliases); err != nil {
+			return spec, fmt.Errorf("cannot merge the podspec: %w", err)
+		}
+	}
+	return spec, nil
 }
 
 // overlay merges a layer into a spec as kubectl patch would. A container of the

@@ -24,7 +24,13 @@ import (
 // lastWords is how long the kubelet is given to say how a runtime ended.
 const lastWords = 5 * time.Second
 
-// A pod is one runtime. It implements [pool.Runtime].
+// The endings that say nothing of what ran in the pod.
+const (
+	deleted = "was deleted or evicted"
+	unready = "stopped being ready"
+)
+
+// A pod is one runtime, or a builder. It implements [pool.Runtime].
 type pod struct {
 	driver *Driver
 	key    store.Key
@@ -77,9 +83,9 @@ func (p *pod) observe(seen *corev1.Pod, gone bool) {
 	case ending != "":
 		p.endLocked(ending)
 	case gone, unbidden && seen.DeletionTimestamp != nil:
-		p.endLocked("was deleted or evicted")
+		p.endLocked(deleted)
 	case unbidden && p.sidecar != nil && (!IsReady(seen) || p.address.Addr != addressOf(seen)):
-		p.endLocked("stopped being ready")
+		p.endLocked(unready)
 	case p.sidecar == nil && IsReady(seen):
 		public := p.driver.Template.keyOf(seen.Namespace, seen.Name).Public()
 		p.address = pool.Address{Network: "tcp", Addr: addressOf(seen), Proof: public}

@@ -60,7 +60,7 @@ func (d *Driver) Survivors(ctx context.Context) ([]pool.Survivor, error) {
 // examine asks a pod's fetcher what it has loaded. Its labels may not say, since
 // they are written after the claim.
 func (d *Driver) examine(ctx context.Context, seen *corev1.Pod) (s pool.Survivor, ok bool) {
-	if seen.DeletionTimestamp != nil || endingOf(seen) != "" || !IsReady(seen) {
+	if seen.DeletionTimestamp != nil || endingOf(seen) != "" || !IsReady(seen) || seen.Labels[BuilderLabel] != "" {
 		return s, false
 	}
 	key := store.Key{Namespace: seen.Namespace, Name: seen.Labels[EnvironmentLabel]}

@@ -54,7 +54,7 @@ type Template struct {
 	// Installation is the namespace that Stoke runs in.
 	Installation string
 	FetcherImage string
-	// RuntimeImages maps the name that stands for a built-in runtime's image to the image.
+	// RuntimeImages maps the name that stands for a built-in runtime's or builder's image to the image.
 	RuntimeImages map[string]string
 	PullPolicy    corev1.PullPolicy
 	// PullSecrets are added to every pod, for Stoke's own images.
@@ -72,8 +72,10 @@ func (t *Template) builtIn(env *v1.Environment) bool {
 	if r.Container != nil && (len(r.Container.Command) > 0 || r.Container.Image != "") {
 		return false
 	}
-	return t.RuntimeImages[r.Image] != "" || slices.Contains(slices.Collect(maps.Values(t.RuntimeImages)), r.Image)
+	return t.RuntimeImages[r.Image] != "" || slices.Contains(t.ownImages(), r.Image)
 }
+
+func (t *Template) ownImages() []string { return slices.Collect(maps.Values(t.RuntimeImages)) }
 
 // fits reports whether a generic pod of env will do for a version.
 func (t *Template) fits(env *v1.Environment, version *v1.FunctionVersion) bool {
@@ -167,21 +169,11 @@ func recordOf(version *v1.FunctionVersion) record {
 // that one's configuration.
 func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config {
 	spec, runtime := &pod.Spec, &pod.Spec.Containers[0]
-	// A runtime that started again would have lost its code, and kept its address.
-	spec.RestartPolicy, runtime.RestartPolicy, runtime.RestartPolicyRules = corev1.RestartPolicyNever, nil, nil
-	if accountOf(spec) == defaultAccount && spec.AutomountServiceAccountToken == nil {
-		spec.AutomountServiceAccountToken = new(false)
-	}
-	runtime.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	t.restrain(spec)
 	runtime.Lifecycle = cmp.Or(runtime.Lifecycle, &corev1.Lifecycle{})
 	if runtime.Lifecycle.PreStop == nil && *spec.TerminationGracePeriodSeconds > 0 {
 		// Routers hear of an eviction in this time, and send no more.
 		runtime.Lifecycle.PreStop = &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 1}}
-	}
-	for _, name := range t.PullSecrets {
-		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(spec.ImagePullSecrets, secret) {
-			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
-		}
 	}
 	variables := pool.PathVariables(func(dir string) string { return "/" + dir })
 	maps.Copy(variables, t.Variables(pod.Namespace))
@@ -190,12 +182,7 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 		runtime.Env = append(runtime.Env, corev1.EnvVar{Name: name, Value: variables[name]})
 	}
 
-	fetcher := corev1.Container{
-		Name: fetcherName, Image: t.FetcherImage, ImagePullPolicy: t.PullPolicy, SecurityContext: confined(),
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		Resources:                t.FetcherResources,
-	}
-	fetcher.SecurityContext.RunAsUser, fetcher.SecurityContext.ReadOnlyRootFilesystem = new(int64(nobody)), new(true)
+	fetcher := t.ownContainer(fetcherName)
 	config, port := sidecar.Config{Pool: t.Key.Public(), BuiltIn: t.builtIn(env)}, runtimePort
 	if env.Name != "" {
 		share(spec, &fetcher, codeVolume, corev1.StorageMediumDefault)
@@ -214,6 +201,33 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 	}
 	spec.Containers = append(spec.Containers, fetcher)
 	return config
+}
+
+// restrain sets what runtimes' pods and builders' have in common.
+func (t *Template) restrain(spec *corev1.PodSpec) {
+	runtime := &spec.Containers[0]
+	// A runtime that started again would have lost its code, and kept its address.
+	spec.RestartPolicy, runtime.RestartPolicy, runtime.RestartPolicyRules = corev1.RestartPolicyNever, nil, nil
+	if accountOf(spec) == defaultAccount && spec.AutomountServiceAccountToken == nil {
+		spec.AutomountServiceAccountToken = new(false)
+	}
+	runtime.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	for _, name := range t.PullSecrets {
+		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(spec.ImagePullSecrets, secret) {
+			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
+		}
+	}
+}
+
+// ownContainer returns one of the fetcher's image.
+func (t *Template) ownContainer(name string) corev1.Container {
+	c := corev1.Container{
+		Name: name, Image: t.FetcherImage, ImagePullPolicy: t.PullPolicy, SecurityContext: confined(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		Resources:                t.FetcherResources,
+	}
+	c.SecurityContext.RunAsUser, c.SecurityContext.ReadOnlyRootFilesystem = new(int64(nobody)), new(true)
+	return c
 }
 
 // share gives the fetcher a directory at the root, and the runtime too, unless its

@@ -27,6 +27,7 @@ type Set struct {
 	Archive, Unpacked, Files              Limit
 	Resource                              Limit
 	LogLine, LogRate, LogStore, CodeCache Limit
+	Builds, BuildMemory, BuildCache       Limit
 	// These are for one machine. Memory bounds all runtimes together.
 	Memory, InstanceMemory, InstanceProcesses, InstanceTemp Limit
 }
@@ -44,6 +45,9 @@ func Defaults() Set {
 		LogRate:     Limit{256 << 10, "max-log-rate", "log output per second per function", true},
 		LogStore:    Limit{64 << 20, "max-log-size", "stored logs per function", true},
 		CodeCache:   Limit{4 << 30, "max-code-cache", "unused code kept unpacked", true},
+		Builds:      Limit{2, "max-builds", "builds at once", false},
+		BuildMemory: Limit{2 << 30, "max-build-memory", "the memory of a build", true},
+		BuildCache:  Limit{4 << 30, "max-build-cache", "what builds keep for later ones, on one machine", true},
 
 		Memory:            Limit{unbounded, "max-memory", "the memory of all instances", true},
 		InstanceMemory:    Limit{512 << 20, "max-instance-memory", "the memory of an instance that sets none", true},
@@ -57,6 +61,7 @@ func (s *Set) All() []*Limit {
 	return []*Limit{
 		&s.RequestBody, &s.Waiting, &s.Archive, &s.Unpacked, &s.Files,
 		&s.Resource, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
+		&s.Builds, &s.BuildMemory, &s.BuildCache,
 		&s.Memory, &s.InstanceMemory, &s.InstanceProcesses, &s.InstanceTemp,
 	}
 }

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,19 +97,20 @@ func Ignored(obj v1.Object) map[string]bool {
 	switch obj := obj.(type) {
 	case *v1.Environment:
 		s := &obj.Spec
-		var rest corev1.Container
-		if s.Runtime.Container != nil {
-			rest = *s.Runtime.Container
-			rest.Name, rest.Command, rest.Args, rest.Env, rest.WorkingDir = "", nil, nil, nil, ""
-		}
-		return map[string]bool{
+		runtime, builder := cmp.Or(s.Runtime.Container.DeepCopy(), &corev1.Container{}), cmp.Or(s.Builder.Container.DeepCopy(), &corev1.Container{})
+		ignored := map[string]bool{
 			"spec.runtime.podspec":    s.Runtime.PodSpec != nil,
+			"spec.builder.podspec":    s.Builder.PodSpec != nil,
 			"spec.resources.requests": len(s.Resources.Requests) > 0,
 			"spec.imagepullsecret":    s.ImagePullSecret != "",
 
-			"spec.runtime.container.env[].valueFrom":                                s.Runtime.Container != nil && kind.HasValueFrom(s.Runtime.Container.Env),
-			"spec.runtime.container (other than command, args, env and workingDir)": !equality.Semantic.DeepEqual(rest, corev1.Container{}),
+			"spec.runtime.container.env[].valueFrom": kind.HasValueFrom(runtime.Env),
+			"spec.builder.container.env[].valueFrom": kind.HasValueFrom(builder.Env),
 		}
+		runtime.Name, runtime.Command, runtime.Args, runtime.Env, runtime.WorkingDir, builder.Name, builder.Env = "", nil, nil, nil, "", "", nil
+		ignored["spec.runtime.container (other than command, args, env and workingDir)"] = !equality.Semantic.DeepEqual(*runtime, corev1.Container{})
+		ignored["spec.builder.container (other than env)"] = !equality.Semantic.DeepEqual(*builder, corev1.Container{})
+		return ignored
 	case *v1.Function:
 		s := &obj.Spec
 		return map[string]bool{

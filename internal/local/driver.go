@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,9 +32,12 @@ type DriverOptions struct {
 	// those beside the data directory that it must not.
 	Sandbox          string
 	Readable, Hidden []string
+	// BuildCache is a directory, and BuildVariables are those that the operator gives builds.
+	BuildCache     string
+	BuildVariables map[string]string
 }
 
-// A Driver runs runtimes as processes. It implements [pool.Driver].
+// A Driver runs runtimes as processes. It implements [pool.Driver] and [builder.Runner].
 type Driver struct {
 	opts         DriverOptions
 	dir          string // holds the runtimes' sources, and a directory for each process
@@ -46,6 +50,8 @@ type Driver struct {
 	cache        *fetcher.Cache
 	supervisor   *supervisor.Supervisor
 	interpreters interpreters
+	programs     programs
+	buildCache   buildCache
 	idle         idleMeter
 	// addresses maps each pool.Address in use to its runtime's name.
 	addresses sync.Map
@@ -71,7 +77,7 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 			return nil, err
 		}
 	}
-	if err := os.CopyFS(filepath.Join(d.dir, "runtimes"), runtimes.Files()); err != nil {
+	if err := os.CopyFS(filepath.Join(d.dir, runtimesDir), runtimes.Files()); err != nil {
 		return nil, err
 	}
 	// Node looks upwards for a package.json, and must not find one that happens
@@ -87,7 +93,12 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 		d.sockets = filepath.Join("/tmp", "stoke-"+rand.Text())
 		d.supervisor.Scratch = []string{d.sockets}
 	}
-	for _, path := range append(opts.Hidden, b.dir) {
+	if d.buildCache.dir, err = filepath.Abs(cmp.Or(opts.BuildCache, b.dir)); err != nil {
+		return nil, err
+	}
+	// All of it may be removed, so it is never the directory that was named.
+	d.buildCache.dir, d.buildCache.most = filepath.Join(d.buildCache.dir, "build-cache"), b.limits.BuildCache.Max
+	for _, path := range append(opts.Hidden, b.dir, d.buildCache.dir) {
 		if absolute, _ := filepath.Abs(path); path != "" {
 			d.hidden = append(d.hidden, absolute)
 		}
@@ -128,8 +139,10 @@ func builtIn(env *v1.Environment) *runtimes.Runtime {
 // Check implements [pool.Driver].
 func (d *Driver) Check(env *v1.Environment) error {
 	var program string
-	if rt, c := builtIn(env), env.Spec.Runtime.Container; rt != nil {
-		program = rt.Interpreter
+	if rt, c := builtIn(env), env.Spec.Runtime.Container; rt != nil && !rt.Interpreted {
+		return nil
+	} else if rt != nil {
+		program = rt.Tool
 	} else if c != nil && len(c.Command) > 0 {
 		program = c.Command[0]
 	} else {
@@ -137,8 +150,8 @@ func (d *Driver) Check(env *v1.Environment) error {
 		for _, rt := range runtimes.All {
 			images = append(images, rt.Image())
 		}
-		return fmt.Errorf("image %s needs Kubernetes; on one machine use %s, or set runtime.container.command",
-			env.Spec.Runtime.Image, strings.Join(images, " or "))
+		return fmt.Errorf("image %s needs Kubernetes; on one machine use one of %s, or set runtime.container.command",
+			env.Spec.Runtime.Image, strings.Join(images, ", "))
 	}
 	if _, err := exec.LookPath(program); err != nil {
 		return fmt.Errorf("%s is not installed, or not on the server's PATH", program)
@@ -176,7 +189,7 @@ func (d *Driver) Confirm(_ context.Context, name string, address pool.Address) e
 // Start implements [pool.Driver].
 func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, _ func(string)) (pool.Runtime, error) {
 	id := strings.ToLower(rand.Text()[:idLength])
-	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, done: make(chan struct{})}
+	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, processes: d.limits.InstanceProcesses, done: make(chan struct{})}
 	p.dir = filepath.Join(d.dir, instancesDir, rand.Text()) // not id, which its socket makes public
 	if err := p.launch(ctx, id, madeFor); err != nil {
 		p.cleanUp()

@@ -32,9 +32,9 @@ func (i *interpreters) find(ctx context.Context, rt *runtimes.Runtime) (interpre
 	if _, err := os.Stat(i.known[rt].path); err == nil {
 		return i.known[rt], nil
 	}
-	out, err := exec.CommandContext(ctx, rt.Interpreter, rt.Locate...).Output()
+	out, err := exec.CommandContext(ctx, rt.Tool, rt.Locate...).Output()
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		return interpreter{}, fmt.Errorf("%s does not run: %w: %s", rt.Interpreter, err, strings.TrimSpace(string(failed.Stderr)))
+		return interpreter{}, fmt.Errorf("%s does not run: %w: %s", rt.Tool, err, strings.TrimSpace(string(failed.Stderr)))
 	} else if err != nil {
 		return interpreter{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/local/sandbox"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/runtimes"
@@ -45,18 +46,26 @@ func (p *process) command(ctx context.Context, id string, madeFor *pool.Workload
 	} else {
 		err = p.customCommand(ctx, &l)
 	}
+	return p.enclose(&l, func(*sandbox.Spec) {}), err
+}
+
+// enclose finishes a command, and puts it in a sandbox that adjust may change.
+func (p *process) enclose(l *launch, adjust func(*sandbox.Spec)) supervisor.Command {
 	for _, name := range slices.Sorted(maps.Keys(l.variables)) {
 		l.Env = append(l.Env, name+"="+l.variables[name])
 	}
-	if err != nil || !d.walls.on {
-		return l.Command, err
+	d := p.driver
+	if !d.walls.on {
+		return l.Command
 	}
 	spec := d.sandboxFor(p.dir, showable(slices.Concat(machinePaths(), d.opts.Readable, l.needs), d.hidden))
-	spec.Hostname, spec.Cgroups = p.name, p.cgroup.Entrances()
-	return spec.Wrap(l.Command), nil
+	spec.Hostname, spec.Cgroups, spec.Processes = p.name, p.cgroup.Entrances(), p.processes.Max
+	adjust(&spec)
+	return spec.Wrap(l.Command)
 }
 
-func (p *process) variables(madeFor *pool.Workload) map[string]string {
+// machineVariables returns those that are the same whatever the process is for.
+func (p *process) machineVariables() map[string]string {
 	d, variables := p.driver, map[string]string{}
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
@@ -68,6 +77,11 @@ func (p *process) variables(madeFor *pool.Workload) map[string]string {
 		// Python would look for what `pip install --user` brought under the new home.
 		variables["HOME"], variables["PYTHONUSERBASE"] = variables["TMPDIR"], cmp.Or(variables["PYTHONUSERBASE"], filepath.Join(home, ".local"))
 	}
+	return variables
+}
+
+func (p *process) variables(madeFor *pool.Workload) map[string]string {
+	d, variables := p.driver, p.machineVariables()
 	if container := p.env.Spec.Runtime.Container; container != nil {
 		maps.Copy(variables, kind.Literals(container.Env))
 	}
@@ -82,18 +96,27 @@ func (p *process) variables(madeFor *pool.Workload) map[string]string {
 // interpret has the command run an interpreter, which its children then find first.
 func (p *process) interpret(ctx context.Context, l *launch, rt *runtimes.Runtime) error {
 	found, err := p.driver.interpreters.find(ctx, rt)
+	if err != nil {
+		return err
+	}
 	l.Path, l.needs = found.path, append(l.needs, found.paths()...)
 	l.variables["PATH"] = filepath.Dir(found.path) + string(filepath.ListSeparator) + l.variables["PATH"]
-	return err
+	return nil
 }
 
 // builtInCommand hands the runtime a socket that already listens, so the first
 // request can be sent at once and is answered when the runtime is ready.
 func (p *process) builtInCommand(ctx context.Context, l *launch, id string) error {
-	if err := p.interpret(ctx, l, p.builtIn); err != nil {
+	var err error
+	if p.builtIn.Interpreted {
+		err = p.interpret(ctx, l, p.builtIn)
+		l.Args = []string{l.Path, filepath.Join(p.driver.runtimesInside(), p.builtIn.Name)}
+	} else {
+		err = p.driver.runAgent(l, p.builtIn.Name)
+	}
+	if err != nil {
 		return err
 	}
-	l.Args = []string{l.Path, filepath.Join(p.driver.runtimesInside(), p.builtIn.Name)}
 
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(p.driver.sockets, id)})
 	if err != nil {

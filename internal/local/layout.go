@@ -12,6 +12,7 @@ import (
 // Directories in the driver's own.
 const (
 	rootDir      = "root"
+	runtimesDir  = "runtimes"
 	cacheDir     = "code"
 	instancesDir = "instances"
 )
@@ -20,6 +21,7 @@ const (
 const (
 	tempDir = "tmp"
 	codeDir = "userfunc"
+	workDir = "packages" // a build's
 )
 
 // ownDirs are made before a process starts. Its code's is made when it is loaded.
@@ -39,7 +41,7 @@ func (d *Driver) runtimesInside() string {
 	if d.walls.Namespaces {
 		return "/stoke"
 	}
-	return filepath.Join(d.dir, "runtimes")
+	return filepath.Join(d.dir, runtimesDir)
 }
 
 // sandboxFor describes the sandbox of a process with a directory of its own, which
@@ -48,7 +50,7 @@ func (d *Driver) sandboxFor(own string, visible []string) sandbox.Spec {
 	spec := sandbox.Spec{
 		Layers: d.walls.Layers, Root: filepath.Join(d.dir, rootDir), Code: d.inside(own, codeDir),
 		Temp: d.inside(own, tempDir), TempSize: d.limits.InstanceTemp.Max, Processes: d.limits.InstanceProcesses.Max,
-		Visible: []sandbox.Mount{{Source: filepath.Join(d.dir, "runtimes"), Target: d.runtimesInside()}},
+		Visible: []sandbox.Mount{{Source: filepath.Join(d.dir, runtimesDir), Target: d.runtimesInside()}},
 	}
 	for _, name := range []string{binding.SecretsDir, binding.ConfigsDir} {
 		spec.Visible = append(spec.Visible, sandbox.Mount{Source: filepath.Join(own, name), Target: d.inside(own, name)})

@@ -45,13 +45,12 @@ func (p *process) measured(u usage) {
 		memory = roughly.read(u.pids...)
 	}
 	p.memory.Store(memory)
-	processes := p.driver.limits.InstanceProcesses
 	switch walls := &p.driver.walls; {
 	case !walls.on:
 	case !known && memory > p.memoryLimit.Load() && exactly.read(u.pids...) > p.memoryLimit.Load():
 		p.kill(p.outOfMemory())
-	case p.cgroup.Version(cgroup.Processes) == 0 && !walls.Namespaces && u.threads > processes.Max:
-		p.kill(fmt.Sprint("was killed, being ", processes.Check(u.threads)))
+	case p.cgroup.Version(cgroup.Processes) == 0 && !walls.Namespaces && u.threads > p.processes.Max:
+		p.kill(fmt.Sprint("was killed, being ", p.processes.Check(u.threads)))
 	}
 }
 

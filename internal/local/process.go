@@ -18,7 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/archive"
 	"github.com/stokefn/stoke/internal/fetcher"
+	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/local/cgroup"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/logs"
@@ -32,7 +34,7 @@ const lastWords = time.Second
 
 const killed = "was killed by SIGKILL"
 
-// A process is one runtime. It implements [pool.Runtime].
+// A process is one runtime, or a builder. It implements [pool.Runtime].
 type process struct {
 	driver  *Driver
 	env     *v1.Environment
@@ -48,6 +50,7 @@ type process struct {
 	done    chan struct{}
 
 	cgroup                        cgroup.Group
+	processes                     limit.Limit
 	memory, memoryLimit, cpuLimit atomic.Int64
 	killedFor                     atomic.Pointer[string]
 }
@@ -65,26 +68,25 @@ func (p *process) Ending() string {
 }
 
 // prepare makes the process's directories and its cgroup.
-func (p *process) prepare(id string, madeFor *pool.Workload) (err error) {
+func (p *process) prepare(id string, limits corev1.ResourceList) (err error) {
 	for _, name := range ownDirs {
 		if err := os.MkdirAll(filepath.Join(p.dir, name), 0o755); err != nil {
 			return err
 		}
 	}
-	limits := p.driver.limits
-	if p.cgroup, err = p.driver.walls.cgroups.Child(id, limits.InstanceProcesses.Max); err != nil {
+	if p.cgroup, err = p.driver.walls.cgroups.Child(id, p.processes.Max); err != nil {
 		return err
 	}
-	resources := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(limits.InstanceMemory.Max, resource.BinarySI)}}
-	maps.Copy(resources.Limits, p.env.Spec.Resources.Limits)
-	if madeFor != nil {
-		maps.Copy(resources.Limits, madeFor.Version.Spec.Snapshot.Resources.Limits)
-	}
-	return p.limit(resources)
+	return p.limit(corev1.ResourceRequirements{Limits: limits})
 }
 
 func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload) error {
-	if err := p.prepare(id, madeFor); err != nil {
+	limits := corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(p.driver.limits.InstanceMemory.Max, resource.BinarySI)}
+	maps.Copy(limits, p.env.Spec.Resources.Limits)
+	if madeFor != nil {
+		maps.Copy(limits, madeFor.Version.Spec.Snapshot.Resources.Limits)
+	}
+	if err := p.prepare(id, limits); err != nil {
 		return err
 	}
 	cmd, err := p.command(ctx, id, madeFor)
@@ -211,7 +213,14 @@ func (p *process) place(path string, protocol int) (string, error) {
 
 func (p *process) Load(ctx context.Context, w pool.Workload) error {
 	order := w.Order(p.env, p.builtIn != nil)
-	order.Place = func(path string) (string, error) { return p.place(path, order.Protocol) }
+	order.Place = func(path string) (string, error) {
+		if p.builtIn == runtimes.Go {
+			if err := p.driver.hostPlugin(ctx, filepath.Join(path, archive.Enclosing(path))); err != nil {
+				return "", err
+			}
+		}
+		return p.place(path, order.Protocol)
+	}
 	p.capture.Assign(w.Version)
 	if err := p.limit(w.Version.Spec.Snapshot.Resources); err != nil {
 		return &pool.CodeError{Message: err.Error()}

@@ -101,7 +101,7 @@ func (d *Driver) trySandbox() error {
 	if !spec.Namespaces {
 		return nil
 	}
-	return child.Attach(filepath.Join(d.dir, "runtimes"), spec.Code)
+	return child.Attach(filepath.Join(d.dir, runtimesDir), spec.Code)
 }
 
 func (w *walls) have(layer, format string, args ...any) {

@@ -26,7 +26,7 @@ func (w Workload) Order(env *v1.Environment, builtIn bool) fetcher.Order {
 	}
 	// Another runtime was started with its variables, and might log a load request.
 	if builtIn {
-		order.Variables = w.Variables
+		order.BuiltIn, order.Variables = true, w.Variables
 		order.Protocol = max(order.Protocol, 2) // the first has no way to say where the code is
 	}
 	return order

@@ -10,16 +10,15 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/binding"
+	"github.com/stokefn/stoke/internal/builder"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/reconcile"
 	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/runtimes"
 )
 
 const (
@@ -146,11 +145,11 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 // inputs returns the environment and the package that a version is made from,
 // or a state that says which is lacking. A container function's are blank.
 func (c *Controller) inputs(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (*v1.Environment, *v1.Package, condition.State, error) {
-	status.ObservedEnvironmentGeneration, status.ObservedPackageGeneration = 0, 0
+	status.ObservedEnvironmentGeneration, status.ObservedPackageGeneration, status.ObservedPackageDigest = 0, 0, ""
 	if kind.IsContainer(&fn.Spec) {
 		return &v1.Environment{}, &v1.Package{}, condition.True, nil
 	}
-	env, err := c.environment(ctx, fn)
+	env, err := builder.Environment(ctx, c.view, store.Beside(fn, fn.Spec.Environment.Name))
 	if err != nil {
 		return nil, nil, condition.State{}, err
 	}
@@ -158,7 +157,7 @@ func (c *Controller) inputs(ctx context.Context, fn *v1.Function, status *v1.Fun
 	if pkg == nil {
 		return nil, nil, condition.False(v1.ReasonPackageNotFound, "package %s does not exist", fn.Spec.Package.PackageRef.Name), nil
 	}
-	status.ObservedPackageGeneration = pkg.Generation
+	status.ObservedPackageGeneration, status.ObservedPackageDigest = pkg.Generation, pkg.Status.ContentHash
 	if state := dependency(pkg, v1.ReasonPackageNotReady); !state.IsTrue() {
 		return nil, nil, state, nil
 	}
@@ -178,22 +177,6 @@ func dependency(obj v1.Object, reason string) condition.State {
 		return condition.False(reason, "%s %s: %s", kind.Of(obj).Noun, obj.GetName(), state.Message)
 	}
 	return condition.Progressing("waiting for %s %s", kind.Of(obj).Noun, obj.GetName())
-}
-
-// environment returns a function's environment, or nil. A built-in one is
-// created when it is first named.
-func (c *Controller) environment(ctx context.Context, fn *v1.Function) (*v1.Environment, error) {
-	name := fn.Spec.Environment.Name
-	env, builtIn := c.view.Environments.Get(store.Beside(fn, name)), runtimes.Named(name)
-	if env != nil || builtIn == nil {
-		return env, nil
-	}
-	env = &v1.Environment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: fn.Namespace, Name: name},
-		Spec:       v1.EnvironmentSpec{Runtime: v1.Runtime{Image: builtIn.Image()}},
-	}
-	env.Default()
-	return store.Write(ctx, c.view, store.Store.Create, env)
 }
 
 func (c *Controller) serving(fn *v1.Function) *v1.FunctionVersion {

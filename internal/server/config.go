@@ -86,6 +86,12 @@ type Config struct {
 	// PoolShrinkAfter is how long after a burst a pool returns to its size.
 	PoolShrinkAfter time.Duration
 
+	// These are described in builder.Options.
+	BuildTimeout   time.Duration
+	BuildVariables map[string]string
+	// CacheDir, if set, holds the builds' cache in place of DataDir.
+	CacheDir string
+
 	// ArchiveGrace is how long an archive that nothing refers to is kept, or 0 for ever.
 	ArchiveGrace time.Duration
 
@@ -105,6 +111,7 @@ func Defaults() Config {
 		Backend:      Local,
 		Roles:        []string{Control, Router, Collector},
 		ArchiveGrace: 24 * time.Hour,
+		BuildTimeout: 15 * time.Minute,
 		Kubernetes: KubernetesConfig{
 			KeysDir:    "/etc/stoke/keys",
 			PeerListen: ":8891", ControlAddress: "127.0.0.1:8891", HealthListen: ":8892",
@@ -130,8 +137,14 @@ func Defaults() Config {
 	}
 }
 
+// version is stamped into a release by the linker.
+var version string
+
 // Version is that of this build.
 func Version() string {
+	if version != "" {
+		return version
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

@@ -33,6 +33,7 @@ type backend struct {
 	blobs    blob.Store
 	recorder *logs.Recorder
 	driver   pool.Driver
+	runner   builder.Runner
 	// maxStarting is described in pool.Options.
 	maxStarting int
 	// memory is described there too.
@@ -53,6 +54,7 @@ type control struct {
 	backend
 	pool     *pool.Pool
 	releases *release.Controller
+	packages *builder.Controller
 	// controllers run once the view has synced.
 	controllers []func(context.Context)
 }
@@ -70,9 +72,12 @@ func newControl(config *Config, b backend) *control {
 		Log:           c.Log,
 	})
 	c.releases = release.New(b.view, c.pool, b.checkFunction, c.Log)
+	c.packages = builder.New(builder.Options{
+		View: b.view, Blobs: b.blobs, Runner: b.runner, Limits: c.Limits, Timeout: c.BuildTimeout, Variables: c.BuildVariables, Log: c.Log,
+	})
 	c.controllers = []func(context.Context){
 		c.releases.Run,
-		builder.New(b.view, b.blobs, c.Limits, c.Log).Run,
+		c.packages.Run,
 		(&builder.Sweeper{View: b.view, Blobs: b.blobs, Grace: c.ArchiveGrace, Log: c.Log}).Run,
 		router.NewAdmission(b.view, c.pool.Sync, c.Log).Run,
 		c.logPruner(),
@@ -114,6 +119,7 @@ func (c *control) api(serving context.Context, tokens *token.Registry, routerURL
 		Dispatcher: dispatcher,
 		Instances:  c.pool.Instances,
 		Load:       c.releases.Load,
+		Rebuild:    c.packages.Rebuild,
 		Sync:       c.sync,
 		Ignored:    c.ignored,
 		Checks:     c.check,

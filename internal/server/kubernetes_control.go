@@ -80,7 +80,7 @@ func (m *member) control(ctx context.Context) (role, error) {
 		Cluster: m.cluster, Namespaces: k.Namespaces, Template: template, View: m.view, Blobs: blobs, Limits: m.Limits, Log: m.Log,
 	})
 	c.control = newControl(m.Config, backend{
-		view: m.view, blobs: blobs, recorder: logs.NewRecorder(logStore, m.Limits, m.Log), driver: c.pods,
+		view: m.view, blobs: blobs, recorder: logs.NewRecorder(logStore, m.Limits, m.Log), driver: c.pods, runner: c.pods,
 		maxStarting:   maxStartingPods,
 		checkFunction: c.pods.CheckFunction,
 		ignored:       func(v1.Object) map[string]bool { return nil },

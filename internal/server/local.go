@@ -63,12 +63,13 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 	driver, err := data.NewDriver(local.DriverOptions{
 		Recorder: recorder, Variables: variables(m.public.url(), m.internal.url(), passKey),
 		Sandbox: config.Sandbox, Readable: config.SandboxRead, Hidden: []string{config.TLS.Key, config.APITLS.Key},
+		BuildCache: config.CacheDir, BuildVariables: config.BuildVariables,
 	})
 	if err != nil {
 		return err
 	}
 	m.control = newControl(config, backend{
-		view: view, blobs: data.Blobs, recorder: recorder, driver: driver,
+		view: view, blobs: data.Blobs, recorder: recorder, driver: driver, runner: driver,
 		maxStarting:   2 * runtime.GOMAXPROCS(0),
 		checkFunction: local.CheckFunction,
 		ignored:       local.Ignored,

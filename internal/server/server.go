@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/stokefn/stoke/internal/agent"
 	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/local/sandbox"
 	"github.com/stokefn/stoke/internal/local/supervisor"
@@ -23,6 +26,9 @@ import (
 func Init() {
 	supervisor.Main()
 	sandbox.Main()
+	if filepath.Base(os.Args[0]) == agent.Name {
+		agent.Main(os.Args)
+	}
 }
 
 // Run serves until ctx ends, and then drains. On one machine it calls ready once it answers.

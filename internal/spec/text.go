@@ -12,13 +12,18 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// toUTF8 decodes a file that starts with a byte order mark.
+func toUTF8(data []byte) []byte {
+	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		return decoded
+	}
+	return data
+}
+
 // normalize returns a file as UTF-8 that the YAML parser takes, with each line
 // where it was.
 func normalize(data []byte) []byte {
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		data = decoded
-	}
-	if json.Valid(data) {
+	if data = toUTF8(data); json.Valid(data) {
 		// JSON may be indented with tabs; YAML may not.
 		return bytes.ReplaceAll(jsonString.ReplaceAllFunc(data, requote), []byte("\t"), []byte(" "))
 	}

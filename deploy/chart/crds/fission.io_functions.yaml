@@ -547,6 +547,10 @@ spec:
               observedEnvironmentGeneration:
                 format: int64
                 type: integer
+              observedPackageDigest:
+                description: ObservedPackageDigest is that package's contentHash,
+                  which a build changes within a generation.
+                type: string
               observedPackageGeneration:
                 description: |-
                   The generations of the package and the environment that the Ready
@@ -557,8 +561,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: |-
-                  ObservedValues are the resource versions of the Secrets and ConfigMaps that it
-                  does, by KIND/NAME.
+                  ObservedValues are the resource versions of the Secrets and ConfigMaps that the
+                  condition takes into account, by KIND/NAME.
                 type: object
               version:
                 description: Version names the FunctionVersion that serves.

@@ -61,13 +61,14 @@ spec:
           metadata:
             type: object
           spec:
-            description: PackageSpec says where a package's code is.
+            description: PackageSpec says where a package's code is. The source is
+              built if there is no deployment.
             properties:
               buildcmd:
                 type: string
               deployment:
-                description: Archive is a zip file or a single file of code, given
-                  inline or by URL.
+                description: Archive is a zip, a gzipped tar or a single file of code,
+                  given inline or by URL.
                 properties:
                   checksum:
                     description: Checksum, if set, is checked when the archive is
@@ -135,8 +136,8 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               source:
-                description: Archive is a zip file or a single file of code, given
-                  inline or by URL.
+                description: Archive is a zip, a gzipped tar or a single file of code,
+                  given inline or by URL.
                 properties:
                   checksum:
                     description: Checksum, if set, is checked when the archive is
@@ -199,6 +200,8 @@ spec:
             description: PackageStatus says whether a package can run, and which bytes
               it stands for.
             properties:
+              buildKey:
+                type: string
               buildlog:
                 type: string
               buildstatus:
@@ -261,10 +264,15 @@ spec:
                 type: array
               contentHash:
                 description: ContentHash is "sha256:" and the digest of the deployment
-                  archive.
+                  archive, or of what the build made.
                 type: string
               lastUpdateTimestamp:
                 format: date-time
+                type: string
+              sourceHash:
+                description: |-
+                  SourceHash is the same for a source that is built, and BuildKey stands for
+                  that and its builder together. They are Stoke's additions.
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -102,7 +103,7 @@ func (s *Spec) identity() identity {
 	}
 	// An id of its own gives it limits of its own. No system hands these out.
 	const unused, span, nobody = 0x7000_0000, 1 << 27, 65534
-	id := unused + rand.IntN(span)
+	id := unused + cmp.Or(s.User, rand.Int())%span
 	if mapped, _ := os.ReadFile("/proc/self/uid_map"); !strings.Contains(string(mapped), "4294967295") {
 		id = nobody // a container has only some ids
 	}

@@ -44,6 +44,9 @@ func (s *Spec) restrictFiles() error {
 			readable = append(readable, m.Source)
 		}
 	}
+	for _, m := range s.Writable {
+		writable = append(writable, m.Target)
+	}
 	rules := []landlock.Rule{
 		landlock.PathAccess(handled, writable...),
 		landlock.PathAccess(handled&(ll.AccessFSReadFile|ll.AccessFSWriteFile|ll.AccessFSTruncate), devices...).IgnoreIfMissing(),

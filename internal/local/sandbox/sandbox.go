@@ -34,7 +34,7 @@ type Layers struct {
 	Seccomp  bool
 }
 
-// A Mount is a file or directory that the process can read. With namespaces it is at Target,
+// A Mount is a file or directory that the process can reach. With namespaces it is at Target,
 // and a link that stays in its place stays a link.
 type Mount struct{ Source, Target string }
 
@@ -53,8 +53,9 @@ type Spec struct {
 	Layers
 	Hostname string
 	Visible  []Mount
-	// Temp is the one place where the process can write. With namespaces it is
+	// The process can write in Writable and in Temp, which with namespaces is
 	// made in memory, to hold TempSize.
+	Writable []Mount
 	Temp     string
 	TempSize int64
 	// With namespaces, the tree is built on the empty directory Root, and has an
@@ -64,6 +65,9 @@ type Spec struct {
 	Cgroups []string
 	// Processes bounds processes and threads, with namespaces.
 	Processes int64
+
+	// Sandboxes that share files have the same User, which is not 0. It picks the id that a root server gives them.
+	User int
 
 	// Wrap sets these.
 	Dir        string

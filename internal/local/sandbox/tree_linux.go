@@ -32,14 +32,17 @@ func (s *Spec) buildTree(who identity) error {
 	}
 	errs := []error{mount("proc", s.Root+"/proc", "proc", plain|unix.MS_NOEXEC|unix.MS_RDONLY, ""), s.furnish(who)}
 	for _, device := range devices {
-		errs = append(errs, bind(device, s.Root+device, 0))
+		errs = append(errs, bind(device, s.Root+device, unix.MOUNT_ATTR_RDONLY))
 	}
 	for _, m := range s.Visible {
 		if next, isLink := Follow(m.Source); isLink && m.Source == m.Target {
 			errs = append(errs, os.MkdirAll(filepath.Dir(s.Root+m.Target), 0o755), os.Symlink(next, s.Root+m.Target))
 		} else {
-			errs = append(errs, bind(m.Source, s.Root+m.Target, unix.MOUNT_ATTR_NODEV))
+			errs = append(errs, bind(m.Source, s.Root+m.Target, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV))
 		}
+	}
+	for _, m := range s.Writable {
+		errs = append(errs, os.Chown(m.Source, who.uid, who.gid), bind(m.Source, s.Root+m.Target, unix.MOUNT_ATTR_NODEV))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -85,7 +88,7 @@ func mount(source, target, filesystem string, flags uintptr, options string) err
 	return nil
 }
 
-// bind shows a file or a directory, and all that is mounted below it, read-only.
+// bind shows a file or a directory, and all that is mounted below it.
 func bind(source, target string, attributes uint64) error {
 	info, err := os.Stat(source)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -102,7 +105,7 @@ func bind(source, target string, attributes uint64) error {
 		err = unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, "")
 	}
 	if err == nil {
-		err = unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | attributes})
+		err = unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | attributes})
 	}
 	if err != nil {
 		return fmt.Errorf("mount %s: %w", source, err)

@@ -29,12 +29,9 @@ func ignoredByAll(obj v1.Object) map[string]bool {
 	case *v1.Environment:
 		s := &obj.Spec
 		return map[string]bool{
-			"spec.builder":                      s.Builder.Image != "" || s.Builder.Command != "",
 			"spec.allowedFunctionsPerContainer": s.AllowedFunctionsPerContainer != "single",
 			"spec.allowAccessToExternalNetwork": s.AllowAccessToExternalNetwork,
 		}
-	case *v1.Package:
-		return map[string]bool{"spec.source": obj.Spec.Source.Type != "", "spec.buildcmd": obj.Spec.BuildCommand != ""}
 	case *v1.Function:
 		const strategy = "spec.InvokeStrategy.ExecutionStrategy."
 		execution := &obj.Spec.InvokeStrategy.ExecutionStrategy

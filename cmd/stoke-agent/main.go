@@ -1,0 +1,10 @@
+// Command stoke-agent is the runtime of the Go and binary images, and runs builds in builders' pods.
+package main
+
+import (
+	"os"
+
+	"github.com/stokefn/stoke/internal/agent"
+)
+
+func main() { agent.Main(os.Args) }

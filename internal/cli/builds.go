@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/builder"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+// withSources puts before some objects the packages that their functions wait to have built.
+func (a *app) withSources(ctx context.Context, objects []v1.Object) ([]v1.Object, error) {
+	seen := map[store.Key]bool{}
+	var sources []v1.Object
+	for _, obj := range objects {
+		if kind.Of(obj) == kind.Package {
+			seen[store.KeyOf(obj)] = true
+		} else if fn, ok := obj.(*v1.Function); ok && !kind.IsContainer(&fn.Spec) {
+			key := store.Beside(fn, fn.Spec.Package.PackageRef.Name)
+			if seen[key] {
+				continue
+			}
+			pkg, err := a.client.Packages(key.Namespace).Get(ctx, key.Name)
+			if seen[key] = true; err == nil && kind.IsSource(pkg) {
+				sources = append(sources, pkg)
+			} else if err != nil && !apierrors.IsNotFound(err) {
+				return nil, err
+			}
+		}
+	}
+	return slices.Concat(sources, objects), nil
+}
+
+// followBuilds waits for the builds of those objects that are sources. The server bounds each.
+func (a *app) followBuilds(ctx context.Context, objects []v1.Object) error {
+	if a.flags.Changed("timeout") {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, a.timeout)
+		defer cancel()
+	}
+	for _, obj := range objects {
+		if pkg, ok := obj.(*v1.Package); ok && kind.IsSource(pkg) {
+			if err := a.followBuild(ctx, pkg); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// followBuild shows the log of a build as it runs, and that of one that has failed.
+func (a *app) followBuild(ctx context.Context, pkg *v1.Package) error {
+	var log builder.LogReader
+	shown := false
+	last, err := a.client.Packages(pkg.Namespace).Await(ctx, pkg.Name, func(pkg *v1.Package) bool {
+		ready := meta.FindStatusCondition(pkg.Status.Conditions, v1.ConditionReady)
+		if ready == nil || ready.ObservedGeneration != pkg.Generation {
+			return false
+		}
+		running := ready.Reason == v1.ReasonProgressing
+		if !shown && ((running && a.verbosity > 0) || ready.Reason == v1.ReasonBuildFailed) {
+			shown = true
+			fmt.Fprintf(a.errOut, "Building %s\n", title(pkg))
+		}
+		if shown && (ready.Reason == v1.ReasonBuildFailed || pkg.Status.BuildStatus != v1.BuildFailed) {
+			for line := range strings.Lines(printable(log.Next(pkg.Status.BuildLog))) {
+				fmt.Fprint(a.errOut, "  ", line)
+			}
+		}
+		return !running
+	})
+	return a.explainWait(err, cmp.Or(last, pkg))
+}
+
+// retryBuild has obj built again if it is a package whose build failed, since the cause may have passed.
+func (a *app) retryBuild(ctx context.Context, obj v1.Object) error {
+	if !hasFailedBuild(obj) {
+		return nil
+	}
+	return a.client.Rebuild(ctx, obj.GetNamespace(), obj.GetName())
+}
+
+func hasFailedBuild(obj v1.Object) bool {
+	pkg, ok := obj.(*v1.Package)
+	return ok && kind.IsSource(pkg) && pkg.Status.BuildStatus == v1.BuildFailed && condition.Ready(pkg).IsFalse()
+}

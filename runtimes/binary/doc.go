@@ -1,0 +1,2 @@
+// Package binary is the runtime that runs a script or an executable for each request.
+package binary
