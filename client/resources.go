@@ -54,7 +54,7 @@ func (c *Client) Functions(namespace string) Resources[*v1.Function] {
 }
 
 // FunctionVersions returns the versions of a namespace's functions. They can be
-// read and deleted, but only the server makes them.
+// read and deleted, but only the server and a restore make them.
 func (c *Client) FunctionVersions(namespace string) Resources[*v1.FunctionVersion] {
 	return In[*v1.FunctionVersion](c, namespace)
 }

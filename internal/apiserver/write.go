@@ -1,14 +1,11 @@
 package apiserver
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"reflect"
 	"strings"
 	"time"
 
@@ -27,6 +24,16 @@ func (a *API) create(w http.ResponseWriter, r *http.Request) error {
 	return a.write(w, r, http.StatusCreated, a.Store.Create)
 }
 
+var errVersion = refusal(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "versions are made by Stoke, and never change; update the function")
+
+// isRestored reports whether a version is one that its function waits to be given.
+func (a *API) isRestored(ctx context.Context, version *v1.FunctionVersion) bool {
+	s := &version.Spec
+	fn, err := a.Store.Get(ctx, kind.Function, store.Beside(version, s.FunctionName))
+	return err == nil && fn.GetUID() == s.FunctionUID && fn.GetAnnotations()[kind.RestoringAnnotation] != "" &&
+		version.Name == kind.VersionName(s.FunctionName, fmt.Sprint(s.Sequence))
+}
+
 func (a *API) replace(w http.ResponseWriter, r *http.Request) error {
 	return a.write(w, r, http.StatusOK, func(ctx context.Context, obj v1.Object) (v1.Object, error) {
 		if k := kind.Of(obj); k == kind.Environment || k.IsCore() {
@@ -34,25 +41,12 @@ func (a *API) replace(w http.ResponseWriter, r *http.Request) error {
 			if err != nil {
 				return nil, err
 			}
-			if problem := checkChange(stored, obj); problem != nil {
+			if problem := spec.CheckChange(stored, obj); problem != nil {
 				return nil, invalid(obj, field.ErrorList{problem})
 			}
 		}
 		return a.Store.Update(ctx, obj)
 	})
-}
-
-// checkChange refuses one to what cannot change.
-func checkChange(stored, obj v1.Object) *field.Error {
-	immutable := func(obj v1.Object) bool { return reflect.ValueOf(obj).Elem().FieldByName("Immutable").Bool() }
-	if env, ok := obj.(*v1.Environment); ok {
-		if was := stored.(*v1.Environment).Spec.Version; env.Spec.Version != was {
-			return field.Invalid(field.NewPath("spec", "version"), env.Spec.Version, fmt.Sprintf("cannot change from %d; create another environment", was))
-		}
-	} else if immutable(stored) && (!immutable(obj) || !maps.EqualFunc(kind.Values(stored), kind.Values(obj), bytes.Equal)) {
-		return field.Forbidden(field.NewPath("data"), "it is immutable; delete it and make it again")
-	}
-	return nil
 }
 
 // spread waits until routers have acted on a change that has no status to say so.
@@ -69,6 +63,9 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(c
 	if err != nil {
 		return err
 	}
+	if version, ok := obj.(*v1.FunctionVersion); ok && !a.isRestored(r.Context(), version) {
+		return errVersion
+	}
 	obj.Default()
 	if problems := obj.Validate(); len(problems) > 0 {
 		return invalid(obj, problems)
@@ -83,7 +80,7 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(c
 		a.spread(w, r, store.MarkOf(obj), title(obj))
 	}
 	for _, path := range unknown {
-		warn(w, title(obj), spec.UnknownField(path))
+		warn(w, title(obj), spec.UnknownField(obj, path))
 	}
 	for _, warning := range spec.Ineffective(obj, a.Ignored(obj)) {
 		warn(w, title(obj), warning)
@@ -102,8 +99,8 @@ func (a *API) receive(r *http.Request) (obj v1.Object, unknown []string, err err
 	if err != nil {
 		return nil, nil, err
 	}
-	if k == kind.FunctionVersion {
-		return nil, nil, refusal(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "versions are made by Stoke, and never change; update the function")
+	if k == kind.FunctionVersion && r.Method != http.MethodPost {
+		return nil, nil, errVersion
 	}
 	var data []byte
 	if err = a.Limits.Resource.Check(r.ContentLength); err == nil {

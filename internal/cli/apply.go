@@ -3,15 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/spec"
-	"github.com/stokefn/stoke/internal/store"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -22,6 +17,7 @@ func (a *app) applyCommand() *cobra.Command {
 		Args:    atMost(0),
 	}
 	paths := cmd.Flags().StringArrayP("filename", "f", nil, "a file, a directory, or - for stdin (repeatable)")
+	dryRun := dryRunFlag(cmd)
 	cmd.RunE = a.run(func(ctx context.Context, _ []string) error {
 		if len(*paths) == 0 {
 			return usagef("give a file or a directory with -f")
@@ -44,40 +40,17 @@ func (a *app) applyCommand() *cobra.Command {
 		if len(set.Objects()) == 0 {
 			return errors.New("there are no resources to apply")
 		}
-		return a.apply(ctx, set.Objects())
+		steps, err := a.plan(ctx, set.Objects(), set.Place)
+		if err != nil {
+			return err
+		} else if *dryRun {
+			return a.printDiffs(steps)
+		}
+		written, err := a.carryOut(ctx, steps)
+		if err != nil {
+			return err
+		}
+		return a.settle(ctx, lenient, written...)
 	})
 	return cmd
-}
-
-func (a *app) apply(ctx context.Context, objects []v1.Object) error {
-	var written []v1.Object
-	for i, obj := range objects {
-		stored, err := a.put(ctx, obj)
-		if err != nil {
-			return fmt.Errorf("%s: %w\n%d of %d resources were applied; mend this one and apply again", title(obj), err, i, len(objects))
-		}
-		written = append(written, stored)
-	}
-
-	// A changed package, Secret or ConfigMap is in effect when its functions have rolled.
-	functions := map[string][]*v1.Function{}
-	for _, used := range slices.Clone(written) {
-		namespace, k := used.GetNamespace(), kind.Of(used)
-		if k != kind.Package && !k.IsCore() {
-			continue
-		}
-		if _, listed := functions[namespace]; !listed {
-			var err error
-			if functions[namespace], err = list[*v1.Function](ctx, a, namespace); err != nil {
-				return err
-			}
-		}
-		for _, fn := range functions[namespace] {
-			same := func(obj v1.Object) bool { return kind.Of(obj) == kind.Function && store.KeyOf(obj) == store.KeyOf(fn) }
-			if kind.Uses(fn, k, used.GetName()) && !slices.ContainsFunc(written, same) {
-				written = append(written, fn)
-			}
-		}
-	}
-	return a.settle(ctx, lenient, written...)
 }

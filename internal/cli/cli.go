@@ -34,6 +34,8 @@ type app struct {
 	// quiet is set for a step whose notes would only be noise.
 	quiet bool
 
+	draft draft
+
 	client  *client.Client
 	address string // the API's, once connected
 }
@@ -69,7 +71,8 @@ var flagAliases = map[string]string{
 
 func (a *app) root() *cobra.Command {
 	root := group("stoke", "Run functions: from a source file to a URL, out of a warm pool", nil,
-		a.serveCommand(), a.devCommand(), a.deployCommand(), a.applyCommand(), a.versionCommand(), a.checkCommand(), a.hookCommands(),
+		a.serveCommand(), a.devCommand(), a.deployCommand(), a.applyCommand(), a.specCommands(), a.dumpCommand(), a.restoreCommand(),
+		a.versionCommand(), a.checkCommand(), a.hookCommands(),
 		a.environmentCommands(), a.packageCommands(), a.functionCommands(), a.routeCommands(), a.archiveCommands(),
 		valuesCommands[*v1.Secret](a), valuesCommands[*v1.ConfigMap](a), a.tokenCommands(), a.loginCommand(), a.logoutCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true

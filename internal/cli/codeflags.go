@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -91,7 +92,15 @@ func (ch *change) sendProject(ctx context.Context, a *app) error {
 	} else {
 		ch.deployment = &c
 	}
-	return a.deliver(ctx, a.namespace, c)
+	switch {
+	case !a.draft.on():
+		return a.deliver(ctx, a.namespace, c)
+	case p.dir == "":
+		a.draft.record(c, []string{ch.code}, nil)
+	default:
+		a.draft.record(c, []string{filepath.Join(p.dir, "*")}, slices.Concat(p.ignore.From(a.draft.fromRoot(p.dir)), leftOut, []string{ignoreFile}))
+	}
+	return nil
 }
 
 func (a *app) sendMatching(ctx context.Context, patterns []string) (*code, error) {
@@ -100,6 +109,10 @@ func (a *app) sendMatching(ctx context.Context, patterns []string) (*code, error
 		return nil, err
 	}
 	defer c.discard()
+	if a.draft.on() {
+		a.draft.record(c, patterns, nil)
+		return &c, nil
+	}
 	return &c, a.deliver(ctx, a.namespace, c)
 }
 

@@ -22,6 +22,10 @@ import (
 // run adapts a command that needs the server.
 func (a *app) run(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		if a.draft.on() {
+			a.chooseNamespace()
+			return do(cmd.Context(), args)
+		}
 		// A server that the line before started in the background takes a moment to be there.
 		const startUp = time.Second
 		err := a.connect(cmd.Context())
@@ -44,9 +48,16 @@ func (a *app) chosenContext() string {
 	return cmp.Or(a.kubeContext, os.Getenv("STOKE_KUBE_CONTEXT"))
 }
 
+func (a *app) askedNamespace() string {
+	return cmp.Or(a.namespace, os.Getenv("STOKE_NAMESPACE"), os.Getenv("FISSION_DEFAULT_NAMESPACE"))
+}
+
+// chooseNamespace is for a command that works without a server.
+func (a *app) chooseNamespace() { a.namespace = cmp.Or(a.askedNamespace(), "default") }
+
 // connect finds the server. A connection through a cluster lasts as long as ctx.
 func (a *app) connect(ctx context.Context) (err error) {
-	a.namespace = cmp.Or(a.namespace, os.Getenv("STOKE_NAMESPACE"), os.Getenv("FISSION_DEFAULT_NAMESPACE"))
+	a.namespace = a.askedNamespace()
 	var config client.Config
 	var remote string // what to call a server that was not found in a data directory
 	switch {

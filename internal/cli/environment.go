@@ -22,7 +22,7 @@ var environmentColumns = []column[*v1.Environment]{
 
 func (a *app) environmentCommands() *cobra.Command {
 	return group("environment", "Manage language runtimes and their warm pools", []string{"env"},
-		a.createEnvironment(), a.updateEnvironment(), a.environmentImpact(),
+		a.draftable(a.createEnvironment()), a.updateEnvironment(), a.environmentImpact(),
 		listCommand(a, environmentColumns, nil),
 		getCommand(a, "get", environmentColumns),
 		deleteCommand[*v1.Environment](a, nil, nil),
@@ -68,11 +68,7 @@ func (a *app) createEnvironment() *cobra.Command {
 		if env.Spec.Runtime.Image == "" {
 			return usagef("give the runtime's image with --image, such as node-env or python-env")
 		}
-		created, err := a.create(ctx, env)
-		if err != nil {
-			return err
-		}
-		return a.settleWithUsers(ctx, lenient, created[0])
+		return a.createAndSettle(ctx, env)
 	})
 }
 

@@ -26,8 +26,8 @@ func execution(fn *v1.Function) *v1.ExecutionStrategy {
 
 func (a *app) functionCommands() *cobra.Command {
 	return group("function", "Manage and call functions", []string{"fn"},
-		a.createFunction(), a.updateFunction(), a.editFunction(), a.testFunction(), a.functionLog(),
-		a.getFunctionCode(), a.describeFunction(), a.functionVersions(), a.runContainer(), a.updateContainer(),
+		a.draftable(a.createFunction()), a.updateFunction(), a.editFunction(), a.testFunction(), a.functionLog(),
+		a.getFunctionCode(), a.describeFunction(), a.functionVersions(), a.draftable(a.runContainer()), a.updateContainer(),
 		listCommand(a, functionColumns, nil),
 		getCommand(a, "getmeta", functionColumns),
 		deleteCommand(a, nil, a.deleteFunction),
@@ -96,10 +96,8 @@ func (a *app) createFunction() *cobra.Command {
 		if err := s.apply(fn); err != nil {
 			return err
 		}
-		if existing, err := find[*v1.Function](ctx, a, name); err != nil {
+		if err := a.checkUnused(ctx, name); err != nil {
 			return err
-		} else if existing != nil {
-			return explain(apierrors.NewAlreadyExists(kind.Function.Resource(), name), kind.Function, a.namespace, name)
 		}
 		objects, err := a.packageFor(ctx, fn, codeFlags)
 		if err != nil {
@@ -121,6 +119,14 @@ func (a *app) createFunction() *cobra.Command {
 	})
 }
 
+// checkUnused refuses a name that a function has, before anything is uploaded for another.
+func (a *app) checkUnused(ctx context.Context, name string) error {
+	if existing, err := find[*v1.Function](ctx, a, name); existing == nil || a.draft.on() {
+		return err
+	}
+	return explain(apierrors.NewAlreadyExists(kind.Function.Resource(), name), kind.Function, a.namespace, name)
+}
+
 // withRoute adds a route to the last of some objects, a function, if flags ask for one.
 func (a *app) withRoute(routing *settings[route], objects ...v1.Object) ([]v1.Object, error) {
 	if !routing.given() {
@@ -136,6 +142,9 @@ func (a *app) packageFor(ctx context.Context, fn *v1.Function, codeFlags *codeFl
 	if !codeFlags.hasCode() {
 		if ref.Name == "" {
 			return nil, usagef("give the code with --code, --sourcearchive or --deployarchive, or name a package with --pkgname")
+		}
+		if a.draft.on() && env.Name != "" {
+			return nil, nil
 		}
 		pkg, err := get[*v1.Package](ctx, a, ref.Name)
 		if err == nil && env.Name == "" {

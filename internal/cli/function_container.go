@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/kind"
@@ -80,8 +78,8 @@ func (a *app) runContainer() *cobra.Command {
 		if err := s.apply(fn); err != nil {
 			return err
 		}
-		if existing, err := find[*v1.Function](ctx, a, name); existing != nil || err != nil {
-			return cmp.Or(err, explain(apierrors.NewAlreadyExists(kind.Function.Resource(), name), kind.Function, a.namespace, name))
+		if err := a.checkUnused(ctx, name); err != nil {
+			return err
 		}
 		objects, err := a.withRoute(routing, fn)
 		if err == nil {
@@ -93,7 +91,7 @@ func (a *app) runContainer() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := a.createAndSettle(ctx, objects...); err != nil || execution(fn).MinScale == 0 {
+		if err := a.createAndSettle(ctx, objects...); err != nil || execution(fn).MinScale == 0 || a.draft.on() {
 			return err
 		}
 		return a.settleRelease(ctx, fn, true) // an instance is starting anyway, so say if it cannot

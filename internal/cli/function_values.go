@@ -72,6 +72,8 @@ func envFiles(s *settings[*v1.Function]) []string {
 func (a *app) putEnvFiles(ctx context.Context, s *settings[*v1.Function], function string) error {
 	if !s.flags.Changed("env-file") {
 		return nil
+	} else if a.draft.on() {
+		return usagef("--env-file would put secrets in the spec; make them with 'stoke secret create NAME --from-env-file', and use --env-from secret/NAME")
 	}
 	return a.putEnvSecret(ctx, function, envFiles(s))
 }

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/store"
 )
 
 // groupNames are the commands by which each kind is reached.
@@ -50,6 +51,9 @@ func (r reworded) Error() string { return r.text }
 func (r reworded) Unwrap() error { return r.cause }
 
 func get[T v1.Object](ctx context.Context, a *app, name string) (T, error) {
+	if a.draft.on() {
+		return drafted[T](a, name)
+	}
 	obj, err := client.In[T](a.client, a.namespace).Get(ctx, name)
 	return obj, explain(err, kind.For[T](), a.namespace, name)
 }
@@ -118,9 +122,7 @@ func (a *app) takeBack(ctx context.Context, created []v1.Object) error {
 // update edits a stored object, starting again if another writer gets in
 // between, as the server itself does when it writes the status.
 func update[T v1.Object](ctx context.Context, a *app, name string, edit func(T) error) (T, error) {
-	like := kind.For[T]().New()
-	like.SetNamespace(a.namespace)
-	like.SetName(name)
+	like := named(kind.For[T](), store.Key{Namespace: a.namespace, Name: name})
 	obj, err := a.edit(ctx, like, func(obj v1.Object) error { return edit(obj.(T)) })
 	updated, _ := obj.(T)
 	return updated, err
@@ -155,28 +157,58 @@ func (a *app) edit(ctx context.Context, like v1.Object, edit func(v1.Object) err
 	}
 }
 
-// put creates obj, or gives its namesake its spec, labels and annotations.
+// overwrite gives a stored object the spec, labels and annotations of another.
+func overwrite(stored, obj v1.Object) {
+	before := stored.DeepCopyObject()
+	kind.CopySpec(stored, obj)
+	sameSpec := equality.Semantic.DeepEqual(before, stored)
+	stored.SetLabels(obj.GetLabels())
+	annotations := obj.GetAnnotations()
+	if kind.IsLimited(stored) && sameSpec { // or a namespace's token would never find it unchanged
+		annotations = labels.Merge(annotations, labels.Set{kind.LimitedAnnotation: "true"})
+	}
+	stored.SetAnnotations(annotations)
+	stored.SetFinalizers(kind.LiveFinalizers(stored))
+}
+
+// put creates obj, or overwrites its namesake.
 func (a *app) put(ctx context.Context, obj v1.Object) (v1.Object, error) {
-	stored, err := a.edit(ctx, obj, func(stored v1.Object) error {
-		before := stored.DeepCopyObject()
-		kind.CopySpec(stored, obj)
-		sameSpec := equality.Semantic.DeepEqual(before, stored)
-		stored.SetLabels(obj.GetLabels())
-		annotations := obj.GetAnnotations()
-		if kind.IsLimited(stored) && sameSpec { // or a namespace's token would never find it unchanged
-			annotations = labels.Merge(annotations, labels.Set{kind.LimitedAnnotation: "true"})
+	for range 3 { // the server makes built-in environments by itself
+		stored, err := a.edit(ctx, obj, func(stored v1.Object) error {
+			overwrite(stored, obj)
+			return nil
+		})
+		if !apierrors.IsNotFound(err) {
+			return stored, err
 		}
-		stored.SetAnnotations(annotations)
-		return nil
-	})
-	if !apierrors.IsNotFound(err) {
-		return stored, err
+		if created, err := a.create(ctx, obj); err == nil {
+			return created[0], nil
+		} else if !apierrors.IsAlreadyExists(err) {
+			return nil, err
+		}
 	}
-	created, err := a.create(ctx, obj)
-	if apierrors.IsAlreadyExists(err) {
-		return a.put(ctx, obj) // the server makes built-in environments by itself
-	} else if err != nil {
-		return nil, err
+	return nil, fmt.Errorf("%s is being deleted, and a finalizer holds it", title(obj))
+}
+
+// live returns obj's namesake on the server, or nil.
+func (a *app) live(ctx context.Context, obj v1.Object) (v1.Object, error) {
+	stored, err := a.client.Like(obj).Get(ctx, obj.GetName())
+	if apierrors.IsNotFound(err) {
+		return nil, nil
 	}
-	return created[0], nil
+	return stored, err
+}
+
+// named returns an object that has only a name.
+func named(k *kind.Kind, key store.Key) v1.Object {
+	obj := k.New()
+	obj.SetNamespace(key.Namespace)
+	obj.SetName(key.Name)
+	return obj
+}
+
+// listKind is list for any kind.
+func (a *app) listKind(ctx context.Context, k *kind.Kind, namespace string) ([]v1.Object, error) {
+	found, err := a.client.Like(named(k, store.Key{Namespace: namespace})).List(ctx, client.ListOptions{})
+	return found.Items, err
 }

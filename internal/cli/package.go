@@ -23,7 +23,7 @@ var packageColumns = []column[*v1.Package]{
 
 func (a *app) packageCommands() *cobra.Command {
 	return group("package", "Manage code that functions share", []string{"pkg"},
-		a.createPackage(), a.updatePackage(), a.listPackages(), a.deletePackage(),
+		a.draftable(a.createPackage()), a.updatePackage(), a.listPackages(), a.deletePackage(),
 		a.packageInfo(), a.rebuildPackage(),
 		a.getArchive("getdeploy", "deployment", func(p *v1.Package) *v1.Archive { return &p.Spec.Deployment }),
 		a.getArchive("getsrc", "source", func(p *v1.Package) *v1.Archive { return &p.Spec.Source }),
@@ -51,6 +51,9 @@ func (a *app) createPackage() *cobra.Command {
 		pkg, err := change.newPackage(a, name, *environment)
 		if err != nil {
 			return err
+		}
+		if a.draft.on() {
+			return a.createAndSettle(ctx, pkg)
 		}
 		created, err := a.create(ctx, pkg)
 		if err != nil {

@@ -67,7 +67,7 @@ func routeTarget(ref *v1.FunctionReference) string {
 
 func (a *app) routeCommands() *cobra.Command {
 	return group("route", "Manage the URLs that functions answer", []string{"httptrigger", "ht"},
-		a.createRoute(), a.updateRoute(), a.listRoutes(), a.deleteRoute(),
+		a.draftable(a.createRoute()), a.updateRoute(), a.listRoutes(), a.deleteRoute(),
 		getCommand(a, "get", routeColumns), waitCommand[route](a))
 }
 

@@ -242,10 +242,17 @@ func (a *app) settleWithUsers(ctx context.Context, mode strictness, obj v1.Objec
 	return a.settle(ctx, mode, objects...)
 }
 
+// createAndSettle is the end of every create command.
 func (a *app) createAndSettle(ctx context.Context, objects ...v1.Object) error {
+	if a.draft.on() {
+		return a.writeDraft(objects)
+	}
 	created, err := a.create(ctx, objects...)
 	if err != nil {
 		return err
+	}
+	if k := kind.Of(created[0]); len(created) == 1 && k != kind.Function && k != kind.HTTPTrigger {
+		return a.settleWithUsers(ctx, lenient, created[0])
 	}
 	return a.settle(ctx, lenient, created...)
 }

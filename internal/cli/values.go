@@ -25,7 +25,7 @@ func valuesCommands[T v1.Object](a *app) *cobra.Command {
 	columns := []column[T]{{"KEYS", false, func(obj T) any { return strings.Join(slices.Sorted(maps.Keys(kind.Values(obj))), ",") }}}
 	aliases := map[*kind.Kind][]string{kind.Secret: {"secrets"}, kind.ConfigMap: {"cm", "configmaps"}}[k]
 	return group(k.Noun, "Manage the "+k.Name+"s that functions read", aliases,
-		createValues[T](a), updateValues[T](a), getValues(a, columns), listCommand(a, columns, nil), deleteCommand[T](a, nil, nil))
+		a.draftable(createValues[T](a)), updateValues[T](a), getValues(a, columns), listCommand(a, columns, nil), deleteCommand[T](a, nil, nil))
 }
 
 func valueSettings[T v1.Object](cmd *cobra.Command) *settings[T] {
@@ -107,11 +107,7 @@ func createValues[T v1.Object](a *app) *cobra.Command {
 		if err := s.apply(obj); err != nil {
 			return err
 		}
-		created, err := a.create(ctx, obj)
-		if err != nil {
-			return err
-		}
-		return a.settleWithUsers(ctx, lenient, created[0])
+		return a.createAndSettle(ctx, obj)
 	})
 }
 

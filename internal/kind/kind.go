@@ -4,6 +4,7 @@ package kind
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,6 +36,9 @@ var (
 
 // All lists the kinds, each after those that it refers to.
 var All = []*Kind{Secret, ConfigMap, Environment, Package, Function, FunctionVersion, HTTPTrigger}
+
+// Compare orders objects as [All] does their kinds.
+func Compare(a, b v1.Object) int { return slices.Index(All, Of(a)) - slices.Index(All, Of(b)) }
 
 func define[T any](noun string) *Kind {
 	t := reflect.TypeFor[T]()
@@ -116,3 +120,12 @@ const LimitedAnnotation = "stoke/limited"
 
 // IsLimited reports whether obj has [LimitedAnnotation].
 func IsLimited(obj v1.Object) bool { return obj.GetAnnotations()[LimitedAnnotation] != "" }
+
+// LiveFinalizers returns obj's finalizers but for Fission's, which nothing would ever remove.
+func LiveFinalizers(obj v1.Object) []string {
+	return slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(name string) bool { return strings.HasPrefix(name, v1.Group+"/") })
+}
+
+// RestoringAnnotation marks a function whose versions are being restored, and names the one that is
+// to serve. While a function has it, the API takes versions of it, and the server makes none.
+const RestoringAnnotation = "stoke/restoring"

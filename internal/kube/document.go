@@ -91,6 +91,7 @@ func (d document) withSpecOf(obj v1.Object) (map[string]any, error) {
 	}
 	metadata := d.tree["metadata"].(map[string]any)
 	metadata["labels"], metadata["annotations"] = obj.GetLabels(), annotationsOf(obj)
+	metadata["finalizers"] = kind.LiveFinalizers(d.Object)
 	given["apiVersion"], given["kind"], given["metadata"] = d.tree["apiVersion"], d.tree["kind"], metadata
 	delete(given, "status") // the API server keeps its own
 	return given, nil

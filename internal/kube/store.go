@@ -18,6 +18,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/spec"
 	"github.com/stokefn/stoke/internal/store"
 )
 
@@ -147,13 +148,12 @@ func (s *Store) Create(ctx context.Context, obj v1.Object) (v1.Object, error) {
 	if s.hides(obj) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("in namespace %s, names that begin with %s are Stoke's own", obj.GetNamespace(), ownPrefix))
 	}
-	fresh := k.New()
-	fresh.SetNamespace(obj.GetNamespace())
-	fresh.SetName(obj.GetName())
-	fresh.SetLabels(obj.GetLabels())
+	fresh := spec.Written(obj)
 	fresh.SetAnnotations(annotationsOf(obj))
-	kind.CopySpec(fresh, obj)
 	stored, err := s.exchange(ctx, k, http.MethodPost, path, fresh)
+	if apierrors.IsAlreadyExists(err) && s.releaseDeleted(ctx, obj) {
+		stored, err = s.exchange(ctx, k, http.MethodPost, path, fresh)
+	}
 	if apierrors.IsNotFound(err) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the cluster has no namespace %s; make it with 'kubectl create namespace %[1]s'", obj.GetNamespace()))
 	}
@@ -224,6 +224,9 @@ func (s *Store) Delete(ctx context.Context, obj v1.Object) (v1.Object, error) {
 	}
 	if err := s.Cluster.Call(ctx, http.MethodDelete, path, metav1.DeleteOptions{Preconditions: preconditions}, nil); err != nil {
 		return nil, err
+	}
+	if len(found[0].GetFinalizers()) > 0 {
+		s.releaseDeleted(ctx, obj)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

@@ -123,7 +123,7 @@ func Ignored(obj v1.Object) map[string]bool {
 		return map[string]bool{
 			"spec.routeConfig":   obj.Spec.RouteConfig != nil,
 			"spec.createingress": obj.Spec.CreateIngress,
-			"spec.ingressconfig": !equality.Semantic.DeepEqual(obj.Spec.IngressConfig, v1.IngressConfig{}),
+			"spec.ingressconfig": obj.Spec.CreateIngress && !equality.Semantic.DeepEqual(obj.Spec.IngressConfig, v1.IngressConfig{}),
 		}
 	}
 	return nil

@@ -109,6 +109,9 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 	if err := c.check(fn); err != nil {
 		return condition.False(v1.ReasonUnsupported, "%v", err), nil
 	}
+	if fn.Annotations[kind.RestoringAnnotation] != "" {
+		return c.restore(ctx, fn, status)
+	}
 
 	env, pkg, state, err := c.inputs(ctx, fn, status)
 	if err != nil || !state.IsTrue() {

@@ -109,3 +109,18 @@ func (c *Controller) mark(ctx context.Context, version *v1.FunctionVersion, verd
 	})
 	return err
 }
+
+// restore takes the versions that a function is being given as released, as they were where they came from.
+func (c *Controller) restore(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (condition.State, error) {
+	for _, version := range c.versionsNamed(store.KeyOf(fn)) {
+		if condition.Ready(version).IsFalse() {
+			continue
+		} else if err := c.mark(ctx, version, condition.True); err != nil {
+			return condition.State{}, err
+		}
+		if version.Name == fn.Annotations[kind.RestoringAnnotation] {
+			status.Version, status.LatestVersion = version.Name, version.Name
+		}
+	}
+	return condition.False(v1.ReasonVersionNotFound, "its versions are being restored; if that was cut short, run 'stoke restore' again"), nil
+}

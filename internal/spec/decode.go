@@ -22,7 +22,7 @@ func (e *FieldError) Error() string { return e.Field + ": " + e.Problem }
 
 // Decode fills obj from JSON, whose keys may be in any letter case, and returns
 // the paths of the fields that are set but that obj has no place for.
-func Decode(data []byte, obj v1.Object) (unknown []string, err error) {
+func Decode(data []byte, obj any) (unknown []string, err error) {
 	var tree map[string]any
 	if err := json.Unmarshal(data, &tree); err != nil {
 		return nil, fmt.Errorf("not a JSON object: %w", err)
@@ -58,7 +58,7 @@ func asWritten(path string, t reflect.Type) string {
 }
 
 // notBase64 finds the field that encoding/json does not name.
-func notBase64(data []byte, obj v1.Object, err error) error {
+func notBase64(data []byte, obj any, err error) error {
 	var parts struct {
 		Spec             struct{ Source, Deployment struct{ Literal string } }
 		Data, BinaryData map[string]string
@@ -162,9 +162,4 @@ func fieldOf(t reflect.Type, key string) (string, reflect.Type) {
 		}
 	}
 	return "", nil
-}
-
-// UnknownField words the warning for a path that [Decode] returned.
-func UnknownField(path string) string {
-	return path + " is not a field that Stoke knows, and is dropped"
 }

@@ -11,7 +11,10 @@ import (
 )
 
 // An Ignore is patterns in the syntax of .gitignore. The zero value has none.
-type Ignore struct{ patterns []gitignore.Pattern }
+type Ignore struct {
+	lines    []string
+	patterns []gitignore.Pattern
+}
 
 // ReadIgnore reads a file of patterns, which need not exist.
 func ReadIgnore(path string) (Ignore, error) {
@@ -28,7 +31,7 @@ func ignoring(lines []string) (i Ignore) {
 			if below, anchored := strings.CutPrefix(line, "./"); anchored {
 				line = "/" + below
 			}
-			i.patterns = append(i.patterns, gitignore.ParsePattern(line, nil))
+			i.lines, i.patterns = append(i.lines, line), append(i.patterns, gitignore.ParsePattern(line, nil))
 		}
 	}
 	return i
@@ -37,4 +40,19 @@ func ignoring(lines []string) (i Ignore) {
 // Matches reports whether a path, counted from where the patterns are, is to be left out.
 func (i Ignore) Matches(path string, isDir bool) bool {
 	return gitignore.NewMatcher(i.patterns).Match(strings.Split(filepath.ToSlash(path), "/"), isDir)
+}
+
+// From returns the patterns as they would be written further up, from where their directory is at a path.
+func (i Ignore) From(path string) (lines []string) {
+	for _, line := range i.lines {
+		pattern, negated := strings.CutPrefix(line, "!")
+		if path != "." && strings.Contains(strings.TrimSuffix(pattern, "/"), "/") {
+			pattern = "/" + path + "/" + strings.TrimPrefix(pattern, "/")
+		}
+		if negated {
+			pattern = "!" + pattern
+		}
+		lines = append(lines, pattern)
+	}
+	return lines
 }

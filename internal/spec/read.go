@@ -2,7 +2,6 @@ package spec
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -24,10 +22,21 @@ import (
 type Set struct {
 	// Namespace is given to resources that name none.
 	Namespace string
-	Warnings  []string
+	// ForceNamespace gives it to all of them.
+	ForceNamespace bool
+	Warnings       []string
 
 	objects []v1.Object
-	places  map[identity]string
+	entries map[identity]entry
+	// directory is set if the set is that of one.
+	directory *Directory
+}
+
+type entry struct {
+	document
+	obj v1.Object
+	// fixed is set if the resource names its own namespace.
+	fixed bool
 }
 
 type identity struct {
@@ -35,11 +44,11 @@ type identity struct {
 	key  store.Key
 }
 
+func identify(obj v1.Object) identity { return identity{kind.Of(obj), store.KeyOf(obj)} }
+
 // Objects returns the resources, each after those that it may refer to.
 func (s *Set) Objects() []v1.Object {
-	return slices.SortedStableFunc(slices.Values(s.objects), func(a, b v1.Object) int {
-		return slices.Index(kind.All, kind.Of(a)) - slices.Index(kind.All, kind.Of(b))
-	})
+	return slices.SortedStableFunc(slices.Values(s.objects), kind.Compare)
 }
 
 // ReadPath reads a file, or the YAML and JSON files below a directory. It goes
@@ -50,16 +59,20 @@ func (s *Set) ReadPath(root string) error {
 	} else if !info.IsDir() {
 		return s.readFile(root)
 	}
+	return s.readTree(root, []string{".yaml", ".yml", ".json"}, func(string, bool) bool { return false })
+}
+
+func (s *Set) readTree(root string, extensions []string, ignored func(path string, isDir bool) bool) error {
 	var errs []error
 	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case path != "." && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules"):
+		case path != "." && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules" || ignored(path, entry.IsDir())):
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
-		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+		case !entry.IsDir() && slices.Contains(extensions, strings.ToLower(filepath.Ext(path))):
 			errs = append(errs, s.readFile(filepath.Join(root, path)))
 		}
 		return nil
@@ -98,15 +111,6 @@ func (s *Set) Read(name string, r io.Reader) error {
 	}
 }
 
-// yamlError words an error in a well-formed document, such as a repeated key.
-func yamlError(name string, err error) error {
-	message := strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:"))
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		return fmt.Errorf("%s:%s", name, rest)
-	}
-	return fmt.Errorf("%s: %s", name, message)
-}
-
 func (s *Set) add(d document) error {
 	if d.node.Kind != yaml.MappingNode {
 		return fmt.Errorf("%s: a resource must be a mapping, with a kind, metadata and a spec", d.place(""))
@@ -114,6 +118,10 @@ func (s *Set) add(d document) error {
 	kindName := d.text("kind")
 	k := kind.Named(kindName)
 	switch _, items := d.child(d.node, "items"); {
+	case s.directory != nil && strings.EqualFold(kindName, configKind):
+		return s.directory.addConfig(d)
+	case s.directory != nil && strings.EqualFold(kindName, uploadKind):
+		return s.directory.addUpload(d)
 	case kindName == "" && items == nil:
 		return fmt.Errorf("%s: the resource has no kind", d.place(""))
 	case k == nil && items != nil: // a list, as `-o yaml` writes it
@@ -123,105 +131,79 @@ func (s *Set) add(d document) error {
 		}
 		return errors.Join(errs...)
 	case k == nil || k == kind.FunctionVersion:
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%s: kind %s is not one that Stoke applies, and is skipped", d.place("kind"), kindName))
-		return nil
+		return s.skip(d, kindName)
 	}
 	if group, _, _ := strings.Cut(d.text("apiVersion"), "/"); group != "" && !strings.HasPrefix(k.APIVersion+"/", strings.ToLower(group)+"/") {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%s: %s of %s is not a Stoke resource, and is skipped", d.place("apiVersion"), kindName, d.text("apiVersion")))
+		s.warnf(d.place("apiVersion"), "%s of %s is not a Stoke resource, and is skipped", kindName, d.text("apiVersion"))
 		return nil
 	}
 
-	obj, err := s.decode(d, k)
+	obj, fixed, err := s.decode(d, k)
 	if err != nil {
 		return err
 	}
-	id := identity{k, store.KeyOf(obj)}
-	if other, seen := s.places[id]; seen {
-		return fmt.Errorf("%s: %s %s is also defined at %s", d.place(""), k.Noun, obj.GetName(), other)
+	if other, seen := s.entries[identify(obj)]; seen {
+		return fmt.Errorf("%s: %s %s is also defined at %s", d.place(""), k.Noun, obj.GetName(), other.place(""))
 	}
-	if s.places == nil {
-		s.places = map[identity]string{}
+	if s.entries == nil {
+		s.entries = map[identity]entry{}
 	}
-	s.places[id], s.objects = d.place(""), append(s.objects, obj)
+	s.entries[identify(obj)], s.objects = entry{d, obj, fixed}, append(s.objects, obj)
 	return nil
 }
 
-func (s *Set) decode(d document, k *kind.Kind) (v1.Object, error) {
-	keepAsText(d.node)
+func (s *Set) warnf(place, format string, args ...any) {
+	s.Warnings = append(s.Warnings, place+": "+fmt.Sprintf(format, args...))
+}
+
+// skip passes over a document of a kind that Stoke does not apply, unless that is a slip for one that it does.
+func (s *Set) skip(d document, kindName string) error {
+	names := []string{configKind, uploadKind}
+	for _, k := range kind.All {
+		names = append(names, k.Name)
+	}
+	if meant := nearest(kindName, names); meant != "" && !strings.EqualFold(meant, kindName) {
+		return fmt.Errorf("%s: there is no kind %s; did you mean %s?", d.place("kind"), kindName, meant)
+	}
+	s.warnf(d.place("kind"), "kind %s is not one that Stoke applies, and is skipped", kindName)
+	return nil
+}
+
+func (s *Set) decode(d document, k *kind.Kind) (obj v1.Object, fixed bool, err error) {
 	for _, field := range []string{"data", "stringData", "binaryData"} {
 		if _, values := d.child(d.node, field); values != nil && k.IsCore() {
 			keepValuesAsText(values)
 		}
 	}
-	var tree any
-	if err := d.node.Decode(&tree); err != nil {
-		return nil, yamlError(d.name, err)
-	}
-	data, err := json.Marshal(tree)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", d.place(""), err)
-	}
-	obj := k.New()
-	unknown, err := Decode(data, obj)
-	if wrong, ok := errors.AsType[*FieldError](err); ok {
-		return nil, fmt.Errorf("%s: %w", d.place(wrong.Field), err)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", d.place(""), err)
-	}
-	for _, path := range unknown {
-		s.Warnings = append(s.Warnings, d.place(path)+": "+UnknownField(path))
+	obj = k.New()
+	warnings, err := d.decode(obj)
+	if s.Warnings = append(s.Warnings, warnings...); err != nil {
+		return nil, false, err
 	}
 
 	k.Stamp(obj)
-	if obj.GetNamespace() == "" {
+	if s.ForceNamespace {
+		Move(obj, "")
+	}
+	if fixed = obj.GetNamespace() != ""; !fixed {
 		obj.SetNamespace(s.Namespace)
 	}
 	obj.Default()
 	var errs []error
 	for _, problem := range obj.Validate() {
-		errs = append(errs, fmt.Errorf("%s: %w", d.place(problem.Field), problem))
-	}
-	return obj, errors.Join(errs...)
-}
-
-// A document is one resource in a file.
-type document struct {
-	name string
-	node *yaml.Node
-}
-
-// child returns a mapping's key, in any letter case, and its value.
-func (document) child(mapping *yaml.Node, key string) (name, value *yaml.Node) {
-	if mapping.Kind == yaml.SequenceNode {
-		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(mapping.Content) {
-			return mapping.Content[i], mapping.Content[i]
-		}
-		return nil, nil
-	}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		if strings.EqualFold(pair[0].Value, key) {
-			return pair[0], pair[1]
+		if url, _ := problem.BadValue.(string); !strings.HasPrefix(url, UploadPrefix) || !strings.HasSuffix(problem.Field, ".url") {
+			errs = append(errs, fmt.Errorf("%s: %w", d.place(problem.Field), problem))
+		} else if s.directory == nil {
+			errs = append(errs, fmt.Errorf("%s: %s is for a spec directory; use 'stoke spec apply'", d.place(problem.Field), url))
 		}
 	}
-	return nil, nil
+	return obj, fixed, errors.Join(errs...)
 }
 
-func (d document) text(key string) string {
-	if _, value := d.child(d.node, key); value != nil {
-		return value.Value
-	}
-	return ""
+// Place returns FILE:LINE for a field of one of the set's resources.
+func (s *Set) Place(obj v1.Object, field string) string {
+	return s.entries[identify(obj)].place(field)
 }
 
-// place returns FILE:LINE for a field, or for as much of its path as is there.
-func (d document) place(path string) string {
-	line, node := d.node.Line, d.node
-	for key := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '.' || c == '[' || c == ']' }) {
-		name, value := d.child(node, key)
-		if name == nil {
-			break
-		}
-		line, node = name.Line, value
-	}
-	return fmt.Sprintf("%s:%d", d.name, line)
-}
+// Find returns a resource of the set, or nil.
+func (s *Set) Find(k *kind.Kind, key store.Key) v1.Object { return s.entries[identity{k, key}].obj }

@@ -147,8 +147,8 @@ apiVersion: pkg.crossplane.io/v1
 `)
 	stoketest.Must(t, err)
 	want := []string{
-		"f:10: " + spec.UnknownField("spec.poolsiez"),
-		"f:9: " + spec.UnknownField("spec.runtime.container.env[1].vaule"),
+		"f:10: spec.poolsiez is not a field that Stoke knows, and is dropped; did you mean poolsize?",
+		"f:9: spec.runtime.container.env[1].vaule is not a field that Stoke knows, and is dropped; did you mean value?",
 		"f:15: kind Deployment is not one that Stoke applies, and is skipped",
 		"f:17: kind FunctionVersion is not one that Stoke applies, and is skipped",
 		"f:20: Function of pkg.crossplane.io/v1 is not a Stoke resource, and is skipped",

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"regexp"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/stokefn/stoke/internal/archive"
 )
 
@@ -14,12 +16,18 @@ const UploadPrefix = "archive://"
 
 // An Upload is an ArchiveUploadSpec: files to be made into an archive.
 type Upload struct {
-	Kind string `json:"kind"`
+	metav1.TypeMeta `json:",inline"`
+
 	Name string `json:"name"`
 	// Root is where the globs of Include, and the .gitignore patterns of Exclude, count from.
 	Root    string   `json:"rootdir,omitempty"`
 	Include []string `json:"include"`
 	Exclude []string `json:"exclude,omitempty"`
+}
+
+// NewUpload returns one that is fit to be written.
+func NewUpload(name string, include, exclude []string) *Upload {
+	return &Upload{TypeMeta: metav1.TypeMeta{Kind: uploadKind}, Name: name, Include: include, Exclude: exclude}
 }
 
 // Files lists what the upload holds: each match at the top, under its own name.

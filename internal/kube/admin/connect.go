@@ -79,14 +79,14 @@ func Reach(ctx context.Context, c *Cluster, installation string) (client.Config,
 	if i < 0 {
 		return client.Config{}, fmt.Errorf("no control pod is ready in namespace %s; the first lines of 'stoke check' say why", installation)
 	}
-	port, err := forward(ctx, c.Config, kube.Pods.Path(installation, pods[i].Name, "portforward"))
+	port, err := forward(ctx, c.Config, kube.Pods.Path(installation, pods[i].Name, "portforward"), apiPort)
 	if err != nil {
 		return client.Config{}, fmt.Errorf("forward a port to %s: %w", pods[i].Name, err)
 	}
 	return client.Config{Server: fmt.Sprint("http://127.0.0.1:", port), Token: string(secret.Data[kube.TokenItem])}, nil
 }
 
-func forward(ctx context.Context, config *rest.Config, path string) (port uint16, err error) {
+func forward(ctx context.Context, config *rest.Config, path, podPort string) (port uint16, err error) {
 	target, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return 0, err
@@ -107,7 +107,7 @@ func forward(ctx context.Context, config *rest.Config, path string) (port uint16
 	})
 
 	ready, failed := make(chan struct{}), make(chan error, 1)
-	forwarder, err := portforward.NewOnAddressesForStreaming(dialer, []string{"127.0.0.1"}, []string{"0:" + apiPort}, ctx.Done(), ready, io.Discard, io.Discard)
+	forwarder, err := portforward.NewOnAddressesForStreaming(dialer, []string{"127.0.0.1"}, []string{"0:" + podPort}, ctx.Done(), ready, io.Discard, io.Discard)
 	if err != nil {
 		return 0, err
 	}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/dump"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/spec"
+	"github.com/stokefn/stoke/internal/store"
+)
+
+func (a *app) restoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "restore FILE", Short: "Load a dump", Args: oneFile,
+		Long: "Load a file from 'stoke dump'. Resources of the same names are overwritten, and others stay.\n" +
+			"With -n, a dump of one namespace goes into that one. Nothing is written if the file is damaged.",
+		Example: "  stoke restore backup.zip --dry-run\n  stoke restore laptop.zip --kube-context prod -n shop",
+	}
+	dryRun := dryRunFlag(cmd)
+	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
+		f, err := os.Open(args[0])
+		if err != nil {
+			return pathError(err)
+		}
+		defer f.Close()
+		info, err := f.Stat()
+		if err != nil {
+			return err
+		}
+		d, err := dump.Open(f, info.Size())
+		if err != nil {
+			return fmt.Errorf("%s %w", args[0], err)
+		}
+		for _, name := range d.Skipped {
+			a.warnf("%s is of a kind that Stoke does not run, and is skipped", printable(name))
+		}
+		r := &restoration{app: a, dump: d, history: map[store.Key][]*v1.FunctionVersion{}}
+		if err := r.plan(ctx, args[0]); err != nil {
+			return err
+		} else if *dryRun {
+			return a.printDiffs(r.steps)
+		}
+		return r.restore(ctx)
+	})
+	return cmd
+}
+
+// A restoration is a dump on its way into a server.
+type restoration struct {
+	*app
+	dump  *dump.Dump
+	steps []step
+	// history has each function's versions.
+	history map[store.Key][]*v1.FunctionVersion
+}
+
+func (r *restoration) plan(ctx context.Context, file string) (err error) {
+	all := r.dump.Objects
+	if r.flags.Changed("namespace") {
+		if i := slices.IndexFunc(all, func(obj v1.Object) bool { return obj.GetNamespace() != all[0].GetNamespace() }); i >= 0 {
+			return usagef("-n moves a dump of one namespace, and this has %s and %s; take one with 'stoke dump -n'", all[0].GetNamespace(), all[i].GetNamespace())
+		}
+		for _, obj := range all {
+			spec.Move(obj, r.namespace)
+		}
+	}
+	var objects []v1.Object
+	for _, obj := range all {
+		if version, ok := obj.(*v1.FunctionVersion); ok {
+			function := store.Beside(version, version.Spec.FunctionName)
+			r.history[function] = append(r.history[function], version)
+		} else {
+			objects = append(objects, obj)
+		}
+	}
+	r.steps, err = r.app.plan(ctx, objects, func(v1.Object, string) string { return file })
+	return err
+}
+
+// takesHistory reports whether a step is for a function that is new here, or was in a restore that was cut short.
+func (r *restoration) takesHistory(s step) bool {
+	fn, ok := s.want.(*v1.Function)
+	return ok && (s.live == nil || s.live.GetAnnotations()[kind.RestoringAnnotation] != "") &&
+		slices.ContainsFunc(r.history[store.KeyOf(fn)], func(v *v1.FunctionVersion) bool { return v.Name == fn.Status.Version })
+}
+
+func (r *restoration) restore(ctx context.Context) error {
+	sent := map[store.Key]bool{}
+	var first, rest []step
+	for _, s := range r.steps {
+		holders := []v1.Object{s.want}
+		if r.takesHistory(s) {
+			for _, version := range r.history[store.KeyOf(s.want)] {
+				holders = append(holders, version)
+			}
+		}
+		if err := r.upload(ctx, holders, sent); err != nil {
+			return fmt.Errorf("%s: %w", qualified(s.want), err)
+		}
+		if k := kind.Of(s.want); k == kind.Function || k == kind.HTTPTrigger {
+			rest = append(rest, s)
+		} else {
+			first = append(first, s)
+		}
+	}
+
+	quiet := r.quietly()
+	written, err := quiet.carryOut(ctx, first)
+	if err != nil {
+		return err
+	}
+	for _, s := range rest {
+		if r.takesHistory(s) {
+			err = r.restoreHistory(ctx, s.want.(*v1.Function))
+		} else if t, ok := s.want.(route); ok {
+			err = r.checkPin(ctx, t)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", qualified(s.want), err)
+		}
+	}
+	more, err := quiet.carryOut(ctx, rest)
+	if err != nil {
+		return err
+	}
+	written = append(slices.DeleteFunc(written, func(obj v1.Object) bool { return kind.Of(obj) == kind.Function }), more...)
+	r.notef("restored %s", tally(written))
+	return r.settle(ctx, lenient, written...)
+}
+
+func (r *restoration) upload(ctx context.Context, holders []v1.Object, sent map[store.Key]bool) error {
+	for _, obj := range holders {
+		for _, sum := range kind.Archives(obj) {
+			if sent[store.Beside(obj, sum)] || !r.dump.Has(sum) {
+				continue
+			}
+			content, size, err := r.dump.Archive(sum)
+			if err != nil {
+				return err
+			}
+			_, err = r.app.upload(ctx, obj.GetNamespace(), content, size)
+			if err = errors.Join(err, content.Close()); err != nil {
+				return err
+			}
+			sent[store.Beside(obj, sum)] = true
+		}
+	}
+	return nil
+}
+
+// restoreHistory creates a function on hold, and gives it its versions. Writing it as it was dumped lifts the hold.
+func (r *restoration) restoreHistory(ctx context.Context, dumped *v1.Function) error {
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	held, functions := dumped.DeepCopy(), r.client.Functions(dumped.Namespace)
+	metav1.SetMetaDataAnnotation(&held.ObjectMeta, kind.RestoringAnnotation, dumped.Status.Version)
+	if _, err := r.quietly().put(ctx, held); err != nil {
+		return err
+	}
+	// By the time that it has a status, the versions of a past namesake have gone.
+	held, err := functions.Await(ctx, held.Name, func(fn *v1.Function) bool { return condition.Ready(fn).IsFalse() })
+	if err != nil || condition.Ready(held).Reason != v1.ReasonVersionNotFound {
+		return err // or it cannot run here, as is reported later
+	}
+	for _, version := range r.history[store.KeyOf(held)] {
+		version.Spec.FunctionUID = held.UID
+		versions := r.client.FunctionVersions(held.Namespace)
+		if _, err := versions.Create(ctx, version); err != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		if _, err := versions.Await(ctx, version.Name, func(v *v1.FunctionVersion) bool { return condition.Ready(v).IsTrue() }); err != nil {
+			return err
+		}
+	}
+	_, err = functions.Await(ctx, held.Name, func(fn *v1.Function) bool { return fn.Status.Version == dumped.Status.Version })
+	return err
+}
+
+// checkPin warns of a route that is pinned to a version whose name means other code here.
+func (r *restoration) checkPin(ctx context.Context, t route) error {
+	ref := t.Spec.FunctionReference
+	for _, dumped := range r.history[store.Beside(t, ref.Name)] {
+		if dumped.Name != ref.Version {
+			continue
+		}
+		live, err := r.live(ctx, dumped)
+		if err != nil {
+			return err
+		} else if live != nil && live.(*v1.FunctionVersion).Spec.PackageDigest != dumped.Spec.PackageDigest {
+			r.warnf("%s is pinned to %s, which is other code here than in the dump", qualified(t), ref.Version)
+		}
+	}
+	return nil
+}
