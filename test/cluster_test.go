@@ -24,6 +24,12 @@ func startFlask(t *testing.T) *stoketest.Platform {
 	return stoketest.OnCluster(t).Platform
 }
 
+// startGo returns a platform for a test that builds Go functions.
+func startGo(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return stoketest.OnCluster(t).Platform
+}
+
 // onBaseline is OnCluster with a namespace that admits pods of any image.
 func onBaseline(t *testing.T) *stoketest.Cluster {
 	t.Helper()

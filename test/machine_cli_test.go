@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -44,10 +45,25 @@ func TestCommandLine(t *testing.T) {
 	}
 }
 
-func TestDevServesTheExampleAndReloadsOnSave(t *testing.T) {
+func TestDevServesTheReadmesExampleWithNothingButGo(t *testing.T) {
+	t.Parallel()
+	s := stoketest.Start(t)
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	stoketest.Must(t, err)
+	cmd := s.Command("dev", "../examples/hello", "--listen=127.0.0.1:0")
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Join(strings.TrimSpace(string(root)), "bin"), "XDG_CACHE_HOME="+filepath.Dir(goCache))
+	readTo := follow(t, cmd)
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, readTo("http://")+"?name=Ada", nil)
+	stoketest.Must(t, err)
+	s.Do(req).Expect(t, http.StatusOK, "Hello, Ada!")
+	readTo("greeting Ada")
+}
+
+func TestDevReloadsOnSave(t *testing.T) {
 	s := startServer(t)
-	dir := filepath.Join(t.TempDir(), "hello")
-	stoketest.Must(t, os.CopyFS(dir, os.DirFS("../examples/hello")))
+	dir := filepath.Join(stoketest.Dir(t, map[string]string{
+		"hello/index.js": "module.exports = async ({ request }) => (console.log('greeting', request.query.name), `Hello, ${request.query.name}!`)",
+	}), "hello")
 	readTo := follow(t, s.Command("dev", dir, "--listen=127.0.0.1:0"))
 	url := readTo("http://")
 	get := func() stoketest.Response {

@@ -4,6 +4,8 @@ package test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stokefn/stoke/internal/stoketest"
@@ -21,6 +23,15 @@ func startFlask(t *testing.T) *stoketest.Platform {
 	t.Parallel()
 	stoketest.NeedFlask(t)
 	return stoketest.Start(t).Platform
+}
+
+// goCache is kept between tests and runs, as Go's own is: it takes a while to compile the standard library.
+var goCache = filepath.Join(os.TempDir(), fmt.Sprint("stoke-test-cache-", os.Getuid()), "stoke")
+
+// startGo starts a platform for a test that builds Go functions.
+func startGo(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return startServer(t, "--cache-dir="+goCache).Platform
 }
 
 // startServer starts a server with flags, for a parallel test that runs Node functions.

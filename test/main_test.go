@@ -8,6 +8,7 @@ package test
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -41,4 +42,8 @@ func readFile(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	stoketest.Must(t, err)
 	return string(data)
+}
+
+func writeFile(t *testing.T, dir, name, content string) {
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 }

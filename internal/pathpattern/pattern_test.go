@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -166,4 +167,23 @@ func TestAPathIsDividedAsItWasSent(t *testing.T) {
 			t.Errorf("%+v: got %q and %q", tc, head, rest)
 		}
 	}
+}
+
+func FuzzTemplate(f *testing.F) {
+	for _, seed := range []string{"/u/{id}", "/{r:.*}/z", "/{a:[0-9]{2}}.{b}", "/a%2Fb", "/{", "/{a:(}"} {
+		f.Add(seed, "/u/a%2Fb")
+	}
+	f.Fuzz(func(t *testing.T, text, path string) {
+		p, err := parse(text)
+		target, notPath := url.ParseRequestURI(path)
+		if err != nil || notPath != nil {
+			return
+		}
+		params, _ := p.Match(pathpattern.Of(&http.Request{RequestURI: path, URL: target}))
+		for _, param := range params {
+			if strings.ContainsAny(param.Name+param.Value, "\r\n\x00") {
+				t.Errorf("%q would break the header that it goes in", param)
+			}
+		}
+	})
 }

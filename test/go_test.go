@@ -1,0 +1,72 @@
+package test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+const goHandlers = `package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+)
+
+func Handler(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Has("panic") {
+		panic("asked to")
+	}
+	body, _ := io.ReadAll(r.Body)
+	fmt.Fprintf(w, "plain %s %s %s", r.URL.Path, body, os.Getenv("MOOD"))
+}
+
+func WithContext(ctx context.Context, w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "context ", ctx.Err()) }
+
+var Variable http.Handler = http.RedirectHandler("/variable", http.StatusOK)
+
+var Func = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "func") })
+
+func Wrong() {}
+
+func main() { panic("a plugin's main is never run") }
+`
+
+// The cases share a platform, since its first Go build compiles the standard library.
+func TestGoFunctions(t *testing.T) {
+	s := startGo(t)
+	s.Create("f.go", goHandlers, "--pkg=handlers", "-e", "MOOD=calm")
+	s.Post("/f/a", "body").Expect(t, http.StatusOK, "plain /a body calm")
+
+	for entry, want := range map[string]string{"WithContext": "context <nil>", "Variable": "/variable", "Func": "func"} {
+		name := strings.ToLower(entry)
+		s.Run("fn", "create", name, "--pkg=handlers", "--entrypoint", entry, "--url=/"+name)
+		s.Get("/"+name).Expect(t, http.StatusOK, want)
+	}
+	wantText(t, s.Fail("fn", "update", "func", "--entrypoint=Absent"), "choose one of Func, Handler, Variable, WithContext")
+	wantText(t, s.Fail("fn", "update", "func", "--entrypoint=Wrong"), "Wrong is a func(), and should be a func(http.ResponseWriter")
+
+	if answer := s.Get("/f?panic").Expect(t, http.StatusInternalServerError, ""); strings.Contains(answer.Body, "asked to") {
+		t.Errorf("the caller saw %q", answer.Body)
+	}
+	s.AwaitOutput("panic: asked to", "fn", "log", "f", "--recordcount=100")
+	s.Get("/f").Expect(t, http.StatusOK, "plain")
+
+	module := stoketest.Dir(t, map[string]string{
+		"go.mod":              "module example.com/shop\r\n\r\ngo 1.16\r\n\r\nrequire example.com/lib v0.0.0\r\n\r\nreplace example.com/lib => ./lib\r\n",
+		"lib/go.mod":          "module example.com/lib\n",
+		"lib/lib.go":          "package lib\nconst Word = `lib `\n",
+		"internal/own/own.go": "package own\nimport _ `embed`\n//go:embed word\nvar Word string\n",
+		"internal/own/word":   "own",
+		"shop.go":             "\ufeffpackage main\nimport (`net/http`; `example.com/lib`; `example.com/shop/internal/own`)\nfunc Shop(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(lib.Word + own.Word)) }\n",
+	})
+	s.Run("deploy", module, "--name=shop")
+	s.Get("/shop").Expect(t, http.StatusOK, "lib own")
+	writeFile(t, module, "more.go", "package main\n\nvar x int = `text`\n")
+	wantText(t, s.Fail("deploy", module, "--name=shop"), "more.go:3:", "shop-v1 is still serving")
+}
