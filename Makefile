@@ -4,6 +4,11 @@ RUFF ?= ruff
 MYPY ?= mypy
 NODE_BIN := node_modules/.bin
 
+# What `stoke version` prints, in images and releases.
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# It leaves out all that says where and from which checkout a program was built.
+release_build = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X github.com/stokefn/stoke/internal/server.version=$(VERSION)'
+
 .PHONY: build test test-cluster test-disposable bench bench-cluster lint lint-go lint-js lint-python generate check-generated
 
 build:

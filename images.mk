@@ -10,9 +10,15 @@ PUSH ?=
 SERVER_BASE ?= scratch
 NODE_BASE ?= node:22-slim
 PYTHON_BASE ?= python:3.13-slim
+GO_BASE ?= scratch
+BINARY_BASE ?= alpine:3.22
+GO_BUILDER_BASE ?= golang:1.26
 
-# The host's pip installs these for the base's Python. Name none if the base has Flask.
-PYTHON_PACKAGES ?= flask==3.1.3
+# A directory with a package.json and its lock file, which the host's npm installs. Name none to add nothing.
+NODE_PACKAGES ?= deploy/node-libraries
+
+# The host's pip installs these for the base's Python. Name none if the base has them.
+PYTHON_PACKAGES ?= flask==3.1.3 fastapi==0.163.2 httplib2==0.32.1 python-dateutil==2.9.0.post0 redis==8.1.0 requests==2.34.2
 PYTHON_VERSION ?= 3.13
 PYTHON_PLATFORMS ?= $(addsuffix _$(or $(machine_$(ARCH)),$(ARCH)),manylinux_2_28 manylinux_2_17 manylinux2014)
 PIP ?= python3 -m pip
@@ -21,39 +27,57 @@ machine_amd64 := x86_64
 machine_arm64 := aarch64
 
 image_work := dist/images/work
-image_packages := $(image_work)/packages
-image_targets := image-stoke image-stoke-fetcher image-node-env image-python-env
+node_libraries := $(image_work)/node
+python_libraries := $(image_work)/python
+image_programs := $(addprefix $(image_work)/,stoke stoke-fetcher stoke-agent)
+image_targets := $(addprefix image-,stoke stoke-fetcher node-env python-env go-env binary-env go-builder)
 
 build_image = bin/images -registry '$(REGISTRY)' -tag '$(TAG)' -arch '$(ARCH)' -out dist/images $(if $(filter 1,$(PUSH)),-push)
-build_program = CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -ldflags '-s -w' -o $(image_work)/$(1) ./cmd/$(1)
 runtime_files = $(patsubst $(1)/%,%,$(filter $(1)/%,$(shell go list -f '{{join .EmbedFiles " "}}' ./runtimes)))
 
-.PHONY: images $(image_targets) image-packages bin/images
+.PHONY: images $(image_targets) $(image_programs) $(node_libraries) $(python_libraries) bin/images
 
 images: $(image_targets)
 
-image-stoke: bin/images
-	$(call build_program,stoke)
+image-stoke: bin/images $(image_work)/stoke
 	$(build_image) -base '$(SERVER_BASE)' stoke $(image_work)/stoke
 
-image-stoke-fetcher: bin/images
-	$(call build_program,stoke-fetcher)
-	$(build_image) stoke-fetcher $(image_work)/stoke-fetcher
+image-stoke-fetcher: bin/images $(image_work)/stoke-fetcher $(image_work)/stoke-agent
+	$(build_image) stoke-fetcher $(image_work)/stoke-fetcher $(image_work)/stoke-agent
 
-image-node-env: bin/images
-	$(build_image) -base '$(NODE_BASE)' -dir runtimes/node node-env $(call runtime_files,node)
+image-node-env: bin/images $(if $(NODE_PACKAGES),$(node_libraries))
+	$(build_image) -base '$(NODE_BASE)' $(if $(NODE_PACKAGES),-libraries $(node_libraries)/node_modules) -dir runtimes/node node-env $(call runtime_files,node)
 
-image-python-env: bin/images $(if $(PYTHON_PACKAGES),image-packages)
-	$(build_image) -base '$(PYTHON_BASE)' $(if $(PYTHON_PACKAGES),-packages $(image_packages)) -dir runtimes/python python-env $(call runtime_files,python)
+image-python-env: bin/images $(if $(PYTHON_PACKAGES),$(python_libraries))
+	$(build_image) -base '$(PYTHON_BASE)' $(if $(PYTHON_PACKAGES),-libraries $(python_libraries)) -dir runtimes/python python-env $(call runtime_files,python)
+
+image-go-env: bin/images $(image_work)/stoke-agent
+	$(build_image) -base '$(GO_BASE)' -zones "$$(go env GOROOT)/lib/time/zoneinfo.zip" go-env $(image_work)/stoke-agent
+
+image-binary-env: bin/images $(image_work)/stoke-agent
+	$(build_image) -base '$(BINARY_BASE)' binary-env $(image_work)/stoke-agent
+
+image-go-builder: bin/images
+	$(build_image) -base '$(GO_BUILDER_BASE)' go-builder
+
+$(image_programs):
+	GOOS=linux GOARCH=$(ARCH) $(release_build) -o $@ ./cmd/$(@F)
+
+# npm's record of the installation differs from one npm, and one mirror, to the next.
+$(node_libraries):
+	rm -rf $@ && mkdir -p $@
+	cp '$(NODE_PACKAGES)/package.json' '$(NODE_PACKAGES)/package-lock.json' $@
+	cd $@ && npm ci --ignore-scripts --omit=dev --no-bin-links --no-audit --no-fund --loglevel=error
+	rm -f $@/node_modules/.package-lock.json
 
 # The scripts that pip writes name the host's Python, so they go, and their digests with them.
-image-packages:
-	rm -rf $(image_packages)
-	$(PIP) install --quiet --disable-pip-version-check --no-compile --target $(image_packages) --only-binary :all: \
+$(python_libraries):
+	rm -rf $@
+	$(PIP) install --quiet --disable-pip-version-check --no-compile --target $@ --only-binary :all: \
 		--implementation cp --python-version $(PYTHON_VERSION) $(addprefix --platform ,$(PYTHON_PLATFORMS)) \
 		$(foreach package,$(PYTHON_PACKAGES),'$(package)')
-	rm -rf $(image_packages)/bin
-	for record in $(image_packages)/*.dist-info/RECORD; do sed '/^\.\.\//d' "$$record" >"$$record.new" && mv "$$record.new" "$$record" || exit; done
+	rm -rf $@/bin
+	for record in $@/*.dist-info/RECORD; do sed '/^\.\.\//d' "$$record" >"$$record.new" && mv "$$record.new" "$$record" || exit; done
 
 bin/images:
 	cd tools && GOOS= GOARCH= go build -o ../bin/images ./images

@@ -76,6 +76,15 @@ functions:
     requests: {cpu: 10m, memory: 8Mi}
     limits: {memory: 256Mi}
 
+builds:
+  # How long one may take.
+  timeout: 15m
+  # How many run at once, and the memory of each, unless its environment sets that.
+  maxConcurrent: 2
+  maxMemory: 2GiB
+  # Variables for every build, such as GOPROXY, PIP_INDEX_URL or npm_config_registry.
+  env: {}
+
 ingress:
   # For routes' Ingresses, if the cluster has no default class.
   className: ""
@@ -84,7 +93,7 @@ ingress:
 
 networkPolicy:
   enabled: true
-  # Where only Stoke may reach functions' pods, if `namespaces` is empty. They must exist.
+  # Where only Stoke may reach functions' and builders' pods, if `namespaces` is empty. They must exist.
   functionNamespaces: [default]
 
 clusterDomain: cluster.local

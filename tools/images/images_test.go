@@ -2,6 +2,7 @@ package main
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"crypto/x509"
@@ -59,7 +60,7 @@ func enter(t *testing.T) {
 	t.Setenv("HOME", dir)
 	t.Setenv("DOCKER_CONFIG", dir)
 	write("config.json", []byte("{}"))
-	for _, file := range []string{"program", "src/main", "src/lib/util", "src/unlisted", "site/flask/app.py"} {
+	for _, file := range []string{"program", "agent", "src/main", "src/lib/util", "src/unlisted", "site/flask/app.py"} {
 		write(file, []byte(file))
 	}
 	write("site/flask/py.typed", nil)
@@ -149,11 +150,12 @@ func writeTar(file, dir string) {
 
 func TestProgramsAreAloneWithWhatTheyNeed(t *testing.T) {
 	enter(t)
-	for program, files := range map[string][]string{
-		"stoke":         {"755 etc/", "755 etc/ssl/", "755 etc/ssl/certs/", "644 etc/ssl/certs/ca-certificates.crt", "1777 tmp/", "755 stoke"},
-		"stoke-fetcher": {"755 stoke-fetcher"},
+	for args, files := range map[string][]string{
+		"stoke program":               {"755 etc/", "755 etc/ssl/", "755 etc/ssl/certs/", "644 etc/ssl/certs/ca-certificates.crt", "1777 tmp/", "755 stoke"},
+		"stoke-fetcher program agent": {"755 stoke-fetcher", "755 stoke-agent"},
 	} {
-		image, _ := build(t, program+" program")
+		program, _, _ := strings.Cut(args, " ")
+		image, _ := build(t, args)
 		entries, text := contents(image)
 		want(t, "entries", entries, files)
 		want(t, "program", text[program], "program")
@@ -178,10 +180,14 @@ func TestEnvironmentsRunTheirRuntimeWhateverTheBaseRan(t *testing.T) {
 	const runtime = "755 runtime/,755 runtime/lib/,644 runtime/lib/util,644 runtime/main,1777 tmp/"
 	for _, tc := range []struct{ args, interpreter, env, entries string }{
 		{"node-env", "node", "PYTHONPATH=/site", runtime},
+		{
+			"-libraries site node-env", "node", "PYTHONPATH=/site",
+			"755 node_modules/,755 node_modules/flask/,644 node_modules/flask/app.py,644 node_modules/flask/py.typed," + runtime,
+		},
 		{"python-env", "python3", "PYTHONPATH=/site PYTHONDONTWRITEBYTECODE=1", runtime},
 		{
-			"-packages site python-env", "python3", "PYTHONPATH=/packages:/site PYTHONDONTWRITEBYTECODE=1",
-			"755 packages/,755 packages/flask/,644 packages/flask/app.py,644 packages/flask/py.typed," + runtime,
+			"-libraries site python-env", "python3", "PYTHONPATH=/libraries:/site PYTHONDONTWRITEBYTECODE=1",
+			"755 libraries/,755 libraries/flask/,644 libraries/flask/app.py,644 libraries/flask/py.typed," + runtime,
 		},
 	} {
 		image, _ := build(t, "-base base.tar -dir src "+tc.args+" main lib/util")
@@ -194,9 +200,57 @@ func TestEnvironmentsRunTheirRuntimeWhateverTheBaseRan(t *testing.T) {
 	}
 }
 
+func TestTheAgentIsTheRuntimeOfGoAndBinaryFunctions(t *testing.T) {
+	enter(t)
+	writeDocker("base.tar")
+	var zones bytes.Buffer
+	w := zip.NewWriter(&zones)
+	must(io.WriteString(must(w.Create("Europe/Oslo")), "TZif"))
+	check(w.Close())
+	write("zones.zip", zones.Bytes())
+
+	last := func(image v1.Image) v1.Hash {
+		layers := must(image.ConfigFile()).RootFS.DiffIDs
+		return layers[len(layers)-1]
+	}
+	fetcher, _ := build(t, "stoke-fetcher program agent")
+	for _, tc := range []struct{ flags, language, env, entries string }{
+		{
+			"-zones zones.zip", "go", defaultPath + " HOME=/tmp",
+			"755 etc/,755 etc/ssl/,755 etc/ssl/certs/,644 etc/ssl/certs/ca-certificates.crt,1777 tmp/," +
+				"755 usr/,755 usr/share/,755 usr/share/zoneinfo/,755 usr/share/zoneinfo/Europe/,644 usr/share/zoneinfo/Europe/Oslo",
+		},
+		{"-base base.tar", "binary", "PATH=/opt HOME=/tmp PYTHONPATH=/site", "755 etc/,644 etc/arch,1777 tmp/"},
+	} {
+		image, _ := build(t, tc.flags+" "+tc.language+"-env agent")
+		entries, text := contents(image)
+		want(t, tc.language, strings.Join(entries, ","), tc.entries+",755 stoke-agent")
+		want(t, "agent", text["stoke-agent"], "agent")
+		want(t, "the agent's layer", last(image), last(fetcher))
+		want(t, tc.language, must(image.ConfigFile()).Config, v1.Config{
+			Entrypoint: []string{"/stoke-agent", tc.language}, User: "65532:65532", WorkingDir: "/tmp", Env: strings.Fields(tc.env),
+		})
+		if tc.language == "go" {
+			want(t, "zone", text["usr/share/zoneinfo/Europe/Oslo"], "TZif")
+		}
+	}
+}
+
+func TestTheGoBuilderFindsItsToolchainAndIsNotRoot(t *testing.T) {
+	enter(t)
+	writeDocker("base.tar")
+	image, _ := build(t, "-base base.tar go-builder")
+	entries, _ := contents(image)
+	want(t, "entries", entries, []string{"755 etc/", "644 etc/arch", "1777 tmp/"})
+	want(t, "config", must(image.ConfigFile()).Config, v1.Config{
+		Entrypoint: []string{"go"}, User: "65532:65532", WorkingDir: "/tmp",
+		Env: []string{"PATH=/usr/local/go/bin:/opt", "HOME=/tmp", "PYTHONPATH=/site"},
+	})
+}
+
 func TestTheSameInputGivesTheSameArchive(t *testing.T) {
 	enter(t)
-	const args = "-dir src -packages site python-env "
+	const args = "-dir src -libraries site python-env "
 	_, first := build(t, args+"main lib/util")
 	archive := must(os.ReadFile("out/python-env.tar"))
 
@@ -262,7 +316,7 @@ func TestABaseIsPulledForThePlatform(t *testing.T) {
 func TestPushUsesDockersCredentials(t *testing.T) {
 	enter(t)
 	host := serve(t, "secret")
-	args := "-registry " + host + "/team -tag v1 stoke-fetcher program"
+	args := "-registry " + host + "/team -tag v1 stoke-fetcher program agent"
 	build(t, args)
 	wantError(t, "-push "+args, "docker login")
 
@@ -276,17 +330,21 @@ func TestMistakesAreExplainedAndWriteNothing(t *testing.T) {
 	enter(t)
 	writeTar("other.tar", "src")
 	for args, message := range map[string]string{
-		"stoke":                               "and then its files",
-		"ruby-env program":                    "choose stoke, stoke-fetcher",
-		"stoke program program":               "takes one file",
-		"stoke absent":                        "cannot add /stoke to the image",
-		"-dir src node-env ../program":        "is not in src",
-		"-packages absent python-env program": "cannot add absent to the image",
-		"-tag a+b stoke program":              "correct REGISTRY or TAG",
-		"-base localhost/A:: stoke program":   "is not a base",
-		"-base ./absent.tar stoke program":    "cannot read the base ./absent.tar",
-		"-base ./program stoke program":       "give a tar file",
-		"-base ./other.tar stoke program":     "it holds no image",
+		"":                                     "and then its files",
+		"ruby-env program":                     "choose stoke, stoke-fetcher",
+		"stoke program program":                "each of its programs (stoke), and got 2",
+		"stoke-fetcher program":                "(stoke-fetcher, stoke-agent), and got 1",
+		"node-env":                             "the files of its runtime",
+		"go-builder agent":                     "takes no files",
+		"-zones program go-env agent":          "cannot add program to the image",
+		"stoke absent":                         "cannot add /stoke to the image",
+		"-dir src node-env ../program":         "is not in src",
+		"-libraries absent python-env program": "cannot add absent to the image",
+		"-tag a+b stoke program":               "correct REGISTRY or TAG",
+		"-base localhost/A:: stoke program":    "is not a base",
+		"-base ./absent.tar stoke program":     "cannot read the base ./absent.tar",
+		"-base ./program stoke program":        "give a tar file",
+		"-base ./other.tar stoke program":      "it holds no image",
 	} {
 		wantError(t, args, message)
 	}

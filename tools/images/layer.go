@@ -2,6 +2,7 @@ package main
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"fmt"
 	"io"
@@ -57,6 +58,23 @@ func (t tree) addDir(name, source string) error {
 			mode = 0o755
 		}
 		return t.addFile(path.Join(name, file), filepath.Join(source, file), mode)
+	})
+}
+
+// addZip adds the files in a zip archive, none of which can be run.
+func (t tree) addZip(name, source string) error {
+	archive, err := zip.OpenReader(source)
+	if err != nil {
+		return fmt.Errorf("cannot add %s to the image: %w", source, err)
+	}
+	defer archive.Close()
+	return fs.WalkDir(archive, ".", func(file string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		content, err := fs.ReadFile(archive, file)
+		t[path.Join(name, file)] = entry{0o644, content}
+		return err
 	})
 }
 

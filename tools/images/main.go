@@ -1,10 +1,10 @@
 // Command images builds one of Stoke's container images without Docker, and
 // gives the same digest for the same input. It is run by images.mk.
 //
-//	images [flags] NAME FILE...
+//	images [flags] NAME [FILE...]
 //
-// The files are the program of stoke or stoke-fetcher, or the sources of the
-// runtime of node-env or python-env.
+// The files are an image's programs, or for node-env and python-env the sources
+// of the runtime.
 package main
 
 import (
@@ -45,11 +45,12 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	out := flags.String("out", ".", "the directory to write NAME.tar in")
 	push := flags.Bool("push", false, "also push the image")
 	flags.StringVar(&in.dir, "dir", ".", "the directory that a runtime's files are relative to")
-	flags.StringVar(&in.packages, "packages", "", "a directory of Python packages, for python-env")
+	flags.StringVar(&in.libraries, "libraries", "", "a directory of libraries, for node-env or python-env")
+	flags.StringVar(&in.zones, "zones", "", "Go's zoneinfo.zip, for go-env")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if flags.NArg() < 2 {
+	if flags.NArg() == 0 {
 		return errors.New("give an image's name, and then its files")
 	}
 	in.name, in.files = flags.Arg(0), flags.Args()[1:]

@@ -16,16 +16,22 @@ import (
 )
 
 const (
-	user        = "65532:65532"
-	runtimeDir  = "/runtime"
-	packagesDir = "/packages"
+	user       = "65532:65532"
+	runtimeDir = "/runtime"
+	agent      = "stoke-agent"
+
+	// Node looks here from every directory, and import, unlike require, ignores NODE_PATH.
+	nodeLibraries = "/node_modules"
+	// A builder's pod has a volume at /packages.
+	pythonLibraries = "/libraries"
+	zonesDir        = "/usr/share/zoneinfo"
 )
 
 // An input is an image's name, and what on this machine goes into it.
 type input struct {
-	name          string
-	files         []string
-	dir, packages string
+	name                  string
+	files                 []string
+	dir, libraries, zones string
 }
 
 // A recipe is what an image adds to its base.
@@ -40,29 +46,54 @@ type recipe struct {
 func recipeFor(in input) (*recipe, error) {
 	switch in.name {
 	case "stoke":
-		return program(in, tree{"/etc/ssl/certs/ca-certificates.crt": {0o644, authorities()}, "/tmp": tmpDir})
+		return programs(in, []string{"stoke"}, essentials())
 	case "stoke-fetcher":
-		return program(in)
+		return programs(in, []string{"stoke-fetcher", agent})
 	case "node-env":
-		return environment(in, "node")
+		return interpreted(in, "node", nodeLibraries)
 	case "python-env":
 		return python(in)
+	case "go-env":
+		return goRuntime(in)
+	case "binary-env":
+		return agentRuntime(in, "binary", tree{"/tmp": tmpDir})
+	case "go-builder":
+		return goBuilder(in)
 	}
-	return nil, fmt.Errorf("there is no image %q: choose stoke, stoke-fetcher, node-env or python-env", in.name)
+	return nil, fmt.Errorf("there is no image %q: choose stoke, stoke-fetcher, node-env, python-env, go-env, binary-env or go-builder", in.name)
 }
 
-func program(in input, below ...tree) (*recipe, error) {
-	if len(in.files) != 1 {
-		return nil, fmt.Errorf("%s takes one file, its program, and got %d", in.name, len(in.files))
-	}
-	top := tree{}
-	if err := top.addFile("/"+in.name, in.files[0], 0o755); err != nil {
-		return nil, err
-	}
-	return &recipe{layers: append(below, top), entrypoint: []string{"/" + in.name}}, nil
+// essentials is what a Go program misses in an empty image.
+func essentials() tree {
+	return tree{"/etc/ssl/certs/ca-certificates.crt": {0o644, authorities()}, "/tmp": tmpDir}
 }
 
-func environment(in input, interpreter string) (*recipe, error) {
+// programs puts the files at the root under some names, and runs the first.
+func programs(in input, names []string, below ...tree) (*recipe, error) {
+	if len(in.files) != len(names) {
+		return nil, fmt.Errorf("%s takes a file for each of its programs (%s), and got %d", in.name, strings.Join(names, ", "), len(in.files))
+	}
+	r := &recipe{layers: below, entrypoint: []string{"/" + names[0]}}
+	for i, name := range names {
+		own := tree{} // so that images with the same program share its layer
+		if err := own.addFile("/"+name, in.files[i], 0o755); err != nil {
+			return nil, err
+		}
+		r.layers = append(r.layers, own)
+	}
+	return r, nil
+}
+
+// atHome gives the user, whom no base knows, somewhere to write.
+func (r *recipe) atHome() *recipe {
+	r.env, r.workingDir = append(r.env, "HOME=/tmp"), "/tmp"
+	return r
+}
+
+func interpreted(in input, interpreter, librariesDir string) (*recipe, error) {
+	if len(in.files) == 0 {
+		return nil, fmt.Errorf("%s takes the files of its runtime, and got none", in.name)
+	}
 	top := tree{"/tmp": tmpDir}
 	for _, file := range in.files {
 		if !filepath.IsLocal(file) {
@@ -72,21 +103,55 @@ func environment(in input, interpreter string) (*recipe, error) {
 			return nil, err
 		}
 	}
-	return &recipe{layers: []tree{top}, entrypoint: []string{interpreter, runtimeDir}, env: []string{"HOME=/tmp"}, workingDir: "/tmp"}, nil
+	r := &recipe{layers: []tree{top}, entrypoint: []string{interpreter, runtimeDir}}
+	if in.libraries != "" {
+		libraries := tree{}
+		if err := libraries.addDir(librariesDir, in.libraries); err != nil {
+			return nil, err
+		}
+		r.layers = slices.Insert(r.layers, 0, libraries)
+	}
+	return r.atHome(), nil
 }
 
 func python(in input) (*recipe, error) {
-	r, err := environment(in, "python3")
+	r, err := interpreted(in, "python3", pythonLibraries)
 	if err != nil {
 		return nil, err
 	}
 	r.env = append(r.env, "PYTHONDONTWRITEBYTECODE=1")
-	if in.packages == "" {
-		return r, nil
+	if in.libraries != "" {
+		r.env = append(r.env, "PYTHONPATH="+pythonLibraries)
 	}
-	packages := tree{}
-	r.layers, r.env = slices.Insert(r.layers, 0, packages), append(r.env, "PYTHONPATH="+packagesDir)
-	return r, packages.addDir(packagesDir, in.packages)
+	return r, nil
+}
+
+func agentRuntime(in input, language string, below tree) (*recipe, error) {
+	r, err := programs(in, []string{agent}, below)
+	if err != nil {
+		return nil, err
+	}
+	r.entrypoint = append(r.entrypoint, language)
+	return r.atHome(), nil
+}
+
+func goRuntime(in input) (*recipe, error) {
+	below := essentials()
+	if in.zones != "" {
+		if err := below.addZip(zonesDir, in.zones); err != nil {
+			return nil, err
+		}
+	}
+	return agentRuntime(in, "go", below)
+}
+
+// goBuilder has no agent, since a builder's pod brings it.
+func goBuilder(in input) (*recipe, error) {
+	if len(in.files) > 0 {
+		return nil, fmt.Errorf("%s takes no files: its base has the toolchain", in.name)
+	}
+	r := &recipe{layers: []tree{{"/tmp": tmpDir}}, entrypoint: []string{"go"}, env: []string{"PATH=/usr/local/go/bin"}}
+	return r.atHome(), nil
 }
 
 // authorities returns Mozilla's root certificates, except those that are

@@ -1,4 +1,8 @@
 {{- $replicated := gt (int .Values.control.replicas) 1 -}}
+{{- $images := list }}
+{{- range list "node-env" "python-env" "go-env" "binary-env" "go-builder" }}
+{{- $images = append $images (print . "=" (include "stoke.image" (list $ .))) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -34,11 +38,18 @@ spec:
             - --api-listen=:8889
             - --pod-ip=$(POD_IP)
             - --fetcher-image={{ include "stoke.image" (list . "stoke-fetcher") }}
-            - --runtime-images=node-env={{ include "stoke.image" (list . "node-env") }},python-env={{ include "stoke.image" (list . "python-env") }}
+            - --runtime-images={{ join "," $images }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
             - --pod-security={{ .Values.functions.podSecurity }}
             - --service-accounts={{ join "," .Values.functions.serviceAccounts }}
             - --max-instances={{ int .Values.functions.maxInstances }}
+            - --build-timeout={{ .Values.builds.timeout }}
+            - --max-builds={{ int .Values.builds.maxConcurrent }}
+            - --max-build-memory={{ .Values.builds.maxMemory }}
+            {{- /* The kubelet would expand $(NAME), and turns $$ into $. */}}
+            {{- range $name, $value := .Values.builds.env }}
+            - {{ print "--build-env=" $name "=" $value | replace "$" "$$" | quote }}
+            {{- end }}
             {{- range .Values.image.pullSecrets }}
             - --pull-secrets={{ .name }}
             {{- end }}
