@@ -74,3 +74,4 @@ node_modules: package.json package-lock.json
 	touch node_modules
 
 include images.mk
+include dist.mk

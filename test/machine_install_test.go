@@ -1,0 +1,90 @@
+//go:build !cluster
+
+package test
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
+	stoketest.NeedNode(t)
+	stoketest.Need(t, "Git, or this checkout's repository,", "git", "rev-parse", "HEAD")
+	stoketest.Need(t, "make", "make", "--version")
+	const version, platform = "v0.9.9", runtime.GOOS + "-" + runtime.GOARCH
+	const release = "stoke-" + version + "-" + platform
+	origin, clone, unpacked, installed := t.TempDir(), t.TempDir(), t.TempDir(), t.TempDir()
+
+	copyTrackedFiles(t, "..", origin)
+	runIn(t, origin, "git init")
+	runIn(t, origin, "git add --force .")
+	runIn(t, origin, "git -c user.name=Test -c user.email=test@example.com commit --no-gpg-sign --no-verify -m Release")
+	runIn(t, origin, "git tag --no-sign "+version)
+	runIn(t, clone, "git clone", "file://"+origin, ".")
+
+	runIn(t, clone, "make dist PLATFORMS="+platform)
+	archive := filepath.Join(clone, "dist", "release", release+".tar.gz")
+	wantText(t, readFile(t, filepath.Join(clone, "dist", "release", "SHA256SUMS")),
+		fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256([]byte(readFile(t, archive))), release))
+	wantText(t, runIn(t, unpacked, "tar -tzf", archive), release+"/LICENSE", release+"/README.md", release+"/deploy/systemd/stoke.service")
+	runIn(t, unpacked, "tar -xzf", archive)
+	// With a release's settings this only links, and `make images` finds the same packages compiled.
+	runIn(t, clone, "env CGO_ENABLED=0", "GOBIN="+installed, "go", "install", "-trimpath", "-buildvcs=true", "./cmd/stoke")
+	stoketest.Must(t, errors.Join(os.RemoveAll(origin), os.RemoveAll(clone)))
+
+	for name, dir := range map[string]string{"archive": filepath.Join(unpacked, release), "go install": installed} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
+			t.Chdir(t.TempDir())
+			s := stoketest.Start(t)
+			wantText(t, s.Run("version")+"\n", "client: "+version+"\n", "server: "+version+"\n")
+			s.Run("deploy", stoketest.File(t, "script.js", answering("from Node")))
+			s.Get("/script").Expect(t, http.StatusOK, "from Node")
+			s.Run("deploy", stoketest.File(t, "shell.sh", "#!/bin/sh\nprintf 'from a shell'\n"))
+			s.Get("/shell").Expect(t, http.StatusOK, "from a shell")
+		})
+	}
+}
+
+// copyTrackedFiles copies them as they are now, committed or not.
+func copyTrackedFiles(t *testing.T, from, to string) {
+	for name := range strings.SplitSeq(strings.TrimSuffix(runIn(t, from, "git ls-files -z"), "\x00"), "\x00") {
+		content, err := os.ReadFile(filepath.Join(from, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // its deletion is not staged yet
+		}
+		path := filepath.Join(to, name)
+		stoketest.Must(t, errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644)))
+	}
+}
+
+// runIn runs the words of a command, with more arguments, and returns its output. It
+// withholds the variables of a Git hook or a make that runs the tests.
+func runIn(t *testing.T, dir, command string, more ...string) string {
+	t.Helper()
+	args := append(strings.Fields(command), more...)
+	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
+	var stderr strings.Builder
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	for _, v := range cmd.Environ() {
+		if !strings.HasPrefix(v, "GIT_") && !strings.HasPrefix(v, "MAKE") && !strings.HasPrefix(v, "VERSION=") {
+			cmd.Env = append(cmd.Env, v)
+		}
+	}
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", strings.Join(args, " "), err, out, &stderr)
+	}
+	return string(out)
+}
