@@ -42,6 +42,7 @@ lint-go: bin/golangci-lint
 	bin/golangci-lint run
 	bin/golangci-lint run --build-tags cluster,disposable ./test ./bench
 	cd tools && go vet ./... && ../bin/golangci-lint run
+	cd examples/hello && go vet ./... && ../../bin/golangci-lint run
 	GOOS=darwin CGO_ENABLED=0 go build ./...
 	GOOS=windows CGO_ENABLED=0 go build ./...
 

@@ -61,24 +61,32 @@ func BenchmarkAttach(b *testing.B) {
 	}
 	s.Run("deploy", stoketest.Dir(b, files), "--name=many", "--onceonly")
 
+	one, more := coldFromCache(b, s, "one", "many")
+	if b.ReportMetric(more/one, "many/one"); more/one > flat {
+		b.Errorf("%d files take %.2f times as long as one", many, more/one)
+	}
+}
+
+// coldFromCache reports the median cold starts of two deployed Node functions that are onceOnly.
+func coldFromCache(b *testing.B, s *stoketest.Server, first, second string) (float64, float64) {
 	times := map[string][]time.Duration{}
 	for range coldSamples + 1 {
-		for _, name := range []string{"one", "many"} {
-			s.AwaitWarm(l.name, 3)
+		for _, name := range []string{first, second} {
+			s.AwaitWarm("node", 3)
 			began := time.Now()
 			stoketest.Must(b, fetch(newConnections, s.Router+"/"+name, "hello"))
 			times[name] = append(times[name], time.Since(began))
 			s.AwaitInstances(name, 0)
 		}
 	}
-	// The first request of each found the instance that deploy loaded.
-	one, more := milliseconds(times["one"][1:], 50), milliseconds(times["many"][1:], 50)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(one, "one-ms")
-	b.ReportMetric(more, "many-ms")
-	if b.ReportMetric(more/one, "many/one"); more/one > flat {
-		b.Errorf("%d files take %.2f times as long as one", many, more/one)
+	median := func(name string) float64 {
+		// The first request found the instance that deploy loaded.
+		ms := milliseconds(times[name][1:], 50)
+		b.ReportMetric(ms, name+"-ms")
+		return ms
 	}
+	b.ReportMetric(0, "ns/op")
+	return median(first), median(second)
 }
 
 var newConnections = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}

@@ -78,7 +78,7 @@ func (b *build) pins() (pins []string, err error) {
 		if err := b.readTOML(name, &lock); err != nil {
 			return nil, err
 		}
-		all := append(lock.Package, lock.Packages...)
+		all := slices.Concat(lock.Package, lock.Packages)
 		for _, p := range all {
 			// One that is locked at a version for each platform is left to pip.
 			forked := slices.ContainsFunc(all, func(other locked) bool { return other.Name == p.Name && other.Version != p.Version })

@@ -51,7 +51,8 @@ func (i *idleBuilders) take(env *v1.Environment) *pod {
 	for p, timer := range i.pods {
 		if p.env.UID != env.UID {
 			continue
-		} else if p.env.Generation != env.Generation || p.ended.Err() != nil {
+		}
+		if p.env.Generation != env.Generation || p.ended.Err() != nil {
 			timer.Reset(0)
 		} else if timer.Stop() {
 			delete(i.pods, p)

@@ -139,13 +139,14 @@ func builtIn(env *v1.Environment) *runtimes.Runtime {
 // Check implements [pool.Driver].
 func (d *Driver) Check(env *v1.Environment) error {
 	var program string
-	if rt, c := builtIn(env), env.Spec.Runtime.Container; rt != nil && !rt.Interpreted {
+	switch rt, c := builtIn(env), env.Spec.Runtime.Container; {
+	case rt != nil && !rt.Interpreted:
 		return nil
-	} else if rt != nil {
+	case rt != nil:
 		program = rt.Tool
-	} else if c != nil && len(c.Command) > 0 {
+	case c != nil && len(c.Command) > 0:
 		program = c.Command[0]
-	} else {
+	default:
 		var images []string
 		for _, rt := range runtimes.All {
 			images = append(images, rt.Image())

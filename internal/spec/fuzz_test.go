@@ -9,7 +9,7 @@ import (
 )
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{environment, route, "kind: List\nitems: [{kind: Secret}]", "\t{", `{"kind": "function", "spec": {"env": [{"nmae": 1}]}}`, "a: &a [*a]"} {
+	for _, seed := range []string{environment, route, "kind: List\nitems: [{kind: Secret}]", "\t{", `{"kind": "function", "spec": {"env": [{"naem": 1}]}}`, "a: &a [*a]"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
