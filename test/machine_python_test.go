@@ -30,15 +30,18 @@ func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {
 		{"a file in UTF-16", runtimeFiles{"f.py": "\xff\xfe1\x00"}, "", "save it as UTF-8"},
 		{"an exception while loading", runtimeFiles{"f.py": "import json\njson.loads('')"}, "", "f.py:2: JSONDecodeError: Expecting value"},
 		{"an exit while loading", runtimeFiles{"f.py": "raise SystemExit('no key')"}, "", "f.py:1: SystemExit: no key"},
-		{"missing Flask", runtimeFiles{"f.py": "from flask import request"}, "", "f.py:1: ModuleNotFoundError: No module named 'flask'; install it"},
-		{"a missing import is named as pip knows it", runtimeFiles{"f.py": "import yaml.loader"}, "", `"pip install -t . pyyaml"`},
-		{"a missing function", runtimeFiles{"f.py": "def handler(): pass"}, "", "f.py has no function main; it has handler"},
-		{"a function that wants arguments", runtimeFiles{"f.py": "\ndef main(request, extra=1): pass"}, "", "f.py:2: main(request) cannot be called"},
+		{"missing Flask", runtimeFiles{"f.py": "from flask import request"}, "", "f.py:1: ModuleNotFoundError: No module named 'flask'; add"},
+		{"a missing import is named as pip knows it", runtimeFiles{"f.py": "import yaml.loader"}, "", `add "pyyaml" to requirements.txt`},
+		{"a missing function", runtimeFiles{"f.py": "def handler(): pass"}, "", "f.py has no function main and no app; it has handler"},
+		{"a function that wants arguments", runtimeFiles{"f.py": "\ndef main(event, context, extra=1): pass"}, "", "f.py:2: main(event, context) cannot be called"},
+		{"a request without FastAPI", runtimeFiles{"f.py": "def main(request): pass"}, "", `FastAPI is not installed; add "fastapi" to requirements.txt`},
+		{"no likely module", runtimeFiles{"a.py": "", "b.py": ""}, "", "the package has no main.py, app.py"},
+		{"an exception in a library", runtimeFiles{"f.py": "\nimport six", "six.py": "1/0", "six-1.dist-info/RECORD": "six.py,,"}, "", "f.py:2: ZeroDivisionError"},
 		{"a missing module", runtimeFiles{"./main.py": ""}, "absent.run", "the package has no absent.py"},
 	}.fail(t, s)
 	t.Run("a missing part of a package is not for pip", func(t *testing.T) {
 		said := s.Fail(runtimeFiles{"main.py": "import lib.absent", "lib/a.py": ""}.deploy(t, "part")...)
-		if wantText(t, said, "'lib.absent'"); strings.Contains(said, "pip install") {
+		if wantText(t, said, "'lib.absent'"); strings.Contains(said, "requirements.txt") {
 			t.Errorf("got %q", said)
 		}
 	})

@@ -14,6 +14,9 @@ func TestPythonLoadsCode(t *testing.T) {
 		{"a BOM and CRLF", runtimeFiles{"f.py": "\ufeff# note\r\ndef main():\r\n    return '''a\r\nb'''\r\n"}, "", "a\nb"},
 		{"no entry is main.main", runtimeFiles{"main.py": named, "a.py": pythonAnswering("a")}, "", "main"},
 		{"the only module needs no entry", runtimeFiles{"./any.py": named}, "", "main"},
+		{"what pip installed is not the only module's rival", runtimeFiles{
+			"any.py": named, "six.py": "", "six-1.dist-info/RECORD": "six.py,sha256=x,0\nsix-1.dist-info/RECORD,,\n",
+		}, "", "main"},
 		{"a bare word is a function of main", runtimeFiles{"main.py": named, "other.py": pythonAnswering("file")}, "other", "other"},
 		{"an entry may be a file's name", runtimeFiles{"main.py": named, "b.py": pythonAnswering("file")}, "b.py", "file"},
 		{"an entry is split at its last dot", runtimeFiles{"shop/cart.py": "from .lib import other as add", "shop/lib.py": named, "main.py": ""}, "shop.cart.add", "other"},

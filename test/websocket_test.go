@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"net/http"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -13,8 +11,6 @@ import (
 
 	"github.com/stokefn/stoke/internal/stoketest"
 )
-
-const wsLibrary = "../node_modules/ws"
 
 // A wsClient is a connection that ends with its test.
 type wsClient struct {
@@ -56,14 +52,13 @@ func (c wsClient) expectClose(status websocket.StatusCode) {
 
 func TestWebSocketHandlers(t *testing.T) {
 	s := startNode(t)
-	stoketest.Need(t, "the ws library (run npm ci)", "node", "-e", "require('"+wsLibrary+"')")
 	dir := stoketest.Dir(t, map[string]string{
 		"index.js": `module.exports = (ws, clients) => ws.on('message', (data, binary) => {
   for (const client of clients) client.send(data, { binary });
 });`,
 		"broken.js": "module.exports = (ws, clients) => { throw new Error('secret'); };",
 	})
-	stoketest.Must(t, os.CopyFS(filepath.Join(dir, "node_modules", "ws"), os.DirFS(wsLibrary)))
+	stoketest.NeedNodeLibrary(t, dir, "ws", "ws")
 	s.Run("deploy", dir, "--name", "chat", "--url=/chat", "--concurrency", "1")
 	text := []byte("héllo")
 
@@ -95,6 +90,6 @@ func TestWebSocketHandlers(t *testing.T) {
 	t.Run("without the library the log says how to bring it", func(t *testing.T) {
 		s.Create("bare.js", "module.exports = (ws, clients) => {};")
 		s.Get("/bare", "Connection: Upgrade", "Upgrade: websocket").Expect(t, http.StatusNotImplemented, "")
-		runtimeProbe{s, "bare"}.logs(t, `run "npm install ws"`)
+		runtimeProbe{s, "bare"}.logs(t, `add "ws" to the dependencies in package.json`)
 	})
 }

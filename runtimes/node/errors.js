@@ -81,7 +81,7 @@ function explainLoadFailure(error, order) {
   if (!place && error instanceof SyntaxError && error.stack?.includes('modules/esm')) place = findPlace(provoke(order), order);
   let message = withOwnNames(`${error.name}: ${error.message.split('\n')[0]}`, order);
   const missing = /Cannot find (?:module|package) '((?:@[^/']+\/)?[^./'][^/']*)/.exec(error.message);
-  if (missing) message += `; run "npm install ${missing[1]}" in the function's directory, and deploy the directory`;
+  if (missing) message += `; add "${missing[1]}" to the dependencies in package.json, and deploy the directory`;
   else if (isSingle(order) && message.includes("find module '.")) message += '; deploy the directory, not the one file';
   else if (error instanceof SyntaxError && error.stack?.includes('\n\ufffd\ufffd')) message += '; the file seems to be UTF-16: save it as UTF-8';
   return place ? `${place}: ${message}` : message;

@@ -106,4 +106,4 @@ function sendFailure(response, details) {
   response.set('X-Stoke-Error', encodeURIComponent(wellFormed)).sendStatus(500);
 }
 
-module.exports = { invoke };
+module.exports = { invoke, sendFailure };

@@ -2,9 +2,11 @@
 'use strict';
 
 const fs = require('node:fs');
+const http = require('node:http');
 const os = require('node:os');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
+const { Servers } = require('./listen');
 
 /**
  * @typedef {object} Order What the fetcher asks to be loaded.
@@ -16,16 +18,20 @@ const { pathToFileURL } = require('node:url');
  */
 
 /** @typedef {{handler: Function, order: Order}} Loaded */
+/** @typedef {{app: unknown, servers: InstanceType<typeof Servers>, order: Order}} LoadedApp */
 
 const EXTENSIONS = ['.js', '.mjs', '.cjs'];
 const NEEDS_IMPORT = /import statement outside|Unexpected token 'export'|import\.meta|await is only valid/;
+const FRAMEWORK = /node_modules\/(express|koa|fastify)\//;
+/** How long an app that exports nothing may take to listen, once its script has run. */
+const LISTEN_MS = 10_000;
 
 /** A mistake in the entry point, which no stack trace would explain. */
 class EntryError extends Error {}
 
 /**
  * @param {Order} order
- * @returns {Promise<Loaded>}
+ * @returns {Promise<Loaded | LoadedApp>}
  */
 async function load(order) {
   const entry = order.functionName ?? '';
@@ -33,9 +39,16 @@ async function load(order) {
   const { script, name, optional } = isDirectory ? locate(order.filepath, entry) : locateInFile(order.filepath, entry);
   order.script = script;
   if (isDirectory) process.chdir(order.filepath);
+  const servers = new Servers();
   const exports = await evaluate(order, isDirectory);
-  const shown = isDirectory ? path.relative(order.filepath, script) : order.filename || 'the code';
-  return { handler: pick(exports, name, optional, shown), order };
+  let found = pick(exports, name, optional);
+  if (!found && (!name || optional)) {
+    found = await servers.first(Object.keys(require.cache).some((file) => FRAMEWORK.test(file)) ? LISTEN_MS : 0);
+  }
+  if (!found) throw missingExport(exports, name, isDirectory ? path.relative(order.filepath, script) : order.filename || 'the code');
+  if (isApp(found) || servers.of(found)) return { app: found, servers, order };
+  servers.release();
+  return { handler: found, order };
 }
 
 /**
@@ -92,8 +105,9 @@ function findScript(dir, name) {
 function mainScript(dir) {
   const files = fs.readdirSync(dir).sort();
   const scripts = files.filter((name) => !name.startsWith('.') && EXTENSIONS.includes(path.extname(name).toLowerCase()));
-  const declared = files.includes('package.json') && require(path.join(dir, 'package.json')).main;
-  for (const name of [declared, 'index', 'main', scripts[0]]) {
+  const manifest = files.includes('package.json') ? require(path.join(dir, 'package.json')) : {};
+  const started = /^node (?:-\S+ )*(\S+)$/.exec(manifest.scripts?.start)?.[1];
+  for (const name of [manifest.main, 'index', 'main', started, scripts[0]]) {
     const script = typeof name === 'string' && findScript(dir, name);
     if (script) return script;
   }
@@ -127,25 +141,51 @@ async function evaluate(order, isDirectory) {
 }
 
 /**
+ * Whether a value is a server, an Express app or router, or a Koa app.
+ * @param {any} value
+ */
+function isApp(value) {
+  if (typeof value === 'function') return Boolean(value.handle && value.use);
+  return value instanceof http.Server || (Array.isArray(value?.middleware) && typeof value.callback === 'function');
+}
+
+/** @param {any} value */
+function canServe(value) {
+  return typeof value === 'function' || isApp(value);
+}
+
+/** @param {any} exports */
+function exportNames(exports) {
+  return Object.keys(exports ?? {}).filter((key) => canServe(exports[key]));
+}
+
+/**
  * @param {any} exports
  * @param {string} name
  * @param {boolean} optional
- * @param {string} shown The script's name, for messages.
- * @returns {Function}
+ * @returns {any} A function or an app, if there is one.
  */
-function pick(exports, name, optional, shown) {
-  const named = [exports?.[name], exports?.default?.[name]];
-  const names = Object.keys(exports ?? {}).filter((key) => typeof exports[key] === 'function');
-  const unnamed = [exports, exports?.default, exports?.default?.default, names.length === 1 && exports[names[0]]];
-  const candidates = name ? [...named, ...(optional ? unnamed : [])] : unnamed;
-  const handler = candidates.find((candidate) => typeof candidate === 'function');
-  if (handler) return handler;
+function pick(exports, name, optional) {
+  const named = name && [exports?.[name], exports?.default?.[name]].find(canServe);
+  if (name && (named || !optional)) return named;
+  const byDefault = [exports, exports?.default, exports?.default?.default].find(canServe) ?? [exports?.app, exports?.default?.app].find(isApp);
+  if (byDefault) return byDefault;
+  const names = exportNames(exports);
+  return names.length === 1 ? exports[names[0]] : undefined;
+}
 
-  const missing = name ? `${shown} does not export a function "${name}"` : `${shown} has no default export that is a function`;
-  throw new EntryError(
+/**
+ * @param {any} exports
+ * @param {string} name
+ * @param {string} shown The script's name.
+ */
+function missingExport(exports, name, shown) {
+  const names = exportNames(exports);
+  const missing = name ? `${shown} does not export a function "${name}"` : `${shown} has no default export that is a function or an app`;
+  return new EntryError(
     names.length > 0
       ? `${missing}; it exports ${names.join(', ')}: choose one with --entrypoint`
-      : `${missing}; write "module.exports = async (context) => ..." or "export default"`,
+      : `${missing}; write "module.exports = async (context) => ...", "module.exports = app" or "export default"`,
   );
 }
 

@@ -4,6 +4,7 @@
 
 const http = require('node:http');
 const path = require('node:path');
+const { App } = require('./app');
 const { invoke } = require('./invoke');
 const { load } = require('./load');
 const { Request } = require('./request');
@@ -19,8 +20,12 @@ const { WebSockets } = require('./websocket');
 const BACKLOG = 4096;
 const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
 
+/** @type {Order | undefined} The order, once it has been carried out. */
+let serving;
 /** @type {Loaded | undefined} */
 let loaded;
+/** @type {InstanceType<typeof App> | undefined} What answers, if the code is an app and not a function. */
+let app;
 let claimed = false;
 const webSockets = new WebSockets();
 
@@ -33,7 +38,10 @@ async function specialize(order) {
   claimed = true;
   Object.assign(process.env, order.variables);
   try {
-    loaded = await load(order);
+    const code = await load(order);
+    if ('app' in code) app = new App(code.app, code.servers, order);
+    else loaded = code;
+    serving = order;
     return { status: 200 };
   } catch (error) {
     return { status: 500, headers: { 'Content-Type': 'text/plain' }, body: explainLoadFailure(error, order) };
@@ -43,7 +51,7 @@ async function specialize(order) {
 /** Runs the code that a load runs, so that it is compiled before a caller waits for it. */
 async function rehearse() {
   const filepath = path.join(__dirname, 'sample.js');
-  const sample = await load({ filepath });
+  const sample = /** @type {Loaded} */ (await load({ filepath }));
   delete require.cache[filepath];
   return sample;
 }
@@ -79,16 +87,16 @@ const protocol = {
 // The router bounds sizes and times, and decides when a connection has been idle too long.
 const server = http.createServer(
   { IncomingMessage: Request, ServerResponse: Response, maxHeaderSize: 2 << 20, requestTimeout: 0, headersTimeout: 0, keepAliveTimeout: 0 },
-  (request, response) => invoke(loaded ?? protocol, request, response),
+  (request, response) => (app ? app.serve(request, response) : invoke(loaded ?? protocol, request, response)),
 );
 server.maxHeadersCount = 0;
-server.on('upgrade', (request, socket, head) => webSockets.accept(loaded, request, socket, head));
-stopOnSignal(server, () => webSockets.close());
+server.on('upgrade', (request, socket, head) => (app ? app.upgrade(request, socket, head) : webSockets.accept(loaded, request, socket, head)));
+stopOnSignal(server, () => (app ?? webSockets).close());
 
 // Node would die of it too, but would name the files as they were unpacked.
 process.on('uncaughtExceptionMonitor', (error) => {
-  if (!loaded || process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
-  console.error(trace(error, loaded.order));
+  if (!serving || process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
+  console.error(trace(error, serving));
   process.exit(1);
 });
 

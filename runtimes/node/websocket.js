@@ -4,7 +4,7 @@
 const { createRequire } = require('node:module');
 const { trace } = require('./errors');
 
-const MISSING = `WebSocket handlers need the ws library: run "npm install ws" in the function's directory, and deploy the directory`;
+const MISSING = 'WebSocket handlers need the ws library: add "ws" to the dependencies in package.json, and deploy the directory';
 
 class WebSockets {
   /** @type {import('ws').WebSocketServer | undefined} */
@@ -20,8 +20,7 @@ class WebSockets {
   accept(loaded, request, socket, head) {
     const server = loaded && (this.#server ??= start(loaded.order));
     if (!server) {
-      socket.on('error', () => socket.destroy());
-      socket.end('HTTP/1.1 501 Not Implemented\r\nConnection: close\r\nContent-Length: 0\r\n\r\n');
+      refuse(socket);
       return;
     }
     server.handleUpgrade(request, socket, head, async (ws) => {
@@ -55,4 +54,10 @@ function start(order) {
   }
 }
 
-module.exports = { WebSockets };
+/** @param {import('node:stream').Duplex} socket */
+function refuse(socket) {
+  socket.on('error', () => socket.destroy());
+  socket.end('HTTP/1.1 501 Not Implemented\r\nConnection: close\r\nContent-Length: 0\r\n\r\n');
+}
+
+module.exports = { WebSockets, refuse };

@@ -119,14 +119,14 @@ def _interpret(result: Any) -> tuple[str, Headers, Iterable[bytes]]:
         raise _unsendable(result)
     if all(name.lower() != "content-type" for name, _ in headers):
         headers.append(("Content-Type", content_type))
-    return _status_line(status), headers, body
+    return status_line(status), headers, body
 
 
 def _to_bytes(chunk: str | bytes | bytearray) -> bytes:
     return chunk.encode() if isinstance(chunk, str) else bytes(chunk)
 
 
-def _status_line(status: int | str) -> str:
+def status_line(status: int | str) -> str:
     if isinstance(status, str) and not status.isdigit():
         return status
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import threading
 from typing import Any
 
 _CUT_SHORT = "the request's body was cut short"
@@ -16,6 +17,7 @@ class Body(io.RawIOBase):
         self._left = length or 0  # of the body, or of the current chunk
         self._more_chunks = length is None
         self._in_chunk = False
+        self._lock = threading.Lock()  # an ASGI app's read may outlast its response
 
     def readable(self) -> bool:
         return True
@@ -31,6 +33,10 @@ class Body(io.RawIOBase):
             pass
 
     def _read(self, most: int) -> bytes:
+        with self._lock:
+            return self._read_locked(most)
+
+    def _read_locked(self, most: int) -> bytes:
         if self._left == 0 and self._more_chunks:
             self._start_chunk()
         if self._left == 0:

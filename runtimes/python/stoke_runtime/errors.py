@@ -7,6 +7,7 @@ import sys
 import traceback
 
 from .loader import Code, EntryError
+from .package import installed
 
 # Modules whose distribution goes by another name.
 _DISTRIBUTIONS = {
@@ -31,10 +32,7 @@ def _advice(error: BaseException) -> str:
     if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
         return ""  # with a dot, the package is there and only a part of it is not
     name = _DISTRIBUTIONS.get(error.name, error.name)
-    return (
-        f'; install it on the server with "{sys.executable} -m pip install {name}", or run '
-        f'"pip install -t . {name}" in the function\'s directory and deploy the directory'
-    )
+    return f'; add "{name}" to requirements.txt, and deploy the directory'
 
 
 def log_trace(error: BaseException, code: Code) -> str:
@@ -55,8 +53,10 @@ def explain_load_failure(error: BaseException, code: Code) -> str:
     log_trace(error, code)
 
     place, message = "", str(error)
+    libraries = installed(code.path) if os.path.isdir(code.path) else set()
     for frame in traceback.extract_tb(error.__traceback__):
-        if frame.filename.startswith(code.path):
+        top = frame.filename.removeprefix(code.path + os.sep).partition(os.sep)[0]
+        if frame.filename.startswith(code.path) and top not in libraries:
             place = f"{frame.filename}:{frame.lineno}: "
     if isinstance(error, SyntaxError):
         message = error.msg

@@ -8,8 +8,12 @@ import importlib.util
 import inspect
 import os
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, Callable, NamedTuple
+
+from .package import main_modules
+from .signatures import APP_NAMES, Kind, kind_of, required, starts_server
 
 Function = Callable[[], Any]
 
@@ -21,39 +25,40 @@ class Code(NamedTuple):
     filename: str
 
 
+class Entry(NamedTuple):
+    kind: Kind
+    target: Any
+
+
 class EntryError(Exception):
     """A mistake in the entry point, which no traceback would explain."""
 
 
-def load(code: Code, entry: str) -> Function:
-    """Returns MODULE.FUNCTION. Each of the two is `main` unless the entry says."""
+def load(code: Code, entry: str) -> Entry:
+    """Returns MODULE.NAME or MODULE:NAME. Either part is looked for if the entry has none."""
     if entry.endswith(".py"):
         entry = entry[: -len("py")]
-    module_name, _, name = entry.replace("/", ".").rpartition(".")
-    if os.path.isdir(code.path):
-        sys.path.insert(0, code.path)
-        os.chdir(code.path)
-        module = _import(code.path, module_name or _main_module(code.path))
-        shown = os.path.relpath(module.__file__ or module.__name__, code.path)
-    else:
+    module_name, _, name = entry.replace("/", ".").replace(":", ".").rpartition(".")
+    if not os.path.isdir(code.path):
         module = _run(os.path.splitext(code.filename)[0], code.path)
-        shown = code.filename
-    return _pick(module, name or "main", shown)
+        return _pick([(module, code.filename)], name)
 
-
-def _main_module(directory: str) -> str:
-    names = [f[:-3] for f in os.listdir(directory) if f.endswith(".py") and f[0] not in "._"]
-    return names[0] if len(names) == 1 else "main"
+    sys.path.insert(0, code.path)
+    os.chdir(code.path)
+    names = [module_name] if module_name else main_modules(code.path)
+    modules = (_import(code.path, each) for each in names)
+    return _pick(((m, os.path.relpath(m.__file__ or m.__name__, code.path)) for m in modules), name)
 
 
 def _import(directory: str, name: str) -> ModuleType:
     path = os.path.join(directory, *name.split("."))
     if "." not in name and os.path.isfile(path + ".py"):
-        return _run(name, path + ".py")
+        imported = getattr(sys.modules.get(name), "__file__", None) == path + ".py"
+        return sys.modules[name] if imported else _run(name, path + ".py")
     if not os.path.isfile(path + ".py") and not os.path.isdir(path):
         raise EntryError(
             f"the package has no {name.replace('.', '/')}.py; "
-            "name the function with --entrypoint MODULE.FUNCTION"
+            "name the function or app with --entrypoint MODULE.NAME"
         )
     return importlib.import_module(name)
 
@@ -77,26 +82,56 @@ def _run(name: str, path: str) -> ModuleType:
     return module
 
 
-def _pick(module: ModuleType, name: str, shown: str) -> Function:
-    function: Function | None = getattr(module, name, None)
-    if callable(function):
-        _refuse_arguments(function, name, shown)
-        return function
+def _pick(modules: Iterable[tuple[ModuleType, str]], name: str) -> Entry:
+    """Takes modules, with their names for messages, until one has the entry point."""
+    error = EntryError(
+        "the package has no main.py, app.py, wsgi.py or asgi.py; "
+        "name the function or app with --entrypoint MODULE.NAME"
+    )
+    for i, (module, shown) in enumerate(modules):
+        found = name or _default_name(module)
+        target: Any = getattr(module, found.removesuffix("()"), None)
+        if callable(target):
+            factory = found.endswith("()")
+            return _entry(target(), "app", shown) if factory else _entry(target, found, shown)
+        if i == 0:
+            error = _missing(module, name, shown)
+    raise error
+
+
+def _default_name(module: ModuleType) -> str:
+    main = getattr(module, "main", None)
+    if callable(main) and not starts_server(main):
+        return "main"
+    return next((name for name in APP_NAMES if callable(getattr(module, name, None))), "main")
+
+
+def _missing(module: ModuleType, name: str, shown: str) -> EntryError:
     own = [
         key
         for key, value in vars(module).items()
         if inspect.isfunction(value) and value.__module__ == module.__name__ and key[0] != "_"
     ]
-    advice = f"it has {', '.join(own)}: choose one with --entrypoint"
-    raise EntryError(f"{shown} has no function {name}; {advice if own else 'define one'}")
+    advice = f"it has {', '.join(own)}: choose one with --entrypoint" if own else "define one"
+    return EntryError(f"{shown} has no function {name or 'main and no app'}; {advice}")
 
 
-def _refuse_arguments(function: Function, name: str, shown: str) -> None:
-    if not inspect.isfunction(function):
-        return
-    code = function.__code__  # its own, since a decorator may supply what it wraps
-    if required := code.co_varnames[: code.co_argcount - len(function.__defaults__ or ())]:
-        raise EntryError(
-            f"{shown}:{code.co_firstlineno}: {name}({', '.join(required)}) cannot be called, "
-            "since a function is given no arguments; read the request from flask.request"
+def _entry(target: Any, name: str, shown: str) -> Entry:
+    if not callable(target):
+        raise EntryError(f"{shown}: the factory returned {type(target).__name__}; return the app")
+    kind = kind_of(target, name)
+    if kind is None:
+        why = (
+            "a function is given no arguments, or FastAPI's request alone; "
+            "read the request from flask.request"
         )
+    elif kind is Kind.REQUEST and not importlib.util.find_spec("fastapi"):
+        why = (
+            'its argument is a FastAPI request and FastAPI is not installed; add "fastapi" to '
+            "requirements.txt and deploy the directory, or take no argument and use flask.request"
+        )
+    else:
+        return Entry(kind, target)
+    line = f":{target.__code__.co_firstlineno}" if inspect.isfunction(target) else ""
+    parameters = ", ".join(required(target, name))
+    raise EntryError(f"{shown}{line}: {name}({parameters}) cannot be called, since {why}")

@@ -13,11 +13,13 @@ import socket
 import sys
 import threading
 from collections.abc import Iterable
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 from . import apps, loader
-from .errors import explain_load_failure
+from .errors import explain_load_failure, log_trace
+from .package import prefer_own_flask
 from .server import App, Environ, Server, StartResponse
+from .signatures import Kind
 
 Answer = tuple[str, str]  # a status and a text
 
@@ -37,6 +39,7 @@ class Runtime:
         self._server = Server(listener, self._protocol, lambda e: apps.failure(e, self._code))
         self._adapter = apps.choose()
         self._claimed = False
+        self._close_app: Callable[[], None] = lambda: None
         self._own_handler: Any = None
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
@@ -47,6 +50,7 @@ class Runtime:
         while job := self._jobs.get():
             job()
         self._server.stop()
+        self._close_app()
         if callable(self._own_handler):
             self._own_handler(signal.SIGTERM, None)
 
@@ -81,7 +85,7 @@ class Runtime:
 
     def _rehearsal(self) -> App:
         """Runs what a load runs, so that it is warm before a caller waits for it."""
-        return self._adapter.wrap(loader.load(self._code, ""))
+        return self._adapter.wrap(loader.load(self._code, "").target)
 
     def _specialize(self, order: dict[str, Any]) -> Answer:
         if self._claimed:
@@ -90,9 +94,9 @@ class Runtime:
         os.environ.update(order.get("variables") or {})
         code = loader.Code(order["filepath"], order.get("filename") or "function.py")
         try:
-            function = loader.load(code, order.get("functionName") or "")
-            if isinstance(self._adapter, apps.Plain):
-                self._adapter = apps.choose()  # the package may bring Flask
+            if prefer_own_flask(code.path):
+                self._adapter = apps.Plain()
+            app = self._adapt(loader.load(code, order.get("functionName") or ""), code)
         except BaseException as error:
             return "500 Internal Server Error", explain_load_failure(error, code)
 
@@ -100,8 +104,27 @@ class Runtime:
         if replaced != self._on_sigterm:
             self._own_handler = replaced
         self._code = code
-        self._server.app = self._adapter.wrap(function)
+        self._server.app = app
         return "200 OK", ""
+
+    def _adapt(self, entry: loader.Entry, code: loader.Code) -> App:
+        kind, target = entry
+        if kind is Kind.WSGI:
+            return cast(App, target)
+        if kind is Kind.PLAIN:
+            if isinstance(self._adapter, apps.Plain):
+                self._adapter = apps.choose()  # the package may bring Flask
+            return self._adapter.wrap(target)
+
+        from .asgi import Bridge  # asyncio is slow to import
+
+        if kind is Kind.REQUEST:
+            from .fastapi_function import wrap
+
+            target = wrap(target)
+        bridge = Bridge(target, lambda error: log_trace(error, code))
+        self._close_app = bridge.close
+        return bridge
 
 
 def _is_local(connection: socket.socket) -> bool:
@@ -127,6 +150,7 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(line_buffering=True, encoding="utf-8", errors="backslashreplace")
+    os.environ["FLASK_RUN_FROM_CLI"] = "true"  # or a bare app.run() would take a port and block
     runtime = Runtime(listen())
     gc.freeze()  # what is imported by now lives for ever, and need not be searched for cycles
     try:

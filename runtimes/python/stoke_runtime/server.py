@@ -27,7 +27,7 @@ App = Callable[[Environ, StartResponse], Iterable[bytes]]
 OnError = Callable[[BaseException], App]
 
 
-class _CallerGoneError(Exception):
+class CallerGoneError(Exception):
     """A failed write, as opposed to a ConnectionError of the application's own."""
 
 
@@ -73,7 +73,7 @@ class Server:
             self._spawn()
             with connection, connection.makefile("rb") as reader:
                 self._serve(connection, reader)
-        except (ConnectionError, _CallerGoneError):
+        except (ConnectionError, CallerGoneError):
             pass
         finally:
             with self._changed:
@@ -101,12 +101,14 @@ class Server:
 def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body]:
     method, target, protocol = line.decode("latin-1").rstrip("\r\n").split(" ")
     path, _, query = target.partition("?")
-    environ: Environ = {}
+    headers: Headers = []
+    environ: Environ = {"stoke.headers": headers}
     while (header := reader.readline()) not in (b"\r\n", b""):
         name, _, value = header.decode("latin-1").partition(":")
         key, value = name.upper().replace("-", "_"), value.strip(" \t\r\n")
         if "_" in name and not key.startswith("X_FISSION_PARAMS_"):
             continue  # it could pass for the header with hyphens
+        headers.append((name, value))
         if key not in ("CONTENT_TYPE", "CONTENT_LENGTH"):
             key = "HTTP_" + key
         if key in environ:
@@ -119,7 +121,7 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
         {
             "REQUEST_METHOD": method,
             "REQUEST_URI": target,
-            "SCRIPT_NAME": environ.get("HTTP_X_STOKE_PREFIX", ""),
+            "SCRIPT_NAME": unquote(environ.get("HTTP_X_STOKE_PREFIX", ""), "latin-1"),
             "PATH_INFO": unquote(path, "latin-1"),
             "QUERY_STRING": query,
             "SERVER_NAME": "localhost",
@@ -157,7 +159,7 @@ class _Response:
         """Sends the application's answer. Returns whether the connection can be reused."""
         try:
             self._send(app)
-        except _CallerGoneError:
+        except CallerGoneError:
             return False
         except BaseException as error:  # sys.exit() too, which would only end this thread
             substitute = on_error(error)
@@ -210,4 +212,4 @@ class _Response:
             try:
                 self._connection.sendall(head + data)
             except OSError as error:
-                raise _CallerGoneError from error
+                raise CallerGoneError from error

@@ -1,0 +1,48 @@
+package stoketest
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"testing"
+)
+
+// nodeModules is where npm ci puts the libraries, as seen from a test's directory.
+const nodeModules = "../node_modules"
+
+// NeedPythonLibrary needs Python with a library.
+func NeedPythonLibrary(tb testing.TB, name string) {
+	tb.Helper()
+	Need(tb, name+" for python3", "python3", "-c", "import importlib.util as u; assert u.find_spec('"+name+"')")
+}
+
+// NeedNodeLibrary needs one of the repository's development dependencies, and copies
+// it into a function's directory under a name, with all that it depends on.
+func NeedNodeLibrary(tb testing.TB, dir, library, as string) {
+	tb.Helper()
+	Need(tb, "the "+library+" library (run npm ci)", "node", "-e", "require.resolve('"+path.Join(nodeModules, library)+"')")
+	copyLibrary(tb, filepath.Join(dir, "node_modules"), library, as)
+}
+
+func copyLibrary(tb testing.TB, into, library, as string) {
+	from, to := filepath.Join(nodeModules, library), filepath.Join(into, as)
+	_, missing := os.Stat(from) // one that npm nested has come with its parent
+	if _, err := os.Stat(to); err == nil || missing != nil {
+		return
+	}
+	files := os.DirFS(from)
+	Must(tb, os.CopyFS(to, files))
+	nested, err := fs.Glob(files, "node_modules/*/package.json")
+	Must(tb, err)
+	for _, name := range append(nested, "package.json") {
+		text, err := fs.ReadFile(files, name)
+		Must(tb, err)
+		var manifest struct{ Dependencies map[string]string }
+		Must(tb, json.Unmarshal(text, &manifest))
+		for dependency := range manifest.Dependencies {
+			copyLibrary(tb, into, dependency, dependency)
+		}
+	}
+}

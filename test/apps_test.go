@@ -1,0 +1,261 @@
+package test
+
+import (
+	"io"
+	"net/http"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+const expressApp = `const express = require('express');
+const app = express();
+app.get('/where/:id', (req, res) => res.json([req.baseUrl, req.path, req.originalUrl, req.params.id, req.query.q, req.app === app]));
+app.post('/json', express.json(), (req, res) => res.send(req.body.a));
+app.post('/echo', (req, res) => req.pipe(res));
+app.get('/throws', () => { throw new Error('secret'); });
+app.use(express.static('public'));
+const server = app.listen(8888, () => console.log('listening on', server.address().port));
+new (require('ws').Server)({ server, path: '/socket' }).on('connection', (ws) => ws.on('message', (m) => ws.send(String(m))));
+process.on('SIGTERM', () => server.close((error) => console.log('closed with', error)));
+module.exports = app;`
+
+func TestExpressAppsDeployUnchanged(t *testing.T) {
+	s := startNode(t)
+	for _, name := range []string{"express", "express4"} {
+		t.Run(name, func(t *testing.T) {
+			dir := stoketest.Dir(t, map[string]string{
+				"index.js":               expressApp,
+				"public/docs/index.html": "the docs",
+				"router.js":              "module.exports = require('express').Router().get('/a', (req, res) => res.send(req.baseUrl));",
+				"named.mjs":              "import express from 'express';\nexport const other = () => 1, app = express().get('/a', (req, res) => res.send(req.baseUrl));",
+				"late.js":                "const app = require('express')().get('/a', (req, res) => res.send(req.baseUrl));\nsetTimeout(() => app.listen(8888), 20);",
+			})
+			stoketest.NeedNodeLibrary(t, dir, name, "express")
+			stoketest.NeedNodeLibrary(t, dir, "ws", "ws")
+			at, app := "/"+name, runtimeProbe{s, name}
+			s.Run("deploy", dir, "--name", name, "--url="+at)
+
+			app.answers(t, []runtimeAnswer{
+				{"it knows its prefix", "/where/7?q=1", 200, `["` + at + `","/where/7","` + at + `/where/7?q=1","7","1",true]`, nil},
+				{"it serves its files", "/docs/", 200, "the docs", nil},
+			})
+			t.Run("a directory's redirect keeps the prefix", func(t *testing.T) {
+				wantText(t, s.Get(at+"/docs").Expect(t, 301, "").Header.Get("Location"), at+"/docs/")
+			})
+			t.Run("it reads bodies itself", func(t *testing.T) {
+				s.Post(at+"/json", `{"a":"é"}`, "Content-Type: application/json").Expect(t, 200, "é")
+				app.echoes(t, "/echo", "application/json")
+			})
+			t.Run("it refuses in its own words, with no stack", func(t *testing.T) {
+				s.Get(at+"/absent").Expect(t, 404, "Cannot GET "+at+"/absent")
+				s.Post(at+"/json", "{", "Content-Type: application/json").Expect(t, 400, "<pre>Bad Request</pre>")
+			})
+			t.Run("a throw is traced for the owner alone", func(t *testing.T) { app.failsPrivately(t, "/throws", "Error: secret", "index.js:6:") })
+			t.Run("its server takes WebSockets until it is stopped", func(t *testing.T) {
+				c := wsDial(t, s, at+"/socket")
+				c.send(websocket.MessageText, []byte("hi"))
+				c.expect(websocket.MessageText, []byte("hi"))
+				app.terminate(t)
+				c.expectClose(websocket.StatusGoingAway)
+				app.logs(t, "listening on 8888", "closed with undefined")
+			})
+			for _, entry := range []string{"router", "named", "late"} {
+				t.Run("it is found in "+entry, func(t *testing.T) {
+					s.Run("deploy", dir, "--name", name+entry, "--url="+at+entry, "--entrypoint", entry)
+					s.Get(at+entry+"/a").Expect(t, 200, at+entry)
+				})
+			}
+		})
+	}
+
+	const server = "require('node:http').createServer((req, res) => res.end(`${req.url} ${req.query}`))"
+	runtimeLoads{
+		{"an exported server gets Node's own request", runtimeFiles{"f.js": "module.exports = " + server}, "", "/ undefined"},
+		{"a start script names a server that only listens", runtimeFiles{
+			"package.json": `{"scripts": {"start": "node web.js"}}`, "db.js": "", "web.js": server + ".listen(8888)",
+		}, "", "/ undefined"},
+		{"a plain function keeps a server of its own", runtimeFiles{
+			"f.js": "const own = " + server + ".listen(0, '127.0.0.1');\nmodule.exports = async () => (await fetch(`http://127.0.0.1:${own.address().port}/own`)).text();",
+		}, "", "/own undefined"},
+	}.answer(t, s)
+}
+
+const flaskApp = `from flask import Flask, request, url_for
+app = Flask(__name__)
+@app.get('/where/<key>')
+def where(key): return ' '.join([request.script_root, request.path, url_for('where', key=key)])
+@app.post('/echo')
+def echo(): return request.get_data()
+@app.get('/stream')
+def stream(): return gated(request.headers['Gate'])
+app.run(port=0)
+` + pythonGated
+
+const bareWSGI = `def application(environ, start):
+    start('200 OK', [])
+    return [b'wsgi at ', environ['SCRIPT_NAME'].encode()]
+`
+
+const bareASGI = `async def app(scope, receive, send):
+    assert scope['type'] == 'http'
+    await send({'type': 'http.response.start', 'status': 200})
+    await send({'type': 'http.response.body', 'body': f"asgi {scope['path'] == scope['root_path'] + '/'}".encode()})
+`
+
+const fastAPIApp = `import asyncio, contextlib
+from fastapi import BackgroundTasks, FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
+app = FastAPI()
+@contextlib.asynccontextmanager
+async def lifespan(_):
+    app.state.loop = asyncio.get_running_loop()
+    yield
+    print('lifespan ended')
+app.router.lifespan_context = lifespan
+@app.get('/where/{key}')
+async def where(key: int, request: Request):
+    return [request.url.path, str(request.url_for('where', key=key)), app.state.loop is asyncio.get_running_loop()]
+@app.post('/echo')
+async def echo(request: Request): return Response(await request.body())
+@app.get('/raises')
+def raises(): raise ValueError('secret')
+@app.get('/forever')
+def forever():
+    async def pieces():
+        try:
+            yield 'first'
+            await asyncio.Event().wait()
+        finally:
+            print('caller left')
+    return StreamingResponse(pieces())
+@app.get('/')
+def stream(request: Request, tasks: BackgroundTasks):
+    tasks.add_task(print, 'task ran')
+    return StreamingResponse(gated(request.headers['Gate']))
+` + pythonGated
+
+func TestPythonAppsDeployUnchanged(t *testing.T) {
+	s := startFlask(t)
+	runtimeLoads{
+		{"a WSGI function in wsgi.py", runtimeFiles{"wsgi.py": bareWSGI, "a.py": ""}, "", "wsgi at /good0"},
+		{"an ASGI function with no lifespan", runtimeFiles{"asgi.py": bareASGI, "main.py": ""}, "", "asgi True"},
+		{"main comes before app", runtimeFiles{"f.py": bareASGI + pythonAnswering("main")}, "", "main"},
+		{"unless it runs the app", runtimeFiles{"f.py": bareASGI + "def main(): app.run()"}, "", "asgi"},
+		{"an entry as gunicorn writes it", runtimeFiles{"web/site.py": bareWSGI, "main.py": ""}, "web.site:application", "wsgi"},
+		{"a factory", runtimeFiles{"./web.py": bareWSGI + "def create(): return application"}, "web:create()", "wsgi"},
+		{"the package's own Flask wins, with what it imports", runtimeFiles{
+			"main.py":              "import flask\napp = flask.application",
+			"flask/__init__.py":    "from werkzeug.own import application",
+			"werkzeug/__init__.py": "", "werkzeug/own.py": bareWSGI,
+		}, "", "wsgi"},
+	}.answer(t, s)
+
+	t.Run("Flask", func(t *testing.T) {
+		s.Run(runtimeFiles{"app.py": flaskApp, "models.py": ""}.deploy(t, "flask")...)
+		s.Get("/flask/where/%C3%A9").Expect(t, 200, "/flask /where/é /flask/where/%C3%A9")
+		s.Get("/flask/absent").Expect(t, 404, "Not Found")
+		runtimeProbe{s, "flask"}.echoes(t, "/echo", "application/octet-stream")
+		runtimeProbe{s, "flask"}.streams(t, "/stream", func() {})
+	})
+	t.Run("Django", func(t *testing.T) { checkDjango(t, s) })
+	t.Run("FastAPI", func(t *testing.T) { checkFastAPI(t, s) })
+	t.Run("python-fastapi", func(t *testing.T) { checkFastAPISignature(t, s) })
+}
+
+func checkDjango(t *testing.T, s *stoketest.Platform) {
+	stoketest.NeedPythonLibrary(t, "django")
+	const configure = "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'shop.settings')\n"
+	project := runtimeFiles{
+		"manage.py":        "def main(): raise SystemExit('a command')",
+		"shop/__init__.py": "",
+		"shop/settings.py": "SECRET_KEY = 'test'\nALLOWED_HOSTS = ['*']\nROOT_URLCONF = 'shop.urls'",
+		"shop/wsgi.py":     configure + "from django.core.wsgi import get_wsgi_application\napplication = get_wsgi_application()",
+		"shop/asgi.py":     configure + "from django.core.asgi import get_asgi_application\napplication = get_asgi_application()",
+		"shop/urls.py": `from django.http import HttpResponse
+from django.urls import path, reverse
+def where(request): return HttpResponse(' '.join([type(request).__name__, request.path, reverse('where'), request.POST['a']]))
+urlpatterns = [path('where', where, name='where')]`,
+	}
+	const form = "Content-Type: application/x-www-form-urlencoded"
+	s.Run(project.deploy(t, "sync")...)
+	s.Post("/sync/where", "a=1", form).Expect(t, 200, "WSGIRequest /sync/where /sync/where 1")
+	s.Run(project.deploy(t, "async", "--entrypoint", "shop.asgi:application")...)
+	s.Post("/async/where", "a=1", form).Expect(t, 200, "ASGIRequest /async/where /async/where 1")
+}
+
+func checkFastAPI(t *testing.T, s *stoketest.Platform) {
+	stoketest.NeedPythonLibrary(t, "fastapi")
+	s.Run(runtimeFiles{"api.py": fastAPIApp}.deploy(t, "api")...)
+	api := runtimeProbe{s, "api"}
+	t.Run("it knows its prefix, and has one loop", func(t *testing.T) {
+		s.Get("/api/where/7", "Host: shop.test").Expect(t, 200, `["/api/where/7","http://shop.test/api/where/7",true]`)
+		s.Get("/api/docs").Expect(t, 200, "/api/openapi.json")
+		s.Get("/api/where/x").Expect(t, 422, "")
+	})
+	t.Run("large and chunked bodies arrive whole", func(t *testing.T) { api.echoes(t, "/echo", "application/octet-stream") })
+	t.Run("an exception is logged", func(t *testing.T) {
+		s.Get("/api/raises").Expect(t, 500, "Internal Server Error")
+		api.logs(t, "ValueError: secret", `"api.py", line 17`)
+	})
+	t.Run("it hears that a caller has left", func(t *testing.T) {
+		resp, err := s.HTTP.Do(s.Request(http.MethodGet, "/api/forever", nil))
+		stoketest.Must(t, err)
+		_, err = io.ReadFull(resp.Body, make([]byte, len("first")))
+		stoketest.Must(t, err)
+		stoketest.Must(t, resp.Body.Close())
+		api.logs(t, "caller left")
+	})
+	t.Run("WebSockets are refused", func(t *testing.T) {
+		s.Get("/api", "Connection: Upgrade", "Upgrade: websocket").Expect(t, http.StatusNotImplemented, "WebSockets")
+	})
+	t.Run("its lifespan ends after its requests and tasks", func(t *testing.T) { api.drains(t, "request finished", "task ran", "lifespan ended") })
+	t.Run("middleware does not upset a reused connection", func(t *testing.T) {
+		s.Create("layered.py", `import fastapi
+app = fastapi.FastAPI()
+@app.middleware('http')
+async def layer(request, call_next): return await call_next(request)
+@app.post('/')
+async def index(): return 'ok'`, "--requestsperpod", "8")
+		for _, last := range stoketest.InParallel(4, func(int) (r stoketest.Response) {
+			for i := 0; i == 0 || (i < 100 && r.Status == http.StatusOK); i++ {
+				r = s.Post("/layered", "x")
+			}
+			return r
+		})() {
+			last.Expect(t, 200, "ok")
+		}
+	})
+	runtimeLoads{{"a failed startup is a failed load", runtimeFiles{"f.py": `import contextlib, fastapi
+@contextlib.asynccontextmanager
+async def lifespan(_):
+    raise OSError('no database')
+    yield
+app = fastapi.FastAPI()
+app.router.lifespan_context = lifespan`}, "", "f.py:4: OSError: no database"}}.fail(t, s)
+}
+
+func checkFastAPISignature(t *testing.T, s *stoketest.Platform) {
+	stoketest.NeedPythonLibrary(t, "fastapi")
+	s.Create("out.py", `import datetime, fastapi
+def raises(): raise ValueError('secret')
+def text(): return 'hi'
+def data(): return {'on': datetime.date(2020, 1, 2)}
+def response(): return fastapi.Response('hi', 201, {'X-A': '1'})
+def refuses(): raise fastapi.HTTPException(403, 'no')
+def main(request): return globals()[request.url.path.rpartition('/')[2]]()`)
+	out := runtimeProbe{s, "out"}
+	out.answers(t, []runtimeAnswer{
+		{"a str is JSON", "/text", 200, `"hi"`, http.Header{"Content-Type": {"application/json"}}},
+		{"values are encoded as FastAPI does", "/data", 200, `{"on":"2020-01-02"}`, nil},
+		{"a Response is sent", "/response", 201, "hi", http.Header{"X-A": {"1"}}},
+		{"HTTPException chooses the answer", "/refuses", 403, `{"detail":"no"}`, nil},
+	})
+	t.Run("an exception is traced for the owner alone", func(t *testing.T) { out.failsPrivately(t, "/raises", "ValueError: secret", `"out.py", line 2,`) })
+	t.Run("an async function reads the request", func(t *testing.T) {
+		s.Create("in.py", "async def main(request): return [request.query_params['q'], request.headers['X-A'], await request.json()]")
+		s.Post("/in?q=1", "[7]", "X-A: a").Expect(t, 200, `["1","a",[7]]`)
+	})
+}
