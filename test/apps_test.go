@@ -17,9 +17,9 @@ app.post('/json', express.json(), (req, res) => res.send(req.body.a));
 app.post('/echo', (req, res) => req.pipe(res));
 app.get('/throws', () => { throw new Error('secret'); });
 app.use(express.static('public'));
-const server = app.listen(8888, () => console.log('listening on', server.address().port));
+const server = app.listen(8888, () => (app.locals.port = server.address().port));
 new (require('ws').Server)({ server, path: '/socket' }).on('connection', (ws) => ws.on('message', (m) => ws.send(String(m))));
-process.on('SIGTERM', () => server.close((error) => console.log('closed with', error)));
+process.on('SIGTERM', () => server.close((error) => console.log('closed', app.locals.port, error)));
 module.exports = app;`
 
 func TestExpressAppsDeployUnchanged(t *testing.T) {
@@ -49,18 +49,18 @@ func TestExpressAppsDeployUnchanged(t *testing.T) {
 				s.Post(at+"/json", `{"a":"é"}`, "Content-Type: application/json").Expect(t, 200, "é")
 				app.echoes(t, "/echo", "application/json")
 			})
+			t.Run("a throw is traced for the owner alone", func(t *testing.T) { app.failsPrivately(t, "/throws", "Error: secret", "index.js:6:") })
 			t.Run("it refuses in its own words, with no stack", func(t *testing.T) {
 				s.Get(at+"/absent").Expect(t, 404, "Cannot GET "+at+"/absent")
 				s.Post(at+"/json", "{", "Content-Type: application/json").Expect(t, 400, "<pre>Bad Request</pre>")
 			})
-			t.Run("a throw is traced for the owner alone", func(t *testing.T) { app.failsPrivately(t, "/throws", "Error: secret", "index.js:6:") })
 			t.Run("its server takes WebSockets until it is stopped", func(t *testing.T) {
 				c := wsDial(t, s, at+"/socket")
 				c.send(websocket.MessageText, []byte("hi"))
 				c.expect(websocket.MessageText, []byte("hi"))
 				app.terminate(t)
 				c.expectClose(websocket.StatusGoingAway)
-				app.logs(t, "listening on 8888", "closed with undefined")
+				app.logs(t, "closed 8888 undefined")
 			})
 			for _, entry := range []string{"router", "named", "late"} {
 				t.Run("it is found in "+entry, func(t *testing.T) {
