@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import gc
 import io
 import json
@@ -42,23 +43,37 @@ class Runtime:
         self._close_app: Callable[[], None] = lambda: None
         self._own_handler: Any = None
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._woken, self._wake = os.pipe()
+        os.set_blocking(self._wake, False)
 
     def run(self) -> None:
         """Serves until SIGTERM. Requests finish, then the function's handlers run."""
         self._catch_sigterm()
         self._server.start()
-        while job := self._jobs.get():
+        while job := self._next_job():
             job()
         self._server.stop()
         self._close_app()
         if callable(self._own_handler):
             self._own_handler(signal.SIGTERM, None)
 
+    def _next_job(self) -> Callable[[], None] | None:
+        """Waits on a pipe, since a wait on a lock misses a signal that comes just before it."""
+        while self._jobs.empty():
+            os.read(self._woken, 64)
+        return self._jobs.get()
+
+    def _submit(self, job: Callable[[], None] | None) -> None:
+        self._jobs.put(job)
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._wake, b"!")
+
     def _catch_sigterm(self) -> Any:
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         return signal.signal(signal.SIGTERM, self._on_sigterm)
 
     def _on_sigterm(self, *_: object) -> None:
-        self._jobs.put(None)
+        self._submit(None)
 
     def _protocol(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
         request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}"
@@ -80,7 +95,7 @@ class Runtime:
 
     def _on_main_thread(self, work: Callable[[], Answer]) -> Answer:
         answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
-        self._jobs.put(lambda: answers.put(work()))
+        self._submit(lambda: answers.put(work()))
         return answers.get()
 
     def _rehearsal(self) -> App:
