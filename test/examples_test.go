@@ -17,6 +17,9 @@ func TestTheExamples(t *testing.T) {
 	s.Get("/hello?name=Ada").Expect(t, http.StatusOK, "Hello, Ada!")
 	s.Post("/wordcount", "The cat, the hat; THE end of the cat.").Expect(t, http.StatusOK, "4 the\n2 cat\n1 end\n")
 
+	note := s.Post("/notes/notes", "text=milk", "Content-Type: application/x-www-form-urlencoded").Expect(t, http.StatusCreated, "milk")
+	s.Get(note.Header.Get("Location")).Expect(t, http.StatusOK, "milk")
+
 	s.Run("fn", "update", "webhook", "-e", "WEBHOOK_SECRET=s3")
 	mac := hmac.New(sha256.New, []byte("s3"))
 	mac.Write([]byte(`{"a": 1}`))

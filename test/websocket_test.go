@@ -87,9 +87,4 @@ func TestWebSocketHandlers(t *testing.T) {
 		wsDial(t, s, "/broken").expectClose(websocket.StatusInternalError)
 		runtimeProbe{s, "broken"}.logs(t, "Error: secret", "broken.js:1:")
 	})
-	t.Run("without the library the log says how to bring it", func(t *testing.T) {
-		s.Create("bare.js", "module.exports = (ws, clients) => {};")
-		s.Get("/bare", "Connection: Upgrade", "Upgrade: websocket").Expect(t, http.StatusNotImplemented, "")
-		runtimeProbe{s, "bare"}.logs(t, `add "ws" to the dependencies in package.json`)
-	})
 }

@@ -60,6 +60,9 @@ func (d document) decode(obj any) (warnings []string, err error) {
 	if err := d.node.Decode(&tree); err != nil {
 		return nil, yamlError(d.name, err)
 	}
+	if fields, ok := tree.(map[string]any); ok {
+		delete(fields, "status") // the server's own, however it is written
+	}
 	data, err := json.Marshal(tree)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", d.place(""), err)
