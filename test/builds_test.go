@@ -90,6 +90,15 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 	writeFile(t, dir, "package-lock.json", strings.Replace(lock, libSum, toolSum[:20]+libSum[20:], 1))
 	wantText(t, s.Fail("deploy", dir, "--name=f"), "EINTEGRITY", "the build failed: npm ended with exit status 1", "f-v1 is still serving")
 	s.Get("/f").Expect(t, http.StatusOK, "1.0.0 2.0.0")
+	s.Run("pkg", "info", pkg)
+
+	writeFile(t, dir, "package-lock.json", lock)
+	writeFile(t, dir, "package.json", `{"main": "out.js", "scripts": {"prepare": "node make.js"}, `+needs+`}`)
+	s.Run("deploy", dir, "--name=f")
+	s.Get("/f").Expect(t, http.StatusOK, "1.0.0 2.0.0")
+	if list := s.Run("pkg", "list"); strings.Count(list, "\n") != 1 {
+		t.Errorf("earlier packages are left:\n%s", list)
+	}
 }
 
 func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
@@ -109,6 +118,11 @@ func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
 	writeFile(t, dir, "uv.lock", "[[package]]\nname = 'lib'\nversion = '1.0'\n")
 	s.Run("deploy", dir, "--name=f")
 	s.Get("/f").Expect(t, http.StatusOK, "1.0")
+
+	stoketest.Must(t, os.Remove(filepath.Join(dir, "uv.lock")))
+	writeFile(t, dir, "pyproject.toml", "[tool.poetry.dependencies]\npython = '^3.9'\nlib = '^2.0'\n")
+	s.Run("deploy", dir, "--name=f")
+	s.Get("/f").Expect(t, http.StatusOK, "2.0")
 
 	writeFile(t, dir, "requirements.txt", "absent\n")
 	wantText(t, s.Fail("deploy", dir, "--name=f"), "No matching distribution found for absent")
@@ -172,6 +186,7 @@ func TestFailedBuildsSayWhy(t *testing.T) {
 		dir := stoketest.Dir(t, map[string]string{"build.sh": script, "index.js": answering("x")})
 		wantText(t, s.Fail("deploy", dir, "--name=f", "--buildcmd=./build.sh", "-v0"), want...)
 	}
+	wantText(t, s.Fail("deploy", stoketest.File(t, "f.js", answering("x")), "--buildcmd=true && true"), "runs with no shell")
 	wantText(t, s.Run("pkg", "list", "--status=failed"), "BuildFailed")
 	wantText(t, s.Fail("deploy", stoketest.Dir(t, map[string]string{"package.json": "{\n,}"}), "--name=g"), "package.json:2: ")
 }

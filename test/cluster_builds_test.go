@@ -39,6 +39,16 @@ func TestABuildOutlivesItsPod(t *testing.T) {
 	c.Get("/f").Expect(t, http.StatusOK, "resumed")
 }
 
+func TestABuilderPodThatIsRefusedSaysWhy(t *testing.T) {
+	c := stoketest.OnCluster(t)
+	c.Kubectl("create", "quota", "none", "--hard=pods=0")
+	c.AwaitKubectl("0", "get", "quota/none", "-o", "jsonpath={.status.hard.pods}")
+	startBuild(t, c.Platform, "p", gatedBuild(t, "late", ""))
+	c.AwaitOutput("exceeded quota", "pkg", "info", "p")
+	c.Kubectl("delete", "quota/none")
+	c.Run("pkg", "wait", "p")
+}
+
 func TestTheImagesBringFissionsLibraries(t *testing.T) {
 	c := stoketest.OnCluster(t)
 	c.Create("common.js", "module.exports = async () => ['express', 'ws'].map((name) => typeof require(name)).join()")

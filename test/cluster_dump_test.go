@@ -77,7 +77,8 @@ func TestADumpOfFissionRestoresOverWhatFissionLeft(t *testing.T) {
 		return manifest("Function", name+", finalizers: [fission.io/function-cleanup]", "environment: {name: nodejs}, package: {packageref: {name: kept}}"+more)
 	}
 	stored := "environment: {name: nodejs}, deployment: {type: url, url: 'http://storagesvc." + c.Namespace + "/v1/archive?id=%2Ffission%2F"
-	c.KubectlApply(manifest("Environment", "nodejs", "version: 2, runtime: {image: node-env}") +
+	c.Kubectl("create", "configmap", "settings", "--from-literal=A=b")
+	c.KubectlApply(manifest("Environment", "nodejs", "version: 2, runtime: {image: node-env, container: {name: '', envFrom: [{configMapRef: {name: settings}}]}}") +
 		manifest("Package", "kept", stored+fmt.Sprintf("kept', checksum: {type: sha256, sum: '%x'}}", sha256.Sum256([]byte(code)))) +
 		function("f", ", versioning: {retain: 3}") + function("deleted", "") + function("later", "") +
 		manifest("HTTPTrigger", "f", "relativeurl: /f, functionref: {name: f}") + manifest("Workflow", "flow", "startAt: a"))
@@ -93,7 +94,7 @@ func TestADumpOfFissionRestoresOverWhatFissionLeft(t *testing.T) {
 	c.KubectlApply(manifest("Package", "lost", stored+"lost'}"))
 	wantText(t, c.Run("dump", file+".2", "--from-fission", "-n", c.Namespace), "/lost: its archive http://storagesvc.")
 
-	c.Kubectl("delete", "service/storagesvc", "pod/storage")
+	c.Kubectl("delete", "service/storagesvc", "pod/storage", "configmap/settings")
 	c.Kubectl("delete", "function/deleted", "--wait=false")
 	wantText(t, c.Fail(take...), "cannot reach Fission's storage")
 	c.Run("restore", file)

@@ -31,7 +31,7 @@ func TestBuildsUseTheOperatorsRegistryAndACache(t *testing.T) {
 		fmt.Fprintf(w, `{"name": "lib", "versions": {"1.2.3": {"name": "lib", "version": "1.2.3", "dist": {"tarball": "http://%s/lib.tgz", "integrity": %q}}}}`, r.Host, integrity)
 	}))
 	defer registry.Close()
-	s := stoketest.Start(t, "--build-env=npm_config_registry="+registry.URL)
+	s := stoketest.Setup{Flags: []string{"--build-env=npm_config_registry=" + registry.URL}, Env: []string{"NPM_CONFIG_CACHE=/the/servers/own"}}.Start(t)
 	for _, word := range []string{"a", "b"} {
 		s.Run("deploy", "--name=f", stoketest.Dir(t, map[string]string{
 			"package.json": `{"dependencies": {"lib": "^1"}}`, "index.js": "module.exports = async () => require('lib') + '" + word + "'",

@@ -59,7 +59,7 @@ func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
 
 // copyTrackedFiles copies them as they are now, committed or not.
 func copyTrackedFiles(t *testing.T, from, to string) {
-	for name := range strings.SplitSeq(strings.TrimSuffix(runIn(t, from, "git ls-files -z"), "\x00"), "\x00") {
+	for name := range strings.SplitSeq(strings.TrimSuffix(runIn(t, from, "git ls-files -z --cached --others --exclude-standard"), "\x00"), "\x00") {
 		content, err := os.ReadFile(filepath.Join(from, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // its deletion is not staged yet

@@ -197,3 +197,15 @@ process.on('exit', () => console.log('exit ran'));
 module.exports = ({ request }) => gated(request);`+nodeGated)
 	runtimeProbe{s, "slow"}.drains(t, "request finished", "handler ran", "exit ran")
 }
+
+func TestTheMainScriptIsFoundWhereToolsPutIt(t *testing.T) {
+	s := startNode(t)
+	for want, files := range map[string]map[string]string{
+		"started":  {"package.json": `{"scripts": {"start": "node ./bin/www"}}`, "app.js": answering("app"), "bin/www": answering("started")},
+		"compiled": {"jest.config.js": "", "dist/index.js": answering("compiled")},
+		"nested":   {"src/index.js": answering("nested")},
+	} {
+		s.Run("deploy", stoketest.Dir(t, files), "--name", want)
+		s.Get("/"+want).Expect(t, http.StatusOK, want)
+	}
+}

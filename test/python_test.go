@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 func pythonAnswering(text string) string { return "def main():\n    return '" + text + "'\n" }
@@ -158,4 +160,13 @@ import threading
 threading.Thread(target=threading.Event().wait, daemon=False).start()
 def main(): return gated(flask.request.headers['Gate'])`+pythonGated)
 	runtimeProbe{s, "slow"}.drains(t, "request finished", "handler ran", "exit ran")
+}
+
+func TestFissionsFunctionsMayUseFlasksAppAsTheyAreImported(t *testing.T) {
+	s := startFlask(t)
+	s.Run("deploy", "--name=f", stoketest.Dir(t, map[string]string{
+		"main.py":         "from flask import current_app, render_template\ncurrent_app.template_folder = 'pages'\ndef main(): return render_template('page.html')",
+		"pages/page.html": "{{ url_for('static', filename='a.css') }}",
+	}))
+	s.Get("/f").Expect(t, http.StatusOK, "/f/static/a.css")
 }

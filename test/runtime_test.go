@@ -74,7 +74,7 @@ type runtimeProbe struct {
 func (p runtimeProbe) logs(t *testing.T, texts ...string) (log string) {
 	t.Helper()
 	stoketest.Eventually(t, fmt.Sprintf("the log of %s has %q", p.function, texts), func() bool {
-		log = p.Run("fn", "log", p.function)
+		log = p.Run("fn", "log", p.function, "--recordcount=200")
 		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(log, text) })
 	})
 	return log

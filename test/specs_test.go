@@ -66,6 +66,39 @@ func TestPruningKeepsToTheNamespaceThatIsApplied(t *testing.T) {
 	s.Run("spec", "destroy", specs, "--force", "-n", staging)
 	s.Fail("configmap", "get", "a", "-n", staging)
 	s.Run("configmap", "get", "a")
+
+	writeFile(t, dir, "f.js", answering("f"))
+	s.Run("fn", "create", "f", "--code", filepath.Join(dir, "f.js"), "-n", s.Namespace, "--spec", specs)
+	s.Run("spec", "apply", specs)
+	s.Run("restore", dumpOf(t, s), "-n", staging)
+	s.Run("spec", "apply", specs, "--delete")
+	s.Run("fn", "test", "f", "-n", staging)
+}
+
+func TestApplyFailsAndPrunesNothingUnlessTheNewWorks(t *testing.T) {
+	s := startNode(t)
+	s.Create("earlier.js", answering("earlier"))
+	function := func(name, more string) string {
+		return "kind: Function\nmetadata: {name: " + name + "}\nspec: {environment: {name: node}, package: {packageref: {name: p}}" + more + "}"
+	}
+	environment := "kind: Environment\nmetadata: {name: node}\nspec: {version: 2, runtime: {image: node-env}"
+	dir := stoketest.Dir(t, map[string]string{
+		"specs/config.yaml": "kind: DeploymentConfig\nuid: " + s.Namespace, "specs/values.yaml": "replicas: 2",
+		"specs/env.yaml": environment + "}", "specs/f.yaml": function("old", ""), "f.js": "not valid(",
+		"specs/p.yaml": "kind: ArchiveUploadSpec\nname: a\ninclude: [f.js]\n---\nkind: Package\nmetadata: {name: p}\nspec: {environment: {name: node}, source: {url: 'archive://a'}}",
+	})
+	apply := []string{"spec", "apply", "--delete", "--specdir=" + filepath.Join(dir, "specs")}
+	wantText(t, s.Fail(apply...), "function old: ", "f.js:1: SyntaxError")
+	writeFile(t, dir, "f.js", answering("mended"))
+	s.Run(apply...)
+
+	writeFile(t, dir, "specs/f.yaml", function("new", ", secrets: [{name: absent}]"))
+	wantText(t, s.Fail(apply...), "nothing was deleted")
+	wantText(t, s.Run("fn", "test", "old"), "mended")
+
+	writeFile(t, dir, "specs/f.yaml", function("old", ""))
+	writeFile(t, dir, "specs/env.yaml", environment+", builder: {command: cat absent}}")
+	wantText(t, s.Fail(apply...), "No such file", "cat ended with exit status 1")
 }
 
 func TestWatchAppliesEachChange(t *testing.T) {

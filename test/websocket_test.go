@@ -3,7 +3,6 @@ package test
 import (
 	"bytes"
 	"context"
-	"net/http"
 	"testing"
 	"time"
 

@@ -103,8 +103,11 @@ type PackageStatus struct {
 	ContentHash string `json:"contentHash,omitempty"`
 	// SourceHash is the same for a source that is built, and BuildKey stands for
 	// that and its builder together. They are Stoke's additions.
-	SourceHash string             `json:"sourceHash,omitempty"`
-	BuildKey   string             `json:"buildKey,omitempty"`
+	SourceHash string `json:"sourceHash,omitempty"`
+	BuildKey   string `json:"buildKey,omitempty"`
+	// ObservedEnvironmentGeneration is that of the environment that BuildKey takes into account.
+	ObservedEnvironmentGeneration int64 `json:"observedEnvironmentGeneration,omitempty"`
+
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -26,18 +27,18 @@ var caches = map[string]string{
 
 var systemInstallers = []string{"apk", "apt", "apt-get", "dnf", "microdnf", "yum"}
 
-// prepare sets the variables that commands get. Of those that are set twice, the
-// builder's own settings count for more than the operator's.
+// prepare sets the variables that commands get.
 func (b *build) prepare() error {
 	b.env = map[string]string{}
-	if b.Recipe != "" { // Fission's Go plugins load only if its builder's paths stay as they are
-		for variable, name := range caches {
-			b.env[variable] = filepath.Join(b.config.Cache, name)
-		}
-	}
 	for _, v := range os.Environ() {
 		name, value, _ := strings.Cut(v, "=")
 		b.env[name] = value
+	}
+	if b.Recipe != "" { // Fission's Go plugins load only if its builder's paths stay as they are
+		for variable, name := range caches {
+			delete(b.env, strings.ToUpper(variable)) // npm reads either case
+			b.env[variable] = filepath.Join(b.config.Cache, name)
+		}
 	}
 	maps.Copy(b.env, b.Variables)
 	if b.env["TMPDIR"] = b.path("tmp"); b.Recipe != "" || os.Geteuid() != 0 {
@@ -63,6 +64,9 @@ func (b *build) fallBack(name, value string) {
 
 // runCommand runs a command of the user's, which may be a script in the source.
 func (b *build) runCommand(args []string) error {
+	if i := slices.IndexFunc(args, func(arg string) bool { return slices.Contains([]string{"&&", "||", "|", ";", ">"}, arg) }); i >= 0 {
+		return fmt.Errorf("its command has %s, and runs with no shell; put it in a script, and name that", args[i])
+	}
 	folder := archive.Enclosing(b.dir)
 	if folder != "" && !b.has(args[0]) && b.has(filepath.Join(folder, args[0])) {
 		b.dir = filepath.Join(b.dir, folder)

@@ -36,7 +36,8 @@ func buildGo(b *build) error {
 		}
 	}
 	if !b.has("go.mod") {
-		if _, err := b.ask("go", "mod", "init", "function"); err != nil {
+		fmt.Fprintln(b.log, "there is no go.mod, so imports get their latest versions")
+		if err := os.WriteFile(filepath.Join(b.dir, "go.mod"), []byte("module function\n"), 0o644); err != nil {
 			return err
 		}
 	}
@@ -69,7 +70,7 @@ func (b *build) addGoMain() error {
 	if err = cmp.Or(err, json.Unmarshal([]byte(listed), &pkg)); err != nil {
 		return err
 	} else if len(pkg.GoFiles)+len(pkg.CgoFiles) == 0 {
-		return errors.New("there is no Go file at the top of the source, where the handler should be")
+		return errors.New("there is no Go file at the top of the source, where the handler should be; add one in package main that exports it, such as var Handler = api.Routes()")
 	} else if pkg.Name != "main" && pkg.Name != "" {
 		return fmt.Errorf("the handler must be in package main, not %s", pkg.Name)
 	}

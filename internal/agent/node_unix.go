@@ -57,14 +57,22 @@ func buildNode(b *build) error {
 		}
 	}
 	b.fallBack("npm_config_update_notifier", "false")
-	b.fallBack("CI", "true") // or pnpm asks before it prunes
+	b.fallBack("npm_config_logs_max", "0") // nobody could read them
+	b.fallBack("CI", "true")               // or pnpm asks before it prunes
 
+	// These scripts run as it installs, and mostly with tools that are development dependencies.
+	hooked := slices.ContainsFunc([]string{"preinstall", "install", "postinstall", "prepare"}, func(name string) bool { return project.Scripts[name] != "" })
 	steps := []string{in.install + " " + in.production}
-	if project.Scripts["build"] != "" {
-		steps = []string{in.install + " " + in.all, "run build", cmp.Or(in.prune, in.install) + " " + in.production}
+	if builds := project.Scripts["build"] != ""; builds || hooked {
+		steps = []string{in.install + " " + in.all, "run build", cmp.Or(in.prune, in.install+" --ignore-scripts") + " " + in.production}
+		if !builds {
+			steps = slices.Delete(steps, 1, 2)
+		}
 	}
 	for _, step := range steps {
-		if err := b.run(slices.Concat(program, strings.Fields(step))...); err != nil {
+		args := slices.Concat(program, strings.Fields(step))
+		b.announce(args)
+		if err := b.execute(in.program, b.log, args); err != nil {
 			return err
 		}
 	}

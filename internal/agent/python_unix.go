@@ -51,7 +51,12 @@ func (b *build) requirements() ([]string, error) {
 		return nil, err
 	}
 	wanted := file.Project.Dependencies
-	if len(wanted) == 0 && (len(file.Tool.Poetry.Dependencies) > 0 || slices.Contains(file.Project.Dynamic, "dependencies")) {
+	if len(wanted) == 0 {
+		if wanted, err = fromPoetry(file.Tool.Poetry.Dependencies); err != nil {
+			return nil, err
+		}
+	}
+	if len(file.Tool.Poetry.Dependencies) == 0 && slices.Contains(file.Project.Dynamic, "dependencies") {
 		wanted = []string{"."} // only its own build backend knows
 	}
 	var args []string

@@ -33,7 +33,7 @@ type Runner interface {
 	WithBuilder(ctx context.Context, env *v1.Environment, delayed func(why string), work func(conn io.ReadWriter) error) error
 }
 
-// ErrInterrupted marks a runner's error as one that says nothing of the build, which is tried again.
+// ErrInterrupted marks a runner's error as one that says nothing of the build, which is tried again while it has time.
 var ErrInterrupted = errors.New("the build was interrupted")
 
 // A run is one build of a package.
@@ -58,12 +58,21 @@ func (c *Controller) build(ctx context.Context, key store.Key) error {
 	// This write fails if the package has changed since it was read, and later changes cancel the work.
 	work, end := c.begin(ctx, pkg, true, c.Timeout)
 	defer end()
-	if err := c.write(ctx, pkg, r.status(v1.BuildRunning, ""), condition.Progressing("building")); err != nil {
+	if err := c.write(ctx, pkg, r.status(pkg, v1.BuildRunning, ""), condition.Progressing("building")); err != nil {
 		return err
 	}
 
 	stop := r.reportLog(work)
 	digest, err := r.execute(work)
+	for pause := time.Second; errors.Is(err, ErrInterrupted) && work.Err() == nil; pause = min(2*pause, time.Minute) {
+		r.log.flush()
+		fmt.Fprintf(&r.log, "%v; trying again in %v\n", err, pause)
+		select {
+		case <-time.After(pause):
+			digest, err = r.execute(work)
+		case <-work.Done():
+		}
+	}
 	stop()
 	r.log.flush()
 	switch {
@@ -73,14 +82,14 @@ func (c *Controller) build(ctx context.Context, key store.Key) error {
 		return r.report(ctx, v1.BuildSucceeded, digest, condition.True)
 	case work.Err() != nil:
 		err = fmt.Errorf("it took over %v (the server's --build-timeout)", c.Timeout)
-	case errors.Is(err, ErrInterrupted):
-		return errors.Join(err, r.report(ctx, v1.BuildRunning, "", condition.Progressing("%v; trying again", err)))
 	}
 	return r.report(ctx, v1.BuildFailed, "", condition.False(v1.ReasonBuildFailed, "the build failed: %v", err))
 }
 
-func (r *run) status(outcome, digest string) v1.PackageStatus {
-	return v1.PackageStatus{BuildStatus: outcome, ContentHash: digest, BuildLog: r.log.String(), SourceHash: r.pkg.Status.SourceHash, BuildKey: r.pkg.Status.BuildKey}
+func (r *run) status(now *v1.Package, outcome, digest string) v1.PackageStatus {
+	status := now.Status
+	status.BuildStatus, status.ContentHash, status.BuildLog = outcome, digest, r.log.String()
+	return status
 }
 
 // report writes the status, unless the package has come to want another build.
@@ -91,7 +100,7 @@ func (r *run) report(ctx context.Context, outcome, digest string, ready conditio
 			now.Status.BuildKey != r.pkg.Status.BuildKey || now.Status.BuildStatus != v1.BuildRunning {
 			return nil
 		}
-		if err := r.write(ctx, now, r.status(outcome, digest), ready); !apierrors.IsConflict(err) || pause > 5*time.Second {
+		if err := r.write(ctx, now, r.status(now, outcome, digest), ready); !apierrors.IsConflict(err) || pause > 5*time.Second {
 			return err
 		}
 		time.Sleep(pause) // for the view to catch up

@@ -89,9 +89,9 @@ func (c *Controller) changed(old, pkg *v1.Package) {
 	}
 }
 
-// isRequeued reports whether a new status asks for a build, as a rebuild or a change of builder makes it.
+// isRequeued reports whether a new status disowns any build that runs, as a rebuild or a change of builder makes it.
 func isRequeued(old, pkg *v1.Package) bool {
-	return pkg.Status.BuildStatus == v1.BuildPending && (old.Status.BuildStatus != v1.BuildPending || old.Status.BuildKey != pkg.Status.BuildKey)
+	return old.Status.BuildKey != pkg.Status.BuildKey || (pkg.Status.BuildStatus == v1.BuildPending && old.Status.BuildStatus != v1.BuildPending)
 }
 
 func (c *Controller) loopFor(pkg *v1.Package) *reconcile.Loop {

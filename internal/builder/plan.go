@@ -29,7 +29,7 @@ func Environment(ctx context.Context, view *store.View, key store.Key) (*v1.Envi
 		return env, nil
 	}
 	env = &v1.Environment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Annotations: map[string]string{kind.AutomaticAnnotation: "true"}},
 		Spec:       v1.EnvironmentSpec{Runtime: v1.Runtime{Image: builtIn.Image()}},
 	}
 	env.Default()
@@ -60,24 +60,28 @@ func (c *Controller) plan(ctx context.Context, pkg *v1.Package, source string) e
 	} else if env == nil {
 		return c.write(ctx, pkg, status, condition.False(v1.ReasonEnvironmentNotFound, "environment %s, which builds it, does not exist", pkg.Spec.Environment.Name))
 	}
-	status.BuildKey = keyOf(pkg, env, source)
+	status.BuildKey, status.ObservedEnvironmentGeneration = keyOf(pkg, env, source), env.Generation
 
 	known := pkg
 	if pkg.Status.BuildKey != status.BuildKey {
 		known = c.twin(pkg, status.BuildKey)
 	}
+	adopt := func(outcome v1.PackageStatus, ready condition.State) error {
+		outcome.ObservedEnvironmentGeneration = env.Generation
+		return c.write(ctx, pkg, outcome, ready)
+	}
 	switch {
 	case known == nil:
 	case known.Status.BuildStatus == v1.BuildSucceeded && !c.lost(ctx, pkg, known.Status.ContentHash):
-		return c.write(ctx, pkg, known.Status, condition.True)
+		return adopt(known.Status, condition.True)
 	case known.Status.BuildStatus == v1.BuildFailed && isCurrent(pkg):
-		return nil
+		return adopt(pkg.Status, condition.Ready(pkg))
 	case known.Status.BuildStatus == v1.BuildRunning && isCurrent(pkg):
 		c.builds.Add(store.KeyOf(pkg))
-		return nil
+		return adopt(pkg.Status, condition.Ready(pkg))
 	}
 	if _, err := c.Runner.Recipe(env); err != nil {
-		return c.fail(ctx, pkg, condition.False(v1.ReasonUnsupported, "environment %s cannot build it: %v", env.Name, err))
+		return adopt(v1.PackageStatus{BuildStatus: v1.BuildFailed}, condition.False(v1.ReasonUnsupported, "environment %s cannot build it: %v", env.Name, err))
 	}
 	defer c.builds.Add(store.KeyOf(pkg))
 	return c.write(ctx, pkg, status, waiting)

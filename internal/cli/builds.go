@@ -57,8 +57,40 @@ func (a *app) followBuilds(ctx context.Context, objects []v1.Object) error {
 	return nil
 }
 
+// awaitPlan waits until a package's status takes in its environment as that is now.
+func (a *app) awaitPlan(ctx context.Context, pkg *v1.Package) error {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	env, err := a.live(ctx, named(kind.Environment, store.Beside(pkg, pkg.Spec.Environment.Name)))
+	if env == nil {
+		return err
+	}
+	_, err = a.client.Packages(pkg.Namespace).Await(ctx, pkg.Name, func(pkg *v1.Package) bool {
+		if observed := pkg.Status.ObservedEnvironmentGeneration; observed > 0 {
+			return observed >= env.GetGeneration()
+		}
+		return condition.Ready(pkg).Reason != v1.ReasonEnvironmentNotFound
+	})
+	return err
+}
+
+// withBuilds returns an environment, and the packages that it builds.
+func (a *app) withBuilds(ctx context.Context, env *v1.Environment) ([]v1.Object, error) {
+	packages, err := list[*v1.Package](ctx, a, env.Namespace)
+	objects := []v1.Object{env}
+	for _, pkg := range packages {
+		if kind.IsSource(pkg) && pkg.Spec.Environment.Name == env.Name {
+			objects = append(objects, pkg)
+		}
+	}
+	return objects, err
+}
+
 // followBuild shows the log of a build as it runs, and that of one that has failed.
 func (a *app) followBuild(ctx context.Context, pkg *v1.Package) error {
+	if err := a.awaitPlan(ctx, pkg); err != nil {
+		return a.explainWait(err, pkg)
+	}
 	var log builder.LogReader
 	shown := false
 	last, err := a.client.Packages(pkg.Namespace).Await(ctx, pkg.Name, func(pkg *v1.Package) bool {

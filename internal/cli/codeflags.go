@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -147,7 +148,7 @@ func (ch change) newPackage(a *app, name, environment string) (*v1.Package, erro
 		}
 		builtIn := cmp.Or(ch.builtIn, runtimes.ForFiles(names))
 		if builtIn == nil {
-			return nil, errUnknownLanguage()
+			return nil, errUnknownLanguage(names)
 		}
 		environment = builtIn.Name
 	}
@@ -155,7 +156,10 @@ func (ch change) newPackage(a *app, name, environment string) (*v1.Package, erro
 	return pkg, ch.apply(pkg)
 }
 
-func errUnknownLanguage() error {
+func errUnknownLanguage(names []string) error {
+	if len(names) == 1 && filepath.Ext(names[0]) == ".ts" {
+		return errors.New("TypeScript must be compiled: deploy a directory whose package.json has a build script")
+	}
 	var known []string
 	for _, rt := range runtimes.All {
 		known = append(known, rt.Name+" for "+strings.Join(slices.Concat(rt.Extensions, rt.Hints), " "))

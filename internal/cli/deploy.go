@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/condition"
 )
 
 const (
@@ -36,6 +37,8 @@ type deployment struct {
 	route    *settings[route]
 	// dotenv, if set, is a file that stands for --env-file whenever it exists.
 	dotenv string
+	// local is set if the server is on this machine, where the project's own node_modules will do.
+	local bool
 }
 
 func deploymentFlags(cmd *cobra.Command) *deployment {
@@ -153,15 +156,49 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 	if err != nil {
 		return "", err
 	}
-	if before != nil && before.Spec.Package.PackageRef.Name != pkg.Name {
-		if err := deleteIfDeployed[*v1.Package](ctx, quiet, before.Spec.Package.PackageRef.Name, name); err != nil {
-			return "", err
-		}
+	// The package that serves stays until the new one does. Any other goes now, and its build with it.
+	serving, err := a.servingPackage(ctx, before)
+	if err == nil && before != nil && before.Spec.Package.PackageRef.Name != serving {
+		err = quiet.deletePackageOf(ctx, fn, before.Spec.Package.PackageRef.Name)
 	}
-	if err := a.settleRelease(ctx, stored.(*v1.Function), true); err != nil {
+	if err != nil {
 		return "", err
 	}
+	if err := a.settleRelease(ctx, stored.(*v1.Function), true); err != nil {
+		if entry := fn.Spec.Package.FunctionName; entry != "" && !d.function.flags.Changed("entrypoint") && strings.Contains(err.Error(), "failed to load") {
+			err = fmt.Errorf("%w\nThe entry point is %s, from an earlier deploy; --entrypoint '' clears it", err, entry)
+		}
+		return "", err
+	}
+	if err := quiet.deletePackageOf(ctx, fn, serving); err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(filepath.Join(path, ".env")); err == nil && before == nil && len(fn.Spec.EnvFrom) == 0 {
+		a.notef(".env is left out; to use its variables, add --env-file %s", filepath.Join(path, ".env"))
+	}
 	return a.deployRoute(ctx, name, t)
+}
+
+// servingPackage names the package that a function's serving version came from, if it has one.
+func (a *app) servingPackage(ctx context.Context, fn *v1.Function) (string, error) {
+	if fn == nil || fn.Status.Version == "" {
+		return "", nil
+	} else if condition.Ready(fn).IsTrue() {
+		return fn.Spec.Package.PackageRef.Name, nil
+	}
+	version, err := find[*v1.FunctionVersion](ctx, a, fn.Status.Version)
+	if version == nil {
+		return "", err
+	}
+	return version.Spec.Snapshot.Package.PackageRef.Name, nil
+}
+
+// deletePackageOf deletes a package that deploy made for fn, and that fn has left.
+func (a *app) deletePackageOf(ctx context.Context, fn *v1.Function, name string) error {
+	if name == "" || name == fn.Spec.Package.PackageRef.Name {
+		return nil
+	}
+	return deleteIfDeployed[*v1.Package](ctx, a, name, fn.Name)
 }
 
 func (a *app) putVariables(ctx context.Context, d *deployment, function string) error {
@@ -206,10 +243,17 @@ func (a *app) deployRoute(ctx context.Context, function string, t route) (string
 
 // deleteFunction deletes a function, with what deploy made for it.
 func (a *app) deleteFunction(ctx context.Context, fn *v1.Function, opts client.DeleteOptions) error {
+	serving, err := a.servingPackage(ctx, fn)
+	if err != nil {
+		return err
+	}
 	if err := deleteIfDeployed[route](ctx, a, fn.Name, fn.Name); err != nil {
 		return err
 	}
 	if err := a.delete(ctx, fn, opts); err != nil {
+		return err
+	}
+	if err := a.deletePackageOf(ctx, fn, serving); err != nil {
 		return err
 	}
 	if err := deleteIfDeployed[*v1.Secret](ctx, a, envSecret(fn.Name), fn.Name); err != nil {

@@ -24,7 +24,7 @@ func (a *app) planFunction(ctx context.Context, d *deployment, fn *v1.Function, 
 	if err := d.function.apply(fn); err != nil {
 		return env, err
 	} else if *name == "" {
-		return env, errUnknownLanguage()
+		return env, errUnknownLanguage(p.names)
 	}
 	if stored, err := find[*v1.Environment](ctx, a, *name); err != nil {
 		return env, err
@@ -70,7 +70,7 @@ func (a *app) planPackage(ctx context.Context, d *deployment, fn *v1.Function, e
 	case builtIn == nil:
 		building = p.dir != "" && env.Builder.Image+env.Builder.Command != ""
 	default:
-		if building, err = p.needsBuild(builtIn); err != nil {
+		if building, err = p.needsBuild(builtIn, d.local); err != nil {
 			return nil, c, err
 		}
 	}

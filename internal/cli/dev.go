@@ -26,6 +26,7 @@ func (a *app) devCommand() *cobra.Command {
 		Example: "  stoke dev hello.js\n  stoke dev ./shop --listen 127.0.0.1:3000",
 	}
 	d := deploymentFlags(cmd)
+	d.local = true
 	listen := cmd.Flags().String("listen", "", "the address to answer on (default $STOKE_LISTEN, or 127.0.0.1:8888, or a free port if that is taken)")
 	config := server.Defaults()
 	sandboxFlags(cmd.Flags(), &config)
@@ -116,7 +117,7 @@ func (a *app) develop(ctx context.Context, d *deployment, path string, changes *
 		default:
 			announced = true
 			fmt.Fprintln(a.out, url)
-			a.notef("Watching %s. Press Ctrl-C to stop. Other commands reach this server with --data-dir %s", path, a.dataDir)
+			a.notef("Watching for changes. Press Ctrl-C to stop. Other commands reach this server with --data-dir %s", a.dataDir)
 		}
 		if _, err := a.client.Functions(a.namespace).Get(ctx, name); err == nil && !following {
 			following = true

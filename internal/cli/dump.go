@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -64,6 +65,10 @@ func (a *app) dumpCommand() *cobra.Command {
 }
 
 func (d *dumper) write(path string, fill func() error) error {
+	verb := "written"
+	if _, err := os.Stat(path); err == nil {
+		verb = "replaced"
+	}
 	err := writeWhole(path, 0o600, func(w io.Writer) error {
 		d.Writer = dump.NewWriter(w, server.Version())
 		if err := fill(); err != nil {
@@ -72,7 +77,7 @@ func (d *dumper) write(path string, fill func() error) error {
 		return d.Close()
 	})
 	if err == nil {
-		d.notef("%s written, with %s", path, tally(d.added))
+		d.notef("%s %s, with %s", path, verb, tally(d.added))
 	}
 	return err
 }
@@ -118,6 +123,9 @@ func (d *dumper) addServer(ctx context.Context) error {
 			d.warnf("%s is left out, since it is invalid: %s", qualified(obj), valid.Message)
 		case kind.Of(obj) == kind.FunctionVersion && !condition.Ready(obj).IsTrue(): // it never served
 		default:
+			if ready := condition.Ready(obj); ready.IsFalse() && kind.Of(obj) == kind.Function {
+				d.warnf("%s is dumped as it is, which is not ready: %s", qualified(obj), ready.Reason)
+			}
 			if err := errors.Join(d.addArchives(ctx, obj), d.add(obj)); err != nil {
 				return fmt.Errorf("%s: %w", qualified(obj), err)
 			}
@@ -187,11 +195,7 @@ func (d *dumper) addArchives(ctx context.Context, obj v1.Object) error {
 // addValues adds some Secrets and ConfigMaps, and those that the dump's resources use.
 func (d *dumper) addValues(listed []v1.Object, read func(like v1.Object) (v1.Object, error)) error {
 	for _, obj := range d.added {
-		refs := kind.References(obj)
-		if env, ok := obj.(*v1.Environment); ok && env.Spec.ImagePullSecret != "" {
-			refs = append(refs, kind.Reference{Kind: kind.Secret, Name: env.Spec.ImagePullSecret})
-		}
-		for _, ref := range refs {
+		for _, ref := range slices.Concat(kind.References(obj), kind.PodSources(obj)) {
 			if ref.Kind.IsCore() {
 				listed = append(listed, named(ref.Kind, store.Beside(obj, ref.Name)))
 			}

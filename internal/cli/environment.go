@@ -83,7 +83,13 @@ func (a *app) updateEnvironment() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.settle(ctx, strict, env)
+		objects := []v1.Object{env}
+		if slices.ContainsFunc([]string{"builder", "buildcmd", "builder-env"}, s.flags.Changed) {
+			if objects, err = a.withBuilds(ctx, env); err != nil {
+				return err
+			}
+		}
+		return a.settle(ctx, strict, objects...)
 	})
 }
 

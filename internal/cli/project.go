@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -81,19 +82,28 @@ func (c code) runtime() *runtimes.Runtime {
 	return runtimes.ForProgram(head)
 }
 
-// runtime also knows a directory by a program called main.
+// runtime also knows a directory by a program called main, or by the files in its folders.
 func (p project) runtime() *runtimes.Runtime {
 	if rt := p.code.runtime(); rt != nil || p.dir == "" {
 		return rt
 	}
-	return code{Archive: v1.Archive{Filename: "main"}, file: filepath.Join(p.dir, "main")}.runtime()
+	names := slices.Clone(p.names)
+	for _, name := range p.names {
+		if folder := filepath.Join(p.dir, name); !isLeftOut(name) && !isInstalled(folder) {
+			entries, _ := os.ReadDir(folder) // most are files
+			for _, entry := range entries {
+				names = append(names, entry.Name())
+			}
+		}
+	}
+	return cmp.Or(code{Archive: v1.Archive{Filename: "main"}, file: filepath.Join(p.dir, "main")}.runtime(), runtimes.ForFiles(names))
 }
 
 // isGoSource reports whether the code cannot run unless it is built.
 func (c code) isGoSource() bool { return c.runtime() == runtimes.Go && runtimes.Go.Builds(c.names) }
 
-// needsBuild reports whether a runtime's builder has anything to do.
-func (p project) needsBuild(rt *runtimes.Runtime) (bool, error) {
+// needsBuild reports whether a runtime's builder has anything to do. With local, what is installed counts.
+func (p project) needsBuild(rt *runtimes.Runtime, local bool) (bool, error) {
 	switch {
 	case !rt.Builds(p.names), p.Filename != "" && rt != runtimes.Go:
 		return false, nil
@@ -107,6 +117,9 @@ func (p project) needsBuild(rt *runtimes.Runtime) (bool, error) {
 		return false, pathError(err)
 	}
 	manifest, err := runtimes.ParseNodeProject(text)
+	if _, absent := os.Stat(filepath.Join(p.dir, nodeModules)); local && absent == nil && !p.ignore.Matches(nodeModules, true) {
+		return manifest.Scripts["build"] != "", err
+	}
 	return manifest.NeedsBuild(), err
 }
 

@@ -135,7 +135,10 @@ func (r *restoration) restore(ctx context.Context) error {
 	}
 	written = append(slices.DeleteFunc(written, func(obj v1.Object) bool { return kind.Of(obj) == kind.Function }), more...)
 	r.notef("restored %s", tally(written))
-	return r.settle(ctx, lenient, written...)
+	if err := r.settle(ctx, lenient, written...); err != nil {
+		return fmt.Errorf("all is restored, but not all is in effect:\n%w", err)
+	}
+	return nil
 }
 
 func (r *restoration) upload(ctx context.Context, holders []v1.Object, sent map[store.Key]bool) error {

@@ -161,6 +161,8 @@ func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.O
 		switch condition.Ready(obj).Reason {
 		case v1.ReasonInvalid, v1.ReasonUnsupported:
 			return true
+		case v1.ReasonVersionNotFound:
+			return obj.GetAnnotations()[kind.RestoringAnnotation] != ""
 		case v1.ReasonPackageNotFound, v1.ReasonPackageNotReady:
 			return hasSeenPackage(status)
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -147,7 +148,9 @@ func (a *app) destroySpecs() *cobra.Command {
 		doomed, err := a.applied(ctx, func(obj v1.Object) bool {
 			defined := dir.Find(kind.Of(obj), store.KeyOf(obj)) != nil
 			if defined && !dir.Owns(obj) {
-				a.warnf("%s stays: this directory did not apply it", title(obj))
+				a.warnf("%s stays: this directory did not apply it", qualified(obj))
+			} else if !defined && dir.Owns(obj) && !*force {
+				a.warnf("%s stays: the directory does not define it there; add --force or --force-namespace", qualified(obj))
 			}
 			return dir.Owns(obj) && (defined || *force)
 		})
@@ -177,7 +180,8 @@ func (a *app) deleteAll(ctx context.Context, objects []v1.Object) (failed error)
 		if err := a.client.Like(obj).Delete(ctx, obj.GetName(), client.DeleteOptions{}); err == nil {
 			a.notef("%s deleted", title(obj))
 		} else if apierrors.IsConflict(err) {
-			failed = errors.Join(failed, err)
+			inUse, _, _ := strings.Cut(err.Error(), ";") // what follows is about the flags of delete
+			failed = errors.Join(failed, errors.New(inUse+", so it stays"))
 		} else if !apierrors.IsNotFound(err) {
 			return errors.Join(failed, err)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -65,7 +66,7 @@ func (a *app) watchSpecs(ctx context.Context, directory func() *spec.Directory, 
 				return err
 			}
 		}
-		a.notef("Watching %s. Press Ctrl-C to stop.", root)
+		a.notef("Watching for changes. Press Ctrl-C to stop.")
 		if err := changes.next(ctx); ctx.Err() != nil {
 			return nil
 		} else if err != nil {
@@ -152,14 +153,14 @@ func (a *app) settleAndPrune(ctx context.Context, objects, gone []v1.Object, wai
 	if !wait {
 		return a.deleteAll(ctx, gone)
 	} else if len(gone) == 0 {
-		return a.settle(ctx, lenient, objects...)
+		return a.settleAndLoad(ctx, lenient, objects)
 	}
 	objects = slices.DeleteFunc(objects, func(obj v1.Object) bool {
 		return slices.ContainsFunc(gone, func(other v1.Object) bool { return other.GetUID() == obj.GetUID() })
 	})
 	objects, routes := partRoutes(objects)
 	gone, goneRoutes := partRoutes(gone)
-	if err := a.settle(ctx, lenient, objects...); err != nil {
+	if err := a.settleAndLoad(ctx, strict, objects); err != nil {
 		return errors.Join(err, errors.New("nothing was deleted"))
 	}
 	if err := a.deleteAll(ctx, goneRoutes); err != nil {
@@ -171,10 +172,38 @@ func (a *app) settleAndPrune(ctx context.Context, objects, gone []v1.Object, wai
 	for _, t := range routes {
 		_, _ = a.client.Like(t).Await(clearing, t.GetName(), func(t v1.Object) bool { return condition.Ready(t).Reason != v1.ReasonRouteConflict })
 	}
-	if err := a.settle(ctx, lenient, routes...); err != nil {
+	if err := a.settle(ctx, strict, routes...); err != nil {
 		return err
 	}
 	return a.deleteAll(ctx, gone)
+}
+
+// settleAndLoad also loads the functions that have never been loaded: a first version has no trial.
+func (a *app) settleAndLoad(ctx context.Context, mode strictness, objects []v1.Object) error {
+	if err := a.settle(ctx, mode, objects...); err != nil {
+		return err
+	}
+	errs := make([]error, len(objects))
+	var loads errgroup.Group
+	loads.SetLimit(3) // a pool's usual size
+	for i, obj := range objects {
+		if kind.Of(obj) != kind.Function {
+			continue
+		}
+		loads.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, a.timeout)
+			defer cancel()
+			fn, err := a.client.Functions(obj.GetNamespace()).Get(ctx, obj.GetName())
+			if err == nil && condition.Ready(fn).IsTrue() && !condition.Of(fn, v1.ConditionHealthy).IsTrue() {
+				err = a.client.Load(ctx, fn.Namespace, fn.Name)
+			}
+			if err != nil {
+				errs[i] = fmt.Errorf("%s: %w", title(obj), a.explainWait(err, obj))
+			}
+			return nil
+		})
+	}
+	return errors.Join(append(errs, loads.Wait())...)
 }
 
 func partRoutes(objects []v1.Object) (others, routes []v1.Object) {

@@ -12,7 +12,6 @@ import (
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/spec"
 	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/runtimes"
 )
 
 // An application is a spec directory that has been read, packed and checked.
@@ -89,7 +88,7 @@ func (a *app) checkApplication(ctx context.Context, p *application, c checks, ad
 	steps, err := a.plan(ctx, p.Objects(), p.Place)
 	p.steps, errs = steps, append(errs, err)
 	for _, s := range steps {
-		if s.live == nil || p.Owns(s.live) || c.allowConflicts || isUntouchedBuiltIn(s.live) {
+		if s.live == nil || p.Owns(s.live) || c.allowConflicts || kind.IsAutomatic(s.live) {
 			continue
 		}
 		origin := "was not applied from a spec directory"
@@ -99,13 +98,6 @@ func (a *app) checkApplication(ctx context.Context, p *application, c checks, ad
 		errs = append(errs, fmt.Errorf("%s: %s exists, and %s; rename it, or take it over with --allowconflicts", p.Place(s.want, "metadata.name"), title(s.want), origin))
 	}
 	return errors.Join(errs...)
-}
-
-// isUntouchedBuiltIn reports whether obj is an environment as the server makes it on first use.
-func isUntouchedBuiltIn(obj v1.Object) bool {
-	env, ok := obj.(*v1.Environment)
-	builtIn := runtimes.Named(obj.GetName())
-	return ok && builtIn != nil && env.Generation == 1 && len(env.Annotations) == 0 && env.Spec.Runtime.Image == builtIn.Image()
 }
 
 // pack makes the archives, and puts them in their packages.

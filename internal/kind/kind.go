@@ -129,3 +129,11 @@ func LiveFinalizers(obj v1.Object) []string {
 // RestoringAnnotation marks a function whose versions are being restored, and names the one that is
 // to serve. While a function has it, the API takes versions of it, and the server makes none.
 const RestoringAnnotation = "stoke/restoring"
+
+// AutomaticAnnotation marks a built-in environment that the server made on its first use.
+const AutomaticAnnotation = "stoke/automatic"
+
+// IsAutomatic reports whether obj is one that nobody has changed, and so gives way to a namesake that someone wrote.
+func IsAutomatic(obj v1.Object) bool {
+	return obj.GetAnnotations()[AutomaticAnnotation] != "" && obj.GetGeneration() == 1
+}

@@ -100,7 +100,8 @@ func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, delayed f
 		return err
 	case !p.endsSoon(ctx):
 		return fmt.Errorf("%w: %w", builder.ErrInterrupted, err)
-	case p.Ending() == deleted, p.Ending() == unready:
+	// The agent succeeds only when it is told to stop, as it is by an eviction or a node's shutdown.
+	case p.Ending() == deleted, p.Ending() == unready, strings.HasPrefix(p.Ending(), "exited with status 0"), strings.HasPrefix(p.Ending(), "ended: Evicted"):
 		return fmt.Errorf("%w: its pod %s", builder.ErrInterrupted, p.Ending())
 	case strings.HasPrefix(p.Ending(), pool.OutOfMemory):
 		return fmt.Errorf("it ran out of memory (the environment's builder.container.resources, or the server's --%s)", d.Limits.BuildMemory.Flag)

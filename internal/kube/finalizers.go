@@ -16,6 +16,6 @@ func (s *Store) releaseDeleted(ctx context.Context, obj v1.Object) bool {
 	if err != nil || stored.GetDeletionTimestamp() == nil || len(kind.LiveFinalizers(stored.Object)) == len(stored.GetFinalizers()) {
 		return false
 	}
-	metadata := map[string]any{"resourceVersion": stored.GetResourceVersion(), "finalizers": kind.LiveFinalizers(stored.Object)}
-	return s.Cluster.Call(ctx, http.MethodPatch, path, map[string]any{"metadata": metadata}, nil) == nil
+	stored.tree["metadata"].(map[string]any)["finalizers"] = kind.LiveFinalizers(stored.Object)
+	return s.Cluster.Call(ctx, http.MethodPut, path, stored.tree, nil) == nil
 }

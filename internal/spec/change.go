@@ -16,7 +16,7 @@ import (
 func CheckChange(stored, obj v1.Object) *field.Error {
 	immutable := func(obj v1.Object) bool { return reflect.ValueOf(obj).Elem().FieldByName("Immutable").Bool() }
 	if env, ok := obj.(*v1.Environment); ok {
-		if was := stored.(*v1.Environment).Spec.Version; env.Spec.Version != was {
+		if was := stored.(*v1.Environment).Spec.Version; env.Spec.Version != was && !kind.IsAutomatic(stored) {
 			return field.Invalid(field.NewPath("spec", "version"), env.Spec.Version, fmt.Sprintf("cannot change from %d; create another environment", was))
 		}
 	} else if kind.Of(obj).IsCore() && immutable(stored) && (!immutable(obj) || !maps.EqualFunc(kind.Values(stored), kind.Values(obj), bytes.Equal)) {

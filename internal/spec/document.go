@@ -33,6 +33,14 @@ func (document) child(mapping *yaml.Node, key string) (name, value *yaml.Node) {
 	return nil, nil
 }
 
+// has reports whether the document has any of some keys.
+func (d document) has(keys ...string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool {
+		name, _ := d.child(d.node, key)
+		return name != nil
+	})
+}
+
 func (d document) text(key string) string {
 	if _, value := d.child(d.node, key); value != nil {
 		return value.Value

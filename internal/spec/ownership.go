@@ -10,7 +10,7 @@ import (
 const (
 	nameAnnotation = "fission-name"
 	uidAnnotation  = "fission-uid"
-	// fixedAnnotation marks a resource that named its own namespace.
+	// fixedAnnotation holds the namespace of a resource that named its own. A copy elsewhere is not that resource.
 	fixedAnnotation = "stoke/fixed-namespace"
 )
 
@@ -19,7 +19,7 @@ func (d *Directory) Claim() {
 	for _, e := range d.entries {
 		marks := labels.Set{nameAnnotation: d.Config.Name, uidAnnotation: d.Config.UID}
 		if e.fixed {
-			marks[fixedAnnotation] = "true"
+			marks[fixedAnnotation] = e.obj.GetNamespace()
 		}
 		e.obj.SetAnnotations(labels.Merge(e.obj.GetAnnotations(), marks))
 	}
@@ -36,6 +36,6 @@ func (d *Directory) Owns(obj v1.Object) bool {
 	if Owner(obj).UID != d.Config.UID {
 		return false
 	}
-	return obj.GetNamespace() == d.Namespace || (obj.GetAnnotations()[fixedAnnotation] != "" && !d.ForceNamespace) ||
+	return obj.GetNamespace() == d.Namespace || (obj.GetAnnotations()[fixedAnnotation] == obj.GetNamespace() && !d.ForceNamespace) ||
 		d.entries[identify(obj)].obj != nil
 }

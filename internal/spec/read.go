@@ -122,6 +122,9 @@ func (s *Set) add(d document) error {
 		return s.directory.addConfig(d)
 	case s.directory != nil && strings.EqualFold(kindName, uploadKind):
 		return s.directory.addUpload(d)
+	case kindName == "" && items == nil && s.directory != nil && !d.has("metadata", "spec", "include", "uid"):
+		s.warnf(d.place(""), "this is not a resource, and is skipped")
+		return nil
 	case kindName == "" && items == nil:
 		return fmt.Errorf("%s: the resource has no kind", d.place(""))
 	case k == nil && items != nil: // a list, as `-o yaml` writes it

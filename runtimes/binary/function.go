@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +24,8 @@ import (
 // A function runs a program for each request.
 type function struct {
 	args []string
-	dir  string
+	// name is what the program at path is called in messages.
+	dir, path, name string
 	// running is read-locked by each request, so that orphans are reaped between them.
 	running sync.RWMutex
 }
@@ -39,6 +41,7 @@ func Load(order host.Order) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.path, f.name = path, name
 	if f.args, err = Command(path, name, os.TempDir()); err != nil {
 		return nil, err
 	}
@@ -47,23 +50,35 @@ func Load(order host.Order) (http.Handler, error) {
 
 func (f *function) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out := &output{w: w}
-	err := f.run(r, out)
+	var said lastWords
+	err := f.run(r, out, io.MultiWriter(os.Stderr, &said))
 	out.hold()
 	_, _ = io.Copy(io.Discard, r.Body) // or a caller that is still sending might miss the answer
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "the program failed:", err)
+		// The router shows this to the function's owner alone.
+		w.Header().Set("X-Stoke-Error", url.PathEscape(strings.ReplaceAll(string(said), f.path, f.name)+f.name+" ended with "+err.Error()))
 	}
 	out.finish(err == nil)
 }
 
-func (f *function) run(r *http.Request, out io.Writer) error {
+// lastWords keeps the end of what is written to it.
+type lastWords []byte
+
+func (l *lastWords) Write(p []byte) (int, error) {
+	*l = append(*l, p...)
+	*l = (*l)[max(0, len(*l)-2<<10):]
+	return len(p), nil
+}
+
+func (f *function) run(r *http.Request, out, errOut io.Writer) error {
 	defer f.reapOrphans()
 	f.running.RLock()
 	defer f.running.RUnlock()
 	cmd := exec.CommandContext(r.Context(), f.args[0], f.args[1:]...)
 	// Where a header and a variable of the function's own have one name, the later wins.
 	cmd.Dir, cmd.Env = f.dir, append(variables(r), os.Environ()...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = r.Body, out, os.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = r.Body, out, errOut
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // some sandboxes allow no groups

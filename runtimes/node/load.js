@@ -80,11 +80,11 @@ function locate(dir, entry) {
   if (whole) return { script: whole, name: '', optional: false };
 
   const dot = entry.lastIndexOf('.');
-  const script = dot > 0 ? findScript(dir, entry.slice(0, dot)) : mainScript(dir);
+  const script = dot > 0 ? findScript(dir, entry.slice(0, dot)) : !entry.includes('/') && mainScript(dir);
   if (!script) {
     throw new EntryError(
       entry
-        ? `the entry point "${entry}" names no script in the package; write it as FILE or FILE.EXPORT`
+        ? `the entry point "${entry}" names no script in the package, as FILE or as FILE.EXPORT`
         : 'the package has no .js, .mjs or .cjs file at its top; name one with --entrypoint',
     );
   }
@@ -98,16 +98,17 @@ function locate(dir, entry) {
 function findScript(dir, name) {
   const candidates = EXTENSIONS.flatMap((extension) => [name + extension, path.join(name, 'index' + extension)]);
   if (EXTENSIONS.includes(path.extname(name).toLowerCase())) candidates.unshift(name);
-  return candidates.map((candidate) => path.join(dir, candidate)).find((file) => fs.existsSync(file));
+  else if (name.includes('/') && !path.extname(name)) candidates.push(name); // such as bin/www
+  return candidates.map((candidate) => path.join(dir, candidate)).find((file) => fs.existsSync(file) && fs.statSync(file).isFile());
 }
 
 /** @param {string} dir */
 function mainScript(dir) {
   const files = fs.readdirSync(dir).sort();
-  const scripts = files.filter((name) => !name.startsWith('.') && EXTENSIONS.includes(path.extname(name).toLowerCase()));
+  const scripts = files.filter((name) => !/^\.|\.config\./.test(name) && EXTENSIONS.includes(path.extname(name).toLowerCase()));
   const manifest = files.includes('package.json') ? require(path.join(dir, 'package.json')) : {};
   const started = /^node (?:-\S+ )*(\S+)$/.exec(manifest.scripts?.start)?.[1];
-  for (const name of [manifest.main, 'index', 'main', started, scripts[0]]) {
+  for (const name of [manifest.main, 'index', 'main', started, scripts[0], 'dist', 'build', 'src']) {
     const script = typeof name === 'string' && findScript(dir, name);
     if (script) return script;
   }

@@ -269,6 +269,11 @@ spec:
               lastUpdateTimestamp:
                 format: date-time
                 type: string
+              observedEnvironmentGeneration:
+                description: ObservedEnvironmentGeneration is that of the environment
+                  that BuildKey takes into account.
+                format: int64
+                type: integer
               sourceHash:
                 description: |-
                   SourceHash is the same for a source that is built, and BuildKey stands for

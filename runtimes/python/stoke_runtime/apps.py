@@ -8,6 +8,7 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
@@ -71,6 +72,12 @@ class InFlask:
         self._app = Application("function", static_folder=None, root_path=os.getcwd())
         self._app.config["PROPAGATE_EXCEPTIONS"] = True
         self._app.logger.setLevel(logging.INFO)
+        self._app.add_url_rule("/static/<path:filename>", "static")  # for url_for alone
+
+    def loading(self) -> AbstractContextManager[Any]:
+        """Fission's functions may use current_app as they are imported."""
+        context: AbstractContextManager[Any] = self._app.app_context()
+        return context
 
     def wrap(self, function: Function) -> App:
         self._function = function
@@ -81,6 +88,9 @@ class InFlask:
 
 class Plain:
     """Sends what the function returns, as Flask would."""
+
+    def loading(self) -> AbstractContextManager[Any]:
+        return nullcontext()
 
     def wrap(self, function: Function) -> App:
         def app(_: Environ, start: StartResponse) -> Iterable[bytes]:

@@ -32,7 +32,8 @@ def _advice(error: BaseException) -> str:
     if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
         return ""  # with a dot, the package is there and only a part of it is not
     name = _DISTRIBUTIONS.get(error.name, error.name)
-    return f'; add "{name}" to requirements.txt, and deploy the directory'
+    manifests = [each for each in ("requirements.txt", "pyproject.toml") if os.path.exists(each)]
+    return f'; add "{name}" to {(manifests or ["requirements.txt"])[0]}, and deploy the directory'
 
 
 def log_trace(error: BaseException, code: Code) -> str:

@@ -112,6 +112,7 @@ def _missing(module: ModuleType, name: str, shown: str) -> EntryError:
         for key, value in vars(module).items()
         if inspect.isfunction(value) and value.__module__ == module.__name__ and key[0] != "_"
     ]
+    own = [key for key in APP_NAMES if callable(getattr(module, key, None))] or own
     advice = f"it has {', '.join(own)}: choose one with --entrypoint" if own else "define one"
     return EntryError(f"{shown} has no function {name or 'main and no app'}; {advice}")
 

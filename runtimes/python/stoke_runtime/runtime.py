@@ -110,8 +110,11 @@ class Runtime:
         code = loader.Code(order["filepath"], order.get("filename") or "function.py")
         try:
             if prefer_own_flask(code.path):
-                self._adapter = apps.Plain()
-            app = self._adapt(loader.load(code, order.get("functionName") or ""), code)
+                sys.path.insert(0, code.path)
+                self._adapter = apps.choose()
+            with self._adapter.loading():
+                entry = loader.load(code, order.get("functionName") or "")
+            app = self._adapt(entry, code)
         except BaseException as error:
             return "500 Internal Server Error", explain_load_failure(error, code)
 
