@@ -65,7 +65,7 @@ func TestArchivesAsPeopleMakeThem(t *testing.T) {
 		"finder.zip":     zipOf(t, map[string]string{"app/index.js": index, "app/lib/word.js": "module.exports = 'a'", "app/.dotfile": "b", "__MACOSX/app/._index.js": "x", ".DS_Store": "x"}),
 		"windows.zip":    zipOf(t, map[string]string{"index.js": index, `lib\word.js`: "module.exports = 'a'", ".dotfile": "b"}),
 	} {
-		s.Run("deploy", stoketest.File(t, name, packed), "--name=f")
+		s.Deploy("f", stoketest.File(t, name, packed))
 		s.Get("/f").Expect(t, http.StatusOK, "ab")
 	}
 
@@ -83,12 +83,12 @@ func TestDeployLeavesOutWhatIsNotCode(t *testing.T) {
 		".stokeignore": "\ufeff# notes\r\n*.log\r\n!keep.log\r\n/docs/*.md\r\ntmp/\r\n", "a.log": "", "docs/a.md": "", "docs/tmp/a": "",
 		".git/HEAD": "", ".env": "", ".env.local": "", "node_modules/a/index.js": "", "env/pyvenv.cfg": "", "env/lib/a.py": "",
 	})
-	s.Run("deploy", dir, "--name=f")
+	s.Deploy("f", dir)
 	if got, want := filesIn(t, s, "fn", "get", "f"), []string{".npmrc", "docs/docs.js", "index.js", "keep.log", "package.json"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	s.Run("deploy", dir, "--name=f", "--no-build")
-	s.Run("deploy", dir, "--name=f")
+	s.Deploy("f", dir, "--no-build")
+	s.Deploy("f", dir)
 	if got := filesIn(t, s, "fn", "get", "f"); !slices.Contains(got, "node_modules/a/index.js") {
 		t.Errorf("code that is not built has lost its dependencies: %q", got)
 	}

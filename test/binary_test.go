@@ -29,7 +29,7 @@ func TestBinaryFunctions(t *testing.T) {
 	wantText(t, s.Fail("deploy", stoketest.File(t, "odd", "#!/usr/bin/env absent\n")), "odd:1: absent is not installed")
 
 	dir := stoketest.Dir(t, map[string]string{"build.sh": "echo built > word", "run.sh": `cat "$(dirname "$0")/word" word`, "other.sh": "echo other"})
-	s.Run("deploy", dir, "--name=dir", "--entrypoint=run.sh")
+	s.Deploy("dir", dir, "--entrypoint=run.sh")
 	s.Get("/dir").Expect(t, http.StatusOK, "built\nbuilt\n")
 
 	s.Create("slow.sh", "echo first; read -r line; echo \"then $line\"")
@@ -54,6 +54,6 @@ func TestAnExecutableRunsWithoutItsExecBit(t *testing.T) {
 	build := exec.Command("go", "build", "-o", "program", "main.go")
 	build.Dir, build.Stderr = dir, t.Output()
 	stoketest.Must(t, build.Run())
-	s.Run("deploy", stoketest.File(t, "program", readFile(t, filepath.Join(dir, "program"))))
+	s.Deploy("program", stoketest.File(t, "program", readFile(t, filepath.Join(dir, "program"))))
 	s.Get("/program?a=b").Expect(t, http.StatusOK, "a=b")
 }

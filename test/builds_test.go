@@ -75,7 +75,7 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 		"package.json": `{"main": "out.js", "scripts": {"build": "node make.js"}, ` + needs + `}`,
 		"make.js":      "console.log('making'); require('fs').writeFileSync('out.js', `module.exports = async () => require('lib') + ' ${require('tool')}'`)",
 	})
-	_, stderr, _ := s.Try("deploy", dir, "--name=f")
+	_, stderr, _ := s.Try("deploy", dir, "--name=f", "--url=/f")
 	wantText(t, stderr, "$ npm ci", "making")
 	s.Get("/f").Expect(t, http.StatusOK, "1.0.0 2.0.0")
 	pkg := strings.Fields(s.Run("pkg", "list"))[5]
@@ -94,7 +94,7 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 
 	writeFile(t, dir, "package-lock.json", lock)
 	writeFile(t, dir, "package.json", `{"main": "out.js", "scripts": {"prepare": "node make.js"}, `+needs+`}`)
-	s.Run("deploy", dir, "--name=f")
+	s.Deploy("f", dir)
 	s.Get("/f").Expect(t, http.StatusOK, "1.0.0 2.0.0")
 	if list := s.Run("pkg", "list"); strings.Count(list, "\n") != 1 {
 		t.Errorf("earlier packages are left:\n%s", list)
@@ -110,18 +110,18 @@ func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
 	}
 	dir := stoketest.Dir(t, files)
 	s.Run("env", "create", "python", "--builder-env=PIP_NO_INDEX=1", "--builder-env=PIP_FIND_LINKS=wheels")
-	s.Run("deploy", dir, "--name=f")
+	s.Deploy("f", dir)
 	s.Get("/f").Expect(t, http.StatusOK, "2.0")
 
 	stoketest.Must(t, os.Remove(filepath.Join(dir, "requirements.txt")))
 	writeFile(t, dir, "pyproject.toml", "[project]\nname = 'f'\ndependencies = ['lib']\n")
 	writeFile(t, dir, "uv.lock", "[[package]]\nname = 'lib'\nversion = '1.0'\n")
-	s.Run("deploy", dir, "--name=f")
+	s.Deploy("f", dir)
 	s.Get("/f").Expect(t, http.StatusOK, "1.0")
 
 	stoketest.Must(t, os.Remove(filepath.Join(dir, "uv.lock")))
 	writeFile(t, dir, "pyproject.toml", "[tool.poetry.dependencies]\npython = '^3.9'\nlib = '^2.0'\n")
-	s.Run("deploy", dir, "--name=f")
+	s.Deploy("f", dir)
 	s.Get("/f").Expect(t, http.StatusOK, "2.0")
 
 	writeFile(t, dir, "requirements.txt", "absent\n")

@@ -15,10 +15,10 @@ func furnish(t *testing.T, s *stoketest.Platform) {
 	s.Run("configmap", "create", "settings", "--from-literal=MOOD=calm")
 	s.Create("values.js", "module.exports = async () => `${process.env.PASSWORD} ${process.env.MOOD}`", "--env-from=secret/db,configmap/settings")
 	for _, word := range []string{"first", "second"} {
-		s.Run("deploy", stoketest.Dir(t, map[string]string{"index.js": answering(word), "data": tooLargeForALiteral()}), "--name=large")
+		s.Deploy("large", stoketest.Dir(t, map[string]string{"index.js": answering(word), "data": tooLargeForALiteral()}))
 	}
 	s.Run("route", "create", "pinned", "--function=large", "--function-version=1", "--url=/pinned")
-	s.Run("deploy", gatedBuild(t, "built", ""), "--name=built", "--env=node", "--buildcmd=./build.sh")
+	s.Deploy("built", gatedBuild(t, "built", ""), "--env=node", "--buildcmd=./build.sh")
 }
 
 func wantFurnished(t *testing.T, s *stoketest.Platform) {
@@ -62,7 +62,7 @@ func TestADumpKeepsTheVersionThatServesAndNoSecretUnasked(t *testing.T) {
 	s := startNode(t)
 	s.Run("secret", "create", "db", "--from-literal=PASSWORD=hunter2")
 	s.Create("values.js", answering("x"), "--secret=db")
-	s.Run("deploy", stoketest.File(t, "f.js", answering("good")))
+	s.Deploy("f", stoketest.File(t, "f.js", answering("good")))
 	s.Fail("deploy", stoketest.File(t, "f.js", "not valid("))
 	file := dumpOf(t, s)
 	s.Run("fn", "delete", "f")

@@ -65,7 +65,7 @@ func TestGoFunctions(t *testing.T) {
 		"internal/own/word":   "own",
 		"shop.go":             "\ufeffpackage main\nimport (`net/http`; `example.com/lib`; `example.com/shop/internal/own`)\nfunc Shop(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(lib.Word + own.Word)) }\n",
 	})
-	s.Run("deploy", module, "--name=shop")
+	s.Deploy("shop", module)
 	s.Get("/shop").Expect(t, http.StatusOK, "lib own")
 	writeFile(t, module, "more.go", "package main\n\nvar x int = `text`\n")
 	wantText(t, s.Fail("deploy", module, "--name=shop"), "more.go:3:", "shop-v1 is still serving")

@@ -205,7 +205,7 @@ func TestTheMainScriptIsFoundWhereToolsPutIt(t *testing.T) {
 		"compiled": {"jest.config.js": "", "dist/index.js": answering("compiled")},
 		"nested":   {"src/index.js": answering("nested")},
 	} {
-		s.Run("deploy", stoketest.Dir(t, files), "--name", want)
+		s.Deploy(want, stoketest.Dir(t, files))
 		s.Get("/"+want).Expect(t, http.StatusOK, want)
 	}
 }

@@ -164,7 +164,7 @@ def main(): return gated(flask.request.headers['Gate'])`+pythonGated)
 
 func TestFissionsFunctionsMayUseFlasksAppAsTheyAreImported(t *testing.T) {
 	s := startFlask(t)
-	s.Run("deploy", "--name=f", stoketest.Dir(t, map[string]string{
+	s.Deploy("f", stoketest.Dir(t, map[string]string{
 		"main.py":         "from flask import current_app, render_template\ncurrent_app.template_folder = 'pages'\ndef main(): return render_template('page.html')",
 		"pages/page.html": "{{ url_for('static', filename='a.css') }}",
 	}))

@@ -123,6 +123,12 @@ func (p *Platform) Create(filename, code string, flags ...string) {
 	p.Run(append([]string{"fn", "create", name, "--code", File(p.tb, filename, code), "--prefix", "/" + name, "--method", "ANY"}, flags...)...)
 }
 
+// Deploy deploys the code at a path, at and below /NAME in any namespace.
+func (p *Platform) Deploy(name, path string, flags ...string) {
+	p.tb.Helper()
+	p.Run(append([]string{"deploy", path, "--name", name, "--url=/" + name}, flags...)...)
+}
+
 // NewToken makes one with some flags, until the test ends, and returns its name and its secret.
 func (p *Platform) NewToken(flags ...string) (name, secret string) {
 	p.tb.Helper()
