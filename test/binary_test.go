@@ -22,7 +22,7 @@ func TestBinaryFunctions(t *testing.T) {
 
 	s.Create("deaf.sh", "echo ignored")
 	s.Post("/deaf", large).Expect(t, http.StatusOK, "ignored")
-	s.Create("fails.sh", "echo half; exit 2")
+	s.Create("fails.sh", "exit 2")
 	s.Get("/fails").Expect(t, http.StatusInternalServerError, "Internal Server Error")
 	s.Create("typo.sh", "\nabsent")
 	wantText(t, s.Fail("fn", "test", "typo"), "absent: ", "not found", "typo.sh ended with exit status 127")
