@@ -135,9 +135,13 @@ func TestDisposableWatchesRecoverFromARestartOfTheAPIServer(t *testing.T) {
 	i.Create("f.js", answering("before"))
 	pods := i.own("get", "pods", "-o", "jsonpath={..uid} {..restartCount}")
 	stop := i.SteadyLoad(t, "/f")
+	i.Create("cold.js", answering("cold"))
+	i.AwaitWarm("node", 3)
 	if out, err := exec.Command(restart).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
+	// The pool is refilled while the API server is away.
+	i.Get("/cold").Expect(t, http.StatusOK, "cold")
 	i.AwaitKubectl("ok", "get", "--raw=/readyz")
 	i.awaitSettled()
 	i.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("after")))

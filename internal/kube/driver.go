@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -129,7 +130,7 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 	}
 	p := d.track(manifest, env)
 	// A request that is cancelled may still make the pod, which is then not known and goes.
-	if err = d.Cluster.Call(ctx, http.MethodPost, Pods.Path(manifest.Namespace), manifest, nil); err == nil {
+	if err = d.create(ctx, manifest, delayed); err == nil {
 		stop := p.reportDelay(delayed)
 		err = p.awaitReady(ctx)
 		stop()
@@ -139,6 +140,27 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 		return nil, fmt.Errorf("the pod did not start: %w", err)
 	}
 	return p, nil
+}
+
+// create makes a pod. It waits out a restart of the API server, which is no fault of the pod's environment.
+func (d *Driver) create(ctx context.Context, manifest *corev1.Pod, delayed func(string)) error {
+	const patience = time.Minute
+	for began, retried := time.Now(), false; ; retried = true {
+		err := d.Cluster.Call(ctx, http.MethodPost, Pods.Path(manifest.Namespace), manifest, nil)
+		if retried && apierrors.IsAlreadyExists(err) {
+			return nil // only the answer was lost
+		} else if err == nil || ctx.Err() != nil || !isOutage(err) || time.Since(began) > patience {
+			return err
+		}
+		delayed("its pod cannot be made yet: " + err.Error())
+		pause(ctx, 500*time.Millisecond)
+	}
+}
+
+// isOutage reports whether an error is that of an API server that is away, or has yet to load its roles.
+func isOutage(err error) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	return !answered || status.ErrStatus.Code > http.StatusInternalServerError || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource"))
 }
 
 func (d *Driver) track(manifest *corev1.Pod, env *v1.Environment) *pod {
