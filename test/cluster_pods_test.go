@@ -272,3 +272,21 @@ func TestOutputOutlastsItsPodAndItsFiles(t *testing.T) {
 		return strings.Contains(c.Run("fn", "log", "f"), "after")
 	})
 }
+
+func TestAPodThatIsEvictedAsItStartsFailsNoRequest(t *testing.T) {
+	c := stoketest.OnCluster(t)
+	c.Apply(manifest("Environment", "held", "poolsize: 0, runtime: {image: node-env, podspec: {containers: [], schedulingGates: [{name: test/held}]}}"))
+	c.Create("f.js", answering("served"), "--env=held")
+	answers := stoketest.InParallel(1, func(int) stoketest.Response { return c.Get("/f") })
+	other := func(than string) (pod string) {
+		stoketest.Eventually(t, "a pod is starting", func() bool {
+			pod = strings.Join(c.Pods("environmentName=held"), " ")
+			return pod != "" && pod != than && !strings.Contains(pod, " ")
+		})
+		return pod
+	}
+	first := other("")
+	c.Terminate(first)
+	c.Kubectl("patch", "pod", other(first), "--type=json", "--patch", `[{"op": "remove", "path": "/spec/schedulingGates"}]`)
+	answers()[0].Expect(t, http.StatusOK, "served")
+}

@@ -124,22 +124,26 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 	if madeFor != nil {
 		version, base = madeFor.Version, madeFor.Version.Spec.FunctionName
 	}
-	manifest, err := d.Template.pod(fmt.Sprintf("%.52s-%s", base, strings.ToLower(rand.Text()[:10])), env, version)
-	if err != nil {
-		return nil, err
+	const attempts = 5 // for pods that are evicted as they start
+	for attempt := 1; ; attempt++ {
+		manifest, err := d.Template.pod(fmt.Sprintf("%.52s-%s", base, strings.ToLower(rand.Text()[:10])), env, version)
+		if err != nil {
+			return nil, err
+		}
+		p := d.track(manifest, env)
+		// A request that is cancelled may still make the pod, which is then not known and goes.
+		if err = d.create(ctx, manifest, delayed); err == nil {
+			stop := p.reportDelay(delayed)
+			err = p.awaitReady(ctx)
+			stop()
+		}
+		if err == nil {
+			return p, nil
+		}
+		if p.discard(0); !p.wasEvicted() || attempt == attempts || ctx.Err() != nil {
+			return nil, fmt.Errorf("the pod did not start: %w", err)
+		}
 	}
-	p := d.track(manifest, env)
-	// A request that is cancelled may still make the pod, which is then not known and goes.
-	if err = d.create(ctx, manifest, delayed); err == nil {
-		stop := p.reportDelay(delayed)
-		err = p.awaitReady(ctx)
-		stop()
-	}
-	if err != nil {
-		p.discard(0)
-		return nil, fmt.Errorf("the pod did not start: %w", err)
-	}
-	return p, nil
 }
 
 // create makes a pod. It waits out a restart of the API server, which is no fault of the pod's environment.

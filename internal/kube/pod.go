@@ -26,7 +26,7 @@ const lastWords = 5 * time.Second
 
 // The endings that say nothing of what ran in the pod.
 const (
-	deleted = "was deleted or evicted"
+	deleted = pool.Evicted
 	unready = "stopped being ready"
 )
 
@@ -237,16 +237,19 @@ func (p *pod) Load(ctx context.Context, w pool.Workload) error {
 	defer cancel()
 	claim := sidecar.Claim{Name: version.Name, UID: string(version.UID), Revision: w.Revision}
 	err := p.sidecar.Load(alive, claim, order, w.Files, archive, p.driver.Limits)
+	died := errors.Is(err, fetcher.ErrHungUp) && p.endsSoon(ctx)
 	switch {
-	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed):
+	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed), err != nil && p.wasEvicted():
 		return fmt.Errorf("%w: %w", pool.ErrLost, err)
-	case errors.Is(err, fetcher.ErrHungUp) && p.endsSoon(ctx):
+	case died:
 		return &pool.CodeError{Message: "while loading, the process " + p.Ending()}
 	case errors.Is(err, fetcher.ErrHungUp), errors.As(err, new(*fetcher.RefusedError)):
 		return &pool.CodeError{Message: err.Error()}
 	}
 	return err
 }
+
+func (p *pod) wasEvicted() bool { return p.ended.Err() != nil && p.Ending() == deleted }
 
 // endsSoon waits for news of a runtime that seems to have died.
 func (p *pod) endsSoon(ctx context.Context) bool {

@@ -48,6 +48,9 @@ type Runtime interface {
 // OutOfMemory begins the [Runtime.Ending] of one that was killed for that.
 const OutOfMemory = "ran out of memory"
 
+// Evicted is the [Runtime.Ending] of one that was taken away, which says nothing of its environment or its code.
+const Evicted = "was deleted or evicted"
+
 // An Address is where a runtime listens.
 type Address struct {
 	Network, Addr string

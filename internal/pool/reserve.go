@@ -194,7 +194,7 @@ func (r *reserve) startedLocked(in *instance, took time.Duration, err error) {
 // diedLocked notes that a warm runtime ended by itself.
 func (r *reserve) diedLocked(in *instance, err error) {
 	r.warm = slices.DeleteFunc(r.warm, func(other *instance) bool { return other == in })
-	if time.Since(in.started) < time.Second {
+	if time.Since(in.started) < time.Second && in.runtime.Ending() != Evicted {
 		r.deaths++
 	}
 	if r.deaths >= deathsToFail {
