@@ -302,8 +302,11 @@ func (f *fleet) loadedLocked(in *instance, took time.Duration, err error) {
 func (f *fleet) sweepLocked(now time.Time, freeCores float64) {
 	replaced := !f.retireAt.IsZero() && now.After(f.retireAt) && len(f.demands) == 0
 	if replaced {
-		f.retireAt = time.Time{}
 		replaced = !f.settings.serving && !f.pool.pinned(f.version)
+		// An instance that is still on its way is retired by a later sweep.
+		if !replaced || f.count(loading)+f.claims+f.custom == 0 {
+			f.retireAt = time.Time{}
+		}
 	}
 
 	var shares []float64
