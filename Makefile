@@ -9,7 +9,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 # It leaves out all that says where and from which checkout a program was built.
 release_build = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X github.com/stokefn/stoke/internal/server.version=$(VERSION)'
 
-.PHONY: build test test-cluster test-disposable bench bench-cluster lint lint-go lint-js lint-python generate check-generated
+.PHONY: build test test-cluster test-disposable soak soak-cluster bench bench-cluster lint lint-go lint-js lint-python generate check-generated
 
 build:
 	CGO_ENABLED=0 go build -o bin/stoke ./cmd/stoke
@@ -20,8 +20,10 @@ test:
 	go test -race -timeout 30m ./...
 	cd tools && go test ./...
 
-bench: build
-	PATH="$(CURDIR)/bin:$$PATH" go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 30m
+# The output and its chart are left in bin. A missed target fails.
+bench: build node_modules
+	PATH="$(CURDIR)/bin:$$PATH" go test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m | tee bin/bench.txt
+	go run ./bench/chart <bin/bench.txt >bin/bench.svg
 
 # These use the Stoke that is installed in the kubeconfig's current context.
 test-cluster:
@@ -32,8 +34,17 @@ test-cluster:
 test-disposable:
 	go test -tags cluster,disposable -count 1 -timeout 40m ./test -run '^TestDisposable'
 
+# Both are part of the tests, for half a minute. STOKE_SOAK_SEED picks another run.
+soak soak-cluster: export STOKE_SOAK_TIME ?= 10m
+soak:
+	go test -count 1 -timeout 0 -v ./test -run '^TestSoak$$'
+
+soak-cluster:
+	go test -tags cluster,disposable -count 1 -timeout 0 -v ./test -run '^TestDisposableSoak$$'
+
 bench-cluster: build
-	PATH="$(CURDIR)/bin:$$PATH" go test -tags cluster ./bench -run '^$$' -bench Cluster -benchtime 1x -timeout 30m
+	PATH="$(CURDIR)/bin:$$PATH" go test -tags cluster ./bench -run '^$$' -bench 'Cluster$(BENCH)' -benchtime 1x -timeout 30m | tee bin/bench-cluster.txt
+	go run ./bench/chart <bin/bench-cluster.txt >bin/bench-cluster.svg
 
 lint: lint-go lint-js lint-python
 
@@ -49,6 +60,7 @@ lint-go: bin/golangci-lint
 lint-js: node_modules
 	$(NODE_BIN)/eslint .
 	$(NODE_BIN)/tsc
+	$(NODE_BIN)/tsc --project internal/console
 
 lint-python:
 	$(RUFF) check .
@@ -59,8 +71,9 @@ generate: bin/controller-gen
 	bin/controller-gen object crd paths=./api/... output:crd:dir=deploy/chart/crds
 	rm deploy/chart/crds/_.yaml # for Secret and ConfigMap, which are Kubernetes' own
 	go mod tidy
+	go run ./internal/cli/reference >bin/cli.md && mv bin/cli.md docs/cli.md
 
-GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml go.mod go.sum
+GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml docs/cli.md go.mod go.sum
 
 check-generated:
 	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && \

@@ -1,8 +1,11 @@
 import js from '@eslint/js';
 import globals from 'globals';
 
+const browser = ['internal/console/static/*.js'];
+
 export default [
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
-  { files: ['**/*.js'], languageOptions: { sourceType: 'commonjs' } },
+  { ignores: browser, languageOptions: { globals: globals.node } },
+  { files: ['**/*.js'], ignores: browser, languageOptions: { sourceType: 'commonjs' } },
+  { files: browser, languageOptions: { globals: globals.browser } },
 ];

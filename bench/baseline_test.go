@@ -4,6 +4,8 @@ package bench
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -12,8 +14,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/stokefn/stoke/internal/agent"
+	"github.com/stokefn/stoke/internal/fetcher"
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/runtimes"
 )
@@ -25,15 +30,24 @@ type language struct {
 	need            func(testing.TB)
 }
 
-var languages = []language{
-	{"node", ".js", "module.exports = async () => ({ status: 200, body: '%s' });\n", stoketest.NeedNode},
-	{"python", ".py", "def main():\n    return '%s'\n", stoketest.NeedFlask},
-}
+var (
+	node   = language{"node", ".js", "module.exports = async () => ({ status: 200, body: '%s' });\n", stoketest.NeedNode}
+	python = language{"python", ".py", "def main():\n    return '%s'\n", stoketest.NeedFlask}
+	golang = language{
+		"go", ".go", "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(%q)) }\n",
+		func(tb testing.TB) { stoketest.Need(tb, "Go", "go", "version") },
+	}
+
+	interpreted = []language{node, python}
+)
 
 func (l language) hello(greeting string) string { return fmt.Sprintf(l.source, greeting) }
 
 // A launcher starts a built-in runtime with no platform around it.
-type launcher struct{ interpreter, dir string }
+type launcher struct {
+	command []string
+	dir     string
+}
 
 func newLauncher(b *testing.B, l language) launcher {
 	l.need(b)
@@ -42,37 +56,62 @@ func newLauncher(b *testing.B, l language) launcher {
 	stoketest.Must(b, os.Unsetenv("NODE_EXTRA_CA_CERTS"))
 
 	rt, dir := runtimes.Named(l.name), b.TempDir()
+	if !rt.Interpreted {
+		program := filepath.Join(dir, agent.Name)
+		stoketest.Must(b, exec.Command("env", "CGO_ENABLED=0", "go", "build", "-o", program, "../cmd/"+agent.Name).Run())
+		return launcher{[]string{program, l.name}, dir}
+	}
 	stoketest.Must(b, os.CopyFS(dir, runtimes.Files()))
 	interpreter, err := exec.Command(rt.Tool, rt.Locate...).Output()
 	stoketest.Must(b, err)
 	path, _, _ := strings.Cut(string(interpreter), "\n")
-	return launcher{path, filepath.Join(dir, l.name)}
+	return launcher{[]string{path, filepath.Join(dir, l.name)}, dir}
 }
 
-// start runs a runtime as the server does, and loads a file into it.
-func (l launcher) start(b *testing.B, file string) (client *http.Client, stop func()) {
-	address := filepath.Join(l.dir, "socket")
+// A bare runtime is called at http://runtime/.
+type bare struct {
+	*http.Client
+	socket string
+	stop   func()
+}
+
+// start runs a runtime as the server does. It takes requests at once, and answers them when it is ready.
+func (l launcher) start(b *testing.B) bare {
+	address := filepath.Join(l.dir, rand.Text()[:8])
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
 	stoketest.Must(b, err)
 	socket, err := listener.File()
 	stoketest.Must(b, err)
-	cmd := exec.Command(l.interpreter, l.dir)
+	cmd := exec.Command(l.command[0], l.command[1:]...)
 	cmd.Env, cmd.ExtraFiles = append(os.Environ(), "STOKE_LISTEN_FD=3"), []*os.File{socket}
 	stoketest.Must(b, cmd.Start())
 
-	client = &http.Client{Transport: &http.Transport{
+	client := &http.Client{Transport: &http.Transport{
 		MaxIdleConnsPerHost: connections,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", address)
 		},
 	}}
-	resp, err := client.Post("http://runtime/v2/specialize", "application/json", strings.NewReader(fmt.Sprintf(`{"filepath": %q}`, file)))
-	stoketest.Must(b, err)
-	stoketest.Must(b, resp.Body.Close())
-	return client, func() {
+	stop := sync.OnceFunc(func() {
 		client.CloseIdleConnections()
 		_, _, _, _ = cmd.Process.Kill(), cmd.Wait(), socket.Close(), listener.Close()
+	})
+	b.Cleanup(stop)
+	return bare{client, address, stop}
+}
+
+// rehearse makes the runtime as ready as one in a pool.
+func (r bare) rehearse(b *testing.B) {
+	stoketest.Must(b, fetcher.New("unix", r.socket, nil).Rehearse(b.Context(), func() bool { return false }))
+}
+
+// load gives the runtime a function, and calls it.
+func (r bare) load(file, want string) error {
+	resp, err := r.Post("http://runtime/v2/specialize", "application/json", strings.NewReader(fmt.Sprintf(`{"filepath": %q}`, file)))
+	if err != nil {
+		return err
 	}
+	return errors.Join(resp.Body.Close(), fetch(r.Client, "http://runtime/", want))
 }
 
 // fetch fails unless a URL answers with a text.

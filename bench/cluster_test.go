@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -22,13 +23,12 @@ import (
 )
 
 const (
-	clusterSamples    = 20
-	clusterColdTarget = 1.0 / 50
+	clusterSamples = 20
 	// poll is how often a baseline looks whether its pod is there.
 	poll = 10 * time.Millisecond
 )
 
-var imageOf = map[string]string{"node": "node-env", "python": "python-env"}
+var imageOf = map[string]string{"node": "node-env", "python": "python-env", "go": "go-env"}
 
 // A plainPods starts pods of a built-in image with no Stoke around them.
 type plainPods struct {
@@ -79,7 +79,7 @@ func (p plainPods) start(n int) time.Duration {
 // BenchmarkClusterColdStart compares the first request to a function, from a full
 // pool, with starting a pod of the same image and getting an answer from it.
 func BenchmarkClusterColdStart(b *testing.B) {
-	for _, l := range languages {
+	for _, l := range interpreted {
 		b.Run(l.name, func(b *testing.B) {
 			c := insideCluster(b, l)
 			var pooled, fresh []time.Duration
@@ -96,7 +96,8 @@ func BenchmarkClusterColdStart(b *testing.B) {
 			for range clusterSamples {
 				fresh = append(fresh, c.start(1))
 			}
-			reportColdStart(b, pooled, fresh, clusterColdTarget)
+			figures(b, milliseconds(pooled, 50), "cold-ms", milliseconds(fresh, 50), "pod-ms")
+			atMost(b, 1.0/50, milliseconds(pooled, 50)/milliseconds(fresh, 50), "cold/pod")
 		})
 	}
 }
@@ -106,7 +107,7 @@ func BenchmarkClusterColdStart(b *testing.B) {
 // pods, and Stoke's own.
 func BenchmarkClusterBurst(b *testing.B) {
 	const functions, pool = 10, 3
-	l := languages[0]
+	l := node
 	c := insideCluster(b, l)
 	for i := range functions {
 		c.Create(fmt.Sprint("f", i, l.extension), l.hello(fmt.Sprint("hello ", i)))
@@ -118,10 +119,8 @@ func BenchmarkClusterBurst(b *testing.B) {
 		answer.Expect(b, http.StatusOK, "hello")
 	}
 	slowest := time.Since(began)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(slowest.Seconds(), "slowest-s")
-	b.ReportMetric(baseline.Seconds(), "pods-s")
-	b.ReportMetric(slowest.Seconds()/baseline.Seconds(), "slowest/pods")
+	figures(b, slowest.Seconds(), "slowest-s", baseline.Seconds(), "pods-s")
+	atMost(b, 1.2, slowest.Seconds()/baseline.Seconds(), "slowest/pods")
 
 	stoketest.Eventually(b, "the pods are labelled", func() bool { return len(c.Pods(kube.FunctionLabel)) == functions })
 	const uids = "--output=jsonpath={.items[*].metadata.uid}"
@@ -129,21 +128,22 @@ func BenchmarkClusterBurst(b *testing.B) {
 	b.ReportMetric(pss(b, c.Kubectl("get", "pods", "-n", c.Installation, uids)), "platform-MiB")
 }
 
-// BenchmarkClusterWarm compares the routers with calling the same pod directly.
+// BenchmarkClusterWarm compares the routers with an nginx in a pod, behind a Service too, that proxies to the same instance.
+// $STOKE_BENCH_NGINX_IMAGE names an image that has nginx and sh.
 func BenchmarkClusterWarm(b *testing.B) {
-	for _, l := range languages {
-		b.Run(l.name, func(b *testing.B) {
-			c := insideCluster(b, l)
-			c.Run("deploy", stoketest.File(b, "hello"+l.extension, l.hello("hello")), "--url=/hello", "--concurrency=1")
-			stoketest.Must(b, fetch(c.HTTP, c.Router+"/hello", "hello"))
-			c.AwaitWarm(l.name, 3)
-			pod := c.Names("hello")[0]
-
-			through, failures := press(c.HTTP, c.Router+"/hello")
-			direct, directFailures := press(c.HTTP, "http://"+c.Kubectl("get", "pod", pod, "-o", "jsonpath={.status.podIP}")+":8888/")
-			reportLoad(b, through, direct, append(failures, directFailures...))
-		})
+	c := insideCluster(b, golang)
+	c.Deploy("hello", stoketest.File(b, "hello.go", golang.hello("hello")), "--concurrency=1")
+	stoketest.Must(b, fetch(c.HTTP, c.Router+"/hello", "hello"))
+	c.AwaitWarm(golang.name, 3)
+	address := func(kind, name, field string) string {
+		return c.Kubectl("get", kind, name, "-o", "jsonpath={"+field+"}") + ":8888"
 	}
+
+	config := nginxConfig("8888", address("pod", c.Names("hello")[0], ".status.podIP"))
+	c.Kubectl("label", "namespace", c.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=baseline")
+	c.Kubectl("run", "nginx", "--image", cmp.Or(os.Getenv("STOKE_BENCH_NGINX_IMAGE"), "nginx"), "--port=8888", "--expose", "--env=CONFIG="+config, "--command", "--",
+		"sh", "-c", `echo "$CONFIG" >/tmp/nginx.conf && exec nginx -e stderr -p /tmp -c /tmp/nginx.conf`)
+	reportWarm(b, 0.7, compare(b, c.Router+"/hello", "http://"+address("service", "nginx", ".spec.clusterIP")+"/"))
 }
 
 // pss adds up, in MiB, the processes of some pods that run on this machine.
@@ -163,5 +163,5 @@ func pss(b *testing.B, uids string) float64 {
 	if total == 0 {
 		b.Log("memory is not measured: the pods run on other machines")
 	}
-	return float64(total) / (1 << 20)
+	return float64(total) / mebibyte
 }

@@ -9,17 +9,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 // BenchmarkLargePackage compares deploying 200 MiB with a tenth of that, and its cold start with one file's.
 func BenchmarkLargePackage(b *testing.B) {
-	const large, flat, coldTarget = 200, 1.2, 2
-	l := languages[0]
+	const large = 200
+	l := node
 	l.need(b)
-	b.ReportMetric(0, "ns/op")
 	var s *stoketest.Server
 	peaks := map[string][]float64{}
 	for _, mebibytes := range []int{large / 10, large} {
@@ -38,17 +35,13 @@ func BenchmarkLargePackage(b *testing.B) {
 		peaks["cli"], peaks["server"] = append(peaks["cli"], cli), append(peaks["server"], peakOf(s.ServerPID()))
 	}
 	for who, peak := range peaks {
-		b.ReportMetric(peak[1], who+"-MiB")
-		if b.ReportMetric(peak[1]/peak[0], who+"-large/tenth"); peak[0] == 0 || peak[1]/peak[0] > flat {
-			b.Errorf("the %s's memory went from %.1f to %.1f MiB", who, peak[0], peak[1])
-		}
+		figures(b, peak[1], who+"-MiB")
+		atMost(b, 1.2, peak[1]/peak[0], who+"-large/tenth")
 	}
 
 	s.Run("deploy", stoketest.File(b, "one.js", l.hello("hello")), "--onceonly")
 	one, big := coldFromCache(b, s, "one", "large")
-	if b.ReportMetric(big/one, "large/one"); big/one > coldTarget {
-		b.Errorf("%d MiB take %.2f times as long as one file", large, big/one)
-	}
+	atMost(b, 2, big/one, "large/one")
 }
 
 // projectOf returns a hello function with files of a MiB that do not compress.
@@ -60,14 +53,4 @@ func projectOf(b *testing.B, l language, mebibytes int) string {
 		stoketest.Must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".bin")), data, 0o644))
 	}
 	return dir
-}
-
-// peakOf returns the most memory that a process has had resident, in MiB, or 0 if it has ended.
-func peakOf(pid int) float64 {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0
-	}
-	status, _ := process.NewStatus()
-	return float64(status.VmHWM) / (1 << 20)
 }

@@ -67,7 +67,10 @@ func (c *Client) Checks(ctx context.Context) ([]v1.Check, error) {
 
 // verbPath returns the path of one of Stoke's own verbs.
 func verbPath(namespace string, segments ...string) string {
-	path := "/apis/stoke/v1/namespaces/" + url.PathEscape(namespace)
+	path := "/apis/stoke/v1"
+	if namespace != AllNamespaces {
+		path += "/namespaces/" + url.PathEscape(namespace)
+	}
 	for _, segment := range segments {
 		path += "/" + url.PathEscape(segment)
 	}

@@ -3,13 +3,9 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"io"
-	"iter"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -17,7 +13,7 @@ import (
 
 // An Invocation is a request to a function. Every field is optional.
 type Invocation struct {
-	// Version is a version's name or number. The default is the one that serves.
+	// Version is a version's name or number, or an alias. The default is the one that serves.
 	Version string
 	// Method is GET by default.
 	Method string
@@ -26,6 +22,8 @@ type Invocation struct {
 	Query  url.Values
 	Header http.Header
 	Body   io.Reader
+	// Async has the server store the call, and answer 202 with its id in X-Fission-Invocation-Id.
+	Async bool
 }
 
 // Invoke calls a function, routed or not, and returns its response whatever the
@@ -49,6 +47,9 @@ func (c *Client) Invoke(ctx context.Context, namespace, function string, call In
 			req.Header[name] = values
 		}
 	}
+	if call.Async {
+		req.Header.Set("X-Fission-Invoke-Mode", "async")
+	}
 	return c.http.Do(req)
 }
 
@@ -68,43 +69,10 @@ type InstanceOptions struct {
 	Function, Environment string
 }
 
-// Instances lists a namespace's live runtimes, oldest first.
+// Instances lists the live runtimes of a namespace, or of [AllNamespaces], oldest first.
 func (c *Client) Instances(ctx context.Context, namespace string, opts InstanceOptions) ([]v1.Instance, error) {
 	var list items[v1.Instance]
 	query := url.Values{"function": {opts.Function}, "environment": {opts.Environment}}
 	err := c.call(ctx, http.MethodGet, verbPath(namespace, "instances"), query, nil, &list)
 	return list.Items, err
-}
-
-// LogOptions select from a function's log.
-type LogOptions struct {
-	// Tail is how many of the last lines to begin with. Nil means 20.
-	Tail *int
-	// Follow goes on with lines as they are written.
-	Follow bool
-	// Instance, if set, selects one instance's lines.
-	Instance string
-}
-
-// Logs yields a function's output, oldest first.
-func (c *Client) Logs(ctx context.Context, namespace, function string, opts LogOptions) iter.Seq2[v1.LogEntry, error] {
-	return func(yield func(v1.LogEntry, error) bool) {
-		query := url.Values{"follow": {strconv.FormatBool(opts.Follow)}, "instance": {opts.Instance}}
-		if opts.Tail != nil {
-			query.Set("tail", strconv.Itoa(*opts.Tail))
-		}
-		body, err := c.open(ctx, verbPath(namespace, "functions", function, "logs"), query)
-		if err != nil {
-			yield(v1.LogEntry{}, err)
-			return
-		}
-		defer body.Close()
-		for decoder := json.NewDecoder(body); ; {
-			var entry v1.LogEntry
-			err := decoder.Decode(&entry)
-			if errors.Is(err, io.EOF) || !yield(entry, err) || err != nil {
-				return
-			}
-		}
-	}
 }

@@ -59,9 +59,34 @@ func (c *Client) FunctionVersions(namespace string) Resources[*v1.FunctionVersio
 	return In[*v1.FunctionVersion](c, namespace)
 }
 
+// FunctionAliases returns a namespace's aliases.
+func (c *Client) FunctionAliases(namespace string) Resources[*v1.FunctionAlias] {
+	return In[*v1.FunctionAlias](c, namespace)
+}
+
+// CanaryConfigs returns a namespace's canaries.
+func (c *Client) CanaryConfigs(namespace string) Resources[*v1.CanaryConfig] {
+	return In[*v1.CanaryConfig](c, namespace)
+}
+
 // HTTPTriggers returns a namespace's routes.
 func (c *Client) HTTPTriggers(namespace string) Resources[*v1.HTTPTrigger] {
 	return In[*v1.HTTPTrigger](c, namespace)
+}
+
+// TimeTriggers returns a namespace's timers.
+func (c *Client) TimeTriggers(namespace string) Resources[*v1.TimeTrigger] {
+	return In[*v1.TimeTrigger](c, namespace)
+}
+
+// MessageQueueTriggers returns a namespace's message queue triggers.
+func (c *Client) MessageQueueTriggers(namespace string) Resources[*v1.MessageQueueTrigger] {
+	return In[*v1.MessageQueueTrigger](c, namespace)
+}
+
+// KubernetesWatchTriggers returns a namespace's watches.
+func (c *Client) KubernetesWatchTriggers(namespace string) Resources[*v1.KubernetesWatchTrigger] {
+	return In[*v1.KubernetesWatchTrigger](c, namespace)
 }
 
 // Secrets returns a namespace's Secrets. Lists and watches leave their values out.
@@ -201,7 +226,7 @@ func (r Resources[T]) nextEvent(decoder *json.Decoder) (Event[T], error) {
 		Type   watch.EventType
 		Object json.RawMessage
 	}
-	if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
+	if err := decoder.Decode(&raw); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return Event[T]{}, fmt.Errorf("the server ended the watch: %w", io.ErrUnexpectedEOF)
 	} else if err != nil {
 		return Event[T]{}, err

@@ -25,6 +25,8 @@ type Runtime struct {
 	// Interpreted is set if the tool is given the runtime's directory to run. The other
 	// runtimes are the agent.
 	Interpreted bool
+	// Forks is set if the runtime can be a fork server.
+	Forks bool
 	// Code is recognized by Markers, or else by Extensions, or else by Hints, which are
 	// extensions that other languages' projects have too.
 	Markers, Extensions, Hints []string
@@ -38,23 +40,14 @@ type Runtime struct {
 
 // All lists the built-in runtimes.
 var All = []*Runtime{
-	{
-		Name:           "node",
-		Tool:           "node",
-		Locate:         []string{"-p", "process.execPath"},
-		Interpreted:    true,
-		Markers:        []string{"package.json"},
-		Extensions:     []string{".js", ".mjs", ".cjs"},
-		Manifests:      []string{"package.json"},
-		MainFile:       "index.js",
-		RequestsPerPod: 100,
-	},
+	Node,
 	{
 		Name:           "python",
 		Aliases:        []string{"python-fastapi"},
 		Tool:           "python3",
 		Locate:         []string{"-c", `import sys; print(sys.executable, sys.base_prefix + "/lib", *sys.path, sep="\n")`},
 		Interpreted:    true,
+		Forks:          true,
 		Markers:        []string{"main.py", "requirements.txt", "pyproject.toml"},
 		Extensions:     []string{".py"},
 		Manifests:      []string{"requirements.txt", "pyproject.toml"},
@@ -69,6 +62,19 @@ var All = []*Runtime{
 		MainFile:       "main",
 		RequestsPerPod: 8,
 	},
+}
+
+// Node is the one runtime whose manifest does not always call for a build.
+var Node = &Runtime{
+	Name:           "node",
+	Tool:           "node",
+	Locate:         []string{"-p", "process.execPath"},
+	Interpreted:    true,
+	Markers:        []string{"package.json"},
+	Extensions:     []string{".js", ".mjs", ".cjs"},
+	Manifests:      []string{"package.json"},
+	MainFile:       "index.js",
+	RequestsPerPod: 100,
 }
 
 // Go is the one runtime whose source cannot run as it is.

@@ -148,7 +148,7 @@ func TestPythonAppsDeployUnchanged(t *testing.T) {
 		{"a factory", runtimeFiles{"./web.py": bareWSGI + "def create(): return application"}, "web:create()", "wsgi"},
 		{"the package's own Flask wins, with what it imports", runtimeFiles{
 			"main.py":              "import flask\napp = flask.application",
-			"flask/__init__.py":    "from werkzeug.own import application\nfrom unittest.mock import MagicMock\nclass Flask:\n def __init__(self, *_, **__): self.config = self.logger = self.add_url_rule = self.app_context = MagicMock()",
+			"flask/__init__.py":    "from werkzeug.own import application\nfrom unittest.mock import MagicMock\nclass Flask:\n def __init__(self, *_, **__): self.config = self.logger = self.add_url_rule = self.url_map = self.url_rule_class = self.app_context = MagicMock()",
 			"werkzeug/__init__.py": "", "werkzeug/own.py": bareWSGI,
 		}, "", "wsgi"},
 	}.answer(t, s)

@@ -72,7 +72,7 @@ func TestADumpOfFissionRestoresOverWhatFissionLeft(t *testing.T) {
 	c.KubectlApply(fmt.Sprintf(fissionStorage, c.Image("node-env"), code))
 	t.Cleanup(func() { c.Kubectl("delete", "crd/workflows.fission.io") })
 	c.Kubectl("wait", "pod/storage", "--for=condition=Ready", "--timeout=90s")
-	c.Kubectl("wait", "crd/workflows.fission.io", "--for=condition=Established")
+	c.AwaitEstablished("workflows.fission.io")
 	function := func(name, more string) string {
 		return manifest("Function", name+", finalizers: [fission.io/function-cleanup]", "environment: {name: nodejs}, package: {packageref: {name: kept}}"+more)
 	}
@@ -80,14 +80,14 @@ func TestADumpOfFissionRestoresOverWhatFissionLeft(t *testing.T) {
 	c.Kubectl("create", "configmap", "settings", "--from-literal=A=b")
 	c.KubectlApply(manifest("Environment", "nodejs", "version: 2, runtime: {image: node-env, container: {name: '', envFrom: [{configMapRef: {name: settings}}]}}") +
 		manifest("Package", "kept", stored+fmt.Sprintf("kept', checksum: {type: sha256, sum: '%x'}}", sha256.Sum256([]byte(code)))) +
-		function("f", ", versioning: {retain: 3}") + function("deleted", "") + function("later", "") +
+		function("f", ", future: {size: 3}") + function("deleted", "") + function("later", "") +
 		manifest("HTTPTrigger", "f", "relativeurl: /f, functionref: {name: f}") + manifest("Workflow", "flow", "startAt: a"))
 
 	// Without Stoke's own statuses, which change as it fails to download.
 	state := []string{"get", "functions,packages,secrets", "-o", "jsonpath={range .items[*]}{.metadata.generation} {.metadata.finalizers} {.spec} {end}"}
 	before, file := c.Kubectl(state...), filepath.Join(t.TempDir(), "fission.zip")
 	take := []string{"dump", file, "--from-fission", "-n", c.Namespace}
-	wantText(t, c.Run(take...), "Workflow "+c.Namespace+"/flow: Stoke does not run this kind", "Function "+c.Namespace+"/f: spec.versioning is not a field")
+	wantText(t, c.Run(take...), "Workflow "+c.Namespace+"/flow: Stoke does not run this kind", "Function "+c.Namespace+"/f: spec.future is not a field")
 	if after := c.Kubectl(state...); after != before {
 		t.Errorf("the dump changed\n%s\nto\n%s", before, after)
 	}

@@ -97,10 +97,10 @@ func TestFieldsThatStokeDoesNotKnowAreKeptAndNamed(t *testing.T) {
 	c := stoketest.OnCluster(t)
 	c.KubectlApply(manifest("Environment", "node", "runtime: {image: node-env}, PoolSize: 1") +
 		manifest("Package", "p", "environment: {name: node}, "+literal(answering("ok"))) +
-		manifest("Function", "f", "environment: {name: node}, package: {packageref: {name: p}, later: 1}, versioning: {retain: 3}"))
-	c.AwaitKubectl("spec.versioning is not a field that Stoke knows", "get", "events", "--field-selector=reason=IgnoredFields")
+		manifest("Function", "f", "environment: {name: node}, package: {packageref: {name: p}, later: 1}, future: {size: 3}"))
+	c.AwaitKubectl("spec.future is not a field that Stoke knows", "get", "events", "--field-selector=reason=IgnoredFields")
 	c.Run("fn", "update", "f", "--fntimeout=5")
-	wantText(t, c.Kubectl("get", "function/f", "-o", "jsonpath={.spec}"), `"versioning":{"retain":3}`, `"later":1`, `"functionTimeout":5`)
+	wantText(t, c.Kubectl("get", "function/f", "-o", "jsonpath={.spec}"), `"future":{"size":3}`, `"later":1`, `"functionTimeout":5`)
 	wantText(t, c.Run("env", "get", "node", "-o", "yaml"), "poolsize: 1")
 }
 

@@ -4,7 +4,6 @@ package test
 
 import (
 	"encoding/json"
-	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,11 +35,6 @@ func onBaseline(t *testing.T) *stoketest.Cluster {
 	c := stoketest.OnCluster(t)
 	c.Kubectl("label", "--overwrite", "namespace", c.Namespace, "pod-security.kubernetes.io/enforce=baseline")
 	return c
-}
-
-// manifest returns a YAML document of one of Stoke's kinds.
-func manifest(kind, name, spec string) string {
-	return fmt.Sprintf("---\napiVersion: fission.io/v1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", kind, name, spec)
 }
 
 // podOf returns a pod of the test's namespace.

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/stokefn/stoke/internal/kube"
+	"github.com/stokefn/stoke/internal/logs/influx/influxtest"
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/store/storetest"
@@ -109,6 +110,29 @@ func TestDisposableAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) 
 	})
 }
 
+func TestDisposableLogsAndTracesGoWhereTheChartSays(t *testing.T) {
+	const trace = "0af7651916cd43dd8448eb211c80319c"
+	i := takeOver(t)
+	db, c := influxtest.Start(t, i.ownAddress()), newCollector(t, i.ownAddress())
+	i.own("create", "secret", "generic", "stoke-telemetry", "--from-literal=headers=Api-Key=sesame",
+		"--from-literal=username="+influxtest.Username, "--from-literal=password="+influxtest.Password)
+	defer i.own("delete", "secret", "stoke-telemetry")
+	defer i.upgrade()
+	i.upgrade("--set", "logs.influxdb.url=http://"+db.Address+"/stoke,logs.influxdb.credentialsSecret=stoke-telemetry",
+		"--set", "otlp.endpoint="+c.URL+",otlp.headersSecret=stoke-telemetry")
+
+	i.Create("f.js", printing)
+	i.Post("/f", "traced", "Traceparent: 00-"+trace+"-b7ad6b7169203331-01").Expect(t, http.StatusOK, "ok")
+	if spans := c.trace(t, trace, 4); spans["f/queue wait/cold start"] == nil || spans["f/execution"] == nil {
+		t.Errorf("the spans are %v", spans)
+	}
+	stoketest.Eventually(t, "the collector has the line", func() bool { return strings.Contains(c.logText(), `string_value:"traced"`) })
+	i.AwaitOutput("traced", "fn", "log", "f")
+	db.Kill()
+	wantText(t, i.Fail("fn", "log", "f"), "InfluxDB at http://"+db.Address)
+	db.Launch()
+}
+
 func TestDisposableAllRolesRunInOneProcess(t *testing.T) {
 	i := takeOver(t)
 	keys := map[string]string{}
@@ -152,7 +176,7 @@ func TestDisposableAnHTTPRouteFollowsItsRoute(t *testing.T) {
 
 	i.Kubectl("create", "--filename", crd)
 	defer i.Kubectl("delete", "--filename", crd)
-	i.Kubectl("wait", "--filename", crd, "--for=condition=Established")
+	i.AwaitEstablished("httproutes.gateway.networking.k8s.io")
 	i.KubectlApply(routeYAML("shop", "f", "relativeurl: /pay"+gateway))
 	i.Kubectl("wait", "httptrigger/shop", "--for=condition=Exposed", "--timeout=90s")
 	wantText(t, entrance(i.Cluster, "httproutes", "shop"), `"hostnames":["shop.example"]`, `"name":"edge","namespace":"infra"`, `{"type":"Exact","value":"/pay"}`, `"name":"stoke-router"`)

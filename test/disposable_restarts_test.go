@@ -4,16 +4,14 @@ package test
 
 import (
 	"fmt"
-	"net"
 	"net/http"
-	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stokefn/stoke/internal/blob/s3/s3test"
+	"github.com/stokefn/stoke/internal/broker/brokertest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -128,43 +126,46 @@ func TestDisposableDrainingANodeFailsNoRequest(t *testing.T) {
 	}
 }
 
-func TestDisposableWatchesRecoverFromARestartOfTheAPIServer(t *testing.T) {
-	restart := os.Getenv("STOKE_TEST_RESTART_API_SERVER")
-	stoketest.Need(t, "a program in $STOKE_TEST_RESTART_API_SERVER", "test", "-x", restart)
+// counting answers a plain request with the events that it has had. It can fail their first attempts.
+const counting = `
+const seen = [];
+module.exports = async ({ request: { headers, query } }) => {
+	const id = headers['x-fission-invocation-id'], attempt = headers['x-fission-invocation-attempt'];
+	if (id) seen.push(id + ' ' + attempt);
+	return { status: query.fail && attempt === '1' ? 500 : 200, body: seen.join() };
+};`
+
+func TestDisposableEventsWaitWhileControlIsAway(t *testing.T) {
 	i := takeOver(t)
-	i.Create("f.js", answering("before"))
-	pods := i.own("get", "pods", "-o", "jsonpath={..uid} {..restartCount}")
-	stop := i.SteadyLoad(t, "/f")
-	i.Create("cold.js", answering("cold"))
-	i.AwaitWarm("node", 3)
-	if out, err := exec.Command(restart).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	// The pool is refilled while the API server is away.
-	i.Get("/cold").Expect(t, http.StatusOK, "cold")
-	i.AwaitKubectl("ok", "get", "--raw=/readyz")
-	i.awaitSettled()
-	i.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("after")))
-	i.Get("/f").Expect(t, http.StatusOK, "after")
-	i.Create("new.js", probe)
-	instanceOf(t, i.Get("/new?log=collected"))
-	i.AwaitOutput("collected", "fn", "log", "new")
-	stop()
-	if i.own("get", "pods", "-o", "jsonpath={..uid} {..restartCount}") != pods {
-		t.Error("Stoke recovered only by restarting")
-	}
+	i.upgrade("--set", "watches.resources={services,resourcequotas}")
+	i.Create("f.js", receiver)
+	i.Deploy("later", stoketest.File(t, "f.js", counting), "--concurrency=1", "--async-retry-backoff=10s")
+	i.Kubectl("create", "quota", "old", "--hard=services=9")
+	i.Run("watch", "create", "quotas", "--function=f", "--type=quota")
+	i.Kubectl("delete", "quota/old")
+	wantText(t, changes(deliveries(t, i.Platform, "f", 1)), " old")
+	i.Run("watch", "delete", "quotas")
+
+	i.Create("g.js", receiver)
+	i.KubectlApply(service("kept", "web") + service("dropped", "web"))
+	i.Run("watch", "create", "services", "--function=g", "--type=svc")
+	id := callLater(t, i.Platform, "/later?fail=1", "")
+	i.withoutControl(func() {
+		i.Kubectl("delete", "service/dropped")
+		i.KubectlApply(service("new", "web"))
+	})
+	wantEqual(t, "the changes", changes(deliveries(t, i.Platform, "g", 2)), "DELETED dropped, ADDED new")
+	stoketest.Eventually(t, "the call has had its second attempt", func() bool { return strings.Contains(i.Get("/later").Body, id+" 2") })
 }
 
-func TestDisposableControlIsReplicatedWithArchivesInS3(t *testing.T) {
+func TestDisposableControlIsReplicatedWithS3AndNATS(t *testing.T) {
 	i := takeOver(t)
-	conn, err := net.Dial("tcp", strings.TrimPrefix(i.API, "http://"))
-	stoketest.Must(t, err)
-	bucket := s3test.Start(t, conn.LocalAddr().(*net.TCPAddr).IP.String())
-	stoketest.Must(t, conn.Close())
+	host := i.ownAddress()
+	bucket, queue := s3test.Start(t, host), brokertest.StartNATS(t, host)
 	i.own("create", "secret", "generic", "stoke-s3", "--from-literal=AWS_ACCESS_KEY_ID="+bucket.AccessKey, "--from-literal=AWS_SECRET_ACCESS_KEY="+bucket.SecretKey)
 	defer i.own("delete", "secret", "stoke-s3")
 	defer i.upgrade()
-	i.upgrade("--set", "control.replicas=2,archives.grace=8s,archives.s3.credentialsSecret=stoke-s3,archives.s3.url="+bucket.URL)
+	i.upgrade("--set", "control.replicas=2,archives.grace=8s,archives.s3.credentialsSecret=stoke-s3,archives.s3.url="+bucket.URL+",queue.url="+queue.URL)
 
 	leader := func() string {
 		pod, _, _ := strings.Cut(i.own("get", "lease/stoke", "-o", "jsonpath={.spec.holderIdentity}"), "_")
@@ -172,15 +173,27 @@ func TestDisposableControlIsReplicatedWithArchivesInS3(t *testing.T) {
 	}
 	i.Run("deploy", stoketest.File(t, "warm.js", probe), "--url=/warm")
 	unused := i.Run("archive", "upload", stoketest.File(t, "unused", "nothing refers to this"))
+	i.Deploy("tick", stoketest.File(t, "f.js", counting), "--cron=@every 1s", "--concurrency=1")
+	i.Deploy("later", stoketest.File(t, "f.js", counting), "--concurrency=1", "--async-retry-backoff=10s", "--minscale=1")
 	for _, end := range [][]string{{"--wait=false"}, {"--grace-period=0", "--force"}} {
 		name := fmt.Sprint("cold", len(end))
 		i.Create(name+".js", answering(name)+"//"+strings.Repeat("x", 1<<20))
 		stop, first := i.SteadyLoad(t, "/warm"), leader()
+		id := callLater(t, i.Platform, "/later?fail=1", "")
 		i.own(append([]string{"delete", "pod", first}, end...)...)
 		stoketest.Eventually(t, "another pod leads", func() bool { return leader() != first && leader() != "" })
 		i.Get("/"+name).Expect(t, http.StatusOK, name)
 		i.awaitSettled()
 		stop()
+
+		stoketest.Eventually(t, "the call has had its second attempt", func() bool { return strings.Contains(i.Get("/later").Body, id+" 2") })
+		before := i.Get("/tick").Body
+		stoketest.Eventually(t, "the timer goes on", func() bool { return len(i.Get("/tick").Body) > len(before) })
+		// Only a kill can repeat a firing, which it does if that was in flight.
+		firings := strings.Split(i.Get("/tick").Body, ",")
+		if repeats := len(firings) - len(slices.Compact(slices.Sorted(slices.Values(firings)))); repeats >= len(end) {
+			t.Errorf("the firings were %v", firings)
+		}
 	}
 
 	stoketest.Eventually(t, "the unused archive has gone", func() bool { return !strings.Contains(i.Run("archive", "list"), unused) })

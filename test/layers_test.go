@@ -51,9 +51,11 @@ func TestImportsFollowTheLayers(t *testing.T) {
 		{"only the command line starts a server", anything, "internal/(cli|server)", "internal/server", nothing},
 		{"the core has no Kubernetes client", anything, "internal/kube", "k8s.io/client-go|sigs.k8s.io/controller-runtime", "k8s.io/client-go/util/workqueue"},
 		{"callers reach instances through dispatch", "internal/(router|apiserver|trigger|cli)", nothing, "internal/(pool|fetcher)", nothing},
-		{"public packages hold nothing of the server", "api|client", nothing, "internal|runtimes", "internal/(kind|datadir|pathpattern)"},
-		{"nor does what they import", "internal/(kind|datadir|pathpattern)", nothing, "internal|runtimes", nothing},
-		{"the ground floor rests on nothing above it", "internal/(store|blob|archive|logs)", ".*test", "internal", "internal/(store|blob|archive|logs|kind|limit|sqlite)"},
+		{"public packages hold nothing of the server", "api|client", nothing, "internal|runtimes", "internal/(kind|datadir|pathpattern|schedule)"},
+		{"nor does what they import", "internal/(kind|datadir|pathpattern|schedule)", nothing, "internal|runtimes", nothing},
+		{"the ground floor rests on nothing above it", "internal/(store|blob|archive|logs|sleep)", ".*test", "internal", "internal/(store|blob|archive|logs|kind|limit|sleep|sqlite)"},
+		{"only message queue triggers know the brokers", anything, "internal/(trigger/mq|server|broker|stoketest)|bench", "internal/broker/.+", nothing},
+		{"the console knows only what the API tells it", "internal/console", nothing, "internal", "internal/(kind|condition|failure|dispatch)"},
 		{"only tests use test helpers", anything, ".*test|bench", "internal/.*test|testing", nothing},
 	} {
 		t.Run(rule.name, func(t *testing.T) {

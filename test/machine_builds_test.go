@@ -84,6 +84,17 @@ func TestBuildsAreLimitedInNumberAndCancelledWithTheirPackage(t *testing.T) {
 	next.Await(1)
 }
 
+func TestWhatABuildMadeIsUnpackedBeforeAnyRequest(t *testing.T) {
+	s := startServer(t)
+	gate := s.NewGate(t)
+	gate.Open()
+	startBuild(t, s.Platform, "p", gatedBuild(t, "staged", gate.URL))
+	s.AwaitOutput("succeeded", "pkg", "info", "p")
+	if unpacked, _ := filepath.Glob(filepath.Join(s.DataDir, "run", "code", "*", "deployarchive")); len(unpacked) != 1 {
+		t.Errorf("the cache holds %q", unpacked)
+	}
+}
+
 func TestBuildsAreLimitedInTime(t *testing.T) {
 	s := startServer(t, "--build-timeout=1s")
 	wantText(t, s.Fail("deploy", gatedBuild(t, "held", s.NewGate(t).URL), "--name=f", "--env=node", "--buildcmd=./build.sh"), "it took over 1s (the server's --build-timeout)")

@@ -59,6 +59,13 @@ func TestDevServesTheReadmesExampleWithNothingButGo(t *testing.T) {
 	readTo("greeting Ada")
 }
 
+func TestDevRefusesToBePointedAtAServer(t *testing.T) {
+	s := startServer(t)
+	for flag, value := range map[string]string{"--server": s.API, "--data-dir": t.TempDir()} {
+		wantText(t, s.Fail("dev", "absent.js", flag, value), "takes no "+flag, "stoke deploy")
+	}
+}
+
 func TestDevReloadsOnSave(t *testing.T) {
 	s := startServer(t)
 	dir := filepath.Join(stoketest.Dir(t, map[string]string{

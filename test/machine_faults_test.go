@@ -128,7 +128,7 @@ func TestAKilledServerLosesNoWriteAndLeavesNoProcess(t *testing.T) {
 		stoketest.Must(t, err)
 		instanceOf(t, s.Get("/"+name))
 	}
-	wantText(t, s.Run("fn", "log", "f", "--detail"), "f-v1 node-", "stdout before")
+	wantText(t, s.Run("fn", "log", "f", "--detail"), "f-v1 node-", " stdout ", " before")
 }
 
 func TestSIGTERMDrains(t *testing.T) {

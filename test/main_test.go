@@ -7,6 +7,7 @@
 package test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,6 +29,11 @@ func TestMain(m *testing.M) {
 
 // answering returns a Node function that answers with a text.
 func answering(text string) string { return "module.exports = async () => '" + text + "';" }
+
+// manifest returns a YAML document of one of Stoke's kinds.
+func manifest(kind, name, spec string) string {
+	return fmt.Sprintf("---\napiVersion: fission.io/v1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", kind, name, spec)
+}
 
 func wantText(t *testing.T, got string, want ...string) {
 	t.Helper()

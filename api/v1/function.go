@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"cmp"
 	"io/fs"
 	"strings"
 
@@ -30,8 +31,8 @@ type Function struct {
 }
 
 // FunctionSpec describes a function. The scaling settings (Concurrency,
-// RequestsPerPod, RetainPods, IdleTimeout and the bounds in InvokeStrategy)
-// apply to running instances; any other change makes a new [FunctionVersion].
+// RequestsPerPod, RetainPods, IdleTimeout, ProvisionedConcurrency and the bounds in
+// InvokeStrategy), Invocation and Versioning apply at once; any other change makes a new [FunctionVersion].
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionSpec struct {
@@ -57,6 +58,10 @@ type FunctionSpec struct {
 	OnceOnly bool `json:"onceOnly,omitempty"`
 	// Streaming replaces FunctionTimeout with limits that suit long responses.
 	Streaming *Streaming `json:"streaming,omitempty"`
+
+	Invocation             *InvocationConfig       `json:"invocation,omitempty"`
+	ProvisionedConcurrency *ProvisionedConcurrency `json:"provisionedConcurrency,omitempty"`
+	Versioning             *Versioning             `json:"versioning,omitempty"`
 
 	Env        []corev1.EnvVar             `json:"env,omitempty"`
 	EnvFrom    []corev1.EnvFromSource      `json:"envFrom,omitempty"`
@@ -156,8 +161,10 @@ type FunctionStatus struct {
 	// Version names the FunctionVersion that serves.
 	Version string `json:"version,omitempty"`
 	// LatestVersion names the version that the spec asks for. It differs from
-	// Version during a trial load, and after one that failed.
+	// Version during a trial load or a canary, and after one that failed.
 	LatestVersion string `json:"latestVersion,omitempty"`
+	// Canary is set while a new version takes some of the calls, and after it was rolled back.
+	Canary *VersionCanaryStatus `json:"canary,omitempty"`
 	// The generations of the package and the environment that the Ready
 	// condition takes into account.
 	ObservedPackageGeneration     int64 `json:"observedPackageGeneration,omitempty"`
@@ -198,6 +205,12 @@ func (s *FunctionSpec) setDefaults(namespace string) {
 	for i := range s.ConfigMaps {
 		fill(&s.ConfigMaps[i].Namespace, namespace)
 	}
+	if s.Invocation != nil {
+		s.Invocation.Default()
+	}
+	if s.Versioning != nil {
+		s.Versioning.Default()
+	}
 	if s.Streaming != nil {
 		fill(&s.Streaming.Protocol, "auto")
 		fill(&s.Streaming.IdleTimeoutSeconds, 60)
@@ -223,6 +236,12 @@ func (p *problems) functionSpec(path *field.Path, s *FunctionSpec, namespace str
 	p.mounts(path.Child("secrets"), s.Secrets, namespace)
 	p.mounts(path.Child("configmaps"), s.ConfigMaps, namespace)
 	p.variables(path, s)
+	if s.Invocation != nil {
+		p.invocation(path.Child("invocation"), s.Invocation)
+	}
+	if s.Versioning != nil {
+		p.versioning(path.Child("versioning"), s.Versioning)
+	}
 	if s.Streaming != nil {
 		p.oneOf(path.Child("streaming", "protocol"), s.Streaming.Protocol, "auto", "sse", "chunked", "websocket")
 		p.seconds(path.Child("streaming", "idleTimeoutSeconds"), s.Streaming.IdleTimeoutSeconds)
@@ -258,6 +277,11 @@ func (p *problems) scaling(path *field.Path, s *FunctionSpec) {
 	p.notNegative(path.Child("retainPods"), s.RetainPods)
 	if s.IdleTimeout != nil {
 		p.seconds(path.Child("idletimeout"), *s.IdleTimeout)
+	}
+
+	if s.ProvisionedConcurrency != nil {
+		most := min(s.Concurrency, cmp.Or(s.InvokeStrategy.ExecutionStrategy.MaxScale, s.Concurrency))
+		p.between(path.Child("provisionedConcurrency", "target"), s.ProvisionedConcurrency.Target, 0, most)
 	}
 
 	p.oneOf(path.Child("InvokeStrategy", "StrategyType"), s.InvokeStrategy.StrategyType, "execution")

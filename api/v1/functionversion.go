@@ -11,6 +11,9 @@ import (
 // FunctionLabel is the label that names a version's function.
 const FunctionLabel = "functionName"
 
+// PublishedAnnotation marks a version that someone has published, and holds their description of it.
+const PublishedAnnotation = "stoke/published"
+
 // FunctionVersion is an immutable record of a function's code and settings,
 // named FUNCTION-vSEQUENCE. Stoke makes one whenever either changes.
 //
@@ -46,6 +49,8 @@ type FunctionVersionSpec struct {
 	PackageDigest string `json:"packageDigest,omitempty"`
 	// Filename is that of the deployment archive. It is Stoke's addition.
 	Filename string `json:"filename,omitempty"`
+	// Previous names the version that served when this one was made, to which a rollback goes. It is Stoke's addition.
+	Previous string `json:"previous,omitempty"`
 
 	EnvRuntimeImage       string      `json:"envRuntimeImage,omitempty"`
 	EnvObservedGeneration int64       `json:"envObservedGeneration,omitempty"`
@@ -53,7 +58,7 @@ type FunctionVersionSpec struct {
 }
 
 // FunctionVersionStatus says whether a version was released: Ready is true
-// once it has served, and False if its trial load failed.
+// once it has served, and False if its trial load or its canary failed.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionVersionStatus struct {
@@ -74,9 +79,13 @@ func (v *FunctionVersion) Validate() field.ErrorList {
 	if v.Spec.Sequence < 1 {
 		p.invalid(specPath.Child("sequence"), v.Spec.Sequence, "must be at least 1")
 	}
-	if sum, ok := strings.CutPrefix(v.Spec.PackageDigest, "sha256:"); v.Spec.PackageDigest != "" && (!ok || !hexSHA256.MatchString(sum)) {
-		p.invalid(specPath.Child("packageDigest"), v.Spec.PackageDigest, "must be sha256: and 64 hex digits")
-	}
+	p.digest(specPath.Child("packageDigest"), v.Spec.PackageDigest)
 	p.functionSpec(specPath.Child("snapshot"), &v.Spec.Snapshot, v.Namespace)
 	return field.ErrorList(p)
+}
+
+func (p *problems) digest(path *field.Path, digest string) {
+	if sum, ok := strings.CutPrefix(digest, "sha256:"); digest != "" && (!ok || !hexSHA256.MatchString(sum)) {
+		p.invalid(path, digest, "must be sha256: and 64 hex digits")
+	}
 }

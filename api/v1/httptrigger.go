@@ -1,7 +1,6 @@
 package v1
 
 import (
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -56,6 +55,7 @@ type HTTPTriggerSpec struct {
 	// RequireToken refuses a request without a bearer token that may call this namespace's functions.
 	RequireToken bool `json:"requireToken,omitempty"`
 
+	// InvocationMode is async or sync. Without it, each client chooses.
 	InvocationMode string `json:"invocationMode,omitempty"`
 
 	// CreateIngress keeps a Kubernetes Ingress for the route, as IngressConfig describes.
@@ -65,25 +65,13 @@ type HTTPTriggerSpec struct {
 	RouteConfig *RouteConfig `json:"routeConfig,omitempty"`
 }
 
-// Function reference types.
+// Invocation modes.
 const (
-	ReferenceByName    = "name"
-	ReferenceByWeights = "function-weights"
+	// InvokeAsync stores each request, and answers 202 before the function has run.
+	InvokeAsync = "async"
+	// InvokeSync refuses requests that ask for that. It is Stoke's addition.
+	InvokeSync = "sync"
 )
-
-// FunctionReference names the function, in the trigger's namespace, to call.
-//
-// +kubebuilder:pruning:PreserveUnknownFields
-type FunctionReference struct {
-	// Type is name or function-weights. The default follows from what is set.
-	Type string `json:"type,omitempty"`
-	Name string `json:"name,omitempty"`
-	// Version pins the trigger to the FunctionVersion of this name.
-	Version string `json:"version,omitempty"`
-	Alias   string `json:"alias,omitempty"`
-	// FunctionWeights shares requests among functions, in percent.
-	FunctionWeights map[string]int `json:"functionweights,omitempty"`
-}
 
 // CORSConfig lets pages of other origins call a route.
 //
@@ -111,10 +99,7 @@ func (t *HTTPTrigger) GetConditions() []metav1.Condition { return t.Status.Condi
 // Default implements [Object].
 func (t *HTTPTrigger) Default() {
 	s := &t.Spec
-	if s.FunctionReference.Name == "" && len(s.FunctionReference.FunctionWeights) > 0 {
-		fill(&s.FunctionReference.Type, ReferenceByWeights)
-	}
-	fill(&s.FunctionReference.Type, ReferenceByName)
+	s.FunctionReference.setDefaults()
 	for _, path := range []*string{&s.RelativeURL, &s.Prefix} {
 		if *path != "" && !strings.HasPrefix(*path, "/") {
 			*path = "/" + *path
@@ -123,7 +108,7 @@ func (t *HTTPTrigger) Default() {
 	if s.RouteConfig != nil {
 		s.RouteConfig.setDefaults()
 	}
-	s.Host = strings.ToLower(s.Host)
+	s.Host, s.InvocationMode = strings.ToLower(s.Host), strings.ToLower(s.InvocationMode)
 	s.Method = strings.ToUpper(s.Method)
 	for i, method := range s.Methods {
 		s.Methods[i] = strings.ToUpper(method)
@@ -165,7 +150,7 @@ func (t *HTTPTrigger) Validate() field.ErrorList {
 		p.invalid(specPath.Child("host"), s.Host, "must be a host name, with or without a port")
 	}
 	if s.InvocationMode != "" {
-		p.oneOf(specPath.Child("invocationMode"), s.InvocationMode, "async")
+		p.oneOf(specPath.Child("invocationMode"), s.InvocationMode, InvokeAsync, InvokeSync)
 	}
 	if s.CORS != nil {
 		p.cors(specPath.Child("corsConfig"), s.CORS)
@@ -174,28 +159,6 @@ func (t *HTTPTrigger) Validate() field.ErrorList {
 		p.routeConfig(specPath.Child("routeConfig"), s.RouteConfig)
 	}
 	return field.ErrorList(p)
-}
-
-func (p *problems) functionReference(path *field.Path, ref *FunctionReference) {
-	p.oneOf(path.Child("type"), ref.Type, ReferenceByName, ReferenceByWeights)
-	if ref.Version != "" && (ref.Alias != "" || ref.Type == ReferenceByWeights) {
-		p.invalid(path.Child("version"), ref.Version, "cannot be combined with an alias or with weights")
-	}
-	if ref.Type != ReferenceByWeights {
-		p.required(path.Child("name"), ref.Name)
-		return
-	}
-	total := 0
-	for _, name := range slices.Sorted(maps.Keys(ref.FunctionWeights)) {
-		weight := ref.FunctionWeights[name]
-		if weight < 0 || weight > 100 {
-			p.invalid(path.Child("functionweights").Key(name), weight, "must be between 0 and 100")
-		}
-		total += weight
-	}
-	if total != 100 {
-		p.invalid(path.Child("functionweights"), total, "the weights must add up to 100")
-	}
 }
 
 func (p *problems) cors(path *field.Path, c *CORSConfig) {

@@ -54,6 +54,8 @@ const (
 const (
 	ReasonReady       = "Ready"
 	ReasonProgressing = "Progressing"
+	// ReasonCanary is for a function that is ready, and whose new version is taking over in steps.
+	ReasonCanary      = "Canary"
 	ReasonInvalid     = "Invalid"
 	ReasonUnsupported = "Unsupported"
 
@@ -64,6 +66,7 @@ const (
 	ReasonFunctionNotFound    = "FunctionNotFound"
 	ReasonFunctionNotReady    = "FunctionNotReady"
 	ReasonVersionNotFound     = "VersionNotFound"
+	ReasonRouteNotFound       = "RouteNotFound"
 	// ReasonValueNotFound is for a Secret, a ConfigMap or a key that is missing or unusable.
 	ReasonValueNotFound = "ValueNotFound"
 
@@ -71,8 +74,11 @@ const (
 	ReasonFetchFailed    = "FetchFailed"
 	ReasonBuildFailed    = "BuildFailed"
 	ReasonLoadFailed     = "LoadFailed"
+	ReasonCanaryFailed   = "CanaryFailed"
 	ReasonStartDelayed   = "StartDelayed"
 	ReasonInstanceFailed = "InstanceFailed"
 	ReasonRouteConflict  = "RouteConflict"
 	ReasonExposeFailed   = "ExposeFailed"
+	// ReasonSourceFailed is for a trigger that cannot read its broker, or the objects that it watches.
+	ReasonSourceFailed = "SourceFailed"
 )

@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -36,6 +37,12 @@ func (p *problems) required(path *field.Path, value string) {
 func (p *problems) notNegative(path *field.Path, value int) {
 	if value < 0 {
 		p.invalid(path, value, "must not be negative")
+	}
+}
+
+func (p *problems) between(path *field.Path, value, least, most int) {
+	if value < least || value > most {
+		p.invalid(path, value, fmt.Sprintf("must be between %d and %d", least, most))
 	}
 }
 

@@ -24,6 +24,11 @@ var minimal = map[*kind.Kind]string{
 	kind.Function:        functionSpec,
 	kind.FunctionVersion: "functionName: f, functionUID: u, sequence: 1, snapshot: {" + functionSpec + "}",
 	kind.HTTPTrigger:     "functionref: {name: f}, relativeurl: /a",
+	kind.Alias:           "functionName: f, version: f-v1",
+	kind.Canary:          "trigger: r, newfunction: g, oldfunction: f",
+	kind.TimeTrigger:     "functionref: {name: f}, cron: '@daily'",
+	kind.QueueTrigger:    "functionref: {name: f}, topic: t",
+	kind.WatchTrigger:    "functionref: {name: f}, type: pod",
 }
 
 // object returns a minimal object with more of its spec, in YAML, laid over it.
@@ -73,6 +78,17 @@ func TestDefaultsFillOnlyWhatIsLeftOut(t *testing.T) {
 			kind.Function, "idletimeout: 0, streaming: {}, secrets: [{name: s}], configmaps: [{name: c}]",
 			function + "idletimeout: 0, streaming: {protocol: auto, idleTimeoutSeconds: 60}, secrets: [{name: s, namespace: ns}], configmaps: [{name: c, namespace: ns}]",
 		},
+		{
+			kind.Function, "invocation: {onFailure: {topic: {topic: t}}}",
+			function + `idletimeout: 120, invocation: {maxAge: 6h, parallelism: 32, onFailure: {topic: {topic: t, messageQueueType: statestore}},
+ retry: {maxAttempts: 3, backoffBase: 1s, backoffCap: 5m, jitter: true}}`,
+		},
+		{kind.TimeTrigger, "subpath: a, overlap: Skip", "functionref: {type: name}, method: POST, subpath: /a, overlap: skip, deadline: 1h"},
+		{kind.QueueTrigger, "", "functionref: {type: name}, messageQueueType: statestore, mqtkind: fission, contentType: application/json, parallelism: 1"},
+		{kind.QueueTrigger, "messageQueueType: Kafka, mqtkind: KEDA", "functionref: {type: name}, messageQueueType: kafka, mqtkind: keda, contentType: application/json, parallelism: 16"},
+		{kind.Alias, "", "weight: 100"},
+		{kind.Canary, "failurethreshold: 0", "weightincrement: 20, duration: 2m, failurethreshold: 0, minrequests: 10, failureType: status-code"},
+		{kind.WatchTrigger, "type: Pod", "functionref: {type: name}, namespace: ns"},
 		{kind.HTTPTrigger, "", "functionref: {type: name}"},
 		{
 			kind.HTTPTrigger, "relativeurl: b, prefix: c, host: Shop.Example, method: put, methods: [get], functionref: {name: '', functionweights: {f: 100}}",
@@ -123,6 +139,34 @@ func TestValidationNamesTheFieldsAtFault(t *testing.T) {
 			{"concurrency: 2, " + execution("MinScale: 3"), strategy + "MinScale"},
 			{`env: [{name: A}, {name: A=b}, {value: b}, {name: A, value: "\0"}]`, "env[1] env[2] env[3]"},
 			{"streaming: {protocol: grpc, maxDurationSeconds: -1}", "streaming.protocol streaming.maxDurationSeconds"},
+			{"invocation: {maxAge: 169h, retry: {maxAttempts: -1}}", "invocation.retry.maxAttempts invocation.maxAge"},
+			{"invocation: {onSuccess: {}, onFailure: {topic: {topic: a/b}}}", "invocation.onSuccess invocation.onFailure.topic.topic"},
+		},
+		kind.TimeTrigger: {
+			{"cron: 'CRON_TZ=Asia/Tokyo 0 30 2 * * MON-FRI', method: get, subpath: 'a?b=c'", ""},
+			{"cron: '* * *', method: FETCH, overlap: never, deadline: 1ms, maxRetries: -1", "cron method overlap deadline maxRetries"},
+			{"functionref: {name: '', functionweights: {a: 100}}", "functionref.type"},
+		},
+		kind.QueueTrigger: {
+			{"messageQueueType: nats-jetstream, topic: 'orders.>'", ""},
+			{"messageQueueType: redis, topic: 'any name'", ""},
+			{"topic: '', mqtkind: other", "mqtkind topic"},
+			{"respTopic: t, errorTopic: " + strings.Repeat("x", 250), "respTopic errorTopic"},
+			{"messageQueueType: nats-jetstream, topic: $JS.API", "topic"},
+			{`parallelism: -1, contentType: "a\nb"`, "parallelism contentType"},
+		},
+		kind.Alias: {
+			{"weight: 0, secondaryVersion: f-v2", ""},
+			{"packageDigest: abc, weight: 99", "version packageDigest secondaryVersion"},
+		},
+		kind.Canary: {
+			{"newfunction: 'f:2', oldfunction: 'f:prod'", ""},
+			{"newfunction: 'f:', trigger: '', weightincrement: 101, duration: 0s, failureType: latency", "trigger newfunction weightincrement duration failureType"},
+			{"newfunction: f", "oldfunction"},
+		},
+		kind.WatchTrigger: {
+			{"type: Deployment.apps, labelselector: {team: web}", ""},
+			{"namespace: other, type: ''", "namespace type"},
 		},
 		kind.FunctionVersion: {
 			{"packageDigest: 'sha256:" + sum + "'", ""},

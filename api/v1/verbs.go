@@ -71,7 +71,9 @@ type LogEntry struct {
 	Version  string    `json:"version"`
 	Instance string    `json:"instance"`
 	Stream   string    `json:"stream"`
-	Message  string    `json:"message"`
+	// RequestID is that of the request that printed the line, if the runtime tells. An event's is its own id.
+	RequestID string `json:"requestId,omitempty"`
+	Message   string `json:"message"`
 }
 
 // Check is the health of one part of the platform.

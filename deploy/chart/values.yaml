@@ -19,7 +19,7 @@ publicURL: ""
 flags: []
 
 control:
-  # More than one needs archives.s3.url.
+  # More than one needs archives.s3.url, and for events queue.url.
   replicas: 1
   resources:
     requests: {cpu: 50m, memory: 64Mi}
@@ -28,8 +28,8 @@ control:
   # For the service account, such as a cloud role that may use the bucket.
   serviceAccountAnnotations: {}
 
-# The volume for archives and logs. With archives.s3.url and one replica it holds
-# only logs, and with more replicas there is none.
+# The volume for archives, logs and the queue, unless those are kept elsewhere.
+# With more than one replica of control there is none.
 storage:
   size: 8Gi
   storageClass: null
@@ -45,6 +45,43 @@ archives:
     region: ""
     # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, whose name must begin with "stoke-".
     credentialsSecret: ""
+
+logs:
+  # How long functions' output is kept. 0s leaves it to the flag --max-log-size.
+  retention: 168h
+  influxdb:
+    # http(s)://HOST:PORT/DATABASE, in place of the volume.
+    url: ""
+    # A Secret with username and password, whose name must begin with "stoke-".
+    credentialsSecret: ""
+
+# Where events and dead letters are kept.
+queue:
+  # A NATS cluster with JetStream, such as nats://nats.nats:4222, in place of the volume.
+  url: ""
+  # The copies that it keeps of new streams. 0 means three in a cluster, and otherwise one.
+  replicas: 0
+  maxSize: 2GiB
+
+# For message queue triggers that name no broker, and for destinations.
+brokers:
+  # Such as {kafka: {bootstrapServers: "kafka.kafka:9092"}}.
+  settings: {}
+  # A Secret with more, such as kafka.password or queue.creds, whose name must begin with "stoke-".
+  secret: ""
+
+watches:
+  # What watch triggers may name, each as PLURAL or PLURAL.GROUP. Control gets the right to read these.
+  resources: [pods, services, replicationcontrollers, jobs.batch]
+
+# Traces and functions' logs, for an OpenTelemetry collector.
+otlp:
+  # Its OTLP/HTTP URL, such as http://collector.otel:4318.
+  endpoint: ""
+  signals: [traces, logs]
+  # A Secret whose key `headers` has NAME=VALUE,..., and whose name must begin with "stoke-".
+  headersSecret: ""
+  traceRatio: 1
 
 router:
   replicas: 2

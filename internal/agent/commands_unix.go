@@ -123,17 +123,3 @@ func (b *build) execute(name string, stdout io.Writer, args []string) error {
 	}
 	return nil
 }
-
-func buildBinary(b *build) error {
-	if !b.has("build.sh") {
-		return nil
-	}
-	// The script may copy its result to DEPLOY_PKG, or leave it where it is.
-	inPlace := b.deployment
-	b.source, b.deployment = b.dir, b.path("deployment")
-	err := b.runScript("build.sh")
-	if _, absent := os.Stat(b.deployment); absent != nil {
-		b.deployment = inPlace
-	}
-	return err
-}

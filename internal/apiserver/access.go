@@ -1,12 +1,14 @@
 package apiserver
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -19,6 +21,9 @@ import (
 type bearerKey struct{}
 
 func bearerOf(r *http.Request) v1.Token { return r.Context().Value(bearerKey{}).(v1.Token) }
+
+// scopeOf is the namespace that a request reads, or is empty for all. All are those that its token reaches.
+func scopeOf(r *http.Request) string { return cmp.Or(r.PathValue("namespace"), bearerOf(r).Namespace) }
 
 func forbidden(t v1.Token, format string, args ...any) error {
 	return refusal(http.StatusForbidden, metav1.StatusReasonForbidden, "token %s %s", t.Name, fmt.Sprintf(format, args...))
@@ -64,14 +69,25 @@ func bound(t v1.Token, obj v1.Object) error {
 		return nil
 	}
 	switch obj := obj.(type) {
-	case *v1.Environment:
-		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, kind.LimitedAnnotation, "true")
-	case *v1.Package:
-		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, kind.LimitedAnnotation, "true")
+	case *v1.Environment, *v1.Package, *v1.MessageQueueTrigger, *v1.Secret: // a Secret may name a trigger's broker
+		obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{kind.LimitedAnnotation: "true"}))
+	case *v1.Function:
+		if i := obj.Spec.Invocation; i != nil {
+			none := &v1.Destination{}
+			return cmp.Or(mayPublish(t, cmp.Or(i.OnSuccess, none).Topic), mayPublish(t, cmp.Or(i.OnFailure, none).Topic))
+		}
 	case *v1.HTTPTrigger:
 		if c := obj.Spec.RouteConfig; len(obj.Spec.IngressConfig.Annotations) > 0 || (c != nil && len(c.Annotations) > 0) {
 			return forbidden(t, "is for one namespace, and an Ingress's annotations act on the whole cluster's controller")
 		}
+	}
+	return nil
+}
+
+// mayPublish keeps a namespace's token to built-in topics.
+func mayPublish(t v1.Token, to *v1.TopicReference) error {
+	if t.Namespace != "" && to != nil && to.MessageQueueType != v1.QueueBuiltIn {
+		return forbidden(t, "is for one namespace, and the server's brokers are shared by all; use a built-in topic")
 	}
 	return nil
 }

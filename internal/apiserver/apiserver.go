@@ -4,15 +4,12 @@ package apiserver
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/blob"
@@ -20,8 +17,13 @@ import (
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/metrics"
+	"github.com/stokefn/stoke/internal/release"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
+	"github.com/stokefn/stoke/internal/trigger"
+	"github.com/stokefn/stoke/internal/trigger/mq"
+	"github.com/stokefn/stoke/internal/trigger/timer"
 )
 
 // An API is what the handlers work with.
@@ -37,13 +39,18 @@ type API struct {
 	Blobs      blob.Store
 	Logs       *logs.Recorder
 	Dispatcher *dispatch.Dispatcher
+	Courier    *trigger.Courier
+	Timers     *timer.Controller
+	Topics     *mq.Controller
+	Releases   *release.Controller
+	Metrics    *metrics.Ledger
 
-	// Instances lists a namespace's live runtimes.
+	// Instances lists the live runtimes of a namespace, or with none of all.
 	Instances func(namespace string) []v1.Instance
-	// Load gives a function's latest version an instance.
-	Load func(ctx context.Context, function store.Key) error
 	// Rebuild has a package built again.
 	Rebuild func(ctx context.Context, pkg store.Key) error
+	// Uploaded is told of each archive that has been.
+	Uploaded func(ctx context.Context, namespace, sum string)
 	// Sync returns once every router has reached a mark.
 	Sync func(ctx context.Context, mark store.Mark) error
 	// Ignored maps the fields that the backend does not act on to whether an object sets them.
@@ -84,6 +91,22 @@ func (a *API) Handler() http.Handler {
 		"POST " + verbs + "/tokens":          unlimited(a.createToken),
 		"DELETE " + verbs + "/tokens/{name}": unlimited(a.revokeToken),
 
+		"GET " + verbs + "/schedule":                             a.schedule,
+		"POST " + verbs + namespace + "/timetriggers/{name}/run": a.runTimer,
+		"POST " + verbs + namespace + "/topics/{name}":           a.publish,
+		"GET " + verbs + namespace + "/topics/{name}":            a.peek,
+		"GET " + verbs + namespace + "/deadletters":              a.listLetters,
+		"GET " + verbs + namespace + "/deadletters/{id}":         a.getLetter,
+		"POST " + verbs + namespace + "/deadletters/redrive":     deliberate(a.redriveLetters),
+		"DELETE " + verbs + namespace + "/deadletters":           deliberate(a.purgeLetters),
+
+		"GET /metrics":                        a.metrics,
+		"GET " + verbs + "/stats":             a.stats,
+		"GET " + verbs + namespace + "/stats": a.stats,
+		"POST " + function + "/rollback":      a.rollback,
+		"POST " + function + "/publish":       a.publishVersion,
+
+		"GET " + verbs + "/instances":                            a.instances,
 		"GET " + verbs + "/checks":                               a.checks,
 		"GET " + verbs + "/info":                                 a.info,
 		"GET " + verbs + namespace + "/archives":                 a.listArchives,
@@ -130,69 +153,6 @@ func (a *API) guard(handle handler) http.HandlerFunc {
 		}
 		writeJSON(w, int(status.Code), status)
 	}
-}
-
-func statusOf(err error) metav1.Status {
-	known, ok := errors.AsType[*apierrors.StatusError](err)
-	switch {
-	case ok:
-	case errors.As(err, new(*limit.Exceeded)):
-		known = refusal(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, "%v", err)
-	default:
-		known = refusal(http.StatusInternalServerError, metav1.StatusReasonInternalError, "%v", err)
-	}
-	status := known.Status()
-	status.APIVersion, status.Kind = "v1", "Status"
-	return status
-}
-
-func refusal(code int32, reason metav1.StatusReason, format string, args ...any) *apierrors.StatusError {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{
-		Status: metav1.StatusFailure, Code: code, Reason: reason, Message: fmt.Sprintf(format, args...),
-	}}
-}
-
-func notFound(_ http.ResponseWriter, r *http.Request) error {
-	return refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "the API has no %s %s", r.Method, r.URL.Path)
-}
-
-func methodNotAllowed(_ http.ResponseWriter, r *http.Request) error {
-	return refusal(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "%s is not allowed here; use GET, POST, PUT or DELETE", r.Method)
-}
-
-func writeJSON(w http.ResponseWriter, code int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) // the client may have gone
-}
-
-// writeItems answers with a list of things that are not resources.
-func writeItems[T any](w http.ResponseWriter, items []T) {
-	writeJSON(w, http.StatusOK, map[string][]T{"items": append([]T{}, items...)})
-}
-
-// A stream answers with one JSON value to a line, each as soon as it is known.
-type stream struct {
-	encoder *json.Encoder
-	client  *http.ResponseController
-}
-
-func startStream(w http.ResponseWriter) stream {
-	w.Header().Set("Content-Type", "application/json")
-	return stream{json.NewEncoder(w), http.NewResponseController(w)}
-}
-
-// send writes values and flushes, and reports whether the client is still there.
-func (s stream) send(values ...any) bool {
-	_ = s.client.SetWriteDeadline(time.Now().Add(time.Minute))
-	for _, value := range values {
-		if s.encoder.Encode(value) != nil {
-			return false
-		}
-	}
-	ok := s.client.Flush() == nil
-	_ = s.client.SetWriteDeadline(time.Time{})
-	return ok
 }
 
 // whileServing returns the context for a request that has no end of its own. That

@@ -35,9 +35,10 @@ func (a *API) listArchives(w http.ResponseWriter, r *http.Request) error {
 
 func (a *API) uploadArchive(w http.ResponseWriter, r *http.Request) error {
 	var info blob.Info
+	body := a.Limits.Archive.Reader(r.Body)
 	err := a.Limits.Archive.Check(r.ContentLength)
 	if err == nil {
-		info, err = a.Blobs.Put(r.Context(), r.PathValue("namespace"), a.Limits.Archive.Reader(r.Body))
+		info, err = a.Blobs.Put(r.Context(), r.PathValue("namespace"), body)
 	}
 	switch {
 	case errors.As(err, new(*limit.Exceeded)):
@@ -45,8 +46,10 @@ func (a *API) uploadArchive(w http.ResponseWriter, r *http.Request) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return apierrors.NewBadRequest("the upload was cut short")
 	case err != nil:
+		_, _ = io.Copy(io.Discard, body) // a client that is still sending would see a reset, and not the reason
 		return fmt.Errorf("store the archive: %w", err)
 	}
+	a.Uploaded(r.Context(), r.PathValue("namespace"), info.Sum)
 	writeJSON(w, http.StatusCreated, storedArchive(info))
 	return nil
 }

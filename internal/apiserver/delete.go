@@ -23,11 +23,12 @@ import (
 // Fission's users are used to deleting in that order.
 var dependents = map[*kind.Kind]struct{ need, mention []*kind.Kind }{
 	kind.Environment:     {need: []*kind.Kind{kind.Function}, mention: []*kind.Kind{kind.Package}},
-	kind.Secret:          {need: []*kind.Kind{kind.Function}},
+	kind.Secret:          {need: []*kind.Kind{kind.Function, kind.QueueTrigger}},
 	kind.ConfigMap:       {need: []*kind.Kind{kind.Function}},
 	kind.Package:         {need: []*kind.Kind{kind.Function}},
-	kind.Function:        {mention: []*kind.Kind{kind.HTTPTrigger}},
-	kind.FunctionVersion: {need: []*kind.Kind{kind.Function, kind.HTTPTrigger}},
+	kind.Function:        {mention: append([]*kind.Kind{kind.Alias}, kind.Triggers...)},
+	kind.Alias:           {need: append([]*kind.Kind{kind.Canary}, kind.Triggers...)},
+	kind.FunctionVersion: {need: append([]*kind.Kind{kind.Function, kind.Alias, kind.Canary}, kind.Triggers...)},
 }
 
 func (a *API) delete(w http.ResponseWriter, r *http.Request) error {

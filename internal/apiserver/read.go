@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -57,7 +56,7 @@ type selection struct {
 }
 
 func selectionOf(r *http.Request) (s selection, err error) {
-	s.namespace = cmp.Or(r.PathValue("namespace"), bearerOf(r).Namespace) // all are those that it reaches
+	s.namespace = scopeOf(r)
 	if s.kind, err = kindOf(r); err != nil {
 		return s, err
 	}

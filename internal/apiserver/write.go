@@ -85,8 +85,22 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(c
 	for _, warning := range spec.Ineffective(obj, a.Ignored(obj)) {
 		warn(w, title(obj), warning)
 	}
+	if fn, ok := obj.(*v1.Function); ok && fn.Spec.Invocation != nil {
+		a.checkDestinations(w, r, fn)
+	}
 	writeJSON(w, code, obj)
 	return nil
+}
+
+func (a *API) checkDestinations(w http.ResponseWriter, r *http.Request, fn *v1.Function) {
+	for _, to := range []*v1.Destination{fn.Spec.Invocation.OnSuccess, fn.Spec.Invocation.OnFailure} {
+		if to == nil || to.Function == nil {
+			continue
+		}
+		if _, err := a.Store.Get(r.Context(), kind.Function, store.Beside(fn, to.Function.Name)); apierrors.IsNotFound(err) {
+			warn(w, title(fn), "its results go to function "+to.Function.Name+", and are dead letters until that exists")
+		}
+	}
 }
 
 func invalid(obj v1.Object, problems field.ErrorList) error {

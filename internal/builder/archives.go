@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/archive"
 	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 )
@@ -29,15 +28,9 @@ func (c *Controller) lost(ctx context.Context, pkg *v1.Package, digest string) b
 	return errors.Is(err, blob.ErrNotFound)
 }
 
-// isCurrent reports whether a package's status is of its present spec.
-func isCurrent(pkg *v1.Package) bool {
-	ready := meta.FindStatusCondition(pkg.Status.Conditions, v1.ConditionReady)
-	return ready != nil && ready.ObservedGeneration == pkg.Generation
-}
-
 // digestOf stores and checks the archive that a package gives, unless that has been done.
 func (c *Controller) digestOf(ctx context.Context, pkg *v1.Package) (string, error) {
-	if known := pkg.Status.SourceHash; known != "" && isCurrent(pkg) && !c.lost(ctx, pkg, known) {
+	if known := pkg.Status.SourceHash; known != "" && condition.IsCurrent(pkg) && !c.lost(ctx, pkg, known) {
 		return known, nil
 	}
 	sum, err := c.obtain(ctx, pkg)
@@ -53,7 +46,7 @@ func (c *Controller) digestOf(ctx context.Context, pkg *v1.Package) (string, err
 func (c *Controller) inspect(ctx context.Context, namespace, sum string) error {
 	r, info, err := c.Blobs.Open(ctx, namespace, sum)
 	if errors.Is(err, blob.ErrNotFound) {
-		return fmt.Errorf("archive %s has not been uploaded to namespace %s", sum, namespace)
+		return fmt.Errorf("archive %s has not been uploaded to namespace %s, or has been lost: upload it, or deploy the code again", sum, namespace)
 	} else if err != nil {
 		return err
 	}

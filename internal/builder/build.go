@@ -31,6 +31,8 @@ type Runner interface {
 	// when ctx ends. It explains [agent.ErrLost] if it can. While a start is slower than
 	// it should be, delayed may be told why.
 	WithBuilder(ctx context.Context, env *v1.Environment, delayed func(why string), work func(conn io.ReadWriter) error) error
+	// Stage may put what a build has made where env's runtimes load it fastest.
+	Stage(ctx context.Context, env *v1.Environment, namespace, sum string)
 }
 
 // ErrInterrupted marks a runner's error as one that says nothing of the build, which is tried again while it has time.
@@ -47,11 +49,11 @@ type run struct {
 // build runs the build that plan has queued.
 func (c *Controller) build(ctx context.Context, key store.Key) error {
 	pkg := c.View.Packages.Get(key)
-	if pkg == nil || !isCurrent(pkg) || pkg.Status.SourceHash == "" || (pkg.Status.BuildStatus != v1.BuildPending && pkg.Status.BuildStatus != v1.BuildRunning) {
+	if pkg == nil || !condition.IsCurrent(pkg) || pkg.Status.SourceHash == "" || (pkg.Status.BuildStatus != v1.BuildPending && pkg.Status.BuildStatus != v1.BuildRunning) {
 		return nil
 	}
 	r := &run{Controller: c, pkg: pkg, env: c.View.Environments.Get(store.Beside(pkg, pkg.Spec.Environment.Name))}
-	if r.env == nil || keyOf(pkg, r.env, pkg.Status.SourceHash) != pkg.Status.BuildKey {
+	if r.env == nil || buildKeyOf(pkg, r.env, pkg.Status.SourceHash) != pkg.Status.BuildKey {
 		c.loopFor(pkg).Add(key)
 		return nil
 	}
@@ -79,6 +81,7 @@ func (c *Controller) build(ctx context.Context, key store.Key) error {
 	case errors.Is(work.Err(), context.Canceled):
 		return nil
 	case err == nil:
+		c.Runner.Stage(work, r.env, pkg.Namespace, blob.Sum(digest))
 		return r.report(ctx, v1.BuildSucceeded, digest, condition.True)
 	case work.Err() != nil:
 		err = fmt.Errorf("it took over %v (the server's --build-timeout)", c.Timeout)
@@ -146,6 +149,9 @@ func (r *run) execute(ctx context.Context) (digest string, err error) {
 		return "", fmt.Errorf("cannot read the source: %w", err)
 	}
 	defer source.Close()
+	if _, err := io.Copy(io.Discard, blob.Verify(io.NewSectionReader(source, 0, info.Size), info.Sum)); err != nil {
+		return "", fmt.Errorf("the stored source is damaged; deploy it again: %w", err)
+	}
 	job.Size = info.Size
 
 	var last string

@@ -40,6 +40,7 @@ type Controller struct {
 	Options
 	// Downloads and builds have their own workers, so that they delay no other package.
 	atHand, downloads, builds *reconcile.Loop
+	suspects                  *reconcile.Loop // of archives
 
 	mu      sync.Mutex
 	running map[*work]struct{}
@@ -58,6 +59,7 @@ func New(opts Options) *Controller {
 	c.atHand = reconcile.NewLoop(c.Log, c.reconcile)
 	c.downloads = reconcile.NewLoop(c.Log, c.reconcile)
 	c.builds = reconcile.NewLoop(c.Log, c.build)
+	c.suspects = reconcile.NewLoop(c.Log, c.mend)
 	c.View.Packages.OnChange(c.changed)
 	c.View.Environments.OnChange(func(old, env *v1.Environment) {
 		if env != nil && (old == nil || old.Generation != env.Generation || old.UID != env.UID) {
@@ -73,6 +75,7 @@ func (c *Controller) Run(ctx context.Context) {
 	wg.Go(func() { c.atHand.Run(ctx, 4) })
 	wg.Go(func() { c.downloads.Run(ctx, 8) })
 	wg.Go(func() { c.builds.Run(ctx, int(c.Limits.Builds.Max)) })
+	wg.Go(func() { c.suspects.Run(ctx, 1) })
 	wg.Wait()
 }
 

@@ -8,13 +8,11 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/runtimes"
 )
 
 // This file decides whether a source needs building. The status holds all that it goes by,
@@ -22,26 +20,12 @@ import (
 
 var waiting = condition.Progressing("waiting for its turn to be built")
 
-// Environment returns one, or nil. A built-in one is created when it is first named.
-func Environment(ctx context.Context, view *store.View, key store.Key) (*v1.Environment, error) {
-	env, builtIn := view.Environments.Get(key), runtimes.Named(key.Name)
-	if env != nil || builtIn == nil {
-		return env, nil
-	}
-	env = &v1.Environment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Annotations: map[string]string{kind.AutomaticAnnotation: "true"}},
-		Spec:       v1.EnvironmentSpec{Runtime: v1.Runtime{Image: builtIn.Image()}},
-	}
-	env.Default()
-	return store.Write(ctx, view, store.Store.Create, env)
-}
-
 func commandOf(pkg *v1.Package, env *v1.Environment) string {
 	return cmp.Or(pkg.Spec.BuildCommand, env.Spec.Builder.Command)
 }
 
-// keyOf is the digest of all that a build depends on, but the tools' own versions.
-func keyOf(pkg *v1.Package, env *v1.Environment, source string) string {
+// buildKeyOf is the digest of all that a build depends on, but the tools' own versions.
+func buildKeyOf(pkg *v1.Package, env *v1.Environment, source string) string {
 	builder := env.Spec.Builder
 	builder.Command, builder.Image = commandOf(pkg, env), cmp.Or(builder.Image, env.Spec.Runtime.Image)
 	inputs, _ := json.Marshal([]any{source, pkg.Spec.Source.Filename, builder, env.Spec.KeepArchive}) // they were read from JSON
@@ -60,7 +44,7 @@ func (c *Controller) plan(ctx context.Context, pkg *v1.Package, source string) e
 	} else if env == nil {
 		return c.write(ctx, pkg, status, condition.False(v1.ReasonEnvironmentNotFound, "environment %s, which builds it, does not exist", pkg.Spec.Environment.Name))
 	}
-	status.BuildKey, status.ObservedEnvironmentGeneration = keyOf(pkg, env, source), env.Generation
+	status.BuildKey, status.ObservedEnvironmentGeneration = buildKeyOf(pkg, env, source), env.Generation
 
 	known := pkg
 	if pkg.Status.BuildKey != status.BuildKey {
@@ -74,9 +58,9 @@ func (c *Controller) plan(ctx context.Context, pkg *v1.Package, source string) e
 	case known == nil:
 	case known.Status.BuildStatus == v1.BuildSucceeded && !c.lost(ctx, pkg, known.Status.ContentHash):
 		return adopt(known.Status, condition.True)
-	case known.Status.BuildStatus == v1.BuildFailed && isCurrent(pkg):
+	case known.Status.BuildStatus == v1.BuildFailed && condition.IsCurrent(pkg):
 		return adopt(pkg.Status, condition.Ready(pkg))
-	case known.Status.BuildStatus == v1.BuildRunning && isCurrent(pkg):
+	case known.Status.BuildStatus == v1.BuildRunning && condition.IsCurrent(pkg):
 		c.builds.Add(store.KeyOf(pkg))
 		return adopt(pkg.Status, condition.Ready(pkg))
 	}

@@ -31,16 +31,12 @@ func (a *app) uploadArchive() *cobra.Command {
 		if info, err := os.Stat(name); name == "" || (err == nil && info.IsDir()) {
 			return usagef("give the file to upload")
 		}
-		f, err := os.Open(name)
-		if err != nil {
-			return pathError(err)
-		}
-		defer f.Close()
-		info, err := f.Stat()
+		f, size, err := openSized(name)
 		if err != nil {
 			return err
 		}
-		stored, err := a.upload(ctx, a.namespace, f, info.Size())
+		defer f.Close()
+		stored, err := a.upload(ctx, a.namespace, f, size)
 		if err == nil {
 			fmt.Fprintln(a.out, stored.ID)
 		}

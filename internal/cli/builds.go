@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/builder"
 	"github.com/stokefn/stoke/internal/condition"
@@ -29,11 +26,13 @@ func (a *app) withSources(ctx context.Context, objects []v1.Object) ([]v1.Object
 			if seen[key] {
 				continue
 			}
-			pkg, err := a.client.Packages(key.Namespace).Get(ctx, key.Name)
-			if seen[key] = true; err == nil && kind.IsSource(pkg) {
-				sources = append(sources, pkg)
-			} else if err != nil && !apierrors.IsNotFound(err) {
+			seen[key] = true
+			live, err := a.live(ctx, named(kind.Package, key))
+			if err != nil {
 				return nil, err
+			}
+			if pkg, ok := live.(*v1.Package); ok && kind.IsSource(pkg) {
+				sources = append(sources, pkg)
 			}
 		}
 	}
@@ -42,11 +41,8 @@ func (a *app) withSources(ctx context.Context, objects []v1.Object) ([]v1.Object
 
 // followBuilds waits for the builds of those objects that are sources. The server bounds each.
 func (a *app) followBuilds(ctx context.Context, objects []v1.Object) error {
-	if a.flags.Changed("timeout") {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, a.timeout)
-		defer cancel()
-	}
+	ctx, cancel := a.ifTimeoutGiven(ctx)
+	defer cancel()
 	for _, obj := range objects {
 		if pkg, ok := obj.(*v1.Package); ok && kind.IsSource(pkg) {
 			if err := a.followBuild(ctx, pkg); err != nil {
@@ -76,10 +72,10 @@ func (a *app) awaitPlan(ctx context.Context, pkg *v1.Package) error {
 
 // withBuilds returns an environment, and the packages that it builds.
 func (a *app) withBuilds(ctx context.Context, env *v1.Environment) ([]v1.Object, error) {
-	packages, err := list[*v1.Package](ctx, a, env.Namespace)
+	packages, err := usersOf[*v1.Package](ctx, a, env)
 	objects := []v1.Object{env}
 	for _, pkg := range packages {
-		if kind.IsSource(pkg) && pkg.Spec.Environment.Name == env.Name {
+		if kind.IsSource(pkg) {
 			objects = append(objects, pkg)
 		}
 	}
@@ -94,10 +90,10 @@ func (a *app) followBuild(ctx context.Context, pkg *v1.Package) error {
 	var log builder.LogReader
 	shown := false
 	last, err := a.client.Packages(pkg.Namespace).Await(ctx, pkg.Name, func(pkg *v1.Package) bool {
-		ready := meta.FindStatusCondition(pkg.Status.Conditions, v1.ConditionReady)
-		if ready == nil || ready.ObservedGeneration != pkg.Generation {
+		if !condition.IsCurrent(pkg) {
 			return false
 		}
+		ready := condition.Ready(pkg)
 		running := ready.Reason == v1.ReasonProgressing
 		if !shown && ((running && a.verbosity > 0) || ready.Reason == v1.ReasonBuildFailed) {
 			shown = true

@@ -78,7 +78,8 @@ func (a *app) runChecks(ctx context.Context) (checks []v1.Check) {
 		return checks
 	}
 	return slices.Concat(checks, inside,
-		failing[*v1.Environment](ctx, a), failing[*v1.Package](ctx, a), failing[*v1.Function](ctx, a), failing[route](ctx, a))
+		failing[*v1.Environment](ctx, a), failing[*v1.Package](ctx, a), failing[*v1.Function](ctx, a), failing[alias](ctx, a), failing[route](ctx, a),
+		failing[timer](ctx, a), failing[queueTrigger](ctx, a), failing[watchTrigger](ctx, a))
 }
 
 // failing reports the objects of a kind, in every namespace, that have a failed condition.

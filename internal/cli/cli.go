@@ -37,7 +37,8 @@ type app struct {
 	draft draft
 
 	client  *client.Client
-	address string // the API's, once connected
+	address string        // the API's, once connected
+	config  client.Config // the client's
 }
 
 // Main runs the command line, and returns the exit status.
@@ -66,14 +67,16 @@ func Main() int {
 var flagAliases = map[string]string{
 	"source": "sourcearchive", "src": "sourcearchive", "deploy": "deployarchive",
 	"entry": "entrypoint", "pkg": "pkgname", "ft": "fntimeout", "st": "specializationtimeout",
-	"con": "concurrency", "rpp": "requestsperpod", "yolo": "onceonly",
+	"con": "concurrency", "rpp": "requestsperpod", "yolo": "onceonly", "route": "httptrigger",
+	"content-type": "contenttype",
 }
 
 func (a *app) root() *cobra.Command {
 	root := group("stoke", "Run functions: from a source file to a URL, out of a warm pool", nil,
 		a.serveCommand(), a.devCommand(), a.deployCommand(), a.applyCommand(), a.specCommands(), a.dumpCommand(), a.restoreCommand(),
-		a.versionCommand(), a.checkCommand(), a.hookCommands(),
+		a.versionCommand(), a.checkCommand(), a.consoleCommand(), a.hookCommands(),
 		a.environmentCommands(), a.packageCommands(), a.functionCommands(), a.routeCommands(), a.archiveCommands(),
+		a.timerCommands(), a.queueTriggerCommands(), a.topicCommands(), a.watchCommands(), a.aliasCommands(), a.canaryCommands(),
 		valuesCommands[*v1.Secret](a), valuesCommands[*v1.ConfigMap](a), a.tokenCommands(), a.loginCommand(), a.logoutCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
@@ -88,9 +91,11 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.token, "token", "", "token for the API (default $STOKE_TOKEN, or the one in the data directory)")
 	flags.StringVar(&a.dataDir, "data-dir", "", "the server's data directory (default $STOKE_DATA_DIR, or ~/.local/share/stoke)")
 	flags.StringVar(&a.kubeContext, "kube-context", "", "reach Stoke on Kubernetes, by this context of the kubeconfig (default $STOKE_KUBE_CONTEXT)")
-	flags.StringVar(&a.installation, "stoke-namespace", "", "the namespace that Stoke is installed in, if it cannot be found (default $STOKE_INSTALLATION)")
+	flags.StringVar(&a.installation, "installation", "", "the namespace that Stoke is installed in, if it cannot be found (default $STOKE_INSTALLATION)")
 	flags.DurationVar(&a.timeout, "timeout", 3*time.Minute, "how long to wait for changes to take effect; builds count only if this is given")
 	flags.IntVarP(&a.verbosity, "verbosity", "v", 1, "0 prints only results, warnings and errors")
+	allowDays(root)
+	addCobraCommands(root)
 	return root
 }
 

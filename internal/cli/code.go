@@ -78,6 +78,19 @@ func pathError(err error) error {
 	return err
 }
 
+// openSized opens a file that is to be read, and says how large it is.
+func openSized(path string) (*os.File, int64, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, 0, pathError(err)
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, 0, errors.Join(err, f.Close())
+	}
+	return f, info.Size(), nil
+}
+
 // codeMatching follows Fission's archive flags: a URL or a lone archive goes as it
 // is, and otherwise each match goes at the top of a zip, under its own name.
 func codeMatching(patterns []string) (code, error) {
@@ -167,16 +180,12 @@ func (a *app) deliver(ctx context.Context, namespace string, c code) error {
 	if c.file == "" || c.URL == "" {
 		return nil
 	}
-	f, err := os.Open(c.file)
-	if err != nil {
-		return pathError(err)
-	}
-	defer f.Close()
-	info, err := f.Stat()
+	f, size, err := openSized(c.file)
 	if err != nil {
 		return err
 	}
-	stored, err := a.upload(ctx, namespace, f, info.Size())
+	defer f.Close()
+	stored, err := a.upload(ctx, namespace, f, size)
 	if err == nil && stored.URL != c.URL {
 		return fmt.Errorf("%s changed while it was read; try again", c.file)
 	}

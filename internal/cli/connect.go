@@ -77,6 +77,7 @@ func (a *app) connect(ctx context.Context) (err error) {
 	if remote != "" {
 		config.Transport = announcer{cmp.Or(config.Transport, http.DefaultTransport), sync.OnceFunc(func() { a.notef("Server: %s", remote) })}
 	}
+	a.config = config
 	a.client, err = client.New(config)
 	return err
 }

@@ -10,18 +10,13 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/condition"
 )
 
 const (
-	// deployedLabel marks a package, a route or a Secret that deploy made, with the name
-	// of its function. It is deleted with that function.
-	deployedLabel = "stoke/deployed-for"
 	// noRouteAnnotation keeps a later deploy from making a private function public.
 	noRouteAnnotation = "stoke/no-route"
 	// noBuildAnnotation does the same for --no-build.
@@ -30,11 +25,11 @@ const (
 
 // A deployment is the flags of deploy and dev.
 type deployment struct {
-	name     string
-	noRoute  bool
-	pkg      *settings[*v1.Package]
-	function *settings[*v1.Function]
-	route    *settings[route]
+	name, cron      string
+	noRoute, canary bool
+	pkg             *settings[*v1.Package]
+	function, steps *settings[*v1.Function]
+	route           *settings[route]
 	// dotenv, if set, is a file that stands for --env-file whenever it exists.
 	dotenv string
 	// local is set if the server is on this machine, where the project's own node_modules will do.
@@ -46,6 +41,7 @@ func deploymentFlags(cmd *cobra.Command) *deployment {
 	flags := cmd.Flags()
 	flags.StringVar(&d.name, "name", "", "the function's name (default: that of PATH)")
 	flags.BoolVar(&d.noRoute, "no-route", false, "give the function no URL")
+	flags.StringVar(&d.cron, "cron", "", cronUsage+`; "" removes the timer`)
 	noBuild := flags.Bool("no-build", false, "run the code as it is, with the dependencies that it holds")
 	d.function.on("no-build", func(fn *v1.Function) error {
 		if metav1.SetMetaDataAnnotation(&fn.ObjectMeta, noBuildAnnotation, "true"); !*noBuild {
@@ -80,9 +76,10 @@ func (a *app) deployCommand() *cobra.Command {
 			"It is built first if it is Go, or has a package.json, requirements.txt,\npyproject.toml or build.sh. Files that .stokeignore names are left out.\n" +
 			"Settings that are not mentioned stay as they were. If the code does not build or load,\n" +
 			"the command fails, and the version before goes on serving.",
-		Example: "  stoke deploy hello.py\n  stoke deploy ./shop --url /api --entrypoint server.handle",
+		Example: "  stoke deploy hello.py\n  stoke deploy ./shop --url /api --entrypoint server.handle\n  stoke deploy report.py --cron @daily --no-route\n  stoke deploy ./shop --canary --increment-interval 30s",
 	}
 	d := deploymentFlags(cmd)
+	d.canaryFlags(cmd)
 	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
 		url, err := a.deploy(ctx, d, args[0])
 		if err == nil && url != "" {
@@ -125,6 +122,9 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 		return "", err
 	}
 	p, err := openProject(path)
+	if err == nil {
+		before, err = a.clearFailure(ctx, before)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -139,6 +139,10 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 		return "", err
 	}
 	t, err := a.planRoute(ctx, d, fn)
+	if err != nil {
+		return "", err
+	}
+	schedule, err := a.planTimer(ctx, d, fn)
 	if err != nil {
 		return "", err
 	}
@@ -165,9 +169,12 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 		return "", err
 	}
 	if err := a.settleRelease(ctx, stored.(*v1.Function), true); err != nil {
-		if entry := fn.Spec.Package.FunctionName; entry != "" && !d.function.flags.Changed("entrypoint") && strings.Contains(err.Error(), "failed to load") {
+		if entry := fn.Spec.Package.FunctionName; entry != "" && !d.function.flags.Changed("entrypoint") && isLoadFailure(err) {
 			err = fmt.Errorf("%w\nThe entry point is %s, from an earlier deploy; --entrypoint '' clears it", err, entry)
 		}
+		return "", err
+	}
+	if err := a.followRelease(ctx, name); err != nil {
 		return "", err
 	}
 	if err := quiet.deletePackageOf(ctx, fn, serving); err != nil {
@@ -176,6 +183,9 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 	if _, err := os.Stat(filepath.Join(path, ".env")); err == nil && before == nil && len(fn.Spec.EnvFrom) == 0 {
 		a.notef(".env is left out; to use its variables, add --env-file %s", filepath.Join(path, ".env"))
 	}
+	if err := a.deployTimer(ctx, d, name, schedule); err != nil {
+		return "", err
+	}
 	return a.deployRoute(ctx, name, t)
 }
 
@@ -183,7 +193,7 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 func (a *app) servingPackage(ctx context.Context, fn *v1.Function) (string, error) {
 	if fn == nil || fn.Status.Version == "" {
 		return "", nil
-	} else if condition.Ready(fn).IsTrue() {
+	} else if condition.Ready(fn).IsTrue() && fn.Status.Canary == nil {
 		return fn.Spec.Package.PackageRef.Name, nil
 	}
 	version, err := find[*v1.FunctionVersion](ctx, a, fn.Status.Version)
@@ -191,14 +201,6 @@ func (a *app) servingPackage(ctx context.Context, fn *v1.Function) (string, erro
 		return "", err
 	}
 	return version.Spec.Snapshot.Package.PackageRef.Name, nil
-}
-
-// deletePackageOf deletes a package that deploy made for fn, and that fn has left.
-func (a *app) deletePackageOf(ctx context.Context, fn *v1.Function, name string) error {
-	if name == "" || name == fn.Spec.Package.PackageRef.Name {
-		return nil
-	}
-	return deleteIfDeployed[*v1.Package](ctx, a, name, fn.Name)
 }
 
 func (a *app) putVariables(ctx context.Context, d *deployment, function string) error {
@@ -239,38 +241,4 @@ func (a *app) deployRoute(ctx context.Context, function string, t route) (string
 	}
 	info, err := a.client.Info(ctx)
 	return routeURL(info, t), err
-}
-
-// deleteFunction deletes a function, with what deploy made for it.
-func (a *app) deleteFunction(ctx context.Context, fn *v1.Function, opts client.DeleteOptions) error {
-	serving, err := a.servingPackage(ctx, fn)
-	if err != nil {
-		return err
-	}
-	if err := deleteIfDeployed[route](ctx, a, fn.Name, fn.Name); err != nil {
-		return err
-	}
-	if err := a.delete(ctx, fn, opts); err != nil {
-		return err
-	}
-	if err := a.deletePackageOf(ctx, fn, serving); err != nil {
-		return err
-	}
-	if err := deleteIfDeployed[*v1.Secret](ctx, a, envSecret(fn.Name), fn.Name); err != nil {
-		return err
-	}
-	return deleteIfDeployed[*v1.Package](ctx, a, fn.Spec.Package.PackageRef.Name, fn.Name)
-}
-
-// deleteIfDeployed deletes an object if deploy made it for a function, and
-// nothing else has come to use it.
-func deleteIfDeployed[T v1.Object](ctx context.Context, a *app, name, function string) error {
-	obj, err := get[T](ctx, a, name)
-	if err == nil && obj.GetLabels()[deployedLabel] == function {
-		err = a.delete(ctx, obj, client.DeleteOptions{})
-	}
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		return nil
-	}
-	return err
 }

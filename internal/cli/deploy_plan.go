@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -21,7 +22,7 @@ func (a *app) planFunction(ctx context.Context, d *deployment, fn *v1.Function, 
 	if builtIn := p.runtime(); builtIn != nil && (*name == "" || runtimes.Named(*name) != nil) {
 		*name = builtIn.Name
 	}
-	if err := d.function.apply(fn); err != nil {
+	if err := cmp.Or(d.function.apply(fn), d.planCanary(fn)); err != nil {
 		return env, err
 	} else if *name == "" {
 		return env, errUnknownLanguage(p.names)
@@ -85,7 +86,7 @@ func (a *app) planPackage(ctx context.Context, d *deployment, fn *v1.Function, e
 	}
 
 	pkg.ObjectMeta = a.meta(fmt.Sprintf("%s-%.5x", fn.Name, sha256.Sum256([]byte(inputs))))
-	pkg.Labels = map[string]string{deployedLabel: fn.Name}
+	pkg.Labels = map[string]string{kind.DeployedLabel: fn.Name}
 	fn.Spec.Package.PackageRef = v1.PackageRef{Reference: v1.Reference{Name: pkg.Name}}
 	return pkg, c, check(fn, pkg)
 }
@@ -101,7 +102,7 @@ func (a *app) planRoute(ctx context.Context, d *deployment, fn *v1.Function) (ro
 		return nil, err
 	case t == nil:
 		t = &v1.HTTPTrigger{ObjectMeta: a.meta(fn.Name)}
-		t.Labels = map[string]string{deployedLabel: fn.Name}
+		t.Labels = map[string]string{kind.DeployedLabel: fn.Name}
 		t.Spec = v1.HTTPTriggerSpec{FunctionReference: v1.FunctionReference{Name: fn.Name}, Prefix: "/" + fn.Name}
 		if fn.Namespace != "default" {
 			t.Spec.Prefix = "/" + fn.Namespace + t.Spec.Prefix

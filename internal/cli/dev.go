@@ -32,6 +32,11 @@ func (a *app) devCommand() *cobra.Command {
 	sandboxFlags(cmd.Flags(), &config)
 	buildFlags(cmd.Flags(), &config)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		for _, name := range []string{"server", "token", "data-dir", "kube-context", "installation"} {
+			if cmd.Flags().Changed(name) {
+				return usagef("dev runs a throwaway server of its own, and takes no --%s; use 'stoke deploy' for any other", name)
+			}
+		}
 		files := envFiles(d.function)
 		if len(files) == 0 {
 			d.dotenv = dotenvOf(args[0])
@@ -117,6 +122,7 @@ func (a *app) develop(ctx context.Context, d *deployment, path string, changes *
 		default:
 			announced = true
 			fmt.Fprintln(a.out, url)
+			a.noteConsole(ctx, name)
 			a.notef("Watching for changes. Press Ctrl-C to stop. Other commands reach this server with --data-dir %s", a.dataDir)
 		}
 		if _, err := a.client.Functions(a.namespace).Get(ctx, name); err == nil && !following {

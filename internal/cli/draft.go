@@ -84,7 +84,7 @@ func drafted[T v1.Object](a *app, name string) (T, error) {
 }
 
 // specFiles begin the names of the kinds' files, as Fission's do.
-var specFiles = map[*kind.Kind]string{kind.Environment: "env"}
+var specFiles = map[*kind.Kind]string{kind.Environment: "env", kind.TimeTrigger: "timetrigger", kind.WatchTrigger: "kubewatch", kind.Canary: "canaryconfig"}
 
 // writeDraft writes new objects, each to a file but for a package, which shares its function's.
 func (a *app) writeDraft(objects []v1.Object) error {

@@ -13,8 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/broker"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/dump"
 	"github.com/stokefn/stoke/internal/kind"
@@ -86,8 +88,10 @@ func (d *dumper) write(path string, fill func() error) error {
 func tally(objects []v1.Object) string {
 	var counts []string
 	for _, k := range kind.All {
-		if n := len(slices.DeleteFunc(slices.Clone(objects), func(obj v1.Object) bool { return kind.Of(obj) != k })); n > 0 {
-			counts = append(counts, strings.TrimSuffix(fmt.Sprintf("%d %ss", n, k.Noun), map[int]string{1: "s"}[n]))
+		if n := len(slices.DeleteFunc(slices.Clone(objects), func(obj v1.Object) bool { return kind.Of(obj) != k })); n == 1 {
+			counts = append(counts, "1 "+k.Noun)
+		} else if n > 1 {
+			counts = append(counts, fmt.Sprint(n, " ", k.Nouns()))
 		}
 	}
 	if len(counts) == 0 {
@@ -95,8 +99,6 @@ func tally(objects []v1.Object) string {
 	}
 	return strings.Join(counts, ", ")
 }
-
-func qualified(obj v1.Object) string { return kind.Of(obj).Noun + " " + store.KeyOf(obj).String() }
 
 func (d *dumper) add(obj v1.Object) error {
 	d.added = append(d.added, obj)
@@ -122,16 +124,33 @@ func (d *dumper) addServer(ctx context.Context) error {
 		case !valid.IsTrue():
 			d.warnf("%s is left out, since it is invalid: %s", qualified(obj), valid.Message)
 		case kind.Of(obj) == kind.FunctionVersion && !condition.Ready(obj).IsTrue(): // it never served
+		case kind.Of(obj) == kind.Canary && kind.HasEnded(obj.(canary)): // restoring it would run it again
 		default:
 			if ready := condition.Ready(obj); ready.IsFalse() && kind.Of(obj) == kind.Function {
 				d.warnf("%s is dumped as it is, which is not ready: %s", qualified(obj), ready.Reason)
 			}
+			keepGroup(obj)
 			if err := errors.Join(d.addArchives(ctx, obj), d.add(obj)); err != nil {
 				return fmt.Errorf("%s: %w", qualified(obj), err)
 			}
 		}
 	}
 	return d.addValues(values, func(like v1.Object) (v1.Object, error) { return d.client.Like(like).Get(ctx, like.GetName()) })
+}
+
+// keepGroup names the Kafka consumer group of a trigger that has its UID for one, since a restore gives it another.
+func keepGroup(obj v1.Object) {
+	t, ok := obj.(queueTrigger)
+	if !ok || t.Spec.MessageQueueType != v1.QueueKafka {
+		return
+	}
+	settings := broker.Settings{}
+	for key, value := range t.Spec.Metadata {
+		settings.Set(key, value)
+	}
+	if settings.Get("consumerGroup") == "" {
+		t.Spec.Metadata = labels.Merge(t.Spec.Metadata, labels.Set{"consumerGroup": string(t.UID)})
+	}
 }
 
 // listAll reads the kinds in turn, and again if a deploy has come between a function and its package.

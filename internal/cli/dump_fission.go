@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/broker"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/kube/admin"
 	"github.com/stokefn/stoke/internal/spec"
@@ -53,8 +54,12 @@ func (d *dumper) addFission(ctx context.Context, installation string) error {
 
 // adopt reads one of Fission's objects, or returns nil if it is to be left out.
 func adopt(k *kind.Kind, data []byte, report func(problem string)) v1.Object {
-	if k == kind.FunctionVersion {
+	switch k {
+	case kind.FunctionVersion:
 		report("left out, since Stoke makes its own versions")
+		return nil
+	case kind.Alias:
+		report("left out with the versions that it names; make it again with 'stoke alias create'")
 		return nil
 	}
 	obj := k.New()
@@ -85,11 +90,24 @@ func adopt(k *kind.Kind, data []byte, report func(problem string)) v1.Object {
 		if kind.IsContainer(&obj.Spec) {
 			report("a container function runs only on Kubernetes")
 		}
-	case *v1.HTTPTrigger:
-		if ref := obj.Spec.FunctionReference; ref.Alias+ref.Version != "" {
-			report("it calls an alias or a version of Fission's; point it at the function")
+	case *v1.CanaryConfig:
+		if obj.Status.Status != "" && obj.Status.Status != v1.CanaryPending {
+			return nil // it has ended, and restoring it would run it again
+		}
+	case *v1.MessageQueueTrigger:
+		switch {
+		case obj.Spec.MessageQueueType == v1.QueueBuiltIn:
+			report("messages that wait in Fission's statestore are not copied")
+		case broker.AddressKey(obj.Spec.MessageQueueType) == "":
+			report("Stoke does not read " + obj.Spec.MessageQueueType)
+		case obj.Spec.Kind == "fission":
+			report("it names no brokers; give Stoke's server those of Fission's chart")
 		}
 	}
+	if ref := kind.Target(obj); ref != nil && ref.Alias+ref.Version != "" {
+		report("it calls an alias or a version of Fission's; point it at the function")
+	}
+	keepGroup(obj)
 	return spec.Written(obj)
 }
 

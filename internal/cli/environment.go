@@ -9,7 +9,6 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/runtimes"
 )
 
@@ -99,11 +98,10 @@ func (a *app) environmentImpact() *cobra.Command {
 	cmd := &cobra.Command{Use: "impact NAME", Short: "List the functions that a change to an environment would roll", Example: "  stoke env impact node"}
 	output := formatFlag(cmd)
 	return runOn(a, cmd, func(ctx context.Context, env *v1.Environment) error {
-		functions, err := list[*v1.Function](ctx, a, a.namespace)
+		functions, err := usersOf[*v1.Function](ctx, a, env)
 		if err != nil {
 			return err
 		}
-		functions = slices.DeleteFunc(functions, func(fn *v1.Function) bool { return !kind.Uses(fn, kind.Environment, env.Name) })
 		return printList(a.out, output, functions, withCommonColumns(functionColumns, false))
 	})
 }

@@ -26,8 +26,9 @@ func execution(fn *v1.Function) *v1.ExecutionStrategy {
 
 func (a *app) functionCommands() *cobra.Command {
 	return group("function", "Manage and call functions", []string{"fn"},
-		a.draftable(a.createFunction()), a.updateFunction(), a.editFunction(), a.testFunction(), a.functionLog(),
-		a.getFunctionCode(), a.describeFunction(), a.functionVersions(), a.draftable(a.runContainer()), a.updateContainer(),
+		a.draftable(a.createFunction()), a.updateFunction(), a.editFunction(), a.testFunction(), a.functionLog(), a.letterCommands(),
+		a.getFunctionCode(), a.describeFunction(), a.functionVersions(), a.rollbackFunction(), a.publishFunction(), a.collectVersions(), a.functionStats(),
+		a.draftable(a.runContainer()), a.updateContainer(),
 		listCommand(a, functionColumns, nil),
 		getCommand(a, "getmeta", functionColumns),
 		deleteCommand(a, nil, a.deleteFunction),
@@ -66,6 +67,7 @@ func runningSettings(s *settings[*v1.Function]) {
 	s.number("retainpods", "instances to keep however long they are idle", func(f fn) *int { return &f.Spec.RetainPods })
 	s.toggle("onceonly", "give each request an instance of its own (also --yolo)", func(f fn) *bool { return &f.Spec.OnceOnly })
 	s.number("minscale", "instances to keep loaded", func(f fn) *int { return &execution(f).MinScale })
+	s.number("provisioned-concurrency", "instances to keep loaded, like --minscale", func(f fn) *int { return &ensure(&f.Spec.ProvisionedConcurrency).Target })
 	s.number("maxscale", "the most instances, like --concurrency", func(f fn) *int { return &execution(f).MaxScale })
 	s.number("targetcpu", "the CPU percentage for Fission's autoscaler", func(f fn) *int { return &execution(f).TargetCPUPercent })
 
@@ -76,6 +78,9 @@ func runningSettings(s *settings[*v1.Function]) {
 		}
 		return nil
 	})
+	asyncSettings(s)
+	s.text("versioning", "auto (the default) keeps the newest versions, and manual the newest that were published", func(f fn) *string { return &ensure(&f.Spec.Versioning).Mode })
+	s.number("retain-versions", "how many versions to keep (default 10)", func(f fn) *int { return &ensure(&f.Spec.Versioning).Retain })
 	s.sizing(func(f fn) *corev1.ResourceRequirements { return &f.Spec.Resources })
 	s.metadata()
 }

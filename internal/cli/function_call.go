@@ -17,6 +17,7 @@ import (
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/dispatch"
+	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/failure"
 )
 
@@ -30,6 +31,9 @@ func (a *app) testFunction() *cobra.Command {
 	flags.StringVar(&call.Method, "method", http.MethodGet, "the HTTP method")
 	flags.StringVar(&call.Path, "subpath", "", "the path that the function sees")
 	flags.StringVar(&call.Version, "version", "", "the version to call, by name or number (default: the one that serves)")
+	flags.StringVar(&call.Version, "alias", "", "the alias to call")
+	cmd.MarkFlagsMutuallyExclusive("version", "alias")
+	flags.BoolVar(&call.Async, "async", false, "have the call stored and delivered later, and print its id")
 	body := flags.StringP("body", "b", "", "the request's body")
 	headers := flags.StringArrayP("header", "H", nil, "a header, as 'NAME: VALUE' (repeatable)")
 	query := flags.StringArrayP("query", "q", nil, "a query parameter, as KEY=VALUE (repeatable)")
@@ -99,15 +103,26 @@ func (a *app) call(ctx context.Context, name string, call client.Invocation) err
 		return fmt.Errorf("function %s failed (%s):\n%s", name, resp.Status, printable(trace))
 	}
 
+	if id := resp.Header.Get(event.IDHeader); call.Async && resp.StatusCode == http.StatusAccepted {
+		_, err := fmt.Fprintln(a.out, id)
+		return err
+	}
+	if err := a.printAnswer(resp.Body); err != nil {
+		return err
+	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("function %s answered %s", name, resp.Status)
+	}
+	return nil
+}
+
+func (a *app) printAnswer(body io.Reader) error {
 	var last lastByte
-	if _, err := io.Copy(io.MultiWriter(a.out, &last), resp.Body); err != nil {
+	if _, err := io.Copy(io.MultiWriter(a.out, &last), body); err != nil {
 		return fmt.Errorf("the answer broke off: %w", err)
 	}
 	if last != 0 && last != '\n' && isTerminal(a.out) {
 		fmt.Fprintln(a.out)
-	}
-	if resp.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("function %s answered %s", name, resp.Status)
 	}
 	return nil
 }

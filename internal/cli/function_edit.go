@@ -89,16 +89,12 @@ func (a *app) checkOut(ctx context.Context, dir string, fn *v1.Function, pkg *v1
 }
 
 func unpack(file, dir string) error {
-	f, err := os.Open(file)
+	f, size, err := openSized(file)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	z, err := archive.Open(f, info.Size(), anySize())
+	z, err := archive.Open(f, size, anySize())
 	if err != nil {
 		return err
 	}

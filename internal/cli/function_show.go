@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,8 +15,12 @@ import (
 )
 
 func (a *app) getFunctionCode() *cobra.Command {
-	cmd := &cobra.Command{Use: "get NAME", Short: "Print a function's code", Example: "  stoke fn get hello > hello.js"}
+	cmd := &cobra.Command{Use: "get NAME", Short: "Print a function's code", Example: "  stoke fn get hello > hello.js\n  stoke fn get hello --version 3"}
+	version := cmd.Flags().String("version", "", "print what a version runs, which for a built function is the result of its build")
 	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
+		if *version != "" {
+			return a.printVersionCode(ctx, fn, *version)
+		}
 		pkg, err := a.packageOf(ctx, fn)
 		if err != nil {
 			return err
@@ -32,9 +34,13 @@ func (a *app) getFunctionCode() *cobra.Command {
 }
 
 func (a *app) describeFunction() *cobra.Command {
-	cmd := &cobra.Command{Use: "describe NAME", Short: "Show a function's settings, status, routes and instances", Example: "  stoke fn describe hello"}
+	cmd := &cobra.Command{Use: "describe NAME", Short: "Show a function's settings, status, triggers and instances", Example: "  stoke fn describe hello"}
 	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
 		routes, err := a.describeRoutes(ctx, fn)
+		if err != nil {
+			return err
+		}
+		triggers, err := a.describeTriggers(ctx, fn)
 		if err != nil {
 			return err
 		}
@@ -51,7 +57,7 @@ func (a *app) describeFunction() *cobra.Command {
 		if kind.IsContainer(&fn.Spec) {
 			image = containerOf(fn).Image
 		}
-		if fn.Status.LatestVersion != fn.Status.Version {
+		if fn.Status.LatestVersion != fn.Status.Version && fn.Status.Canary == nil {
 			latest = fn.Status.LatestVersion
 		}
 		if healthy := condition.Of(fn, v1.ConditionHealthy); healthy.IsFalse() {
@@ -65,6 +71,7 @@ func (a *app) describeFunction() *cobra.Command {
 			[2]string{"Unhealthy", health},
 			[2]string{"Serving", cmp.Or(fn.Status.Version, "nothing")},
 			[2]string{"Not serving", latest},
+			[2]string{"Canary", describeCanary(fn.Status.Canary)},
 			[2]string{"Image", image},
 			[2]string{"Environment", fn.Spec.Environment.Name},
 			[2]string{"Package", fn.Spec.Package.PackageRef.Name},
@@ -74,6 +81,8 @@ func (a *app) describeFunction() *cobra.Command {
 			[2]string{"Scaling", describeScaling(fn)},
 			[2]string{"Timeouts", fmt.Sprintf("%ds to answer, %ds to load, %ds idle", fn.Spec.FunctionTimeout, execution(fn).SpecializationTimeout, *fn.Spec.IdleTimeout)},
 			[2]string{"Routes", cmp.Or(strings.Join(routes, "\n"), "none")},
+			[2]string{"Triggers", strings.Join(triggers, "\n")},
+			[2]string{"Async calls", describeInvocation(fn.Spec.Invocation)},
 			[2]string{"Instances", cmp.Or(strings.Join(live, "\n"), "none")},
 		)
 	})
@@ -84,6 +93,9 @@ func describeScaling(fn *v1.Function) string {
 	text := fmt.Sprintf("%d to %d instances, requestsPerPod %d", e.MinScale, min(fn.Spec.Concurrency, cmp.Or(e.MaxScale, fn.Spec.Concurrency)), fn.Spec.RequestsPerPod)
 	if fn.Spec.RetainPods > 0 {
 		text += fmt.Sprintf(", retainPods %d", fn.Spec.RetainPods)
+	}
+	if p := fn.Spec.ProvisionedConcurrency; p != nil && p.Target > 0 {
+		text += fmt.Sprintf(", provisionedConcurrency %d", p.Target)
 	}
 	if fn.Spec.OnceOnly {
 		text += ", onceOnly"
@@ -96,94 +108,10 @@ func (a *app) describeRoutes(ctx context.Context, fn *v1.Function) ([]string, er
 	if err != nil {
 		return nil, err
 	}
-	routes, err := list[*v1.HTTPTrigger](ctx, a, a.namespace)
+	routes, err := usersOf[route](ctx, a, fn)
 	var lines []string
 	for _, t := range routes {
-		if kind.Uses(t, kind.Function, fn.Name) {
-			lines = append(lines, fmt.Sprintf("%s %s (%s, %s)", routeMethods(t), routeURL(info, t), t.Name, standing(t).Reason))
-		}
+		lines = append(lines, fmt.Sprintf("%s %s (%s, %s)", routeMethods(t), routeURL(info, t), t.Name, standing(t).Reason))
 	}
 	return lines, err
 }
-
-func (a *app) functionVersions() *cobra.Command {
-	cmd := &cobra.Command{Use: "versions NAME", Short: "List a function's versions", Example: "  stoke fn versions hello"}
-	output := formatFlag(cmd)
-	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
-		found, err := a.client.FunctionVersions(a.namespace).List(ctx, client.ListOptions{LabelSelector: v1.FunctionLabel + "=" + fn.Name})
-		if err != nil {
-			return err
-		}
-		type version = *v1.FunctionVersion
-		versions := slices.DeleteFunc(found.Items, func(v version) bool { return v.Spec.FunctionUID != fn.UID })
-		slices.SortFunc(versions, func(x, y version) int { return cmp.Compare(x.Spec.Sequence, y.Spec.Sequence) })
-		return printList(a.out, output, versions, withCommonColumns([]column[version]{
-			{"SERVING", false, func(v version) any { return v.Name == fn.Status.Version }},
-			{"DIGEST", false, func(v version) any { return fmt.Sprintf("%.19s", v.Spec.PackageDigest) }},
-		}, false))
-	})
-}
-
-func (a *app) functionLog() *cobra.Command {
-	cmd := &cobra.Command{Use: "log NAME", Aliases: []string{"logs"}, Short: "Print a function's output", Example: "  stoke fn log hello --follow --detail"}
-	var opts client.LogOptions
-	flags := cmd.Flags()
-	flags.BoolVarP(&opts.Follow, "follow", "f", false, "go on printing lines as they are written")
-	flags.StringVar(&opts.Instance, "pod", "", "print one instance's lines")
-	opts.Tail = flags.Int("recordcount", 20, "how many of the last lines to print")
-	detail := flags.BoolP("detail", "d", false, "show each line's time, version, instance and stream")
-	reverse := flags.BoolP("reverse", "r", false, "print the newest line first")
-	flags.Bool("all-pods", false, "accepted for Fission's sake: all instances are shown unless --pod is given")
-	flags.String("dbtype", "", "accepted for Fission's sake: the server has one store of logs")
-	output := formatFlag(cmd)
-
-	return runOn(a, cmd, func(ctx context.Context, fn *v1.Function) error {
-		if opts.Follow && (*reverse || output.structured()) {
-			return usagef("--follow cannot be combined with --reverse or --output")
-		}
-		*detail = *detail || *output == "wide"
-		var entries []v1.LogEntry
-		for entry, err := range a.client.Logs(ctx, a.namespace, fn.Name, opts) {
-			switch {
-			case ctx.Err() != nil && opts.Follow:
-				return nil
-			case err != nil:
-				return err
-			case opts.Follow:
-				a.printLogEntry(entry, *detail)
-			default:
-				entries = append(entries, entry)
-			}
-		}
-		if opts.Follow && ctx.Err() == nil {
-			return errors.New("the server ended the log: it is stopping, or the token has ended")
-		}
-		if *reverse {
-			slices.Reverse(entries)
-		}
-		if output.structured() {
-			return printList(a.out, output, entries, nil)
-		}
-		for _, entry := range entries {
-			a.printLogEntry(entry, *detail)
-		}
-		return nil
-	})
-}
-
-func (a *app) printLogEntry(entry v1.LogEntry, detail bool) {
-	message := entry.Message
-	if isTerminal(a.out) {
-		message = printable(message)
-	}
-	switch {
-	case detail:
-		fmt.Fprintln(a.out, entry.Time.Format(logTime), entry.Version, cmp.Or(entry.Instance, "-"), entry.Stream, message)
-	case entry.Stream == v1.StreamPlatform:
-		fmt.Fprintln(a.out, "[stoke]", message)
-	default:
-		fmt.Fprintln(a.out, message)
-	}
-}
-
-const logTime = "2006-01-02T15:04:05.000Z07:00"

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -56,7 +55,7 @@ func (a *app) updateFunction() *cobra.Command {
 		if err := a.putEnvFiles(ctx, s, fn.Name); err != nil {
 			return err
 		}
-		own := len(others) == 0 && madeFor(pkg, fn) && !s.flags.Changed("pkgname")
+		own := len(others) == 0 && kind.IsMadeFor(pkg, fn.Name) && !s.flags.Changed("pkgname")
 		if own && codeFlags.given() && !equality.Semantic.DeepEqual(fn.Spec, edited.Spec) {
 			fn, err = a.updateAtOnce(ctx, fn, pkg, s, change)
 		} else {
@@ -108,11 +107,6 @@ func (a *app) updateAtOnce(ctx context.Context, fn *v1.Function, old *v1.Package
 }
 
 func packageNameFor(fn *v1.Function) string { return fn.Name + "-" + uuid.NewString() }
-
-// madeFor reports whether a package's name is one that Stoke chose for fn.
-func madeFor(pkg *v1.Package, fn *v1.Function) bool {
-	return pkg.Labels[deployedLabel] == fn.Name || uuid.Validate(strings.TrimPrefix(pkg.Name, fn.Name+"-")) == nil
-}
 
 // sharers returns the other functions that a change to fn's package would
 // change, which it refuses without force.

@@ -80,7 +80,7 @@ func (a *app) putEnvFiles(ctx context.Context, s *settings[*v1.Function], functi
 
 func (a *app) putEnvSecret(ctx context.Context, function string, paths []string) error {
 	secret := &v1.Secret{ObjectMeta: a.meta(envSecret(function)), Data: map[string][]byte{}}
-	secret.Labels = map[string]string{deployedLabel: function}
+	secret.Labels = map[string]string{kind.DeployedLabel: function}
 	for _, path := range paths {
 		variables, err := readDotenv(path)
 		if err != nil {
@@ -90,7 +90,7 @@ func (a *app) putEnvSecret(ctx context.Context, function string, paths []string)
 	}
 	if stored, err := find[*v1.Secret](ctx, a, secret.Name); err != nil {
 		return err
-	} else if stored != nil && stored.Labels[deployedLabel] != function {
+	} else if stored != nil && stored.Labels[kind.DeployedLabel] != function {
 		return fmt.Errorf("%s exists, and --env-file did not make it; use it with --env-from secret/%s, or delete it", title(stored), stored.Name)
 	}
 	_, err := a.put(ctx, secret)

@@ -10,7 +10,7 @@ import (
 func (a *app) hookCommands() *cobra.Command {
 	var namespaces []string
 	hook := func(name, short string, do func(*cobra.Command, *admin.Cluster) error) *cobra.Command {
-		return &cobra.Command{Use: name, Short: short, Args: atMost(0), RunE: func(cmd *cobra.Command, _ []string) error {
+		return &cobra.Command{Use: name, Short: short, Example: "  stoke hook " + name, Args: atMost(0), RunE: func(cmd *cobra.Command, _ []string) error {
 			cluster, err := admin.Connect(a.chosenContext())
 			if err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -20,7 +21,8 @@ import (
 // groupNames are the commands by which each kind is reached.
 var groupNames = map[*kind.Kind]string{
 	kind.Environment: "env", kind.Package: "pkg", kind.Function: "fn", kind.HTTPTrigger: "route",
-	kind.Secret: "secret", kind.ConfigMap: "configmap",
+	kind.TimeTrigger: "timer", kind.QueueTrigger: "mqtrigger", kind.WatchTrigger: "watch",
+	kind.Alias: "alias", kind.Canary: "canary", kind.Secret: "secret", kind.ConfigMap: "configmap",
 }
 
 func (a *app) meta(name string) metav1.ObjectMeta {
@@ -29,6 +31,9 @@ func (a *app) meta(name string) metav1.ObjectMeta {
 
 // title names an object in a message.
 func title(obj v1.Object) string { return kind.Of(obj).Noun + " " + obj.GetName() }
+
+// qualified is title, with the namespace.
+func qualified(obj v1.Object) string { return kind.Of(obj).Noun + " " + store.KeyOf(obj).String() }
 
 // explain rewords the API's errors about an object, and adds the way out. The
 // result still answers to apierrors' tests.
@@ -70,6 +75,12 @@ func find[T v1.Object](ctx context.Context, a *app, name string) (T, error) {
 func list[T v1.Object](ctx context.Context, a *app, namespace string) ([]T, error) {
 	found, err := client.In[T](a.client, namespace).List(ctx, client.ListOptions{})
 	return found.Items, err
+}
+
+// usersOf lists the objects of one kind that refer to obj.
+func usersOf[T v1.Object](ctx context.Context, a *app, obj v1.Object) ([]T, error) {
+	all, err := list[T](ctx, a, obj.GetNamespace())
+	return slices.DeleteFunc(all, func(user T) bool { return !kind.Uses(user, kind.Of(obj), obj.GetName()) }), err
 }
 
 // check defaults and validates objects, so that none is written unless all can be.

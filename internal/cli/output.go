@@ -117,6 +117,21 @@ func isTerminal(w io.Writer) bool {
 
 func age(since time.Time) string { return duration.HumanDuration(time.Since(since)) }
 
+// ago and instant show a time, unless it is zero.
+func ago(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return age(t) + " ago"
+}
+
+func instant(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.RFC3339)
+}
+
 // standing is the most telling of an object's conditions.
 func standing(obj v1.Object) condition.State {
 	ready := condition.Ready(obj)

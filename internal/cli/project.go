@@ -109,7 +109,7 @@ func (p project) needsBuild(rt *runtimes.Runtime, local bool) (bool, error) {
 		return false, nil
 	case p.dir == "":
 		return !slices.ContainsFunc(p.names, func(name string) bool { return name == nodeModules || path.Ext(name) == ".dist-info" }), nil
-	case rt.Name != "node":
+	case rt != runtimes.Node:
 		return true, nil
 	}
 	text, err := os.ReadFile(filepath.Join(p.dir, "package.json"))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -28,16 +27,12 @@ func (a *app) restoreCommand() *cobra.Command {
 	}
 	dryRun := dryRunFlag(cmd)
 	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
-		f, err := os.Open(args[0])
-		if err != nil {
-			return pathError(err)
-		}
-		defer f.Close()
-		info, err := f.Stat()
+		f, size, err := openSized(args[0])
 		if err != nil {
 			return err
 		}
-		d, err := dump.Open(f, info.Size())
+		defer f.Close()
+		d, err := dump.Open(f, size)
 		if err != nil {
 			return fmt.Errorf("%s %w", args[0], err)
 		}
@@ -107,7 +102,7 @@ func (r *restoration) restore(ctx context.Context) error {
 		if err := r.upload(ctx, holders, sent); err != nil {
 			return fmt.Errorf("%s: %w", qualified(s.want), err)
 		}
-		if k := kind.Of(s.want); k == kind.Function || k == kind.HTTPTrigger {
+		if slices.Index(kind.All, kind.Of(s.want)) >= slices.Index(kind.All, kind.Function) {
 			rest = append(rest, s)
 		} else {
 			first = append(first, s)
@@ -122,8 +117,8 @@ func (r *restoration) restore(ctx context.Context) error {
 	for _, s := range rest {
 		if r.takesHistory(s) {
 			err = r.restoreHistory(ctx, s.want.(*v1.Function))
-		} else if t, ok := s.want.(route); ok {
-			err = r.checkPin(ctx, t)
+		} else if kind.Of(s.want) != kind.Function {
+			err = r.checkPin(ctx, s.want)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", qualified(s.want), err)
@@ -189,18 +184,19 @@ func (r *restoration) restoreHistory(ctx context.Context, dumped *v1.Function) e
 	return err
 }
 
-// checkPin warns of a route that is pinned to a version whose name means other code here.
-func (r *restoration) checkPin(ctx context.Context, t route) error {
-	ref := t.Spec.FunctionReference
-	for _, dumped := range r.history[store.Beside(t, ref.Name)] {
-		if dumped.Name != ref.Version {
-			continue
-		}
-		live, err := r.live(ctx, dumped)
-		if err != nil {
-			return err
-		} else if live != nil && live.(*v1.FunctionVersion).Spec.PackageDigest != dumped.Spec.PackageDigest {
-			r.warnf("%s is pinned to %s, which is other code here than in the dump", qualified(t), ref.Version)
+// checkPin warns of an object that is pinned to a version whose name means other code here.
+func (r *restoration) checkPin(ctx context.Context, obj v1.Object) error {
+	for _, ref := range kind.References(obj) {
+		for _, dumped := range r.history[store.Beside(obj, ref.Name)] {
+			if ref.Kind != kind.Function || !kind.Uses(obj, kind.FunctionVersion, dumped.Name) {
+				continue
+			}
+			live, err := r.live(ctx, dumped)
+			if err != nil {
+				return err
+			} else if live != nil && live.(*v1.FunctionVersion).Spec.PackageDigest != dumped.Spec.PackageDigest {
+				r.warnf("%s is pinned to %s, which is other code here than in the dump", qualified(obj), dumped.Name)
+			}
 		}
 	}
 	return nil

@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
 )
 
 type route = *v1.HTTPTrigger
@@ -32,7 +31,7 @@ var routeColumns = []column[route]{
 		return "exact"
 	}},
 	{"TOKEN", true, func(t route) any { return t.Spec.RequireToken }},
-	{"FUNCTION", false, func(t route) any { return routeTarget(&t.Spec.FunctionReference) }},
+	{"FUNCTION", false, func(t route) any { return describeTarget(&t.Spec.FunctionReference) }},
 }
 
 func routeMethods(t route) string {
@@ -54,20 +53,20 @@ func routeURL(info v1.ServerInfo, t route) string {
 	return base.Scheme + "://" + host + routePath(t)
 }
 
-func routeTarget(ref *v1.FunctionReference) string {
+func describeTarget(ref *v1.FunctionReference) string {
 	if ref.Type != v1.ReferenceByWeights {
-		return cmp.Or(ref.Version, ref.Name)
+		return cmp.Or(ref.Version, strings.TrimSuffix(ref.Name+":"+ref.Alias, ":"))
 	}
 	var shares []string
 	for _, name := range slices.Sorted(maps.Keys(ref.FunctionWeights)) {
-		shares = append(shares, fmt.Sprintf("%s:%d%%", name, ref.FunctionWeights[name]))
+		shares = append(shares, fmt.Sprintf("%s=%d%%", name, ref.FunctionWeights[name]))
 	}
 	return strings.Join(shares, ",")
 }
 
 func (a *app) routeCommands() *cobra.Command {
 	return group("route", "Manage the URLs that functions answer", []string{"httptrigger", "ht"},
-		a.draftable(a.createRoute()), a.updateRoute(), a.listRoutes(), a.deleteRoute(),
+		a.draftable(a.createRoute()), a.updateRoute(), listByFunction(a, routeColumns), a.deleteRoute(),
 		getCommand(a, "get", routeColumns), waitCommand[route](a))
 }
 
@@ -95,8 +94,8 @@ func pathSettings(cmd *cobra.Command) *settings[route] {
 
 func routeSettings(cmd *cobra.Command) *settings[route] {
 	s := pathSettings(cmd)
-	s.list("function", "", "the function to call (repeatable, with --weight)", func(t route, names []string) error {
-		t.Spec.FunctionReference = v1.FunctionReference{Name: names[0]}
+	s.list("function", "", "the function to call: NAME, NAME:VERSION or NAME:ALIAS (repeatable, with --weight)", func(t route, names []string) error {
+		t.Spec.FunctionReference = referenceTo(names[0])
 		if len(names) > 1 && !s.flags.Changed("weight") {
 			return errors.New("give each function a --weight")
 		}
@@ -117,13 +116,8 @@ func routeSettings(cmd *cobra.Command) *settings[route] {
 		}
 		return nil
 	})
-	version := s.flags.String("function-version", "", `pin the route to a version, by name or number; "" follows the one that serves`)
-	s.on("function-version", func(t route) error {
-		t.Spec.FunctionReference.Version = kind.VersionName(t.Spec.FunctionReference.Name, *version)
-		return nil
-	})
-	s.text("function-alias", "the function alias to call", func(t route) *string { return &t.Spec.FunctionReference.Alias })
-	s.text("invocation-mode", "async, to answer before the function has run", func(t route) *string { return &t.Spec.InvocationMode })
+	versionSettings(s)
+	s.text("invocation-mode", "async answers before the function has run, and sync never does (default: as each client asks)", func(t route) *string { return &t.Spec.InvocationMode })
 
 	s.toggle("createingress", "keep a Kubernetes Ingress for the route", func(t route) *bool { return &t.Spec.CreateIngress })
 	rule := s.flags.String("ingressrule", "", "the Ingress's rule, as HOST=PATH")
@@ -178,30 +172,7 @@ func (a *app) createRoute() *cobra.Command {
 
 func (a *app) updateRoute() *cobra.Command {
 	cmd := &cobra.Command{Use: "update NAME", Short: "Change a route", Example: "  stoke route update shop --function-version 3"}
-	s := routeSettings(cmd)
-	return runNamed[route](a, cmd, func(ctx context.Context, name string) error {
-		if !s.given() {
-			return errNothingToUpdate
-		}
-		t, err := update(ctx, a, name, s.apply)
-		if err != nil {
-			return err
-		}
-		return a.settle(ctx, strict, t)
-	})
-}
-
-func routesTo(function string, routes []route) []route {
-	return slices.DeleteFunc(routes, func(t route) bool { return function != "" && !kind.Uses(t, kind.Function, function) })
-}
-
-func (a *app) listRoutes() *cobra.Command {
-	var function string
-	cmd := listCommand(a, routeColumns, func(_ context.Context, _ string, found []route) ([]route, error) {
-		return routesTo(function, found), nil
-	})
-	cmd.Flags().StringVar(&function, "function", "", "list only the routes to this function")
-	return cmd
+	return updateByFlags(a, cmd, routeSettings(cmd))
 }
 
 func (a *app) deleteRoute() *cobra.Command {
@@ -211,7 +182,7 @@ func (a *app) deleteRoute() *cobra.Command {
 			return nil, errNoChoice
 		}
 		routes, err := list[route](ctx, a, a.namespace)
-		return routesTo(function, routes), err
+		return calling(function, routes), err
 	}, nil)
 	cmd.Flags().StringVar(&function, "function", "", "with no name, delete every route to this function")
 	return cmd

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 )
@@ -50,6 +51,15 @@ func (s *settings[T]) number(flag, usage string, field func(T) *int) {
 // optional is for a number whose zero is not its default.
 func (s *settings[T]) optional(flag, usage string, field func(T) **int) {
 	bind(s, flag, new(s.flags.Int(flag, 0, usage)), field)
+}
+
+func (s *settings[T]) duration(flag, usage string, field func(T) **metav1.Duration) {
+	value := &metav1.Duration{}
+	s.flags.Func(flag, usage+"; a `duration` such as 90s or 7d", func(text string) (err error) {
+		value.Duration, err = parseDuration(text)
+		return err
+	})
+	bind(s, flag, &value, field)
 }
 
 func (s *settings[T]) toggle(flag, usage string, field func(T) *bool) {

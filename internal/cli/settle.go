@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/server"
 )
 
 // strictness says what to make of an object that waits for another.
@@ -26,7 +25,7 @@ const (
 
 var waitingReasons = []string{
 	v1.ReasonEnvironmentNotFound, v1.ReasonEnvironmentNotReady, v1.ReasonPackageNotFound,
-	v1.ReasonFunctionNotFound, v1.ReasonFunctionNotReady, v1.ReasonValueNotFound,
+	v1.ReasonFunctionNotFound, v1.ReasonFunctionNotReady, v1.ReasonValueNotFound, v1.ReasonRouteNotFound,
 }
 
 // A notReadyError is an object that is stored, but not in effect.
@@ -37,7 +36,7 @@ type notReadyError struct {
 func (e notReadyError) Error() string {
 	state := condition.Ready(e.obj)
 	switch {
-	case state.Reason != v1.ReasonLoadFailed:
+	case kind.Of(e.obj) != kind.Function || (state.Reason != v1.ReasonLoadFailed && state.Reason != v1.ReasonCanaryFailed):
 		return fmt.Sprintf("%s is not ready: %s", title(e.obj), state.Message)
 	case condition.Of(e.obj, v1.ConditionHealthy).Reason == v1.ReasonLoadFailed:
 		return state.Message // the version before does not load either
@@ -87,7 +86,7 @@ func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object)
 			if fn, ok := obj.(*v1.Function); ok && fn.Status.Version != "" && state.Reason == v1.ReasonPackageNotReady {
 				errs = append(errs, fmt.Errorf("%s is still serving", fn.Status.Version))
 			}
-		case mode == lenient && (kind.Of(obj) == kind.Environment || slices.Contains(waitingReasons, state.Reason)):
+		case mode == lenient && (kind.Of(obj) == kind.Environment || state.Reason == v1.ReasonSourceFailed || slices.Contains(waitingReasons, state.Reason)):
 			a.warnf("%v", notReadyError{obj})
 		default:
 			errs = append(errs, notReadyError{obj})
@@ -96,108 +95,19 @@ func (a *app) settle(ctx context.Context, mode strictness, objects ...v1.Object)
 	return errors.Join(errs...)
 }
 
+// ifTimeoutGiven bounds a wait that may rightly outlast the default.
+func (a *app) ifTimeoutGiven(ctx context.Context) (context.Context, context.CancelFunc) {
+	if a.flags.Changed("timeout") {
+		return context.WithTimeout(ctx, a.timeout)
+	}
+	return context.WithCancel(ctx)
+}
+
 func (a *app) explainWait(err error, last v1.Object) error {
 	if errors.Is(err, context.DeadlineExceeded) && last != nil {
 		return fmt.Errorf("%s is stored, but was not in effect within --timeout (%v): %s", title(last), a.timeout, standing(last).Message)
 	}
 	return err
-}
-
-// await returns an object once its status is final, and reflects the objects
-// that it depends on as they are now.
-func (a *app) await(ctx context.Context, written v1.Object) (v1.Object, error) {
-	current := func(v1.Object) bool { return true }
-	var err error
-	switch written := written.(type) {
-	case *v1.Function:
-		current, err = a.functionIsCurrent(ctx, written)
-	case *v1.HTTPTrigger:
-		current, err = a.routeIsCurrent(ctx, written)
-	}
-	if err != nil {
-		return written, err
-	}
-	return a.client.Like(written).Await(ctx, written.GetName(), func(obj v1.Object) bool {
-		return condition.Ready(obj).Reason != v1.ReasonProgressing && (obj.GetGeneration() > written.GetGeneration() || current(obj))
-	})
-}
-
-// referred returns the objects that obj refers to, and whether they all exist.
-func (a *app) referred(ctx context.Context, obj v1.Object) (found []v1.Object, all bool, err error) {
-	refs := kind.References(obj)
-	for _, ref := range refs {
-		like := ref.Kind.New()
-		like.SetNamespace(obj.GetNamespace())
-		if other, err := a.client.Like(like).Get(ctx, ref.Name); err == nil {
-			found = append(found, other)
-		} else if !apierrors.IsNotFound(err) {
-			return nil, false, err
-		}
-	}
-	return found, len(found) == len(refs), nil
-}
-
-func (a *app) functionIsCurrent(ctx context.Context, fn *v1.Function) (func(v1.Object) bool, error) {
-	found, _, err := a.referred(ctx, fn)
-	generations := map[*kind.Kind]int64{}
-	var built *v1.Package
-	for _, obj := range found {
-		generations[kind.Of(obj)] = obj.GetGeneration()
-		if pkg, ok := obj.(*v1.Package); ok && kind.IsSource(pkg) && condition.Ready(pkg).Reason != v1.ReasonProgressing {
-			built = pkg
-		}
-	}
-	hasSeenPackage := func(status *v1.FunctionStatus) bool {
-		if built != nil && status.ObservedPackageGeneration == built.Generation {
-			return status.ObservedPackageDigest == built.Status.ContentHash
-		}
-		return status.ObservedPackageGeneration >= generations[kind.Package]
-	}
-	return func(obj v1.Object) bool {
-		status := &obj.(*v1.Function).Status
-		if slices.ContainsFunc(found, func(source v1.Object) bool { return isAhead(source, status) }) {
-			return false
-		}
-		switch condition.Ready(obj).Reason {
-		case v1.ReasonInvalid, v1.ReasonUnsupported:
-			return true
-		case v1.ReasonVersionNotFound:
-			return obj.GetAnnotations()[kind.RestoringAnnotation] != ""
-		case v1.ReasonPackageNotFound, v1.ReasonPackageNotReady:
-			return hasSeenPackage(status)
-		}
-		return hasSeenPackage(status) && status.ObservedEnvironmentGeneration >= generations[kind.Environment]
-	}, err
-}
-
-// isAhead reports whether obj is a Secret or a ConfigMap that a function's status is behind.
-func isAhead(obj v1.Object, status *v1.FunctionStatus) bool {
-	observed, _ := strconv.ParseUint(status.ObservedValues[kind.Reference{Kind: kind.Of(obj), Name: obj.GetName()}.String()], 10, 64)
-	stored, _ := strconv.ParseUint(obj.GetResourceVersion(), 10, 64)
-	return kind.Of(obj).IsCore() && observed < stored
-}
-
-func (a *app) routeIsCurrent(ctx context.Context, t *v1.HTTPTrigger) (func(v1.Object) bool, error) {
-	found, serving, err := a.referred(ctx, t)
-	for _, obj := range found {
-		switch obj := obj.(type) {
-		case *v1.Function:
-			serving = serving && obj.Status.Version != ""
-		case *v1.FunctionVersion:
-			serving = serving && obj.Spec.FunctionName == t.Spec.FunctionReference.Name
-		}
-	}
-	var info v1.ServerInfo
-	if err == nil && (t.Spec.CreateIngress || t.Spec.RouteConfig != nil) {
-		info, err = a.client.Info(ctx)
-	}
-	return func(obj v1.Object) bool {
-		reason := condition.Ready(obj).Reason
-		if info.Backend == server.Kubernetes && reason == v1.ReasonReady {
-			return condition.Of(obj, v1.ConditionExposed).Reason != v1.ReasonProgressing
-		}
-		return !serving || (reason != v1.ReasonVersionNotFound && !slices.Contains(waitingReasons, reason))
-	}, err
 }
 
 // settleRelease is settle for a function whose code is meant to run now. A
@@ -224,14 +134,22 @@ func (a *app) settleRelease(ctx context.Context, fn *v1.Function, load bool) err
 	return a.explainWait(err, fn)
 }
 
+// isLoadFailure reports whether settleRelease failed because a version did not load.
+func isLoadFailure(err error) bool {
+	if failed, ok := errors.AsType[notReadyError](err); ok {
+		return condition.Ready(failed.obj).Reason == v1.ReasonLoadFailed
+	}
+	// The API gives that reason for a load that found no room, too.
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && refusal.ErrStatus.Reason == v1.ReasonLoadFailed && int(refusal.ErrStatus.Code) == failure.LoadFailed.Status
+}
+
 // withUsers returns obj, and the functions that use it.
 func (a *app) withUsers(ctx context.Context, obj v1.Object) ([]v1.Object, error) {
-	functions, err := list[*v1.Function](ctx, a, obj.GetNamespace())
+	functions, err := usersOf[*v1.Function](ctx, a, obj)
 	objects := []v1.Object{obj}
 	for _, fn := range functions {
-		if kind.Uses(fn, kind.Of(obj), obj.GetName()) {
-			objects = append(objects, fn)
-		}
+		objects = append(objects, fn)
 	}
 	return objects, err
 }
@@ -253,7 +171,7 @@ func (a *app) createAndSettle(ctx context.Context, objects ...v1.Object) error {
 	if err != nil {
 		return err
 	}
-	if k := kind.Of(created[0]); len(created) == 1 && k != kind.Function && k != kind.HTTPTrigger {
+	if k := kind.Of(created[0]); len(created) == 1 && slices.Index(kind.All, k) < slices.Index(kind.All, kind.Function) {
 		return a.settleWithUsers(ctx, lenient, created[0])
 	}
 	return a.settle(ctx, lenient, created...)

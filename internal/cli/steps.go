@@ -100,7 +100,7 @@ func (a *app) printDiffs(steps []step) error {
 				continue
 			}
 			var err error
-			names[i] = fmt.Sprint(kind.Of(obj).Noun, " ", store.KeyOf(obj))
+			names[i] = qualified(obj)
 			if texts[i], err = yaml.Marshal(shown(obj, s.live)); err != nil {
 				return err
 			}

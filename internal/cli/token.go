@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,7 +66,7 @@ func (a *app) runOnToken(cmd *cobra.Command, do func(ctx context.Context, name s
 	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
 		name, err := nameOf(args)
 		if err != nil || name == "" {
-			return cmp.Or(err, usagef("give the token's name, as an argument or with --name"))
+			return cmp.Or(err, errNoName("token"))
 		}
 		return do(ctx, name)
 	})
@@ -83,7 +81,7 @@ func (a *app) createToken() *cobra.Command {
 	}
 	readOnly := cmd.Flags().Bool("read-only", false, "let it change nothing, call no function and see no Secret's values")
 	callOnly := cmd.Flags().Bool("call-only", false, "let it only call routes that require a token")
-	lifetime := cmd.Flags().String("expires", "", "how long it lasts, such as 12h or 90d (default for ever)")
+	lifetime := cmd.Flags().String("expires", "", "how long it lasts, a `duration` such as 12h or 90d (default for ever)")
 	return a.runOnToken(cmd, func(ctx context.Context, name string) error {
 		t := v1.Token{Name: name}
 		if cmd.Flags().Changed("namespace") {
@@ -98,9 +96,9 @@ func (a *app) createToken() *cobra.Command {
 			t.Access = v1.AccessCall
 		}
 		if cmd.Flags().Changed("expires") {
-			d, err := parseLifetime(*lifetime)
+			d, err := parseDuration(*lifetime)
 			if err != nil || d <= 0 {
-				return usagef("--expires: want a time such as 12h or 90d, not %q", *lifetime)
+				return usagef("--expires: want a duration such as 12h or 90d, not %q", *lifetime)
 			}
 			t.Expires = time.Now().Add(d).UTC()
 		}
@@ -114,13 +112,4 @@ func (a *app) createToken() *cobra.Command {
 		_, err = fmt.Fprintln(a.out, t.Secret)
 		return err
 	})
-}
-
-// parseLifetime is time.ParseDuration, with days.
-func parseLifetime(text string) (time.Duration, error) {
-	if count, ok := strings.CutSuffix(strings.ToLower(text), "d"); ok {
-		days, err := strconv.ParseUint(count, 10, 16)
-		return time.Duration(days) * 24 * time.Hour, err
-	}
-	return time.ParseDuration(strings.ToLower(text))
 }

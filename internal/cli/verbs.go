@@ -38,6 +38,10 @@ func nameFlag(cmd *cobra.Command, noun string) func(args []string) (string, erro
 	}
 }
 
+func errNoName(noun string) error {
+	return usagef("give the %s's name, as an argument or with --name", noun)
+}
+
 // runNamed makes cmd act on one object of type T, whose name it requires.
 func runNamed[T v1.Object](a *app, cmd *cobra.Command, do func(ctx context.Context, name string) error) *cobra.Command {
 	noun := kind.For[T]().Noun
@@ -47,7 +51,7 @@ func runNamed[T v1.Object](a *app, cmd *cobra.Command, do func(ctx context.Conte
 		if err != nil {
 			return err
 		} else if name == "" {
-			return usagef("give the %s's name, as an argument or with --name", noun)
+			return errNoName(noun)
 		}
 		return a.run(func(ctx context.Context, _ []string) error { return do(ctx, name) })(cmd, args)
 	}
@@ -81,10 +85,6 @@ func completeNames[T v1.Object](a *app) cobra.CompletionFunc {
 	}
 }
 
-func example[T v1.Object](rest string) string {
-	return "  stoke " + groupNames[kind.For[T]()] + " " + rest
-}
-
 // withCommonColumns puts a kind's own columns among those that all kinds have.
 func withCommonColumns[T v1.Object](own []column[T], namespaces bool) []column[T] {
 	return slices.Concat([]column[T]{
@@ -99,7 +99,7 @@ func withCommonColumns[T v1.Object](own []column[T], namespaces bool) []column[T
 
 // listCommand lists a kind. narrow, if set, chooses among what was found.
 func listCommand[T v1.Object](a *app, columns []column[T], narrow func(ctx context.Context, namespace string, found []T) ([]T, error)) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List " + kind.For[T]().Noun + "s", Example: example[T]("list -A -o wide"), Args: atMost(0)}
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List " + kind.For[T]().Nouns(), Example: example[T]("list -A -o wide"), Args: atMost(0)}
 	all := cmd.Flags().BoolP("all-namespaces", "A", false, "list every namespace")
 	selector := cmd.Flags().StringP("selector", "l", "", "list only those whose labels match, such as team=web")
 	output := formatFlag(cmd)
@@ -171,7 +171,7 @@ func deleteCommand[T v1.Object](a *app, choose func(context.Context) ([]T, error
 				return objects, err
 			}
 		}
-		return nil, usagef("give the %s's name, as an argument or with --name", noun)
+		return nil, errNoName(noun)
 	}
 	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
 		objects, err := chosen(ctx, args)

@@ -68,6 +68,12 @@ func Of(obj v1.Object, conditionType string) State {
 // Ready returns the state of obj's Ready condition.
 func Ready(obj v1.Object) State { return Of(obj, v1.ConditionReady) }
 
+// IsCurrent reports whether obj's status is of its present spec.
+func IsCurrent(obj v1.Object) bool {
+	ready := meta.FindStatusCondition(obj.GetConditions(), v1.ConditionReady)
+	return ready != nil && ready.ObservedGeneration == obj.GetGeneration()
+}
+
 // Set records a state among conditions, which are obj's.
 func Set(conditions *[]metav1.Condition, obj v1.Object, conditionType string, s State) {
 	if len(s.Message) > maxMessage {

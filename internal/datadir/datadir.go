@@ -94,3 +94,17 @@ func WritePrivate(path string, data []byte) error {
 	}
 	return nil
 }
+
+// CheckRoom says why a directory cannot take a little more, if it cannot.
+func CheckRoom(dir string) error {
+	f, err := os.CreateTemp(dir, ".probe-")
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_ = os.Remove(f.Name()) // now, so that a kill leaves nothing
+	if _, err := f.Write(make([]byte, 1<<20)); err != nil {
+		return fmt.Errorf("%s cannot take another MiB: %w", dir, errors.Unwrap(err))
+	}
+	return nil
+}

@@ -41,6 +41,9 @@ func (x *exchange) callerGone() bool {
 
 // watchCaller returns a context that ends when the caller hangs up.
 func (x *exchange) watchCaller() (ctx context.Context, stop func()) {
+	if x.event != nil {
+		return x.waiting, func() {}
+	}
 	if !x.hasUnreadBody() {
 		return x.r.Context(), func() {}
 	}

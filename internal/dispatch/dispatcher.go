@@ -7,6 +7,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -16,11 +17,15 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/meter"
 	"github.com/stokefn/stoke/internal/pathpattern"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/store"
@@ -36,6 +41,12 @@ type Options struct {
 	Confirm func(ctx context.Context, instance string, address pool.Address) error
 	// OnGrants, if set, is given the tokens whenever the pool tells of them.
 	OnGrants func([]token.Grant)
+	// Store keeps an asynchronous call, and returns its id, which is an earlier
+	// call's if that had the same key. It fails with a *failure.Error.
+	Store func(ctx context.Context, e *event.Event, dedupKey string) (id string, err error)
+
+	// Tracer, if set, is given the spans of each call.
+	Tracer trace.Tracer
 
 	// TrustedProxies are the callers whose forwarded headers are believed.
 	TrustedProxies []netip.Prefix
@@ -52,8 +63,10 @@ type Options struct {
 // A Call says where a request is to go.
 type Call struct {
 	Function store.Key
-	// Version names the version to call, or is empty for the one that serves.
+	// Version names the version or the alias to call, or is empty for the version that serves.
 	Version string
+	// Route names the one that the request came by, if any.
+	Route string
 	// Path is what the function sees, and Prefix what was cut from before it.
 	// Both are as the client encoded them.
 	Path, Prefix string
@@ -62,16 +75,23 @@ type Call struct {
 	Trusted bool
 	// Token names the one that the route required, which the function is not shown.
 	Token string
+	// Async stores the request for later, whether or not the client asks for that.
+	Async bool
 }
 
-// Target returns a call to NAME or NAME:VERSION, with no path yet.
-func Target(namespace, target string) Call {
-	name, version, _ := strings.Cut(target, ":")
-	return Call{Function: store.Key{Namespace: namespace, Name: name}, Version: kind.VersionName(name, version)}
+// To returns a call, with no path yet.
+func To(namespace string, callee kind.Callee) Call {
+	return Call{Function: store.Key{Namespace: namespace, Name: callee.Function}, Version: callee.Pin}
 }
+
+// Target returns a call to NAME, NAME:VERSION or NAME:ALIAS.
+func Target(namespace, target string) Call { return To(namespace, kind.CalleeOf(target)) }
 
 // A Dispatcher proxies requests to instances.
 type Dispatcher struct {
+	// Meter counts the calls. Whoever runs the dispatcher runs that too.
+	Meter meter.Meter
+
 	view   *store.View
 	opts   Options
 	queues sync.Map // version UID to *queue, for versions in use
@@ -87,7 +107,12 @@ func New(view *store.View, opts Options) *Dispatcher {
 
 // Serve answers a request with the function's response, or with a failure.
 func (d *Dispatcher) Serve(w http.ResponseWriter, r *http.Request, call Call) {
-	err := d.serve(w, r, call)
+	var err error
+	if call.Async || AsksForAsync(r) {
+		err = d.serveLater(w, r, call)
+	} else {
+		err = d.serve(&exchange{w: w, r: r, call: call, opts: &d.opts})
+	}
 	if f, ok := errors.AsType[*failure.Error](err); ok {
 		f.Write(w, call.Trusted)
 	} else if err != nil {
@@ -97,25 +122,21 @@ func (d *Dispatcher) Serve(w http.ResponseWriter, r *http.Request, call Call) {
 	}
 }
 
-func (d *Dispatcher) serve(w http.ResponseWriter, r *http.Request, call Call) error {
-	fn, version, err := d.resolve(call)
-	if err != nil {
+func (d *Dispatcher) serve(x *exchange) (err error) {
+	x.begin()
+	defer func() { x.finish(&d.Meter, err) }()
+	x.function, x.version, err = d.resolve(x.call)
+	if err = cmp.Or(err, x.refusal()); err != nil {
 		return err
 	}
-	if r.Method == http.MethodConnect {
-		return failure.MethodNotAllowed.New("functions do not take CONNECT")
-	}
-	if isLoadEndpoint(call.Path) {
-		return failure.RouteNotFound.New("this path belongs to the function's runtime")
-	}
-	x := exchange{w: w, r: r, call: call, function: fn, opts: &d.opts}
+	fn, version := x.function, x.version
 	if err := x.prepare(&version.Spec.Snapshot); err != nil {
 		return err
 	}
 
 	patience := seconds(fn.Spec.InvokeStrategy.ExecutionStrategy.SpecializationTimeout)
 	for attempt := 0; ; attempt++ {
-		s, err := d.acquire(&x, version, patience, attempt > 0)
+		s, err := d.acquire(x, version, patience, attempt > 0)
 		if err != nil {
 			return err
 		}
@@ -134,18 +155,24 @@ func (d *Dispatcher) resolve(call Call) (*v1.Function, *v1.FunctionVersion, erro
 	if fn == nil {
 		return nil, nil, failure.FunctionNotFound.New("function %s does not exist", call.Function.Name)
 	}
-	name := call.Version
-	if name == "" {
-		name = fn.Status.Version
-	}
-	version := d.view.Versions.Get(store.Beside(fn, name))
-	switch {
-	case version != nil && version.Spec.FunctionUID == fn.UID:
+	switch version := d.view.Resolve(fn, call.Version); {
+	case version != nil:
 		return fn, version, nil
 	case call.Version != "":
-		return nil, nil, failure.FunctionNotFound.New("function %s has no version %s", fn.Name, name)
+		return fn, nil, failure.FunctionNotFound.New("function %s has no version or alias %s", fn.Name, call.Version)
 	}
-	return nil, nil, failure.Unavailable.New("function %s is not ready", fn.Name).Because(condition.Ready(fn).Message)
+	return fn, nil, failure.Unavailable.New("function %s is not ready", fn.Name).Because(condition.Ready(fn).Message)
+}
+
+// refusal says why no function may be sent a request.
+func (x *exchange) refusal() error {
+	if x.r.Method == http.MethodConnect {
+		return failure.MethodNotAllowed.New("functions do not take CONNECT")
+	}
+	if isLoadEndpoint(x.call.Path) {
+		return failure.RouteNotFound.New("this path belongs to the function's runtime")
+	}
+	return nil
 }
 
 // isLoadEndpoint reports whether some runtime might take a path for its load
@@ -172,7 +199,10 @@ func (d *Dispatcher) acquire(x *exchange, version *v1.FunctionVersion, patience 
 	}
 	ctx, stop := x.watchCaller()
 	defer stop()
-	return q.wait(ctx, w, patience)
+	since := time.Now()
+	s, err = q.wait(ctx, w, patience)
+	x.waited(since, s.loaded)
+	return s, err
 }
 
 // lockQueue returns a version's queue, locked.

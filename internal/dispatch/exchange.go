@@ -11,6 +11,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/pool"
 )
@@ -30,7 +31,12 @@ type exchange struct {
 	r        *http.Request
 	call     Call
 	function *v1.Function
+	version  *v1.FunctionVersion
 	opts     *Options
+	observation
+	// An event has no client. Its own request is sent, and it waits for a slot only while waiting lasts.
+	event   *event.Event
+	waiting context.Context
 
 	// silence is the longest wait for the next byte. The whole may last up to
 	// longest, which makes it end at a time; both are zero if there is no bound.
@@ -76,8 +82,10 @@ func (x *exchange) deadline() time.Time {
 // caller: the function works on whether or not anyone waits for it, and its
 // slot is taken until it has finished.
 func (x *exchange) run(s slot) error {
+	x.executing(s.loan.Instance)
 	o, err := x.converse(s)
 	s.release(o)
+	x.executed()
 	if x.upload != nil {
 		x.upload.finish(err == nil)
 	}
@@ -100,6 +108,9 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 			c.close()
 		}
 	}()
+	if x.event != nil {
+		defer context.AfterFunc(x.r.Context(), c.close)() // or a long call would hold up the server's end
+	}
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 
@@ -117,7 +128,7 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 		o.fault, err = x.explain(s, err)
 		return o, err
 	}
-	if resp.StatusCode == http.StatusSwitchingProtocols {
+	if x.answered(resp.StatusCode); resp.StatusCode == http.StatusSwitchingProtocols {
 		return o, x.tunnel(c, resp)
 	}
 	if o.answered, err = x.relay(c, resp, buffer[:]); !o.answered && !errors.Is(err, errCallerGone) {
@@ -133,6 +144,8 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 func (x *exchange) explain(s slot, err error) (pool.Fault, error) {
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 	switch cause := x.upload.failure(); {
+	case x.event != nil && x.r.Context().Err() != nil:
+		return 0, errCallerGone
 	case cause != nil:
 		return 0, clientFailure(cause)
 	case timedOut && x.upload.awaitsCaller():

@@ -45,49 +45,64 @@ func appendHeader(b []byte, name, value string) []byte {
 	return append(append(append(append(b, name...), ": "...), value...), "\r\n"...)
 }
 
+// isWithheld reports whether a function is never sent a caller's header as it came.
+func isWithheld(name string, h http.Header) bool {
+	return name == "Content-Length" || name == "Expect" || name == "X-Forwarded-For" || isHopByHop(name, h) || isPlatforms(name)
+}
+
 // appendHead appends the request as the function is to see it, up to its body.
 // The server has already refused control characters in all that the client sent.
 func (x *exchange) appendHead(b []byte) []byte {
-	r := x.r
-	b = append(append(append(b, r.Method...), ' '), x.call.Path...)
-	if r.URL.RawQuery != "" || r.URL.ForceQuery {
-		b = append(append(b, '?'), r.URL.RawQuery...)
+	r, fn := x.r, x.function
+	if x.event != nil {
+		b = x.appendEventHead(b)
+	} else {
+		b = append(x.appendURL(append(append(b, r.Method...), ' ')), " HTTP/1.1\r\n"...)
+		b = x.appendCallerHeaders(appendHeader(b, "Host", r.Host))
 	}
-	b = append(b, " HTTP/1.1\r\n"...)
-	b = appendHeader(b, "Host", r.Host)
+	switch {
+	case r.ContentLength < 0:
+		b = appendHeader(b, "Transfer-Encoding", "chunked")
+	case r.ContentLength > 0 || r.Header["Content-Length"] != nil || (x.event != nil && r.Method == http.MethodPost):
+		b = appendHeader(b, "Content-Length", strconv.FormatInt(r.ContentLength, 10))
+	}
+	if wantsWebSocket(r) {
+		b = append(b, "Connection: Upgrade\r\nUpgrade: websocket\r\n"...)
+	}
+	if x.traceparent != "" {
+		b = appendHeader(b, "Traceparent", x.traceparent)
+	}
+	b = appendHeader(b, "X-Fission-Request-ID", failure.RequestID(x.w))
+	b = appendHeader(b, "X-Fission-Function-Name", fn.Name)
+	b = appendHeader(b, "X-Fission-Function-Namespace", fn.Namespace)
+	b = appendHeader(b, "X-Fission-Function-Uid", string(fn.UID))
+	b = appendHeader(b, "X-Fission-Function-ResourceVersion", fn.ResourceVersion)
+	return append(b, "\r\n"...)
+}
 
+func (x *exchange) appendURL(b []byte) []byte {
+	if b = append(b, x.call.Path...); x.r.URL.RawQuery != "" || x.r.URL.ForceQuery {
+		b = append(append(b, '?'), x.r.URL.RawQuery...)
+	}
+	return b
+}
+
+// appendCallerHeaders appends the client's headers, and those that say who it is and how it came.
+func (x *exchange) appendCallerHeaders(b []byte) []byte {
+	r := x.r
 	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
 	proxied := x.opts.trusts(peer)
 	for name, values := range r.Header {
 		switch {
-		case name == "Content-Length", name == "Expect", name == "X-Forwarded-For", isHopByHop(name, r.Header), isPlatforms(name),
-			isForwarded(name) && (!proxied || strings.Contains(name, "_")), name == "Authorization" && x.call.Token != "":
+		case isWithheld(name, r.Header), isForwarded(name) && (!proxied || strings.Contains(name, "_")), name == "Authorization" && x.call.Token != "",
+			name == "Traceparent" && x.traceparent != "":
 			continue
 		}
 		for _, value := range values {
 			b = appendHeader(b, name, value)
 		}
 	}
-	switch {
-	case r.ContentLength < 0:
-		b = appendHeader(b, "Transfer-Encoding", "chunked")
-	case r.ContentLength > 0 || r.Header["Content-Length"] != nil:
-		b = appendHeader(b, "Content-Length", strconv.FormatInt(r.ContentLength, 10))
-	}
-	if wantsWebSocket(r) {
-		b = append(b, "Connection: Upgrade\r\nUpgrade: websocket\r\n"...)
-	}
-	return append(x.appendPlatformHeaders(x.appendForwarded(b, peer, proxied)), "\r\n"...)
-}
-
-func (x *exchange) appendPlatformHeaders(b []byte) []byte {
-	fn := x.function
-	b = appendHeader(b, "X-Fission-Request-ID", failure.RequestID(x.w))
-	b = appendHeader(b, "X-Fission-Full-Url", x.r.RequestURI)
-	b = appendHeader(b, "X-Fission-Function-Name", fn.Name)
-	b = appendHeader(b, "X-Fission-Function-Namespace", fn.Namespace)
-	b = appendHeader(b, "X-Fission-Function-Uid", string(fn.UID))
-	b = appendHeader(b, "X-Fission-Function-ResourceVersion", fn.ResourceVersion)
+	b = appendHeader(x.appendForwarded(b, peer, proxied), "X-Fission-Full-Url", r.RequestURI)
 	if x.call.Token != "" {
 		b = appendHeader(b, "X-Stoke-Token", x.call.Token)
 	}
@@ -109,7 +124,7 @@ func (x *exchange) copyResponseHeaders(from http.Header) {
 	to["Content-Type"] = nil // or the server would guess one
 	for name, values := range from {
 		switch {
-		case isHopByHop(name, from), name == failure.RequestIDHeader, name == ErrorHeader && !x.call.Trusted:
+		case isHopByHop(name, from), name == failure.RequestIDHeader, name == failure.TraceIDHeader, name == ErrorHeader && !x.call.Trusted:
 		case name == "Vary":
 			to[name] = append(to[name], values...)
 		default:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/sleep"
 )
 
 const (
@@ -32,10 +33,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			d.setLink(nil)
 			link.Close()
 		}
-		select {
-		case <-time.After(reconnectPause):
-		case <-ctx.Done():
-		}
+		sleep.For(ctx, reconnectPause)
 	}
 	wg.Wait()
 	d.eachQueue(func(q *queue) {

@@ -32,6 +32,8 @@ type slot struct {
 	taken time.Time
 	// cutOff is set if the pool could not have said that the instance is gone.
 	cutOff bool
+	// loaded is how long the instance took to load, if the request waited for that.
+	loaded time.Duration
 }
 
 // usable is how many requests the loan may have at once.
@@ -91,7 +93,7 @@ func (s slot) release(o outcome) {
 		}
 	}
 	l.settleLocked()
-	q.handOutLocked(l)
+	q.handOutLocked(l, 0)
 }
 
 // settleLocked returns the recalled slots that are not in use.
@@ -147,7 +149,7 @@ func (q *queue) borrowLocked(n pool.Loan) {
 	} else {
 		l.Slots += n.Slots
 	}
-	q.handOutLocked(l)
+	q.handOutLocked(l, n.Loaded)
 }
 
 func (q *queue) recallLocked(n pool.Recall) {

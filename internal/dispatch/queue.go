@@ -117,9 +117,11 @@ func (q *queue) leastBusyLocked() *loan {
 }
 
 // handOutLocked gives a loan's free slots to the requests that wait.
-func (q *queue) handOutLocked(l *loan) {
+func (q *queue) handOutLocked(l *loan, loaded time.Duration) {
 	for q.waiters.Len() > 0 && l.usable() > l.busy {
-		q.dismissLocked(l.takeLocked(), nil)
+		s := l.takeLocked()
+		s.loaded = loaded
+		q.dismissLocked(s, nil)
 	}
 }
 

@@ -58,7 +58,7 @@ func newRig(t *testing.T, concurrency, slots int, handler http.HandlerFunc) *rig
 	t.Cleanup(func() { stoketest.Must(t, db.Close()) })
 	log := slog.New(slog.DiscardHandler)
 	r := &rig{t: t, view: store.NewView(db), handler: handler, slots: int32(slots)}
-	r.pool = pool.New(r, r.view, pool.Options{MaxStarting: 4, MaxInstances: 100, Log: log, Note: func(*v1.FunctionVersion, string, string) {}})
+	r.pool = pool.New(r, r.view, pool.Options{MaxStarting: 4, MaxInstances: 100, Log: log, Note: func(*v1.FunctionVersion, string, string) {}, ColdStart: func(*v1.FunctionVersion, time.Duration) {}, Unfetched: func(*v1.FunctionVersion) {}})
 	background(t, func(ctx context.Context) { r.view.Run(ctx, log) })
 	background(t, r.pool.Run)
 
@@ -80,7 +80,7 @@ func (*rig) Fits(*v1.Environment, *v1.FunctionVersion) bool { return true }
 func (*rig) StartTimeout() time.Duration                    { return time.Minute }
 func (r *rig) FreeCores() float64                           { return float64(2 - r.started.Load()) }
 
-func (r *rig) Start(context.Context, *v1.Environment, *pool.Workload, func(string)) (pool.Runtime, error) {
+func (r *rig) Start(context.Context, *v1.Environment, *pool.Workload, pool.Waiter) (pool.Runtime, error) {
 	var busy atomic.Int32
 	return &runtime{rig: r, name: fmt.Sprint("instance-", r.started.Add(1)), born: time.Now(), done: make(chan struct{}),
 		server: httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

@@ -15,6 +15,8 @@ import (
 const (
 	ComponentHeader = "X-Fission-Component"
 	RequestIDHeader = "X-Fission-Request-Id"
+	// TraceIDHeader is on any response whose request was traced.
+	TraceIDHeader = "X-Stoke-Trace-Id"
 )
 
 // A Kind is a way of failing, in Fission's words where it has them.
@@ -33,11 +35,12 @@ var (
 	MethodNotAllowed = Kind{http.StatusMethodNotAllowed, "router", "method_not_allowed"}
 	BodyTooLarge     = Kind{http.StatusRequestEntityTooLarge, "router", "body_too_large"}
 	CapacityExceeded = Kind{http.StatusTooManyRequests, "executor", "capacity_exceeded"}
+	QueueFull        = Kind{http.StatusTooManyRequests, "router", "queue_full"}
 	LoadFailed       = Kind{http.StatusInternalServerError, "executor", "specialization_failed"}
-	AsyncUnavailable = Kind{http.StatusNotImplemented, "router", "async_unavailable"}
 	InstanceDied     = Kind{http.StatusBadGateway, "function", "connection_failed"}
 	OutOfMemory      = Kind{http.StatusBadGateway, "function", "out_of_memory"}
 	Unavailable      = Kind{http.StatusServiceUnavailable, "executor", "function_unavailable"}
+	QueueUnavailable = Kind{http.StatusServiceUnavailable, "router", "queue_unavailable"}
 	Timeout          = Kind{http.StatusGatewayTimeout, "function", "function_timeout"}
 )
 
@@ -82,7 +85,7 @@ type Body struct {
 // is trusted with that.
 func (e *Error) Write(w http.ResponseWriter, trusted bool) {
 	h := w.Header()
-	body := Body{Component: e.Component, Reason: e.Reason, RequestID: RequestID(w), Message: e.Message}
+	body := Body{Component: e.Component, Reason: e.Reason, RequestID: RequestID(w), TraceID: h.Get(TraceIDHeader), Message: e.Message}
 	if trusted {
 		body.Detail = e.Detail
 	}

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -69,7 +70,7 @@ func (c *Cache) Acquire(ctx context.Context, code Code) (path string, release fu
 	e := c.use(code)
 	select {
 	case e.filling <- struct{}{}:
-		if e.dir == "" {
+		if _, missing := os.Lstat(filepath.Join(e.dir, codeName)); e.dir == "" || missing != nil {
 			err = c.fill(ctx, e)
 		}
 		path = filepath.Join(e.dir, codeName)
@@ -82,6 +83,13 @@ func (c *Cache) Acquire(ctx context.Context, code Code) (path string, release fu
 		return "", nil, err
 	}
 	return path, func() { c.release(e) }, nil
+}
+
+// Doubt has code that is in use unpacked anew for its next user, in case this copy has been damaged.
+func (c *Cache) Doubt(code Code) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.entries, code)
 }
 
 func (c *Cache) use(code Code) *entry {
@@ -104,6 +112,8 @@ func (c *Cache) release(e *entry) {
 	c.mu.Lock()
 	switch e.users--; {
 	case e.users > 0:
+	case c.entries[e.code] != e:
+		evicted = append(evicted, e.dir)
 	case e.dir == "":
 		delete(c.entries, e.code)
 	default:
@@ -128,6 +138,9 @@ func (c *Cache) fill(ctx context.Context, e *entry) error {
 		return err
 	}
 	size, err := c.fetch(ctx, e.code, filepath.Join(dir, codeName))
+	if errors.As(err, new(*blob.ChecksumError)) {
+		err = fmt.Errorf("it is damaged: %w", err)
+	}
 	if err != nil {
 		_ = os.RemoveAll(dir)
 		return fmt.Errorf("fetch archive %.12s: %w", e.code.Sum, err)

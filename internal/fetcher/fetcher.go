@@ -91,18 +91,17 @@ func (f *Fetcher) AwaitListening(ctx context.Context) error {
 	}
 }
 
-// Rehearse has one of Stoke's own runtimes load and call a sample function.
-// Interpreters compile lazily, and this way the first caller does not wait for it.
-func (f *Fetcher) Rehearse(ctx context.Context) error {
-	for range 3 {
-		if err := f.call(ctx, http.MethodPost, "/rehearse", []byte("{}")); err != nil {
-			return err
-		}
-		if err := f.call(ctx, http.MethodGet, "/rehearse", nil); err != nil {
-			return err
+// Rehearse returns once one of Stoke's own runtimes answers, and has loaded and called a sample
+// function. Interpreters compile lazily, and this way the first caller does not wait for it.
+// That is left out once a caller is waiting already.
+func (f *Fetcher) Rehearse(ctx context.Context, urgent func() bool) error {
+	err := f.call(ctx, http.MethodGet, "/healthz", nil)
+	for i := 0; i < 3 && err == nil && !urgent(); i++ {
+		if err = f.call(ctx, http.MethodPost, "/rehearse", []byte("{}")); err == nil {
+			err = f.call(ctx, http.MethodGet, "/rehearse", nil)
 		}
 	}
-	return nil
+	return err
 }
 
 // Load makes the runtime an instance of a function. Only the first call does:
@@ -120,6 +119,13 @@ func (f *Fetcher) Load(ctx context.Context, o Order) error {
 		return err
 	}
 	f.release = release
+	if err = f.specialize(ctx, o, path); errors.Is(err, ErrHungUp) || errors.As(err, new(*RefusedError)) {
+		f.cache.Doubt(o.Code)
+	}
+	return err
+}
+
+func (f *Fetcher) specialize(ctx context.Context, o Order, path string) (err error) {
 	var folder string
 	if o.BuiltIn {
 		folder = enclosing(path, o.Entry)

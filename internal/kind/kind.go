@@ -29,21 +29,41 @@ var (
 	Package         = define[v1.Package]("package")
 	Function        = define[v1.Function]("function")
 	FunctionVersion = define[v1.FunctionVersion]("version")
+	Alias           = define[v1.FunctionAlias]("alias")
+	Canary          = define[v1.CanaryConfig]("canary")
 	HTTPTrigger     = define[v1.HTTPTrigger]("route")
+	TimeTrigger     = define[v1.TimeTrigger]("timer")
+	QueueTrigger    = define[v1.MessageQueueTrigger]("mqtrigger")
+	WatchTrigger    = define[v1.KubernetesWatchTrigger]("watch")
 	Secret          = core(define[v1.Secret]("secret"))
 	ConfigMap       = core(define[v1.ConfigMap]("configmap"))
 )
 
 // All lists the kinds, each after those that it refers to.
-var All = []*Kind{Secret, ConfigMap, Environment, Package, Function, FunctionVersion, HTTPTrigger}
+var All = slices.Concat([]*Kind{Secret, ConfigMap, Environment, Package, Function, FunctionVersion, Alias}, Triggers, []*Kind{Canary})
+
+// Triggers are the kinds that call functions.
+var Triggers = []*Kind{HTTPTrigger, TimeTrigger, QueueTrigger, WatchTrigger}
 
 // Compare orders objects as [All] does their kinds.
 func Compare(a, b v1.Object) int { return slices.Index(All, Of(a)) - slices.Index(All, Of(b)) }
 
 func define[T any](noun string) *Kind {
 	t := reflect.TypeFor[T]()
-	return &Kind{Name: t.Name(), Plural: strings.ToLower(t.Name()) + "s", Noun: noun, APIVersion: v1.APIVersion, goType: t}
+	return &Kind{Name: t.Name(), Plural: plural(strings.ToLower(t.Name())), Noun: noun, APIVersion: v1.APIVersion, goType: t}
 }
+
+func plural(word string) string {
+	if stem, found := strings.CutSuffix(word, "y"); found {
+		return stem + "ies"
+	} else if strings.HasSuffix(word, "s") || strings.HasSuffix(word, "ch") {
+		return word + "es"
+	}
+	return word + "s"
+}
+
+// Nouns is the plural of Noun.
+func (k *Kind) Nouns() string { return plural(k.Noun) }
 
 func core(k *Kind) *Kind {
 	k.APIVersion = "v1"
@@ -114,26 +134,7 @@ func CopySpec(to, from v1.Object) {
 	}
 }
 
-// LimitedAnnotation marks an object that a token of one namespace wrote. The server
-// does not use its own reach, of files or addresses, on behalf of such a one.
-const LimitedAnnotation = "stoke/limited"
-
-// IsLimited reports whether obj has [LimitedAnnotation].
-func IsLimited(obj v1.Object) bool { return obj.GetAnnotations()[LimitedAnnotation] != "" }
-
 // LiveFinalizers returns obj's finalizers but for Fission's, which nothing would ever remove.
 func LiveFinalizers(obj v1.Object) []string {
 	return slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(name string) bool { return strings.HasPrefix(name, v1.Group+"/") })
-}
-
-// RestoringAnnotation marks a function whose versions are being restored, and names the one that is
-// to serve. While a function has it, the API takes versions of it, and the server makes none.
-const RestoringAnnotation = "stoke/restoring"
-
-// AutomaticAnnotation marks a built-in environment that the server made on its first use.
-const AutomaticAnnotation = "stoke/automatic"
-
-// IsAutomatic reports whether obj is one that nobody has changed, and so gives way to a namesake that someone wrote.
-func IsAutomatic(obj v1.Object) bool {
-	return obj.GetAnnotations()[AutomaticAnnotation] != "" && obj.GetGeneration() == 1
 }

@@ -1,6 +1,12 @@
 package kind
 
-import v1 "github.com/stokefn/stoke/api/v1"
+import (
+	"strings"
+
+	"github.com/google/uuid"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
 
 // IsSource reports whether a package must be built. One that has a deployment archive is not.
 func IsSource(pkg *v1.Package) bool {
@@ -13,4 +19,12 @@ func CodeOf(pkg *v1.Package) *v1.Archive {
 		return &pkg.Spec.Source
 	}
 	return &pkg.Spec.Deployment
+}
+
+// DeployedLabel marks an object that was made on behalf of a function, with its name. It is deleted with that function.
+const DeployedLabel = "stoke/deployed-for"
+
+// IsMadeFor reports whether a package's name is one that Stoke chose for a function.
+func IsMadeFor(pkg *v1.Package, function string) bool {
+	return pkg.Labels[DeployedLabel] == function || uuid.Validate(strings.TrimPrefix(pkg.Name, function+"-")) == nil
 }

@@ -1,9 +1,7 @@
 package kind
 
 import (
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -34,17 +32,28 @@ func References(obj v1.Object) []Reference {
 			add(Package, obj.Spec.Package.PackageRef.Name)
 		}
 		add(FunctionVersion, obj.Status.Version, obj.Status.LatestVersion)
+		if c := obj.Status.Canary; c != nil {
+			add(FunctionVersion, c.Version)
+		}
 		refs = append(refs, ValueSources(&obj.Spec)...)
 	case *v1.FunctionVersion:
 		add(Function, obj.Spec.FunctionName)
 		refs = append(refs, ValueSources(&obj.Spec.Snapshot)...)
-	case *v1.HTTPTrigger:
-		ref := &obj.Spec.FunctionReference
-		if ref.Type == v1.ReferenceByWeights {
-			add(Function, slices.Sorted(maps.Keys(ref.FunctionWeights))...)
+	case *v1.MessageQueueTrigger:
+		add(Secret, obj.Spec.Secret)
+	case *v1.FunctionAlias:
+		name := obj.Spec.FunctionName
+		add(Function, name)
+		add(FunctionVersion, VersionName(name, obj.Spec.Version), VersionName(name, obj.Spec.SecondaryVersion), obj.Status.ResolvedVersion, obj.Status.SecondaryVersion, obj.Status.PreviousVersion)
+	case *v1.CanaryConfig:
+		add(HTTPTrigger, obj.Spec.Trigger)
+	}
+	for _, callee := range Callees(obj) {
+		add(Function, callee.Function)
+		if callee.IsVersion() {
+			add(FunctionVersion, callee.Pin)
 		} else {
-			add(Function, ref.Name)
-			add(FunctionVersion, ref.Version)
+			add(Alias, callee.Pin)
 		}
 	}
 	return refs
@@ -72,16 +81,6 @@ func Archives(obj v1.Object) (sums []string) {
 // Uses reports whether obj refers to the named object of its namespace.
 func Uses(obj v1.Object, k *Kind, name string) bool {
 	return slices.Contains(References(obj), Reference{k, name})
-}
-
-// VersionName returns the name of a function's version, given as that name, as
-// v3 or as 3.
-func VersionName(function, version string) string {
-	number := strings.TrimPrefix(version, "v")
-	if _, err := strconv.ParseUint(number, 10, 63); err != nil {
-		return version
-	}
-	return function + "-v" + number
 }
 
 // String is KIND/NAME.

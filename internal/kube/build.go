@@ -19,6 +19,7 @@ import (
 	"github.com/stokefn/stoke/internal/agent"
 	"github.com/stokefn/stoke/internal/builder"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/sleep"
 )
 
 // builderLinger is how long a builder's pod, with what it has downloaded, waits for another build.
@@ -71,6 +72,9 @@ func (d *Driver) Recipe(env *v1.Environment) (string, error) {
 	return recipe, err
 }
 
+// Stage implements [builder.Runner]. No pod may have code before it is claimed.
+func (d *Driver) Stage(context.Context, *v1.Environment, string, string) {}
+
 // WithBuilder implements [builder.Runner].
 func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, delayed func(string), work func(io.ReadWriter) error) (err error) {
 	p := d.builders.take(env)
@@ -109,6 +113,7 @@ func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, delayed f
 	return errors.New("its pod " + p.Ending())
 }
 
+// startBuilder tries once, unlike [Driver.create]: the controller repeats an interrupted build, and says so in its log.
 func (d *Driver) startBuilder(ctx context.Context, env *v1.Environment) (*pod, error) {
 	name := fmt.Sprintf("%.44s-builder-%s", env.Name, strings.ToLower(rand.Text()[:10]))
 	manifest, err := d.Template.builderPod(name, env, d.Limits.BuildMemory.Max)
@@ -133,7 +138,7 @@ func (p *pod) dialAgent(ctx context.Context) (net.Conn, error) {
 	case <-p.ready:
 	case <-ctx.Done():
 	}
-	for ; ctx.Err() == nil; pause(ctx, 50*time.Millisecond) {
+	for ; ctx.Err() == nil; sleep.For(ctx, 50*time.Millisecond) {
 		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: lastWords}, Config: p.driver.Template.Key.Client(p.address.Proof)}
 		if conn, err := dialer.DialContext(ctx, "tcp", p.address.Addr); err == nil {
 			return conn, nil

@@ -16,8 +16,8 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// BuilderLabel names the environment whose builder a pod is.
-const BuilderLabel = "stoke/builder-of"
+// builderLabel names the environment whose builder a pod is.
+const builderLabel = "stoke/builder-of"
 
 const (
 	builderName = "builder"
@@ -61,7 +61,7 @@ func (t *Template) builderPod(name string, env *v1.Environment, memory int64) (*
 	}
 	pod := &corev1.Pod{ObjectMeta: t.metadata(name, env, nil), Spec: spec}
 	delete(pod.Labels, EnvironmentLabel)
-	pod.Labels[BuilderLabel], pod.Annotations[RuntimeAnnotation], pod.Annotations[portAnnotation] = env.Name, builderName, fmt.Sprint(sidecar.Port)
+	pod.Labels[builderLabel], pod.Annotations[RuntimeAnnotation], pod.Annotations[portAnnotation] = env.Name, builderName, fmt.Sprint(sidecar.Port)
 	t.restrain(&pod.Spec)
 
 	main := &pod.Spec.Containers[0]

@@ -6,6 +6,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
@@ -129,7 +131,9 @@ func send(ctx context.Context, req *rest.Request, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	result := req.Do(ctx)
-	if err := result.Error(); err != nil || out == nil {
+	if err := result.Error(); errors.As(err, new(*url.Error)) {
+		return fmt.Errorf("cannot reach Kubernetes' API server: %w", err)
+	} else if err != nil || out == nil {
 		return err
 	}
 	data, _ := result.Raw() // its error is the one above, with less detail
@@ -139,4 +143,22 @@ func send(ctx context.Context, req *rest.Request, in, out any) error {
 // Made selects the objects that an installation has made.
 func Made(installation string) url.Values {
 	return url.Values{"labelSelector": {InstallationLabel + "=" + installation}}
+}
+
+// List passes on a collection's items a page at a time, and returns the resource version to watch from.
+func (c *Cluster) List(ctx context.Context, path string, query url.Values, each func(json.RawMessage) error) (string, error) {
+	for query.Set("limit", "250"); ; {
+		var page struct {
+			Metadata metav1.ListMeta
+			Items    []json.RawMessage
+		}
+		err := c.Get(ctx, path, query, &page)
+		for i := 0; err == nil && i < len(page.Items); i++ {
+			err = each(page.Items[i])
+		}
+		if err != nil || page.Metadata.Continue == "" {
+			return page.Metadata.ResourceVersion, err
+		}
+		query.Set("continue", page.Metadata.Continue)
+	}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/reconcile"
+	"github.com/stokefn/stoke/internal/sleep"
 	"github.com/stokefn/stoke/internal/store"
 )
 
@@ -118,7 +119,7 @@ func Confirm(ctx context.Context, _ string, address pool.Address) error {
 func sidecarAt(ip string) string { return net.JoinHostPort(ip, strconv.Itoa(sidecar.Port)) }
 
 // Start implements [pool.Driver].
-func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, delayed func(string)) (pool.Runtime, error) {
+func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, waiter pool.Waiter) (pool.Runtime, error) {
 	var version *v1.FunctionVersion
 	base := env.Name
 	if madeFor != nil {
@@ -132,8 +133,8 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 		}
 		p := d.track(manifest, env)
 		// A request that is cancelled may still make the pod, which is then not known and goes.
-		if err = d.create(ctx, manifest, delayed); err == nil {
-			stop := p.reportDelay(delayed)
+		if err = d.create(ctx, manifest, waiter.Delayed); err == nil {
+			stop := p.reportDelay(waiter.Delayed)
 			err = p.awaitReady(ctx)
 			stop()
 		}
@@ -146,25 +147,28 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 	}
 }
 
-// create makes a pod. It waits out a restart of the API server, which is no fault of the pod's environment.
+// create makes a pod. It waits out an absence of the API server, which is no fault of the pod's environment.
 func (d *Driver) create(ctx context.Context, manifest *corev1.Pod, delayed func(string)) error {
-	const patience = time.Minute
-	for began, retried := time.Now(), false; ; retried = true {
+	const patience = time.Minute // with one that answers
+	for since, retried := time.Now(), false; ; retried = true {
 		err := d.Cluster.Call(ctx, http.MethodPost, Pods.Path(manifest.Namespace), manifest, nil)
-		if retried && apierrors.IsAlreadyExists(err) {
-			return nil // only the answer was lost
-		} else if err == nil || ctx.Err() != nil || !isOutage(err) || time.Since(began) > patience {
+		refusal, answered := errors.AsType[*apierrors.StatusError](err)
+		switch {
+		case err == nil, retried && apierrors.IsAlreadyExists(err): // only the answer was lost
+			return nil
+		case ctx.Err() != nil, answered && (!mayBeStarting(refusal) || time.Since(since) > patience):
 			return err
+		case !answered:
+			since = time.Now()
 		}
 		delayed("its pod cannot be made yet: " + err.Error())
-		pause(ctx, 500*time.Millisecond)
+		sleep.For(ctx, 500*time.Millisecond)
 	}
 }
 
-// isOutage reports whether an error is that of an API server that is away, or has yet to load its roles.
-func isOutage(err error) bool {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	return !answered || status.ErrStatus.Code > http.StatusInternalServerError || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource"))
+// mayBeStarting reports whether a refusal is that of an API server that is not ready, or has yet to load its roles.
+func mayBeStarting(err *apierrors.StatusError) bool {
+	return err.ErrStatus.Code > http.StatusInternalServerError || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource"))
 }
 
 func (d *Driver) track(manifest *corev1.Pod, env *v1.Environment) *pod {

@@ -11,6 +11,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stokefn/stoke/internal/sleep"
 )
 
 const (
@@ -46,7 +48,7 @@ func (l *Lease) Holder() string {
 
 // Acquire returns once this process leads, or ctx has ended.
 func (l *Lease) Acquire(ctx context.Context) error {
-	for warned := false; ctx.Err() == nil; pause(ctx, leaseInterval/2) {
+	for warned := false; ctx.Err() == nil; sleep.For(ctx, leaseInterval/2) {
 		held, err := l.try(ctx, l.Identity)
 		if held {
 			return nil
@@ -63,7 +65,7 @@ func (l *Lease) Acquire(ctx context.Context) error {
 // first, Hold says why, and the caller must stop leading at once.
 func (l *Lease) Hold(ctx context.Context) error {
 	renewed := time.Now()
-	for pause(ctx, leaseInterval); ctx.Err() == nil; pause(ctx, leaseInterval) {
+	for sleep.For(ctx, leaseInterval); ctx.Err() == nil; sleep.For(ctx, leaseInterval) {
 		began := time.Now()
 		switch held, err := l.try(context.WithoutCancel(ctx), l.Identity); {
 		case held:

@@ -18,6 +18,7 @@ import (
 	"github.com/stokefn/stoke/internal/fetcher"
 	"github.com/stokefn/stoke/internal/fetcher/sidecar"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/sleep"
 	"github.com/stokefn/stoke/internal/store"
 )
 
@@ -182,7 +183,7 @@ func (p *pod) reportDelay(delayed func(why string)) (stop func()) {
 	ctx, cancel := context.WithCancel(p.ended)
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		for pause(ctx, patience); ctx.Err() == nil; pause(ctx, patience) {
+		for sleep.For(ctx, patience); ctx.Err() == nil; sleep.For(ctx, patience) {
 			delayed(p.delay())
 		}
 	})
@@ -255,6 +256,6 @@ func (p *pod) wasEvicted() bool { return p.ended.Err() != nil && p.Ending() == d
 func (p *pod) endsSoon(ctx context.Context) bool {
 	ctx, cancel := p.whileAlive(ctx)
 	defer cancel()
-	pause(ctx, lastWords)
+	sleep.For(ctx, lastWords)
 	return p.ended.Err() != nil
 }

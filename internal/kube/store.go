@@ -112,30 +112,17 @@ func (s *Store) list(ctx context.Context, k *kind.Kind, namespace, fields string
 	if err != nil {
 		return nil, "", err
 	}
-	for query := (url.Values{"limit": {"250"}, "fieldSelector": {selecting(k, fields)}}); ; {
-		var page struct {
-			Metadata metav1.ListMeta
-			Items    []json.RawMessage
+	resourceVersion, err = s.Cluster.List(ctx, path, url.Values{"fieldSelector": {selecting(k, fields)}}, func(item json.RawMessage) error {
+		stored, err := decode(k, item)
+		if err == nil && stored.GetDeletionTimestamp() == nil && !s.hides(stored.Object) {
+			objects = append(objects, stored.Object)
 		}
-		if err := s.Cluster.Get(ctx, path, query, &page); apierrors.IsNotFound(err) {
-			return nil, "", fmt.Errorf("the cluster has no CRD for %s; 'helm upgrade' installs it", k.Name)
-		} else if err != nil {
-			return nil, "", err
-		}
-		for _, item := range page.Items {
-			stored, err := decode(k, item)
-			if err != nil {
-				return nil, "", err
-			}
-			if stored.GetDeletionTimestamp() == nil && !s.hides(stored.Object) {
-				objects = append(objects, stored.Object)
-			}
-		}
-		if page.Metadata.Continue == "" {
-			return objects, page.Metadata.ResourceVersion, nil
-		}
-		query.Set("continue", page.Metadata.Continue)
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, "", fmt.Errorf("the cluster has no CRD for %s; 'helm upgrade' installs it", k.Name)
 	}
+	return objects, resourceVersion, err
 }
 
 // Create implements [store.Store].

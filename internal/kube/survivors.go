@@ -14,6 +14,7 @@ import (
 	"github.com/stokefn/stoke/internal/fetcher/sidecar"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/sleep"
 	"github.com/stokefn/stoke/internal/store"
 )
 
@@ -60,7 +61,7 @@ func (d *Driver) Survivors(ctx context.Context) ([]pool.Survivor, error) {
 // examine asks a pod's fetcher what it has loaded. Its labels may not say, since
 // they are written after the claim.
 func (d *Driver) examine(ctx context.Context, seen *corev1.Pod) (s pool.Survivor, ok bool) {
-	if seen.DeletionTimestamp != nil || endingOf(seen) != "" || !IsReady(seen) || seen.Labels[BuilderLabel] != "" {
+	if seen.DeletionTimestamp != nil || endingOf(seen) != "" || !IsReady(seen) || seen.Labels[builderLabel] != "" {
 		return s, false
 	}
 	key := store.Key{Namespace: seen.Namespace, Name: seen.Labels[EnvironmentLabel]}
@@ -131,7 +132,7 @@ func (p *pod) inquire(ctx context.Context) (state sidecar.State, err error) {
 		return state, ctx.Err()
 	}
 	for state, err = p.sidecar.State(ctx); err != nil && ctx.Err() == nil; state, err = p.sidecar.State(ctx) {
-		pause(ctx, 100*time.Millisecond)
+		sleep.For(ctx, 100*time.Millisecond)
 	}
 	if err != nil {
 		return state, errSilent

@@ -26,6 +26,7 @@ import (
 func Warner(s *Store, view *store.View, log *slog.Logger) func(context.Context) {
 	loops := []*reconcile.Loop{
 		warnOf(s, view.Environments, log), warnOf(s, view.Packages, log), warnOf(s, view.Functions, log), warnOf(s, view.Routes, log),
+		warnOf(s, view.Timers, log), warnOf(s, view.Consumers, log), warnOf(s, view.Watches, log),
 	}
 	return func(ctx context.Context) {
 		var wg sync.WaitGroup

@@ -23,11 +23,12 @@ type Limit struct {
 
 // Set is all the limits.
 type Set struct {
-	RequestBody, Waiting                  Limit
-	Archive, Unpacked, Files              Limit
-	Resource                              Limit
-	LogLine, LogRate, LogStore, CodeCache Limit
-	Builds, BuildMemory, BuildCache       Limit
+	RequestBody, Waiting                     Limit
+	Archive, Unpacked, Files                 Limit
+	Resource                                 Limit
+	LogLine, LogRate, LogStore, CodeCache    Limit
+	Builds, BuildMemory, BuildCache          Limit
+	AsyncBody, Queued, QueueShare, QueueSize Limit
 	// These are for one machine. Memory bounds all runtimes together.
 	Memory, InstanceMemory, InstanceProcesses, InstanceTemp Limit
 }
@@ -48,6 +49,10 @@ func Defaults() Set {
 		Builds:      Limit{2, "max-builds", "builds at once", false},
 		BuildMemory: Limit{2 << 30, "max-build-memory", "the memory of a build", true},
 		BuildCache:  Limit{4 << 30, "max-build-cache", "what builds keep for later ones, on one machine", true},
+		AsyncBody:   Limit{1 << 20, "max-async-body", "the body of an asynchronous call or a published message", true},
+		Queued:      Limit{200_000, "max-queued", "queued events per function or trigger", false},
+		QueueShare:  Limit{256 << 20, "max-queue-share", "one function's queued events and dead letters", true},
+		QueueSize:   Limit{2 << 30, "max-queue-size", "all queued events and dead letters", true},
 
 		Memory:            Limit{unbounded, "max-memory", "the memory of all instances", true},
 		InstanceMemory:    Limit{512 << 20, "max-instance-memory", "the memory of an instance that sets none", true},
@@ -61,7 +66,7 @@ func (s *Set) All() []*Limit {
 	return []*Limit{
 		&s.RequestBody, &s.Waiting, &s.Archive, &s.Unpacked, &s.Files,
 		&s.Resource, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
-		&s.Builds, &s.BuildMemory, &s.BuildCache,
+		&s.Builds, &s.BuildMemory, &s.BuildCache, &s.AsyncBody, &s.Queued, &s.QueueShare, &s.QueueSize,
 		&s.Memory, &s.InstanceMemory, &s.InstanceProcesses, &s.InstanceTemp,
 	}
 }

@@ -16,6 +16,7 @@ func TestEveryLimitHasItsDefaultAndIsRefusedByName(t *testing.T) {
 		"max-request-body": "100MiB", "max-waiting": "10000", "max-archive-size": "512MiB", "max-unpacked-size": "2GiB",
 		"max-archive-files": "200000", "max-resource-size": "1MiB", "max-log-line": "64KiB", "max-log-rate": "256KiB",
 		"max-log-size": "64MiB", "max-code-cache": "4GiB", "max-builds": "2", "max-build-memory": "2GiB", "max-build-cache": "4GiB",
+		"max-async-body": "1MiB", "max-queued": "200000", "max-queue-share": "256MiB", "max-queue-size": "2GiB",
 		"max-memory": "1EiB", "max-instance-memory": "512MiB", "max-instance-processes": "512", "max-instance-tmp": "512MiB",
 	}
 	set := limit.Defaults()

@@ -19,14 +19,13 @@ import (
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/local/sqlstore"
-	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/sqlite"
 )
 
 // A Backend is an open data directory. Whoever holds its lock leads.
 type Backend struct {
 	Store *sqlstore.Store
 	Blobs *blob.Dir
-	Logs  *logs.SQLite
 
 	dir    string
 	limits limit.Set
@@ -56,10 +55,10 @@ func Open(ctx context.Context, dir string, limits limit.Set) (_ *Backend, err er
 		}
 	}()
 
-	if b.Store, err = sqlstore.Open(ctx, filepath.Join(dir, "stoke.db")); err != nil {
-		return nil, err
-	}
-	if b.Logs, err = logs.OpenSQLite(ctx, filepath.Join(dir, "logs.db"), limits.LogStore.Max); err != nil {
+	// Starting with what is left, or with an older copy, would lose acknowledged writes without a word.
+	if b.Store, err = openStore(ctx, dir); errors.Is(err, sqlite.ErrDamaged) {
+		return nil, fmt.Errorf("%w; put back a copy of the data directory, or move stoke.db* out of it, start the server and 'stoke restore' a dump", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if b.Blobs, err = blob.OpenDir(filepath.Join(dir, "archives")); err != nil {
@@ -68,26 +67,33 @@ func Open(ctx context.Context, dir string, limits limit.Set) (_ *Backend, err er
 	return b, nil
 }
 
-const lockFile = "stoke.lock"
+const lockFile, databaseFile = "stoke.lock", "stoke.db"
+
+func openStore(ctx context.Context, dir string) (*sqlstore.Store, error) {
+	// SQLite takes an empty file for a new database. The archives' directory is made after the database has been.
+	path := filepath.Join(dir, databaseFile)
+	_, isNew := os.Stat(filepath.Join(dir, "archives"))
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 && isNew == nil {
+		return nil, fmt.Errorf("open %s: %w: the file is empty", path, sqlite.ErrDamaged)
+	}
+	return sqlstore.Open(ctx, path)
+}
 
 // checkOurs keeps the server from clearing a "run" directory that someone else made.
 func checkOurs(dir string) error {
 	_, lockErr := os.Stat(filepath.Join(dir, lockFile))
-	_, dbErr := os.Stat(filepath.Join(dir, "stoke.db"))
+	_, dbErr := os.Stat(filepath.Join(dir, databaseFile))
 	if _, err := os.Stat(filepath.Join(dir, "run")); err == nil && lockErr != nil && dbErr != nil {
 		return fmt.Errorf("%s holds other files and is not a Stoke data directory; choose another --data-dir", dir)
 	}
 	return nil
 }
 
-// Close closes the databases and gives up the lock.
+// Close closes the database and gives up the lock.
 func (b *Backend) Close() error {
 	var errs []error
 	if b.Store != nil {
 		errs = append(errs, b.Store.Close())
-	}
-	if b.Logs != nil {
-		errs = append(errs, b.Logs.Close())
 	}
 	return errors.Join(append(errs, b.lock.Close())...)
 }

@@ -23,6 +23,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/agent"
 	"github.com/stokefn/stoke/internal/builder"
+	"github.com/stokefn/stoke/internal/fetcher"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/local/sandbox"
 	"github.com/stokefn/stoke/internal/local/supervisor"
@@ -51,6 +52,14 @@ func (d *Driver) Recipe(env *v1.Environment) (string, error) {
 		return "", fmt.Errorf("%s is not installed, or not on the server's PATH", rt.Tool)
 	}
 	return rt.Name, nil
+}
+
+// Stage implements [builder.Runner]. It unpacks into the cache, so that the first request need not.
+func (d *Driver) Stage(ctx context.Context, env *v1.Environment, namespace, sum string) {
+	code := fetcher.Code{Namespace: namespace, Sum: sum, Packed: env.Spec.KeepArchive}
+	if _, release, err := d.cache.Acquire(ctx, code); err == nil { // or the load tries again, and says why
+		release()
+	}
 }
 
 // WithBuilder implements [builder.Runner]. Each build has a sandbox of its own.

@@ -50,6 +50,7 @@ type Driver struct {
 	cache        *fetcher.Cache
 	supervisor   *supervisor.Supervisor
 	interpreters interpreters
+	forks        forkServers
 	programs     programs
 	buildCache   buildCache
 	idle         idleMeter
@@ -66,7 +67,7 @@ const idLength = 8
 // NewDriver returns a driver that works in the backend's data directory. It must be closed.
 func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 	d := &Driver{opts: opts, dir: filepath.Join(b.dir, "run"), limits: b.limits, supervisor: &supervisor.Supervisor{}, census: newCensus()}
-	d.supervisor.Privileged = supervisor.Privileged()
+	d.supervisor.Privileged, d.forks.byNamespace = supervisor.Privileged(), map[string]*forkServer{}
 	if err := removeAll(d.dir); err != nil {
 		return nil, err
 	}
@@ -188,7 +189,7 @@ func (d *Driver) Confirm(_ context.Context, name string, address pool.Address) e
 }
 
 // Start implements [pool.Driver].
-func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, _ func(string)) (pool.Runtime, error) {
+func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, waiter pool.Waiter) (pool.Runtime, error) {
 	id := strings.ToLower(rand.Text()[:idLength])
 	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, processes: d.limits.InstanceProcesses, done: make(chan struct{})}
 	p.dir = filepath.Join(d.dir, instancesDir, rand.Text()) // not id, which its socket makes public
@@ -196,7 +197,7 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 		p.cleanUp()
 		return nil, err
 	}
-	if err := p.awaitReady(ctx); err != nil {
+	if err := p.awaitReady(ctx, waiter.Urgent); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -36,17 +36,14 @@ type launch struct {
 	needs []string
 }
 
-// command prepares the process's address and returns what to run.
-func (p *process) command(ctx context.Context, id string, madeFor *pool.Workload) (supervisor.Command, error) {
+// plan prepares the process's address and returns what to run.
+func (p *process) plan(ctx context.Context, id string, madeFor *pool.Workload) (*launch, error) {
 	d := p.driver
-	l := launch{Command: supervisor.Command{Dir: d.inside(p.dir, tempDir)}, variables: p.variables(madeFor)}
-	var err error
+	l := &launch{Command: supervisor.Command{Dir: d.inside(p.dir, tempDir)}, variables: p.variables(madeFor)}
 	if p.builtIn != nil {
-		err = p.builtInCommand(ctx, &l, id)
-	} else {
-		err = p.customCommand(ctx, &l)
+		return l, p.builtInCommand(ctx, l, id)
 	}
-	return p.enclose(&l, func(*sandbox.Spec) {}), err
+	return l, p.customCommand(ctx, l)
 }
 
 // enclose finishes a command, and puts it in a sandbox that adjust may change.
@@ -58,10 +55,20 @@ func (p *process) enclose(l *launch, adjust func(*sandbox.Spec)) supervisor.Comm
 	if !d.walls.on {
 		return l.Command
 	}
-	spec := d.sandboxFor(p.dir, showable(slices.Concat(machinePaths(), d.opts.Readable, l.needs), d.hidden))
-	spec.Hostname, spec.Cgroups, spec.Processes = p.name, p.cgroup.Entrances(), p.processes.Max
+	spec := p.sandbox(d.visible(l.needs))
 	adjust(&spec)
 	return spec.Wrap(l.Command)
+}
+
+func (p *process) sandbox(visible []string) sandbox.Spec {
+	spec := p.driver.sandboxFor(p.dir, visible)
+	spec.Hostname, spec.Cgroups, spec.Processes = p.name, p.cgroup.Entrances(), p.processes.Max
+	return spec
+}
+
+// visible returns the paths that a sandbox shows, given those that its program needs.
+func (d *Driver) visible(needs []string) []string {
+	return showable(slices.Concat(machinePaths(), d.opts.Readable, needs), d.hidden)
 }
 
 // machineVariables returns those that are the same whatever the process is for.

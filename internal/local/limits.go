@@ -38,12 +38,19 @@ func (p *process) yield() {
 	}
 }
 
+// weigh returns the bytes that the runtime's processes have.
+func (p *process) weigh(pids ...int) int64 {
+	if memory, known := p.cgroup.Memory(); known {
+		return memory
+	} else if p.forked {
+		return exactly.read(pids...)
+	}
+	return roughly.read(pids...)
+}
+
 // measured takes the census's count, and enforces what no cgroup does.
 func (p *process) measured(u usage) {
-	memory, known := p.cgroup.Memory()
-	if !known {
-		memory = roughly.read(u.pids...)
-	}
+	memory, known := p.weigh(u.pids...), p.cgroup.Version(cgroup.Memory) > 0
 	p.memory.Store(memory)
 	switch walls := &p.driver.walls; {
 	case !walls.on:

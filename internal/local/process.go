@@ -22,6 +22,7 @@ import (
 	"github.com/stokefn/stoke/internal/fetcher"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/local/cgroup"
+	"github.com/stokefn/stoke/internal/local/sandbox"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/pool"
@@ -44,6 +45,7 @@ type process struct {
 	address pool.Address
 
 	child   *supervisor.Process
+	forked  bool
 	fetcher *fetcher.Fetcher
 	capture *logs.Capture
 	ending  string // set before done is closed
@@ -67,10 +69,19 @@ func (p *process) Ending() string {
 	return p.ending
 }
 
-// prepare makes the process's directories and its cgroup.
-func (p *process) prepare(id string, limits corev1.ResourceList) (err error) {
+func (p *process) makeDirs() error {
 	for _, name := range ownDirs {
 		if err := os.MkdirAll(filepath.Join(p.dir, name), 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prepare makes the process's cgroup and, unless it is a copy, its directories.
+func (p *process) prepare(id string, limits corev1.ResourceList) (err error) {
+	if !p.forked {
+		if err := p.makeDirs(); err != nil {
 			return err
 		}
 	}
@@ -86,12 +97,13 @@ func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload)
 	if madeFor != nil {
 		maps.Copy(limits, madeFor.Version.Spec.Snapshot.Resources.Limits)
 	}
-	if err := p.prepare(id, limits); err != nil {
+	l, err := p.plan(ctx, id, madeFor)
+	defer func() { closeAll(l.Files) }()
+	if err != nil {
 		return err
 	}
-	cmd, err := p.command(ctx, id, madeFor)
-	defer func() { closeAll(cmd.Files) }()
-	if err != nil {
+	p.forked = p.mayFork(l)
+	if err := p.prepare(id, limits); err != nil {
 		return err
 	}
 	var outputs []*os.File
@@ -101,9 +113,17 @@ func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload)
 			closeAll(outputs)
 			return err
 		}
-		outputs, cmd.Files = append([]*os.File{r}, outputs...), append([]*os.File{w}, cmd.Files...)
+		outputs, l.Files = append([]*os.File{r}, outputs...), append([]*os.File{w}, l.Files...)
 	}
-	if p.child, err = p.driver.supervisor.Start(cmd); err != nil {
+	if p.forked {
+		if p.child, err = p.fork(ctx, l); err != nil && ctx.Err() == nil {
+			p.forked, err = false, p.makeDirs()
+		}
+	}
+	if !p.forked && err == nil {
+		p.child, err = p.driver.supervisor.Start(p.enclose(l, func(*sandbox.Spec) {}))
+	}
+	if err != nil {
 		closeAll(outputs)
 		return err
 	}
@@ -156,7 +176,7 @@ func (p *process) cleanUp() {
 }
 
 // awaitReady returns once the runtime answers, or else after it has ended.
-func (p *process) awaitReady(ctx context.Context) error {
+func (p *process) awaitReady(ctx context.Context, urgent func() bool) error {
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -168,12 +188,15 @@ func (p *process) awaitReady(ctx context.Context) error {
 	}()
 	probe := p.fetcher.AwaitListening
 	if p.builtIn != nil {
-		probe = p.fetcher.Rehearse
+		probe = func(ctx context.Context) error { return p.fetcher.Rehearse(ctx, urgent) }
 	}
-	err := probe(waiting)
+	var err error
+	if !p.forked || !urgent() { // a copy has said that it is ready, and the load can wait at its socket
+		err = probe(waiting)
+	}
 	switch {
 	case err == nil:
-		p.memory.Store(roughly.read(p.child.PID))
+		p.memory.Store(p.weigh(p.child.PID))
 		return nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -227,6 +250,9 @@ func (p *process) Load(ctx context.Context, w pool.Workload) error {
 	}
 	p.yield()
 	err := fetcher.WriteFiles(p.dir, w.Files)
+	if err == nil && p.forked && len(w.Files) > 0 {
+		err = p.attachValues()
+	}
 	if err == nil {
 		err = p.fetcher.Load(ctx, order)
 	}

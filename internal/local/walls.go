@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -159,4 +160,4 @@ func (w *walls) confine() bool { return w.Seccomp && (w.Namespaces || w.Landlock
 func (d *Driver) Confines() bool { return d.walls.confine() }
 
 // Checks says which layers of the sandbox are in use.
-func (d *Driver) Checks() []v1.Check { return d.walls.report }
+func (d *Driver) Checks() []v1.Check { return slices.Concat(d.walls.report, d.forks.checks()) }

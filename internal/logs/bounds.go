@@ -33,11 +33,12 @@ func Dropped(lines int, limits limit.Set) string {
 	return fmt.Sprintf("dropped %d lines: %v", lines, &limit.Exceeded{Limit: limits.LogRate})
 }
 
-// Text returns a line as it is kept: valid UTF-8, and cut to a limit.
-func Text(line []byte, longest limit.Limit) string {
+// text returns a line as it is kept: valid UTF-8, and cut to a limit. It may have been cut already.
+func text(line []byte, longest limit.Limit, cut bool) string {
 	line = bytes.TrimSuffix(line, []byte{'\r'})
-	if over := longest.Check(int64(len(line))); over != nil {
-		line = fmt.Appendf(line[:longest.Max], " [cut: %v]", over)
+	kept := string(line[:min(int64(len(line)), longest.Max)])
+	if cut || len(kept) < len(line) {
+		kept += fmt.Sprintf(" [cut: %v]", &limit.Exceeded{Limit: longest})
 	}
-	return strings.ToValidUTF8(string(line), "\uFFFD")
+	return strings.ToValidUTF8(kept, "\uFFFD")
 }

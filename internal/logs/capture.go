@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"sync"
@@ -61,7 +62,7 @@ func (c *Capture) Consume(stream string, from io.Reader) {
 	in := bufio.NewReaderSize(from, 8<<10)
 	for {
 		line, err := c.readLine(in)
-		if (err == nil || line != "") && !c.record(stream, line) {
+		if (err == nil || len(line) > 0) && !c.record(stream, line) {
 			// A flood is skipped by the buffer, which costs far less than by the line.
 			buffered, _ := in.Peek(in.Buffered())
 			c.drop(1 + bytes.Count(buffered, []byte{'\n'}))
@@ -73,33 +74,41 @@ func (c *Capture) Consume(stream string, from io.Reader) {
 	}
 }
 
-// readLine returns the next line without its ending, cut to the limit.
-func (c *Capture) readLine(in *bufio.Reader) (string, error) {
-	longest := c.recorder.limits.LogLine
+// readLine returns the next line without its ending, or as much as can be kept.
+func (c *Capture) readLine(in *bufio.Reader) ([]byte, error) {
 	var line []byte
 	for {
 		part, err := in.ReadSlice('\n')
-		if int64(len(line)) <= longest.Max+1 {
+		if int64(len(line)) < Room(c.recorder.limits.LogLine) {
 			line = append(line, part...)
 		}
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		return Text(bytes.TrimSuffix(line, []byte{'\n'}), longest), err
+		return bytes.TrimSuffix(line, []byte{'\n'}), err
 	}
 }
 
 // record keeps a line, unless the function has printed too much.
-func (c *Capture) record(stream, line string) bool {
+func (c *Capture) record(stream string, output []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for requestID, line := range Lines(output, c.recorder.limits.LogLine) {
+		if !c.recordLocked(stream, requestID, line) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Capture) recordLocked(stream, requestID, line string) bool {
 	if stream == v1.StreamStderr && strings.TrimSpace(line) != "" {
 		c.last = append(c.last[max(0, len(c.last)-lastLines+1):], strings.ToValidUTF8(line[:min(len(line), lastLineBytes)], ""))
 	}
 	if c.version == nil {
 		return true
 	}
-	return c.allowance.Admit(time.Now(), line) && c.recorder.add(c.version, c.instance, stream, line)
+	return c.allowance.Admit(time.Now(), line) && c.recorder.add(c.version, v1.LogEntry{Instance: c.instance, Stream: stream, RequestID: requestID, Message: line})
 }
 
 func (c *Capture) drop(lines int) {
@@ -118,7 +127,11 @@ func (c *Capture) reportDropped() {
 		return
 	}
 	c.report.Stop()
-	c.recorder.Note(c.version, c.instance, Dropped(c.dropped, c.recorder.limits))
+	note := Dropped(c.dropped, c.recorder.limits)
+	if c.recorder.failure() != nil {
+		note = fmt.Sprintf("dropped %d lines while the store of logs was failing", c.dropped)
+	}
+	c.recorder.Note(c.version, c.instance, note)
 	c.dropped = 0
 }
 

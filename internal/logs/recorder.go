@@ -1,14 +1,17 @@
 package logs
 
 import (
+	"cmp"
 	"context"
-	"iter"
+	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/limit"
@@ -21,11 +24,17 @@ const (
 	noteReserve = 4 << 20
 	// batchPause lets lines gather, so that a busy function costs few commits.
 	batchPause = 10 * time.Millisecond
-	pageSize   = 1000
+	retryPause = time.Second
 )
 
 // A Recorder carries output to a store in batches, and serves it to readers.
+// Its fields are optional, and are set before it is used.
 type Recorder struct {
+	// Retention is how long lines are kept.
+	Retention time.Duration
+	// OnLine is given each line that is kept, notes too, from any goroutine. It must not block.
+	OnLine func(version *v1.FunctionVersion, entry v1.LogEntry)
+
 	store  Store
 	limits limit.Set
 	log    *slog.Logger
@@ -33,10 +42,13 @@ type Recorder struct {
 
 	flushing sync.Mutex // keeps batches in order, and guards cursors
 	cursors  map[source]time.Time
+	// undelivered is why the last collected lines were not stored.
+	undelivered atomic.Pointer[error]
 
 	mu         sync.Mutex
-	pending    []Record
+	pending    []Record // until the store has them
 	size       int
+	failed     error         // why the last batch was not stored
 	grown      chan struct{} // closed and replaced after each batch
 	allowances map[types.UID]*allowance
 }
@@ -56,11 +68,20 @@ func NewRecorder(store Store, limits limit.Set, log *slog.Logger) *Recorder {
 
 // Run stores what is recorded until ctx ends, and then what remains.
 func (r *Recorder) Run(ctx context.Context) {
+	var trimming sync.WaitGroup
+	trimming.Go(func() { r.trim(ctx) })
+	defer trimming.Wait()
 	for ctx.Err() == nil {
+		wake, retry := r.wake, (<-chan time.Time)(nil)
+		if r.failure() != nil {
+			wake, retry = nil, time.After(retryPause)
+		}
 		select {
-		case <-r.wake:
+		case <-wake:
 			time.Sleep(batchPause)
+		case <-retry:
 		case <-ctx.Done():
+			continue
 		}
 		r.flush(ctx)
 	}
@@ -69,96 +90,93 @@ func (r *Recorder) Run(ctx context.Context) {
 
 // Note adds the platform's own words about an instance to its function's log.
 func (r *Recorder) Note(version *v1.FunctionVersion, instance, message string) {
-	r.add(version, instance, v1.StreamPlatform, message)
+	r.add(version, v1.LogEntry{Instance: instance, Stream: v1.StreamPlatform, Message: message})
+}
+
+// NoteRequest adds its words about a request.
+func (r *Recorder) NoteRequest(version *v1.FunctionVersion, requestID, message string) {
+	r.add(version, v1.LogEntry{RequestID: requestID, Stream: v1.StreamPlatform, Message: message})
 }
 
 // add queues a line, unless too much is waiting.
-func (r *Recorder) add(version *v1.FunctionVersion, instance, stream, message string) bool {
+func (r *Recorder) add(version *v1.FunctionVersion, entry v1.LogEntry) bool {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.size > maxPending+noteReserve || (r.size > maxPending && stream != v1.StreamPlatform) {
+	if r.size > maxPending+noteReserve || (r.size > maxPending && entry.Stream != v1.StreamPlatform) {
+		r.mu.Unlock()
 		return false
 	}
-	r.size += cost(len(message))
-	r.pending = append(r.pending, Record{
-		Function: version.Spec.FunctionUID,
-		LogEntry: v1.LogEntry{Time: time.Now(), Version: version.Name, Instance: instance, Stream: stream, Message: message},
-	})
-	select {
-	case r.wake <- struct{}{}:
-	default:
+	entry.Time, entry.Version = time.Now(), version.Name
+	r.size += weight(&entry)
+	r.pending = append(r.pending, Record{Function: version.Spec.FunctionUID, LogEntry: entry})
+	r.mu.Unlock()
+	r.rouse()
+	if r.OnLine != nil {
+		r.OnLine(version, entry)
 	}
 	return true
 }
 
+// weight is about the memory that a line takes while it waits.
+func weight(entry *v1.LogEntry) int { return len(entry.Message) + len(entry.RequestID) + 128 }
+
+func (r *Recorder) rouse() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// flush stores what is pending, or leaves it for another try.
 func (r *Recorder) flush(ctx context.Context) {
 	r.flushing.Lock()
 	defer r.flushing.Unlock()
 	r.mu.Lock()
-	batch := r.pending
-	r.pending, r.size = nil, 0
+	batch, size := r.pending, r.size
 	r.mu.Unlock()
 	if len(batch) == 0 {
 		return
 	}
-	if err := r.store.Append(context.WithoutCancel(ctx), batch); err != nil {
-		r.log.Error("cannot store function output", "lines", len(batch), "error", err)
-	}
-	r.announce()
-}
-
-// announce wakes those who follow a log.
-func (r *Recorder) announce() {
+	err := r.append(ctx, batch)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	close(r.grown)
-	r.grown = make(chan struct{})
-}
-
-// Tail yields the last q.Limit records, and with follow those that come after
-// them until ctx ends. It yields them in pages, the first of which may be empty.
-func (r *Recorder) Tail(ctx context.Context, q Query, follow bool) iter.Seq2[[]Record, error] {
-	return func(yield func([]Record, error) bool) {
-		r.flush(ctx)
-		skip := q.Limit == 0 // only the position of the last record is wanted
-		q.Limit, q.Last = max(q.Limit, 1), true
-		for ctx.Err() == nil {
-			r.mu.Lock()
-			grown := r.grown
-			r.mu.Unlock()
-
-			page, err := r.store.Read(ctx, q)
-			if len(page) > 0 {
-				q.After = page[len(page)-1].Position
-			}
-			if skip {
-				page, skip = nil, false
-			}
-			if !yield(page, err) || err != nil || !follow {
-				return
-			}
-			q.Limit, q.Last = pageSize, false
-			if len(page) < pageSize {
-				select {
-				case <-grown:
-				case <-ctx.Done():
-				}
-			}
-		}
+	if err == nil {
+		r.pending, r.size = slices.Concat(r.pending[len(batch):]), r.size-size
+	} else if r.failed == nil {
+		r.log.Error("cannot store function output; trying again", "error", err)
+		r.rouse() // if it was a reader that flushed
 	}
+	r.failed = err
 }
 
-// Prune deletes the logs of functions that no longer exist.
-func (r *Recorder) Prune(ctx context.Context, existing func() sets.Set[types.UID]) error {
-	// In this order, a function that is created meanwhile keeps its log.
-	logged, err := r.store.Functions(ctx)
-	if err != nil {
+// append stores records, and returns an error only if they should be offered again.
+func (r *Recorder) append(ctx context.Context, records []Record) error {
+	err := r.store.Append(context.WithoutCancel(ctx), records)
+	if errors.Is(err, ErrRefused) {
+		r.log.Error("cannot store function output", "error", err)
+	} else if err != nil {
 		return err
 	}
-	for function := range sets.New(logged...).Difference(existing()) {
-		if err := r.store.Delete(ctx, function); err != nil {
-			return err
-		}
-	}
+	r.announce()
 	return nil
+}
+
+func (r *Recorder) failure() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.failed
+}
+
+// Check says why lines cannot be stored or read, if they cannot.
+func (r *Recorder) Check(ctx context.Context) error {
+	r.mu.Lock()
+	failed, waiting := r.failed, len(r.pending)
+	r.mu.Unlock()
+	if failed != nil {
+		return fmt.Errorf("%d lines wait to be stored: %w", waiting, failed)
+	}
+	_, err := r.store.Read(ctx, Query{Function: "none", Limit: 1})
+	if refused := r.undelivered.Load(); refused != nil {
+		return cmp.Or(err, *refused)
+	}
+	return err
 }

@@ -1,7 +1,9 @@
 package logs_test
 
 import (
-	"fmt"
+	"crypto/rand"
+	"log/slog"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -13,33 +15,34 @@ import (
 
 func openSQLite(t *testing.T, dir string, keep int64) *logs.SQLite {
 	t.Helper()
-	s, err := logs.OpenSQLite(t.Context(), filepath.Join(dir, "logs.db"), keep)
+	s, err := logs.OpenSQLite(t.Context(), filepath.Join(dir, "logs.db"), keep, slog.New(slog.DiscardHandler))
 	stoketest.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
 
 func TestSQLiteMeetsTheContract(t *testing.T) {
-	logstest.Run(t, func(t *testing.T) logs.Store { return openSQLite(t, t.TempDir(), 1<<20) })
+	logstest.Run(t, func(t *testing.T) logstest.Opener {
+		path := filepath.Join(t.TempDir(), "logs.db")
+		return func(keep int64) (logs.Store, error) {
+			return logs.OpenSQLite(t.Context(), path, keep, slog.New(slog.DiscardHandler))
+		}
+	})
 }
 
-func TestSQLiteKeepsEachFunctionsNewestLinesAcrossRestarts(t *testing.T) {
-	const lineSize = 10_000
+func TestSQLiteStopsGrowingAtItsLimit(t *testing.T) {
+	const keep = 256 << 10
 	dir := t.TempDir()
-	line := func(i int) v1.LogEntry { return v1.LogEntry{Message: fmt.Sprintf("%*d", lineSize, i)} }
-	s := openSQLite(t, dir, 3*lineSize)
-	stoketest.Must(t, s.Append(t.Context(), []logs.Record{{Function: "quiet", LogEntry: line(0)}}))
-	for i := range 6 {
-		stoketest.Must(t, s.Append(t.Context(), []logs.Record{{Function: "loud", LogEntry: line(i)}}))
-		stoketest.Must(t, s.Close())
-		s = openSQLite(t, dir, 3*lineSize)
+	s := openSQLite(t, dir, keep)
+	for range 40 {
+		batch := make([]logs.Record, 1000)
+		for i := range batch {
+			batch[i] = logs.Record{Function: "f", LogEntry: v1.LogEntry{Message: rand.Text() + rand.Text()}}
+		}
+		stoketest.Must(t, s.Append(t.Context(), batch))
 	}
-	for q, want := range map[logs.Query][]string{
-		{Function: "quiet", Limit: 9}: {line(0).Message},
-		{Function: "loud", Limit: 9}:  {line(3).Message, line(4).Message, line(5).Message},
-	} {
-		records, err := s.Read(t.Context(), q)
-		stoketest.Must(t, err)
-		wantLines(t, messages(records), want...)
+	stoketest.Must(t, s.Close())
+	if info, err := os.Stat(filepath.Join(dir, "logs.db")); err != nil || info.Size() > 2*keep {
+		t.Errorf("got %+v, %v; want at most %d bytes", info, err, 2*keep)
 	}
 }

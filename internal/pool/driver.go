@@ -17,12 +17,19 @@ type Driver interface {
 	// Start returns a runtime once it accepts connections: a generic one, or
 	// with a workload one that is made for it. ctx bounds the start alone. The
 	// environment of a container function is empty, but for its namespace.
-	// While a start is slower than it should be, delayed may be told why.
-	Start(ctx context.Context, env *v1.Environment, madeFor *Workload, delayed func(why string)) (Runtime, error)
+	Start(ctx context.Context, env *v1.Environment, madeFor *Workload, waiter Waiter) (Runtime, error)
 	// StartTimeout is the longest that a start may take.
 	StartTimeout() time.Duration
 	// FreeCores is how many cores went unused since the last call.
 	FreeCores() float64
+}
+
+// A Waiter is the pool, while it waits for a start.
+type Waiter struct {
+	// Delayed may be told why the start is slower than it should be.
+	Delayed func(why string)
+	// Urgent reports whether a function is waiting for the runtime.
+	Urgent func() bool
 }
 
 // A Runtime is a started process or pod.

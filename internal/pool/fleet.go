@@ -279,7 +279,12 @@ func (f *fleet) loadedLocked(in *instance, took time.Duration, err error) {
 		f.backOffLocked(nil)
 		f.setHealthLocked(condition.True)
 		f.endTrialsLocked(nil)
+		if len(f.demands) > 0 {
+			f.pool.opts.ColdStart(f.version, took)
+		}
+		in.justLoaded = took
 		f.lendLocked()
+		in.justLoaded = 0
 		in.spreadLocked()
 		if old := f.superseded(); old != nil {
 			old.retireLocked()
@@ -292,6 +297,8 @@ func (f *fleet) loadedLocked(in *instance, took time.Duration, err error) {
 		why := failure.Unavailable.New("the function's code could not be fetched")
 		if errors.As(err, new(*CodeError)) {
 			why = failure.LoadFailed.New("the function failed to load")
+		} else {
+			f.pool.opts.Unfetched(f.version)
 		}
 		f.backOffLocked(why.Because(err.Error()))
 		f.troubleLocked(in, v1.ReasonLoadFailed, err.Error())
@@ -302,7 +309,7 @@ func (f *fleet) loadedLocked(in *instance, took time.Duration, err error) {
 func (f *fleet) sweepLocked(now time.Time, freeCores float64) {
 	replaced := !f.retireAt.IsZero() && now.After(f.retireAt) && len(f.demands) == 0
 	if replaced {
-		replaced = !f.settings.serving && !f.pool.pinned(f.version)
+		replaced = !f.settings.serving && !f.pool.view.Pinned(store.KeyOf(f.version))
 		// An instance that is still on its way is retired by a later sweep.
 		if !replaced || f.count(loading)+f.claims+f.custom == 0 {
 			f.retireAt = time.Time{}

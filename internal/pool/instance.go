@@ -44,7 +44,9 @@ type instance struct {
 	shares   map[*Session]*share
 	readyAt  time.Time
 	lastUsed time.Time
-	fault    Fault
+	// justLoaded is how long its load took, while it is first lent.
+	justLoaded time.Duration
+	fault      Fault
 	// superseded is set on one that serves until another is ready in its place.
 	superseded bool
 	// absent counts the slots that a dispatcher may hold without a session.
@@ -118,22 +120,7 @@ func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeF
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it did not accept connections within %v", timeout))
 	defer cancel()
 	began := time.Now()
-	runtime, err := p.driver.Start(ctx, env, w, func(why string) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		waiting := r.claims
-		if madeFor != nil {
-			waiting = []*fleet{madeFor}
-		} else {
-			r.delay = why
-			p.environments.Add(store.KeyOf(env))
-		}
-		for _, f := range waiting {
-			if message := "an instance is slow to start: " + why; f.health.Message != message {
-				f.troubleLocked(nil, v1.ReasonStartDelayed, message)
-			}
-		}
-	})
+	runtime, err := p.driver.Start(ctx, env, w, p.waiter(r, madeFor))
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -147,6 +134,31 @@ func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeF
 		r.startedLocked(in, time.Since(began), err)
 	}
 	return in
+}
+
+func (p *Pool) waiter(r *reserve, madeFor *fleet) (w Waiter) {
+	w.Urgent = func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return madeFor != nil || len(r.claims) > 0
+	}
+	w.Delayed = func(why string) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		waiting := r.claims
+		if madeFor != nil {
+			waiting = []*fleet{madeFor}
+		} else {
+			r.delay = why
+			p.environments.Add(store.KeyOf(r.env))
+		}
+		for _, f := range waiting {
+			if message := "an instance is slow to start: " + why; f.health.Message != message {
+				f.troubleLocked(nil, v1.ReasonStartDelayed, message)
+			}
+		}
+	}
+	return w
 }
 
 // assignLocked is the claim. It is made in memory; the load follows.

@@ -50,7 +50,7 @@ func (in *instance) lendLocked(s *Session, slots int) {
 	}
 	in.shareOf(s).lent += slots
 	version := in.fleet.version
-	s.sendLocked(Loan{RefOf(version), in.runtime.Name(), in.runtime.Address(), slots, version.Spec.Snapshot.OnceOnly})
+	s.sendLocked(Loan{RefOf(version), in.runtime.Name(), in.runtime.Address(), slots, version.Spec.Snapshot.OnceOnly, in.justLoaded})
 }
 
 // recallLocked asks s for up to so many slots, and returns how many.

@@ -83,6 +83,8 @@ type Loan struct {
 	Slots    int
 	// Once limits the instance to one request.
 	Once bool
+	// Loaded is how long the instance took to load, if it has only just done so.
+	Loaded time.Duration `json:",omitempty"`
 }
 
 // A Recall asks for slots back, as soon as they are free.

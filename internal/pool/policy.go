@@ -48,7 +48,10 @@ func settingsOf(fn *v1.Function, version *v1.FunctionVersion) settings {
 		s.most = min(s.most, execution.MaxScale)
 	}
 	if s.serving {
-		s.least, s.retain = execution.MinScale, max(execution.MinScale, fn.Spec.RetainPods)
+		if s.least = execution.MinScale; fn.Spec.ProvisionedConcurrency != nil {
+			s.least = max(s.least, fn.Spec.ProvisionedConcurrency.Target)
+		}
+		s.retain = max(s.least, fn.Spec.RetainPods)
 	}
 	if version.Spec.Snapshot.OnceOnly {
 		s.slots = 1

@@ -41,7 +41,11 @@ type Options struct {
 	ShutdownGrace time.Duration
 	// Note adds a line to a function's log. It must not block.
 	Note func(version *v1.FunctionVersion, instance, message string)
-	Log  *slog.Logger
+	// ColdStart is told of each instance that loaded while a request waited. It must not block.
+	ColdStart func(version *v1.FunctionVersion, took time.Duration)
+	// Unfetched is told of a version whose code could not be fetched. It must not block.
+	Unfetched func(version *v1.FunctionVersion)
+	Log       *slog.Logger
 }
 
 // A Pool owns all runtimes.
@@ -232,8 +236,4 @@ func (p *Pool) roomLocked() int {
 		room += len(r.warm) - len(r.claims) - r.custom
 	}
 	return room
-}
-
-func (p *Pool) pinned(version *v1.FunctionVersion) bool {
-	return p.view.Routes.AnyUsing(kind.FunctionVersion, store.KeyOf(version))
 }

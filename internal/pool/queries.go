@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
@@ -11,12 +12,14 @@ import (
 )
 
 // Load returns once a version has a ready instance, or with the reason why it
-// cannot have one, as a *failure.Error. It does not wait out a back-off.
+// cannot have one, as a *failure.Error. It does not wait out a back-off, and
+// it counts as a use of the instance.
 func (p *Pool) Load(ctx context.Context, version *v1.FunctionVersion) error {
 	result := make(chan error, 1)
 	p.mu.Lock()
 	f := p.fleetLocked(version)
-	if f.count(ready) > 0 {
+	if i := slices.IndexFunc(f.instances, func(in *instance) bool { return in.state == ready }); i >= 0 {
+		f.instances[i].lastUsed = time.Now()
 		p.mu.Unlock()
 		return nil
 	}
@@ -50,18 +53,18 @@ func (p *Pool) Health(version *v1.FunctionVersion) (health condition.State, know
 	return health, health != condition.State{}
 }
 
-// Instances lists a namespace's runtimes, oldest first.
+// Instances lists the runtimes of a namespace, or with none of all, oldest first.
 func (p *Pool) Instances(namespace string) []v1.Instance {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var list []v1.Instance
 	for name, in := range p.instances {
-		if in.reserve.env.Namespace != namespace {
+		if namespace != "" && in.reserve.env.Namespace != namespace {
 			continue
 		}
 		item := v1.Instance{
 			Name:        name,
-			Namespace:   namespace,
+			Namespace:   in.reserve.env.Namespace,
 			Environment: in.reserve.env.Name,
 			State:       string(in.state),
 			Started:     in.started,

@@ -1,11 +1,13 @@
 // Package release decides which version of each function serves. It makes a
 // version for every change of code or settings, however the change arrived,
-// and lets a later version serve only after it has loaded.
+// and lets a later version serve only after it has loaded, and passed any canary.
+// It also keeps aliases, undoes releases, and collects old versions.
 package release
 
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +18,7 @@ import (
 	"github.com/stokefn/stoke/internal/builder"
 	"github.com/stokefn/stoke/internal/condition"
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/metrics"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/reconcile"
 	"github.com/stokefn/stoke/internal/store"
@@ -27,6 +30,8 @@ const (
 	packagePause = 25 * time.Millisecond
 	// healthPause bounds the status writes that a crashing function causes.
 	healthPause = 100 * time.Millisecond
+	// collectionPause lets what is being written with a function come to point at its versions.
+	collectionPause = 5 * time.Second
 )
 
 // A Controller keeps the status of functions, and their versions.
@@ -36,14 +41,23 @@ type Controller struct {
 	check  func(*v1.Function) error
 	loop   *reconcile.Loop
 	trials *trials
+	jury   *jury
+	// collection has the functions that may have versions to spare.
+	collection *reconcile.Loop
 }
 
 // New returns a controller, which must be run. check says why the backend
 // cannot run a function.
-func New(view *store.View, p *pool.Pool, check func(*v1.Function) error, log *slog.Logger) *Controller {
-	c := &Controller{view: view, pool: p, check: check}
+func New(view *store.View, p *pool.Pool, ledger *metrics.Ledger, check func(*v1.Function) error, log *slog.Logger) *Controller {
+	c := &Controller{view: view, pool: p, check: check, jury: newJury(ledger)}
 	c.loop = reconcile.NewLoop(log, c.reconcile)
 	c.trials = newTrials(p, c.loop)
+	c.collection = reconcile.NewLoop(log, c.collect)
+	view.OnUnpinned(func(key store.Key) {
+		if version := view.Versions.Get(key); version != nil {
+			c.collection.AddAfter(collectionPause, store.Beside(version, version.Spec.FunctionName))
+		}
+	})
 
 	view.Functions.OnChange(store.Either(func(fn *v1.Function) { c.loop.Add(store.KeyOf(fn)) }))
 	view.Versions.OnChange(store.Either(func(v *v1.FunctionVersion) { c.loop.Add(store.Beside(v, v.Spec.FunctionName)) }))
@@ -60,6 +74,9 @@ func New(view *store.View, p *pool.Pool, check func(*v1.Function) error, log *sl
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { c.collection.Run(ctx, 1) })
 	c.loop.Run(ctx, 8)
 	c.trials.stop()
 }
@@ -68,13 +85,18 @@ func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 	fn := c.view.Functions.Get(key)
 	if err := c.deleteOrphans(ctx, key, fn); err != nil || fn == nil {
 		c.trials.forget(key)
+		c.jury.dismiss(key)
 		return err
 	}
+	c.collection.AddAfter(collectionPause, key)
 
 	status := fn.Status.DeepCopy()
+	c.reviewCanary(fn, status)
 	state, err := c.advance(ctx, fn, status)
 	if err != nil {
 		return err
+	} else if status.Canary != nil && status.Canary.Status == v1.CanaryPending {
+		c.loop.AddAfter(reviewPause, key)
 	}
 	write := func(state condition.State) (err error) {
 		fn, err = reconcile.Status(ctx, c.view, fn, func(fn *v1.Function) {
@@ -84,14 +106,14 @@ func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 		return err
 	}
 
-	switched := status.Version != fn.Status.Version
-	c.reportHealth(fn, status, switched)
-	if switched {
-		if err := write(condition.Progressing("telling routers of %s", status.Version)); err != nil {
+	c.reportHealth(fn, status, status.Version != fn.Status.Version)
+	moved := split(status) != split(&fn.Status)
+	if moved {
+		if err := write(condition.Progressing("telling routers of %s", split(status))); err != nil {
 			return err
 		}
 	}
-	if state.IsTrue() && !condition.Ready(fn).IsTrue() {
+	if moved || (state.IsTrue() && !condition.Ready(fn).IsTrue()) {
 		if err := c.pool.Sync(ctx, store.MarkOf(fn)); err != nil {
 			return err
 		}
@@ -121,7 +143,9 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 	if err != nil {
 		return condition.State{}, err
 	}
-	status.LatestVersion = version.Name
+	if status.LatestVersion = version.Name; status.Canary != nil && status.Canary.Version != version.Name {
+		status.Canary = nil
+	}
 	if !kind.IsContainer(&fn.Spec) {
 		state = dependency(env, v1.ReasonEnvironmentNotReady)
 	}
@@ -139,9 +163,12 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 			}
 			return state, c.mark(ctx, version, state)
 		}
+		if state, held, err := c.holdBack(ctx, fn, version, status); held {
+			return state, err
+		}
 	}
 	c.trials.forget(store.KeyOf(fn))
-	status.Version = version.Name
+	status.Version, status.Canary = version.Name, nil
 	return state, c.mark(ctx, version, condition.True)
 }
 

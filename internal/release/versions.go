@@ -1,8 +1,10 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,32 +18,37 @@ import (
 	"github.com/stokefn/stoke/internal/store"
 )
 
-// versionFor returns the version that a function's spec and package amount to:
-// the one that serves, the newest, or one that it makes.
-func (c *Controller) versionFor(ctx context.Context, fn *v1.Function, pkg *v1.Package, env *v1.Environment) (*v1.FunctionVersion, error) {
-	wanted := &v1.FunctionVersion{Spec: v1.FunctionVersionSpec{
-		FunctionName:          fn.Name,
-		FunctionUID:           fn.UID,
-		FunctionGeneration:    fn.Generation,
-		Sequence:              1,
-		Snapshot:              fn.Spec,
-		PackageDigest:         pkg.Status.ContentHash,
-		Filename:              pkg.Spec.Deployment.Filename,
-		EnvRuntimeImage:       env.Spec.Runtime.Image,
-		EnvObservedGeneration: env.Generation,
-		PublishedAt:           metav1.Now(),
+// draft returns the version that a function's spec and package amount to, with no number yet.
+func draft(fn *v1.Function, pkg *v1.Package) *v1.FunctionVersion {
+	return &v1.FunctionVersion{Spec: v1.FunctionVersionSpec{
+		FunctionName:       fn.Name,
+		FunctionUID:        fn.UID,
+		FunctionGeneration: fn.Generation,
+		Snapshot:           fn.Spec,
+		PackageDigest:      pkg.Status.ContentHash,
+		Filename:           pkg.Spec.Deployment.Filename,
+		Previous:           fn.Status.Version,
+		PublishedAt:        metav1.Now(),
 	}}
-	if serving := c.serving(fn); serving != nil && runsTheSame(serving, wanted) {
-		return serving, nil
-	}
-	var newest *v1.FunctionVersion
-	for _, version := range c.versionsNamed(store.KeyOf(fn)) {
-		if version.Spec.Sequence >= wanted.Spec.Sequence {
-			newest, wanted.Spec.Sequence = version, version.Spec.Sequence+1
+}
+
+// versionFor returns a version that runs as a function's spec and package say: the
+// one that serves, one that it was rolled back to, the newest, or one that it makes.
+func (c *Controller) versionFor(ctx context.Context, fn *v1.Function, pkg *v1.Package, env *v1.Environment) (*v1.FunctionVersion, error) {
+	wanted := draft(fn, pkg)
+	wanted.Spec.Sequence, wanted.Spec.EnvRuntimeImage, wanted.Spec.EnvObservedGeneration = 1, env.Spec.Runtime.Image, env.Generation
+	known := []*v1.FunctionVersion{c.view.VersionOf(fn, rollbackTarget(fn)), c.serving(fn)}
+	if all := versionsNamed(c.view, store.KeyOf(fn)); len(all) > 0 {
+		newest := all[len(all)-1]
+		// One that has served, and comes back after another, would be rolled back to the wrong one.
+		if wanted.Spec.Sequence = newest.Spec.Sequence + 1; newest.Spec.Previous == fn.Status.Version || !condition.Ready(newest).IsTrue() {
+			known = append(known, newest)
 		}
 	}
-	if newest != nil && runsTheSame(newest, wanted) {
-		return newest, nil
+	for _, version := range known {
+		if version != nil && runsTheSame(version, wanted) {
+			return version, nil
+		}
 	}
 
 	wanted.Namespace, wanted.Name = fn.Namespace, kind.VersionName(fn.Name, strconv.FormatInt(wanted.Spec.Sequence, 10))
@@ -55,29 +62,36 @@ func runsTheSame(a, b *v1.FunctionVersion) bool {
 		equality.Semantic.DeepEqual(versioned(a.Spec.Snapshot), versioned(b.Spec.Snapshot))
 }
 
-// versioned clears the parts of a spec that make no version: the scaling
-// settings, and which package the code came in.
+// versioned clears the parts of a spec that make no version.
 func versioned(spec v1.FunctionSpec) v1.FunctionSpec {
-	spec.Concurrency, spec.RequestsPerPod, spec.RetainPods, spec.IdleTimeout = 0, 0, 0, nil
-	spec.InvokeStrategy.ExecutionStrategy = v1.ExecutionStrategy{ExecutorType: spec.InvokeStrategy.ExecutionStrategy.ExecutorType}
 	spec.Package.PackageRef = v1.PackageRef{}
+	return withLiveSettings(spec, v1.FunctionSpec{})
+}
+
+// withLiveSettings gives a spec those settings of another that apply at once, whichever version serves.
+func withLiveSettings(spec, live v1.FunctionSpec) v1.FunctionSpec {
+	spec.Concurrency, spec.RequestsPerPod, spec.RetainPods, spec.IdleTimeout = live.Concurrency, live.RequestsPerPod, live.RetainPods, live.IdleTimeout
+	spec.Invocation, spec.ProvisionedConcurrency, spec.Versioning = live.Invocation, live.ProvisionedConcurrency, live.Versioning
+	live.InvokeStrategy.ExecutionStrategy.ExecutorType = spec.InvokeStrategy.ExecutionStrategy.ExecutorType
+	spec.InvokeStrategy.ExecutionStrategy = live.InvokeStrategy.ExecutionStrategy
 	return spec
 }
 
-// versionsNamed returns the versions of a function and of its past namesakes.
-func (c *Controller) versionsNamed(function store.Key) []*v1.FunctionVersion {
+// versionsNamed returns the versions of a function and of its past namesakes, oldest first.
+func versionsNamed(view *store.View, function store.Key) []*v1.FunctionVersion {
 	var versions []*v1.FunctionVersion
-	for _, key := range c.view.Versions.Using(kind.Function, function) {
-		if version := c.view.Versions.Get(key); version != nil {
+	for _, key := range view.Versions.Using(kind.Function, function) {
+		if version := view.Versions.Get(key); version != nil {
 			versions = append(versions, version)
 		}
 	}
+	slices.SortFunc(versions, func(a, b *v1.FunctionVersion) int { return cmp.Compare(a.Spec.Sequence, b.Spec.Sequence) })
 	return versions
 }
 
 // deleteOrphans deletes the versions that are not fn's, which may be nil.
 func (c *Controller) deleteOrphans(ctx context.Context, key store.Key, fn *v1.Function) error {
-	for _, version := range c.versionsNamed(key) {
+	for _, version := range versionsNamed(c.view, key) {
 		if fn != nil && version.Spec.FunctionUID == fn.UID {
 			continue
 		}
@@ -112,7 +126,7 @@ func (c *Controller) mark(ctx context.Context, version *v1.FunctionVersion, verd
 
 // restore takes the versions that a function is being given as released, as they were where they came from.
 func (c *Controller) restore(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (condition.State, error) {
-	for _, version := range c.versionsNamed(store.KeyOf(fn)) {
+	for _, version := range versionsNamed(c.view, store.KeyOf(fn)) {
 		if condition.Ready(version).IsFalse() {
 			continue
 		} else if err := c.mark(ctx, version, condition.True); err != nil {

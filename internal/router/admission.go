@@ -9,7 +9,6 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/reconcile"
 	"github.com/stokefn/stoke/internal/store"
 )
@@ -24,6 +23,7 @@ type Admission struct {
 
 	// These belong to the loop's one worker.
 	admitted map[store.Key]admitted
+	places   table // of the same routes
 	refused  sets.Set[store.Key]
 }
 
@@ -35,13 +35,10 @@ type admitted struct {
 // NewAdmission returns a controller, which must be run. sync returns once
 // every router has reached a mark.
 func NewAdmission(view *store.View, sync func(context.Context, store.Mark) error, log *slog.Logger) *Admission {
-	a := &Admission{view: view, sync: sync, admitted: map[store.Key]admitted{}, refused: sets.New[store.Key]()}
+	a := &Admission{view: view, sync: sync, admitted: map[store.Key]admitted{}, places: table{byKey: map[store.Key]*route{}}, refused: sets.New[store.Key]()}
 	a.loop = reconcile.NewLoop(log, a.reconcile)
 	view.Routes.OnChange(store.Either(func(t *v1.HTTPTrigger) { a.loop.Add(store.KeyOf(t)) }))
-	view.Functions.OnChange(store.Either(func(fn *v1.Function) { a.loop.Add(view.Routes.Using(kind.Function, store.KeyOf(fn))...) }))
-	view.Versions.OnChange(store.Either(func(v *v1.FunctionVersion) {
-		a.loop.Add(view.Routes.Using(kind.FunctionVersion, store.KeyOf(v))...)
-	}))
+	reconcile.OnTargets(view, view.Routes, a.loop)
 	return a
 }
 
@@ -50,7 +47,7 @@ func (a *Admission) Run(ctx context.Context) {
 	var undecided []*v1.HTTPTrigger
 	for t := range a.view.Routes.All() {
 		if rt, err := compile(t); err == nil && condition.Of(t, v1.ConditionAdmitted).IsTrue() {
-			a.admitted[rt.key] = admitted{rt, t}
+			a.admit(rt, t)
 		} else {
 			undecided = append(undecided, t)
 		}
@@ -67,8 +64,7 @@ func (a *Admission) reconcile(ctx context.Context, key store.Key) error {
 	before, wasAdmitted := a.admitted[key]
 	var verdict condition.State
 	if t == nil {
-		delete(a.admitted, key)
-		a.refused.Delete(key)
+		a.forget(key)
 	} else {
 		verdict = a.judge(t)
 	}
@@ -105,7 +101,7 @@ func (a *Admission) report(ctx context.Context, t *v1.HTTPTrigger, verdict condi
 			return err
 		}
 	}
-	ready := a.targets(t)
+	ready := reconcile.Targets(a.view, t)
 	if ready != condition.Ready(t) {
 		if err := a.sync(ctx, store.MarkOf(t)); err != nil {
 			return err
@@ -124,13 +120,9 @@ func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
 		}
 		previous = known.route
 	}
-	delete(a.admitted, key)
-	a.refused.Delete(key)
-	if valid := condition.Valid(t); !valid.IsTrue() {
-		return valid
-	}
-	if t.Spec.FunctionReference.Alias != "" {
-		return condition.False(v1.ReasonUnsupported, "Stoke has no function aliases; pin the route with functionref.version")
+	a.forget(key)
+	if usable := condition.Valid(t); !usable.IsTrue() {
+		return usable
 	}
 	rt, err := compile(t)
 	if err != nil {
@@ -140,8 +132,19 @@ func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
 		a.refused.Insert(key)
 		return verdict
 	}
-	a.admitted[key] = admitted{rt, t}
+	a.admit(rt, t)
 	return condition.True
+}
+
+func (a *Admission) admit(rt *route, t *v1.HTTPTrigger) {
+	a.admitted[rt.key] = admitted{rt, t}
+	a.places.put(rt)
+}
+
+func (a *Admission) forget(key store.Key) {
+	delete(a.admitted, key)
+	a.places.remove(key)
+	a.refused.Delete(key)
 }
 
 // conflict names the first admitted route, by key, that stands in rt's way.
@@ -149,12 +152,12 @@ func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
 func (a *Admission) conflict(rt, previous *route) condition.State {
 	inPlace := previous != nil && previous.samePlace(rt)
 	var rival *route
-	for _, other := range a.admitted {
-		takes := other.key.Namespace != rt.key.Namespace && rt.takesFrom(other.route) && (!inPlace || !previous.takesFrom(other.route))
-		if (takes || rt.duplicates(other.route)) && (rival == nil || other.key.String() < rival.key.String()) {
-			rival = other.route
+	a.places.around(rt, func(other *route) {
+		takes := other.key.Namespace != rt.key.Namespace && rt.takesFrom(other) && (!inPlace || !previous.takesFrom(other))
+		if (takes || rt.duplicates(other)) && (rival == nil || other.key.String() < rival.key.String()) {
+			rival = other
 		}
-	}
+	})
 	switch {
 	case rival == nil:
 		return condition.True
@@ -163,27 +166,4 @@ func (a *Admission) conflict(rt, previous *route) condition.State {
 	}
 	return condition.False(v1.ReasonRouteConflict, "not served: it would take requests from the older route %s in namespace %s; choose another path or host",
 		rival.key.Name, rival.key.Namespace)
-}
-
-// targets says whether the functions that a route calls can answer.
-func (a *Admission) targets(t *v1.HTTPTrigger) condition.State {
-	for _, ref := range kind.References(t) {
-		key := store.Beside(t, ref.Name)
-		if ref.Kind == kind.FunctionVersion {
-			if v := a.view.Versions.Get(key); v == nil || v.Spec.FunctionName != t.Spec.FunctionReference.Name {
-				return condition.False(v1.ReasonVersionNotFound, "function %s has no version %s", t.Spec.FunctionReference.Name, ref.Name)
-			}
-			continue
-		}
-		switch fn := a.view.Functions.Get(key); {
-		case fn == nil:
-			return condition.False(v1.ReasonFunctionNotFound, "function %s does not exist", ref.Name)
-		case fn.Status.Version != "":
-		case condition.Ready(fn).IsFalse():
-			return condition.False(v1.ReasonFunctionNotReady, "function %s is not ready: %s", ref.Name, condition.Ready(fn).Message)
-		default:
-			return condition.Progressing("waiting for function %s", ref.Name)
-		}
-	}
-	return condition.True
 }

@@ -15,7 +15,7 @@ import (
 
 // Private lets a function call another of its namespace by name, routed or not:
 //
-//	/PASS/fission-function/[NAMESPACE/]NAME[:VERSION][/SUBPATH]
+//	/PASS/fission-function/[NAMESPACE/]NAME[:VERSION or ALIAS][/SUBPATH]
 //
 // The pass proves the caller's namespace. It is part of the URL so that any
 // HTTP client can use it with no more than a base URL.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/pathpattern"
 	"github.com/stokefn/stoke/internal/store"
 )
@@ -20,6 +21,7 @@ type route struct {
 	created time.Time
 	spec    *v1.HTTPTriggerSpec
 	pattern *pathpattern.Pattern
+	sole    kind.Callee // unless it has weights
 	// named are the methods that the trigger lists, and taken adds those that
 	// they imply. Both are empty if it takes all.
 	named, taken []string
@@ -27,6 +29,7 @@ type route struct {
 
 func compile(t *v1.HTTPTrigger) (*route, error) {
 	rt := &route{key: store.KeyOf(t), created: t.CreationTimestamp.Time, spec: &t.Spec, named: slices.Clone(t.Spec.Methods)}
+	rt.sole = kind.Sole(&t.Spec.FunctionReference)
 	var err error
 	if t.Spec.Prefix != "" {
 		rt.pattern, err = pathpattern.Prefix(t.Spec.Prefix)
@@ -110,17 +113,16 @@ func commonMethods(a, b []string) []string {
 	return slices.DeleteFunc(slices.Clone(a), func(method string) bool { return !slices.Contains(b, method) })
 }
 
-// function picks the function for one request.
-func (rt *route) function() store.Key {
+// callee picks the one for a request.
+func (rt *route) callee() kind.Callee {
 	ref := &rt.spec.FunctionReference
-	key := store.Key{Namespace: rt.key.Namespace, Name: ref.Name}
 	if ref.Type == v1.ReferenceByWeights {
 		ticket := rand.IntN(100)
-		for name, weight := range ref.FunctionWeights {
-			if key.Name, ticket = name, ticket-weight; ticket < 0 {
-				break
+		for target, weight := range ref.FunctionWeights {
+			if ticket -= weight; ticket < 0 {
+				return kind.CalleeOf(target)
 			}
 		}
 	}
-	return key
+	return rt.sole
 }

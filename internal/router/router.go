@@ -80,12 +80,13 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		refusal.Write(w, false)
 		return
 	}
-	if rt.spec.InvocationMode != "" || strings.EqualFold(req.Header.Get("X-Fission-Invoke-Mode"), "async") {
-		failure.AsyncUnavailable.New("this server does not take asynchronous calls").Write(w, false)
+	if rt.spec.InvocationMode == v1.InvokeSync && dispatch.AsksForAsync(req) {
+		failure.BadRequest.New("this route does not take asynchronous calls").Write(w, false)
 		return
 	}
 
-	call := dispatch.Call{Function: rt.function(), Version: rt.spec.FunctionReference.Version, Path: "/", Params: found.params, Token: bearer}
+	call := dispatch.To(rt.key.Namespace, rt.callee())
+	call.Route, call.Path, call.Params, call.Token, call.Async = rt.key.Name, "/", found.params, bearer, rt.spec.InvocationMode == v1.InvokeAsync
 	if rt.spec.KeepPrefix && rt.pattern.IsPrefix() {
 		call.Prefix, call.Path = path.After(0)
 	} else if rt.pattern.IsPrefix() {

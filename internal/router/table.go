@@ -92,6 +92,36 @@ func (t *table) remove(key store.Key) {
 	n.routes.Store(new(slices.DeleteFunc(slices.Clone(n.list()), func(other *route) bool { return other == rt })))
 }
 
+// around calls visit for each route that might share a request with rt, and for few others.
+func (t *table) around(rt *route, visit func(*route)) {
+	path := edges(rt)
+	if path[0] != "" {
+		t.root.child(path[0]).around(path[1:], visit)
+		t.root.child("").around(path[1:], visit)
+		return
+	}
+	for _, host := range t.root.children.Range {
+		host.(*node).around(path[1:], visit)
+	}
+}
+
+func (n *node) around(path []string, visit func(*route)) {
+	if n == nil {
+		return
+	}
+	for _, rt := range n.list() {
+		visit(rt)
+	}
+	if len(path) > 0 && path[0] != variableEdge {
+		n.child(path[0]).around(path[1:], visit)
+		n.child(variableEdge).around(path[1:], visit)
+		return
+	}
+	for _, child := range n.children.Range {
+		child.(*node).around(path[min(1, len(path)):], visit)
+	}
+}
+
 // A search finds the route for one request.
 type search struct {
 	host, method string

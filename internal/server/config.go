@@ -6,8 +6,11 @@ import (
 	"runtime/debug"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/local"
+	"github.com/stokefn/stoke/internal/otlp"
 )
 
 // The backends.
@@ -95,9 +98,14 @@ type Config struct {
 	// ArchiveGrace is how long an archive that nothing refers to is kept, or 0 for ever.
 	ArchiveGrace time.Duration
 
+	Events     EventsConfig
+	Telemetry  otlp.Config
+	Logs       LogsConfig
 	Kubernetes KubernetesConfig
 	Limits     limit.Set
 	Log        *slog.Logger
+
+	tracer trace.Tracer // while the server runs, if it traces
 }
 
 // Defaults returns the settings that apply unless they are changed.
@@ -112,6 +120,9 @@ func Defaults() Config {
 		Roles:        []string{Control, Router, Collector},
 		ArchiveGrace: 24 * time.Hour,
 		BuildTimeout: 15 * time.Minute,
+		Telemetry:    otlp.Config{Signals: []string{otlp.Traces, otlp.Logs}, Ratio: 1},
+		Events:       EventsConfig{QueueName: "stoke"},
+		Logs:         LogsConfig{Retention: 7 * 24 * time.Hour},
 		Kubernetes: KubernetesConfig{
 			KeysDir:    "/etc/stoke/keys",
 			PeerListen: ":8891", ControlAddress: "127.0.0.1:8891", HealthListen: ":8892",

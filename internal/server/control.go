@@ -13,15 +13,21 @@ import (
 	"github.com/stokefn/stoke/internal/blob"
 	"github.com/stokefn/stoke/internal/builder"
 	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/console"
+	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/dispatch"
+	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/meter"
+	"github.com/stokefn/stoke/internal/metrics"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/reconcile"
 	"github.com/stokefn/stoke/internal/release"
 	"github.com/stokefn/stoke/internal/router"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
+	"github.com/stokefn/stoke/internal/trigger/watch"
 )
 
 // shutdownGrace bounds functions' shutdown handlers once requests have drained.
@@ -34,6 +40,11 @@ type backend struct {
 	recorder *logs.Recorder
 	driver   pool.Driver
 	runner   builder.Runner
+	// watchable is what watch triggers watch.
+	watchable watch.Source
+	// link joins the control role's own dispatcher to the pool, and confirm is described in dispatch.Options.
+	link    func(*pool.Pool, []pool.Loan) *pool.Session
+	confirm func(ctx context.Context, instance string, address pool.Address) error
 	// maxStarting is described in pool.Options.
 	maxStarting int
 	// memory is described there too.
@@ -48,13 +59,16 @@ type backend struct {
 	checks func() []v1.Check
 }
 
-// control is the role that decides: the pool, the controllers and the API.
+// control is the role that decides: the pool, the controllers, the triggers and the API.
 type control struct {
 	*Config
 	backend
-	pool     *pool.Pool
-	releases *release.Controller
-	packages *builder.Controller
+	pool       *pool.Pool
+	dispatcher *dispatch.Dispatcher
+	ledger     *metrics.Ledger
+	events     events
+	releases   *release.Controller
+	packages   *builder.Controller
 	// controllers run once the view has synced.
 	controllers []func(context.Context)
 }
@@ -62,6 +76,11 @@ type control struct {
 // newControl must be called before the view runs.
 func newControl(config *Config, b backend) *control {
 	c := &control{Config: config, backend: b}
+	c.ledger = metrics.NewLedger(metrics.Sources{
+		View:      b.view,
+		Instances: func(namespace string) []v1.Instance { return c.pool.Instances(namespace) },
+		Queued:    func() (map[event.Owner]int64, int64) { return c.events.courier.Queue.Depths() },
+	})
 	c.pool = pool.New(b.driver, b.view, pool.Options{
 		MaxStarting:   b.maxStarting,
 		MaxInstances:  c.MaxInstances,
@@ -69,20 +88,42 @@ func newControl(config *Config, b backend) *control {
 		ShrinkAfter:   c.PoolShrinkAfter,
 		ShutdownGrace: shutdownGrace,
 		Note:          b.recorder.Note,
+		ColdStart:     c.ledger.ColdStart,
+		Unfetched:     func(version *v1.FunctionVersion) { c.packages.Mend(version) },
 		Log:           c.Log,
 	})
-	c.releases = release.New(b.view, c.pool, b.checkFunction, c.Log)
+	c.dispatcher = c.newDispatcher(b.view, dispatch.Options{
+		Connect: func(_ context.Context, held []pool.Loan) (pool.Link, error) { return b.link(c.pool, held), nil },
+		Confirm: b.confirm,
+		Store: func(ctx context.Context, e *event.Event, key string) (string, error) {
+			return c.events.calls.Store(ctx, e, key)
+		},
+	})
+	c.events = c.newEvents()
+	c.releases = release.New(b.view, c.pool, c.ledger, b.checkFunction, c.Log)
 	c.packages = builder.New(builder.Options{
 		View: b.view, Blobs: b.blobs, Runner: b.runner, Limits: c.Limits, Timeout: c.BuildTimeout, Variables: c.BuildVariables, Log: c.Log,
 	})
 	c.controllers = []func(context.Context){
 		c.releases.Run,
+		release.NewAliases(b.view, c.pool.Sync, c.Log).Run,
+		release.NewCanaries(b.view, c.ledger, c.Log).Run,
+		c.ledger.Run,
+		c.meter,
 		c.packages.Run,
 		(&builder.Sweeper{View: b.view, Blobs: b.blobs, Grace: c.ArchiveGrace, Log: c.Log}).Run,
 		router.NewAdmission(b.view, c.pool.Sync, c.Log).Run,
 		c.logPruner(),
 	}
 	return c
+}
+
+// meter hands the counts of this role's own dispatcher to the ledger.
+func (c *control) meter(ctx context.Context) {
+	c.dispatcher.Meter.Run(ctx, func(batch []meter.Tally) error {
+		c.ledger.Add(batch)
+		return nil
+	})
 }
 
 // logPruner returns a controller that deletes the logs of deleted functions.
@@ -105,9 +146,9 @@ func (c *control) logPruner() func(context.Context) {
 	return func(ctx context.Context) { loop.Run(ctx, 1) }
 }
 
-// api returns the API, whose watches end with serving.
-func (c *control) api(serving context.Context, tokens *token.Registry, routerURL string, dispatcher *dispatch.Dispatcher) http.Handler {
-	return (&apiserver.API{
+// api returns the API, whose watches end with serving, and the console.
+func (c *control) api(serving context.Context, tokens *token.Registry, routerURL string) http.Handler {
+	return console.Beside((&apiserver.API{
 		Tokens:     tokens,
 		Unconfined: c.unconfined,
 		Info:       v1.ServerInfo{Version: Version(), Backend: c.Backend, Router: routerURL},
@@ -116,15 +157,20 @@ func (c *control) api(serving context.Context, tokens *token.Registry, routerURL
 		Store:      c.view.Store(),
 		Blobs:      c.blobs,
 		Logs:       c.recorder,
-		Dispatcher: dispatcher,
+		Dispatcher: c.dispatcher,
+		Courier:    c.events.courier,
+		Timers:     c.events.timers,
+		Topics:     c.events.topics,
 		Instances:  c.pool.Instances,
-		Load:       c.releases.Load,
+		Releases:   c.releases,
+		Metrics:    c.ledger,
 		Rebuild:    c.packages.Rebuild,
+		Uploaded:   c.packages.Uploaded,
 		Sync:       c.sync,
 		Ignored:    c.ignored,
 		Checks:     c.check,
 		Serving:    serving,
-	}).Handler()
+	}).Handler())
 }
 
 // sync lets the pool act on a change first, so that routers hear what came of that too.
@@ -140,5 +186,7 @@ func (c *control) check(ctx context.Context) []v1.Check {
 	defer cancel()
 	_, _, storeErr := c.view.Store().List(ctx, kind.Environment, "")
 	_, blobsErr := c.blobs.Namespaces(ctx)
-	return append([]v1.Check{condition.Check("resources", "can be read", storeErr), condition.Check("archives", "can be read", blobsErr)}, c.checks()...)
+	checks := []v1.Check{condition.Check("resources", "can be read", storeErr), condition.Check("archives", "can be read", blobsErr), c.checkQueue(ctx), c.checkLogs(ctx)}
+	checks = append(checks, condition.Check("disk", "can be written", datadir.CheckRoom(c.DataDir)))
+	return append(checks, c.checks()...)
 }

@@ -1,31 +1,17 @@
 package server
 
 import (
-	"context"
-
 	"github.com/stokefn/stoke/internal/dispatch"
-	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/router"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
 )
 
-type (
-	connector = func(ctx context.Context, held []pool.Loan) (pool.Link, error)
-	confirmer = func(ctx context.Context, instance string, address pool.Address) error
-)
-
-func (c *Config) newDispatcher(view *store.View, connect connector, confirm confirmer, onGrants func([]token.Grant)) *dispatch.Dispatcher {
-	return dispatch.New(view, dispatch.Options{
-		Connect:        connect,
-		Confirm:        confirm,
-		OnGrants:       onGrants,
-		TrustedProxies: c.TrustedProxies,
-		DialTimeout:    c.DialTimeout,
-		KeepAlive:      c.KeepAlive,
-		Retries:        c.Retries,
-		Limits:         c.Limits,
-	})
+// newDispatcher adds the server's settings to the options that differ by role.
+func (c *Config) newDispatcher(view *store.View, opts dispatch.Options) *dispatch.Dispatcher {
+	opts.TrustedProxies, opts.DialTimeout, opts.KeepAlive, opts.Retries, opts.Limits = c.TrustedProxies, c.DialTimeout, c.KeepAlive, c.Retries, c.Limits
+	opts.Tracer = c.tracer
+	return dispatch.New(view, opts)
 }
 
 // A front is the router role's two endpoints: one for the public, and one for functions.

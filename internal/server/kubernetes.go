@@ -40,7 +40,8 @@ func runKubernetes(ctx context.Context, config *Config) error {
 	m := &member{Config: config, cluster: cluster, store: &kube.Store{Cluster: cluster, Namespaces: config.Kubernetes.Namespaces}}
 	m.view = store.NewView(m.store, m.Kubernetes.Namespaces...)
 	if !m.plays(Control) {
-		m.view.Omit(kind.Environment, kind.Package, kind.Secret, kind.ConfigMap) // routers need none, and may not read them
+		// Routers need none of these, and may not read them.
+		m.view.Omit(kind.Environment, kind.Package, kind.Secret, kind.ConfigMap, kind.TimeTrigger, kind.QueueTrigger, kind.WatchTrigger, kind.Canary)
 	}
 
 	var roles []role

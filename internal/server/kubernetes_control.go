@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -17,13 +18,15 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/blob"
 	"github.com/stokefn/stoke/internal/blob/s3"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/kube"
 	"github.com/stokefn/stoke/internal/kube/collector"
 	"github.com/stokefn/stoke/internal/link"
-	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/meter"
 	"github.com/stokefn/stoke/internal/peer"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/token"
+	"github.com/stokefn/stoke/internal/trigger/async"
 )
 
 // maxStartingPods bounds the pods of one environment that start at once. The
@@ -71,16 +74,21 @@ func (m *member) control(ctx context.Context) (role, error) {
 	if c.peers, err = listen("peer-listen", k.PeerListen, m.Log); err != nil {
 		return nil, err
 	}
-	logStore, err := logs.OpenSQLite(ctx, filepath.Join(m.DataDir, "logs.db"), m.Limits.LogStore.Max)
+	recorder, closeLogs, err := m.openLogs(ctx)
 	if err != nil {
 		return nil, err
 	}
 
+	watchKinds := m.Events.WatchKinds
+	if watchKinds == nil {
+		watchKinds = []string{"pods", "services", "replicationcontrollers", "jobs.batch"} // Fission's
+	}
 	c.pods = kube.NewDriver(kube.DriverOptions{
 		Cluster: m.cluster, Namespaces: k.Namespaces, Template: template, View: m.view, Blobs: blobs, Limits: m.Limits, Log: m.Log,
 	})
 	c.control = newControl(m.Config, backend{
-		view: m.view, blobs: blobs, recorder: logs.NewRecorder(logStore, m.Limits, m.Log), driver: c.pods, runner: c.pods,
+		view: m.view, blobs: blobs, recorder: recorder, driver: c.pods, runner: c.pods,
+		watchable: m.cluster.Watchable(watchKinds), link: (*pool.Pool).Visit, confirm: kube.Confirm,
 		maxStarting:   maxStartingPods,
 		checkFunction: c.pods.CheckFunction,
 		ignored:       func(v1.Object) map[string]bool { return nil },
@@ -89,7 +97,7 @@ func (m *member) control(ctx context.Context) (role, error) {
 	exposure := kube.Exposure{Class: k.IngressClass, Annotations: k.IngressAnnotations}
 	c.controllers = append(c.controllers, kube.NewExposer(m.cluster, m.view, exposure, m.Log).Run, kube.Warner(m.store, m.view, m.Log))
 	c.links = link.NewHost(c.pool)
-	return func(ctx context.Context, ready func()) error { return errors.Join(c.run(ctx, ready), logStore.Close()) }, nil
+	return func(ctx context.Context, ready func()) error { return errors.Join(c.run(ctx, ready), closeLogs()) }, nil
 }
 
 func (m *member) serviceURL(name string) string { return "http://" + name + "." + m.cluster.Namespace }
@@ -164,6 +172,10 @@ func (c *candidate) run(ctx context.Context, ready func()) error {
 }
 
 func (c *candidate) lead(ctx, draining context.Context) error {
+	// A standby's view may lag, and would then repeat a timer's firing, or take a new function for a deleted one.
+	if err := c.view.CatchUp(ctx, kind.Function, kind.TimeTrigger, kind.QueueTrigger, kind.WatchTrigger); err != nil {
+		return err
+	}
 	defer start(c.recorder.Run)()
 	tokens, err := token.Open(ctx, kube.Tokens{Cluster: c.lease.Cluster}, c.token, c.pool.Announce)
 	if err != nil {
@@ -183,31 +195,36 @@ func (c *candidate) lead(ctx, draining context.Context) error {
 	defer start(c.pool.Run)()
 	defer letGo()
 	defer c.links.Close()
-	visit := func(_ context.Context, held []pool.Loan) (pool.Link, error) { return c.pool.Visit(held), nil }
-	dispatcher := c.newDispatcher(c.view, visit, kube.Confirm, nil)
-	defer start(dispatcher.Run)()
+	defer start(c.dispatcher.Run)()
+	defer c.events.close()
 	defer start(c.controllers...)()
 
 	endpoints, serving := errgroup.WithContext(ctx)
-	c.apiEndpoint.server.Handler = c.api(serving, tokens, c.routerURL, dispatcher)
+	c.apiEndpoint.server.Handler = c.api(serving, tokens, c.routerURL)
 	c.servePeers()
 	endpoints.Go(c.apiEndpoint.serve)
 	endpoints.Go(c.peers.serve)
+	drainEvents := c.events.start()
 	<-serving.Done()
 
 	c.Log.Info("draining")
 	deadline, cancel := context.WithTimeout(draining, c.DrainTimeout)
 	defer cancel()
-	c.apiEndpoint.drain(deadline)
-	c.peers.drain(deadline)
+	var wg sync.WaitGroup
+	wg.Go(func() { c.apiEndpoint.drain(deadline) })
+	wg.Go(func() { drainEvents(deadline) })
+	wg.Wait()
+	c.peers.drain(deadline) // last, so that routers can store calls meanwhile
 	return endpoints.Wait()
 }
 
-// servePeers lets routers link to the pool and collectors deliver logs, and neither do the other's.
+// servePeers lets routers link to the pool, store calls and report counts, and collectors deliver logs, and neither do the other's.
 func (c *candidate) servePeers() {
 	routers, collectors := c.key.Derive(kube.RouterItem).Public(), c.key.Derive(kube.CollectorItem).Public()
 	routes := map[string]*http.ServeMux{routers: http.NewServeMux(), collectors: http.NewServeMux()}
 	routes[routers].Handle("GET "+link.Path, c.links)
+	routes[routers].Handle("POST "+async.Path, c.events.calls)
+	routes[routers].Handle("POST "+meter.Path, meter.Receiver(c.ledger.Add))
 	routes[collectors].Handle("POST "+collector.Path, collector.Receiver(c.view, c.recorder))
 	c.peers.listener = tls.NewListener(c.peers.listener, c.key.Server(routers, collectors))
 	c.peers.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { routes[peer.Of(r.TLS)].ServeHTTP(w, r) })

@@ -8,11 +8,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stokefn/stoke/internal/dispatch"
 	"github.com/stokefn/stoke/internal/kube"
 	"github.com/stokefn/stoke/internal/link"
+	"github.com/stokefn/stoke/internal/meter"
 	"github.com/stokefn/stoke/internal/peer"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/sleep"
 	"github.com/stokefn/stoke/internal/token"
+	"github.com/stokefn/stoke/internal/trigger/async"
 )
 
 // passKeyOf returns the key that signs functions' passes, given the routers' own.
@@ -30,9 +34,12 @@ func (m *member) router(context.Context) (role, error) {
 	// The tokens are the first thing that the pool says.
 	tokens, linked := &token.Set{}, make(chan struct{})
 	heard := sync.OnceFunc(func() { close(linked) })
-	dispatcher := m.newDispatcher(m.view, m.connector(key, control), kube.Confirm, func(grants []token.Grant) {
-		tokens.Replace(grants)
-		heard()
+	dispatcher := m.newDispatcher(m.view, dispatch.Options{
+		Connect: m.connector(key, control), Confirm: kube.Confirm, Store: async.Remote(m.Kubernetes.ControlAddress, key.Client(control)),
+		OnGrants: func(grants []token.Grant) {
+			tokens.Replace(grants)
+			heard()
+		},
 	})
 	f.wire(m.view, dispatcher, tokens, passKeyOf(key))
 
@@ -41,7 +48,8 @@ func (m *member) router(context.Context) (role, error) {
 		if err := m.view.AwaitSynced(ctx); err != nil {
 			return err
 		}
-		defer start(dispatcher.Run)()
+		report := meter.Sender(m.Kubernetes.ControlAddress, key.Client(control))
+		defer start(dispatcher.Run, func(ctx context.Context) { dispatcher.Meter.Run(ctx, report) })()
 		// A router that has never been lent a slot could only queue. Staying unready
 		// keeps a rolling restart from replacing those that have some.
 		select {
@@ -55,7 +63,7 @@ func (m *member) router(context.Context) (role, error) {
 }
 
 // connector links to the control role, and logs each change between success and failure.
-func (m *member) connector(key peer.Key, control string) connector {
+func (m *member) connector(key peer.Key, control string) func(context.Context, []pool.Loan) (pool.Link, error) {
 	config, failing := key.Client(control), false
 	return func(ctx context.Context, held []pool.Loan) (pool.Link, error) {
 		l, err := link.Dial(ctx, m.Kubernetes.ControlAddress, config, held)
@@ -89,7 +97,7 @@ func (m *member) route(ctx context.Context, f front) error {
 
 	m.Log.Info("draining")
 	leaving.Store(true)
-	sleep(context.WithoutCancel(ctx), m.Kubernetes.ShutdownDelay)
+	sleep.For(context.WithoutCancel(ctx), m.Kubernetes.ShutdownDelay)
 	deadline, cancel := m.draining()
 	defer cancel()
 	f.public.drain(deadline)

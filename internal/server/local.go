@@ -12,12 +12,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stokefn/stoke/internal/datadir"
-	"github.com/stokefn/stoke/internal/dispatch"
 	"github.com/stokefn/stoke/internal/local"
-	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
+	"github.com/stokefn/stoke/internal/trigger/watch"
 )
 
 // A machine is the whole platform in one process.
@@ -25,12 +24,15 @@ type machine struct {
 	*control
 	front
 	apiEndpoint *endpoint
-	dispatcher  *dispatch.Dispatcher
 	tokens      *token.Registry
 	ownToken    string
 }
 
 func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) (err error) {
+	watchKinds, err := config.Events.ownKinds()
+	if err != nil {
+		return err
+	}
 	data, err := local.Open(ctx, config.DataDir, config.Limits)
 	if err != nil {
 		return err
@@ -59,10 +61,16 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 		return err
 	}
 
-	view, recorder, passKey := store.NewView(data.Store), logs.NewRecorder(data.Logs, config.Limits, config.Log), []byte(rand.Text())
+	recorder, closeLogs, err := config.openLogs(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, closeLogs()) }()
+
+	view, passKey := store.NewView(data.Store), []byte(rand.Text())
 	driver, err := data.NewDriver(local.DriverOptions{
 		Recorder: recorder, Variables: variables(m.public.url(), m.internal.url(), passKey),
-		Sandbox: config.Sandbox, Readable: config.SandboxRead, Hidden: []string{config.TLS.Key, config.APITLS.Key},
+		Sandbox: config.Sandbox, Readable: config.SandboxRead, Hidden: []string{config.TLS.Key, config.APITLS.Key, config.Events.Brokers.Dir},
 		BuildCache: config.CacheDir, BuildVariables: config.BuildVariables,
 	})
 	if err != nil {
@@ -70,6 +78,7 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 	}
 	m.control = newControl(config, backend{
 		view: view, blobs: data.Blobs, recorder: recorder, driver: driver, runner: driver,
+		watchable: watch.OwnKinds(data.Store, watchKinds), link: (*pool.Pool).Connect, confirm: driver.Confirm,
 		maxStarting:   2 * runtime.GOMAXPROCS(0),
 		checkFunction: local.CheckFunction,
 		ignored:       local.Ignored,
@@ -77,12 +86,11 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 		memory:        config.Limits.Memory.Max,
 		unconfined:    !driver.Confines(),
 	})
-	connect := func(_ context.Context, held []pool.Loan) (pool.Link, error) { return m.pool.Connect(held), nil }
-	m.dispatcher = config.newDispatcher(view, connect, driver.Confirm, nil)
 	m.wire(view, m.dispatcher, &m.tokens.Set, passKey)
 
 	// Deferred calls stop the parts in the reverse of this order, so instances
 	// stop while their slots can still come back and their output be stored.
+	defer m.events.close()
 	defer start(recorder.Run)()
 	defer func() { err = errors.Join(err, driver.Close()) }()
 	defer start(func(ctx context.Context) { view.Run(ctx, config.Log) })()
@@ -100,10 +108,11 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 func (m *machine) serve(ctx context.Context, ready func(datadir.Contact)) error {
 	contact := datadir.Contact{API: m.apiEndpoint.url(), SecureAPI: m.apiEndpoint.secureURL(), Router: cmp.Or(m.public.secureURL(), m.public.url()), Token: m.ownToken}
 	endpoints, serving := errgroup.WithContext(ctx)
-	m.apiEndpoint.server.Handler = m.api(serving, m.tokens, cmp.Or(m.PublicURL, contact.Router), m.dispatcher)
+	m.apiEndpoint.server.Handler = m.api(serving, m.tokens, cmp.Or(m.PublicURL, contact.Router))
 	endpoints.Go(m.public.serve)
 	endpoints.Go(m.internal.serve)
 	endpoints.Go(m.apiEndpoint.serve)
+	drainEvents := m.events.start()
 
 	m.logWalls()
 	err := datadir.Publish(m.DataDir, contact)
@@ -120,6 +129,7 @@ func (m *machine) serve(ctx context.Context, ready func(datadir.Contact)) error 
 	var wg sync.WaitGroup
 	wg.Go(func() { m.public.drain(deadline) })
 	wg.Go(func() { m.apiEndpoint.drain(deadline) })
+	wg.Go(func() { drainEvents(deadline) })
 	wg.Wait()
 	m.internal.drain(deadline) // last, since requests in flight may call other functions
 	return errors.Join(err, endpoints.Wait())

@@ -13,19 +13,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/stokefn/stoke/internal/agent"
 	"github.com/stokefn/stoke/internal/datadir"
-	"github.com/stokefn/stoke/internal/local/sandbox"
-	"github.com/stokefn/stoke/internal/local/supervisor"
 )
 
-// Init takes over the process if a server started it as a helper. A program
+// Init takes over the process if a server started it as the agent. A program
 // that calls [Run] calls Init before anything else.
 func Init() {
-	supervisor.Main()
-	sandbox.Main()
 	if filepath.Base(os.Args[0]) == agent.Name {
 		agent.Main(os.Args)
 	}
@@ -45,6 +40,13 @@ func Run(ctx context.Context, config Config, ready func(datadir.Contact)) error 
 	if u, err := url.Parse(config.PublicURL); config.PublicURL != "" && (err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "") {
 		return fmt.Errorf("--public-url: want a URL such as https://fn.example.com, not %q", config.PublicURL)
 	}
+	if err := errors.Join(config.Events.validate(), config.Telemetry.Validate()); err != nil {
+		return err
+	}
+	var stopTracing func()
+	config.tracer, stopTracing = config.Telemetry.Tracer(Version(), config.Log)
+	defer stopTracing()
+	defer start(paceCollector)()
 	switch {
 	case config.Backend == Kubernetes && len(config.Roles) > 0:
 		return runKubernetes(ctx, &config)
@@ -73,13 +75,5 @@ func start(tasks ...func(context.Context)) (stop func()) {
 	return func() {
 		cancel()
 		wg.Wait()
-	}
-}
-
-// sleep waits, unless ctx ends first.
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stokefn/stoke/internal/kube"
+	"github.com/stokefn/stoke/internal/sleep"
 )
 
 // vacancy is how long a connection waits for there to be a leader.
@@ -36,7 +37,7 @@ func standBy(listener net.Listener, lease *kube.Lease) net.Listener {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			} else if err != nil {
-				sleep(s.open, 100*time.Millisecond) // out of descriptors, most likely
+				sleep.For(s.open, 100*time.Millisecond) // out of descriptors, most likely
 				continue
 			}
 			go s.place(conn)

@@ -35,6 +35,8 @@ func Move(obj v1.Object, namespace string) {
 		moveFunction(&obj.Spec, namespace)
 	case *v1.FunctionVersion:
 		moveFunction(&obj.Spec.Snapshot, namespace)
+	case *v1.KubernetesWatchTrigger:
+		obj.Spec.Namespace = namespace
 	}
 }
 

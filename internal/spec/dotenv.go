@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 var (
@@ -20,10 +17,7 @@ var (
 // ReadDotenv returns the variables of a .env file, of which a later one wins. The
 // libraries for this expand $NAME inside passwords, and quote values in their errors.
 func ReadDotenv(name string, data []byte) (map[string][]byte, error) {
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		data = decoded
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(toUTF8(data)))
 	variables := map[string][]byte{}
 	for rest := text; ; {
 		rest = strings.TrimLeft(rest, " \t\n\u00a0")

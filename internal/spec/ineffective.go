@@ -5,14 +5,12 @@ import (
 	"slices"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/broker"
 )
 
 // Ineffective words a warning for each field of obj that is set and has no
 // effect. ignored maps those that the backend ignores to whether obj sets them.
 func Ineffective(obj v1.Object, ignored map[string]bool) (warnings []string) {
-	if t, ok := obj.(*v1.HTTPTrigger); ok && t.Spec.InvocationMode != "" {
-		warnings = append(warnings, "spec.invocationMode asks for asynchronous calls, which this server does not take: the route answers 501")
-	}
 	for _, fields := range []map[string]bool{ignoredByAll(obj), ignored} {
 		for _, path := range slices.Sorted(maps.Keys(fields)) {
 			if fields[path] {
@@ -40,6 +38,20 @@ func ignoredByAll(obj v1.Object) map[string]bool {
 			strategy + "hpaMetrics":       len(execution.Metrics) > 0,
 			strategy + "hpaBehavior":      execution.Behavior != nil,
 		}
+	case *v1.MessageQueueTrigger:
+		s, builtIn := &obj.Spec, obj.Spec.MessageQueueType == v1.QueueBuiltIn
+		ignored := map[string]bool{
+			"spec.pollingInterval": s.PollingInterval != nil,
+			"spec.cooldownPeriod":  s.CooldownPeriod != nil,
+			"spec.minReplicaCount": s.MinReplicaCount != nil,
+			"spec.maxReplicaCount": s.MaxReplicaCount != nil,
+			"spec.podspec":         s.PodSpec != nil,
+			"spec.secret":          builtIn && s.Secret != "",
+		}
+		for key := range s.Metadata {
+			ignored["spec.metadata."+key] = !broker.Reads(s.MessageQueueType, key)
+		}
+		return ignored
 	}
 	return nil
 }

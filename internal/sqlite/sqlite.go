@@ -9,8 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-
-	_ "modernc.org/sqlite" // the driver
 )
 
 // Durability says what a commit survives.
@@ -77,11 +75,11 @@ func migrate(ctx context.Context, tx *sql.Tx, migrations []string) error {
 func Transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
-		return err
+		return Explain(err)
 	}
 	if err := work(tx); err != nil {
 		_ = tx.Rollback()
-		return err
+		return Explain(err)
 	}
-	return tx.Commit()
+	return Explain(tx.Commit())
 }

@@ -128,6 +128,12 @@ func (c *Cluster) AwaitKubectl(text string, args ...string) {
 	})
 }
 
+// AwaitEstablished waits until a CRD is served. `kubectl wait` fails on one that has no conditions yet.
+func (c *Cluster) AwaitEstablished(crd string) {
+	c.tb.Helper()
+	c.AwaitKubectl("True", "get", "crd", crd, "-o", `jsonpath={.status.conditions[?(@.type=="Established")].status}`)
+}
+
 // Image returns that of a built-in runtime, such as node-env, as it was installed.
 func (c *Cluster) Image(name string) string {
 	c.tb.Helper()
@@ -142,7 +148,7 @@ func (c *Cluster) NewNamespace(word string) string {
 	c.KubectlApply(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": %q, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`, name))
 	c.tb.Cleanup(func() {
 		// The next test wants the paths, and the cores that pods may be spinning on.
-		c.Kubectl("delete", "-n", name, "httptriggers,functions,environments", "--all")
+		c.Kubectl("delete", "-n", name, "canaryconfigs,functionaliases,httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,environments", "--all")
 		c.Kubectl("delete", "-n", name, "pods", "--all", "--grace-period=1", "--wait=false")
 		c.Kubectl("delete", "namespace", name, "--wait=false")
 	})

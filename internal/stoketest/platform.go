@@ -94,7 +94,7 @@ func (p *Platform) Run(args ...string) string {
 	p.tb.Helper()
 	stdout, stderr, ok := p.Try(args...)
 	if !ok {
-		p.tb.Fatalf("stoke %s failed:\n%s", strings.Join(args, " "), stderr)
+		p.tb.Fatalf("stoke %s failed:\n%.4000s%s", strings.Join(args, " "), stdout, stderr)
 	}
 	return strings.TrimSpace(stdout)
 }

@@ -6,17 +6,20 @@ import (
 	"iter"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/sleep"
 )
 
 // A Mirror follows one kind in a store and holds its objects in memory.
@@ -63,9 +66,15 @@ func Either[T interface {
 
 // Get returns an object, or nil.
 func (m *Mirror[T]) Get(key Key) T {
-	found, _ := m.objects.Load(key)
-	obj, _ := found.(T)
+	obj, _ := m.Find(key)
 	return obj
+}
+
+// Find is Get for code that cannot compare a T with nil.
+func (m *Mirror[T]) Find(key Key) (T, bool) {
+	found, _ := m.objects.Load(key)
+	obj, ok := found.(T)
+	return obj, ok
 }
 
 // All yields every object, in no order.
@@ -89,6 +98,20 @@ func (m *Mirror[T]) AnyUsing(k *kind.Kind, key Key) bool {
 	return len(m.users[use{k, key}]) > 0
 }
 
+// onRelease registers a handler for objects of a kind that one here referred to, and none does now.
+func (m *Mirror[T]) onRelease(k *kind.Kind, released func(Key)) {
+	m.OnChange(func(old, _ T) {
+		if reflect.ValueOf(old).IsNil() {
+			return
+		}
+		for _, ref := range kind.References(old) {
+			if key := Beside(old, ref.Name); ref.Kind == k && !m.AnyUsing(k, key) {
+				released(key)
+			}
+		}
+	})
+}
+
 func (m *Mirror[T]) await(ctx context.Context, scope string, resourceVersion int64) error {
 	for {
 		m.mu.Lock()
@@ -107,16 +130,14 @@ func (m *Mirror[T]) await(ctx context.Context, scope string, resourceVersion int
 }
 
 func (m *Mirror[T]) run(ctx context.Context, s Store, scope string, log *slog.Logger) {
+	complaints := rate.Sometimes{Interval: time.Minute} // every mirror fails for as long as the store is away
 	for ctx.Err() == nil {
 		err := m.follow(ctx, s, scope)
 		if err == nil || ctx.Err() != nil || apierrors.IsResourceExpired(err) {
 			continue
 		}
-		log.Warn("cannot follow the store; trying again", "kind", kind.For[T]().Name, "error", err)
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-		}
+		complaints.Do(func() { log.Warn("cannot follow the store; trying again", "kind", kind.For[T]().Name, "error", err) })
+		sleep.For(ctx, time.Second)
 	}
 }
 

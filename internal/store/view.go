@@ -19,7 +19,12 @@ type View struct {
 	Packages     *Mirror[*v1.Package]
 	Functions    *Mirror[*v1.Function]
 	Versions     *Mirror[*v1.FunctionVersion]
+	Aliases      *Mirror[*v1.FunctionAlias]
+	Canaries     *Mirror[*v1.CanaryConfig]
 	Routes       *Mirror[*v1.HTTPTrigger]
+	Timers       *Mirror[*v1.TimeTrigger]
+	Consumers    *Mirror[*v1.MessageQueueTrigger]
+	Watches      *Mirror[*v1.KubernetesWatchTrigger]
 	Secrets      *Mirror[*v1.Secret]
 	ConfigMaps   *Mirror[*v1.ConfigMap]
 
@@ -31,6 +36,8 @@ type View struct {
 type follower interface {
 	run(ctx context.Context, s Store, scope string, log *slog.Logger)
 	await(ctx context.Context, scope string, resourceVersion int64) error
+	AnyUsing(k *kind.Kind, key Key) bool
+	onRelease(k *kind.Kind, released func(Key))
 }
 
 // NewView returns a view of some namespaces of s, or with none of all. It is
@@ -41,7 +48,12 @@ func NewView(s Store, namespaces ...string) *View {
 	v.Packages = addMirror[*v1.Package](v)
 	v.Functions = addMirror[*v1.Function](v)
 	v.Versions = addMirror[*v1.FunctionVersion](v)
+	v.Aliases = addMirror[*v1.FunctionAlias](v)
+	v.Canaries = addMirror[*v1.CanaryConfig](v)
 	v.Routes = addMirror[*v1.HTTPTrigger](v)
+	v.Timers = addMirror[*v1.TimeTrigger](v)
+	v.Consumers = addMirror[*v1.MessageQueueTrigger](v)
+	v.Watches = addMirror[*v1.KubernetesWatchTrigger](v)
 	v.Secrets = addMirror[*v1.Secret](v)
 	v.ConfigMaps = addMirror[*v1.ConfigMap](v)
 	return v
@@ -51,6 +63,27 @@ func NewView(s Store, namespaces ...string) *View {
 func (v *View) OnValues(changed func(k *kind.Kind, key Key)) {
 	v.Secrets.OnChange(Either(func(s *v1.Secret) { changed(kind.Secret, KeyOf(s)) }))
 	v.ConfigMaps.OnChange(Either(func(c *v1.ConfigMap) { changed(kind.ConfigMap, KeyOf(c)) }))
+}
+
+// Pinned reports whether a trigger, an alias or a canary names a version.
+func (v *View) Pinned(version Key) bool {
+	for _, m := range v.pinners() {
+		if m.AnyUsing(kind.FunctionVersion, version) {
+			return true
+		}
+	}
+	return false
+}
+
+// OnUnpinned registers a handler, as [Mirror.OnChange] does, for versions that [View.Pinned] may no longer be true of.
+func (v *View) OnUnpinned(released func(version Key)) {
+	for _, m := range v.pinners() {
+		m.onRelease(kind.FunctionVersion, released)
+	}
+}
+
+func (v *View) pinners() []follower {
+	return []follower{v.Routes, v.Timers, v.Consumers, v.Watches, v.Aliases, v.Canaries}
 }
 
 // Omit keeps a view that has not yet run from following some kinds.
@@ -115,6 +148,22 @@ func (v *View) Await(ctx context.Context, mark Mark) error {
 		return m.await(ctx, "", resourceVersion)
 	}
 	return m.await(ctx, mark.Namespace, resourceVersion)
+}
+
+// CatchUp returns once the view has every object of some kinds at least as it is now.
+func (v *View) CatchUp(ctx context.Context, kinds ...*kind.Kind) error {
+	for _, k := range kinds {
+		for _, scope := range v.scopes {
+			objects, _, err := v.store.List(ctx, k, scope)
+			for i := 0; err == nil && i < len(objects); i++ {
+				err = v.Await(ctx, MarkOf(objects[i]))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Write applies one of the store's writing methods to obj, and returns the

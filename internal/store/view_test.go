@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -173,6 +174,28 @@ func TestAMirrorCatchesUpAfterItsWatchFails(t *testing.T) {
 			})
 		})
 	}
+}
+
+// An absent store fails every list of functions.
+type absent struct{ store.Store }
+
+func (a absent) List(ctx context.Context, k *kind.Kind, namespace string) ([]v1.Object, string, error) {
+	if k == kind.Function {
+		return nil, "", errors.New("away")
+	}
+	return a.Store.List(ctx, k, namespace)
+}
+
+func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+		defer cancel()
+		var log strings.Builder
+		store.NewView(absent{openStore(t)}).Run(ctx, slog.New(slog.NewTextHandler(&log, nil)))
+		if got := strings.Count(log.String(), "error=away"); got != 2 {
+			t.Errorf("got %d warnings in 90 seconds, want 2:\n%s", got, &log)
+		}
+	})
 }
 
 func TestUsingFollowsReferences(t *testing.T) {

@@ -51,11 +51,13 @@ func Load(order host.Order) (http.Handler, error) {
 func (f *function) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out := &output{w: w}
 	var said lastWords
-	err := f.run(r, out, io.MultiWriter(os.Stderr, &said))
+	log := host.LogOf(r)
+	err := f.run(r, out, io.MultiWriter(log, &said))
+	log.Flush()
 	out.hold()
 	_, _ = io.Copy(io.Discard, r.Body) // or a caller that is still sending might miss the answer
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "the program failed:", err)
+		fmt.Fprintln(log, "the program failed:", err)
 		// The router shows this to the function's owner alone.
 		w.Header().Set("X-Stoke-Error", url.PathEscape(strings.ReplaceAll(string(said), f.path, f.name)+f.name+" ended with "+err.Error()))
 	}

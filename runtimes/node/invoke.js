@@ -12,6 +12,8 @@ const { trace } = require('./errors');
 
 /** The most of a stack trace that goes into a header. */
 const MAX_TRACE = 4000;
+/** Marks an event, which needs no answer. */
+const EVENT_HEADER = 'x-fission-invocation-id';
 const RESULT_KEYS = ['status', 'body', 'headers'];
 
 /**
@@ -34,11 +36,9 @@ async function invoke({ handler, order }, request, response) {
     }
     const result = await handler(context);
     if (response.headersSent || piped) return;
-    if (result === undefined) {
-      sendFailure(response, 'the function returned nothing; return { status, body, headers }, or a body');
-      return;
-    }
-    await send(response, isResult(result) ? result : { body: result });
+    if (result !== undefined) await send(response, isResult(result) ? result : { body: result });
+    else if (request.headers[EVENT_HEADER]) response.sendStatus(204);
+    else sendFailure(response, 'the function returned nothing; return { status, body, headers }, or a body');
   } catch (error) {
     if (error instanceof BodyError) response.status(error.status).type('text').send(error.message);
     else fail(error);

@@ -7,6 +7,7 @@ const path = require('node:path');
 const { App } = require('./app');
 const { invoke } = require('./invoke');
 const { load } = require('./load');
+const { configureMarks, markLines, within } = require('./marks');
 const { Request } = require('./request');
 const { Response } = require('./response');
 const { explainLoadFailure, trace } = require('./errors');
@@ -37,6 +38,7 @@ async function specialize(order) {
   if (claimed) return { status: 409, body: 'this runtime already has a function' };
   claimed = true;
   Object.assign(process.env, order.variables);
+  configureMarks();
   try {
     const code = await load(order);
     if ('app' in code) app = new App(code.app, code.servers, order);
@@ -87,10 +89,14 @@ const protocol = {
 // The router bounds sizes and times, and decides when a connection has been idle too long.
 const server = http.createServer(
   { IncomingMessage: Request, ServerResponse: Response, maxHeaderSize: 2 << 20, requestTimeout: 0, headersTimeout: 0, keepAliveTimeout: 0 },
-  (request, response) => (app ? app.serve(request, response) : invoke(loaded ?? protocol, request, response)),
+  (request, response) => within(request, () => (app ? app.serve(request, response) : invoke(loaded ?? protocol, request, response))),
 );
 server.maxHeadersCount = 0;
-server.on('upgrade', (request, socket, head) => (app ? app.upgrade(request, socket, head) : webSockets.accept(loaded, request, socket, head)));
+server.on('upgrade', (request, socket, head) =>
+  within(request, () => (app ? app.upgrade(request, socket, head) : webSockets.accept(loaded, request, socket, head))),
+);
+markLines(process.stdout);
+markLines(process.stderr);
 stopOnSignal(server, () => (app ?? webSockets).close());
 
 // Node would die of it too, but would name the files as they were unpacked.

@@ -63,8 +63,8 @@ spec:
           spec:
             description: |-
               FunctionSpec describes a function. The scaling settings (Concurrency,
-              RequestsPerPod, RetainPods, IdleTimeout and the bounds in InvokeStrategy)
-              apply to running instances; any other change makes a new [FunctionVersion].
+              RequestsPerPod, RetainPods, IdleTimeout, ProvisionedConcurrency and the bounds in
+              InvokeStrategy), Invocation and Versioning apply at once; any other change makes a new [FunctionVersion].
             properties:
               InvokeStrategy:
                 description: InvokeStrategy holds a function's executor and its bounds.
@@ -349,6 +349,120 @@ spec:
                 description: IdleTimeout is how many seconds an unused instance lives.
                   The default is 120.
                 type: integer
+              invocation:
+                description: InvocationConfig says how a function's asynchronous calls
+                  are delivered. A change applies to those that wait.
+                properties:
+                  maxAge:
+                    description: MaxAge is how long after it was accepted a call may
+                      still begin. The default is 6h.
+                    type: string
+                  onFailure:
+                    description: Destination is either a function or a topic.
+                    properties:
+                      function:
+                        description: FunctionReference names the function, in the
+                          trigger's namespace, to call.
+                        properties:
+                          alias:
+                            type: string
+                          functionweights:
+                            additionalProperties:
+                              type: integer
+                            description: FunctionWeights shares a route's requests
+                              in percent. Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                            type: object
+                          name:
+                            type: string
+                          type:
+                            description: Type is name or function-weights. The default
+                              follows from what is set.
+                            type: string
+                          version:
+                            description: Version pins the trigger to the FunctionVersion
+                              of this name, and Alias to a FunctionAlias.
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      topic:
+                        description: TopicReference names a built-in topic, or one
+                          of a broker that the server is set up with.
+                        properties:
+                          messageQueueType:
+                            description: MessageQueueType is statestore by default.
+                            type: string
+                          topic:
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  onSuccess:
+                    description: OnSuccess and OnFailure are sent the call's result.
+                    properties:
+                      function:
+                        description: FunctionReference names the function, in the
+                          trigger's namespace, to call.
+                        properties:
+                          alias:
+                            type: string
+                          functionweights:
+                            additionalProperties:
+                              type: integer
+                            description: FunctionWeights shares a route's requests
+                              in percent. Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                            type: object
+                          name:
+                            type: string
+                          type:
+                            description: Type is name or function-weights. The default
+                              follows from what is set.
+                            type: string
+                          version:
+                            description: Version pins the trigger to the FunctionVersion
+                              of this name, and Alias to a FunctionAlias.
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      topic:
+                        description: TopicReference names a built-in topic, or one
+                          of a broker that the server is set up with.
+                        properties:
+                          messageQueueType:
+                            description: MessageQueueType is statestore by default.
+                            type: string
+                          topic:
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  parallelism:
+                    description: Parallelism is how many calls run at once. The default
+                      is 32. It is Stoke's addition.
+                    type: integer
+                  retry:
+                    description: RetryPolicy says how often a call that fails is tried,
+                      and when.
+                    properties:
+                      backoffBase:
+                        description: The pause doubles from BackoffBase (1s) to BackoffCap
+                          (5m).
+                        type: string
+                      backoffCap:
+                        type: string
+                      jitter:
+                        description: Jitter takes up to half off each pause, at random.
+                          The default is true.
+                        type: boolean
+                      maxAttempts:
+                        description: MaxAttempts counts the first. The default is
+                          3.
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               onceOnly:
                 description: OnceOnly gives every request an instance of its own.
                 type: boolean
@@ -375,6 +489,14 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               podspec:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              provisionedConcurrency:
+                description: ProvisionedConcurrency keeps instances loaded.
+                properties:
+                  target:
+                    description: Target is how many, as with MinScale.
+                    type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               requestsPerPod:
@@ -477,12 +599,70 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              versioning:
+                description: Versioning says how a function's versions are released,
+                  and which are kept.
+                properties:
+                  canary:
+                    description: Canary has a new version take the calls over in steps.
+                      It is Stoke's addition.
+                    properties:
+                      duration:
+                        description: Duration is the least that a step lasts. The
+                          default is 2m.
+                        type: string
+                      failurethreshold:
+                        description: FailureThreshold is the percentage of a step's
+                          calls that may fail. The default is 10.
+                        type: integer
+                      from:
+                        description: From, if set, limits it to the release that replaces
+                          the version of this name.
+                        type: string
+                      minrequests:
+                        description: MinRequests is how many calls a step waits for.
+                          The default is 10. It is Stoke's addition.
+                        type: integer
+                      weightincrement:
+                        description: WeightIncrement is the percentage of calls that
+                          each step moves. The default is 20.
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  mode:
+                    description: Mode is auto (the default) or manual.
+                    type: string
+                  retain:
+                    description: Retain is how many of the newest versions are kept,
+                      beside those that something points at. The default is 10.
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
             description: FunctionStatus says which version of a function serves, and
               why.
             properties:
+              canary:
+                description: Canary is set while a new version takes some of the calls,
+                  and after it was rolled back.
+                properties:
+                  message:
+                    description: Message gives the counts of the step, or of the one
+                      that ended it.
+                    type: string
+                  status:
+                    type: string
+                  version:
+                    description: Version names the new one.
+                    type: string
+                  weight:
+                    description: Weight is the percentage of calls that the new code
+                      gets.
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -542,7 +722,7 @@ spec:
               latestVersion:
                 description: |-
                   LatestVersion names the version that the spec asks for. It differs from
-                  Version during a trial load, and after one that failed.
+                  Version during a trial load or a canary, and after one that failed.
                 type: string
               observedEnvironmentGeneration:
                 format: int64

@@ -88,6 +88,10 @@ spec:
                 description: PackageDigest is "sha256:" and the digest of the deployment
                   archive.
                 type: string
+              previous:
+                description: Previous names the version that served when this one
+                  was made, to which a rollback goes. It is Stoke's addition.
+                type: string
               publishedAt:
                 format: date-time
                 type: string
@@ -384,6 +388,120 @@ spec:
                     description: IdleTimeout is how many seconds an unused instance
                       lives. The default is 120.
                     type: integer
+                  invocation:
+                    description: InvocationConfig says how a function's asynchronous
+                      calls are delivered. A change applies to those that wait.
+                    properties:
+                      maxAge:
+                        description: MaxAge is how long after it was accepted a call
+                          may still begin. The default is 6h.
+                        type: string
+                      onFailure:
+                        description: Destination is either a function or a topic.
+                        properties:
+                          function:
+                            description: FunctionReference names the function, in
+                              the trigger's namespace, to call.
+                            properties:
+                              alias:
+                                type: string
+                              functionweights:
+                                additionalProperties:
+                                  type: integer
+                                description: FunctionWeights shares a route's requests
+                                  in percent. Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                                type: object
+                              name:
+                                type: string
+                              type:
+                                description: Type is name or function-weights. The
+                                  default follows from what is set.
+                                type: string
+                              version:
+                                description: Version pins the trigger to the FunctionVersion
+                                  of this name, and Alias to a FunctionAlias.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          topic:
+                            description: TopicReference names a built-in topic, or
+                              one of a broker that the server is set up with.
+                            properties:
+                              messageQueueType:
+                                description: MessageQueueType is statestore by default.
+                                type: string
+                              topic:
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      onSuccess:
+                        description: OnSuccess and OnFailure are sent the call's result.
+                        properties:
+                          function:
+                            description: FunctionReference names the function, in
+                              the trigger's namespace, to call.
+                            properties:
+                              alias:
+                                type: string
+                              functionweights:
+                                additionalProperties:
+                                  type: integer
+                                description: FunctionWeights shares a route's requests
+                                  in percent. Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                                type: object
+                              name:
+                                type: string
+                              type:
+                                description: Type is name or function-weights. The
+                                  default follows from what is set.
+                                type: string
+                              version:
+                                description: Version pins the trigger to the FunctionVersion
+                                  of this name, and Alias to a FunctionAlias.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          topic:
+                            description: TopicReference names a built-in topic, or
+                              one of a broker that the server is set up with.
+                            properties:
+                              messageQueueType:
+                                description: MessageQueueType is statestore by default.
+                                type: string
+                              topic:
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      parallelism:
+                        description: Parallelism is how many calls run at once. The
+                          default is 32. It is Stoke's addition.
+                        type: integer
+                      retry:
+                        description: RetryPolicy says how often a call that fails
+                          is tried, and when.
+                        properties:
+                          backoffBase:
+                            description: The pause doubles from BackoffBase (1s) to
+                              BackoffCap (5m).
+                            type: string
+                          backoffCap:
+                            type: string
+                          jitter:
+                            description: Jitter takes up to half off each pause, at
+                              random. The default is true.
+                            type: boolean
+                          maxAttempts:
+                            description: MaxAttempts counts the first. The default
+                              is 3.
+                            type: integer
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   onceOnly:
                     description: OnceOnly gives every request an instance of its own.
                     type: boolean
@@ -410,6 +528,14 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   podspec:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  provisionedConcurrency:
+                    description: ProvisionedConcurrency keeps instances loaded.
+                    properties:
+                      target:
+                        description: Target is how many, as with MinScale.
+                        type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   requestsPerPod:
@@ -515,6 +641,46 @@ spec:
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  versioning:
+                    description: Versioning says how a function's versions are released,
+                      and which are kept.
+                    properties:
+                      canary:
+                        description: Canary has a new version take the calls over
+                          in steps. It is Stoke's addition.
+                        properties:
+                          duration:
+                            description: Duration is the least that a step lasts.
+                              The default is 2m.
+                            type: string
+                          failurethreshold:
+                            description: FailureThreshold is the percentage of a step's
+                              calls that may fail. The default is 10.
+                            type: integer
+                          from:
+                            description: From, if set, limits it to the release that
+                              replaces the version of this name.
+                            type: string
+                          minrequests:
+                            description: MinRequests is how many calls a step waits
+                              for. The default is 10. It is Stoke's addition.
+                            type: integer
+                          weightincrement:
+                            description: WeightIncrement is the percentage of calls
+                              that each step moves. The default is 20.
+                            type: integer
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      mode:
+                        description: Mode is auto (the default) or manual.
+                        type: string
+                      retain:
+                        description: Retain is how many of the newest versions are
+                          kept, beside those that something points at. The default
+                          is 10.
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
@@ -522,7 +688,7 @@ spec:
           status:
             description: |-
               FunctionVersionStatus says whether a version was released: Ready is true
-              once it has served, and False if its trial load failed.
+              once it has served, and False if its trial load or its canary failed.
             properties:
               conditions:
                 items:

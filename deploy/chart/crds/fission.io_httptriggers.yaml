@@ -106,8 +106,8 @@ spec:
                   functionweights:
                     additionalProperties:
                       type: integer
-                    description: FunctionWeights shares requests among functions,
-                      in percent.
+                    description: FunctionWeights shares a route's requests in percent.
+                      Each key is NAME, NAME:VERSION or NAME:ALIAS.
                     type: object
                   name:
                     type: string
@@ -117,7 +117,7 @@ spec:
                     type: string
                   version:
                     description: Version pins the trigger to the FunctionVersion of
-                      this name.
+                      this name, and Alias to a FunctionAlias.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -146,6 +146,8 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               invocationMode:
+                description: InvocationMode is async or sync. Without it, each client
+                  chooses.
                 type: string
               keepPrefix:
                 type: boolean

@@ -4,6 +4,11 @@ app.kubernetes.io/name: stoke
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
+{{/* Stoke's custom resources, with spaces between. */}}
+{{- define "stoke.resources" -}}
+environments packages functions functionversions functionaliases canaryconfigs httptriggers timetriggers messagequeuetriggers kuberneteswatchtriggers
+{{- end }}
+
 {{/* Takes the root and an image's name. */}}
 {{- define "stoke.image" -}}
 {{- $image := (first .).Values.image -}}
@@ -54,9 +59,22 @@ args:
   {{- with $.Values.namespaces }}
   - --namespaces={{ join "," . }}
   {{- end }}
+  {{- with $.Values.otlp.endpoint }}
+  - {{ print "--otlp-endpoint=" . | quote }}
+  - --otlp-signals={{ join "," $.Values.otlp.signals }}
+  - --trace-ratio={{ $.Values.otlp.traceRatio }}
+  {{- end }}
   {{- range $.Values.flags }}
   - {{ quote . }}
   {{- end }}
+{{- end }}
+
+{{/* The variables of a role that exports. */}}
+{{- define "stoke.otlp" -}}
+{{- with .Values.otlp.headersSecret -}}
+- name: STOKE_OTLP_HEADERS
+  valueFrom: {secretKeyRef: {name: {{ . }}, key: headers}}
+{{- end }}
 {{- end }}
 
 {{/* The volume with some items of the keys. Takes their names. */}}

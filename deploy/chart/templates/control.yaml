@@ -56,13 +56,35 @@ spec:
             - {{ print "--fetcher-resources=" (toJson .Values.functions.fetcherResources) | quote }}
             - {{ print "--ingress-class=" .Values.ingress.className | quote }}
             - {{ print "--ingress-annotations=" (join "," .Values.ingress.annotations) | quote }}
+            - {{ print "--queue-url=" (.Values.queue.url | default (ternary "none" "" $replicated)) | quote }}
+            - --queue-name={{ .Release.Namespace }}
+            - --queue-replicas={{ int .Values.queue.replicas }}
+            - --max-queue-size={{ .Values.queue.maxSize }}
+            {{- range $type, $settings := .Values.brokers.settings }}
+            {{- range $key, $value := $settings }}
+            - {{ print "--broker=" $type "." $key "=" $value | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.brokers.secret }}
+            - --broker-dir=/etc/stoke/brokers
+            {{- end }}
+            - {{ print "--watch-kinds=" (join "," .Values.watches.resources) | quote }}
             - --archive-grace={{ .Values.archives.grace }}
             - {{ print "--public-url=" .Values.publicURL | quote }}
             - {{ print "--s3-url=" .Values.archives.s3.url | quote }}
             - {{ print "--s3-region=" .Values.archives.s3.region | quote }}
+            - --log-retention={{ .Values.logs.retention }}
+            - {{ print "--log-store=" .Values.logs.influxdb.url | quote }}
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- include "stoke.otlp" . | nindent 12 }}
+            {{- with .Values.logs.influxdb.credentialsSecret }}
+            - name: STOKE_LOG_STORE_USERNAME
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: username}}
+            - name: STOKE_LOG_STORE_PASSWORD
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: password}}
+            {{- end }}
           {{- with .Values.archives.s3.credentialsSecret }}
           envFrom:
             - secretRef: {name: {{ . }}}
@@ -73,8 +95,14 @@ spec:
           volumeMounts:
             - {name: keys, mountPath: /etc/stoke/keys, readOnly: true}
             - {name: data, mountPath: /data}
+            {{- if .Values.brokers.secret }}
+            - {name: brokers, mountPath: /etc/stoke/brokers, readOnly: true}
+            {{- end }}
       volumes:
         - {{ include "stoke.keys" (list "token" "control") | indent 10 | trim }}
+        {{- with .Values.brokers.secret }}
+        - {name: brokers, secret: {secretName: {{ . }}}}
+        {{- end }}
         - name: data
           {{- if $replicated }}
           emptyDir: {}

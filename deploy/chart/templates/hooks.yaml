@@ -3,7 +3,10 @@
 {{- define "stoke.rules.install" -}}
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [environments.fission.io, packages.fission.io, functions.fission.io, functionversions.fission.io, httptriggers.fission.io]
+  resourceNames:
+    {{- range include "stoke.resources" . | splitList " " }}
+    - {{ . }}.fission.io
+    {{- end }}
   verbs: [get, create, patch]
 - apiGroups: [apps]
   resources: [deployments]

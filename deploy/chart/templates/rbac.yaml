@@ -1,9 +1,10 @@
 {{- define "stoke.rules.control" -}}
+{{- $own := include "stoke.resources" . | splitList " " -}}
 - apiGroups: [fission.io]
-  resources: [environments, packages, functions, functionversions, httptriggers]
+  resources: {{ toJson $own }}
   verbs: [get, list, watch, create, update, delete]
 - apiGroups: [fission.io]
-  resources: [environments/status, packages/status, functions/status, functionversions/status, httptriggers/status]
+  resources: [{{ join "/status, " $own }}/status]
   verbs: [update]
 - apiGroups: [""]
   resources: [pods]
@@ -14,6 +15,12 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- range .Values.watches.resources }}
+{{- $parts := splitn "." 2 . }}
+- apiGroups: [{{ $parts._1 | default "" | quote }}]
+  resources: [{{ quote $parts._0 }}]
+  verbs: [list, watch]
+{{- end }}
 {{- end }}
 
 {{- define "stoke.rules.control.own" -}}
@@ -38,7 +45,7 @@
 
 {{- define "stoke.rules.router" -}}
 - apiGroups: [fission.io]
-  resources: [functions, functionversions, httptriggers]
+  resources: [functions, functionversions, functionaliases, httptriggers]
   verbs: [list, watch]
 {{- end }}
 

@@ -4,10 +4,14 @@
 {{- fail "control.replicas can be more than 1 only when the archives are outside the pod: set archives.s3.url" }}
 {{- end }}
 
-{{- range list .Values.storage.existingClaim .Values.archives.s3.credentialsSecret }}
+{{- range list .Values.storage.existingClaim .Values.archives.s3.credentialsSecret .Values.brokers.secret .Values.otlp.headersSecret .Values.logs.influxdb.credentialsSecret }}
 {{- if and . (not (hasPrefix "stoke-" .)) }}
 {{- fail (printf "%s must have a name that begins with stoke-, which keeps functions in this namespace from mounting it" .) }}
 {{- end }}
+{{- end }}
+
+{{- if contains "@" .Values.logs.influxdb.url }}
+{{- fail "logs.influxdb.url would show its password to whoever can read pods: use logs.influxdb.credentialsSecret" }}
 {{- end }}
 
 {{- if not (has .Values.functions.podSecurity (list "restricted" "baseline" "privileged")) }}

@@ -32,6 +32,7 @@ spec:
             - --listen=:8888
             - --internal-listen=:8890
             - {{ print "--trusted-proxies=" (join "," .Values.router.trustedProxies) | quote }}
+          env: {{- include "stoke.otlp" . | nindent 12 }}
           ports:
             - {name: http, containerPort: 8888}
             - {name: internal, containerPort: 8890}

@@ -74,7 +74,7 @@ func (s *sidecar) ready(w http.ResponseWriter, r *http.Request) {
 	f := fetcher.New("tcp", s.config.Runtime, nil)
 	err := f.AwaitListening(r.Context())
 	if err == nil && s.config.BuiltIn {
-		err = f.Rehearse(r.Context())
+		err = f.Rehearse(r.Context(), func() bool { return false }) // it is brief beside the start of a pod
 	}
 	answer(w, err)
 }

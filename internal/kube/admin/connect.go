@@ -54,13 +54,13 @@ func Locate(ctx context.Context, c *Cluster) (string, error) {
 	}
 	switch {
 	case apierrors.IsForbidden(err):
-		return "", fmt.Errorf("name the namespace that Stoke is installed in with --stoke-namespace, since it cannot be looked for: %w", err)
+		return "", fmt.Errorf("name the namespace that Stoke is installed in with --installation, since it cannot be looked for: %w", err)
 	case err != nil:
 		return "", fmt.Errorf("cannot reach the cluster: %w", err)
 	case len(found) == 0:
 		return "", fmt.Errorf("the cluster at %s has no Stoke; install it with helm", c.Config.Host)
 	case len(found) > 1:
-		return "", fmt.Errorf("the cluster has Stoke in namespaces %s; choose one with --stoke-namespace", strings.Join(found, " and "))
+		return "", fmt.Errorf("the cluster has Stoke in namespaces %s; choose one with --installation", strings.Join(found, " and "))
 	}
 	return found[0], nil
 }

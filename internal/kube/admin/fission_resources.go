@@ -28,18 +28,12 @@ func FissionResources(ctx context.Context, c *Cluster, namespace string) (all []
 		if strings.Contains(k.Name, "/") || (!k.Namespaced && namespace != "") {
 			continue
 		}
-		for query := (url.Values{"limit": {"250"}}); ; {
-			var page struct {
-				Metadata metav1.ListMeta
-				Items    []json.RawMessage
-			}
-			if err := c.Get(ctx, kube.Resource{APIVersion: v1.APIVersion, Plural: k.Name}.Path(namespace), query, &page); err != nil {
-				return nil, err
-			}
-			if all = append(all, page.Items...); page.Metadata.Continue == "" {
-				break
-			}
-			query.Set("continue", page.Metadata.Continue)
+		_, err := c.List(ctx, kube.Resource{APIVersion: v1.APIVersion, Plural: k.Name}.Path(namespace), url.Values{}, func(item json.RawMessage) error {
+			all = append(all, item)
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
 	return all, nil

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,7 +71,7 @@ func (c *container) reader() func(want ...string) {
 		}
 		var got []string
 		for _, entry := range lines.take() {
-			got = append(got, entry.Message)
+			got = append(got, strings.TrimPrefix(entry.RequestID+": "+entry.Message, ": "))
 		}
 		if !slices.Equal(got, want) {
 			c.t.Errorf("read %q, want %q", got, want)
@@ -110,4 +111,11 @@ func TestPiecesAreJoinedIntoLines(t *testing.T) {
 	expect("between")
 	c.write("un\n" + c.stamp() + " stdout F \n")
 	expect("begun", "")
+}
+
+func TestAMarkIsReadEvenInPieces(t *testing.T) {
+	c := &container{t: t, dir: t.TempDir()}
+	c.write(c.stamp() + " stdout P \x1f[requ\n" + c.stamp() + " stdout P est a1] be\n")
+	c.print("gun", "plain")
+	c.reader()("a1: begun", "plain")
 }

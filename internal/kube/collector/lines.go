@@ -33,7 +33,7 @@ func newAssembler(limits limit.Set) *assembler {
 
 func (a *assembler) add(p piece) {
 	line := a.partial[p.stream]
-	if int64(len(line)) <= a.limits.LogLine.Max+1 {
+	if int64(len(line)) < logs.Room(a.limits.LogLine) {
 		line = append(line, p.text...)
 	}
 	if a.partial[p.stream] = line; p.partial {
@@ -42,17 +42,19 @@ func (a *assembler) add(p piece) {
 	delete(a.partial, p.stream)
 
 	a.reportDropped(p.time)
-	if text := logs.Text(line, a.limits.LogLine); a.allowance.Admit(p.time, text) {
-		a.emit(p.time, p.stream, text)
-	} else if a.dropped++; a.dropped == 1 {
-		a.droppedSince = p.time
+	for requestID, text := range logs.Lines(line, a.limits.LogLine) {
+		if a.allowance.Admit(p.time, text) {
+			a.emit(v1.LogEntry{Time: p.time, Stream: p.stream, RequestID: requestID, Message: text})
+		} else if a.dropped++; a.dropped == 1 {
+			a.droppedSince = p.time
+		}
 	}
 }
 
 // reportDropped notes the lines that were dropped up to a second before now.
 func (a *assembler) reportDropped(now time.Time) {
 	if due := a.droppedSince.Add(time.Second); a.dropped > 0 && now.After(due) {
-		a.emit(due, v1.StreamPlatform, logs.Dropped(a.dropped, a.limits))
+		a.emit(v1.LogEntry{Time: due, Stream: v1.StreamPlatform, Message: logs.Dropped(a.dropped, a.limits)})
 		a.dropped = 0
 	}
 }
@@ -66,12 +68,12 @@ func (a *assembler) finish(now time.Time) {
 }
 
 // emit makes the times of a stream strictly increase, since they identify its lines.
-func (a *assembler) emit(at time.Time, stream, text string) {
-	if last := a.last[stream]; !at.After(last) {
-		at = last.Add(time.Nanosecond)
+func (a *assembler) emit(entry v1.LogEntry) {
+	if last := a.last[entry.Stream]; !entry.Time.After(last) {
+		entry.Time = last.Add(time.Nanosecond)
 	}
-	a.last[stream] = at
-	a.entries, a.size = append(a.entries, v1.LogEntry{Time: at, Stream: stream, Message: text}), a.size+len(text)+64
+	a.last[entry.Stream] = entry.Time
+	a.entries, a.size = append(a.entries, entry), a.size+len(entry.Message)+len(entry.RequestID)+64
 }
 
 func (a *assembler) full() bool { return a.size >= batchBytes }

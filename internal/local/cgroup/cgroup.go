@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"syscall"
 )
 
 // The controllers.
@@ -99,7 +100,8 @@ func (g Group) Child(name string, processes int64) (Group, error) {
 	// asked for, running out of memory ends the whole group.
 	memory := child[Memory]
 	_, _ = memory.write(memory.choose("memory.swappiness", "memory.swap.max"), "0"), memory.write("memory.oom.group", "1")
-	return child, child[Processes].write("pids.max", strconv.FormatInt(processes, 10))
+	const most = 1 << 22 // that the kernel takes
+	return child, child[Processes].write("pids.max", strconv.FormatInt(min(processes, most), 10))
 }
 
 // LimitMemory bounds the group's memory, in bytes.
@@ -111,7 +113,12 @@ func (g Group) LimitMemory(bytes int64) error {
 func (g Group) LimitCPU(millicores int64) error {
 	const period, least = 100_000, 1000 // microseconds; the first is the kernel's default
 	quota := max(millicores*period/1000, least)
-	return g[CPU].write(g[CPU].choose("cpu.cfs_quota_us", "cpu.max"), fmt.Sprint(quota))
+	p := g[CPU]
+	err := p.write(p.choose("cpu.cfs_quota_us", "cpu.max"), fmt.Sprint(quota))
+	if !p.unified && errors.Is(err, syscall.EINVAL) {
+		return p.write("cpu.cfs_quota_us", "-1") // version 1 refuses more than a group above has, whose limit then holds
+	}
+	return err
 }
 
 var held = regexp.MustCompile(`(?m)^(?:rss|anon|shmem) (\d+)`)

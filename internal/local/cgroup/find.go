@@ -37,7 +37,7 @@ func Open(name string) (Group, error) {
 			err = own.prepare(controller, name)
 		}
 		if err == nil {
-			g[controller] = place{filepath.Join(own.dir, name), own.unified}
+			g[controller] = own.below(name)
 		} else if first == nil {
 			first = err
 		}
@@ -64,19 +64,27 @@ func locate(controller string, memberships []procfs.Cgroup, mounts []*procfs.Mou
 	return place{}, fmt.Errorf("no cgroup hierarchy with the %s controller is mounted", controller)
 }
 
+// below is this process's group. A killed server's supervisor may still be removing that server's.
+func (own place) below(name string) place {
+	return place{filepath.Join(own.dir, fmt.Sprint(name, "-", os.Getpid())), own.unified}
+}
+
 func (own place) prepare(controller, name string) error {
 	if own.unified {
 		if err := own.delegate(controller); err != nil {
 			return err
 		}
 	}
-	parent := place{filepath.Join(own.dir, name), own.unified}
-	if err := os.Mkdir(parent.dir, 0o755); errors.Is(err, os.ErrExist) {
-		left, _ := filepath.Glob(filepath.Join(parent.dir, "*", "cgroup.procs"))
+	parent := own.below(name)
+	for _, pattern := range []string{"-*/*/cgroup.procs", "-*/cgroup.procs"} {
+		left, _ := filepath.Glob(filepath.Join(own.dir, name) + pattern)
 		for _, file := range left {
-			_ = os.Remove(filepath.Dir(file))
+			if dir := filepath.Dir(file); dir != parent.dir { // which has another controller already
+				_ = os.Remove(dir)
+			}
 		}
-	} else if err != nil {
+	}
+	if err := os.Mkdir(parent.dir, 0o755); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
 	if own.unified {

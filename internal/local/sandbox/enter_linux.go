@@ -13,23 +13,18 @@ import (
 	"syscall"
 	"time"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 )
 
 // Offered returns the layers that the kernel says it has. Whether it allows
 // namespaces shows only when they are tried.
 func Offered() Layers {
-	version, err := ll.LandlockGetABIVersion()
-	if err != nil {
-		version = 0
-	}
-	return Layers{Namespaces: true, Landlock: version, Seccomp: hasSeccomp()}
+	return Layers{Namespaces: true, Landlock: landlockVersion(), Seccomp: hasSeccomp()}
 }
 
-// Main builds a sandbox and runs a command in it, if that is what this process was
-// started for. A program that uses [Spec.Wrap] calls it before anything else.
-func Main() {
+// init builds a sandbox and runs a command in it, if that is what this process was started for.
+// From main it would first pay for every other package's initialization, which takes longer than all this.
+func init() {
 	if os.Args[0] == name {
 		fmt.Fprintln(os.Stderr, name+":", enter(os.Args[1], os.Args[2:]))
 		os.Exit(125)
@@ -52,10 +47,10 @@ func enter(path string, args []string) error {
 	}{
 		{"join its cgroups", true, s.join},
 		{"build its file tree", s.Namespaces, func() error { return s.buildTree(who) }},
-		{"give up privileges", true, func() error { return s.demote(who) }},
+		{"give up privileges", !s.ForkServer, func() error { return s.demote(who) }},
 		{"enter " + s.Dir, true, func() error { return unix.Chdir(s.Dir) }},
-		{"apply Landlock", s.Landlock > 0, s.restrictFiles},
-		{"apply seccomp", s.Seccomp, s.restrictCalls},
+		{"apply Landlock", s.Landlock > 0 && !s.ForkServer, s.restrictFiles},
+		{"apply seccomp", s.Seccomp && !s.ForkServer, s.restrictCalls},
 	} {
 		if step.wanted {
 			if err := step.do(); err != nil {
@@ -110,12 +105,16 @@ func (s *Spec) identity() identity {
 	return identity{id, id}
 }
 
-func (s *Spec) demote(who identity) error {
+func (s *Spec) limits() map[int]int64 {
 	limits := map[int]int64{unix.RLIMIT_CORE: 0}
 	if s.Namespaces {
 		limits[unix.RLIMIT_NPROC] = s.Processes
 	}
-	for resource, most := range limits {
+	return limits
+}
+
+func (s *Spec) demote(who identity) error {
+	for resource, most := range s.limits() {
 		_ = unix.Setrlimit(resource, &unix.Rlimit{Cur: uint64(most), Max: uint64(most)}) // it fails if the limit is lower already
 	}
 	// This ends past the last capability, or at once for a process that has none to regain.

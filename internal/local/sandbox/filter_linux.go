@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"encoding/binary"
 	"math"
 	"unsafe"
 
@@ -86,16 +87,21 @@ func hasSeccomp() bool {
 	return errno == 0
 }
 
-func (s *Spec) restrictCalls() error {
+// filter returns the program as the kernel reads it.
+func (s *Spec) filter() ([]byte, error) {
 	assembled, err := bpf.Assemble(compile(s.refusals()))
+	if err != nil {
+		return nil, err
+	}
+	return binary.Append(nil, binary.NativeEndian, assembled)
+}
+
+func (s *Spec) restrictCalls() error {
+	filter, err := s.filter()
 	if err != nil {
 		return err
 	}
-	filter := make([]unix.SockFilter, len(assembled))
-	for i, instruction := range assembled {
-		filter[i] = unix.SockFilter{Code: instruction.Op, Jt: instruction.Jt, Jf: instruction.Jf, K: instruction.K}
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	program := unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
 	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return errno
 	}

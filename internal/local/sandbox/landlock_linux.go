@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"os"
+	"slices"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -14,6 +15,28 @@ const (
 	landlockScopes   = 6 // covers signals and abstract sockets
 )
 
+func landlockVersion() int {
+	version, err := ll.LandlockGetABIVersion()
+	if err != nil {
+		return 0
+	}
+	errata, err := ll.LandlockGetErrata()
+	if err != nil {
+		errata = 0
+	}
+	return usableLandlock(version, errata)
+}
+
+// usableLandlock agrees with the library, which refuses scopes on a kernel
+// where they would keep a process's threads from signalling each other.
+func usableLandlock(version, mendedErrata int) int {
+	const signals = 1 << 1
+	if mendedErrata&signals == 0 {
+		return min(version, landlockScopes-1)
+	}
+	return version
+}
+
 // common is what a process reads for itself when the tree is the machine's. It is
 // given its own entry in /proc, and so sees no other process.
 var common = []string{
@@ -21,19 +44,19 @@ var common = []string{
 	"/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime", "/sys/devices/system/cpu",
 }
 
-// restrictFiles asks for exactly what the kernel's version has. The library's best
+// ruleset asks for exactly what the kernel's version has. The library's best
 // effort would do nothing, and not say so, where a right is unknown.
-func (s *Spec) restrictFiles() error {
-	const firstRights, read = ll.AccessFSRefer - 1, ll.AccessFSReadFile | ll.AccessFSExecute
-	handled, scopes := landlock.AccessFSSet(firstRights), landlock.ScopedSet(0)
+func (s *Spec) ruleset() *ruleset {
+	const read = ll.AccessFSReadFile | ll.AccessFSExecute
+	r := &ruleset{Handled: ll.AccessFSRefer - 1}
 	if s.Landlock > 1 {
-		handled |= ll.AccessFSRefer
+		r.Handled |= ll.AccessFSRefer
 	}
 	if s.Landlock >= landlockTruncate {
-		handled |= ll.AccessFSTruncate
+		r.Handled |= ll.AccessFSTruncate
 	}
 	if s.Landlock >= landlockScopes {
-		scopes = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
+		r.Scoped = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
 	}
 
 	// A rule on a mount point would not cover the code that is mounted there later.
@@ -47,19 +70,30 @@ func (s *Spec) restrictFiles() error {
 	for _, m := range s.Writable {
 		writable = append(writable, m.Target)
 	}
-	rules := []landlock.Rule{
-		landlock.PathAccess(handled, writable...),
-		landlock.PathAccess(handled&(ll.AccessFSReadFile|ll.AccessFSWriteFile|ll.AccessFSTruncate), devices...).IgnoreIfMissing(),
+	for _, path := range writable {
+		r.Rules = append(r.Rules, rule{path, r.Handled})
 	}
-	for _, path := range readable {
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			rules = append(rules, landlock.PathAccess(read|ll.AccessFSReadDir, path))
-		} else if err == nil {
-			rules = append(rules, landlock.PathAccess(read, path))
+	for _, path := range slices.Concat(devices, readable) {
+		switch info, err := os.Stat(path); {
+		case err != nil:
+		case slices.Contains(devices, path):
+			r.Rules = append(r.Rules, rule{path, r.Handled & (ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate)})
+		case info.IsDir():
+			r.Rules = append(r.Rules, rule{path, read | ll.AccessFSReadDir})
+		default:
+			r.Rules = append(r.Rules, rule{path, read})
 		}
 	}
+	return r
+}
 
-	ruleset, flags, err := landlock.Config{HandledAccessFS: handled, Scoped: scopes}.NewRulesetFD(rules...)
+func (s *Spec) restrictFiles() error {
+	r := s.ruleset()
+	var rules []landlock.Rule
+	for _, each := range r.Rules {
+		rules = append(rules, landlock.PathAccess(landlock.AccessFSSet(each.Access), each.Path))
+	}
+	ruleset, flags, err := landlock.Config{HandledAccessFS: landlock.AccessFSSet(r.Handled), Scoped: landlock.ScopedSet(r.Scoped)}.NewRulesetFD(rules...)
 	if err != nil {
 		return err
 	}

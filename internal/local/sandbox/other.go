@@ -2,8 +2,10 @@
 
 package sandbox
 
-// Main does nothing on this system.
-func Main() {}
+import "errors"
+
+// Copy fails on this system.
+func (Spec) Copy(string, map[string]string) (Walls, error) { return Walls{}, errors.ErrUnsupported }
 
 // Offered returns no layer.
 func Offered() Layers { return Layers{} }

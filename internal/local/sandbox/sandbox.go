@@ -69,6 +69,10 @@ type Spec struct {
 	// Sandboxes that share files have the same User, which is not 0. It picks the id that a root server gives them.
 	User int
 
+	// ForkServer leaves the process in its tree with its capabilities, and in the supervisor's
+	// pid namespace. It must run nothing of a user's, and put each child in the walls of [Spec.Copy].
+	ForkServer bool
+
 	// Wrap sets these.
 	Dir        string
 	Privileged bool
@@ -85,6 +89,37 @@ func (s Spec) Wrap(cmd supervisor.Command) supervisor.Command {
 	}
 	return supervisor.Command{
 		Path: "/proc/self/exe", Args: slices.Concat([]string{name, cmd.Path}, cmd.Args), Env: env,
-		Dir: "/", Files: cmd.Files,
+		Dir: "/", Files: cmd.Files, SharePIDs: s.ForkServer,
 	}
+}
+
+// Walls are what a copy of a fork server does to itself to have those of a [Spec].
+// The Python runtime's walls.py reads them.
+type Walls struct {
+	Namespaces int
+	// IDMaps and Files are paths and their contents, in order.
+	IDMaps, Files    [][2]string
+	Mounts, Remounts []filesystem
+	Hostname, Dir    string
+	Limits           map[int]int64
+	UID, GID         int
+	Landlock         *ruleset
+	// Filter is seccomp's.
+	Filter    []byte
+	Variables map[string]string
+}
+
+type filesystem struct {
+	Type, Target, Options string
+	Flags                 uintptr
+}
+
+type ruleset struct {
+	Handled, Scoped uint64
+	Rules           []rule
+}
+
+type rule struct {
+	Path   string
+	Access uint64
 }

@@ -11,7 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const plain = unix.MS_NOSUID | unix.MS_NODEV
+const (
+	plain    = unix.MS_NOSUID | unix.MS_NODEV
+	readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY | plain
+)
 
 // devices are the only ones that a process can open.
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
@@ -24,13 +27,15 @@ func (s *Spec) buildTree(who identity) error {
 	if err := mount("tmpfs", s.Root, "tmpfs", plain, "mode=755"); err != nil {
 		return err
 	}
-	// These come first, since an interpreter may be installed below /tmp.
-	for _, dir := range []string{s.Temp, "/dev/shm"} {
-		if err := mount("tmpfs", s.Root+dir, "tmpfs", plain, fmt.Sprint("mode=1777,size=", s.TempSize)); err != nil {
-			return err
+	var errs []error
+	for _, f := range s.filesystems() { // first, since an interpreter may be installed below /tmp
+		if f.Type == "proc" && s.ForkServer { // whose copies cannot mount their own unless one is in sight
+			errs = append(errs, bind(f.Target, s.Root+f.Target, 0))
+		} else {
+			errs = append(errs, mount(f.Type, s.Root+f.Target, f.Type, f.Flags, f.Options))
 		}
 	}
-	errs := []error{mount("proc", s.Root+"/proc", "proc", plain|unix.MS_NOEXEC|unix.MS_RDONLY, ""), s.furnish(who)}
+	errs = append(errs, s.furnish(who))
 	for _, device := range devices {
 		errs = append(errs, bind(device, s.Root+device, unix.MOUNT_ATTR_RDONLY))
 	}
@@ -48,7 +53,7 @@ func (s *Spec) buildTree(who identity) error {
 		return err
 	}
 
-	if err := errors.Join(unix.Sethostname([]byte(fmt.Sprintf("%.64s", s.Hostname))), unix.Chdir(s.Root)); err != nil {
+	if err := errors.Join(unix.Sethostname([]byte(s.hostname())), unix.Chdir(s.Root)); err != nil {
 		return err
 	}
 	if err := unix.PivotRoot(".", "."); err != nil {
@@ -57,21 +62,37 @@ func (s *Spec) buildTree(who identity) error {
 	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil { // the old root, which lies on top
 		return os.NewSyscallError("umount", err)
 	}
-	return mount("", "/", "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|plain, "")
+	return mount("", "/", "", readOnly, "")
 }
 
-// furnish writes what programs expect to find, and the machine's own would give away.
+// filesystems are those that are each sandbox's own.
+func (s *Spec) filesystems() []filesystem {
+	options := fmt.Sprint("mode=1777,size=", s.TempSize)
+	return []filesystem{{"tmpfs", s.Temp, options, plain}, {"tmpfs", "/dev/shm", options, plain}, {"proc", "/proc", "", plain | unix.MS_NOEXEC | unix.MS_RDONLY}}
+}
+
+func (s *Spec) hostname() string { return fmt.Sprintf("%.64s", s.Hostname) }
+
+// names returns the files in /etc that programs expect. The machine's own would give its users away, and not name this host.
+func (s *Spec) names(who identity) map[string]string {
+	hosts, _ := os.ReadFile("/etc/hosts")
+	return map[string]string{
+		"passwd": fmt.Sprintf("stoke:x:%d:%d::%s:/bin/sh\n", who.uid, who.gid, s.Temp),
+		"group":  fmt.Sprintf("stoke:x:%d:\n", who.gid),
+		"hosts":  fmt.Sprintf("%s\n127.0.0.1 %s\n", hosts, s.hostname()),
+	}
+}
+
+// furnish makes what is in the tree beside mounts.
 func (s *Spec) furnish(who identity) error {
 	errs := []error{os.Mkdir(s.Root+s.Code, 0o755), os.Mkdir(s.Root+"/etc", 0o755)}
-	for name, content := range map[string]string{
-		"/etc/passwd": fmt.Sprintf("stoke:x:%d:%d::%s:/bin/sh\n", who.uid, who.gid, s.Temp),
-		"/etc/group":  fmt.Sprintf("stoke:x:%d:\n", who.gid),
-	} {
-		errs = append(errs, os.WriteFile(s.Root+name, []byte(content), 0o644))
+	for name, content := range s.names(who) {
+		if s.ForkServer {
+			errs = append(errs, os.MkdirAll(s.Root+ownFiles, 0o755), os.Symlink(ownFiles+"/"+name, s.Root+"/etc/"+name))
+		} else {
+			errs = append(errs, os.WriteFile(s.Root+"/etc/"+name, []byte(content), 0o644))
+		}
 	}
-	// The machine's file would not name the sandbox's host.
-	hosts, _ := os.ReadFile("/etc/hosts")
-	errs = append(errs, os.WriteFile(s.Root+"/etc/hosts", fmt.Appendf(hosts, "\n127.0.0.1 %.64s\n", s.Hostname), 0o644))
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		errs = append(errs, os.Symlink("/proc/self/fd"+target, s.Root+"/dev/"+name))
 	}

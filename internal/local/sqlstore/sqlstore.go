@@ -4,6 +4,7 @@ package sqlstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -56,13 +57,26 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{db: db, histories: map[*kind.Kind]*history{}}
-	if err := db.QueryRowContext(ctx, "SELECT last FROM revision").Scan(&s.revision); err != nil {
+	if err := cmp.Or(verify(ctx, db), db.QueryRowContext(ctx, "SELECT last FROM revision").Scan(&s.revision)); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
 	for _, k := range kind.All {
 		s.histories[k] = newHistory(s.revision)
 	}
 	return s, nil
+}
+
+// verify looks for damage before anything acts on what is left. SQLite has no checksums, so a changed value that is still JSON passes.
+func verify(ctx context.Context, db *sql.DB) error {
+	if err := sqlite.Verify(ctx, db); err != nil {
+		return err
+	}
+	var broken string
+	err := db.QueryRowContext(ctx, "SELECT kind || ' ' || namespace || '/' || name FROM objects WHERE NOT json_valid(CAST(json AS TEXT))").Scan(&broken)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	}
+	return cmp.Or(err, fmt.Errorf("%w: %s cannot be read", sqlite.ErrDamaged, broken))
 }
 
 // Close closes the database.

@@ -41,11 +41,19 @@ func (c *child) send(r request, files []*os.File) error {
 
 // Start starts a command.
 func (s *Supervisor) Start(cmd Command) (*Process, error) {
-	s.mu.Lock()
-	c, err := s.childLocked()
+	c, err := s.child()
 	if err != nil {
+		return nil, err
+	}
+	return s.take(c, request{Start: &cmd}, cmd.Files)
+}
+
+// take has a child start or adopt a process.
+func (s *Supervisor) take(c *child, r request, files []*os.File) (*Process, error) {
+	s.mu.Lock()
+	if s.current != c {
 		s.mu.Unlock()
-		return nil, fmt.Errorf("start the supervisor: %w", err)
+		return nil, errors.New("the supervisor ended")
 	}
 	s.lastID++
 	id := s.lastID
@@ -60,13 +68,24 @@ func (s *Supervisor) Start(cmd Command) (*Process, error) {
 	c.processes[id] = p
 	s.mu.Unlock()
 
-	if err := c.send(request{ID: id, Start: &cmd}, cmd.Files); err != nil {
+	r.ID = id
+	if err := c.send(r, files); err != nil {
 		return nil, fmt.Errorf("reach the supervisor: %w", err)
 	}
 	if err := <-p.answers; err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+func (s *Supervisor) child() (*child, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c, err := s.childLocked()
+	if err != nil {
+		return nil, fmt.Errorf("start the supervisor: %w", err)
+	}
+	return c, nil
 }
 
 func (s *Supervisor) childLocked() (*child, error) {

@@ -10,14 +10,15 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// Main runs the supervisor and exits, if that is what this process was started
-// as. A program that uses a [Supervisor] calls it before anything else.
-func Main() {
+// init runs the supervisor and exits, if that is what this process was started as.
+// From main it would hold the memory that every other package initializes.
+func init() {
 	if os.Args[0] != name {
 		return
 	}
@@ -41,11 +42,22 @@ type received struct {
 	fds []int
 }
 
+// keepInherited keeps from every child the descriptors that whoever started the server left open.
+func keepInherited() {
+	open, _ := os.ReadDir("/dev/fd") // every supported system has it
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
 func supervise(settings string) error {
 	runtime.LockOSThread() // a parent-death signal comes when the parent's thread ends
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
+	keepInherited()
 	conn, err := connFrom(3)
 	if err != nil {
 		return err
@@ -102,6 +114,10 @@ func (s *supervision) handle(r received) {
 	switch pid, running := s.pids[r.ID]; {
 	case r.Start != nil:
 		s.start(r)
+	case r.Adopt > 0 && syscall.Kill(r.Adopt, 0) != nil:
+		s.tell(event{ID: r.ID, Error: "it ended at once"})
+	case r.Adopt > 0:
+		s.own(r.ID, r.Adopt)
 	case !running:
 	case r.Attach != nil:
 		done := event{ID: r.ID, Attached: true}
@@ -112,7 +128,7 @@ func (s *supervision) handle(r received) {
 		}
 		s.tell(done)
 	case r.Signal == syscall.SIGKILL:
-		_ = syscall.Kill(-pid, r.Signal)
+		_, _ = syscall.Kill(-pid, r.Signal), syscall.Kill(pid, r.Signal) // an adopted one may have no group yet
 	case s.Namespaces && !catches(pid, r.Signal):
 		_ = syscall.Kill(pid, syscall.SIGKILL) // the first process of a namespace would not die of it
 	default:
@@ -126,13 +142,17 @@ func (s *supervision) start(r received) {
 		files = append(files, uintptr(fd))
 		defer syscall.Close(fd)
 	}
-	pid, err := syscall.ForkExec(r.Start.Path, r.Start.Args, &syscall.ProcAttr{Dir: r.Start.Dir, Env: r.Start.Env, Files: files, Sys: s.childAttributes()})
+	pid, err := syscall.ForkExec(r.Start.Path, r.Start.Args, &syscall.ProcAttr{Dir: r.Start.Dir, Env: r.Start.Env, Files: files, Sys: s.childAttributes(r.Start)})
 	if err != nil {
 		s.tell(event{ID: r.ID, Error: fmt.Sprintf("run %s: %v", r.Start.Path, err)})
 		return
 	}
-	s.ids[pid], s.pids[r.ID] = r.ID, pid
-	s.tell(event{ID: r.ID, PID: pid})
+	s.own(r.ID, pid)
+}
+
+func (s *supervision) own(id uint64, pid int) {
+	s.ids[pid], s.pids[id] = id, pid
+	s.tell(event{ID: id, PID: pid})
 }
 
 // tell sends an event. If the server has gone, read finds out.

@@ -38,10 +38,13 @@ func (s Settings) ownAttributes() *syscall.SysProcAttr {
 	return attributes
 }
 
-func (s Settings) childAttributes() *syscall.SysProcAttr {
+func (s Settings) childAttributes(cmd *Command) *syscall.SysProcAttr {
 	attributes := &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	if s.Namespaces {
 		attributes.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+	}
+	if cmd.SharePIDs {
+		attributes.Cloneflags &^= unix.CLONE_NEWPID
 	}
 	if s.Namespaces && !s.Privileged {
 		inUserNamespace(attributes) // one more, so that its processes are counted apart

@@ -22,13 +22,16 @@ type Command struct {
 	Dir       string
 	// Files become its descriptors from 1 up. Its standard input is empty.
 	Files []*os.File `json:"-"`
+	// SharePIDs keeps it in the supervisor's pid namespace, so that its orphans can be adopted.
+	SharePIDs bool
 }
 
-// A request is a message to the supervisor: to start a process, mount a directory
+// A request is a message to the supervisor: to start or adopt a process, mount a directory
 // in its tree, or signal it.
 type request struct {
 	ID     uint64
 	Start  *Command
+	Adopt  int
 	Attach *attachment
 	Signal syscall.Signal
 }
@@ -63,7 +66,7 @@ type Process struct {
 	Done   chan struct{}
 	Ending string
 
-	// answers has the result of the start, and then of an attachment.
+	// answers has the result of the start, and then of each attachment.
 	answers chan error
 	// If a request cannot be sent the supervisor is gone, and the process with it.
 	send func(request)
@@ -73,8 +76,8 @@ type Process struct {
 // whole process group.
 func (p *Process) Signal(sig syscall.Signal) { p.send(request{Signal: sig}) }
 
-// Attach mounts a directory, read-only, in the process's own tree. It works once,
-// and takes the same time however many files there are.
+// Attach mounts a directory, read-only, in the process's own tree. It takes the same time
+// however many files there are. One call must end before the next begins.
 func (p *Process) Attach(source, target string) error {
 	p.send(request{Attach: &attachment{source, target}})
 	select {

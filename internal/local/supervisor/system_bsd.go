@@ -15,8 +15,10 @@ func adoptOrphans() error { return nil }
 func children() []int     { return nil }
 
 // Signals to the server's process group must leave the supervisor to do its job.
-func (Settings) ownAttributes() *syscall.SysProcAttr   { return &syscall.SysProcAttr{Setsid: true} }
-func (Settings) childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+func (Settings) ownAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+func (Settings) childAttributes(*Command) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true}
+}
 
 // Privileged is false: there are no namespaces here.
 func Privileged() bool { return false }

@@ -7,20 +7,20 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"runtime/debug"
 )
 
 // call makes a panic one request's failure, with its stack in the log alone.
 func call(function http.Handler, w http.ResponseWriter, r *http.Request) {
-	out := &response{ResponseWriter: w}
+	out, log := &response{ResponseWriter: w}, LogOf(r)
+	defer attribute(r, log)()
 	defer func() {
 		cause := recover()
 		if cause == nil {
 			return
 		}
 		if cause != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
-			fmt.Fprintf(os.Stderr, "panic: %v\n%s", cause, debug.Stack())
+			fmt.Fprintf(log, "panic: %v\n%s", cause, debug.Stack())
 		}
 		if out.begun {
 			panic(http.ErrAbortHandler)

@@ -56,11 +56,18 @@ type runtime struct {
 	busy     sync.WaitGroup
 }
 
+// A connection's requests are all answered on one goroutine, which is slow to identify.
+type connection struct {
+	net.Conn
+	goroutine string
+}
+
 type connKey struct{}
 
 // Main speaks Fission's runtime protocol until it has a function, and then serves that
 // until SIGTERM. It ends the process.
 func Main(load Loader) {
+	markStandardLog()
 	if err := (&runtime{load: load}).serve(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -79,7 +86,7 @@ func (rt *runtime) serve() (err error) {
 	}
 	// The router bounds sizes and times, and decides when a connection has been idle too long.
 	server := &http.Server{Handler: rt, MaxHeaderBytes: 2 << 20, ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-		return context.WithValue(ctx, connKey{}, c)
+		return context.WithValue(ctx, connKey{}, &connection{Conn: c})
 	}}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(rt.listener) }()
@@ -151,7 +158,7 @@ func (rt *runtime) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		call(*function, w, r)
 		return
 	}
-	order := Order{Filepath: "/userfunc/user", Listener: rt.listener, Conn: r.Context().Value(connKey{}).(net.Conn)}
+	order := Order{Filepath: "/userfunc/user", Listener: rt.listener, Conn: r.Context().Value(connKey{}).(*connection).Conn}
 	status, text := http.StatusOK, ""
 	// In a pod, others can reach the port.
 	switch peer, overTCP := order.Conn.RemoteAddr().(*net.TCPAddr); {

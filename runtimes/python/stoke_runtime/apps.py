@@ -19,6 +19,7 @@ from .server import App, Environ, Headers, StartResponse
 
 _MAX_TRACE = 4000
 _FAILED = "Internal Server Error"
+_EVENT_HEADER = "HTTP_X_FISSION_INVOCATION_ID"  # an event needs no answer
 
 
 def choose() -> Plain | InFlask:
@@ -32,12 +33,14 @@ def respond(
     return [text.encode(errors="replace")]
 
 
-def _call(function: Function) -> Any:
+def _call(function: Function, environ: Environ) -> Any:
     result = function()
     if inspect.iscoroutine(result):
         import asyncio  # slow to import, and seldom needed
 
         result = asyncio.run(result)
+    if result is None and _EVENT_HEADER in environ:
+        return "", 204
     if result is None:
         raise _unsendable(result)  # Flask's own words are about views and endpoints
     return result
@@ -67,12 +70,14 @@ class InFlask:
 
         class Application(flask.Flask):
             def dispatch_request(self) -> Any:
-                return _call(outer._function)
+                return _call(outer._function, flask.request.environ)
 
         self._app = Application("function", static_folder=None, root_path=os.getcwd())
         self._app.config["PROPAGATE_EXCEPTIONS"] = True
         self._app.logger.setLevel(logging.INFO)
         self._app.add_url_rule("/static/<path:filename>", "static")  # for url_for alone
+        # The function gets every path, but for Flask to find no rule costs an exception.
+        self._app.url_map.add(self._app.url_rule_class("/", endpoint="function"))
 
     def loading(self) -> AbstractContextManager[Any]:
         """Fission's functions may use current_app as they are imported."""
@@ -93,8 +98,8 @@ class Plain:
         return nullcontext()
 
     def wrap(self, function: Function) -> App:
-        def app(_: Environ, start: StartResponse) -> Iterable[bytes]:
-            status, headers, body = _interpret(_call(function))
+        def app(environ: Environ, start: StartResponse) -> Iterable[bytes]:
+            status, headers, body = _interpret(_call(function, environ))
             start(status, headers)
             return body
 

@@ -29,7 +29,7 @@ class Body(io.RawIOBase):
 
     def discard(self) -> None:
         """Skips what the function did not read, to reach the next request."""
-        while self._read(1 << 16):
+        while (self._left or self._more_chunks) and self._read(1 << 16):
             pass
 
     def _read(self, most: int) -> bytes:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import gc
-import io
 import json
 import os
 import queue
@@ -16,7 +15,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any, Callable, cast
 
-from . import apps, loader
+from . import apps, loader, marks
 from .errors import explain_load_failure, log_trace
 from .package import prefer_own_flask
 from .server import App, Environ, Server, StartResponse
@@ -34,22 +33,28 @@ class Runtime:
     Code is loaded on the main thread, the only one that may set signal handlers.
     """
 
-    def __init__(self, listener: socket.socket) -> None:
+    def __init__(self) -> None:
         sample = os.path.join(os.path.dirname(__file__), "sample.py")
         self._code = loader.Code(sample, "stoke_sample.py")  # until there is a function
-        self._server = Server(listener, self._protocol, lambda e: apps.failure(e, self._code))
+        self._server = Server(self._protocol, lambda e: apps.failure(e, self._code))
         self._adapter = apps.choose()
         self._claimed = False
         self._close_app: Callable[[], None] = lambda: None
         self._own_handler: Any = None
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._woken = self._wake = -1  # until it runs, since copies must share no descriptor
+
+    def rehearse(self) -> None:
+        """Has the interpreter specialize its bytecode once, for every copy."""
+        for _ in range(16):
+            self._server.rehearse(b"GET /rehearse HTTP/1.1\r\nHost: runtime\r\n\r\n")
+
+    def run(self, listener: socket.socket) -> None:
+        """Serves until SIGTERM. Requests finish, then the function's handlers run."""
         self._woken, self._wake = os.pipe()
         os.set_blocking(self._wake, False)
-
-    def run(self) -> None:
-        """Serves until SIGTERM. Requests finish, then the function's handlers run."""
         self._catch_sigterm()
-        self._server.start()
+        self._server.start(listener)
         while job := self._next_job():
             job()
         self._server.stop()
@@ -165,14 +170,17 @@ def _exit_now() -> None:
 
 
 def main() -> None:
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(line_buffering=True, encoding="utf-8", errors="backslashreplace")
+    marks.install()
     os.environ["FLASK_RUN_FROM_CLI"] = "true"  # or a bare app.run() would take a port and block
-    runtime = Runtime(listen())
+    runtime = Runtime()
+    if control := os.environ.pop("STOKE_FORK_FD", None):
+        from . import forks  # needs Linux
+
+        runtime.rehearse()
+        forks.serve(int(control))
     gc.freeze()  # what is imported by now lives for ever, and need not be searched for cycles
     try:
-        runtime.run()
+        runtime.run(listen())
     finally:
         deadline = threading.Timer(_LINGER_SECONDS, _exit_now)
         deadline.daemon = True

@@ -8,6 +8,7 @@ WSGI nor chunked requests, and the runtime may not install another.
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import socket
 import sys
@@ -18,6 +19,7 @@ from typing import Any, Callable
 from urllib.parse import unquote
 
 from .bodies import Body
+from .marks import Request
 
 Environ = dict[str, Any]
 Headers = list[tuple[str, str]]
@@ -32,17 +34,26 @@ class CallerGoneError(Exception):
 
 
 class Server:
-    def __init__(self, listener: socket.socket, app: App, on_error: OnError) -> None:
+    def __init__(self, app: App, on_error: OnError) -> None:
         self.app = app
         self._on_error = on_error
-        self._listener = listener
+        self._listener: socket.socket
         self._changed = threading.Condition()
         self._idle: set[socket.socket] = set()
         self._open = 0
         self._stopping = False
 
-    def start(self) -> None:
+    def start(self, listener: socket.socket) -> None:
+        self._listener = listener
         self._spawn()
+
+    def rehearse(self, request: bytes) -> None:
+        """Answers a short request on this thread, and drops the answer."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs, ours.makefile("rb") as reader:
+            theirs.sendall(request)
+            theirs.shutdown(socket.SHUT_WR)
+            self._serve(ours, reader)
 
     def stop(self) -> None:
         """Takes no more requests, and returns when those in flight are answered."""
@@ -93,9 +104,19 @@ class Server:
                 return
             environ, body = _read_request(line, reader)
             environ["stoke.connection"] = connection
-            if not _Response(connection, environ).run(self.app, self._on_error):
-                return
+            with Request(environ.get("HTTP_X_FISSION_REQUEST_ID", "")):
+                if not _Response(connection, environ).run(self.app, self._on_error):
+                    return
             body.discard()
+
+
+@functools.lru_cache(maxsize=128)
+def _key_of(header: str) -> str:
+    """Returns a header's key in the environ, or nothing if it could pass for one with hyphens."""
+    key = header.upper().replace("-", "_")
+    if "_" in header and not key.startswith("X_FISSION_PARAMS_"):
+        return ""
+    return key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else "HTTP_" + key
 
 
 def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body]:
@@ -105,12 +126,10 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
     environ: Environ = {"stoke.headers": headers}
     while (header := reader.readline()) not in (b"\r\n", b""):
         name, _, value = header.decode("latin-1").partition(":")
-        key, value = name.upper().replace("-", "_"), value.strip(" \t\r\n")
-        if "_" in name and not key.startswith("X_FISSION_PARAMS_"):
-            continue  # it could pass for the header with hyphens
+        if not (key := _key_of(name)):
+            continue
+        value = value.strip(" \t\r\n")
         headers.append((name, value))
-        if key not in ("CONTENT_TYPE", "CONTENT_LENGTH"):
-            key = "HTTP_" + key
         if key in environ:
             value = environ[key] + ("; " if key == "HTTP_COOKIE" else ", ") + value
         environ[key] = value
@@ -186,17 +205,19 @@ class _Response:
     def _start(
         self, status: str, headers: Headers, _exc_info: object = None
     ) -> Callable[[bytes], None]:
-        # Framing is the server's business, even if the application relays another's headers.
-        headers = [header for header in headers if header[0].lower() != "transfer-encoding"]
-        lines = [f"HTTP/1.1 {status}", *(f"{name}: {value}" for name, value in headers)]
-        if any("\n" in line or "\r" in line for line in lines):
+        text, self._sized = f"HTTP/1.1 {status}\r\n", False
+        lines = 1
+        for name, value in headers:
+            # Framing is the server's business, even if the application relays another's headers.
+            if (lower := name.lower()) != "transfer-encoding":
+                text, lines = f"{text}{name}: {value}\r\n", lines + 1
+                self._sized |= lower == "content-length"
+        if not text.count("\n") == text.count("\r") == lines:
             raise ValueError("a response header cannot hold a line break")
-        text = "\r\n".join(lines) + "\r\n"
         try:
             self._head = text.encode("latin-1")
         except UnicodeEncodeError:
             self._head = text.encode()
-        self._sized = any(name.lower() == "content-length" for name, _ in headers)
         self._bodiless = self._environ["REQUEST_METHOD"] == "HEAD" or status[:3] in ("204", "304")
         return self._write
 

@@ -1,4 +1,4 @@
-package builder
+package outward
 
 import (
 	"net"
@@ -20,7 +20,7 @@ func TestInwardAddresses(t *testing.T) {
 		cases[address.(*net.IPNet).IP.String()] = true
 	}
 	for address, want := range cases {
-		if isInward(netip.MustParseAddr(address)) != want {
+		if IsInward(netip.MustParseAddr(address)) != want {
 			t.Errorf("%s: want %v", address, want)
 		}
 	}

@@ -1,0 +1,191 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: kuberneteswatchtriggers.fission.io
+spec:
+  group: fission.io
+  names:
+    categories:
+    - stoke
+    kind: KubernetesWatchTrigger
+    listKind: KubernetesWatchTriggerList
+    plural: kuberneteswatchtriggers
+    singular: kuberneteswatchtrigger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.functionref.name
+      name: Function
+      type: string
+    - jsonPath: .status.lag
+      name: Lag
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: 'KubernetesWatchTrigger is a watch: it calls a function with
+          each change to objects of a kind.'
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: KubernetesWatchTriggerSpec describes a watch.
+            properties:
+              functionref:
+                description: FunctionReference names the function, in the trigger's
+                  namespace, to call.
+                properties:
+                  alias:
+                    type: string
+                  functionweights:
+                    additionalProperties:
+                      type: integer
+                    description: FunctionWeights shares a route's requests in percent.
+                      Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                    type: object
+                  name:
+                    type: string
+                  type:
+                    description: Type is name or function-weights. The default follows
+                      from what is set.
+                    type: string
+                  version:
+                    description: Version pins the trigger to the FunctionVersion of
+                      this name, and Alias to a FunctionAlias.
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              labelselector:
+                additionalProperties:
+                  type: string
+                description: LabelSelector narrows the watch to objects that have
+                  all of these labels.
+                type: object
+              maxRetries:
+                description: MaxRetries is how many more times an event that fails
+                  is tried. It is Stoke's addition.
+                type: integer
+              namespace:
+                description: Namespace must be the trigger's own.
+                type: string
+              type:
+                description: Type is a kind or its plural, in any letter case, and
+                  may end in .GROUP.
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: ConsumerStatus says how a trigger keeps up with its events.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lag:
+                description: Lag counts the events that wait or are being handled.
+                format: int64
+                type: integer
+              lastError:
+                description: LastError is the latest failure, of a delivery or of
+                  the source, however long ago.
+                type: string
+              lastErrorTime:
+                format: date-time
+                type: string
+              observedSecret:
+                description: ObservedSecret is the resource version of the Secret
+                  that the Ready condition takes into account.
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,198 @@
+// Package brokertest runs brokers for tests. It writes and reads them with
+// their own libraries, as a user's other programs do.
+package brokertest
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	mathrand "math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/broker"
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// A Broker runs until its test ends.
+type Broker interface {
+	// Settings are all that it takes to reach it, with KEDA's keys.
+	Settings() map[string]string
+	// NewTopic makes one whose name begins with a word.
+	NewTopic(tb testing.TB, word string) string
+	// Publish succeeds once all the messages are stored. Any goroutine may call it.
+	Publish(topic string, messages ...broker.Message) error
+	// Take waits for a topic's first n messages.
+	Take(tb testing.TB, topic string, n int) []broker.Message
+	// Kill ends it at once, and Launch starts it again with the same address and data.
+	Kill()
+	Launch()
+}
+
+// An Option changes how a broker is started.
+type Option int
+
+const (
+	// Secure has a broker want TLS, and [User] and [Password].
+	Secure Option = iota
+	// Mortal says that the test will kill the broker.
+	Mortal
+	// Full has RabbitMQ short of disk, so that it blocks those who publish.
+	Full
+)
+
+// The credentials of a [Secure] broker. The password has what a URL must escape.
+const (
+	User     = "tester"
+	Password = "open/sesame@1"
+)
+
+const (
+	loopback = "127.0.0.1"
+	// patience bounds a wait for messages. It is only reached when a test fails.
+	patience = 90 * time.Second
+)
+
+// Each runs a parallel subtest with each type of broker.
+func Each(t *testing.T, test func(t *testing.T, queueType string, b Broker), options ...Option) {
+	t.Parallel()
+	for queueType, start := range map[string]func(*testing.T) Broker{
+		v1.QueueKafka:    func(t *testing.T) Broker { return StartKafka(t, options...) },
+		v1.QueueNATS:     func(t *testing.T) Broker { return StartNATS(t, loopback, options...) },
+		v1.QueueRabbitMQ: func(t *testing.T) Broker { return StartRabbitMQ(t, options...) },
+	} {
+		t.Run(queueType, func(t *testing.T) {
+			t.Parallel()
+			test(t, queueType, start(t))
+		})
+	}
+}
+
+// Texts returns a message for each body.
+func Texts(bodies ...string) (messages []broker.Message) {
+	for _, body := range bodies {
+		messages = append(messages, broker.Message{Body: []byte(body)})
+	}
+	return messages
+}
+
+func unique(word string) string { return word + "-" + strings.ToLower(rand.Text()[:8]) }
+
+var firstPort, portsTried = mathrand.Int32N(1 << 16), atomic.Int32{}
+
+// freePort returns one below those that the system hands out, which nothing takes while its broker is down.
+func freePort(tb testing.TB, host string) (port string) {
+	tb.Helper()
+	stoketest.Eventually(tb, "a port of "+host+" is free", func() bool {
+		port = strconv.Itoa(int(10_000 + (firstPort+portsTried.Add(1))%20_000))
+		return vacant(net.JoinHostPort(host, port))
+	})
+	return port
+}
+
+// vacant reports whether nothing listens at an address. Listening there would not tell: a
+// program that another test is starting keeps a closed listener open until it has started.
+func vacant(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	if err == nil {
+		conn.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
+}
+
+// An identity is a certificate that signs itself, and its key.
+type identity struct {
+	certFile, keyFile string
+	// settings are what a client of a Secure broker needs.
+	settings       map[string]string
+	server, client *tls.Config
+}
+
+func newIdentity(tb testing.TB, host string) identity {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	stoketest.Must(tb, err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: host}, IPAddresses: []net.IP{net.ParseIP(host)}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
+	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	stoketest.Must(tb, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	stoketest.Must(tb, err)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certificate)
+	return identity{
+		certFile: stoketest.File(tb, "cert.pem", string(certificate)),
+		keyFile:  stoketest.File(tb, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))),
+		settings: map[string]string{"tls": "enable", "ca": string(certificate), "username": User, "password": Password},
+		server:   &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: key}}},
+		client:   &tls.Config{RootCAs: roots, ServerName: host},
+	}
+}
+
+// A process is a program that can be killed and started again.
+type process struct {
+	tb           testing.TB
+	command, env []string
+	ready        func() bool
+	log          string
+	cmd          *exec.Cmd
+	exited       chan struct{}
+}
+
+func start(tb testing.TB, ready func() bool, env []string, command ...string) *process {
+	tb.Helper()
+	p := &process{tb: tb, command: command, env: env, ready: ready, log: filepath.Join(tb.TempDir(), "log")}
+	tb.Cleanup(func() {
+		p.Kill()
+		if log, _ := os.ReadFile(p.log); tb.Failed() {
+			tb.Logf("the end of %s's log:\n%s", command[0], log[max(0, len(log)-3000):])
+		}
+	})
+	p.Launch()
+	return p
+}
+
+// Launch starts the program, and returns once it serves.
+func (p *process) Launch() {
+	p.tb.Helper()
+	log, err := os.OpenFile(p.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	stoketest.Must(p.tb, err)
+	defer log.Close()
+	cmd, exited := exec.Command(p.command[0], p.command[1:]...), make(chan struct{})
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = filepath.Dir(p.log), append(os.Environ(), p.env...), log, log
+	stoketest.Must(p.tb, cmd.Start())
+	p.cmd, p.exited = cmd, exited
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait() // it ends by being killed
+	}()
+	stoketest.Eventually(p.tb, p.command[0]+" is ready", func() bool {
+		select {
+		case <-exited:
+			p.tb.Fatalf("%s did not start", p.command[0])
+		default:
+		}
+		return p.ready()
+	})
+}
+
+// Kill ends the program with SIGKILL.
+func (p *process) Kill() {
+	if p.cmd != nil {
+		_ = p.cmd.Process.Kill() // it may have ended
+		<-p.exited
+	}
+}

@@ -1,0 +1,70 @@
+// Begins each line that a request prints with its id, in a mark that the platform takes off.
+'use strict';
+
+const { AsyncLocalStorage } = require('node:async_hooks');
+
+/** @type {AsyncLocalStorage<string>} */
+const marks = new AsyncLocalStorage();
+/** Before Node 24, to follow a request makes each of its promises dearer. */
+let following = true;
+
+/**
+ * Runs what answers a request, and all that it starts, as that request's.
+ * @param {import('node:http').IncomingMessage} request
+ * @param {() => unknown} answer
+ */
+function within(request, answer) {
+  if (!following) return answer();
+  const { headers } = request;
+  const id = headers['x-fission-request-id'];
+  const mark = id ? `\x1f[request ${id}] ` : ''; // a rehearsal has none, and warms this up too
+  // What arrives later is announced by the connection, which is older than the request.
+  if (headers.upgrade) adopt(request.socket, mark);
+  else if (headers['content-length'] || headers['transfer-encoding']) adopt(request, mark);
+  return marks.run(mark, answer);
+}
+
+/**
+ * @param {import('node:events').EventEmitter} emitter
+ * @param {string} mark
+ */
+function adopt(emitter, mark) {
+  emitter.emit = (...args) => marks.run(mark, () => Object.getPrototypeOf(emitter).emit.apply(emitter, args));
+}
+
+/** Stops following requests if the function's variables say so. */
+function configureMarks() {
+  following = process.env.STOKE_LOG_REQUEST_IDS !== 'false';
+  if (!following) marks.disable();
+}
+
+/** @param {NodeJS.WriteStream} stream */
+function markLines(stream) {
+  const write = /** @type {(...args: any[]) => boolean} */ (stream.write);
+  /** @type {string | undefined} The mark of a line that has not been ended. */
+  let open;
+
+  /**
+   * @param {string} text
+   * @param {string} mark
+   */
+  function marked(text, mark) {
+    const start = open === mark ? '' : open === undefined ? mark : '\n' + mark;
+    const ended = text.endsWith('\n');
+    open = ended ? undefined : mark;
+    return start + (ended ? text.slice(0, -1) : text).replaceAll('\n', () => '\n' + mark) + (ended ? '\n' : '');
+  }
+
+  stream.write = (/** @type {any[]} */ ...args) => {
+    const [chunk] = args;
+    const mark = marks.getStore() ?? '';
+    const isText = typeof chunk === 'string';
+    if (!(isText || chunk instanceof Uint8Array) || chunk.length === 0) return write.apply(stream, args);
+    const [encoding, callback] = typeof args[1] === 'function' ? [undefined, args[1]] : [args[1], args[2]];
+    if (isText && (!encoding || encoding === 'utf8')) return write.call(stream, marked(chunk, mark), encoding, callback);
+    // Latin-1 keeps every byte, even of a character that is split between writes.
+    return write.call(stream, marked(Buffer.from(/** @type {string} */ (chunk), encoding).toString('latin1'), mark), 'latin1', callback);
+  };
+}
+
+module.exports = { within, configureMarks, markLines };

@@ -1,0 +1,86 @@
+"""A fork server: one interpreter that has done its imports, of which runtimes are copies.
+
+It is only ever handed a connection, and forks before that is read. So it never learns
+anything of one runtime that a later one would inherit.
+"""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import random
+import select
+import signal
+import socket
+import sys
+from typing import Any
+
+from . import walls
+
+_MOST_FILES = 16
+
+
+def serve(fd: int) -> None:
+    """Returns in each new runtime, inside its walls. The server itself exits with its client."""
+    gc.collect()
+    if shared := _would_be_shared(fd):
+        sys.exit(f"a start-up hook has left {shared}, which copies would share")
+    gc.freeze()  # or each copy's collector would write to, and so copy, every page
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies
+    with socket.socket(fileno=fd) as control:
+        control.setblocking(True)
+        while True:
+            _, received, _, _ = socket.recv_fds(control, 1, 1)
+            if not received:
+                os._exit(0)
+            if os.fork() == 0:
+                break
+            os.close(received[0])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    try:
+        with socket.socket(fileno=received[0]) as connection:
+            connection.setblocking(True)
+            _become_runtime(connection)
+    except BaseException as error:
+        print("stoke-sandbox: cannot fork a runtime:", error, file=sys.stderr, flush=True)
+        os._exit(125)
+
+
+def _would_be_shared(control: int) -> str:
+    """Looks for what sitecustomize or a .pth file may have left, as monitoring agents do."""
+    if len(os.listdir("/proc/self/task")) > 1:
+        return "a thread"
+    descriptors = (int(name) for name in os.listdir("/proc/self/fd"))
+    if any(fd > control and os.path.lexists(f"/proc/self/fd/{fd}") for fd in descriptors):
+        return "an open file"
+    reseeded = vars(random)["_inst"]
+    generators = (each for each in gc.get_objects() if issubclass(type(each), random.Random))
+    if any(g is not reseeded and not isinstance(g, random.SystemRandom) for g in generators):
+        return "a random number generator"
+    return ""
+
+
+def _become_runtime(connection: socket.socket) -> None:
+    """Forks again, since only a child can be in a new pid namespace, and leaves it an orphan."""
+    text, (stdout, stderr, listener, *cgroups), _, _ = socket.recv_fds(connection, 1, _MOST_FILES)
+    for received, standard in ((stdout, 1), (stderr, 2)):
+        os.dup2(received, standard)
+        os.close(received)
+    with connection.makefile("rb") as reader:
+        order: dict[str, Any] = json.loads(text + reader.readline())
+    walls.separate(order, cgroups)
+
+    parent = walls.own_pidfd()
+    if pid := os.fork():
+        connection.sendall(b"%d\n" % pid)
+        os._exit(0)
+    # Whoever adopts it must know it before it can end, and be its parent before it is tied to one.
+    if not connection.recv(1):
+        os._exit(0)
+    walls.enter(order)
+    select.select([parent], [], [])
+    os.close(parent)
+    walls.die_with_parent()
+    connection.sendall(b"!")
+    os.environ.update(order["Variables"], STOKE_LISTEN_FD=str(listener))

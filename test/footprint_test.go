@@ -1,0 +1,29 @@
+//go:build !cluster || disposable
+
+package test
+
+import (
+	"net/http"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// A footprint is what the process with the control role holds. Its heap is as the last collection found it.
+type footprint struct{ goroutines, descriptors, heap int }
+
+func footprintOf(t *testing.T, p *stoketest.Platform) footprint {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, p.API+"/metrics", nil)
+	stoketest.Must(t, err)
+	req.Header.Set("Authorization", "Bearer "+p.Token)
+	text := p.Do(req).Expect(t, http.StatusOK, "go_goroutines").Body
+	value := func(name string) int {
+		n, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindStringSubmatch(text)[1], 64)
+		stoketest.Must(t, err)
+		return int(n)
+	}
+	return footprint{value("go_goroutines"), value("process_open_fds"), value("go_memstats_next_gc_bytes") / 2}
+}

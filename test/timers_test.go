@@ -1,0 +1,109 @@
+package test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+const never = "0 0 29 2 *"
+
+// awaitTimer waits until a timer's status is as some test wants.
+func awaitTimer(t *testing.T, s *stoketest.Platform, name, what string, done func(v1.TimeTriggerStatus) bool) (status v1.TimeTriggerStatus) {
+	t.Helper()
+	stoketest.Eventually(t, "timer "+name+" "+what, func() bool {
+		timer, err := s.Client.TimeTriggers(s.Namespace).Get(t.Context(), name)
+		stoketest.Must(t, err)
+		status = timer.Status
+		return done(status)
+	})
+	return status
+}
+
+func lastRan(result string) func(v1.TimeTriggerStatus) bool {
+	return func(s v1.TimeTriggerStatus) bool { return s.LastRun != nil && s.LastRun.Result == result }
+}
+
+// dueAt returns the scheduled time that a firing's id holds.
+func dueAt(t *testing.T, d delivery) time.Time {
+	t.Helper()
+	_, text, _ := strings.Cut(d.id(), "@")
+	due, err := time.Parse(time.RFC3339, text)
+	stoketest.Must(t, err)
+	return due
+}
+
+func TestATimerFiresOnItsSchedule(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", receiver)
+	s.Apply(manifest("TimeTrigger", "tick", "cron: '*/2 * * * * *', method: PUT, subpath: '/a?b=c', functionref: {type: name, name: f}"))
+
+	firings := deliveries(t, s, "f", 2)
+	d, due := firings[1], dueAt(t, firings[1])
+	wantEqual(t, "the request", d.Method+" "+d.URL, "PUT /a?b=c")
+	d.expect(t, "x-fission-timer-name", "tick", "ce-id", d.id(), "ce-type", "io.fission.timer", "ce-time", due.Format(time.RFC3339))
+	if due.Second()%2 != 0 || due.Equal(dueAt(t, firings[0])) || d.At < due.UnixMilli() {
+		t.Errorf("after %s came %s, at %v", firings[0].id(), d.id(), time.UnixMilli(d.At))
+	}
+	s.AwaitOutput(v1.FiringSucceeded, "timer", "list")
+
+	s.Run("timer", "update", "tick", "--cron", "CRON_TZ=Asia/Tokyo "+never)
+	wantText(t, s.Run("timer", "list", "-o", "json"), `-02-28T15:00:00Z"`)
+	wantText(t, s.Run("timer", "showschedule", "tick", "--round=2"), "-02-29T00:00:00+09:00\n")
+}
+
+func TestATimerCanBeRunByHand(t *testing.T) {
+	s := startNode(t)
+	s.Deploy("f", stoketest.File(t, "f.js", receiver), "--cron", never)
+	wantEqual(t, "the answer", s.Run("timer", "run", "f"), "{}")
+
+	s.Run("timer", "update", "f", "--subpath=/?fail=500", "--maxretries=1")
+	wantText(t, s.Fail("timer", "run", "f"), "answered 500")
+	wantText(t, s.Run("timer", "list", "-o", "wide"), v1.FiringFailed, "answered 500")
+	letter := deadLetters(t, s, "f", 1)[0]
+	wantEqual(t, "the attempts", letter.Attempts, 2)
+	s.Run("fn", "dlq", "redrive", letter.ID)
+	wantEqual(t, "the redriven firing", deliveries(t, s, "f", 4)[3].id(), letter.ID)
+
+	s.Deploy("f", stoketest.File(t, "f.js", receiver), "--cron=")
+	wantText(t, s.Fail("timer", "get", "f"), "does not exist")
+}
+
+func TestOverlapIsASetting(t *testing.T) {
+	s := startNode(t)
+	start := func(overlap string) *stoketest.Gate {
+		g := s.NewGate(t)
+		s.Create(overlap+".js", receiver, "--rpp=100", "--concurrency=1")
+		s.Run("timer", "create", overlap, "--function", overlap, "--cron=@every 1s", "--overlap", overlap, "--subpath=/?gate="+g.URL)
+		g.Await(1)
+		return g
+	}
+	allow, _, wait := start("allow"), start("skip"), start("wait")
+	allow.Await(3)
+
+	wantText(t, awaitTimer(t, s, "skip", "has skipped", lastRan(v1.FiringSkipped)).LastRun.Message, "is still running")
+	wantText(t, s.Fail("timer", "run", "skip"), "is still running")
+	wantEqual(t, "the firings that skip began", len(deliveries(t, s, "skip", 1)), 1)
+
+	status := awaitTimer(t, s, "wait", "holds back only the latest", func(s v1.TimeTriggerStatus) bool {
+		return len(s.Pending) == 2 && s.Pending[1].Time.Sub(s.Pending[0].Time.Time) > time.Second
+	})
+	wantEqual(t, "the firings that wait began", len(deliveries(t, s, "wait", 1)), 1)
+	wait.Open()
+	if next := dueAt(t, deliveries(t, s, "wait", 2)[1]); next.Before(status.Pending[1].Time.Time) {
+		t.Errorf("the firing of %v ran, although a later one had replaced it", next)
+	}
+}
+
+func TestAFunctionIsLoadedBeforeItIsDue(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", "const loaded = Date.now();"+strings.Replace(receiver, "at: Date.now()", "at: loaded", 1))
+	s.AwaitWarm("node", 3)
+	s.Run("timer", "create", "t", "--function=f", "--cron=@every 7s")
+	if d := deliveries(t, s, "f", 1)[0]; d.At >= dueAt(t, d).UnixMilli() {
+		t.Errorf("%s found a function that was loaded at %v", d.id(), time.UnixMilli(d.At))
+	}
+}
