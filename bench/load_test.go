@@ -87,16 +87,14 @@ http {
 
 // behindNginx returns the URL of an nginx in front of some Unix sockets.
 func behindNginx(b *testing.B, sockets ...string) string {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	stoketest.Must(b, err)
-	stoketest.Must(b, free.Close())
+	address := "127.0.0.1:" + stoketest.FreePort(b, "127.0.0.1")
 	var upstreams []string
 	for _, socket := range sockets {
 		upstreams = append(upstreams, "unix:"+socket)
 	}
-	config := stoketest.File(b, "nginx.conf", nginxConfig(free.Addr().String(), upstreams...))
+	config := stoketest.File(b, "nginx.conf", nginxConfig(address, upstreams...))
 	daemon(b, "", "nginx", "-e", "stderr", "-p", filepath.Dir(config), "-c", config)
-	return "http://" + free.Addr().String() + "/"
+	return "http://" + address + "/"
 }
 
 // behindNetHTTP returns the URL of the least that net/http can do: it sends a fixed request on a

@@ -16,10 +16,7 @@ type footprint struct{ goroutines, descriptors, heap int }
 
 func footprintOf(t *testing.T, p *stoketest.Platform) footprint {
 	t.Helper()
-	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, p.API+"/metrics", nil)
-	stoketest.Must(t, err)
-	req.Header.Set("Authorization", "Bearer "+p.Token)
-	text := p.Do(req).Expect(t, http.StatusOK, "go_goroutines").Body
+	text := scrape(t, p, p.Token).Expect(t, http.StatusOK, "go_goroutines").Body
 	value := func(name string) int {
 		n, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindStringSubmatch(text)[1], 64)
 		stoketest.Must(t, err)

@@ -10,16 +10,8 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
-	mathrand "math/rand/v2"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strconv"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -92,28 +84,6 @@ func Texts(bodies ...string) (messages []broker.Message) {
 
 func unique(word string) string { return word + "-" + strings.ToLower(rand.Text()[:8]) }
 
-var firstPort, portsTried = mathrand.Int32N(1 << 16), atomic.Int32{}
-
-// freePort returns one below those that the system hands out, which nothing takes while its broker is down.
-func freePort(tb testing.TB, host string) (port string) {
-	tb.Helper()
-	stoketest.Eventually(tb, "a port of "+host+" is free", func() bool {
-		port = strconv.Itoa(int(10_000 + (firstPort+portsTried.Add(1))%20_000))
-		return vacant(net.JoinHostPort(host, port))
-	})
-	return port
-}
-
-// vacant reports whether nothing listens at an address. Listening there would not tell: a
-// program that another test is starting keeps a closed listener open until it has started.
-func vacant(address string) bool {
-	conn, err := net.Dial("tcp", address)
-	if err == nil {
-		conn.Close()
-	}
-	return errors.Is(err, syscall.ECONNREFUSED)
-}
-
 // An identity is a certificate that signs itself, and its key.
 type identity struct {
 	certFile, keyFile string
@@ -139,60 +109,5 @@ func newIdentity(tb testing.TB, host string) identity {
 		settings: map[string]string{"tls": "enable", "ca": string(certificate), "username": User, "password": Password},
 		server:   &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: key}}},
 		client:   &tls.Config{RootCAs: roots, ServerName: host},
-	}
-}
-
-// A process is a program that can be killed and started again.
-type process struct {
-	tb           testing.TB
-	command, env []string
-	ready        func() bool
-	log          string
-	cmd          *exec.Cmd
-	exited       chan struct{}
-}
-
-func start(tb testing.TB, ready func() bool, env []string, command ...string) *process {
-	tb.Helper()
-	p := &process{tb: tb, command: command, env: env, ready: ready, log: filepath.Join(tb.TempDir(), "log")}
-	tb.Cleanup(func() {
-		p.Kill()
-		if log, _ := os.ReadFile(p.log); tb.Failed() {
-			tb.Logf("the end of %s's log:\n%s", command[0], log[max(0, len(log)-3000):])
-		}
-	})
-	p.Launch()
-	return p
-}
-
-// Launch starts the program, and returns once it serves.
-func (p *process) Launch() {
-	p.tb.Helper()
-	log, err := os.OpenFile(p.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	stoketest.Must(p.tb, err)
-	defer log.Close()
-	cmd, exited := exec.Command(p.command[0], p.command[1:]...), make(chan struct{})
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = filepath.Dir(p.log), append(os.Environ(), p.env...), log, log
-	stoketest.Must(p.tb, cmd.Start())
-	p.cmd, p.exited = cmd, exited
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // it ends by being killed
-	}()
-	stoketest.Eventually(p.tb, p.command[0]+" is ready", func() bool {
-		select {
-		case <-exited:
-			p.tb.Fatalf("%s did not start", p.command[0])
-		default:
-		}
-		return p.ready()
-	})
-}
-
-// Kill ends the program with SIGKILL.
-func (p *process) Kill() {
-	if p.cmd != nil {
-		_ = p.cmd.Process.Kill() // it may have ended
-		<-p.exited
 	}
 }

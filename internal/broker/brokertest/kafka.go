@@ -50,7 +50,7 @@ func StartKafka(tb testing.TB, options ...Option) *Kafka {
 		k.dial = []kgo.Opt{kgo.DialTLSConfig(k.identity.client), kgo.SASL(scram.Auth{User: User, Pass: Password}.AsSha512Mechanism())}
 	}
 	if k.Address == "" {
-		port := freePort(tb, loopback)
+		port := stoketest.FreePort(tb, loopback)
 		number, _ := strconv.Atoi(port)
 		k.Address, k.options = net.JoinHostPort(loopback, port), append(k.options, kfake.Ports(number), kfake.DataDir(tb.TempDir()))
 		k.Launch()
@@ -71,7 +71,7 @@ func (k *Kafka) newClient(tb testing.TB, options ...kgo.Opt) *kgo.Client {
 
 // Launch implements [Broker].
 func (k *Kafka) Launch() {
-	stoketest.Eventually(k.tb, k.Address+" is free", func() bool { return vacant(k.Address) })
+	stoketest.Eventually(k.tb, k.Address+" is free", func() bool { return stoketest.Vacant(k.Address) })
 	var err error
 	k.cluster, err = kfake.NewCluster(k.options...)
 	stoketest.Must(k.tb, err)

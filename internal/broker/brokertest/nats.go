@@ -19,7 +19,7 @@ import (
 
 // NATS is a nats-server with JetStream.
 type NATS struct {
-	*process
+	*stoketest.Daemon
 	URL string
 	// JetStream is a client that outlasts a restart.
 	JetStream jetstream.JetStream
@@ -35,7 +35,7 @@ func StartNATS(tb testing.TB, host string, options ...Option) *NATS {
 		program = "/usr/sbin/nats-server" // Debian's, which is on root's PATH only
 	}
 	stoketest.Need(tb, "nats-server", program, "--version")
-	port := freePort(tb, host)
+	port := stoketest.FreePort(tb, host)
 	n := &NATS{URL: "nats://" + net.JoinHostPort(host, port)}
 	command := []string{program, "--jetstream", "--addr", host, "--port", port, "--store_dir", tb.TempDir()}
 	dial := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(50 * time.Millisecond), nats.ReconnectBufSize(-1)}
@@ -45,7 +45,7 @@ func StartNATS(tb testing.TB, host string, options ...Option) *NATS {
 		dial = append(dial, nats.Secure(n.identity.client), nats.UserInfo(User, Password))
 	}
 	var conn *nats.Conn
-	n.process = start(tb, func() bool {
+	n.Daemon = stoketest.StartDaemon(tb, func() bool {
 		if conn == nil {
 			conn, _ = nats.Connect(n.URL, dial...) // it is tried again
 		}

@@ -22,7 +22,7 @@ const rabbitServer = "/usr/lib/rabbitmq/bin/rabbitmq-server"
 
 // RabbitMQ is a node that shares nothing with the system's. It takes seconds to start.
 type RabbitMQ struct {
-	*process
+	*stoketest.Daemon
 	url      url.URL
 	identity identity
 }
@@ -31,7 +31,7 @@ type RabbitMQ struct {
 func StartRabbitMQ(tb testing.TB, options ...Option) *RabbitMQ {
 	tb.Helper()
 	stoketest.Need(tb, "Debian's rabbitmq-server", "test", "-x", rabbitServer)
-	r := &RabbitMQ{url: url.URL{Scheme: "amqp", User: url.UserPassword(User, Password), Host: net.JoinHostPort(loopback, freePort(tb, loopback)), Path: "/"}}
+	r := &RabbitMQ{url: url.URL{Scheme: "amqp", User: url.UserPassword(User, Password), Host: net.JoinHostPort(loopback, stoketest.FreePort(tb, loopback)), Path: "/"}}
 	config := "listeners.tcp.1 = " + r.url.Host
 	if slices.Contains(options, Secure) {
 		r.url.Scheme, r.identity = "amqps", newIdentity(tb, loopback)
@@ -45,9 +45,9 @@ func StartRabbitMQ(tb testing.TB, options ...Option) *RabbitMQ {
 	})
 
 	// A node that found no port mapper would leave one running.
-	mapper := freePort(tb, loopback)
+	mapper := stoketest.FreePort(tb, loopback)
 	env := []string{"HOME=" + dir, "ERL_EPMD_ADDRESS=" + loopback, "ERL_EPMD_PORT=" + mapper}
-	start(tb, func() bool {
+	stoketest.StartDaemon(tb, func() bool {
 		conn, err := net.Dial("tcp", net.JoinHostPort(loopback, mapper))
 		return err == nil && conn.Close() == nil
 	}, env, "epmd")
@@ -57,8 +57,8 @@ func StartRabbitMQ(tb testing.TB, options ...Option) *RabbitMQ {
 	} {
 		env = append(env, "RABBITMQ_"+name+"="+filepath.Join(dir, file))
 	}
-	r.process = start(tb, func() bool { return r.With(func(*amqp.Channel) error { return nil }) == nil }, append(env,
-		"RABBITMQ_NODENAME=stoke@localhost", "RABBITMQ_DIST_PORT="+freePort(tb, loopback), "RABBITMQ_LOGS=-",
+	r.Daemon = stoketest.StartDaemon(tb, func() bool { return r.With(func(*amqp.Channel) error { return nil }) == nil }, append(env,
+		"RABBITMQ_NODENAME=stoke@localhost", "RABBITMQ_DIST_PORT="+stoketest.FreePort(tb, loopback), "RABBITMQ_LOGS=-",
 		"ERL_FLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +S 1 +sbwt none +sbwtdcpu none +sbwtdio none",
 		"RUNNING_UNDER_SYSTEMD=true", // so the script becomes the node, and does not fork it
 	), rabbitServer)

@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -48,7 +47,10 @@ func Start(tb testing.TB, host string) Server {
 		"-volume.max=64", "-volume.minFreeSpace=0",
 	}
 	services := []string{"s3", "master", "volume", "filer"}
-	ports := freePorts(tb, host, 2*len(services))
+	ports := make([]string, 2*len(services))
+	for i := range ports {
+		ports[i] = stoketest.FreePort(tb, host)
+	}
 	for i, service := range services {
 		args = append(args, "-"+service+".port="+ports[2*i], "-"+service+".port.grpc="+ports[2*i+1])
 		// No flag moves this socket, and a server that is killed leaves it.
@@ -80,18 +82,6 @@ func Start(tb testing.TB, host string) Server {
 		tb.Fatalf("SeaweedFS did not become usable: %v\n%s", err, output)
 	}
 	return s
-}
-
-func freePorts(tb testing.TB, host string, n int) []string {
-	tb.Helper()
-	var ports []string
-	for range n {
-		listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
-		stoketest.Must(tb, err)
-		defer listener.Close()
-		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-	}
-	return ports
 }
 
 // await tries the server until it has worked twice. A new one takes one write,
