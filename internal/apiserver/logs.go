@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -72,7 +71,7 @@ func logQuery(fn v1.Object, params url.Values) (q logs.Query, err error) {
 		err = fmt.Errorf("since (%s) must be before until (%s)", q.Since.Format(time.RFC3339), q.Until.Format(time.RFC3339))
 	case !slices.Contains([]string{"", v1.StreamStdout, v1.StreamStderr, v1.StreamPlatform}, q.Stream):
 		err = fmt.Errorf("the stream must be %s, %s or %s, not %q", v1.StreamStdout, v1.StreamStderr, v1.StreamPlatform, q.Stream)
-	case q.Version != "" && !isVersionOf(fn, q.Version):
+	case q.Version != "" && !(kind.Callee{Function: fn.GetName(), Pin: q.Version}).IsVersion():
 		err = fmt.Errorf("the version must be a number, or a name such as %s, not %q", kind.VersionName(fn.GetName(), "1"), q.Version)
 	case q.RequestID != "" && !logs.IsRequestID(q.RequestID):
 		err = fmt.Errorf("%.80q is not a request id; a response has its own in X-Fission-Request-ID", q.RequestID)
@@ -80,9 +79,4 @@ func logQuery(fn v1.Object, params url.Values) (q logs.Query, err error) {
 		err = fmt.Errorf("the text to search for must be UTF-8, of at most %d bytes", maxSearch)
 	}
 	return q, err
-}
-
-func isVersionOf(fn v1.Object, version string) bool {
-	number, ok := strings.CutPrefix(version, fn.GetName()+"-v")
-	return ok && kind.VersionName(fn.GetName(), number) == version
 }

@@ -33,10 +33,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, queueType string, b brokertest.Broker, more ...string) fixture {
-	settings := broker.Settings{}
-	for key, value := range b.Settings() {
-		settings.Set(key, value)
-	}
+	settings := broker.SettingsOf(b.Settings())
 	for pair := range slices.Chunk(more, 2) {
 		settings.Set(pair[0], pair[1])
 	}

@@ -15,6 +15,15 @@ import (
 // BOOTSTRAP_SERVERS and bootstrap-servers are the same key.
 type Settings map[string]string
 
+// SettingsOf reads a trigger's metadata.
+func SettingsOf(metadata map[string]string) Settings {
+	s := Settings{}
+	for key, value := range metadata {
+		s.Set(key, value)
+	}
+	return s
+}
+
 func normal(key string) string {
 	return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key))
 }

@@ -144,11 +144,7 @@ func keepGroup(obj v1.Object) {
 	if !ok || t.Spec.MessageQueueType != v1.QueueKafka {
 		return
 	}
-	settings := broker.Settings{}
-	for key, value := range t.Spec.Metadata {
-		settings.Set(key, value)
-	}
-	if settings.Get("consumerGroup") == "" {
+	if broker.SettingsOf(t.Spec.Metadata).Get("consumerGroup") == "" {
 		t.Spec.Metadata = labels.Merge(t.Spec.Metadata, labels.Set{"consumerGroup": string(t.UID)})
 	}
 }

@@ -102,10 +102,10 @@ func (r *restoration) restore(ctx context.Context) error {
 		if err := r.upload(ctx, holders, sent); err != nil {
 			return fmt.Errorf("%s: %w", qualified(s.want), err)
 		}
-		if slices.Index(kind.All, kind.Of(s.want)) >= slices.Index(kind.All, kind.Function) {
-			rest = append(rest, s)
-		} else {
+		if kind.Of(s.want).PrecedesFunctions() {
 			first = append(first, s)
+		} else {
+			rest = append(rest, s)
 		}
 	}
 

@@ -171,7 +171,7 @@ func (a *app) createAndSettle(ctx context.Context, objects ...v1.Object) error {
 	if err != nil {
 		return err
 	}
-	if k := kind.Of(created[0]); len(created) == 1 && slices.Index(kind.All, k) < slices.Index(kind.All, kind.Function) {
+	if len(created) == 1 && kind.Of(created[0]).PrecedesFunctions() {
 		return a.settleWithUsers(ctx, lenient, created[0])
 	}
 	return a.settle(ctx, lenient, created...)

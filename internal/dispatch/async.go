@@ -46,6 +46,9 @@ func (d *Dispatcher) serveLater(w http.ResponseWriter, r *http.Request, call Cal
 	if err != nil {
 		return clientFailure(err)
 	}
+	if x.traced != nil {
+		x.passOn(x.traced)
+	}
 	header, err := textproto.NewReader(bufio.NewReader(bytes.NewReader(append(x.appendCallerHeaders(nil), "\r\n"...)))).ReadMIMEHeader()
 	if err != nil {
 		return failure.BadRequest.New("the request's headers cannot be stored").Because(err.Error())

@@ -41,7 +41,6 @@ func (x *exchange) begin() {
 	if x.traced = traced; span.IsRecording() {
 		x.w.Header().Set(failure.TraceIDHeader, span.SpanContext().TraceID().String())
 	}
-	x.passOn(traced)
 }
 
 func (x *exchange) passOn(span context.Context) {

@@ -48,6 +48,9 @@ var Triggers = []*Kind{HTTPTrigger, TimeTrigger, QueueTrigger, WatchTrigger}
 // Compare orders objects as [All] does their kinds.
 func Compare(a, b v1.Object) int { return slices.Index(All, Of(a)) - slices.Index(All, Of(b)) }
 
+// PrecedesFunctions reports whether k is one of the kinds that functions are made from.
+func (k *Kind) PrecedesFunctions() bool { return slices.Index(All, k) < slices.Index(All, Function) }
+
 func define[T any](noun string) *Kind {
 	t := reflect.TypeFor[T]()
 	return &Kind{Name: t.Name(), Plural: plural(strings.ToLower(t.Name())), Noun: noun, APIVersion: v1.APIVersion, goType: t}

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
-	"net"
 	"net/http"
 	"time"
+
+	"github.com/stokefn/stoke/internal/peer"
 )
 
 // Path is where a [Receiver] is served to routers in other processes.
@@ -28,15 +28,15 @@ func Receiver(add func([]Tally)) http.HandlerFunc {
 // Sender returns a function for [Meter.Run] that sends to the control process at an address.
 // It fails only if a batch cannot have arrived, so nothing is counted twice.
 func Sender(address string, config *tls.Config) func([]Tally) error {
-	client := &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{
-		DialTLSContext: (&tls.Dialer{NetDialer: &net.Dialer{Timeout: 2 * time.Second}, Config: config}).DialContext, IdleConnTimeout: time.Minute,
-	}}
+	transport := peer.Transport(config)
+	transport.IdleConnTimeout = time.Minute
+	client := &http.Client{Timeout: 5 * time.Second, Transport: transport}
 	return func(batch []Tally) error {
 		body, _ := json.Marshal(batch) // its types all encode
 		resp, err := client.Post("https://"+address+Path, "application/json", bytes.NewReader(body))
 		if err == nil {
 			_ = resp.Body.Close()
-		} else if op, _ := errors.AsType[*net.OpError](err); op != nil && op.Op == "dial" {
+		} else if peer.NeverArrived(err) {
 			return err
 		}
 		return nil

@@ -138,7 +138,7 @@ func (c *Courier) attempt(ctx context.Context, e *event.Event, policy func() *Po
 func (c *Courier) send(ctx context.Context, e *event.Event, p *Policy) (*dispatch.Response, error) {
 	if p.MaxAge > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, p.expiry(e))
+		ctx, cancel = context.WithDeadline(ctx, e.Accepted.Add(p.MaxAge))
 		defer cancel()
 	}
 	e.Header.Set(event.IDHeader, e.ID)

@@ -118,14 +118,6 @@ func (r Retry) pause(attempts int) time.Duration {
 	return pause
 }
 
-// expiry is when an event may no longer begin, or zero.
-func (p *Policy) expiry(e *event.Event) time.Time {
-	if p.MaxAge <= 0 {
-		return time.Time{}
-	}
-	return e.Accepted.Add(p.MaxAge)
-}
-
 func (p *Policy) expiredAt(e *event.Event, t time.Time) bool {
-	return p.MaxAge > 0 && t.After(p.expiry(e))
+	return p.MaxAge > 0 && t.After(e.Accepted.Add(p.MaxAge))
 }

@@ -6,12 +6,12 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"net"
 	"net/http"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/peer"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/store"
 )
@@ -28,10 +28,9 @@ type Batch struct {
 
 // Sender returns a function that delivers a batch to the control process at an address.
 func Sender(address string, config *tls.Config) func(context.Context, Batch) error {
-	client := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{
-		DialTLSContext:  (&tls.Dialer{NetDialer: &net.Dialer{Timeout: 2 * time.Second}, Config: config}).DialContext,
-		MaxConnsPerHost: 2,
-	}}
+	transport := peer.Transport(config)
+	transport.MaxConnsPerHost = 2
+	client := &http.Client{Timeout: 10 * time.Second, Transport: transport}
 	return func(ctx context.Context, batch Batch) error {
 		body, err := json.Marshal(batch)
 		if err != nil {

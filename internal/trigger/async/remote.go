@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"time"
 
 	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/peer"
 	"github.com/stokefn/stoke/internal/sleep"
 )
 
@@ -48,21 +48,19 @@ func (c *Calls) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Remote returns a [Calls.Store] that is carried out by the control process at an address.
 func Remote(address string, config *tls.Config) func(context.Context, *event.Event, string) (string, error) {
-	client := &http.Client{Timeout: 3 * absence, Transport: &http.Transport{
-		DialTLSContext:  (&tls.Dialer{NetDialer: &net.Dialer{Timeout: 2 * time.Second}, Config: config}).DialContext,
-		MaxConnsPerHost: 64, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
-	}}
+	transport := peer.Transport(config)
+	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = 64, 64, time.Minute
+	client := &http.Client{Timeout: 3 * absence, Transport: transport}
 	return func(ctx context.Context, e *event.Event, dedupKey string) (string, error) {
 		body := event.Marshal(e)
 		for until := time.Now().Add(absence); ; sleep.For(ctx, 250*time.Millisecond) {
 			r, err := post(ctx, client, "https://"+address+Path, body, dedupKey)
-			dial, _ := errors.AsType[*net.OpError](err)
 			switch {
 			case err == nil && r.Failure != nil:
 				return "", r.Failure
 			case err == nil:
 				return r.ID, nil
-			case dial == nil || dial.Op != "dial" || ctx.Err() != nil || time.Now().After(until): // any other may have been stored
+			case !peer.NeverArrived(err) || ctx.Err() != nil || time.Now().After(until):
 				return "", failure.QueueUnavailable.New("the call could not be stored").Because(err.Error())
 			}
 		}

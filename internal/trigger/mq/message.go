@@ -55,8 +55,11 @@ func eventOf(t *v1.MessageQueueTrigger, m broker.Message) *event.Event {
 	return e
 }
 
-// messageOf is as much of eventOf's message as can be known again.
-func messageOf(e *event.Event) *broker.Message {
+// messageOf returns the original of an event, or without one as much of it as can be known again.
+func messageOf(e *event.Event, original *broker.Message) *broker.Message {
+	if original != nil {
+		return original
+	}
 	m := &broker.Message{Header: dispatch.Passable(e.Header), Body: e.Body}
 	if key, _ := url.PathUnescape(e.Header.Get(keyHeader)); key != "" {
 		m.Key = []byte(key)
@@ -88,9 +91,9 @@ func (c *Controller) policyOf(t *v1.MessageQueueTrigger, original *broker.Messag
 			case o.Reason == "" && t.Spec.ResponseTopic != "" && o.Response.Cut:
 				return false, fmt.Errorf("%w: the answer is over the server's --max-async-body", trigger.ErrRefused)
 			case o.Reason == "" && t.Spec.ResponseTopic != "":
-				return c.answer(ctx, t, t.Spec.ResponseTopic, e, responseTo(cmp.Or(original, messageOf(e)), o.Response))
+				return c.answer(ctx, t, t.Spec.ResponseTopic, e, responseTo(messageOf(e, original), o.Response))
 			case o.Reason != "" && t.Spec.ErrorTopic != "":
-				return c.answer(ctx, t, t.Spec.ErrorTopic, e, withReason(cmp.Or(original, messageOf(e)), t, e, o))
+				return c.answer(ctx, t, t.Spec.ErrorTopic, e, withReason(messageOf(e, original), t, e, o))
 			}
 			return false, nil
 		},

@@ -49,10 +49,7 @@ func (c *Controller) plan(t *v1.MessageQueueTrigger) trigger.Plan {
 	} else if dialers[t.Spec.MessageQueueType] == nil {
 		return trigger.Plan{Unfit: condition.False(v1.ReasonUnsupported, "Stoke reads %s, and not %q", readable(), t.Spec.MessageQueueType)}
 	}
-	own, limited := broker.Settings{}, kind.IsLimited(t)
-	for key, value := range t.Spec.Metadata {
-		own.Set(key, value)
-	}
+	own, limited := broker.SettingsOf(t.Spec.Metadata), kind.IsLimited(t)
 	if t.Spec.Secret != "" {
 		secret := c.view.Secrets.Get(store.Beside(t, t.Spec.Secret))
 		if secret == nil {
