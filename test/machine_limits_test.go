@@ -3,9 +3,12 @@
 package test
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/rand"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -30,6 +33,30 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 		if instanceOf(t, s.Get("/f")) != instance {
 			t.Error("a caller's mistake cost the function its instance")
 		}
+	})
+
+	t.Run("the end of a request body that was refused", func(t *testing.T) {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.Router, "http://"))
+		stoketest.Must(t, err)
+		defer conn.Close()
+		send := func(text string) {
+			t.Helper()
+			_, err := io.WriteString(conn, text)
+			stoketest.Must(t, err)
+		}
+		send("POST /f HTTP/1.1\r\nHost: a\r\nContent-Type: application/octet-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+		send(fmt.Sprintf("%x\r\n%s\r\n", 1<<20+1, strings.Repeat("x", 1<<20+1)))
+		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		stoketest.Must(t, err)
+		defer resp.Body.Close()
+		wantEqual(t, "the status", resp.StatusCode, http.StatusRequestEntityTooLarge)
+
+		// Many clients report a failed write and never look at the response, so the server must take the rest.
+		for range 10 {
+			instanceOf(t, s.Get("/f")) // this gives a reset time to arrive
+			send("1\r\nx\r\n")
+		}
+		send("0\r\n\r\n")
 	})
 
 	t.Run("archive", func(t *testing.T) {
@@ -75,6 +102,7 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 }
 
 func TestKeepAliveIsASetting(t *testing.T) {
+	t.Parallel()
 	for setting, connections := range map[string]int{"1m": 1, "0": 3} {
 		t.Run(setting, func(t *testing.T) {
 			s := startServer(t, "--keep-alive", setting)
