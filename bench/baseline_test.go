@@ -27,15 +27,15 @@ import (
 type language struct {
 	name, extension string
 	source          string // with a place for the greeting
-	need            func(testing.TB)
+	needs           []stoketest.Requirement
 }
 
 var (
-	node   = language{"node", ".js", "module.exports = async () => ({ status: 200, body: '%s' });\n", stoketest.NeedNode}
-	python = language{"python", ".py", "def main():\n    return '%s'\n", stoketest.NeedFlask}
+	node   = language{"node", ".js", "module.exports = async () => ({ status: 200, body: '%s' });\n", []stoketest.Requirement{stoketest.Node}}
+	python = language{"python", ".py", "def main():\n    return '%s'\n", []stoketest.Requirement{stoketest.Flask}}
 	golang = language{
 		"go", ".go", "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(%q)) }\n",
-		func(tb testing.TB) { stoketest.Need(tb, "Go", "go", "version") },
+		nil,
 	}
 
 	interpreted = []language{node, python}
@@ -50,7 +50,7 @@ type launcher struct {
 }
 
 func newLauncher(b *testing.B, l language) launcher {
-	l.need(b)
+	stoketest.Need(b, l.needs...)
 	// Node takes twice as long to start with this set, which would flatter the pool.
 	b.Setenv("NODE_EXTRA_CA_CERTS", "")
 	stoketest.Must(b, os.Unsetenv("NODE_EXTRA_CA_CERTS"))

@@ -108,7 +108,7 @@ func BenchmarkBurst(b *testing.B) {
 func BenchmarkAttach(b *testing.B) {
 	const many = 10_000
 	l := node
-	l.need(b)
+	stoketest.Need(b, l.needs...)
 	s, files := stoketest.Start(b), map[string]string{"index.js": l.hello("hello")}
 	s.Run("deploy", stoketest.Dir(b, files), "--name=one", "--onceonly")
 	for i := range many {

@@ -20,7 +20,7 @@ import (
 func BenchmarkConsole(b *testing.B) {
 	const few, many, samples = 10, 1000, 50
 	l := node
-	l.need(b)
+	stoketest.Need(b, l.needs...)
 	s := stoketest.Start(b)
 	s.Run("fn", "create", "f0", "--code", stoketest.File(b, "f.js", l.hello("hello")), "--idletimeout=1")
 	session := consoleSession(b, s)

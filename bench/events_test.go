@@ -53,7 +53,7 @@ func post(s *stoketest.Server, path, body string, status int, headers ...string)
 // a time, and then the rate until all of a burst have arrived. The baseline is plain HTTP.
 func BenchmarkEvents(b *testing.B) {
 	const singles, burst = 500, 20_000
-	stoketest.NeedNode(b)
+	stoketest.Need(b, stoketest.Node)
 	s := stoketest.Start(b)
 	s.Deploy("f", stoketest.File(b, "f.js", counter), "--concurrency=1")
 	s.Run("mqtrigger", "create", "f", "--function=f", "--mqtype=statestore", "--topic=f", fmt.Sprint("--parallelism=", connections))
@@ -92,7 +92,7 @@ func BenchmarkEvents(b *testing.B) {
 // through. The baseline is a server that had a tenth as many.
 func BenchmarkBacklog(b *testing.B) {
 	const backlog = 100_000
-	stoketest.NeedNode(b)
+	stoketest.Need(b, stoketest.Node)
 	peak := func(n int) float64 {
 		s := stoketest.Start(b)
 		defer s.Stop()

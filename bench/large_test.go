@@ -16,7 +16,7 @@ import (
 func BenchmarkLargePackage(b *testing.B) {
 	const large = 200
 	l := node
-	l.need(b)
+	stoketest.Need(b, l.needs...)
 	var s *stoketest.Server
 	peaks := map[string][]float64{}
 	for _, mebibytes := range []int{large / 10, large} {

@@ -38,7 +38,7 @@ type throughput struct{ rate, p99 float64 }
 
 // press has wrk call a URL from every connection without a pause. Any error is fatal.
 func press(b *testing.B, url string) throughput {
-	stoketest.Need(b, "wrk", "which", "wrk")
+	stoketest.Need(b, stoketest.DebianProgram("wrk", "wrk"))
 	out, err := exec.Command("wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprint("-d", loadTime), "--timeout=30s", "-s", stoketest.File(b, "summary.lua", summary), url).Output()
 	stoketest.Must(b, err)
 	_, last, _ := strings.Cut(string(out), "\nsummary ")
@@ -67,7 +67,7 @@ func compare(b *testing.B, urls ...string) (medians []throughput) {
 
 // daemon runs a program, and its children, until the benchmark ends.
 func daemon(b *testing.B, dir string, command ...string) {
-	stoketest.Need(b, command[0], "which", command[0])
+	stoketest.Need(b, stoketest.NewRequirement(command[0], "see CONTRIBUTING.md", "which", command[0]))
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir, cmd.Stderr = dir, os.Stderr
 	stoketest.Must(b, cmd.Start())

@@ -23,8 +23,8 @@ const logLines, linesPerRequest = 1_000_000, 10
 // come from the newest line back, so whatever is rare is put among the oldest.
 func BenchmarkLogSearch(b *testing.B) {
 	const samples, tail = 40, 100
-	stoketest.NeedNode(b)
-	stoketest.Need(b, "grep", "grep", "--version")
+	stoketest.Need(b, stoketest.Node)
+	stoketest.Need(b, stoketest.DebianProgram("grep", "grep"))
 	s := stoketest.Start(b, "--max-log-size=1GiB", "--max-log-rate=1GiB")
 	deploy := func(stream string) {
 		s.Deploy("f", stoketest.File(b, "f.js", "module.exports = async ({ request }) => { process."+stream+".write(request.rawBody); return 'ok'; };"))

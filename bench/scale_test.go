@@ -60,7 +60,7 @@ func populate(b *testing.B, s *stoketest.Server, l language, from, to int) {
 // BenchmarkScale compares a server that has 10,000 functions and routes with one that has 10, or for growth 1,000.
 func BenchmarkScale(b *testing.B) {
 	const few, some, many = 10, 1000, 10_000
-	node.need(b)
+	stoketest.Need(b, node.needs...)
 	small, large := stoketest.Start(b), stoketest.Start(b)
 	populate(b, small, node, 0, few)
 	populate(b, large, node, 0, some)
@@ -121,7 +121,7 @@ func moveRoute(b *testing.B, s *stoketest.Server, i int) time.Duration {
 // BenchmarkMemory weighs all of a server's processes, when it is idle and when it has 1,000 live Python instances.
 func BenchmarkMemory(b *testing.B) {
 	const instances = 1000
-	python.need(b)
+	stoketest.Need(b, python.needs...)
 	s := stoketest.Start(b)
 	time.Sleep(2 * time.Second)
 	atMost(b, 50, pssOf(b, s.ServerPID()), "idle-MiB")

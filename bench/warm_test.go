@@ -21,7 +21,7 @@ func reportWarm(b *testing.B, target float64, results []throughput) {
 // BenchmarkWarm compares hello functions, with deploy's defaults, with what is usual behind nginx.
 func BenchmarkWarm(b *testing.B) {
 	deploy := func(b *testing.B, l language, flags ...string) *stoketest.Server {
-		l.need(b)
+		stoketest.Need(b, l.needs...)
 		s := stoketest.Start(b)
 		s.Deploy("hello", stoketest.File(b, "hello"+l.extension, l.hello("hello")), flags...)
 		return s
@@ -73,7 +73,7 @@ func BenchmarkCPUBound(b *testing.B) {
 	}
 	for _, l := range interpreted {
 		b.Run(l.name, func(b *testing.B) {
-			l.need(b)
+			stoketest.Need(b, l.needs...)
 			s := stoketest.Start(b)
 			s.Deploy("f", stoketest.File(b, "f"+l.extension, sources[l.name]))
 			used := func() (seconds float64) {
@@ -96,7 +96,7 @@ func BenchmarkCPUBound(b *testing.B) {
 func BenchmarkLoad(b *testing.B) {
 	for _, l := range interpreted {
 		b.Run(l.name, func(b *testing.B) {
-			l.need(b)
+			stoketest.Need(b, l.needs...)
 			s := stoketest.Start(b)
 			s.Create("hello"+l.extension, l.hello("hello"))
 			s.AwaitWarm(l.name, 3)

@@ -166,7 +166,7 @@ func TestPythonAppsDeployUnchanged(t *testing.T) {
 }
 
 func checkDjango(t *testing.T, s *stoketest.Platform) {
-	stoketest.NeedPythonLibrary(t, "django")
+	stoketest.Need(t, stoketest.Django)
 	const configure = "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'shop.settings')\n"
 	project := runtimeFiles{
 		"manage.py":        "def main(): raise SystemExit('a command')",
@@ -187,11 +187,11 @@ urlpatterns = [path('where', where, name='where')]`,
 }
 
 func checkFastAPI(t *testing.T, s *stoketest.Platform) {
-	stoketest.NeedPythonLibrary(t, "fastapi")
+	stoketest.Need(t, stoketest.FastAPI)
 	s.Run(runtimeFiles{"api.py": fastAPIApp}.deploy(t, "api")...)
 	api := runtimeProbe{s, "api"}
 	t.Run("it knows its prefix, and has one loop", func(t *testing.T) {
-		s.Get("/api/where/7", "Host: shop.test").Expect(t, 200, `["/api/where/7","http://shop.test/api/where/7",true]`)
+		s.Get("/api/where/7", "Host: "+publicHost(s)).Expect(t, 200, `["/api/where/7","http://`+publicHost(s)+`/api/where/7",true]`)
 		s.Get("/api/docs").Expect(t, 200, "/api/openapi.json")
 		s.Get("/api/where/x").Expect(t, 422, "")
 	})
@@ -238,7 +238,7 @@ app.router.lifespan_context = lifespan`}, "", "f.py:4: OSError: no database"}}.f
 }
 
 func checkFastAPISignature(t *testing.T, s *stoketest.Platform) {
-	stoketest.NeedPythonLibrary(t, "fastapi")
+	stoketest.Need(t, stoketest.FastAPI)
 	s.Create("out.py", `import datetime, fastapi
 def raises(): raise ValueError('secret')
 def text(): return 'hi'

@@ -103,6 +103,7 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 
 func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
 	s := startFlask(t)
+	stoketest.Need(t, stoketest.Pip)
 	files := map[string]string{"main.py": "import lib\ndef main(): return lib.VERSION", "requirements.txt": "\ufefflib<3\r\n"}
 	for _, version := range []string{"1.0", "2.0", "3.0"} {
 		name, content := wheel(t, "lib", version)

@@ -14,8 +14,9 @@ import (
 )
 
 func TestADumpMovesFromOneMachineToAClusterAndBack(t *testing.T) {
-	stoketest.NeedNode(t)
-	c, laptop, another := stoketest.OnCluster(t), stoketest.Start(t), stoketest.Start(t)
+	stoketest.Need(t, stoketest.Node)
+	c, laptop, another := stoketest.ShareCluster(t), stoketest.Start(t), stoketest.Start(t)
+	laptop.Host, another.Host = c.Host, c.Host
 	furnish(t, laptop.Platform)
 	c.Run("restore", dumpOf(t, laptop.Platform, "--secrets"), "-n", c.Namespace)
 	wantFurnished(t, c.Platform)
@@ -81,7 +82,7 @@ func TestADumpOfFissionRestoresOverWhatFissionLeft(t *testing.T) {
 	c.KubectlApply(manifest("Environment", "nodejs", "version: 2, runtime: {image: node-env, container: {name: '', envFrom: [{configMapRef: {name: settings}}]}}") +
 		manifest("Package", "kept", stored+fmt.Sprintf("kept', checksum: {type: sha256, sum: '%x'}}", sha256.Sum256([]byte(code)))) +
 		function("f", ", future: {size: 3}") + function("deleted", "") + function("later", "") +
-		manifest("HTTPTrigger", "f", "relativeurl: /f, functionref: {name: f}") + manifest("Workflow", "flow", "startAt: a"))
+		manifest("HTTPTrigger", "f", hostField(c.Platform)+"relativeurl: /f, functionref: {name: f}") + manifest("Workflow", "flow", "startAt: a"))
 
 	// Without Stoke's own statuses, which change as it fails to download.
 	state := []string{"get", "functions,packages,secrets", "-o", "jsonpath={range .items[*]}{.metadata.generation} {.metadata.finalizers} {.spec} {end}"}

@@ -20,12 +20,12 @@ func literal(code string) string {
 }
 
 func TestKubectlAloneDeploysInAnyOrder(t *testing.T) {
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 3 {
 		name := fmt.Sprint("app", round)
 		documents := []string{
-			routeYAML(name, name, "relativeurl: /"+name+", methods: [GET]"),
+			routeYAML(name, name, hostField(c.Platform)+"relativeurl: /"+name+", methods: [GET]"),
 			manifest("Function", name, fmt.Sprintf(`environment: {name: %s, namespace: ""}, package: {packageref: {name: %[1]s}}, resources: {}`, name)),
 			manifest("Package", name, fmt.Sprintf("environment: {name: %s}, source: {checksum: {}}, %s", name, literal(answering(name)))),
 			manifest("Environment", name, "version: 3, poolsize: 1, runtime: {image: node-env}, builder: {}"),
@@ -64,12 +64,12 @@ func TestKubectlAloneDeploysInAnyOrder(t *testing.T) {
 }
 
 func TestAnInvalidObjectSaysWhyAndBreaksNoOther(t *testing.T) {
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	c.Create("good.js", answering("good"))
 	stop := c.SteadyLoad(t, "/good")
 	const code = "environment: {name: node}, package: {packageref: {name: p}}, "
 	for _, bad := range []struct{ kind, name, spec, why string }{
-		{"HTTPTrigger", "unclosed", `relativeurl: "/{id", functionref: {name: good}`, "has a { that is not closed"},
+		{"HTTPTrigger", "unclosed", hostField(c.Platform) + `relativeurl: "/{id", functionref: {name: good}`, "has a { that is not closed"},
 		{"Function", "scale", code + "InvokeStrategy: {ExecutionStrategy: {MinScale: 3, MaxScale: 2}}", "must not exceed MaxScale"},
 		{"Function", "misshapen", code + "podspec: {containers: many}", "spec.podspec.containers"},
 		{"Function", "foreign", "environment: {name: node, namespace: kube-system}, package: {packageref: {name: p}}", "spec.environment.namespace"},
@@ -94,7 +94,7 @@ func TestAnInvalidObjectSaysWhyAndBreaksNoOther(t *testing.T) {
 }
 
 func TestFieldsThatStokeDoesNotKnowAreKeptAndNamed(t *testing.T) {
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	c.KubectlApply(manifest("Environment", "node", "runtime: {image: node-env}, PoolSize: 1") +
 		manifest("Package", "p", "environment: {name: node}, "+literal(answering("ok"))) +
 		manifest("Function", "f", "environment: {name: node}, package: {packageref: {name: p}, later: 1}, future: {size: 3}"))
@@ -105,7 +105,7 @@ func TestFieldsThatStokeDoesNotKnowAreKeptAndNamed(t *testing.T) {
 }
 
 func TestFunctionsReadWhatKubectlWritesButNotWhatIsTheClusters(t *testing.T) {
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	secret := func(value string) {
 		c.KubectlApply("{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {PASSWORD: " + value + "}}")
 	}
@@ -128,7 +128,7 @@ func TestFunctionsReadWhatKubectlWritesButNotWhatIsTheClusters(t *testing.T) {
 }
 
 func TestTheCommandLineNeedsOnlyAKubeContext(t *testing.T) {
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	context := c.Kubectl("config", "current-context")
 	stoke := func(args ...string) string {
 		t.Helper()
@@ -148,7 +148,7 @@ func TestTheCommandLineNeedsOnlyAKubeContext(t *testing.T) {
 }
 
 func TestEachRoleHasOnlyTheRightsThatItNeeds(t *testing.T) {
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	for role, rights := range map[string]map[string]bool{
 		"router":    {"watch functions.fission.io": true, "get secrets": false, "list secrets": false, "create pods": false, "update functions.fission.io": false, "list packages.fission.io": false},
 		"collector": {"watch pods": true, "get secrets": false, "create pods": false, "list functions.fission.io": false},

@@ -14,25 +14,31 @@ import (
 // startNode returns a platform for a test that runs Node functions.
 func startNode(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return stoketest.OnCluster(t).Platform
+	return stoketest.ShareCluster(t).Platform
 }
 
 // startFlask returns a platform whose Python has Flask.
 func startFlask(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return stoketest.OnCluster(t).Platform
+	return stoketest.ShareCluster(t).Platform
 }
 
 // startGo returns a platform for a test that builds Go functions.
 func startGo(t *testing.T) *stoketest.Platform {
 	t.Helper()
+	return stoketest.ShareCluster(t).Platform
+}
+
+// startAlone returns a platform for a test that needs the whole router, and so runs while no other test does.
+func startAlone(t *testing.T) *stoketest.Platform {
+	t.Helper()
 	return stoketest.OnCluster(t).Platform
 }
 
-// onBaseline is OnCluster with a namespace that admits pods of any image.
+// onBaseline is ShareCluster with a namespace that admits pods of any image.
 func onBaseline(t *testing.T) *stoketest.Cluster {
 	t.Helper()
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	c.Kubectl("label", "--overwrite", "namespace", c.Namespace, "pod-security.kubernetes.io/enforce=baseline")
 	return c
 }

@@ -13,7 +13,7 @@ func service(name, team string) string {
 }
 
 func TestAWatchTellsOfChangesToMatchingObjects(t *testing.T) {
-	c := stoketest.OnCluster(t)
+	c := stoketest.ShareCluster(t)
 	c.Create("f.js", receiver)
 	c.KubectlApply(service("old", "web"))
 	c.KubectlApply(manifest("KubernetesWatchTrigger", "w", "functionref: {type: name, name: f}, type: Service, labelselector: {team: web}"))

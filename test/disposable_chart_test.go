@@ -162,7 +162,7 @@ func TestDisposableAllRolesRunInOneProcess(t *testing.T) {
 
 func TestDisposableAnHTTPRouteFollowsItsRoute(t *testing.T) {
 	const module = "sigs.k8s.io/gateway-api@v1.6.3"
-	stoketest.Need(t, "the module "+module, "go", "mod", "download", module)
+	stoketest.Need(t, stoketest.NewRequirement("the Gateway API's CRDs", "go mod download "+module, "go", "mod", "download", module))
 	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 	stoketest.Must(t, err)
 	crd := filepath.Join(strings.TrimSpace(string(dir)), "config/crd/standard/gateway.networking.k8s.io_httproutes.yaml")

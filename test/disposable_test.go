@@ -17,6 +17,8 @@ import (
 
 const chart = "../deploy/chart"
 
+var helm = stoketest.NewRequirement("Helm", "see https://helm.sh", "helm", "version")
+
 // An installation is a cluster whose release is put back when the test ends.
 type installation struct {
 	*stoketest.Cluster
@@ -26,7 +28,7 @@ type installation struct {
 
 func takeOver(t *testing.T) installation {
 	t.Helper()
-	stoketest.Need(t, "helm", "helm", "version")
+	stoketest.Need(t, helm)
 	i := installation{Cluster: stoketest.OnCluster(t), t: t}
 	if !i.Inside {
 		t.Fatal("this test must run where it can reach the cluster's Services")
@@ -111,5 +113,5 @@ func (i installation) upset(variable string, args ...string) {
 
 func needUpset(t *testing.T, variable string) {
 	t.Helper()
-	stoketest.Need(t, "a program in $"+variable, "test", "-x", os.Getenv(variable))
+	stoketest.Need(t, stoketest.NewRequirement("a program in $"+variable, "see CONTRIBUTING.md", "test", "-x", os.Getenv(variable)))
 }

@@ -11,8 +11,8 @@ import (
 )
 
 func TestTheExamples(t *testing.T) {
-	stoketest.NeedFlask(t)
-	s := startGo(t)
+	stoketest.Need(t, stoketest.Flask)
+	s := startAlone(t)
 	s.Run("spec", "apply", "--specdir=../examples/specs")
 	s.Get("/hello?name=Ada").Expect(t, http.StatusOK, "Hello, Ada!")
 	s.Post("/wordcount", "The cat, the hat; THE end of the cat.").Expect(t, http.StatusOK, "4 the\n2 cat\n1 end\n")

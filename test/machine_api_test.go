@@ -17,7 +17,7 @@ import (
 
 func TestTheServerKeepsItsSecrets(t *testing.T) {
 	t.Parallel()
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	s := stoketest.Setup{Env: []string{"DATABASE_PASSWORD=hunter2"}}.Start(t)
 	if info, err := os.Stat(filepath.Join(s.DataDir, "server.json")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("server.json is %v (error: %v)", info, err)

@@ -14,7 +14,7 @@ import (
 )
 
 func TestNoMessageIsLostWhenTheServerAndTheBrokerAreKilled(t *testing.T) {
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	brokertest.Each(t, func(t *testing.T, queueType string, b brokertest.Broker) {
 		const count, batch = 5000, 1000
 		s, in := stoketest.Start(t), b.NewTopic(t, "in")

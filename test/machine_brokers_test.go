@@ -150,7 +150,7 @@ func brokerPublish(t *testing.T, b brokertest.Broker, topic string, bodies ...st
 }
 
 func TestBrokersCallFunctions(t *testing.T) {
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	brokertest.Each(t, func(t *testing.T, queueType string, b brokertest.Broker) {
 		s := stoketest.Start(t, brokerFlags(queueType, b)...)
 
@@ -264,7 +264,7 @@ func TestBrokersCallFunctions(t *testing.T) {
 }
 
 func TestBrokersAreReachedWithASecretAndAgainAfterARestart(t *testing.T) {
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	brokertest.Each(t, func(t *testing.T, queueType string, b brokertest.Broker) {
 		s, in := stoketest.Start(t, brokerFlags(queueType, b)...), b.NewTopic(t, "in")
 		r, settings, address := newBrokerReader(t, s, "f", nil), b.Settings(), broker.AddressKey(queueType)

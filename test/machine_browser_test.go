@@ -23,7 +23,7 @@ type browser struct {
 
 func openBrowser(t *testing.T, url string) *browser {
 	t.Helper()
-	stoketest.Need(t, "Chromium", "chromium", "--version")
+	stoketest.Need(t, stoketest.Chromium)
 	ctx, cancel := chromedp.NewContext(context.Background(), chromedp.WithAllocatorOptions(chromedp.ExecPath("chromium"), chromedp.WindowSize(1280, 900)))
 	messages, ended := chromedp.Console(ctx), make(chan struct{})
 	go func() {

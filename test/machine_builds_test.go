@@ -19,7 +19,7 @@ import (
 
 func TestBuildsUseTheOperatorsRegistryAndACache(t *testing.T) {
 	t.Parallel()
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	tarball, integrity := npmPackage(t, "lib", "1.2.3")
 	var downloads atomic.Int32
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -59,10 +59,11 @@ func TestGoBuildsFetchFromTheServersProxy(t *testing.T) {
 
 func TestAPrebuiltGoPluginLoadsOrSaysWhyNot(t *testing.T) {
 	s := startServer(t)
-	stoketest.Need(t, "a C compiler", "cc", "--version")
+	stoketest.Need(t, stoketest.CCompiler)
 	dir := stoketest.Dir(t, map[string]string{"f.go": goHandlers})
 	build := exec.Command("go", "build", "-buildmode=plugin", "-o", "f.so", "f.go")
 	build.Dir, build.Stderr = dir, t.Output()
+	build.Env = append(build.Environ(), "CGO_ENABLED=1")
 	stoketest.Must(t, build.Run())
 	s.Run("deploy", filepath.Join(dir, "f.so"), "--entrypoint=WithContext")
 	s.Get("/f").Expect(t, http.StatusOK, "context <nil>")

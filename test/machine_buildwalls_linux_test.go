@@ -11,7 +11,8 @@ import (
 )
 
 func TestBuildsAreWalledInOnEveryHost(t *testing.T) {
-	stoketest.NeedNode(t)
+	t.Parallel()
+	stoketest.Need(t, stoketest.Node)
 	for _, h := range hosts {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()

@@ -19,7 +19,8 @@ import (
 // TestCommandLine runs each script against a server of its own. In a script,
 // `get PATH` prints the router's answer.
 func TestCommandLine(t *testing.T) {
-	stoketest.NeedNode(t)
+	t.Parallel()
+	stoketest.Need(t, stoketest.Node)
 	scripts, err := filepath.Glob("testdata/cli/*.txtar")
 	stoketest.Must(t, err)
 	for _, script := range scripts {

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,8 +32,7 @@ func noisy(text string) string {
 
 func TestAFullDiskRefusesWritesServesOnAndRecovers(t *testing.T) {
 	t.Parallel()
-	stoketest.NeedNode(t)
-	stoketest.Need(t, "root, to mount a small disk", "test", strconv.Itoa(os.Getuid()), "=", "0")
+	stoketest.Need(t, stoketest.Node, stoketest.Root)
 	disk := t.TempDir()
 	stoketest.Must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=64m"))
 	t.Cleanup(func() { stoketest.Must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })

@@ -148,11 +148,7 @@ type newcomer struct {
 }
 
 func arrive(t *testing.T, page string, files map[string]string) *newcomer {
-	stoketest.NeedNode(t)
-	stoketest.NeedFlask(t)
-	for _, program := range []string{"bash", "curl", "jq", "npm"} {
-		stoketest.Need(t, program, program, "--version")
-	}
+	stoketest.Need(t, stoketest.Node, stoketest.Flask, stoketest.Bash, stoketest.Curl, stoketest.JQ, stoketest.NPM)
 	given, err := txtar.ParseFile("testdata/docs/" + page + ".txtar")
 	if errors.Is(err, fs.ErrNotExist) {
 		given, err = &txtar.Archive{}, nil
@@ -205,7 +201,7 @@ func (r *newcomer) run(script string) string {
 	r.t.Helper()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(r.t.Context(), "bash", "-c", r.defined+r.localize(script))
-	cmd.Dir, cmd.Env, cmd.Stderr = r.dir, r.server.Command().Env, &stderr
+	cmd.Dir, cmd.Env, cmd.Stderr = r.dir, r.server.ShellEnvironment(), &stderr
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+os.DevNull, "npm_config_offline=true", "no_proxy=127.0.0.1")
 	out, err := cmd.Output()
 	if err != nil {

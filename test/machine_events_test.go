@@ -20,16 +20,18 @@ import (
 )
 
 func TestNoAcceptedEventIsLostToKills(t *testing.T) {
+	t.Parallel()
 	const events, senders, kills = 5000, 16, 5
 	for _, queue := range []string{"embedded", "external"} {
 		t.Run(queue, func(t *testing.T) {
+			t.Parallel()
 			var flags []string
 			restartQueue := func() {}
 			if queue == "external" {
 				nats := brokertest.StartNATS(t, "127.0.0.1")
 				flags, restartQueue = []string{"--queue-url", nats.URL}, func() { nats.Kill(); nats.Launch() }
 			}
-			stoketest.NeedNode(t)
+			stoketest.Need(t, stoketest.Node)
 			s, calls, messages := stoketest.Start(t, flags...), newInbox(t, "127.0.0.1"), newInbox(t, "127.0.0.1")
 			s.Deploy("calls", stoketest.File(t, "f.js", calls.relay))
 			s.Deploy("messages", stoketest.File(t, "f.js", messages.relay))

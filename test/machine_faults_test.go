@@ -81,7 +81,7 @@ func TestAnyProgramThatSpeaksTheProtocolIsARuntime(t *testing.T) {
 
 func TestAKilledServerLosesNoWriteAndLeavesNoProcess(t *testing.T) {
 	s := startServer(t)
-	stoketest.Need(t, "pgrep", "which", "pgrep")
+	stoketest.Need(t, stoketest.Pgrep)
 	// The children are known by an argument, since a function may have pids of its own.
 	mark := fmt.Sprint("600.", os.Getpid())
 	s.Create("parent.js", `module.exports = async () => [false, process.platform === 'linux'].map((detached) =>

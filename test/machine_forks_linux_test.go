@@ -49,6 +49,7 @@ func introspect(t *testing.T, s *stoketest.Server, name string, flags ...string)
 }
 
 func TestForkedInstancesHaveAFreshOnesWallsAndNothingOfEachOthers(t *testing.T) {
+	t.Parallel()
 	for _, h := range hosts[:2] {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()
@@ -136,6 +137,7 @@ func descendants(t *testing.T, root int) []int {
 }
 
 func TestAnInterpreterThatCannotBeForkedSafelyIsStartedAfresh(t *testing.T) {
+	t.Parallel()
 	for why, hook := range map[string]string{
 		"a thread":                  "import threading, time; threading.Thread(target=time.sleep, args=[999], daemon=True).start()",
 		"an open file":              "import sys; sys.kept = open('/dev/null')",

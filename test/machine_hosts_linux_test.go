@@ -42,13 +42,12 @@ type site struct {
 
 func (h host) prepare(t *testing.T, flags ...string) site {
 	t.Helper()
-	stoketest.Need(t, "root, to run servers as other users", "test", strconv.Itoa(os.Getuid()), "=", "0")
-	stoketest.Need(t, "setpriv", "setpriv", "--version")
+	stoketest.Need(t, stoketest.Root, stoketest.Setpriv, stoketest.SystemPython)
 	home, err := os.MkdirTemp("/var/tmp", "stoke-home-") // a sandbox has a /tmp of its own
 	stoketest.Must(t, err)
 	t.Cleanup(func() { stoketest.Must(t, os.RemoveAll(home)) })
 	venv, program, id := filepath.Join(home, ".venv"), filepath.Join(home, "stoke"), ordinary
-	stoketest.Need(t, "the system's Python, with venv", "/usr/bin/python3", "-m", "venv", "--without-pip", venv)
+	stoketest.Must(t, exec.Command("/usr/bin/python3", "-m", "venv", "--without-pip", venv).Run())
 	libraries, _ := filepath.Glob(filepath.Join(venv, "lib", "*", "site-packages"))
 	stoketest.Must(t, os.WriteFile(filepath.Join(libraries[0], "installed.py"), nil, 0o644))
 	for _, name := range []string{"diary", "spare"} {

@@ -19,9 +19,8 @@ import (
 )
 
 func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
-	stoketest.NeedNode(t)
-	stoketest.Need(t, "Git, or this checkout's repository,", "git", "rev-parse", "HEAD")
-	stoketest.Need(t, "make", "make", "--version")
+	t.Parallel()
+	stoketest.Need(t, stoketest.Node, stoketest.Git, stoketest.Make)
 	const version, platform = "v0.9.9", runtime.GOOS + "-" + runtime.GOARCH
 	const release = "stoke-" + version + "-" + platform
 	origin, clone, unpacked, installed := t.TempDir(), t.TempDir(), t.TempDir(), t.TempDir()
@@ -39,15 +38,14 @@ func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
 		fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256([]byte(readFile(t, archive))), release))
 	wantText(t, runIn(t, unpacked, "tar -tzf", archive), release+"/LICENSE", release+"/README.md", release+"/deploy/systemd/stoke.service")
 	runIn(t, unpacked, "tar -xzf", archive)
-	// With a release's settings this only links, and `make images` finds the same packages compiled.
-	runIn(t, clone, "env CGO_ENABLED=0", "GOBIN="+installed, "go", "install", "-trimpath", "-buildvcs=true", "./cmd/stoke")
+	// These are the Makefile's flags, so Go finds the packages compiled and only links them.
+	runIn(t, clone, "env CGO_ENABLED=0", "GOBIN="+installed, "go", "install", "-trimpath", "-gcflags=all=-dwarf=false", "-buildvcs=true", "./cmd/stoke")
 	stoketest.Must(t, errors.Join(os.RemoveAll(origin), os.RemoveAll(clone)))
 
 	for name, dir := range map[string]string{"archive": filepath.Join(unpacked, release), "go install": installed} {
 		t.Run(name, func(t *testing.T) {
-			t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
-			t.Chdir(t.TempDir())
-			s := stoketest.Start(t)
+			outsideCheckout := func(cmd *exec.Cmd) { cmd.Dir = t.TempDir() }
+			s := stoketest.Setup{Program: filepath.Join(dir, "stoke"), Prepare: outsideCheckout}.Start(t)
 			wantText(t, s.Run("version")+"\n", "client: "+version+"\n", "server: "+version+"\n")
 			s.Run("deploy", stoketest.File(t, "script.js", answering("from Node")))
 			s.Get("/script").Expect(t, http.StatusOK, "from Node")

@@ -14,7 +14,7 @@ import (
 
 func TestLogsInInfluxDBAreFiltered(t *testing.T) {
 	t.Parallel()
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	db := influxtest.Start(t, "127.0.0.1")
 	testLogFilters(t, stoketest.Setup{
 		Flags: []string{"--log-store=http://" + db.Address + "/stoke"},
@@ -24,7 +24,7 @@ func TestLogsInInfluxDBAreFiltered(t *testing.T) {
 
 func TestAnOutageOfInfluxDBIsShownAndLosesNoLine(t *testing.T) {
 	t.Parallel()
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	db := influxtest.Start(t, "127.0.0.1")
 	s := stoketest.Start(t, "--log-store="+db.URL("stoke"))
 	s.Create("f.js", printing)

@@ -4,6 +4,7 @@ package test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,8 +16,9 @@ import (
 func pythonAlone(t *testing.T) *stoketest.Platform {
 	t.Helper()
 	t.Parallel()
+	stoketest.Need(t, stoketest.Python)
 	venv := t.TempDir()
-	stoketest.Need(t, "Python with venv", "python3", "-m", "venv", "--without-pip", venv)
+	stoketest.Must(t, exec.Command("python3", "-m", "venv", "--without-pip", venv).Run())
 	path := filepath.Join(venv, "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
 	return stoketest.Setup{Env: []string{"PATH=" + path, "PYTHONPATH="}}.Start(t).Platform
 }

@@ -16,11 +16,14 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
+var nodeForAll = stoketest.NewRequirement("a Node.js that any user can run", "apt install nodejs", "setpriv", "--reuid", strconv.Itoa(ordinary), "node", "--version")
+
 func TestLimitsHoldWithCgroupsAndWithout(t *testing.T) {
+	t.Parallel()
 	for _, h := range hosts[:3] {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()
-			stoketest.Need(t, "Node.js that any user can run", "setpriv", "--reuid", strconv.Itoa(ordinary), "node", "--version")
+			stoketest.Need(t, stoketest.Root, stoketest.Setpriv, nodeForAll)
 			s := h.prepare(t, "--max-instance-processes=40", "--max-instance-tmp=1MiB").Start(t)
 			s.Create("f.js", probe, "--maxmemory=100", "--concurrency=1")
 			outOfMemory(t, s.Platform)

@@ -12,8 +12,8 @@ import (
 )
 
 func TestSoak(t *testing.T) {
-	stoketest.NeedNode(t)
-	stoketest.NeedPython(t)
+	t.Parallel()
+	stoketest.Need(t, stoketest.Node, stoketest.Python)
 	server := stoketest.Start(t, "--archive-grace=5s", "--max-code-cache=1")
 	s := &soak{t: t, inbox: newInbox(t, "127.0.0.1")}
 	s.platform.Store(new(*server.Platform))

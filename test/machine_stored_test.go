@@ -71,8 +71,8 @@ func wantResources(t *testing.T, s *stoketest.Server, secret string) {
 }
 
 func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
-	stoketest.NeedNode(t)
-	stoketest.NeedPython(t)
+	t.Parallel()
+	stoketest.Need(t, stoketest.Node, stoketest.Python)
 	if *newStored != "" {
 		record(t, filepath.Join("testdata", "stored", *newStored))
 	}

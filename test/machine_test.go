@@ -21,7 +21,7 @@ func startNode(t *testing.T) *stoketest.Platform {
 func startFlask(t *testing.T) *stoketest.Platform {
 	t.Helper()
 	t.Parallel()
-	stoketest.NeedFlask(t)
+	stoketest.Need(t, stoketest.Flask)
 	return stoketest.Start(t).Platform
 }
 
@@ -34,11 +34,17 @@ func startGo(t *testing.T) *stoketest.Platform {
 	return startServer(t, "--cache-dir="+goCache).Platform
 }
 
+// startAlone starts a platform for a test that needs the whole router. On one machine, every test has its own.
+func startAlone(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return startGo(t)
+}
+
 // startServer starts a server with flags, for a parallel test that runs Node functions.
 func startServer(t *testing.T, flags ...string) *stoketest.Server {
 	t.Helper()
 	t.Parallel()
-	stoketest.NeedNode(t)
+	stoketest.Need(t, stoketest.Node)
 	return stoketest.Start(t, flags...)
 }
 

@@ -114,6 +114,7 @@ func intrude(t *testing.T, site site) (s *stoketest.Server, result intrusion) {
 }
 
 func TestEachWallHoldsAndWouldNotWithoutTheSandbox(t *testing.T) {
+	t.Parallel()
 	for _, h := range hosts {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()

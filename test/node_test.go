@@ -144,8 +144,8 @@ module.exports = ({ request, response }) => paths[request.path.slice(1)](request
 	t.Run("the Express members describe the request", func(t *testing.T) {
 		s.Run(runtimeFiles{"f.js": `module.exports = ({ request: r }) => [r.method, r.path, r.originalUrl, r.query, r.params,
   r.get('X-A'), r.hostname, r.protocol, r.ip === r.get('X-Forwarded-For'), r.is('json'), r.accepts('html', 'json')];`}.deploy(t, "members", "--url", "/users/{userId}")...)
-		s.Post("/users/%C3%A9?q=1&q=2", "{}", asJSON, "X-A: a", "Host: shop.test:81", "Accept: text/html;q=0.5, application/json").Expect(t, 200,
-			`["POST","/","/users/%C3%A9?q=1&q=2",{"q":["1","2"]},{"userId":"é"},"a","shop.test","http",true,"json","json"]`)
+		s.Post("/users/%C3%A9?q=1&q=2", "{}", asJSON, "X-A: a", "Host: "+publicHost(s)+":81", "Accept: text/html;q=0.5, application/json").Expect(t, 200,
+			`["POST","/","/users/%C3%A9?q=1&q=2",{"q":["1","2"]},{"userId":"é"},"a","`+publicHost(s)+`","http",true,"json","json"]`)
 	})
 	t.Run("bodies are parsed by type", func(t *testing.T) {
 		for _, c := range [][3]string{

@@ -128,8 +128,8 @@ def contextual(): return flask.stream_with_context(request.args[k] for k in 'ab'
 	const asJSON = "Content-Type: application/json"
 	t.Run("each request has a context of its own, whatever its method", func(t *testing.T) {
 		for _, method := range []string{"POST", "PATCH", "DELETE", "OPTIONS"} {
-			s.Do(s.Request(method, "/out/context?q=1&q=2", strings.NewReader("[7]"), asJSON, "Cookie: c=d", "Host: shop.test")).Expect(t, 200,
-				`["`+method+`","http://shop.test/out/context?q=1&q=2",["1","2"],"d",true,[7],1]`)
+			s.Do(s.Request(method, "/out/context?q=1&q=2", strings.NewReader("[7]"), asJSON, "Cookie: c=d", "Host: "+publicHost(s))).Expect(t, 200,
+				`["`+method+`","http://`+publicHost(s)+`/out/context?q=1&q=2",["1","2"],"d",true,[7],1]`)
 		}
 		out.logs(t, "from the logger")
 	})

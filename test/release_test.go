@@ -62,14 +62,14 @@ func TestAVersionThatDoesNotLoadNeverServes(t *testing.T) {
 	stop := s.SteadyLoad(t, "/f")
 
 	// It needs a route that does not exist yet.
-	needy := "\nif (!(await fetch(process.env.STOKE_ROUTER_URL + '/needed')).ok) throw new Error('lacking');\nexport default () => 'better';"
+	needy := "\nif (!(await fetch(process.env.STOKE_ROUTER_URL + '/" + s.Namespace + "/needed')).ok) throw new Error('lacking');\nexport default () => 'better';"
 	stoketest.Must(t, os.WriteFile(path, []byte(needy), 0o644))
 	wantText(t, s.Fail("deploy", path), "f.js:2", "lacking", "f-v1 is still serving")
 	s.Get("/f").Expect(t, http.StatusOK, "good")
 	wantText(t, s.Run("fn", "describe", "f"), "LoadFailed", "f-v2")
 
 	// The same code is tried again once what it lacked is there.
-	s.Create("needed.js", answering("here"))
+	createOnEveryHost(s, "needed", answering("here"))
 	s.Run("deploy", path)
 	s.Get("/f").Expect(t, http.StatusOK, "better")
 	stop()
@@ -151,10 +151,10 @@ func TestAPinnedRouteKeepsItsVersion(t *testing.T) {
 func TestArchivesComeByURLOrUpload(t *testing.T) {
 	s := startNode(t)
 	code := answering("fetched")
-	s.Create("origin.js", "module.exports = () => "+strconv.Quote(code))
+	path := createOnEveryHost(s, "origin", "module.exports = () => "+strconv.Quote(code))
 	info, err := s.Client.Info(t.Context())
 	stoketest.Must(t, err)
-	origin := info.Router + "/origin"
+	origin := info.Router + path
 
 	sum := fmt.Sprintf("%X", sha256.Sum256([]byte(code)))
 	s.Run("fn", "create", "checked", "--code", origin+"/f.js", "--deploychecksum", sum, "--url=/checked")

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -32,8 +33,21 @@ func routeYAML(name, function, spec string) string {
 	return fmt.Sprintf("---\n{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: %s}, spec: {functionref: {name: %s}, %s}}\n", name, function, spec)
 }
 
+// hostField returns the field that gives a route in YAML the test's host, and a comma.
+func hostField(s *stoketest.Platform) string { return "host: '" + s.Host + "', " }
+
+// publicHost returns a Host header that the test's routes take, and that is not the router's own address.
+func publicHost(s *stoketest.Platform) string { return cmp.Or(s.Host, "shop.test") }
+
+// createOnEveryHost makes a function that answers at the router's own address, and returns its path.
+func createOnEveryHost(s *stoketest.Platform, name, code string) (path string) {
+	path = "/" + s.Namespace + "/" + name
+	s.Create(name+".js", code, "--prefix", path, "--host=")
+	return path
+}
+
 func TestRoutesMatchByPrecedence(t *testing.T) {
-	s := startNode(t)
+	s := startAlone(t)
 	s.Run("pkg", "create", "mirror", "--code", stoketest.File(t, "mirror.js", mirror))
 	s.Get("/").Expect(t, http.StatusOK, "")
 	for _, name := range []string{"a", "b"} {
@@ -138,7 +152,7 @@ func TestRoutesMatchByPrecedence(t *testing.T) {
 func TestCORS(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", `module.exports = async () => ({ headers: { Vary: 'Cookie' }, body: 'ok' });`)
-	s.Apply(routeYAML("cors", "f", `relativeurl: /cors, methods: [PUT], corsConfig: {allowOrigins: ["https://a.example"], `+
+	s.Apply(routeYAML("cors", "f", hostField(s)+`relativeurl: /cors, methods: [PUT], corsConfig: {allowOrigins: ["https://a.example"], `+
 		`allowHeaders: [X-Key], exposeHeaders: [X-Total], allowCredentials: true, maxAge: 10m}`))
 	preflight := func(origin, method string) stoketest.Response {
 		return s.Do(s.Request(http.MethodOptions, "/cors", nil, "Origin: "+origin, "Access-Control-Request-Method: "+method))
@@ -158,7 +172,7 @@ func TestCORS(t *testing.T) {
 }
 
 func TestNamespacesKeepThingsApart(t *testing.T) {
-	s := startNode(t)
+	s := startAlone(t)
 	zebra, ant := s.NewNamespace("zebra"), s.NewNamespace("ant")
 	for _, namespace := range []string{zebra, ant} {
 		url := s.Run("deploy", "-n", namespace, stoketest.File(t, "f.js", answering(namespace)))

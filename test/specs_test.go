@@ -13,9 +13,11 @@ import (
 )
 
 // fissionRepository returns a copy of one as old releases of Fission wrote it, and the flags for its specs.
-func fissionRepository(t *testing.T) (dir string, spec func(args ...string) []string) {
+func fissionRepository(t *testing.T, s *stoketest.Platform) (dir string, spec func(args ...string) []string) {
 	dir = filepath.Join(t.TempDir(), "a [repo]")
 	stoketest.Must(t, os.CopyFS(dir, os.DirFS("testdata/fission")))
+	route := readFile(t, filepath.Join(dir, "specs/route-cart.yaml"))
+	writeFile(t, dir, "specs/route-cart.yaml", strings.Replace(route, `host: ""`, `host: "`+s.Host+`"`, 1))
 	return dir, func(args ...string) []string {
 		return slices.Concat([]string{"spec"}, args, []string{"--specdir", filepath.Join(dir, "specs"), "--force-namespace"})
 	}
@@ -23,7 +25,7 @@ func fissionRepository(t *testing.T) (dir string, spec func(args ...string) []st
 
 func TestAFissionRepositoryIsAppliedPrunedAndDestroyed(t *testing.T) {
 	s := startNode(t)
-	dir, spec := fissionRepository(t)
+	dir, spec := fissionRepository(t, s)
 	writeFile(t, dir, "cart/data", tooLargeForALiteral())
 	if _, stderr, ok := s.Try(spec("apply")...); !ok || strings.Contains(stderr, "Warning") {
 		t.Fatal(stderr)
@@ -42,7 +44,7 @@ func TestAFissionRepositoryIsAppliedPrunedAndDestroyed(t *testing.T) {
 	// The route is renamed, and keeps its path.
 	s.Create("stranger.js", answering("stranger"), "--env=nodejs")
 	writeFile(t, dir, "cart/cart.js", answering("second"))
-	writeFile(t, dir, "specs/route-cart.yaml", "kind: HTTPTrigger\nmetadata: {name: renamed}\nspec: {relativeurl: /cart, method: GET, functionref: {name: cart}}")
+	writeFile(t, dir, "specs/route-cart.yaml", "kind: HTTPTrigger\nmetadata: {name: renamed}\nspec: {"+hostField(s)+"relativeurl: /cart, method: GET, functionref: {name: cart}}")
 	wantText(t, s.Run(spec("apply", "--delete", "--dry-run")...), "-      sum: ", "+  name: renamed", "-  name: cart\n")
 	s.Get("/cart").Expect(t, http.StatusOK, "cart built")
 	s.Run(spec("apply", "--delete")...)
@@ -103,7 +105,7 @@ func TestApplyFailsAndPrunesNothingUnlessTheNewWorks(t *testing.T) {
 
 func TestWatchAppliesEachChange(t *testing.T) {
 	s := startNode(t)
-	dir, spec := fissionRepository(t)
+	dir, spec := fissionRepository(t, s)
 	readTo := follow(t, s.Command(spec("apply", "--watch")...))
 	readTo("Watching")
 	writeFile(t, dir, "specs/more.yaml", "\nkind: Fuction\n")

@@ -64,7 +64,7 @@ func TestAFunctionGetsTheValuesThatItNames(t *testing.T) {
 
 	t.Run("as Kubernetes YAML says", func(t *testing.T) {
 		s.Run("pkg", "create", "reader", "--code", stoketest.File(t, "f.js", reader))
-		s.Apply(routeYAML("y", "y", "prefix: /y") + `---
+		s.Apply(routeYAML("y", "y", hostField(s)+"prefix: /y") + `---
 {kind: Function, metadata: {name: "y"}, spec: {environment: {name: node}, package: {packageref: {name: reader}},
   secrets: [{name: api, mountPath: /deep/er}],
   envFrom: [{configMapRef: {name: mode}, prefix: M_}, {secretRef: {name: absent, optional: true}}],

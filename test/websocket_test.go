@@ -22,7 +22,7 @@ func wsDial(t *testing.T, s *stoketest.Platform, path string) wsClient {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	t.Cleanup(cancel)
-	conn, _, err := websocket.Dial(ctx, s.Router+path, nil) //nolint:bodyclose // the connection owns the body
+	conn, _, err := websocket.Dial(ctx, s.Router+path, &websocket.DialOptions{Host: s.Host}) //nolint:bodyclose // the connection owns the body
 	stoketest.Must(t, err)
 	t.Cleanup(func() { _ = conn.CloseNow() })
 	conn.SetReadLimit(-1)

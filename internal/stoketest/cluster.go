@@ -3,6 +3,7 @@ package stoketest
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -17,11 +18,12 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/stokefn/stoke/client"
 )
 
 // A Cluster is the Stoke that is installed in the kubeconfig's current context, in
-// the namespace $STOKE_INSTALLATION or stoke. Routes of all namespaces share one
-// router, so tests of a cluster take turns.
+// the namespace $STOKE_INSTALLATION or stoke.
 type Cluster struct {
 	*Platform
 	Installation string
@@ -32,10 +34,36 @@ type Cluster struct {
 	gates func() (forPods, forTests string)
 }
 
+var reachableCluster = NewRequirement("kubectl with a cluster", "see CONTRIBUTING.md", "kubectl", "get", "--raw=/readyz")
+
+// ShareCluster is [OnCluster] for a test that runs in parallel with others. The routes of all namespaces
+// share one router, so the test gets a [Platform.Host]. It fails if it leaves a route that could
+// take another test's requests.
+func ShareCluster(t *testing.T) *Cluster {
+	t.Helper()
+	t.Parallel()
+	c := OnCluster(t)
+	c.Host = c.Namespace + ".test"
+	t.Cleanup(c.checkRoutesAreSeparate)
+	return c
+}
+
+func (c *Cluster) checkRoutesAreSeparate() {
+	routes, err := c.Client.HTTPTriggers(c.Namespace).List(context.Background(), client.ListOptions{})
+	Must(c.tb, err)
+	for _, route := range routes.Items {
+		path := cmp.Or(route.Spec.Prefix, route.Spec.RelativeURL)
+		if route.Spec.Host != c.Host && !strings.HasPrefix(path, "/"+c.Namespace+"/") {
+			c.tb.Errorf("route %s could take the requests of other tests: give it the test's host, or a path below /%s/", route.Name, c.Namespace)
+		}
+	}
+}
+
 // OnCluster makes a namespace at the restricted Pod Security level, until the test ends.
+// The test has the whole installation to itself, and must not be parallel.
 func OnCluster(tb testing.TB) *Cluster {
 	tb.Helper()
-	Need(tb, "kubectl with a cluster", "kubectl", "get", "--raw=/readyz")
+	Need(tb, reachableCluster)
 	began := time.Now()
 	c := &Cluster{Installation: cmp.Or(os.Getenv("STOKE_INSTALLATION"), "stoke")}
 	c.Platform, c.gates = newPlatform(tb, c), sync.OnceValues(c.startGates)

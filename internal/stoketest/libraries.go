@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"testing"
 )
@@ -12,17 +11,11 @@ import (
 // nodeModules is where npm ci puts the libraries, as seen from a test's directory.
 const nodeModules = "../node_modules"
 
-// NeedPythonLibrary needs Python with a library.
-func NeedPythonLibrary(tb testing.TB, name string) {
-	tb.Helper()
-	Need(tb, name+" for python3", "python3", "-c", "import importlib.util as u; assert u.find_spec('"+name+"')")
-}
-
 // NeedNodeLibrary needs one of the repository's development dependencies, and copies
 // it into a function's directory under a name, with all that it depends on.
 func NeedNodeLibrary(tb testing.TB, dir, library, as string) {
 	tb.Helper()
-	Need(tb, "the "+library+" library (run npm ci)", "node", "-e", "require.resolve('"+path.Join(nodeModules, library)+"')")
+	Need(tb, NodeLibraries)
 	copyLibrary(tb, filepath.Join(dir, "node_modules"), library, as)
 }
 

@@ -3,11 +3,8 @@ package stoketest
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,11 +16,13 @@ import (
 )
 
 // A Platform is Stoke on either backend, and a namespace of it for one test.
-// Commands run the stoke on PATH.
 type Platform struct {
 	backend
 	datadir.Contact
 	Namespace string
+	// Host, if set, keeps the test's routes apart from those of other tests on the same router.
+	// Commands that have --url or --prefix get it as --host, and requests send it as their Host header.
+	Host string
 	// CodeDir is where instances' code lies, which no message should show.
 	CodeDir string
 	Client  *client.Client
@@ -31,6 +30,7 @@ type Platform struct {
 	HTTP *http.Client
 
 	tb        testing.TB
+	programs  programs
 	configDir string
 	variables []string // that lead a command here
 }
@@ -49,7 +49,7 @@ type backend interface {
 }
 
 func newPlatform(tb testing.TB, b backend) *Platform {
-	p := &Platform{backend: b, tb: tb, configDir: tb.TempDir(), HTTP: &http.Client{
+	p := &Platform{backend: b, tb: tb, programs: defaultPrograms(tb), configDir: tb.TempDir(), HTTP: &http.Client{
 		Transport:     &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true, ExpectContinueTimeout: patience},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       patience,
@@ -62,51 +62,6 @@ func (p *Platform) connect() {
 	var err error
 	p.Client, err = client.New(client.Config{Server: p.API, Token: p.Token})
 	Must(p.tb, err)
-}
-
-// Command returns a stoke command that reaches this platform, and no other.
-func (p *Platform) Command(args ...string) *exec.Cmd {
-	cmd := exec.Command("stoke", args...)
-	for _, v := range os.Environ() {
-		if !strings.HasPrefix(v, "STOKE_") && !strings.HasPrefix(v, "FISSION_") {
-			cmd.Env = append(cmd.Env, v)
-		}
-	}
-	cmd.Env = append(append(cmd.Env, p.variables...), "GORACE=atexit_sleep_ms=0", "XDG_CONFIG_HOME="+p.configDir)
-	return cmd
-}
-
-// Try runs a stoke command, and returns its output and whether it succeeded.
-func (p *Platform) Try(args ...string) (stdout, stderr string, ok bool) {
-	p.tb.Helper()
-	var out, errOut strings.Builder
-	cmd := p.Command(args...)
-	cmd.Stdout, cmd.Stderr = &out, &errOut
-	err := cmd.Run()
-	if err != nil && !errors.As(err, new(*exec.ExitError)) {
-		p.tb.Fatal(err)
-	}
-	return out.String(), errOut.String(), err == nil
-}
-
-// Run runs a stoke command that must succeed, and returns its stdout, trimmed.
-func (p *Platform) Run(args ...string) string {
-	p.tb.Helper()
-	stdout, stderr, ok := p.Try(args...)
-	if !ok {
-		p.tb.Fatalf("stoke %s failed:\n%.4000s%s", strings.Join(args, " "), stdout, stderr)
-	}
-	return strings.TrimSpace(stdout)
-}
-
-// Fail runs a stoke command that must fail, and returns its stderr.
-func (p *Platform) Fail(args ...string) string {
-	p.tb.Helper()
-	stdout, stderr, ok := p.Try(args...)
-	if ok {
-		p.tb.Fatalf("stoke %s succeeded:\n%s%s", strings.Join(args, " "), stdout, stderr)
-	}
-	return stderr
 }
 
 // Apply applies YAML.

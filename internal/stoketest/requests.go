@@ -1,6 +1,7 @@
 package stoketest
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strings"
@@ -23,6 +24,7 @@ func (p *Platform) Request(method, path string, body io.Reader, headers ...strin
 	if err != nil {
 		panic(err) // a mistake in the test, which may not be on its own goroutine
 	}
+	req.Host = cmp.Or(p.Host, req.Host)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		if req.Header.Add(name, value); name == "Host" {

@@ -34,6 +34,8 @@ type Setup struct {
 	// Env are more variables, as KEY=VALUE.
 	Env, Flags []string
 	DataDir    string
+	// Program is the path of a stoke to run as both server and client, in place of the stoke on PATH.
+	Program string
 	// Prepare may change the command before it starts.
 	Prepare func(*exec.Cmd)
 }
@@ -50,6 +52,9 @@ func (setup Setup) Start(tb testing.TB) *Server {
 	dir := tb.TempDir()
 	s := &Server{DataDir: cmp.Or(setup.DataDir, filepath.Join(dir, "data")), setup: setup, log: filepath.Join(dir, "server.log")}
 	s.Platform = newPlatform(tb, s)
+	if setup.Program != "" {
+		s.programs = programs{server: setup.Program, client: setup.Program}
+	}
 	s.Namespace, s.CodeDir, s.variables = "default", s.DataDir, []string{"STOKE_DATA_DIR=" + s.DataDir}
 	tb.Cleanup(func() {
 		if s.cmd != nil {

@@ -4,44 +4,15 @@ package stoketest
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 )
 
 // patience bounds every wait. It is only reached when a test fails.
 const patience = 90 * time.Second
-
-// Need skips the test if a command fails, since what it checks for is missing.
-// With CI=true it fails the test instead.
-func Need(tb testing.TB, what string, command ...string) {
-	tb.Helper()
-	err := exec.Command(command[0], command[1:]...).Run()
-	if err != nil && os.Getenv("CI") == "true" {
-		tb.Fatalf("%s is missing: %v", what, err)
-	} else if err != nil {
-		tb.Skipf("%s is missing: %v", what, err)
-	}
-}
-
-// NeedNode needs Node.js.
-func NeedNode(tb testing.TB) {
-	tb.Helper()
-	Need(tb, "Node.js", "node", "--version")
-}
-
-// NeedPython needs Python.
-func NeedPython(tb testing.TB) {
-	tb.Helper()
-	Need(tb, "Python", "python3", "--version")
-}
-
-// NeedFlask needs Python with Flask.
-func NeedFlask(tb testing.TB) {
-	tb.Helper()
-	Need(tb, "Flask for python3", "python3", "-c", "import importlib.util as u; assert u.find_spec('flask')")
-}
 
 // Eventually waits until something is so.
 func Eventually(tb testing.TB, what string, done func() bool) {
@@ -78,5 +49,23 @@ func Must(tb testing.TB, err error) {
 	tb.Helper()
 	if err != nil {
 		tb.Fatal(err)
+	}
+}
+
+// Equal fails the test, and lets it go on, unless two values are deeply equal. what names the value that it got.
+func Equal[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if !reflect.DeepEqual(got, want) {
+		tb.Errorf("%s is %v, want %v", what, got, want)
+	}
+}
+
+// Contains fails the test, and lets it go on, unless got contains each wanted text.
+func Contains(tb testing.TB, got string, want ...string) {
+	tb.Helper()
+	for _, text := range want {
+		if !strings.Contains(got, text) {
+			tb.Errorf("got %.2000q, want it to contain %q", got, text)
+		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -30,14 +29,10 @@ type NATS struct {
 // StartNATS runs one on a free port of a host's address.
 func StartNATS(tb testing.TB, host string, options ...Option) *NATS {
 	tb.Helper()
-	program, err := exec.LookPath("nats-server")
-	if err != nil {
-		program = "/usr/sbin/nats-server" // Debian's, which is on root's PATH only
-	}
-	stoketest.Need(tb, "nats-server", program, "--version")
+	stoketest.Need(tb, stoketest.NATS)
 	port := stoketest.FreePort(tb, host)
 	n := &NATS{URL: "nats://" + net.JoinHostPort(host, port)}
-	command := []string{program, "--jetstream", "--addr", host, "--port", port, "--store_dir", tb.TempDir()}
+	command := []string{stoketest.NATSServer(), "--jetstream", "--addr", host, "--port", port, "--store_dir", tb.TempDir()}
 	dial := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(50 * time.Millisecond), nats.ReconnectBufSize(-1)}
 	if slices.Contains(options, Secure) {
 		n.identity = newIdentity(tb, host)
@@ -52,8 +47,9 @@ func StartNATS(tb testing.TB, host string, options ...Option) *NATS {
 		return conn != nil && conn.IsConnected() && conn.Flush() == nil
 	}, nil, command...)
 	tb.Cleanup(conn.Close)
-	n.JetStream, err = jetstream.New(conn)
+	streams, err := jetstream.New(conn)
 	stoketest.Must(tb, err)
+	n.JetStream = streams
 	return n
 }
 

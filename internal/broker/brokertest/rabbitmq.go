@@ -17,9 +17,6 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// rabbitServer is the script behind Debian's, which only root may run.
-const rabbitServer = "/usr/lib/rabbitmq/bin/rabbitmq-server"
-
 // RabbitMQ is a node that shares nothing with the system's. It takes seconds to start.
 type RabbitMQ struct {
 	*stoketest.Daemon
@@ -30,7 +27,7 @@ type RabbitMQ struct {
 // StartRabbitMQ runs one on loopback. Like the other brokers, it takes messages of up to 1 MiB.
 func StartRabbitMQ(tb testing.TB, options ...Option) *RabbitMQ {
 	tb.Helper()
-	stoketest.Need(tb, "Debian's rabbitmq-server", "test", "-x", rabbitServer)
+	stoketest.Need(tb, stoketest.RabbitMQ)
 	r := &RabbitMQ{url: url.URL{Scheme: "amqp", User: url.UserPassword(User, Password), Host: net.JoinHostPort(loopback, stoketest.FreePort(tb, loopback)), Path: "/"}}
 	config := "listeners.tcp.1 = " + r.url.Host
 	if slices.Contains(options, Secure) {
@@ -61,7 +58,7 @@ func StartRabbitMQ(tb testing.TB, options ...Option) *RabbitMQ {
 		"RABBITMQ_NODENAME=stoke@localhost", "RABBITMQ_DIST_PORT="+stoketest.FreePort(tb, loopback), "RABBITMQ_LOGS=-",
 		"ERL_FLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +S 1 +sbwt none +sbwtdcpu none +sbwtdio none",
 		"RUNNING_UNDER_SYSTEMD=true", // so the script becomes the node, and does not fork it
-	), rabbitServer)
+	), stoketest.RabbitMQServer)
 	return r
 }
 

@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -9,9 +10,13 @@ import (
 
 func openWith(t *testing.T, controller string) Group {
 	g, err := Open("stoke-test")
-	if t.Cleanup(g.Remove); g.Version(controller) == 0 {
-		t.Skipf("the %s controller is unavailable: %v", controller, err)
-	}
+	t.Cleanup(g.Remove)
+	stoketest.Need(t, stoketest.Requirement{Name: "the " + controller + " cgroup controller", Remedy: stoketest.Root.Remedy, Check: func() error {
+		if g.Version(controller) == 0 {
+			return fmt.Errorf("it is unavailable: %w", err)
+		}
+		return nil
+	}})
 	return g
 }
 

@@ -37,7 +37,7 @@ type Server struct {
 // Start runs a server on an address of this machine until the test ends.
 func Start(tb testing.TB, host string) Server {
 	tb.Helper()
-	stoketest.Need(tb, "SeaweedFS (weed)", "weed", "version")
+	stoketest.Need(tb, stoketest.SeaweedFS)
 	s := Server{AccessKey: rand.Text(), SecretKey: rand.Text()}
 	dir := stoketest.Dir(tb, map[string]string{"s3.json": fmt.Sprintf(identities, s.AccessKey, s.SecretKey)})
 	args := []string{

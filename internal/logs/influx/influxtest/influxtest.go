@@ -46,7 +46,7 @@ type Server struct {
 // Start runs one at an address of this machine, until the test ends.
 func Start(tb testing.TB, host string) *Server {
 	tb.Helper()
-	stoketest.Need(tb, "InfluxDB", "influxd", "version")
+	stoketest.Need(tb, stoketest.InfluxDB)
 	s := &Server{Address: net.JoinHostPort(host, stoketest.FreePort(tb, host))}
 	s.Daemon = stoketest.StartDaemon(tb, func() bool {
 		resp, err := http.Get("http://" + s.Address + "/ping")

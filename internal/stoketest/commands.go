@@ -1,0 +1,98 @@
+package stoketest
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// programs are the paths of the stoke executables that a platform runs.
+type programs struct {
+	// server runs `stoke serve` and `stoke dev`, and client runs every other command.
+	server, client string
+}
+
+// defaultPrograms returns the stoke on PATH, or as the client $STOKE_TEST_CLIENT if that is set.
+// A program that was built with the race detector is slow to start, and tests run thousands of
+// commands. So a run with the race detector names a client that was built without it.
+func defaultPrograms(tb testing.TB) programs {
+	onPath, err := exec.LookPath("stoke")
+	Must(tb, err)
+	return programs{server: onPath, client: cmp.Or(os.Getenv("STOKE_TEST_CLIENT"), onPath)}
+}
+
+// Command returns a stoke command that reaches this platform, and no other.
+func (p *Platform) Command(args ...string) *exec.Cmd {
+	program := p.programs.client
+	if args[0] == "serve" || args[0] == "dev" {
+		program = p.programs.server
+	}
+	if p.Host != "" && hasFlag(args, "--url", "--prefix") && !hasFlag(args, "--host") {
+		args = append(slices.Clone(args), "--host="+p.Host)
+	}
+	cmd := exec.Command(program, args...)
+	cmd.Env = p.environment()
+	return cmd
+}
+
+// hasFlag reports whether the arguments include any of the flags.
+func hasFlag(args []string, flags ...string) bool {
+	return slices.ContainsFunc(args, func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return slices.Contains(flags, name)
+	})
+}
+
+// ShellEnvironment returns the variables for a shell in which the command stoke reaches this platform.
+func (p *Platform) ShellEnvironment() []string {
+	path := filepath.Dir(p.programs.client) + string(os.PathListSeparator) + os.Getenv("PATH")
+	return append(p.environment(), "PATH="+path)
+}
+
+// environment returns this process's variables, with the user's own settings for Stoke replaced by the platform's.
+func (p *Platform) environment() []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		// No test calls a host that needs more certificates, and reading them doubles the time that Node.js takes to start.
+		return strings.HasPrefix(name, "STOKE_") || strings.HasPrefix(name, "FISSION_") || name == "NODE_EXTRA_CA_CERTS"
+	})
+	return slices.Concat(inherited, p.variables, []string{"GORACE=atexit_sleep_ms=0", "XDG_CONFIG_HOME=" + p.configDir})
+}
+
+// Try runs a stoke command, and returns its output and whether it succeeded.
+func (p *Platform) Try(args ...string) (stdout, stderr string, ok bool) {
+	p.tb.Helper()
+	var out, errOut strings.Builder
+	cmd := p.Command(args...)
+	cmd.Stdout, cmd.Stderr = &out, &errOut
+	err := cmd.Run()
+	if err != nil && !errors.As(err, new(*exec.ExitError)) {
+		p.tb.Fatal(err)
+	}
+	return out.String(), errOut.String(), err == nil
+}
+
+// Run runs a stoke command that must succeed, and returns its stdout, trimmed.
+func (p *Platform) Run(args ...string) string {
+	p.tb.Helper()
+	stdout, stderr, ok := p.Try(args...)
+	if !ok {
+		p.tb.Fatalf("stoke %s failed:\n%.4000s%s", strings.Join(args, " "), stdout, stderr)
+	}
+	return strings.TrimSpace(stdout)
+}
+
+// Fail runs a stoke command that must fail, and returns its stderr.
+func (p *Platform) Fail(args ...string) string {
+	p.tb.Helper()
+	stdout, stderr, ok := p.Try(args...)
+	if ok {
+		p.tb.Fatalf("stoke %s succeeded:\n%s%s", strings.Join(args, " "), stdout, stderr)
+	}
+	return stderr
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+const slowestListed = 10
+
+// summarize prints the slowest tests, the totals, the tests that were skipped and the tests that failed.
+func summarize(out io.Writer, results []result, requirements []stoketest.Requirement) {
+	byOutcome := map[string][]result{}
+	for _, r := range results {
+		byOutcome[r.outcome] = append(byOutcome[r.outcome], r)
+	}
+	printSlowest(out, results)
+	fmt.Fprintf(out, "\n%d passed, %d failed, %d skipped\n", len(byOutcome[passed]), len(byOutcome[failed]), len(byOutcome[skipped]))
+	if len(byOutcome[skipped]) > 0 {
+		printSkipped(out, byOutcome[skipped])
+		printUnmet(out, requirements)
+	}
+	if len(byOutcome[failed]) > 0 {
+		fmt.Fprintln(out, "\nFailed:")
+		printNames(out, byOutcome[failed])
+	}
+}
+
+func printSlowest(out io.Writer, results []result) {
+	slowest := slices.SortedFunc(slices.Values(results), func(a, b result) int { return cmp.Compare(b.seconds, a.seconds) })
+	fmt.Fprintln(out, "\nSlowest:")
+	for _, r := range slowest[:min(len(slowest), slowestListed)] {
+		fmt.Fprintf(out, "%7.1fs  %s\n", r.seconds, r.test)
+	}
+}
+
+func printSkipped(out io.Writer, results []result) {
+	byReason := map[string][]result{}
+	for _, r := range results {
+		byReason[r.skipReason] = append(byReason[r.skipReason], r)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		fmt.Fprintf(out, "\nSkipped: %s\n", reason)
+		printNames(out, byReason[reason])
+	}
+}
+
+func printNames(out io.Writer, results []result) {
+	slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.test, b.test) })
+	for _, r := range results {
+		fmt.Fprintf(out, "  %s\n", r.test)
+	}
+}
+
+// printUnmet lists every requirement that the machine lacks. The reasons for skipping
+// would not be enough, since a test stops at the first requirement that is not met.
+func printUnmet(out io.Writer, requirements []stoketest.Requirement) {
+	unmet := slices.DeleteFunc(slices.Clone(requirements), func(r stoketest.Requirement) bool { return r.Check() == nil })
+	if len(unmet) == 0 {
+		return
+	}
+	fmt.Fprintln(out, "\nTo run the skipped tests, this machine needs:")
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, requirement := range unmet {
+		fmt.Fprintf(table, "  %s\t%s\n", requirement.Name, requirement.Remedy)
+	}
+	table.Flush()
+}

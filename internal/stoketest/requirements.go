@@ -1,0 +1,103 @@
+package stoketest
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"testing"
+)
+
+// A Requirement is a program, a library or a right that some tests need and a machine may lack.
+type Requirement struct {
+	Name string
+	// Remedy says how to meet the requirement.
+	Remedy string
+	// Check returns an error if the requirement is not met.
+	Check func() error
+}
+
+// NewRequirement returns a requirement that is met if a command succeeds. The command runs at most once.
+func NewRequirement(name, remedy string, command ...string) Requirement {
+	check := func() error { return exec.Command(command[0], command[1:]...).Run() }
+	return Requirement{Name: name, Remedy: remedy, Check: sync.OnceValue(check)}
+}
+
+// DebianProgram returns the requirement that a program, which a Debian package provides, is on PATH.
+func DebianProgram(program, debianPackage string) Requirement {
+	check := func() error {
+		_, err := exec.LookPath(program)
+		return err
+	}
+	return Requirement{Name: program, Remedy: "apt install " + debianPackage, Check: check}
+}
+
+func pythonLibrary(name string) Requirement {
+	script := "import importlib.util as u; assert u.find_spec('" + name + "')"
+	return NewRequirement(name+" for python3", "python3 -m pip install "+name, "python3", "-c", script)
+}
+
+// RabbitMQServer is the script behind Debian's rabbitmq-server command, which only root may run.
+const RabbitMQServer = "/usr/lib/rabbitmq/bin/rabbitmq-server"
+
+// NATSServer returns the path of nats-server. Debian puts it where only root's PATH finds it.
+func NATSServer() string {
+	path, _ := exec.LookPath("nats-server") // it is empty if the program is not found
+	return cmp.Or(path, "/usr/sbin/nats-server")
+}
+
+// What `make test` needs in order to skip no test.
+var (
+	Node          = NewRequirement("Node.js", "apt install nodejs", "node", "--version")
+	NPM           = DebianProgram("npm", "npm")
+	NodeLibraries = NewRequirement("node_modules", "npm ci", "npm", "ls", "express", "express4", "ws")
+
+	Python       = NewRequirement("Python", "apt install python3", "python3", "--version")
+	SystemPython = NewRequirement("/usr/bin/python3", "apt install python3", "/usr/bin/python3", "--version")
+	Pip          = NewRequirement("pip", "apt install python3-pip", "python3", "-m", "pip", "--version")
+	Flask        = pythonLibrary("flask")
+	FastAPI      = pythonLibrary("fastapi")
+	Django       = pythonLibrary("django")
+
+	NATS      = NewRequirement("nats-server", "apt install nats-server", NATSServer(), "--version")
+	RabbitMQ  = NewRequirement("RabbitMQ", "apt install rabbitmq-server", "test", "-x", RabbitMQServer)
+	InfluxDB  = DebianProgram("influxd", "influxdb")
+	SeaweedFS = NewRequirement("SeaweedFS", "micromamba install --channel conda-forge seaweedfs", "weed", "version")
+	Chromium  = DebianProgram("chromium", "chromium")
+
+	Bash      = DebianProgram("bash", "bash")
+	CCompiler = DebianProgram("cc", "gcc")
+	Curl      = DebianProgram("curl", "curl")
+	JQ        = DebianProgram("jq", "jq")
+	Make      = DebianProgram("make", "make")
+	Pgrep     = DebianProgram("pgrep", "procps")
+	Setpriv   = DebianProgram("setpriv", "util-linux")
+	Git       = NewRequirement("Git", "apt install git, and test in a Git checkout", "git", "rev-parse", "HEAD")
+
+	Root = NewRequirement("root", "run the tests as root, on Linux", "test", strconv.Itoa(os.Getuid()), "=", "0")
+)
+
+// Requirements lists the variables above, for the report that ends `make test`.
+var Requirements = []Requirement{
+	Node, NPM, NodeLibraries,
+	Python, SystemPython, Pip, Flask, FastAPI, Django,
+	NATS, RabbitMQ, InfluxDB, SeaweedFS, Chromium,
+	Bash, CCompiler, Curl, JQ, Make, Pgrep, Setpriv, Git,
+	Root,
+}
+
+// Need skips the test if a requirement is not met. With CI=true it fails the test instead.
+func Need(tb testing.TB, requirements ...Requirement) {
+	tb.Helper()
+	for _, requirement := range requirements {
+		err := requirement.Check()
+		if err == nil {
+			continue
+		}
+		if os.Getenv("CI") == "true" {
+			tb.Fatalf("needs %s (%s): %v", requirement.Name, requirement.Remedy, err)
+		}
+		tb.Skipf("needs %s (%s)", requirement.Name, requirement.Remedy)
+	}
+}
