@@ -30,10 +30,15 @@ import (
 	"github.com/stokefn/stoke/internal/store"
 )
 
+// A Sender calls the function that an event names, as [dispatch.Dispatcher.Send] does.
+type Sender interface {
+	Send(ctx, waiting context.Context, e *event.Event) (*dispatch.Response, error)
+}
+
 // Options are what a courier works with.
 type Options struct {
 	Queue      *queue.Queue
-	Dispatcher *dispatch.Dispatcher
+	Dispatcher Sender
 	// Note adds a line about an event to a function's log. It must not block.
 	Note func(function store.Key, eventID, message string)
 	// Count is told how each delivery ended: with success, or a dead letter's reason.

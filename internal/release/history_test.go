@@ -1,0 +1,49 @@
+package release_test
+
+import (
+	"testing"
+	"time"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/stoketest"
+	"github.com/stokefn/stoke/internal/store/storetest"
+)
+
+func TestOldVersionsAreCollectedAfterFiveSeconds(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.create("f", &v1.Versioning{Retain: 2})
+		stoketest.Advance(time.Minute)
+		f.change()
+		f.change()
+		stoketest.Advance(5*time.Second - time.Millisecond)
+		stoketest.Equal(t, "the list of versions, while a route may still come to point at one,", f.versions(), "f-v1 f-v2 f-v3")
+		stoketest.Advance(time.Millisecond)
+		stoketest.Equal(t, "the list of versions after five seconds", f.versions(), "f-v2 f-v3")
+	})
+}
+
+func TestAVersionIsKeptWhileSomethingPointsAtItOrItIsPublished(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.create("f", &v1.Versioning{Retain: 2})
+		storetest.Create(t, f.store, &v1.FunctionAlias{ObjectMeta: storetest.Named("old"), Spec: v1.FunctionAliasSpec{FunctionName: "f", Version: "f-v1"}})
+		f.change()
+		f.change()
+		pinned := v1.HTTPTriggerSpec{RelativeURL: "/pinned", FunctionReference: v1.FunctionReference{Name: "f", Version: "f-v3"}}
+		storetest.Create(t, f.store, &v1.HTTPTrigger{ObjectMeta: storetest.Named("pinned"), Spec: pinned})
+		_, err := f.controller.Publish(t.Context(), storetest.Key("f"), "")
+		stoketest.Must(t, err)
+		for range 3 {
+			f.change()
+		}
+		stoketest.Advance(time.Minute)
+		stoketest.Equal(t, "the list of versions", f.versions(), "f-v1 f-v3 f-v5 f-v6")
+
+		storetest.Edit(t, f.store, "f", func(fn *v1.Function) { fn.Spec.Versioning.Mode = v1.VersioningManual })
+		stoketest.Advance(time.Minute)
+		storetest.Delete[*v1.HTTPTrigger](t, f.store, "pinned")
+		storetest.Delete[*v1.FunctionAlias](t, f.store, "old")
+		stoketest.Advance(5 * time.Second)
+		// These are the published version, the version before the one that serves, and the one that serves.
+		stoketest.Equal(t, "the list of versions that nothing points at", f.versions(), "f-v3 f-v5 f-v6")
+	})
+}
