@@ -1,61 +1,86 @@
 # See CONTRIBUTING.md.
 
+GOLANGCI_LINT ?= golangci-lint
 RUFF ?= ruff
 MYPY ?= mypy
 NODE_BIN := node_modules/.bin
 
+# Go compiles every dependency again for each set of flags, which takes minutes.
+# So programs, images, linters, tools and tests all use this set, and only RACE=1 adds another.
+export CGO_ENABLED := 0
+go_flags := -trimpath -gcflags=all=-dwarf=false
+
 # What `stoke version` prints, in images and releases.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 # It leaves out all that says where and from which checkout a program was built.
-release_build = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X github.com/stokefn/stoke/internal/server.version=$(VERSION)'
+release_build = go build $(go_flags) -buildvcs=false -ldflags '-s -w -X github.com/stokefn/stoke/internal/server.version=$(VERSION)'
 
-.PHONY: build test test-cluster test-disposable soak soak-cluster bench bench-cluster lint lint-go lint-js lint-python generate check-generated
+# This is `go test`, followed by a list of the tests that were skipped or failed. TEST_FLAGS adds flags, such as -run.
+go_test = go run $(go_flags) ./internal/stoketest/report $(go_flags) -vet=off $(TEST_FLAGS)
+
+ifeq ($(RACE),1)
+# SQLite is translated C that keeps its data outside Go's heap, where the race detector does not look.
+# Leave out no package that uses generics: the linker would share their code, and races would be misreported.
+race_flags := -race -gcflags='modernc.org/sqlite/lib=-dwarf=false -race=false'
+race_variables := CGO_ENABLED=1 STOKE_TEST_CLIENT='$(CURDIR)/bin/stoke'
+test: build
+endif
+
+.PHONY: build compile test test-libraries test-cluster test-disposable soak soak-cluster bench bench-cluster
+.PHONY: lint lint-go lint-js lint-python generate check-generated
 
 build:
-	CGO_ENABLED=0 go build -o bin/stoke ./cmd/stoke
+	go build $(go_flags) -o bin/stoke ./cmd/stoke
 
-# Tests that need a JavaScript library skip without it, so a failed install is not fatal here.
-test:
-	-@$(MAKE) --no-print-directory node_modules
-	go test -race -timeout 30m ./...
-	cd tools && go test ./...
+# This fills the build cache for `make test`, and links nothing.
+compile:
+	$(race_variables) go list $(go_flags) $(race_flags) -export -test ./... >/dev/null
+
+# ./test is named first because it takes longest. The other packages run beside it.
+test: test-libraries
+	cd tools && go test $(go_flags) -vet=off ./...
+	$(race_variables) $(go_test) $(race_flags) -timeout 30m ./test ./...
+
+# Tests that need a JavaScript library skip without it, so a missing npm or a failed install is not fatal.
+test-libraries:
+	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory --silent node_modules || true; fi
 
 # The output and its chart are left in bin. A missed target fails.
 bench: build node_modules
-	PATH="$(CURDIR)/bin:$$PATH" go test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m | tee bin/bench.txt
-	go run ./bench/chart <bin/bench.txt >bin/bench.svg
+	PATH="$(CURDIR)/bin:$$PATH" go test $(go_flags) ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m | tee bin/bench.txt
+	go run $(go_flags) ./bench/chart <bin/bench.txt >bin/bench.svg
 
 # These use the Stoke that is installed in the kubeconfig's current context.
-test-cluster:
-	-@$(MAKE) --no-print-directory node_modules
-	go test -tags cluster -count 1 -timeout 40m ./test
+test-cluster: test-libraries
+	$(go_test) -tags cluster -count 1 -timeout 40m ./test
 
 # This one breaks the installation, drains nodes and deletes every function in the cluster.
 test-disposable:
-	go test -tags cluster,disposable -count 1 -timeout 40m ./test -run '^TestDisposable'
+	$(go_test) -tags cluster,disposable -count 1 -timeout 40m -run '^TestDisposable' ./test
 
 # Both are part of the tests, for half a minute. STOKE_SOAK_SEED picks another run.
 soak soak-cluster: export STOKE_SOAK_TIME ?= 10m
 soak:
-	go test -count 1 -timeout 0 -v ./test -run '^TestSoak$$'
+	go test $(go_flags) -count 1 -timeout 0 -v ./test -run '^TestSoak$$'
 
 soak-cluster:
-	go test -tags cluster,disposable -count 1 -timeout 0 -v ./test -run '^TestDisposableSoak$$'
+	go test $(go_flags) -tags cluster,disposable -count 1 -timeout 0 -v ./test -run '^TestDisposableSoak$$'
 
 bench-cluster: build
-	PATH="$(CURDIR)/bin:$$PATH" go test -tags cluster ./bench -run '^$$' -bench 'Cluster$(BENCH)' -benchtime 1x -timeout 30m | tee bin/bench-cluster.txt
-	go run ./bench/chart <bin/bench-cluster.txt >bin/bench-cluster.svg
+	PATH="$(CURDIR)/bin:$$PATH" go test $(go_flags) -tags cluster ./bench -run '^$$' -bench 'Cluster$(BENCH)' -benchtime 1x -timeout 30m | tee bin/bench-cluster.txt
+	go run $(go_flags) ./bench/chart <bin/bench-cluster.txt >bin/bench-cluster.svg
 
 lint: lint-go lint-js lint-python
 
-lint-go: bin/golangci-lint
+# The tags go in GOFLAGS because golangci-lint's own --build-tags makes it analyze every dependency again.
+lint-go: export GOFLAGS := $(shell go env GOFLAGS) $(go_flags)
+lint-go: bin/typecheck
 	go vet ./...
-	bin/golangci-lint run
-	bin/golangci-lint run --build-tags cluster,disposable ./test ./bench
-	cd tools && go vet ./... && ../bin/golangci-lint run
-	cd examples/hello && go vet ./... && ../../bin/golangci-lint run
-	GOOS=darwin CGO_ENABLED=0 go build ./...
-	GOOS=windows CGO_ENABLED=0 go build ./...
+	$(GOLANGCI_LINT) run
+	GOFLAGS="$$GOFLAGS -tags=cluster,disposable" $(GOLANGCI_LINT) run ./test ./bench
+	cd tools && go vet ./... && $(GOLANGCI_LINT) run
+	cd examples/hello && go vet ./... && $(GOLANGCI_LINT) run
+	bin/typecheck darwin windows
 
 lint-js: node_modules
 	$(NODE_BIN)/eslint .
@@ -71,7 +96,7 @@ generate: bin/controller-gen
 	bin/controller-gen object crd paths=./api/... output:crd:dir=deploy/chart/crds
 	rm deploy/chart/crds/_.yaml # for Secret and ConfigMap, which are Kubernetes' own
 	go mod tidy
-	go run ./internal/cli/reference >bin/cli.md && mv bin/cli.md docs/cli.md
+	go run $(go_flags) ./internal/cli/reference >bin/cli.md && mv bin/cli.md docs/cli.md
 
 GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml docs/cli.md go.mod go.sum
 
@@ -79,9 +104,14 @@ check-generated:
 	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && \
 	if [ "$$before" != "$$(cat $(GENERATED) | cksum)" ]; then echo "generated files were stale: commit the result of 'make generate'"; exit 1; fi
 
-bin/golangci-lint bin/controller-gen: tools/go.mod tools/go.sum
-	cd tools && go build -o ../bin/ tool
-	touch bin/golangci-lint bin/controller-gen
+bin/controller-gen: tools/go.mod tools/go.sum
+	cd tools && go build $(go_flags) -o ../bin/ tool
+	touch $@
+
+# Go knows whether these are up to date.
+.PHONY: bin/typecheck bin/images bin/dist
+bin/typecheck bin/images bin/dist:
+	cd tools && GOOS= GOARCH= go build $(go_flags) -o ../$@ ./$(@F)
 
 node_modules: package.json package-lock.json
 	npm ci

@@ -4,7 +4,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
 dist_files := LICENSE README.md deploy/systemd/stoke.service deploy/systemd/stoke.apparmor
 
-.PHONY: dist bin/dist
+.PHONY: dist
 
 dist: bin/dist
 	rm -rf dist/release dist/programs
@@ -13,6 +13,3 @@ dist: bin/dist
 	done
 	bin/dist -in dist/programs -out dist/release $(dist_files)
 	rm -rf dist/programs
-
-bin/dist:
-	cd tools && GOOS= GOARCH= go build -o ../bin/dist ./dist

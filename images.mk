@@ -33,9 +33,9 @@ image_programs := $(addprefix $(image_work)/,stoke stoke-fetcher stoke-agent)
 image_targets := $(addprefix image-,stoke stoke-fetcher node-env python-env go-env binary-env go-builder)
 
 build_image = bin/images -registry '$(REGISTRY)' -tag '$(TAG)' -arch '$(ARCH)' -out dist/images $(if $(filter 1,$(PUSH)),-push)
-runtime_files = $(patsubst $(1)/%,%,$(filter $(1)/%,$(shell go list -f '{{join .EmbedFiles " "}}' ./runtimes)))
+runtime_files = $(patsubst $(1)/%,%,$(filter $(1)/%,$(shell go list -find -f '{{join .EmbedFiles " "}}' ./runtimes)))
 
-.PHONY: images $(image_targets) $(image_programs) $(node_libraries) $(python_libraries) bin/images
+.PHONY: images $(image_targets) $(image_programs) $(node_libraries) $(python_libraries)
 
 images: $(image_targets)
 
@@ -78,6 +78,3 @@ $(python_libraries):
 		$(foreach package,$(PYTHON_PACKAGES),'$(package)')
 	rm -rf $@/bin
 	for record in $@/*.dist-info/RECORD; do sed '/^\.\.\//d' "$$record" >"$$record.new" && mv "$$record.new" "$$record" || exit; done
-
-bin/images:
-	cd tools && GOOS= GOARCH= go build -o ../bin/images ./images
