@@ -28,7 +28,7 @@ echo "module.exports = async () => '$WORD $(id -u) $(ls /var/run/secrets 2>/dev/
 }
 
 func TestABuildOutlivesItsPod(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	gate := c.NewGate(t)
 	startBuild(t, c.Platform, "p", gatedBuild(t, "resumed", gate.URL))
 	gate.Await(1)
@@ -40,7 +40,7 @@ func TestABuildOutlivesItsPod(t *testing.T) {
 }
 
 func TestABuilderPodThatIsRefusedSaysWhy(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Kubectl("create", "quota", "none", "--hard=pods=0")
 	c.AwaitKubectl("0", "get", "quota/none", "-o", "jsonpath={.status.hard.pods}")
 	startBuild(t, c.Platform, "p", gatedBuild(t, "late", ""))
@@ -50,7 +50,7 @@ func TestABuilderPodThatIsRefusedSaysWhy(t *testing.T) {
 }
 
 func TestTheImagesBringFissionsLibraries(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Create("common.js", "module.exports = async () => ['express', 'ws'].map((name) => typeof require(name)).join()")
 	c.Get("/common").Expect(t, http.StatusOK, "function,function")
 	c.Create("module.mjs", "import express from 'express'; export default async () => typeof express")

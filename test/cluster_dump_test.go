@@ -15,7 +15,7 @@ import (
 
 func TestADumpMovesFromOneMachineToAClusterAndBack(t *testing.T) {
 	stoketest.Need(t, stoketest.Node)
-	c, laptop, another := stoketest.ShareCluster(t), stoketest.Start(t), stoketest.Start(t)
+	c, laptop, another := startCluster(t), stoketest.Start(t), stoketest.Start(t)
 	laptop.Host, another.Host = c.Host, c.Host
 	furnish(t, laptop.Platform)
 	c.Run("restore", dumpOf(t, laptop.Platform, "--secrets"), "-n", c.Namespace)

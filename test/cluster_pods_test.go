@@ -48,7 +48,7 @@ func TestAFunctionsPodIsLabelledOwnedAndHoldsNoToken(t *testing.T) {
 }
 
 func TestPodSettingsApply(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.KubectlApply(manifest("Environment", "tuned", `poolsize: 1, imagepullsecret: pull, resources: {limits: {memory: 200Mi}}, runtime: {
 		image: node-env, container: {env: [{name: A, value: container}]},
 		podspec: {hostAliases: [{ip: 192.0.2.1, hostnames: [db]}], volumes: [{name: scratch, emptyDir: {}}],
@@ -101,7 +101,7 @@ func TestAPodspecGivesNoMoreThanTheOperatorAllows(t *testing.T) {
 }
 
 func TestAPodThatEndsIsNotServedFrom(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Create("f.js", probe, "--concurrency=1", "--requestsperpod=10")
 	evict := func(pod string) {
 		eviction := fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}}`, pod)
@@ -157,7 +157,7 @@ func TestWarmPodsServeWhileNoMoreCanBeMade(t *testing.T) {
 }
 
 func TestAPodThatCannotBeScheduledGoesWithItsFunction(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Create("huge.js", probe, "--mincpu=9000000", "--minscale=1")
 	c.AwaitKubectl("Pending", "get", "pods", "-l", "functionName=huge")
 	c.AwaitOutput("Insufficient cpu", "fn", "describe", "huge")
@@ -254,7 +254,7 @@ func TestAnImageThatServesHTTPIsAFunction(t *testing.T) {
 }
 
 func TestOutputOutlastsItsPodAndItsFiles(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Create("brief.js", probe, "--onceonly")
 	c.AwaitGone(instanceOf(t, c.Get("/brief?log=once")))
 	c.AwaitOutput("once", "fn", "log", "brief")
@@ -274,7 +274,7 @@ func TestOutputOutlastsItsPodAndItsFiles(t *testing.T) {
 }
 
 func TestAPodThatIsEvictedAsItStartsFailsNoRequest(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Apply(manifest("Environment", "held", "poolsize: 0, runtime: {image: node-env, podspec: {containers: [], schedulingGates: [{name: test/held}]}}"))
 	c.Create("f.js", answering("served"), "--env=held")
 	answers := stoketest.InParallel(1, func(int) stoketest.Response { return c.Get("/f") })

@@ -20,7 +20,7 @@ func literal(code string) string {
 }
 
 func TestKubectlAloneDeploysInAnyOrder(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 3 {
 		name := fmt.Sprint("app", round)
@@ -64,7 +64,7 @@ func TestKubectlAloneDeploysInAnyOrder(t *testing.T) {
 }
 
 func TestAnInvalidObjectSaysWhyAndBreaksNoOther(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Create("good.js", answering("good"))
 	stop := c.SteadyLoad(t, "/good")
 	const code = "environment: {name: node}, package: {packageref: {name: p}}, "
@@ -105,7 +105,7 @@ func TestFieldsThatStokeDoesNotKnowAreKeptAndNamed(t *testing.T) {
 }
 
 func TestFunctionsReadWhatKubectlWritesButNotWhatIsTheClusters(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	secret := func(value string) {
 		c.KubectlApply("{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {PASSWORD: " + value + "}}")
 	}
@@ -128,7 +128,7 @@ func TestFunctionsReadWhatKubectlWritesButNotWhatIsTheClusters(t *testing.T) {
 }
 
 func TestTheCommandLineNeedsOnlyAKubeContext(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	context := c.Kubectl("config", "current-context")
 	stoke := func(args ...string) string {
 		t.Helper()
@@ -148,7 +148,7 @@ func TestTheCommandLineNeedsOnlyAKubeContext(t *testing.T) {
 }
 
 func TestEachRoleHasOnlyTheRightsThatItNeeds(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	for role, rights := range map[string]map[string]bool{
 		"router":    {"watch functions.fission.io": true, "get secrets": false, "list secrets": false, "create pods": false, "update functions.fission.io": false, "list packages.fission.io": false},
 		"collector": {"watch pods": true, "get secrets": false, "create pods": false, "list functions.fission.io": false},

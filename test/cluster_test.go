@@ -11,8 +11,22 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
+// startCluster returns a namespace for a parallel test that does not need warm pods.
+func startCluster(t *testing.T) *stoketest.Cluster {
+	t.Helper()
+	c := stoketest.ShareCluster(t)
+	c.DisableWarmPools()
+	return c
+}
+
 // startNode returns a platform for a test that runs Node functions.
 func startNode(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return startCluster(t).Platform
+}
+
+// startWithPool is startNode for a test that needs the default pool of warm runtimes, or a namespace with no environment.
+func startWithPool(t *testing.T) *stoketest.Platform {
 	t.Helper()
 	return stoketest.ShareCluster(t).Platform
 }
@@ -20,25 +34,27 @@ func startNode(t *testing.T) *stoketest.Platform {
 // startFlask returns a platform whose Python has Flask.
 func startFlask(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return stoketest.ShareCluster(t).Platform
+	return startCluster(t).Platform
 }
 
 // startGo returns a platform for a test that builds Go functions.
 func startGo(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return stoketest.ShareCluster(t).Platform
+	return startCluster(t).Platform
 }
 
 // startAlone returns a platform for a test that needs the whole router, and so runs while no other test does.
 func startAlone(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return stoketest.OnCluster(t).Platform
+	c := stoketest.OnCluster(t)
+	c.DisableWarmPools()
+	return c.Platform
 }
 
-// onBaseline is ShareCluster with a namespace that admits pods of any image.
+// onBaseline is startCluster with a namespace that admits pods of any image.
 func onBaseline(t *testing.T) *stoketest.Cluster {
 	t.Helper()
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Kubectl("label", "--overwrite", "namespace", c.Namespace, "pod-security.kubernetes.io/enforce=baseline")
 	return c
 }

@@ -4,8 +4,6 @@ package test
 
 import (
 	"testing"
-
-	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 func service(name, team string) string {
@@ -13,7 +11,7 @@ func service(name, team string) string {
 }
 
 func TestAWatchTellsOfChangesToMatchingObjects(t *testing.T) {
-	c := stoketest.ShareCluster(t)
+	c := startCluster(t)
 	c.Create("f.js", receiver)
 	c.KubectlApply(service("old", "web"))
 	c.KubectlApply(manifest("KubernetesWatchTrigger", "w", "functionref: {type: name, name: f}, type: Service, labelselector: {team: web}"))

@@ -113,7 +113,7 @@ func TestDisposableAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) 
 func TestDisposableLogsAndTracesGoWhereTheChartSays(t *testing.T) {
 	const trace = "0af7651916cd43dd8448eb211c80319c"
 	i := takeOver(t)
-	db, c := influxtest.Start(t, i.ownAddress()), newCollector(t, i.ownAddress())
+	db, c := influxtest.Start(t, i.OwnAddress()), newCollector(t, i.OwnAddress())
 	i.own("create", "secret", "generic", "stoke-telemetry", "--from-literal=headers=Api-Key=sesame",
 		"--from-literal=username="+influxtest.Username, "--from-literal=password="+influxtest.Password)
 	defer i.own("delete", "secret", "stoke-telemetry")

@@ -160,7 +160,7 @@ func TestDisposableEventsWaitWhileControlIsAway(t *testing.T) {
 
 func TestDisposableControlIsReplicatedWithS3AndNATS(t *testing.T) {
 	i := takeOver(t)
-	host := i.ownAddress()
+	host := i.OwnAddress()
 	bucket, queue := s3test.Start(t, host), brokertest.StartNATS(t, host)
 	i.own("create", "secret", "generic", "stoke-s3", "--from-literal=AWS_ACCESS_KEY_ID="+bucket.AccessKey, "--from-literal=AWS_SECRET_ACCESS_KEY="+bucket.SecretKey)
 	defer i.own("delete", "secret", "stoke-s3")

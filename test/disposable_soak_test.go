@@ -11,7 +11,7 @@ import (
 
 func TestDisposableSoak(t *testing.T) {
 	i := takeOver(t)
-	s := &soak{t: t, inbox: newInbox(t, i.ownAddress())}
+	s := &soak{t: t, inbox: newInbox(t, i.OwnAddress())}
 	s.platform.Store(new(*i.Platform))
 	s.killInstance = func(in v1.Instance) {
 		i.TryKubectl("", "delete", "pod", in.Name, "--grace-period=1") // it may have retired just now

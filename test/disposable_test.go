@@ -3,7 +3,6 @@
 package test
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -93,14 +92,6 @@ func (i installation) withoutControl(during func()) {
 	defer i.own("scale", "deployment/stoke-control", "--replicas=1")
 	stoketest.Eventually(i.t, "the control pod has gone", func() bool { return len(i.podsOf("control")) == 0 })
 	during()
-}
-
-// ownAddress is where pods reach this process.
-func (i installation) ownAddress() string {
-	conn, err := net.Dial("tcp", strings.TrimPrefix(i.API, "http://"))
-	stoketest.Must(i.t, err)
-	defer conn.Close()
-	return conn.LocalAddr().(*net.TCPAddr).IP.String()
 }
 
 // upset runs the program that a variable names, which does to the cluster what Kubernetes cannot be asked to.

@@ -85,7 +85,7 @@ func outOfMemory(t *testing.T, s *stoketest.Platform) {
 }
 
 func TestARequestIsRetriedWhenItReachedNoInstance(t *testing.T) {
-	s := startNode(t)
+	s := startWithPool(t)
 	s.Create("f.js", probe)
 	instance := instanceOf(t, s.Get("/f"))
 	s.AwaitWarm("node", 3)

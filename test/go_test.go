@@ -40,6 +40,9 @@ func main() { panic("a plugin's main is never run") }
 // The cases share a platform, since its first Go build compiles the standard library.
 func TestGoFunctions(t *testing.T) {
 	s := startGo(t)
+	t.Run("lines carry their request's id", func(t *testing.T) { checkGoLinesCarryTheirRequestsID(t, s) })
+	s.Run("fn", "delete", "f")
+
 	s.Create("f.go", goHandlers, "--pkg=handlers", "-e", "MOOD=calm")
 	s.Post("/f/a", "body").Expect(t, http.StatusOK, "plain /a body calm")
 

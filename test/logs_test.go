@@ -242,8 +242,8 @@ async def app(scope, receive, send):
 	wantAttributed(t, s, s.NewGate(t), "ValueError: asked to", "begun %s ended", "executor %s", "task %s", "after %s")
 }
 
-func TestGoLinesCarryTheirRequestsID(t *testing.T) {
-	s := startGo(t)
+// checkGoLinesCarryTheirRequestsID is a part of TestGoFunctions, so that only one test compiles the standard library.
+func checkGoLinesCarryTheirRequestsID(t *testing.T, s *stoketest.Platform) {
 	s.Deploy("f", stoketest.File(t, "f.go", `package main
 
 import (

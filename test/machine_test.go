@@ -17,6 +17,12 @@ func startNode(t *testing.T) *stoketest.Platform {
 	return startServer(t).Platform
 }
 
+// startWithPool is startNode for a test that needs the default pool of warm runtimes. On one machine, every test has that.
+func startWithPool(t *testing.T) *stoketest.Platform {
+	t.Helper()
+	return startNode(t)
+}
+
 // startFlask starts a platform whose Python has Flask.
 func startFlask(t *testing.T) *stoketest.Platform {
 	t.Helper()

@@ -1,3 +1,5 @@
+//go:build !cluster
+
 package test
 
 import (

@@ -22,7 +22,7 @@ func scrape(t *testing.T, s *stoketest.Platform, token string) stoketest.Respons
 }
 
 func TestMetricsCountWhatAllRoutersServed(t *testing.T) {
-	s := startNode(t)
+	s := startWithPool(t)
 	s.Create("f.js", receiver, "--concurrency=1", "--async-retry-max-attempts=1")
 	for i := range 20 {
 		s.Get(fmt.Sprint("/f/", i, "?n=", i), "Connection: close").Expect(t, http.StatusOK, "")

@@ -136,25 +136,16 @@ func TestAliasesAndWeightsChooseVersions(t *testing.T) {
 	wantText(t, s.Fail("route", "create", "--function=f:absent", "--url=/absent"), "has no version or alias absent")
 }
 
+// The tests of internal/release have aliases, published versions and the time that collection waits.
 func TestOldVersionsAreCollectedUnlessSomethingPointsAtThem(t *testing.T) {
 	s := startNode(t)
-	s.Create("f.js", versioned("v"), "--retain-versions=2")
-	s.Run("alias", "create", "old", "--function=f", "--version=1")
-	for n := 2; n <= 6; n++ {
-		if s.Run("fn", "update", "f", "-e", fmt.Sprint("N=", n)); n == 3 {
-			s.Run("route", "create", "pinned", "--function=f:3", "--url=/pinned")
-			s.Run("fn", "publish", "f")
-		}
+	s.Create("f.js", versioned("v"), "-e", "N=1", "--retain-versions=2")
+	s.Run("route", "create", "pinned", "--function=f:1", "--url=/pinned")
+	for n := 2; n <= 4; n++ {
+		s.Run("fn", "update", "f", "-e", fmt.Sprint("N=", n))
 	}
-	await := func(want string) {
-		t.Helper()
-		stoketest.Eventually(t, "the versions are "+want, func() bool { return versionsOf(s, "f") == want })
-	}
-	await("1 3 5 6")
-	s.Get("/pinned").Expect(t, http.StatusOK, "v3")
-
+	stoketest.Eventually(t, "the versions are 1 3 4", func() bool { return versionsOf(s, "f") == "1 3 4" })
+	s.Get("/pinned").Expect(t, http.StatusOK, "v1")
 	s.Run("fn", "update", "f", "--versioning=manual")
-	s.Run("route", "delete", "pinned")
-	s.Run("alias", "delete", "old")
-	await("3 5 6") // the published one, the one that serves, and the one before
+	wantText(t, s.Run("fn", "getmeta", "f", "-o", "yaml"), "mode: manual")
 }

@@ -72,34 +72,20 @@ func TestATimerCanBeRunByHand(t *testing.T) {
 	wantText(t, s.Fail("timer", "get", "f"), "does not exist")
 }
 
+// The tests of internal/trigger/timer have each value of --overlap, with exact times.
 func TestOverlapIsASetting(t *testing.T) {
 	s := startNode(t)
-	start := func(overlap string) *stoketest.Gate {
-		g := s.NewGate(t)
-		s.Create(overlap+".js", receiver, "--rpp=100", "--concurrency=1")
-		s.Run("timer", "create", overlap, "--function", overlap, "--cron=@every 1s", "--overlap", overlap, "--subpath=/?gate="+g.URL)
-		g.Await(1)
-		return g
-	}
-	allow, _, wait := start("allow"), start("skip"), start("wait")
-	allow.Await(3)
-
+	g := s.NewGate(t)
+	s.Create("f.js", receiver, "--rpp=100", "--concurrency=1")
+	s.Run("timer", "create", "skip", "--function=f", "--cron=@every 1s", "--overlap=skip", "--subpath=/?gate="+g.URL)
+	g.Await(1)
 	wantText(t, awaitTimer(t, s, "skip", "has skipped", lastRan(v1.FiringSkipped)).LastRun.Message, "is still running")
 	wantText(t, s.Fail("timer", "run", "skip"), "is still running")
-	wantEqual(t, "the firings that skip began", len(deliveries(t, s, "skip", 1)), 1)
-
-	status := awaitTimer(t, s, "wait", "holds back only the latest", func(s v1.TimeTriggerStatus) bool {
-		return len(s.Pending) == 2 && s.Pending[1].Time.Sub(s.Pending[0].Time.Time) > time.Second
-	})
-	wantEqual(t, "the firings that wait began", len(deliveries(t, s, "wait", 1)), 1)
-	wait.Open()
-	if next := dueAt(t, deliveries(t, s, "wait", 2)[1]); next.Before(status.Pending[1].Time.Time) {
-		t.Errorf("the firing of %v ran, although a later one had replaced it", next)
-	}
+	wantEqual(t, "the firings that began", len(deliveries(t, s, "f", 1)), 1)
 }
 
 func TestAFunctionIsLoadedBeforeItIsDue(t *testing.T) {
-	s := startNode(t)
+	s := startWithPool(t)
 	s.Create("f.js", "const loaded = Date.now();"+strings.Replace(receiver, "at: Date.now()", "at: loaded", 1))
 	s.AwaitWarm("node", 3)
 	s.Run("timer", "create", "t", "--function=f", "--cron=@every 7s")

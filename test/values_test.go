@@ -41,7 +41,7 @@ func wantValues(t *testing.T, s *stoketest.Platform, path string, want map[strin
 }
 
 func TestAFunctionGetsTheValuesThatItNames(t *testing.T) {
-	s := startNode(t)
+	s := startWithPool(t)
 	files := stoketest.Dir(t, map[string]string{"key.bin": "\x00\xff\r\n", "db.env": "\ufeffexport USER_NAME = shop # who\r\nPASSWORD='p$ss #1'\r\n", "conf/a.ini": "[a]"})
 	s.Run("secret", "create", "db", "--from-env-file", filepath.Join(files, "db.env"), "--from-literal=URL=a=b,c")
 	s.Run("secret", "create", "keys", "--from-file", "tls.key="+filepath.Join(files, "key.bin"))

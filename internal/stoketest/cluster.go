@@ -8,18 +8,19 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/runtimes"
 )
 
 // A Cluster is the Stoke that is installed in the kubeconfig's current context, in
@@ -89,6 +90,14 @@ func (c *Cluster) Reconnect() {
 	c.Token = c.Kubectl("get", "-n", c.Installation, "secret/stoke-keys", "-o", "go-template={{.data.token | base64decode}}")
 	c.variables = []string{"STOKE_SERVER=" + c.API, "STOKE_TOKEN=" + c.Token, "STOKE_NAMESPACE=" + c.Namespace}
 	c.connect()
+}
+
+// OwnAddress returns the IP address at which pods reach this process. It needs [Cluster.Inside].
+func (c *Cluster) OwnAddress() string {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(c.API, "http://"))
+	Must(c.tb, err)
+	defer conn.Close()
+	return conn.LocalAddr().(*net.TCPAddr).IP.String()
 }
 
 // reach returns a URL for a port of a Service or a pod, which is at host inside the cluster.
@@ -169,71 +178,40 @@ func (c *Cluster) Image(name string) string {
 	return regexp.MustCompile(name + `=([^,"]+)`).FindStringSubmatch(args)[1]
 }
 
-// NewNamespace makes one until the test ends.
+// namespaceYAML also has the default service account. Kubernetes adds that only after a moment, and admits no pod until then.
+const namespaceYAML = `---
+{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: %[1]s}}
+`
+
+// NewNamespace makes a namespace until the test ends.
 func (c *Cluster) NewNamespace(word string) string {
 	c.tb.Helper()
 	name := word + "-" + strings.ToLower(rand.Text()[:8])
-	c.KubectlApply(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": %q, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`, name))
+	c.KubectlApply(fmt.Sprintf(namespaceYAML, name), "-n", name, "--server-side", "--validate=false")
 	c.tb.Cleanup(func() {
-		// The next test wants the paths, and the cores that pods may be spinning on.
-		c.Kubectl("delete", "-n", name, "canaryconfigs,functionaliases,httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,environments", "--all")
-		c.Kubectl("delete", "-n", name, "pods", "--all", "--grace-period=1", "--wait=false")
-		c.Kubectl("delete", "namespace", name, "--wait=false")
+		// Deleting a namespace is slow. The next test wants the paths now, and the cores that pods may be using.
+		const contents = "canaryconfigs,functionaliases,httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,packages,environments"
+		c.Kubectl("delete", "-n", name, contents+",pods", "--all", "--grace-period=1", "--wait=false")
+		if os.Getenv("STOKE_TEST_KEEP_NAMESPACES") == "" {
+			c.Kubectl("delete", "namespace", name, "--wait=false")
+		}
 	})
-	c.AwaitKubectl("serviceaccount/default", "get", "-n", name, "serviceaccounts", "--output=name")
 	return name
 }
 
-// gatesPod keeps any number of gates. It is no function, so that it works
-// whatever a test does to Stoke.
-const gatesPod = `
-apiVersion: v1
-kind: Pod
-metadata: {name: gates}
-spec:
-  containers:
-    - name: gates
-      image: %s
-      securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
-      readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
-      command:
-        - node
-        - -e
-        - |
-          const gates = {};
-          require('http').createServer((request, response) => {
-            const [, id, verb] = request.url.split('/');
-            const gate = (gates[id] ??= { held: [] });
-            if (verb === 'count') return response.end(String(gate.held.length));
-            gate.open ||= verb === 'open';
-            gate.held.push(response);
-            if (gate.open) for (const held of gate.held) held.end();
-          }).listen(8080);
-`
-
-func (c *Cluster) startGates() (forPods, forTests string) {
-	c.KubectlApply(fmt.Sprintf(gatesPod, c.Image("node-env")))
-	c.Kubectl("wait", "pod/gates", "--for=condition=Ready", "--timeout="+patience.String())
-	ip := c.Kubectl("get", "pod/gates", "-o", "jsonpath={.status.podIP}")
-	return "http://" + net.JoinHostPort(ip, "8080"), c.reach(c.Namespace, "pod/gates", ip, 8080)
-}
-
-// NewGate returns a gate in a pod.
-func (c *Cluster) NewGate(tb testing.TB) *Gate {
-	tb.Helper()
-	forPods, forTests := c.gates()
-	path := "/" + rand.Text()
-	call := func(verb string) Response {
-		req, err := http.NewRequest(http.MethodGet, forTests+path+"/"+verb, nil)
-		Must(tb, err)
-		return c.Do(req)
+// DisableWarmPools creates the built-in environments as Stoke would, but with a pool size of 0.
+// A pod is then started only for a function that needs it. Starting and stopping pods
+// takes most of a test's time, and a default pool would more than double their number.
+func (c *Cluster) DisableWarmPools() {
+	c.tb.Helper()
+	for _, runtime := range runtimes.All {
+		env := &v1.Environment{Spec: v1.EnvironmentSpec{Runtime: v1.Runtime{Image: runtime.Image()}, Poolsize: new(0)}}
+		env.Name, env.Annotations = runtime.Name, map[string]string{kind.AutomaticAnnotation: "true"}
+		_, err := c.Client.Environments(c.Namespace).Create(c.tb.Context(), env)
+		Must(c.tb, err)
 	}
-	g := &Gate{URL: forPods + path, Open: func() { call("open") }, tb: tb, platform: c.Platform, arrived: func() int {
-		n, _ := strconv.Atoi(call("count").Expect(tb, http.StatusOK, "").Body)
-		return n
-	}}
-	tb.Cleanup(g.Open)
-	return g
 }
 
 // Terminate deletes an instance's pod.

@@ -1,7 +1,14 @@
 package stoketest
 
 import (
+	"crypto/rand"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -29,4 +36,81 @@ func (g *Gate) Hold(path string, n int) (answers func() []Response) {
 	answers = InParallel(n, func(int) Response { return g.platform.Get(path + "?gate=" + g.URL) })
 	g.Await(before + n)
 	return answers
+}
+
+// NewGate returns a gate in this process.
+func (s *Server) NewGate(tb testing.TB) *Gate { return listenAsGate(tb, s.Platform, "127.0.0.1") }
+
+// listenAsGate returns a gate that this process serves, at an IP address of this machine.
+func listenAsGate(tb testing.TB, p *Platform, address string) *Gate {
+	listener, err := net.Listen("tcp", net.JoinHostPort(address, "0"))
+	Must(tb, err)
+	var arrived atomic.Int32
+	opened := make(chan struct{})
+	hold := func(http.ResponseWriter, *http.Request) {
+		arrived.Add(1)
+		<-opened
+	}
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(hold)}}
+	server.Start()
+	g := &Gate{URL: server.URL, Open: sync.OnceFunc(func() { close(opened) }), tb: tb, platform: p, arrived: func() int { return int(arrived.Load()) }}
+	tb.Cleanup(server.Close)
+	tb.Cleanup(g.Open)
+	return g
+}
+
+// gatesPod keeps any number of gates. It is no function, so that it works
+// whatever a test does to Stoke.
+const gatesPod = `
+apiVersion: v1
+kind: Pod
+metadata: {name: gates}
+spec:
+  containers:
+    - name: gates
+      image: %s
+      securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
+      readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
+      command:
+        - node
+        - -e
+        - |
+          const gates = {};
+          require('http').createServer((request, response) => {
+            const [, id, verb] = request.url.split('/');
+            const gate = (gates[id] ??= { held: [] });
+            if (verb === 'count') return response.end(String(gate.held.length));
+            gate.open ||= verb === 'open';
+            gate.held.push(response);
+            if (gate.open) for (const held of gate.held) held.end();
+          }).listen(8080);
+`
+
+func (c *Cluster) startGates() (forPods, forTests string) {
+	c.KubectlApply(fmt.Sprintf(gatesPod, c.Image("node-env")))
+	c.Kubectl("wait", "pod/gates", "--for=condition=Ready", "--timeout="+patience.String())
+	ip := c.Kubectl("get", "pod/gates", "-o", "jsonpath={.status.podIP}")
+	return "http://" + net.JoinHostPort(ip, "8080"), c.reach(c.Namespace, "pod/gates", ip, 8080)
+}
+
+// NewGate returns a gate in a pod. A parallel test saves the time to start that pod if it can:
+// from inside the cluster, its gate is in this process.
+func (c *Cluster) NewGate(tb testing.TB) *Gate {
+	tb.Helper()
+	if c.Inside && c.Host != "" {
+		return listenAsGate(tb, c.Platform, c.OwnAddress())
+	}
+	forPods, forTests := c.gates()
+	path := "/" + rand.Text()
+	call := func(verb string) Response {
+		req, err := http.NewRequest(http.MethodGet, forTests+path+"/"+verb, nil)
+		Must(tb, err)
+		return c.Do(req)
+	}
+	g := &Gate{URL: forPods + path, Open: func() { call("open") }, tb: tb, platform: c.Platform, arrived: func() int {
+		n, _ := strconv.Atoi(call("count").Expect(tb, http.StatusOK, "").Body)
+		return n
+	}}
+	tb.Cleanup(g.Open)
+	return g
 }

@@ -4,14 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -138,20 +134,6 @@ func (s *Server) Kill() {
 
 // NewNamespace returns the word, since a server is one test's own.
 func (s *Server) NewNamespace(word string) string { return word }
-
-// NewGate returns a gate in this process.
-func (s *Server) NewGate(tb testing.TB) *Gate {
-	var arrived atomic.Int32
-	opened := make(chan struct{})
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-		arrived.Add(1)
-		<-opened
-	}))
-	g := &Gate{URL: server.URL, Open: sync.OnceFunc(func() { close(opened) }), tb: tb, platform: s.Platform, arrived: func() int { return int(arrived.Load()) }}
-	tb.Cleanup(server.Close)
-	tb.Cleanup(g.Open)
-	return g
-}
 
 // PID returns an instance's process id, or 0 if it has ended.
 func (s *Server) PID(instance string) int {
