@@ -50,7 +50,7 @@ func TestResourcesFollowKubernetesConventions(t *testing.T) {
 	route := func(name, tier string) *v1.HTTPTrigger {
 		return &v1.HTTPTrigger{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"tier": tier}},
-			Spec:       v1.HTTPTriggerSpec{RelativeURL: name, FunctionReference: v1.FunctionReference{Name: "f"}},
+			Spec:       v1.HTTPTriggerSpec{Host: s.Host, RelativeURL: name, FunctionReference: v1.FunctionReference{Name: "f"}},
 		}
 	}
 	created, err := routes.Create(ctx, route("a", "web"))

@@ -2,9 +2,7 @@
 
 package test
 
-import (
-	"testing"
-)
+import "testing"
 
 func service(name, team string) string {
 	return "---\n{apiVersion: v1, kind: Service, metadata: {name: " + name + ", labels: {team: " + team + "}}, spec: {type: ExternalName, externalName: example.invalid}}\n"

@@ -106,7 +106,7 @@ func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
 		i.own("delete", "pods", "-l", "app.kubernetes.io/component=collector")
 		instanceOf(t, i.Get("/kept?log=after"))
 		i.AwaitOutput("after", "fn", "log", "kept")
-		if log, want := i.Run("fn", "log", "kept"), "before\n"+strings.Repeat("meanwhile\n", 10)+"after"; log != want {
+		if log, want := logOf(i.Platform, "kept"), "before\n"+strings.Repeat("meanwhile\n", 10)+"after"; log != want {
 			t.Errorf("the log is:\n%s", log)
 		}
 	})

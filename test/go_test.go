@@ -40,6 +40,7 @@ func main() { panic("a plugin's main is never run") }
 // The cases share a platform, since its first Go build compiles the standard library.
 func TestGoFunctions(t *testing.T) {
 	s := startGo(t)
+	t.Run("the examples", func(t *testing.T) { checkExamples(t, s) })
 	t.Run("lines carry their request's id", func(t *testing.T) { checkGoLinesCarryTheirRequestsID(t, s) })
 	s.Run("fn", "delete", "f")
 

@@ -28,7 +28,17 @@ func say(t *testing.T, s *stoketest.Platform, path, text string) v1.LogEntry {
 	return awaitLog(t, s, "f", client.LogOptions{RequestID: id}, 1)[0]
 }
 
-// awaitLog returns the entries that options select, once there are so many.
+// slowStart is in the note that a log gets when a pod takes over five seconds to start.
+// Whether a test meets that note depends on how busy the cluster is.
+const slowStart = "an instance is slow to start"
+
+// logOf returns what `stoke fn log` prints, without notes of slow starts.
+func logOf(s *stoketest.Platform, function string, flags ...string) string {
+	lines := strings.Split(s.Run(append([]string{"fn", "log", function}, flags...)...), "\n")
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, slowStart) }), "\n")
+}
+
+// awaitLog returns the entries that options select, once there are so many. It leaves out notes of slow starts.
 func awaitLog(t *testing.T, s *stoketest.Platform, function string, opts client.LogOptions, count int) (entries []v1.LogEntry) {
 	t.Helper()
 	opts.Tail = new(10_000)
@@ -36,7 +46,9 @@ func awaitLog(t *testing.T, s *stoketest.Platform, function string, opts client.
 		entries = nil
 		for entry, err := range s.Client.Logs(t.Context(), s.Namespace, function, opts) {
 			stoketest.Must(t, err)
-			entries = append(entries, entry)
+			if !strings.Contains(entry.Message, slowStart) {
+				entries = append(entries, entry)
+			}
 		}
 		return len(entries) >= count
 	})
@@ -77,7 +89,7 @@ func testLogFilters(t *testing.T, s *stoketest.Platform) {
 		for _, entry := range want {
 			lines = append(lines, entry.Message)
 		}
-		if got := s.Run(append([]string{"fn", "log", "f"}, strings.Fields(flags)...)...); got != strings.Join(lines, "\n") {
+		if got := logOf(s, "f", strings.Fields(flags)...); got != strings.Join(lines, "\n") {
 			t.Errorf("%s: got %q, want %q", flags, got, lines)
 		}
 	}

@@ -52,7 +52,7 @@ func TestGoBuildsFetchFromTheServersProxy(t *testing.T) {
 		"example.com/lib/@v/v1.0.0.zip":  zipOf(t, map[string]string{"example.com/lib@v1.0.0/lib.go": "package lib\nconst Word = `fetched`\n"}),
 	}))))
 	defer proxy.Close()
-	s := stoketest.Setup{Env: []string{"GOPROXY=" + proxy.URL, "GOSUMDB=off"}, Flags: []string{"--cache-dir=" + goCache, "--build-env=GOMODCACHE=/tmp/modules"}}.Start(t)
+	s := stoketest.Setup{Env: []string{"GOPROXY=" + proxy.URL, "GOSUMDB=off"}, Flags: []string{"--cache-dir=" + filledGoCache(t), "--build-env=GOMODCACHE=/tmp/modules"}}.Start(t)
 	s.Create("f.go", "package main\nimport (`net/http`; `example.com/lib`)\nfunc Handler(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(lib.Word)) }")
 	s.Get("/f").Expect(t, http.StatusOK, "fetched")
 }

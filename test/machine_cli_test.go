@@ -52,7 +52,7 @@ func TestDevServesTheReadmesExampleWithNothingButGo(t *testing.T) {
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	stoketest.Must(t, err)
 	cmd := s.Command("dev", "../examples/hello", "--listen=127.0.0.1:0")
-	cmd.Env = append(cmd.Env, "PATH="+filepath.Join(strings.TrimSpace(string(root)), "bin"), "XDG_CACHE_HOME="+filepath.Dir(goCache))
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Join(strings.TrimSpace(string(root)), "bin"), "XDG_CACHE_HOME="+filepath.Dir(filledGoCache(t)))
 	readTo := follow(t, cmd)
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, readTo("http://")+"?name=Ada", nil)
 	stoketest.Must(t, err)

@@ -162,7 +162,7 @@ func arrive(t *testing.T, page string, files map[string]string) *newcomer {
 	if page == "node" { // in place of a package.json, whose build would need a registry
 		stoketest.NeedNodeLibrary(t, filepath.Join(r.dir, "shop"), "express", "express")
 	}
-	r.server = stoketest.Setup{Flags: []string{"--cache-dir=" + goCache}, Env: []string{"npm_config_offline=true"}}.Start(t)
+	r.server = stoketest.Setup{Flags: []string{"--cache-dir=" + filledGoCache(t)}, Env: []string{"npm_config_offline=true"}}.Start(t)
 	r.run(string(given.Comment))
 	return r
 }

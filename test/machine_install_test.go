@@ -38,8 +38,7 @@ func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
 		fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256([]byte(readFile(t, archive))), release))
 	wantText(t, runIn(t, unpacked, "tar -tzf", archive), release+"/LICENSE", release+"/README.md", release+"/deploy/systemd/stoke.service")
 	runIn(t, unpacked, "tar -xzf", archive)
-	// These are the Makefile's flags, so Go finds the packages compiled and only links them.
-	runIn(t, clone, "env CGO_ENABLED=0", "GOBIN="+installed, "go", "install", "-trimpath", "-gcflags=all=-dwarf=false", "-buildvcs=true", "./cmd/stoke")
+	runIn(t, clone, "env CGO_ENABLED=0", "GOFLAGS="+stoketest.GoFlags, "GOBIN="+installed, "go", "install", "-buildvcs=true", "./cmd/stoke")
 	stoketest.Must(t, errors.Join(os.RemoveAll(origin), os.RemoveAll(clone)))
 
 	for name, dir := range map[string]string{"archive": filepath.Join(unpacked, release), "go install": installed} {

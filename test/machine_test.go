@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stokefn/stoke/internal/stoketest"
@@ -34,16 +35,29 @@ func startFlask(t *testing.T) *stoketest.Platform {
 // goCache is kept between tests and runs, as Go's own is: it takes a while to compile the standard library.
 var goCache = filepath.Join(os.TempDir(), fmt.Sprint("stoke-test-cache-", os.Getuid()), "stoke")
 
+var goCacheFilled sync.Once
+
+// filledGoCache returns goCache once it has the standard library. Without the wait, parallel tests would each compile that.
+func filledGoCache(t *testing.T) string {
+	goCacheFilled.Do(func() {
+		s := stoketest.Start(t, "--cache-dir="+goCache)
+		s.Deploy("hello", "../examples/hello")
+		s.Stop()
+	})
+	return goCache
+}
+
 // startGo starts a platform for a test that builds Go functions.
 func startGo(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return startServer(t, "--cache-dir="+goCache).Platform
+	t.Parallel()
+	return stoketest.Start(t, "--cache-dir="+filledGoCache(t)).Platform
 }
 
 // startAlone starts a platform for a test that needs the whole router. On one machine, every test has its own.
 func startAlone(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return startGo(t)
+	return startNode(t)
 }
 
 // startServer starts a server with flags, for a parallel test that runs Node functions.

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	server.Init()
 	// These tests spend much of their time waiting, so one test for each core would leave the cores idle.
 	// The flag -parallel is parsed later, and overrides this.
-	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+4)); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+2)); err != nil {
 		panic(err)
 	}
 	testscript.Main(m, map[string]func(){"stoke": func() { os.Exit(cli.Main()) }})

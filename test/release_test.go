@@ -119,7 +119,7 @@ func TestAFunctionMadeAgainGetsNoOldCode(t *testing.T) {
 		s.Run("fn", "create", "f", "--code", stoketest.File(t, "f.js", "console.log('"+text+"');"+answering(text)))
 		s.Get("/f").Expect(t, http.StatusOK, text)
 		s.AwaitOutput(text, "fn", "log", "f")
-		if log := s.Run("fn", "log", "f"); log != text {
+		if log := logOf(s, "f"); log != text {
 			t.Errorf("the log is %q", log)
 		}
 		_, stderr, _ := s.Try("fn", "delete", "f")

@@ -127,6 +127,7 @@ func (c *Cluster) TryKubectl(stdin string, args ...string) (output string, ok bo
 	}
 	var stderr strings.Builder
 	cmd := exec.Command("kubectl", args...)
+	cmd.Env = append(os.Environ(), "GOGC=off") // kubectl ends in a moment, and needs less CPU if it collects no garbage
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()
 	if err != nil {

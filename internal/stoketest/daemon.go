@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 )
 
 var firstPort, portsTried = rand.Int32N(1 << 16), atomic.Int32{}
@@ -34,6 +35,9 @@ func Vacant(address string) bool {
 	}
 	return errors.Is(err, syscall.ECONNREFUSED)
 }
+
+// daemonStartTimeout is long because RabbitMQ needs several seconds of a core to start, and shares the cores with other tests.
+const daemonStartTimeout = 5 * time.Minute
 
 // A Daemon is another maker's server, which can be killed and started again.
 type Daemon struct {
@@ -73,7 +77,7 @@ func (d *Daemon) Launch() {
 		defer close(exited)
 		_ = cmd.Wait() // it ends by being killed
 	}()
-	Eventually(d.tb, d.command[0]+" is ready", func() bool {
+	eventuallyWithin(d.tb, daemonStartTimeout, d.command[0]+" is ready", func() bool {
 		select {
 		case <-exited:
 			d.tb.Fatalf("%s did not start", d.command[0])

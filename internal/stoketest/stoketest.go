@@ -14,15 +14,29 @@ import (
 // patience bounds every wait. It is only reached when a test fails.
 const patience = 90 * time.Second
 
+// GoFlags are those that the Makefile compiles with. A test that runs the go command
+// with them, and with CGO_ENABLED=0, finds its dependencies in the build cache.
+const GoFlags = "-trimpath -gcflags=all=-dwarf=false"
+
 // Eventually waits until something is so.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
+	eventuallyWithin(tb, patience, what, done)
+}
+
+func eventuallyWithin(tb testing.TB, timeout time.Duration, what string, done func() bool) {
+	tb.Helper()
+	deadline := time.Now().Add(timeout)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		began := time.Now()
+		if done() {
+			return
+		}
 		if time.Now().After(deadline) {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
-		time.Sleep(pause)
+		// A check that runs a program is slow, and repeating it at once would take the CPU from the work that it waits for.
+		time.Sleep(max(pause, min(2*time.Since(began), time.Second)))
 	}
 }
 
