@@ -16,30 +16,40 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 release_build = go build $(go_flags) -buildvcs=false -ldflags '-s -w -X github.com/stokefn/stoke/internal/server.version=$(VERSION)'
 
 # This is `go test`, followed by a list of the tests that were skipped or failed. TEST_FLAGS adds flags, such as -run.
-go_test = go run $(go_flags) ./internal/stoketest/report $(go_flags) -vet=off $(TEST_FLAGS)
+go_test = bin/report $(go_flags) -vet=off $(TEST_FLAGS)
 
-ifeq ($(RACE),1)
 # SQLite is translated C that keeps its data outside Go's heap, where the race detector does not look.
 # Leave out no package that uses generics: the linker would share their code, and races would be misreported.
 race_flags := -race -gcflags='modernc.org/sqlite/lib=-dwarf=false -race=false'
-race_variables := CGO_ENABLED=1 STOKE_TEST_CLIENT='$(CURDIR)/bin/stoke'
-test: build
-endif
+# These are all packages but ./test, which tests the product from outside.
+inner_packages = $(filter-out %/stoke/test,$(shell go list -find ./...))
 
-.PHONY: build compile test test-libraries test-cluster test-disposable soak soak-cluster bench bench-cluster
+.PHONY: build build-race compile test test-tools test-libraries test-cluster test-disposable soak soak-cluster bench bench-cluster
 .PHONY: lint lint-go lint-js lint-python generate check-generated
 
 build:
 	go build $(go_flags) -o bin/stoke ./cmd/stoke
 
-# This fills the build cache for `make test`, and links nothing.
-compile:
-	$(race_variables) go list $(go_flags) $(race_flags) -export -test ./... >/dev/null
+build-race:
+	CGO_ENABLED=1 go build $(go_flags) $(race_flags) -o bin/race/stoke ./cmd/stoke
 
+# This fills the build cache for the tests and the linters, and links nothing.
+compile:
+	go list $(go_flags) -export -test ./... >/dev/null
+
+ifeq ($(RACE),1)
+# The race detector watches each package's own tests, and the server that ./test starts.
+test: bin/report test-tools test-libraries build-race
+	@CGO_ENABLED=1 $(go_test) $(race_flags) -p 4 $(inner_packages)
+	STOKE_TEST_SERVER='$(CURDIR)/bin/race/stoke' $(go_test) -timeout 30m ./test
+else
 # ./test is named first because it takes longest. The other packages run beside it.
-test: test-libraries
+test: bin/report test-tools test-libraries
+	$(go_test) -timeout 30m ./test ./...
+endif
+
+test-tools:
 	cd tools && go test $(go_flags) -vet=off ./...
-	$(race_variables) $(go_test) $(race_flags) -timeout 30m ./test ./...
 
 # Tests that need a JavaScript library skip without it, so a missing npm or a failed install is not fatal.
 test-libraries:
@@ -51,11 +61,11 @@ bench: build node_modules
 	go run $(go_flags) ./bench/chart <bin/bench.txt >bin/bench.svg
 
 # These use the Stoke that is installed in the kubeconfig's current context.
-test-cluster: test-libraries
+test-cluster: bin/report test-libraries
 	$(go_test) -tags cluster -count 1 -timeout 40m ./test
 
 # This one breaks the installation, drains nodes and deletes every function in the cluster.
-test-disposable:
+test-disposable: bin/report
 	$(go_test) -tags cluster,disposable -count 1 -timeout 40m -run '^TestDisposable' ./test
 
 # Both are part of the tests, for half a minute. STOKE_SOAK_SEED picks another run.
@@ -109,7 +119,10 @@ bin/controller-gen: tools/go.mod tools/go.sum
 	touch $@
 
 # Go knows whether these are up to date.
-.PHONY: bin/typecheck bin/images bin/dist
+.PHONY: bin/report bin/typecheck bin/images bin/dist
+bin/report:
+	go build $(go_flags) -o $@ ./internal/stoketest/report
+
 bin/typecheck bin/images bin/dist:
 	cd tools && GOOS= GOARCH= go build $(go_flags) -o ../$@ ./$(@F)
 

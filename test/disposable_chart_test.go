@@ -48,6 +48,7 @@ func TestDisposableTheChartRefusesWhatCannotWork(t *testing.T) {
 }
 
 func TestDisposableResourcesOutlastUpgradesAndTheRelease(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	i.Create("f.js", answering("kept")+"//"+strings.Repeat("x", 1<<20))
 	i.KubectlApply(routeYAML("exposed", "f", "prefix: /exposed, createingress: true, later: {field: 1}"))
@@ -69,6 +70,7 @@ func TestDisposableResourcesOutlastUpgradesAndTheRelease(t *testing.T) {
 }
 
 func TestDisposableAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	second, other := i.NewNamespace("second"), i.NewNamespace("other")
 	i.Kubectl("create", "serviceaccount", "worker")
@@ -111,6 +113,7 @@ func TestDisposableAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) 
 }
 
 func TestDisposableLogsAndTracesGoWhereTheChartSays(t *testing.T) {
+	skipIfShort(t)
 	const trace = "0af7651916cd43dd8448eb211c80319c"
 	i := takeOver(t)
 	db, c := influxtest.Start(t, i.OwnAddress()), newCollector(t, i.OwnAddress())

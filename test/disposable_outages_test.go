@@ -16,6 +16,7 @@ import (
 const apiServerSwitch, nodeSwitch = "STOKE_TEST_API_SERVER", "STOKE_TEST_NODE"
 
 func TestDisposableAMinuteWithoutTheAPIServer(t *testing.T) {
+	skipIfShort(t)
 	needUpset(t, apiServerSwitch)
 	i := takeOver(t)
 	i.Create("f.js", answering("before"), "--concurrency=1")
@@ -50,6 +51,7 @@ func TestDisposableAMinuteWithoutTheAPIServer(t *testing.T) {
 }
 
 func TestDisposableAFunctionMovesFromALostNode(t *testing.T) {
+	skipIfShort(t)
 	needUpset(t, nodeSwitch)
 	i := takeOver(t)
 	// The first node has the control plane, so it is the other that is lost, with the function, its pool, and a router.

@@ -16,6 +16,7 @@ import (
 )
 
 func TestDisposableWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	i.Run("deploy", stoketest.File(t, "f.js", probe), "--url=/f", "--concurrency=1")
 	pod := instanceOf(t, i.Get("/f"))
@@ -136,6 +137,7 @@ module.exports = async ({ request: { headers, query } }) => {
 };`
 
 func TestDisposableEventsWaitWhileControlIsAway(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	i.upgrade("--set", "watches.resources={services,resourcequotas}")
 	i.Create("f.js", receiver)
@@ -159,6 +161,7 @@ func TestDisposableEventsWaitWhileControlIsAway(t *testing.T) {
 }
 
 func TestDisposableControlIsReplicatedWithS3AndNATS(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	host := i.OwnAddress()
 	bucket, queue := s3test.Start(t, host), brokertest.StartNATS(t, host)

@@ -10,6 +10,7 @@ import (
 )
 
 func TestDisposableSoak(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	s := &soak{t: t, inbox: newInbox(t, i.OwnAddress())}
 	s.platform.Store(new(*i.Platform))

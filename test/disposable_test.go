@@ -25,6 +25,14 @@ type installation struct {
 	values string // a file with those that it had
 }
 
+// skipIfShort marks a test that takes over half a minute. .ci/run skips such tests, and .ci/full runs them.
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short; .ci/full runs it")
+	}
+}
+
 func takeOver(t *testing.T) installation {
 	t.Helper()
 	stoketest.Need(t, helm)

@@ -201,7 +201,7 @@ func (r *newcomer) run(script string) string {
 	r.t.Helper()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(r.t.Context(), "bash", "-c", r.defined+r.localize(script))
-	cmd.Dir, cmd.Env, cmd.Stderr = r.dir, r.server.ShellEnvironment(), &stderr
+	cmd.Dir, cmd.Env, cmd.Stderr = r.dir, r.server.Environment(), &stderr
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+os.DevNull, "npm_config_offline=true", "no_proxy=127.0.0.1")
 	out, err := cmd.Output()
 	if err != nil {

@@ -58,7 +58,7 @@ func (h host) prepare(t *testing.T, flags ...string) site {
 	if h.root {
 		id = 0
 	}
-	stoketest.Must(t, exec.Command("sh", "-c", `cp "$(command -v stoke)" "$1" && chown -R "$2:$2" "$3"`, "sh", program, strconv.Itoa(id), home).Run())
+	stoketest.Must(t, exec.Command("sh", "-c", `cp "$1" "$2" && chown -R "$3:$3" "$4"`, "sh", stoketest.ServerProgram(t), program, strconv.Itoa(id), home).Run())
 
 	return site{home: home, Setup: stoketest.Setup{
 		DataDir: filepath.Join(home, ".local", "stoke"), Flags: flags,

@@ -23,8 +23,7 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// TestMain puts this binary on PATH as stoke, so the server under test is built
-// as the tests are, race detector included.
+// TestMain puts this binary on PATH as stoke. It is the server too, unless [stoketest.ServerProgram] names another.
 func TestMain(m *testing.M) {
 	server.Init()
 	// These tests spend much of their time waiting, so one test for each core would leave the cores idle.

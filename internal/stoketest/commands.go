@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,13 +16,13 @@ type programs struct {
 	server, client string
 }
 
-// defaultPrograms returns the stoke on PATH, or as the client $STOKE_TEST_CLIENT if that is set.
-// A program that was built with the race detector is slow to start, and tests run thousands of
-// commands. So a run with the race detector names a client that was built without it.
-func defaultPrograms(tb testing.TB) programs {
-	onPath, err := exec.LookPath("stoke")
+// ServerProgram returns the path of the stoke that tests run as a server: $STOKE_TEST_SERVER, or else the stoke on PATH.
+// That variable lets the race detector watch the server without slowing the tests and the thousands of commands that they run.
+func ServerProgram(tb testing.TB) string {
+	tb.Helper()
+	path, err := exec.LookPath(cmp.Or(os.Getenv("STOKE_TEST_SERVER"), "stoke"))
 	Must(tb, err)
-	return programs{server: onPath, client: cmp.Or(os.Getenv("STOKE_TEST_CLIENT"), onPath)}
+	return path
 }
 
 // Command returns a stoke command that reaches this platform, and no other.
@@ -36,7 +35,7 @@ func (p *Platform) Command(args ...string) *exec.Cmd {
 		args = append(slices.Clone(args), "--host="+p.Host)
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Env = p.environment()
+	cmd.Env = p.Environment()
 	return cmd
 }
 
@@ -48,14 +47,8 @@ func hasFlag(args []string, flags ...string) bool {
 	})
 }
 
-// ShellEnvironment returns the variables for a shell in which the command stoke reaches this platform.
-func (p *Platform) ShellEnvironment() []string {
-	path := filepath.Dir(p.programs.client) + string(os.PathListSeparator) + os.Getenv("PATH")
-	return append(p.environment(), "PATH="+path)
-}
-
-// environment returns this process's variables, with the user's own settings for Stoke replaced by the platform's.
-func (p *Platform) environment() []string {
+// Environment returns this process's variables, with the user's own settings for Stoke replaced by the platform's.
+func (p *Platform) Environment() []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		// No test calls a host that needs more certificates, and reading them doubles the time that Node.js takes to start.

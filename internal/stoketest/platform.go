@@ -49,7 +49,7 @@ type backend interface {
 }
 
 func newPlatform(tb testing.TB, b backend) *Platform {
-	p := &Platform{backend: b, tb: tb, programs: defaultPrograms(tb), configDir: tb.TempDir(), HTTP: &http.Client{
+	p := &Platform{backend: b, tb: tb, programs: programs{server: ServerProgram(tb), client: "stoke"}, configDir: tb.TempDir(), HTTP: &http.Client{
 		Transport:     &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true, ExpectContinueTimeout: patience},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       patience,
