@@ -17,7 +17,7 @@ func entrance(c *stoketest.Cluster, resource, route string) string {
 
 func TestAnIngressFollowsItsRoute(t *testing.T) {
 	c := stoketest.OnCluster(t)
-	c.DisableWarmPools()
+	disableWarmPools(c)
 	c.Create("f.js", probe)
 	route := func(spec string) {
 		t.Helper()

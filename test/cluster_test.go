@@ -15,9 +15,12 @@ import (
 func startCluster(t *testing.T) *stoketest.Cluster {
 	t.Helper()
 	c := stoketest.ShareCluster(t)
-	c.DisableWarmPools()
+	disableWarmPools(c)
 	return c
 }
+
+// disableWarmPools has a pod start only when a function needs it.
+func disableWarmPools(c *stoketest.Cluster) { c.SetPoolSize(0, "node", "python", "go", "binary") }
 
 // startNode returns a platform for a test that runs Node functions.
 func startNode(t *testing.T) *stoketest.Platform {
@@ -47,7 +50,7 @@ func startGo(t *testing.T) *stoketest.Platform {
 func startAlone(t *testing.T) *stoketest.Platform {
 	t.Helper()
 	c := stoketest.OnCluster(t)
-	c.DisableWarmPools()
+	disableWarmPools(c)
 	return c.Platform
 }
 

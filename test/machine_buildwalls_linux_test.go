@@ -5,10 +5,18 @@ package test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/stokefn/stoke/internal/stoketest"
 )
+
+// copyGoCache gives an ordinary user's server the compiled standard library.
+func (s site) copyGoCache(t *testing.T) {
+	stoketest.Must(t, os.CopyFS(s.DataDir, os.DirFS(filledGoCache(t))))
+	stoketest.Must(t, exec.Command("chown", "-R", fmt.Sprint(ordinary, ":", ordinary), s.home).Run())
+}
 
 func TestBuildsAreWalledInOnEveryHost(t *testing.T) {
 	t.Parallel()
@@ -17,6 +25,10 @@ func TestBuildsAreWalledInOnEveryHost(t *testing.T) {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()
 			site := h.prepare(t)
+			buildsGo := h.refusing && !h.root // this host allows the least
+			if buildsGo {
+				site.copyGoCache(t)
+			}
 			s := site.Start(t)
 			s.Deploy("other", stoketest.Dir(t, map[string]string{"main.sh": "", "build.sh": `mkdir -p "$XDG_CACHE_HOME" && touch "$XDG_CACHE_HOME/kept"`}), "-n", "other")
 			s.Deploy("f", stoketest.Dir(t, map[string]string{"main.sh": "cat reached", "build.sh": fmt.Sprintf(`exec >reached
@@ -35,7 +47,7 @@ true`, s.DataDir, site.home)}))
 				"lib.tgz": lib, "package.json": `{"dependencies": {"lib": "file:lib.tgz"}}`, "index.js": "module.exports = async () => require('lib')",
 			}))
 			s.Get("/node").Expect(t, http.StatusOK, "1.0.0")
-			if h.refusing && !h.root { // each compiles the standard library, and this host allows the least
+			if buildsGo {
 				s.Deploy("go", "../examples/hello")
 				s.Get("/go").Expect(t, http.StatusOK, "Hello, world!")
 			}

@@ -25,7 +25,7 @@ func TestCommandLine(t *testing.T) {
 	stoketest.Must(t, err)
 	for _, script := range scripts {
 		t.Run(filepath.Base(script), func(t *testing.T) {
-			s := startServer(t)
+			s := startEmptyServer(t)
 			testscript.Run(t, testscript.Params{
 				Files: []string{script},
 				Setup: func(env *testscript.Env) error {

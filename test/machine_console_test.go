@@ -29,7 +29,7 @@ func openConsole(t *testing.T, s *stoketest.Server, args ...string) *browser {
 }
 
 func TestTheConsolesOverviewPutsWhatFailsFirst(t *testing.T) {
-	s := startServer(t)
+	s := startEmptyServer(t)
 	b := openConsole(t, s)
 	b.await(".empty", "stoke deploy hello.js")
 

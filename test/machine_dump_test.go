@@ -13,7 +13,7 @@ import (
 )
 
 func TestADumpOutlivesItsServerAndItsURLs(t *testing.T) {
-	s := startServer(t)
+	s := startEmptyServer(t)
 	furnish(t, s.Platform)
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answering("fetched")) }))
 	s.Run("deploy", site.URL+"/remote.js", "--name=remote", "-n", "second")

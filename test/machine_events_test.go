@@ -24,14 +24,16 @@ func TestNoAcceptedEventIsLostToKills(t *testing.T) {
 	for _, queue := range []string{"embedded", "external"} {
 		t.Run(queue, func(t *testing.T) {
 			t.Parallel()
-			var flags []string
+			// The race detector would spend most of its time in the embedded NATS server, so this server is built without it.
+			setup := stoketest.Setup{Program: "stoke"}
 			restartQueue := func() {}
 			if queue == "external" {
 				nats := brokertest.StartNATS(t, "127.0.0.1")
-				flags, restartQueue = []string{"--queue-url", nats.URL}, func() { nats.Kill(); nats.Launch() }
+				setup = stoketest.Setup{Flags: []string{"--queue-url", nats.URL}}
+				restartQueue = func() { nats.Kill(); nats.Launch() }
 			}
 			stoketest.Need(t, stoketest.Node)
-			s, calls, messages := stoketest.Start(t, flags...), newInbox(t, "127.0.0.1"), newInbox(t, "127.0.0.1")
+			s, calls, messages := setup.Start(t), newInbox(t, "127.0.0.1"), newInbox(t, "127.0.0.1")
 			s.Deploy("calls", stoketest.File(t, "f.js", calls.relay))
 			s.Deploy("messages", stoketest.File(t, "f.js", messages.relay))
 			s.Run("mqtrigger", "create", "m", "--function=messages", "--mqtype=statestore", "--topic=m", "--parallelism=32")

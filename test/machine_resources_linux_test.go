@@ -71,7 +71,7 @@ func cpuQuota(t *testing.T, pid int) string {
 }
 
 func TestNearTheMemoryBudgetIdleInstancesGoAndThenRequestsQueue(t *testing.T) {
-	s := startServer(t, "--max-memory=1000MiB")
+	s := startEmptyServer(t, "--max-memory=1000MiB")
 	for _, name := range []string{"kept", "large", "small", "first", "second", "last"} {
 		s.Create(name+".js", probe, "--maxmemory=1000")
 	}

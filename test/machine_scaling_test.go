@@ -14,7 +14,7 @@ import (
 )
 
 func TestSlowRequestsGetAnInstanceEachAndThePoolGrowsAndShrinks(t *testing.T) {
-	s := startServer(t, "--pool-shrink-after=5s")
+	s := startEmptyServer(t, "--pool-shrink-after=5s")
 	s.Create("slow.js", probe)
 	s.AwaitWarm("node", 3)
 

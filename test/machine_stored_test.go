@@ -98,7 +98,7 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			wantResources(t, s, readFile(t, filepath.Join(dir, "caller")))
 		})
 		t.Run(filepath.Base(dir)+"/dump", func(t *testing.T) {
-			s := startServer(t)
+			s := startEmptyServer(t)
 			s.Run("restore", filepath.Join(dir, "dump.zip"))
 			wantResources(t, s, s.Token)
 		})

@@ -18,10 +18,10 @@ func startNode(t *testing.T) *stoketest.Platform {
 	return startServer(t).Platform
 }
 
-// startWithPool is startNode for a test that needs the default pool of warm runtimes. On one machine, every test has that.
+// startWithPool is startNode for a test that needs the default pool of warm runtimes, or a namespace with no environment.
 func startWithPool(t *testing.T) *stoketest.Platform {
 	t.Helper()
-	return startNode(t)
+	return startEmptyServer(t).Platform
 }
 
 // startFlask starts a platform whose Python has Flask.
@@ -60,8 +60,16 @@ func startAlone(t *testing.T) *stoketest.Platform {
 	return startNode(t)
 }
 
-// startServer starts a server with flags, for a parallel test that runs Node functions.
+// startServer starts a server with flags, for a parallel test that runs Node functions. It keeps one warm Node runtime.
 func startServer(t *testing.T, flags ...string) *stoketest.Server {
+	t.Helper()
+	s := startEmptyServer(t, flags...)
+	s.SetPoolSize(1, "node")
+	return s
+}
+
+// startEmptyServer is startServer for a test that needs the default pool of warm runtimes, or a server with no environment.
+func startEmptyServer(t *testing.T, flags ...string) *stoketest.Server {
 	t.Helper()
 	t.Parallel()
 	stoketest.Need(t, stoketest.Node)

@@ -17,10 +17,7 @@ import (
 	"testing"
 	"time"
 
-	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/runtimes"
 )
 
 // A Cluster is the Stoke that is installed in the kubeconfig's current context, in
@@ -200,19 +197,6 @@ func (c *Cluster) NewNamespace(word string) string {
 		}
 	})
 	return name
-}
-
-// DisableWarmPools creates the built-in environments as Stoke would, but with a pool size of 0.
-// A pod is then started only for a function that needs it. Starting and stopping pods
-// takes most of a test's time, and a default pool would more than double their number.
-func (c *Cluster) DisableWarmPools() {
-	c.tb.Helper()
-	for _, runtime := range runtimes.All {
-		env := &v1.Environment{Spec: v1.EnvironmentSpec{Runtime: v1.Runtime{Image: runtime.Image()}, Poolsize: new(0)}}
-		env.Name, env.Annotations = runtime.Name, map[string]string{kind.AutomaticAnnotation: "true"}
-		_, err := c.Client.Environments(c.Namespace).Create(c.tb.Context(), env)
-		Must(c.tb, err)
-	}
 }
 
 // Terminate deletes an instance's pod.

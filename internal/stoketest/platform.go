@@ -13,6 +13,8 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/runtimes"
 )
 
 // A Platform is Stoke on either backend, and a namespace of it for one test.
@@ -82,6 +84,18 @@ func (p *Platform) Create(filename, code string, flags ...string) {
 func (p *Platform) Deploy(name, path string, flags ...string) {
 	p.tb.Helper()
 	p.Run(append([]string{"deploy", path, "--name", name, "--url=/" + name}, flags...)...)
+}
+
+// SetPoolSize creates built-in environments as Stoke would on their first use, but with another pool size.
+// Starting runtimes takes much of a test's time, and the default pool more than doubles their number.
+func (p *Platform) SetPoolSize(size int, environments ...string) {
+	p.tb.Helper()
+	for _, name := range environments {
+		env := &v1.Environment{Spec: v1.EnvironmentSpec{Runtime: v1.Runtime{Image: runtimes.Named(name).Image()}, Poolsize: &size}}
+		env.Name, env.Annotations = name, map[string]string{kind.AutomaticAnnotation: "true"}
+		_, err := p.Client.Environments(p.Namespace).Create(p.tb.Context(), env)
+		Must(p.tb, err)
+	}
 }
 
 // NewToken makes one with some flags, until the test ends, and returns its name and its secret.

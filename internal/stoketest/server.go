@@ -30,7 +30,7 @@ type Setup struct {
 	// Env are more variables, as KEY=VALUE.
 	Env, Flags []string
 	DataDir    string
-	// Program is the path of a stoke to run as both server and client, in place of the stoke on PATH.
+	// Program is a stoke to run as both server and client, in place of [ServerProgram] and the stoke on PATH.
 	Program string
 	// Prepare may change the command before it starts.
 	Prepare func(*exec.Cmd)
