@@ -191,7 +191,7 @@ func (c *Cluster) NewNamespace(word string) string {
 	c.tb.Cleanup(func() {
 		// Deleting a namespace is slow. The next test wants the paths now, and the cores that pods may be using.
 		const contents = "canaryconfigs,functionaliases,httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,packages,environments"
-		c.Kubectl("delete", "-n", name, contents+",pods", "--all", "--grace-period=1", "--wait=false")
+		c.Kubectl("delete", "-n", name, contents+",pods", "--all", "--grace-period=0", "--force", "--wait=false")
 		if os.Getenv("STOKE_TEST_KEEP_NAMESPACES") == "" {
 			c.Kubectl("delete", "namespace", name, "--wait=false")
 		}
