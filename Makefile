@@ -7,6 +7,7 @@ NODE_BIN := node_modules/.bin
 
 # Go compiles every dependency again for each set of flags, which takes minutes.
 # So programs, images, linters, tools and tests all use this set, and only RACE=1 adds another.
+# Tests that run the go command have a copy of it, stoketest.GoFlags.
 export CGO_ENABLED := 0
 go_flags := -trimpath -gcflags=all=-dwarf=false
 
@@ -16,15 +17,17 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 release_build = go build $(go_flags) -buildvcs=false -ldflags '-s -w -X github.com/stokefn/stoke/internal/server.version=$(VERSION)'
 
 # This is `go test`, followed by a list of the tests that were skipped or failed. TEST_FLAGS adds flags, such as -run.
-go_test = bin/report $(go_flags) -vet=off $(TEST_FLAGS)
+# Results are not cached, because Go would not notice that a missing program has been installed.
+go_test = bin/report $(go_flags) -vet=off -count 1 -timeout 40m
 
-# SQLite is translated C that keeps its data outside Go's heap, where the race detector does not look.
-# Leave out no package that uses generics: the linker would share their code, and races would be misreported.
+# These turn the race detector on, except in SQLite. That is translated C, and keeps its data where the detector does not look.
+# Do not turn it off for a package that uses generics. The linker keeps one copy of a generic function for all
+# packages, and a copy without the detector causes false reports.
 race_flags := -race -gcflags='modernc.org/sqlite/lib=-dwarf=false -race=false'
 # These are all packages but ./test, which tests the product from outside.
 inner_packages = $(filter-out %/stoke/test,$(shell go list -find ./...))
 
-.PHONY: build build-race compile test test-tools test-libraries test-cluster test-disposable soak soak-cluster bench bench-cluster
+.PHONY: build build-race compile test test-tools try-node-modules test-cluster test-disposable soak soak-cluster bench bench-cluster
 .PHONY: lint lint-go lint-js lint-python generate check-generated
 
 build:
@@ -39,20 +42,20 @@ compile:
 
 ifeq ($(RACE),1)
 # The race detector watches each package's own tests, and the server that ./test starts.
-test: bin/report test-tools test-libraries build-race
-	@CGO_ENABLED=1 $(go_test) $(race_flags) -p 4 $(inner_packages)
-	STOKE_TEST_SERVER='$(CURDIR)/bin/race/stoke' $(go_test) -timeout 30m ./test
+test: bin/report test-tools try-node-modules build-race
+	@CGO_ENABLED=1 $(go_test) $(race_flags) -p 4 $(TEST_FLAGS) $(inner_packages)
+	STOKE_TEST_SERVER='$(CURDIR)/bin/race/stoke' $(go_test) $(TEST_FLAGS) ./test
 else
 # ./test is named first because it takes longest. The other packages run beside it.
-test: bin/report test-tools test-libraries
-	$(go_test) -timeout 30m ./test ./...
+test: bin/report test-tools try-node-modules
+	$(go_test) $(TEST_FLAGS) ./test ./...
 endif
 
 test-tools:
 	cd tools && go test $(go_flags) -vet=off ./...
 
 # Tests that need a JavaScript library skip without it, so a missing npm or a failed install is not fatal.
-test-libraries:
+try-node-modules:
 	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory --silent node_modules || true; fi
 
 # The output and its chart are left in bin. A missed target fails.
@@ -61,12 +64,12 @@ bench: build node_modules
 	go run $(go_flags) ./bench/chart <bin/bench.txt >bin/bench.svg
 
 # These use the Stoke that is installed in the kubeconfig's current context.
-test-cluster: bin/report test-libraries
-	$(go_test) -tags cluster -count 1 -timeout 40m ./test
+test-cluster: bin/report try-node-modules
+	$(go_test) -tags cluster $(TEST_FLAGS) ./test
 
 # This one breaks the installation, drains nodes and deletes every function in the cluster.
 test-disposable: bin/report
-	$(go_test) -tags cluster,disposable -count 1 -timeout 40m -run '^TestDisposable' ./test
+	$(go_test) -tags cluster,disposable -run '^TestDisposable' $(TEST_FLAGS) ./test
 
 # Both are part of the tests, for half a minute. STOKE_SOAK_SEED picks another run.
 soak soak-cluster: export STOKE_SOAK_TIME ?= 10m

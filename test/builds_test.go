@@ -103,13 +103,14 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 
 func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
 	stoketest.Need(t, stoketest.Pip)
-	s := startWithPool(t)
+	s := startFlask(t)
 	files := map[string]string{"main.py": "import lib\ndef main(): return lib.VERSION", "requirements.txt": "\ufefflib<3\r\n"}
 	for _, version := range []string{"1.0", "2.0", "3.0"} {
 		name, content := wheel(t, "lib", version)
 		files["wheels/"+name] = content
 	}
 	dir := stoketest.Dir(t, files)
+	s.Run("env", "delete", "python", "--ignorenotfound")
 	s.Run("env", "create", "python", "--poolsize=0", "--builder-env=PIP_NO_INDEX=1", "--builder-env=PIP_FIND_LINKS=wheels")
 	s.Deploy("f", dir)
 	s.Get("/f").Expect(t, http.StatusOK, "2.0")

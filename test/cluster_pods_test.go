@@ -248,6 +248,7 @@ func TestAnImageThatServesHTTPIsAFunction(t *testing.T) {
 	wantText(t, c.Run("fn", "describe", "web"), c.Image("node-env"))
 	wantText(t, c.Fail("fn", "get", "web"), "is a container function")
 	c.Run("fn", "delete", "web")
+	// The timeout leaves a busy cluster time to start the pod.
 	wantText(t, c.Fail("fn", "run-container", "deaf", "--image", c.Image("node-env"), "--port=81", "--timeout=40s"), "nothing accepts connections on port 81")
 	c.Run("fn", "delete", "deaf")
 	stoketest.Eventually(t, "the pods have gone", func() bool { return len(c.Pods("")) == 0 })

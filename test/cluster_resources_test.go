@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -86,8 +87,8 @@ func TestAnInvalidObjectSaysWhyAndBreaksNoOther(t *testing.T) {
 		t.Errorf("the schema let a wrong type in: %s", output)
 	}
 	report, _, healthy := c.Try("check")
-	if wantText(t, report, "route unclosed in "+c.Namespace); healthy {
-		t.Error("stoke check succeeded")
+	if healthy || !regexp.MustCompile("route unclosed in "+c.Namespace+" +FAILED").MatchString(report) {
+		t.Errorf("stoke check does not fail for the route:\n%s", report)
 	}
 	c.Run("fn", "update", "good", "--code", stoketest.File(t, "good.js", answering("still good")))
 	stop()

@@ -114,7 +114,6 @@ func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
 }
 
 func TestDisposableDrainingANodeFailsNoRequest(t *testing.T) {
-	skipIfShort(t)
 	i := takeOver(t)
 	i.Run("deploy", stoketest.File(t, "f.js", probe), "--url=/f", "--concurrency=1")
 	node := podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName

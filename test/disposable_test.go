@@ -25,11 +25,11 @@ type installation struct {
 	values string // a file with those that it had
 }
 
-// skipIfShort marks a test that takes over half a minute, or needs two nodes. .ci/run skips such tests, and .ci/full runs them.
+// skipIfShort marks a test that takes over half a minute. .ci/run skips such tests, and .ci/full runs them.
 func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("-short leaves out what is slow or needs two nodes; .ci/full runs it")
+		t.Skip("too slow for -short; .ci/full runs it")
 	}
 }
 

@@ -42,7 +42,6 @@ func TestGoFunctions(t *testing.T) {
 	s := startGo(t)
 	t.Run("the examples", func(t *testing.T) { checkExamples(t, s) })
 	t.Run("lines carry their request's id", func(t *testing.T) { checkGoLinesCarryTheirRequestsID(t, s) })
-	s.Run("fn", "delete", "f")
 
 	s.Create("f.go", goHandlers, "--pkg=handlers", "-e", "MOOD=calm")
 	s.Post("/f/a", "body").Expect(t, http.StatusOK, "plain /a body calm")

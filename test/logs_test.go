@@ -29,7 +29,7 @@ func say(t *testing.T, s *stoketest.Platform, path, text string) v1.LogEntry {
 }
 
 // slowStart is in the note that a log gets when a pod takes over five seconds to start.
-// Whether a test meets that note depends on how busy the cluster is.
+// Whether a test meets that note depends on how busy the cluster is. A server on one machine never writes it.
 const slowStart = "an instance is slow to start"
 
 // logOf returns what `stoke fn log` prints, without notes of slow starts.
@@ -275,6 +275,7 @@ func Handler(w http.ResponseWriter, r *http.Request) {
 	http.Get(r.Header.Get("X-Gate"))
 	slog.Info("after", "word", string(word))
 }`), oneInstance...)
+	defer s.Run("fn", "delete", "f")
 	wantAttributed(t, s, s.NewGate(t), "panic: asked to", "before %s", "and more", "INFO after word=%s")
 }
 

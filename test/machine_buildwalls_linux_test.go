@@ -14,7 +14,8 @@ import (
 
 // copyGoCache gives an ordinary user's server the compiled standard library.
 func (s site) copyGoCache(t *testing.T) {
-	stoketest.Must(t, os.CopyFS(s.DataDir, os.DirFS(filledGoCache(t))))
+	const compiled = "/build-cache/default/go-build"
+	stoketest.Must(t, os.CopyFS(s.DataDir+compiled, os.DirFS(filledGoCache(t)+compiled)))
 	stoketest.Must(t, exec.Command("chown", "-R", fmt.Sprint(ordinary, ":", ordinary), s.home).Run())
 }
 

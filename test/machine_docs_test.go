@@ -148,7 +148,7 @@ type newcomer struct {
 }
 
 func arrive(t *testing.T, page string, files map[string]string) *newcomer {
-	stoketest.Need(t, stoketest.Node, stoketest.Flask, stoketest.Bash, stoketest.Curl, stoketest.JQ, stoketest.NPM)
+	stoketest.Need(t, stoketest.Node, stoketest.Flask, stoketest.Bash, stoketest.Curl, stoketest.JQ)
 	given, err := txtar.ParseFile("testdata/docs/" + page + ".txtar")
 	if errors.Is(err, fs.ErrNotExist) {
 		given, err = &txtar.Archive{}, nil

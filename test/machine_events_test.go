@@ -3,6 +3,7 @@
 package test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -24,7 +25,8 @@ func TestNoAcceptedEventIsLostToKills(t *testing.T) {
 	for _, queue := range []string{"embedded", "external"} {
 		t.Run(queue, func(t *testing.T) {
 			t.Parallel()
-			// The race detector would spend most of its time in the embedded NATS server, so this server is built without it.
+			// The race detector would spend most of its time in the embedded NATS server.
+			// So that case runs the stoke on PATH, and not the server that `make test RACE=1` names.
 			setup := stoketest.Setup{Program: "stoke"}
 			restartQueue := func() {}
 			if queue == "external" {
@@ -134,11 +136,10 @@ func TestAStopFinishesCallsAndAKillRepeatsThem(t *testing.T) {
 	g.Await(2)
 }
 
-// The tests of internal/trigger/timer have the firings that were due while the server was away.
 func TestATimerNeitherDoublesNorDropsAFiringAcrossRestarts(t *testing.T) {
 	s := startServer(t)
 	p, g := s.Platform, s.NewGate(t)
-	for _, name := range []string{"each", "held"} {
+	for _, name := range []string{"each", "held", "late", "missed"} {
 		s.Create(name+".js", receiver)
 	}
 	s.Run("timer", "create", "each", "--function=each", "--cron=@every 1s")
@@ -150,9 +151,18 @@ func TestATimerNeitherDoublesNorDropsAFiringAcrossRestarts(t *testing.T) {
 	g.Open()
 	s.Run("timer", "delete", "held")
 
+	// These are due twice while the server is away, and then not for a day.
+	first := time.Now().Truncate(time.Minute).Add(time.Duration(time.Now().Second()/2*2+6) * time.Second).UTC()
+	cron := fmt.Sprintf("CRON_TZ=UTC %d,%d %d %d * * *", first.Second(), first.Second()+1, first.Minute(), first.Hour())
+	s.Apply(manifest("TimeTrigger", "late", "functionref: {name: late}, cron: "+strconv.Quote(cron)) +
+		manifest("TimeTrigger", "missed", "functionref: {name: missed}, deadline: 1s, cron: "+strconv.Quote(cron)))
 	before := len(deliveries(t, p, "each", 1))
 	s.Stop()
+	stoketest.Eventually(t, "both are past their deadline", func() bool { return time.Since(first) > 2*time.Second })
 	s.Launch()
+
+	wantEqual(t, "the firing that is made up for", dueAt(t, deliveries(t, p, "late", 1)[0]), first.Add(time.Second))
+	wantText(t, awaitTimer(t, p, "missed", "has missed", lastRan(v1.FiringMissed)).LastRun.Message, "the deadline is 1s")
 	seen := map[string]bool{}
 	for _, d := range deliveries(t, p, "each", before+3)[before-1:] {
 		if seen[d.id()] {

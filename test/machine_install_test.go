@@ -43,8 +43,7 @@ func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
 
 	for name, dir := range map[string]string{"archive": filepath.Join(unpacked, release), "go install": installed} {
 		t.Run(name, func(t *testing.T) {
-			outsideCheckout := func(cmd *exec.Cmd) { cmd.Dir = t.TempDir() }
-			s := stoketest.Setup{Program: filepath.Join(dir, "stoke"), Prepare: outsideCheckout}.Start(t)
+			s := stoketest.Setup{Program: filepath.Join(dir, "stoke"), Dir: t.TempDir()}.Start(t)
 			wantText(t, s.Run("version")+"\n", "client: "+version+"\n", "server: "+version+"\n")
 			s.Run("deploy", stoketest.File(t, "script.js", answering("from Node")))
 			s.Get("/script").Expect(t, http.StatusOK, "from Node")

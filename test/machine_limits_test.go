@@ -51,7 +51,7 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 		defer resp.Body.Close()
 		wantEqual(t, "the status", resp.StatusCode, http.StatusRequestEntityTooLarge)
 
-		// Many clients report a failed write and never look at the response, so the server must take the rest.
+		// Many clients report a failed write and never look at the response, so the server reads on, for up to 256 KiB.
 		for range 10 {
 			instanceOf(t, s.Get("/f")) // this gives a reset time to arrive
 			send("1\r\nx\r\n")

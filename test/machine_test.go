@@ -18,7 +18,7 @@ func startNode(t *testing.T) *stoketest.Platform {
 	return startServer(t).Platform
 }
 
-// startWithPool is startNode for a test that needs the default pool of warm runtimes, or a namespace with no environment.
+// startWithPool is startNode for a test that needs the default pool of warm runtimes.
 func startWithPool(t *testing.T) *stoketest.Platform {
 	t.Helper()
 	return startEmptyServer(t).Platform

@@ -26,7 +26,7 @@ import (
 // TestMain puts this binary on PATH as stoke. It is the server too, unless [stoketest.ServerProgram] names another.
 func TestMain(m *testing.M) {
 	server.Init()
-	// These tests spend much of their time waiting, so one test for each core would leave the cores idle.
+	// Two more tests than there are cores keep the cores busy while some tests wait. Many more would starve each other.
 	// The flag -parallel is parsed later, and overrides this.
 	if err := flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+2)); err != nil {
 		panic(err)

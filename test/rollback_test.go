@@ -136,7 +136,7 @@ func TestAliasesAndWeightsChooseVersions(t *testing.T) {
 	wantText(t, s.Fail("route", "create", "--function=f:absent", "--url=/absent"), "has no version or alias absent")
 }
 
-// The tests of internal/release have aliases, published versions and the time that collection waits.
+// The tests in internal/release also cover aliases, published versions, and how long collection waits.
 func TestOldVersionsAreCollectedUnlessSomethingPointsAtThem(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", versioned("v"), "-e", "N=1", "--retain-versions=2")

@@ -72,16 +72,23 @@ func TestATimerCanBeRunByHand(t *testing.T) {
 	wantText(t, s.Fail("timer", "get", "f"), "does not exist")
 }
 
-// The tests of internal/trigger/timer have each value of --overlap, with exact times.
+// The tests in internal/trigger/timer cover what each value of --overlap does, with exact times.
 func TestOverlapIsASetting(t *testing.T) {
 	s := startNode(t)
 	g := s.NewGate(t)
 	s.Create("f.js", receiver, "--rpp=100", "--concurrency=1")
-	s.Run("timer", "create", "skip", "--function=f", "--cron=@every 1s", "--overlap=skip", "--subpath=/?gate="+g.URL)
+	s.Run("timer", "create", "t", "--function=f", "--cron=@every 1s", "--overlap=skip", "--subpath=/?gate="+g.URL)
 	g.Await(1)
-	wantText(t, awaitTimer(t, s, "skip", "has skipped", lastRan(v1.FiringSkipped)).LastRun.Message, "is still running")
-	wantText(t, s.Fail("timer", "run", "skip"), "is still running")
+	wantText(t, awaitTimer(t, s, "t", "has skipped", lastRan(v1.FiringSkipped)).LastRun.Message, "is still running")
+	wantText(t, s.Fail("timer", "run", "t"), "is still running")
 	wantEqual(t, "the firings that began", len(deliveries(t, s, "f", 1)), 1)
+
+	s.Run("timer", "update", "t", "--overlap=wait")
+	awaitTimer(t, s, "t", "holds a firing back", func(status v1.TimeTriggerStatus) bool { return len(status.Pending) == 2 })
+	wantEqual(t, "the firings that began", len(deliveries(t, s, "f", 1)), 1)
+
+	s.Run("timer", "update", "t", "--overlap=allow")
+	g.Await(3)
 }
 
 func TestAFunctionIsLoadedBeforeItIsDue(t *testing.T) {

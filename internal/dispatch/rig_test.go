@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,10 +16,12 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/dispatch"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/local/sqlstore"
+	"github.com/stokefn/stoke/internal/local/sqlstore/sqlstoretest"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/pool/pooltest"
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -42,25 +41,13 @@ type rig struct {
 	cpuBound   atomic.Bool
 }
 
-func background(t *testing.T, task func(context.Context)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	wg.Go(func() { task(ctx) })
-	t.Cleanup(func() {
-		cancel()
-		wg.Wait()
-	})
-}
-
 func newRig(t *testing.T, concurrency, slots int, handler http.HandlerFunc) *rig {
-	db, err := sqlstore.Open(t.Context(), filepath.Join(t.TempDir(), "db"))
-	stoketest.Must(t, err)
-	t.Cleanup(func() { stoketest.Must(t, db.Close()) })
-	log := slog.New(slog.DiscardHandler)
-	r := &rig{t: t, view: store.NewView(db), handler: handler, slots: int32(slots)}
-	r.pool = pool.New(r, r.view, pool.Options{MaxStarting: 4, MaxInstances: 100, Log: log, Note: func(*v1.FunctionVersion, string, string) {}, ColdStart: func(*v1.FunctionVersion, time.Duration) {}, Unfetched: func(*v1.FunctionVersion) {}})
-	background(t, func(ctx context.Context) { r.view.Run(ctx, log) })
-	background(t, r.pool.Run)
+	r := &rig{t: t, view: store.NewView(sqlstoretest.Open(t)), handler: handler, slots: int32(slots)}
+	options := pooltest.Options()
+	options.MaxStarting = 4
+	r.pool = pool.New(r, r.view, options)
+	storetest.RunView(t, r.view)
+	stoketest.Background(t, r.pool.Run)
 
 	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "default", Name: name} }
 	spec := v1.FunctionSpec{Environment: v1.Reference{Name: "e"}, Concurrency: concurrency, RequestsPerPod: slots}
@@ -161,7 +148,7 @@ func (r *rig) dispatcher(keepAlive time.Duration, retries int) *remote {
 			return nil
 		},
 	})
-	background(r.t, d.Run)
+	stoketest.Background(r.t, d.Run)
 	stoketest.Eventually(r.t, "the dispatcher is linked", func() bool { return d.link.Load() != nil })
 	return d
 }

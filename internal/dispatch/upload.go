@@ -144,7 +144,7 @@ func (u *upload) finish(answered bool) {
 	}
 	<-u.done
 	if errors.As(u.failure(), new(*limit.Exceeded)) {
-		// net/http reads what is left of a body before it closes the connection. If that read
+		// net/http reads up to 256 KiB more of a body before it closes the connection. If that read
 		// failed at once, a caller that is still sending would get a reset in place of its 413.
 		_ = u.client.SetReadDeadline(u.x.deadline())
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +31,7 @@ type recorder struct {
 func newRecorder(t *testing.T, longestLine, perSecond int64) recorder {
 	limits := limit.Defaults()
 	limits.LogLine.Max, limits.LogRate.Max = longestLine, perSecond
-	return recorder{logs.NewRecorder(openSQLite(t, t.TempDir(), limits.LogStore.Max), limits, slog.New(slog.DiscardHandler)), t}
+	return recorder{logs.NewRecorder(openSQLite(t, t.TempDir(), limits.LogStore.Max), limits, stoketest.Quiet), t}
 }
 
 func versionOf(function types.UID) *v1.FunctionVersion {
@@ -214,7 +213,7 @@ func TestFollowYieldsTheTailAndThenEveryLineOnce(t *testing.T) {
 
 func TestRunStoresWhatRemainsWhenItEnds(t *testing.T) {
 	s := openSQLite(t, t.TempDir(), 1<<20)
-	r := logs.NewRecorder(s, limit.Defaults(), slog.New(slog.DiscardHandler))
+	r := logs.NewRecorder(s, limit.Defaults(), stoketest.Quiet)
 	r.Note(versionOf("f"), "instance", "last words")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -48,7 +47,7 @@ func (s *watchedStore) Read(ctx context.Context, q logs.Query) ([]logs.Record, e
 func newWatched(t *testing.T) (recorder, *watchedStore) {
 	limits, s := limit.Defaults(), &watchedStore{Store: openSQLite(t, t.TempDir(), 1<<30)}
 	limits.LogRate.Max = 1 << 30
-	return recorder{logs.NewRecorder(s, limits, slog.New(slog.DiscardHandler)), t}, s
+	return recorder{logs.NewRecorder(s, limits, stoketest.Quiet), t}, s
 }
 
 func TestLinesWaitOutAnOutageUpToABound(t *testing.T) {
@@ -124,7 +123,7 @@ func TestOldLinesAreHiddenAtOnceAndThenDeleted(t *testing.T) {
 
 func TestOnLineHearsOfEachKeptLineOnce(t *testing.T) {
 	first, s := newWatched(t)
-	restarted := logs.NewRecorder(s, limit.Defaults(), slog.New(slog.DiscardHandler))
+	restarted := logs.NewRecorder(s, limit.Defaults(), stoketest.Quiet)
 	var got []string
 	first.OnLine = func(version *v1.FunctionVersion, e v1.LogEntry) {
 		got = append(got, strings.Join([]string{version.Name, e.Instance, e.RequestID, e.Message}, " "))

@@ -2,7 +2,6 @@ package logs_test
 
 import (
 	"crypto/rand"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
@@ -15,7 +14,7 @@ import (
 
 func openSQLite(t *testing.T, dir string, keep int64) *logs.SQLite {
 	t.Helper()
-	s, err := logs.OpenSQLite(t.Context(), filepath.Join(dir, "logs.db"), keep, slog.New(slog.DiscardHandler))
+	s, err := logs.OpenSQLite(t.Context(), filepath.Join(dir, "logs.db"), keep, stoketest.Quiet)
 	stoketest.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
@@ -25,7 +24,7 @@ func TestSQLiteMeetsTheContract(t *testing.T) {
 	logstest.Run(t, func(t *testing.T) logstest.Opener {
 		path := filepath.Join(t.TempDir(), "logs.db")
 		return func(keep int64) (logs.Store, error) {
-			return logs.OpenSQLite(t.Context(), path, keep, slog.New(slog.DiscardHandler))
+			return logs.OpenSQLite(t.Context(), path, keep, stoketest.Quiet)
 		}
 	})
 }

@@ -51,9 +51,10 @@ func TestInstancesThatKeepCrashingAreReplacedWithBackOff(t *testing.T) {
 		crash := func() {
 			f.driver.Crash(f.names(v1.InstanceReady)[0])
 			stoketest.Advance(0)
-			for len(f.names(v1.InstanceReady)) == 0 {
+			for waited := time.Duration(0); waited < time.Minute && len(f.names(v1.InstanceReady)) == 0; waited += sweep {
 				stoketest.Advance(sweep)
 			}
+			f.expect("within a minute of a crash", 1, v1.InstanceReady)
 		}
 		for range 5 {
 			crash()
@@ -108,7 +109,7 @@ func TestAStartIsBoundedByTheDriversTimeout(t *testing.T) {
 		f.driver.Behave(pooltest.Behavior{StartTime: time.Hour})
 		f.deploy(1, v1.FunctionSpec{})
 		stoketest.Advance(f.driver.StartTimeout() - time.Millisecond)
-		stoketest.Equal(t, "the environment's reason before the timeout", f.environmentState().Reason, v1.ReasonReady)
+		stoketest.Equal(t, "whether the environment has failed before the timeout", f.environmentState().IsFalse(), false)
 		stoketest.Advance(time.Millisecond)
 		stoketest.Equal(t, "the environment's message", f.environmentState().Message, "it did not accept connections within 2m0s")
 	})

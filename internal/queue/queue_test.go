@@ -3,7 +3,6 @@ package queue
 import (
 	"bytes"
 	"errors"
-	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -29,7 +28,7 @@ func eventOf(o event.Owner, id string, size int) *event.Event {
 func onEach(t *testing.T, test func(t *testing.T, open func(limit.Set) *Queue)) {
 	for _, where := range []string{"embedded", "external"} {
 		t.Run(where, func(t *testing.T) {
-			opts := Options{Name: "stoke", Dir: filepath.Join(t.TempDir(), "queue"), Log: slog.New(slog.DiscardHandler)}
+			opts := Options{Name: "stoke", Dir: filepath.Join(t.TempDir(), "queue"), Log: stoketest.Quiet}
 			if where == "external" {
 				url := brokertest.StartNATS(t, "127.0.0.1").URL
 				opts.Dir, opts.Dial = "", func(options ...nats.Option) (*nats.Conn, error) { return nats.Connect(url, options...) }
@@ -202,7 +201,7 @@ func TestTheEmbeddedServerOpensNoPort(t *testing.T) {
 		}
 		return n
 	}
-	before, q := sockets(), New(Options{Name: "stoke", Dir: t.TempDir(), Limits: limit.Defaults(), Log: slog.New(slog.DiscardHandler)})
+	before, q := sockets(), New(Options{Name: "stoke", Dir: t.TempDir(), Limits: limit.Defaults(), Log: stoketest.Quiet})
 	defer q.Close()
 	if stoketest.Must(t, q.Put(t.Context(), Fresh, eventOf(owner, "", 0))); sockets() > before {
 		t.Errorf("it has opened %d sockets", sockets()-before)

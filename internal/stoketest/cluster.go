@@ -29,19 +29,20 @@ type Cluster struct {
 	// ports are forwarded, and do not outlast the pods that they lead to.
 	Inside bool
 
-	gates func() (forPods, forTests string)
+	shared bool // with other tests, by ShareCluster
+	gates  func() (forPods, forTests string)
 }
 
 var reachableCluster = NewRequirement("kubectl with a cluster", "see CONTRIBUTING.md", "kubectl", "get", "--raw=/readyz")
 
 // ShareCluster is [OnCluster] for a test that runs in parallel with others. The routes of all namespaces
-// share one router, so the test gets a [Platform.Host]. It fails if it leaves a route that could
-// take another test's requests.
+// share one router, so the test gets a [Platform.Host]. It fails if it leaves a route in its namespace
+// that could take another test's requests.
 func ShareCluster(t *testing.T) *Cluster {
 	t.Helper()
 	t.Parallel()
 	c := OnCluster(t)
-	c.Host = c.Namespace + ".test"
+	c.shared, c.Host = true, c.Namespace+".test"
 	t.Cleanup(c.checkRoutesAreSeparate)
 	return c
 }
@@ -191,7 +192,7 @@ func (c *Cluster) NewNamespace(word string) string {
 	c.tb.Cleanup(func() {
 		// Deleting a namespace is slow. The next test wants the paths now, and the cores that pods may be using.
 		const contents = "canaryconfigs,functionaliases,httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,packages,environments"
-		c.Kubectl("delete", "-n", name, contents+",pods", "--all", "--grace-period=0", "--force", "--wait=false")
+		c.Kubectl("delete", "-n", name, contents+",pods", "--all", "--grace-period=1", "--wait=false")
 		if os.Getenv("STOKE_TEST_KEEP_NAMESPACES") == "" {
 			c.Kubectl("delete", "namespace", name, "--wait=false")
 		}

@@ -10,10 +10,12 @@ import (
 	"testing"
 )
 
-// programs are the paths of the stoke executables that a platform runs.
+// programs are the stoke executables that a platform runs.
 type programs struct {
 	// server runs `stoke serve` and `stoke dev`, and client runs every other command.
 	server, client string
+	// dir, if set, is their working directory.
+	dir string
 }
 
 // ServerProgram returns the path of the stoke that tests run as a server: $STOKE_TEST_SERVER, or else the stoke on PATH.
@@ -35,7 +37,7 @@ func (p *Platform) Command(args ...string) *exec.Cmd {
 		args = append(slices.Clone(args), "--host="+p.Host)
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Env = p.Environment()
+	cmd.Dir, cmd.Env = p.programs.dir, p.Environment()
 	return cmd
 }
 

@@ -93,11 +93,11 @@ func (c *Cluster) startGates() (forPods, forTests string) {
 	return "http://" + net.JoinHostPort(ip, "8080"), c.reach(c.Namespace, "pod/gates", ip, 8080)
 }
 
-// NewGate returns a gate in a pod. A parallel test saves the time to start that pod if it can:
-// from inside the cluster, its gate is in this process.
+// NewGate returns a gate that functions' pods can reach. For a parallel test that runs inside the cluster,
+// the gate is in this process, which saves starting a pod. For any other test it is in a pod.
 func (c *Cluster) NewGate(tb testing.TB) *Gate {
 	tb.Helper()
-	if c.Inside && c.Host != "" {
+	if c.Inside && c.shared {
 		return listenAsGate(tb, c.Platform, c.OwnAddress())
 	}
 	forPods, forTests := c.gates()

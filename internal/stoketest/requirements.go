@@ -49,9 +49,8 @@ func NATSServer() string {
 
 // What `make test` needs in order to skip no test.
 var (
-	Node          = NewRequirement("Node.js", "apt install nodejs", "node", "--version")
-	NPM           = DebianProgram("npm", "npm")
-	NodeLibraries = NewRequirement("node_modules", "npm ci", "npm", "ls", "express", "express4", "ws")
+	Node          = NewRequirement("Node.js with npm", "apt install nodejs npm", "sh", "-c", "command -v node && command -v npm")
+	NodeLibraries = NewRequirement("node_modules", "npm ci", "node", "-e", "['express', 'express4', 'ws'].forEach((name) => require.resolve(name))")
 
 	Python       = NewRequirement("Python", "apt install python3", "python3", "--version")
 	SystemPython = NewRequirement("/usr/bin/python3", "apt install python3", "/usr/bin/python3", "--version")
@@ -80,7 +79,7 @@ var (
 
 // Requirements lists the variables above, for the report that ends `make test`.
 var Requirements = []Requirement{
-	Node, NPM, NodeLibraries,
+	Node, NodeLibraries,
 	Python, SystemPython, Pip, Flask, FastAPI, Django,
 	NATS, RabbitMQ, InfluxDB, SeaweedFS, Chromium,
 	Bash, CCompiler, Curl, JQ, Make, Pgrep, Setpriv, Git,

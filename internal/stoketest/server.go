@@ -32,6 +32,8 @@ type Setup struct {
 	DataDir    string
 	// Program is a stoke to run as both server and client, in place of [ServerProgram] and the stoke on PATH.
 	Program string
+	// Dir is the working directory of the server and of commands.
+	Dir string
 	// Prepare may change the command before it starts.
 	Prepare func(*exec.Cmd)
 }
@@ -51,6 +53,7 @@ func (setup Setup) Start(tb testing.TB) *Server {
 	if setup.Program != "" {
 		s.programs = programs{server: setup.Program, client: setup.Program}
 	}
+	s.programs.dir = setup.Dir
 	s.Namespace, s.CodeDir, s.variables = "default", s.DataDir, []string{"STOKE_DATA_DIR=" + s.DataDir}
 	tb.Cleanup(func() {
 		if s.cmd != nil {

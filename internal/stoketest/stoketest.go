@@ -1,5 +1,6 @@
 // Package stoketest drives a real server or cluster, through its command line,
-// its API and its router, for tests and benchmarks.
+// its API and its router, for tests and benchmarks. It also has the helpers that
+// all tests share: requirements, assertions, and waiting on real time or under testing/synctest.
 package stoketest
 
 import (

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,9 +16,10 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/local/sqlstore"
+	"github.com/stokefn/stoke/internal/local/sqlstore/sqlstoretest"
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
 // A deaf store's first watch of functions yields nothing but the error it is sent.
@@ -51,13 +50,6 @@ type fixture struct {
 	changes []string
 }
 
-func openStore(t *testing.T) store.Store {
-	s, err := sqlstore.Open(t.Context(), filepath.Join(t.TempDir(), "db"))
-	stoketest.Must(t, err)
-	t.Cleanup(func() { _ = s.Close() })
-	return s
-}
-
 func newFixture(t *testing.T, s store.Store) *fixture {
 	f := &fixture{View: store.NewView(s), t: t}
 	describe := func(fn *v1.Function) string {
@@ -78,10 +70,7 @@ func newFixture(t *testing.T, s store.Store) *fixture {
 }
 
 func (f *fixture) start() *fixture {
-	var wg sync.WaitGroup
-	wg.Go(func() { f.Run(f.t.Context(), slog.New(slog.DiscardHandler)) })
-	f.t.Cleanup(wg.Wait)
-	stoketest.Must(f.t, f.AwaitSynced(f.t.Context()))
+	storetest.RunView(f.t, f.View)
 	return f
 }
 
@@ -118,7 +107,7 @@ func function(name, environment string) *v1.Function {
 }
 
 func TestHandlersSeeWhatWasThereAndThenEachChange(t *testing.T) {
-	f := newFixture(t, openStore(t))
+	f := newFixture(t, sqlstoretest.Open(t))
 	f.writeBehind(store.Store.Create, function("a", "node"))
 	f.start().wantChanges("nil > a:node")
 	f.write(store.Store.Create, function("b", "node"))
@@ -133,7 +122,7 @@ func TestHandlersSeeWhatWasThereAndThenEachChange(t *testing.T) {
 }
 
 func TestMirroredObjectsAreDefaulted(t *testing.T) {
-	f := newFixture(t, openStore(t)).start()
+	f := newFixture(t, sqlstoretest.Open(t)).start()
 	f.write(store.Store.Create, function("a", "node"))
 	if got := f.Functions.Get(key("a")).Spec.RequestsPerPod; got != 1 {
 		t.Errorf("requestsPerPod is %d, want 1", got)
@@ -150,7 +139,7 @@ func TestAMirrorCatchesUpAfterItsWatchFails(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := &deaf{Store: openStore(t), fail: make(chan error)}
+				s := &deaf{Store: sqlstoretest.Open(t), fail: make(chan error)}
 				f := newFixture(t, s)
 				for _, name := range []string{"changed", "deleted", "namesake", "same"} {
 					f.writeBehind(store.Store.Create, function(name, "old"))
@@ -191,7 +180,7 @@ func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 		defer cancel()
 		var log strings.Builder
-		store.NewView(absent{openStore(t)}).Run(ctx, slog.New(slog.NewTextHandler(&log, nil)))
+		store.NewView(absent{sqlstoretest.Open(t)}).Run(ctx, slog.New(slog.NewTextHandler(&log, nil)))
 		if got := strings.Count(log.String(), "error=away"); got != 2 {
 			t.Errorf("got %d warnings in 90 seconds, want 2:\n%s", got, &log)
 		}
@@ -199,7 +188,7 @@ func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
 }
 
 func TestUsingFollowsReferences(t *testing.T) {
-	f := newFixture(t, openStore(t)).start()
+	f := newFixture(t, sqlstoretest.Open(t)).start()
 	elsewhere := function("c", "node")
 	elsewhere.Namespace = "two"
 	for i, step := range []struct {
@@ -231,7 +220,7 @@ func TestUsingFollowsReferences(t *testing.T) {
 
 func TestAwaitWaitsForHandlers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, proceed := newFixture(t, openStore(t)), make(chan struct{})
+		f, proceed := newFixture(t, sqlstoretest.Open(t)), make(chan struct{})
 		f.Functions.OnChange(func(_, _ *v1.Function) { <-proceed })
 		mark := f.start().writeBehind(store.Store.Create, function("a", "node"))
 

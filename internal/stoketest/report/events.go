@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 )
 
 // An event is a line of `go test -json`, as `go doc test2json` describes it.
 type event struct {
-	Action, Package, Test, Output string
-	Elapsed                       float64
+	Action, Package, Test, Output, FailedBuild string
+	Elapsed                                    float64
 }
 
 // The actions that end a test or a package.
@@ -25,6 +26,7 @@ const (
 
 // A result is how a test or a subtest ended.
 type result struct {
+	// test is the last element of the package's path, and the test's name unless the package as a whole failed.
 	test    string
 	outcome string
 	seconds float64
@@ -33,8 +35,8 @@ type result struct {
 }
 
 // follow reads events until they end, and returns the result of each test.
-// Meanwhile it prints the output of the compiler, of packages and of tests that fail.
-func follow(events io.Reader, out io.Writer) ([]result, error) {
+// Meanwhile it prints the output of the compiler, of packages and of tests that fail. With verbose, it prints that of every test.
+func follow(events io.Reader, out io.Writer, verbose bool) ([]result, error) {
 	var results []result
 	running := map[string]testOutput{} // by package
 	decoder := json.NewDecoder(events)
@@ -53,11 +55,14 @@ func follow(events io.Reader, out io.Writer) ([]result, error) {
 		ends := e.Action == passed || e.Action == failed || e.Action == skipped
 		switch {
 		case e.Test != "" && ends:
-			results = append(results, output.endTest(e, out))
+			results = append(results, output.endTest(e, out, verbose))
 		case e.Test != "":
 			output.add(e)
 		case ends:
-			results = append(results, output.failUnfinished(out)...)
+			results = append(results, output.failUnfinished(e.Package, out)...)
+			if e.FailedBuild != "" {
+				results = append(results, result{test: path.Base(e.Package) + " (it does not compile)", outcome: failed})
+			}
 		case e.Output != "PASS\n" && !strings.HasSuffix(e.Output, "[no test files]\n"):
 			fmt.Fprint(out, e.Output)
 		}
@@ -73,15 +78,15 @@ func (o testOutput) add(e event) {
 	}
 }
 
-// endTest returns a test's result, and prints its output if it failed.
-func (o testOutput) endTest(e event, out io.Writer) result {
+// endTest returns a test's result, and prints its output if it failed or verbose is set.
+func (o testOutput) endTest(e event, out io.Writer, verbose bool) result {
 	lines := o[e.Test]
 	delete(o, e.Test)
-	r := result{test: e.Test, outcome: e.Action, seconds: e.Elapsed}
-	switch e.Action {
-	case failed:
+	r := result{test: path.Base(e.Package) + "." + e.Test, outcome: e.Action, seconds: e.Elapsed}
+	if e.Action == failed || verbose {
 		fmt.Fprint(out, strings.Join(lines, ""))
-	case skipped:
+	}
+	if e.Action == skipped {
 		r.skipReason = lastMessage(lines)
 	}
 	return r
@@ -89,9 +94,9 @@ func (o testOutput) endTest(e event, out io.Writer) result {
 
 // failUnfinished ends the tests that have output and no result when their package ends.
 // A timeout or a crash leaves such tests, and its stack traces are in their output.
-func (o testOutput) failUnfinished(out io.Writer) (results []result) {
+func (o testOutput) failUnfinished(pkg string, out io.Writer) (results []result) {
 	for _, test := range slices.Sorted(maps.Keys(o)) {
-		results = append(results, o.endTest(event{Action: failed, Test: test}, out))
+		results = append(results, o.endTest(event{Action: failed, Package: pkg, Test: test}, out, false))
 	}
 	return results
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 
 	"github.com/stokefn/stoke/internal/stoketest"
 )
@@ -28,7 +29,7 @@ func run(args []string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	results, err := follow(events, os.Stdout)
+	results, err := follow(events, os.Stdout, slices.Contains(args, "-v"))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func reportOn(t *testing.T, tests string, requirements ...stoketest.Requirement)
 	events, _ := cmd.Output() // it fails if a test does
 
 	var report strings.Builder
-	results, err := follow(bytes.NewReader(events), &report)
+	results, err := follow(bytes.NewReader(events), &report, false)
 	stoketest.Must(t, err)
 	summarize(&report, results, requirements)
 	return report.String()
@@ -38,8 +38,8 @@ func TestA(t *testing.T) { t.Run("part", func(t *testing.T) { t.Skip("needs a br
 2 passed, 0 failed, 2 skipped
 
 Skipped: needs a broker: any
-  TestA/part
-  TestB
+  m.TestA/part
+  m.TestB
 
 To run the skipped tests, this machine needs:
   no-such-broker  apt install broker
@@ -51,9 +51,9 @@ To run the skipped tests, this machine needs:
 
 func TestAFailureIsReportedWithItsOutput(t *testing.T) {
 	for name, c := range map[string]struct{ tests, output, ending string }{
-		"an assertion":       {`func TestA(t *testing.T) { t.Error("wrong sum") }`, "m_test.go:4: wrong sum", "Failed:\n  TestA\n"},
-		"a crash":            {`func TestA(t *testing.T) { go panic("out of range"); select {} }`, "panic: out of range", "Failed:\n  TestA\n"},
-		"a compiler's error": {`func TestA(t *testing.T) { absent() }`, "undefined: absent", "0 passed, 0 failed, 0 skipped\n"},
+		"an assertion":       {`func TestA(t *testing.T) { t.Error("wrong sum") }`, "m_test.go:4: wrong sum", "Failed:\n  m.TestA\n"},
+		"a crash":            {`func TestA(t *testing.T) { go panic("out of range"); select {} }`, "panic: out of range", "Failed:\n  m.TestA\n"},
+		"a compiler's error": {`func TestA(t *testing.T) { absent() }`, "undefined: absent", "Failed:\n  m (it does not compile)\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := reportOn(t, c.tests)

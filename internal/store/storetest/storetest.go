@@ -1,4 +1,5 @@
 // Package storetest is the contract that every [store.Store] meets.
+// It also has helpers with which the tests of controllers read and write a store.
 package storetest
 
 import (

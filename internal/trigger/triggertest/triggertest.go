@@ -1,5 +1,8 @@
 // Package triggertest runs a courier on a real queue, for tests of triggers under testing/synctest.
 // Only the function is a stand-in: it records each call, and answers as the test says.
+//
+// Tests that use it must not be parallel. The queue's NATS server has goroutines and timers
+// for the whole process, which two bubbles of testing/synctest cannot share.
 package triggertest
 
 import (
