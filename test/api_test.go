@@ -40,7 +40,7 @@ func TestTheTokenGuardsTheAPIAndReachesNoFunction(t *testing.T) {
 	if seen := s.Run("fn", "test", "f"); strings.Contains(seen, s.Token) {
 		t.Errorf("the function saw %s", seen)
 	}
-	wantText(t, s.Run("fn", "test", "f", "-H", "Authorization: Basic own"), `"authorization":"Basic own"`)
+	stoketest.Contains(t, s.Run("fn", "test", "f", "-H", "Authorization: Basic own"), `"authorization":"Basic own"`)
 }
 
 func TestResourcesFollowKubernetesConventions(t *testing.T) {
@@ -90,7 +90,7 @@ func TestResourcesFollowKubernetesConventions(t *testing.T) {
 		if warnings := answer.Header["Warning"]; len(warnings) != 2 || *env.Spec.Poolsize != 0 {
 			t.Errorf("poolsize is %d, with warnings %q", *env.Spec.Poolsize, warnings)
 		}
-		wantText(t, fmt.Sprint(answer.Header["Warning"]), "spec.poolsise", "spec.allowAccessToExternalNetwork")
+		stoketest.Contains(t, fmt.Sprint(answer.Header["Warning"]), "spec.poolsise", "spec.allowAccessToExternalNetwork")
 	})
 
 	t.Run("list and watch with a selector", func(t *testing.T) {

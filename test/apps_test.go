@@ -43,7 +43,7 @@ func TestExpressAppsDeployUnchanged(t *testing.T) {
 				{"it serves its files", "/docs/", 200, "the docs", nil},
 			})
 			t.Run("a directory's redirect keeps the prefix", func(t *testing.T) {
-				wantText(t, s.Get(at+"/docs").Expect(t, 301, "").Header.Get("Location"), at+"/docs/")
+				stoketest.Contains(t, s.Get(at+"/docs").Expect(t, 301, "").Header.Get("Location"), at+"/docs/")
 			})
 			t.Run("it reads bodies itself", func(t *testing.T) {
 				s.Post(at+"/json", `{"a":"é"}`, "Content-Type: application/json").Expect(t, 200, "é")

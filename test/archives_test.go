@@ -70,9 +70,9 @@ func TestArchivesAsPeopleMakeThem(t *testing.T) {
 	}
 
 	escaping := stoketest.File(t, "bad.zip", zipOf(t, map[string]string{"index.js": index, "../outside": "x"}))
-	wantText(t, s.Fail("deploy", escaping, "--name=f"), `bad.zip: "../outside" in the archive is a path outside it`)
+	stoketest.Contains(t, s.Fail("deploy", escaping, "--name=f"), `bad.zip: "../outside" in the archive is a path outside it`)
 	url := s.Run("archive", "get-url", "--id", s.Run("archive", "upload", "--name", escaping))
-	wantText(t, s.Fail("pkg", "create", "bad", "--env=node", "--deploy", url), "is a path outside it")
+	stoketest.Contains(t, s.Fail("pkg", "create", "bad", "--env=node", "--deploy", url), "is a path outside it")
 	s.Get("/f").Expect(t, http.StatusOK, "ab")
 }
 

@@ -29,13 +29,13 @@ func TestAnAsyncCallIsDeliveredAsItWasMade(t *testing.T) {
 
 	id := callLater(t, s, "/f/a%20b?c=d", "héllo", "X-Own: kept", "X-Fission-Invocation-Attempt: 9")
 	d := deliveries(t, s, "f", 1)[0]
-	wantEqual(t, "the request", d.Method+" "+d.URL+" "+d.Body, "POST /a%20b?c=d héllo")
+	stoketest.Equal(t, "the request", d.Method+" "+d.URL+" "+d.Body, "POST /a%20b?c=d héllo")
 	d.expect(t, "x-fission-invocation-id", id, "x-fission-invocation-attempt", "1", "x-fission-function-name", "f", "x-own", "kept", "x-fission-invoke-mode", "",
 		"ce-specversion", "1.0", "ce-id", id, "ce-type", "io.fission.invocation", "ce-source", "/apis/fission.io/v1/namespaces/"+s.Namespace+"/functions/f")
 
 	id = s.Run("fn", "test", "f", "--async", "--method=PUT")
 	d = deliveries(t, s, "f", 2)[1]
-	wantEqual(t, "the call", d.Method+" "+d.id(), "PUT "+id)
+	stoketest.Equal(t, "the call", d.Method+" "+d.id(), "PUT "+id)
 
 	s.Run("route", "create", "later", "--function=f", "--url=/later", "--invocation-mode=async")
 	s.Get("/later").Expect(t, http.StatusAccepted, "invocationId")
@@ -52,9 +52,9 @@ func TestADedupKeyMergesRepeatedCalls(t *testing.T) {
 	for _, answer := range stoketest.InParallel(10, func(int) stoketest.Response { return s.Post("/f", "", asyncMode, "X-Fission-Dedup-Key: one") })() {
 		ids[answer.Expect(t, http.StatusAccepted, "").Body] = true
 	}
-	wantEqual(t, "the number of ids", len(ids), 1)
+	stoketest.Equal(t, "the number of ids", len(ids), 1)
 	other := callLater(t, s, "/f", "", "X-Fission-Dedup-Key: two")
-	wantEqual(t, "the second delivery", deliveries(t, s, "f", 2)[1].id(), other)
+	stoketest.Equal(t, "the second delivery", deliveries(t, s, "f", 2)[1].id(), other)
 }
 
 func TestFailedCallsAreRetriedThenKeptAndCanBeRedriven(t *testing.T) {
@@ -72,25 +72,25 @@ func TestFailedCallsAreRetriedThenKeptAndCanBeRedriven(t *testing.T) {
 	deadLetters(t, s, "f", 1)
 	exhausted := callLater(t, s, "/f?fail=429", "")
 	letters := deadLetters(t, s, "f", 2)
-	wantEqual(t, "the first", fmt.Sprint(letters[0].ID, letters[0].Attempts, letters[0].Reason), rejected+"1"+v1.DeadRejected)
-	wantEqual(t, "the second", fmt.Sprint(letters[1].ID, letters[1].Attempts, letters[1].Reason), exhausted+"3"+v1.DeadRetriesExhausted)
-	wantText(t, s.Run("fn", "dlq", "list"), rejected, exhausted)
-	wantText(t, s.Run("fn", "dlq", "show", rejected), "POST /?fail=422", "bad order", "422 no", "Authorization: (hidden)")
+	stoketest.Equal(t, "the first", fmt.Sprint(letters[0].ID, letters[0].Attempts, letters[0].Reason), rejected+"1"+v1.DeadRejected)
+	stoketest.Equal(t, "the second", fmt.Sprint(letters[1].ID, letters[1].Attempts, letters[1].Reason), exhausted+"3"+v1.DeadRetriesExhausted)
+	stoketest.Contains(t, s.Run("fn", "dlq", "list"), rejected, exhausted)
+	stoketest.Contains(t, s.Run("fn", "dlq", "show", rejected), "POST /?fail=422", "bad order", "422 no", "Authorization: (hidden)")
 	s.AwaitOutput("event "+rejected+" is a dead letter", "fn", "log", "f")
 	_, readOnly := s.NewToken("--read-only")
-	wantText(t, s.Fail("fn", "dlq", "show", rejected, "--token", readOnly), "read-only")
-	wantEqual(t, "another namespace's list", s.Run("fn", "dlq", "purge", "--all", "-n", s.NewNamespace("other")), "0 purged")
+	stoketest.Contains(t, s.Fail("fn", "dlq", "show", rejected, "--token", readOnly), "read-only")
+	stoketest.Equal(t, "another namespace's list", s.Run("fn", "dlq", "purge", "--all", "-n", s.NewNamespace("other")), "0 purged")
 
 	s.Run("fn", "update", "f", "-e", "MENDED=1")
-	wantEqual(t, "the output", s.Run("fn", "dlq", "redrive", rejected), "1 redriven")
+	stoketest.Equal(t, "the output", s.Run("fn", "dlq", "redrive", rejected), "1 redriven")
 	again := deliveries(t, s, "f", 8)[7]
 	again.expect(t, "x-fission-invocation-id", rejected, "x-fission-invocation-attempt", "1", "authorization", "Bearer hunter2")
-	wantEqual(t, "the body", again.Body, "bad order")
-	wantText(t, s.Fail("fn", "dlq", "redrive", rejected), "has no dead letter "+rejected)
+	stoketest.Equal(t, "the body", again.Body, "bad order")
+	stoketest.Contains(t, s.Fail("fn", "dlq", "redrive", rejected), "has no dead letter "+rejected)
 	if _, err := s.Client.PurgeDeadLetters(t.Context(), s.Namespace, client.DeadLetterOptions{}); err == nil {
 		t.Error("an empty selection was taken for all")
 	}
-	wantEqual(t, "the output", s.Run("fn", "dlq", "purge", "--function=f"), "1 purged")
+	stoketest.Equal(t, "the output", s.Run("fn", "dlq", "purge", "--function=f"), "1 purged")
 	deadLetters(t, s, "f", 0)
 }
 
@@ -103,7 +103,7 @@ func TestWaitingForCapacityUsesNoAttemptButCountsTowardsTheAge(t *testing.T) {
 	patient, hasty := callLater(t, s, "/f", ""), callLater(t, s, "/hasty", "")
 
 	letter := deadLetters(t, s, "hasty", 1)[0]
-	wantEqual(t, "the letter", fmt.Sprint(letter.ID, letter.Attempts, letter.Reason), hasty+"0"+v1.DeadExpired)
+	stoketest.Equal(t, "the letter", fmt.Sprint(letter.ID, letter.Attempts, letter.Reason), hasty+"0"+v1.DeadExpired)
 	g.Open()
 	distinct(t, append(held(), heldToo()...))
 	deliveries(t, s, "f", 2)[1].expect(t, "x-fission-invocation-id", patient, "x-fission-invocation-attempt", "1")
@@ -132,21 +132,21 @@ func TestResultsGoToDestinations(t *testing.T) {
 		}
 		stoketest.Must(t, json.Unmarshal([]byte(deliveries(t, s, function, 1)[0].Body), &got))
 		c := got.RequestContext
-		wantEqual(t, "the call", c.InvocationID+" "+c.FunctionRef, id+" "+s.Namespace+"/f")
-		wantEqual(t, "the result", fmt.Sprintf("%s %d %d %s %s", c.Condition, c.Attempts, got.ResponseContext.StatusCode, got.RequestPayload, got.ResponsePayload), want.result)
+		stoketest.Equal(t, "the call", c.InvocationID+" "+c.FunctionRef, id+" "+s.Namespace+"/f")
+		stoketest.Equal(t, "the result", fmt.Sprintf("%s %d %d %s %s", c.Condition, c.Attempts, got.ResponseContext.StatusCode, got.RequestPayload, got.ResponsePayload), want.result)
 	}
 
 	t.Run("one that does not exist", func(t *testing.T) {
 		_, stderr, _ := s.Try("fn", "update", "happy", "--async-on-success=nobody")
-		wantText(t, stderr, "its results go to function nobody")
+		stoketest.Contains(t, stderr, "its results go to function nobody")
 		callLater(t, s, "/happy", "")
-		wantEqual(t, "the reason", deadLetters(t, s, "happy", 1)[0].Reason, v1.DeadResultRefused)
+		stoketest.Equal(t, "the reason", deadLetters(t, s, "happy", 1)[0].Reason, v1.DeadResultRefused)
 	})
 
 	t.Run("a loop is cut", func(t *testing.T) {
 		s.Create("loop.js", answering("again"), "--async-on-success=loop")
 		callLater(t, s, "/loop", "")
-		wantText(t, deadLetters(t, s, "loop", 1)[0].Message, "looks like a loop")
+		stoketest.Contains(t, deadLetters(t, s, "loop", 1)[0].Message, "looks like a loop")
 	})
 }
 
@@ -159,11 +159,11 @@ func TestTheCallsOfADeletedFunctionAreKept(t *testing.T) {
 	id := callLater(t, s, "/f", "")
 	s.Run("fn", "delete", "f")
 	g.Open()
-	wantEqual(t, "the reason", deadLetters(t, s, "f", 1)[0].Reason, v1.DeadOrphaned)
+	stoketest.Equal(t, "the reason", deadLetters(t, s, "f", 1)[0].Reason, v1.DeadOrphaned)
 
 	s.Run("fn", "create", "f", "--code", stoketest.File(t, "f.js", receiver))
 	s.Run("fn", "dlq", "redrive", "--all")
-	wantEqual(t, "the delivery", deliveries(t, s, "f", 1)[0].id(), id)
+	stoketest.Equal(t, "the delivery", deliveries(t, s, "f", 1)[0].id(), id)
 }
 
 func TestACallToAVersionThatHasGoneHoldsUpNoOther(t *testing.T) {
@@ -177,14 +177,14 @@ func TestACallToAVersionThatHasGoneHoldsUpNoOther(t *testing.T) {
 	s.Run("fn", "gc-versions", "f", "--keep=1")
 	last := callLater(t, s, "/f", "")
 	g.Open()
-	wantEqual(t, "the next delivery", deliveries(t, s, "f", 2)[1].id(), last)
-	wantText(t, deadLetters(t, s, "f", 1)[0].Message, "has no version or alias f-v1")
+	stoketest.Equal(t, "the next delivery", deliveries(t, s, "f", 2)[1].id(), last)
+	stoketest.Contains(t, deadLetters(t, s, "f", 1)[0].Message, "has no version or alias f-v1")
 
 	counts := stoketest.InParallel(4, func(int) stoketest.Response {
 		n, err := s.Client.RedriveDeadLetters(t.Context(), s.Namespace, client.DeadLetterOptions{All: true})
 		return stoketest.Response{Status: n, Err: err}
 	})()
-	wantEqual(t, "the number redriven at once", counts[0].Status+counts[1].Status+counts[2].Status+counts[3].Status, 1)
+	stoketest.Equal(t, "the number redriven at once", counts[0].Status+counts[1].Status+counts[2].Status+counts[3].Status, 1)
 	deliveries(t, s, "f", 3)
 }
 
@@ -204,6 +204,6 @@ func TestAFunctionNeedNotAnswerAnEvent(t *testing.T) {
 		path := "/" + f[0][:len(f[0])-3]
 		s.Get(path).Expect(t, http.StatusInternalServerError, "")
 		callLater(t, s, path, "")
-		wantText(t, deliveries(t, s, "results", i+1)[i].Body, `"statusCode":204`)
+		stoketest.Contains(t, deliveries(t, s, "results", i+1)[i].Body, `"statusCode":204`)
 	}
 }

@@ -25,8 +25,8 @@ func TestBinaryFunctions(t *testing.T) {
 	s.Create("fails.sh", "exit 2")
 	s.Get("/fails").Expect(t, http.StatusInternalServerError, "Internal Server Error")
 	s.Create("typo.sh", "\nabsent")
-	wantText(t, s.Fail("fn", "test", "typo"), "absent: ", "not found", "typo.sh ended with exit status 127")
-	wantText(t, s.Fail("deploy", stoketest.File(t, "odd", "#!/usr/bin/env absent\n")), "odd:1: absent is not installed")
+	stoketest.Contains(t, s.Fail("fn", "test", "typo"), "absent: ", "not found", "typo.sh ended with exit status 127")
+	stoketest.Contains(t, s.Fail("deploy", stoketest.File(t, "odd", "#!/usr/bin/env absent\n")), "odd:1: absent is not installed")
 
 	dir := stoketest.Dir(t, map[string]string{"build.sh": "echo built > word", "run.sh": `cat "$(dirname "$0")/word" word`, "other.sh": "echo other"})
 	s.Deploy("dir", dir, "--entrypoint=run.sh")

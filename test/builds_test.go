@@ -76,10 +76,10 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 		"make.js":      "console.log('making'); require('fs').writeFileSync('out.js', `module.exports = async () => require('lib') + ' ${require('tool')}'`)",
 	})
 	_, stderr, _ := s.Try("deploy", dir, "--name=f", "--url=/f")
-	wantText(t, stderr, "$ npm ci", "making")
+	stoketest.Contains(t, stderr, "$ npm ci", "making")
 	s.Get("/f").Expect(t, http.StatusOK, "1.0.0 2.0.0")
 	pkg := strings.Fields(s.Run("pkg", "list"))[5]
-	wantText(t, s.Run("pkg", "info", pkg), "succeeded", "making")
+	stoketest.Contains(t, s.Run("pkg", "info", pkg), "succeeded", "making")
 	if built := filesIn(t, s, "pkg", "getdeploy", pkg); !slices.Contains(built, "node_modules/lib/index.js") || slices.Contains(built, "node_modules/tool/index.js") {
 		t.Errorf("want lib and not tool among %q", built)
 	}
@@ -88,7 +88,7 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 	}
 
 	writeFile(t, dir, "package-lock.json", strings.Replace(lock, libSum, toolSum[:20]+libSum[20:], 1))
-	wantText(t, s.Fail("deploy", dir, "--name=f"), "EINTEGRITY", "the build failed: npm ended with exit status 1", "f-v1 is still serving")
+	stoketest.Contains(t, s.Fail("deploy", dir, "--name=f"), "EINTEGRITY", "the build failed: npm ended with exit status 1", "f-v1 is still serving")
 	s.Get("/f").Expect(t, http.StatusOK, "1.0.0 2.0.0")
 	s.Run("pkg", "info", pkg)
 
@@ -127,7 +127,7 @@ func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
 	s.Get("/f").Expect(t, http.StatusOK, "2.0")
 
 	writeFile(t, dir, "requirements.txt", "absent\n")
-	wantText(t, s.Fail("deploy", dir, "--name=f"), "No matching distribution found for absent")
+	stoketest.Contains(t, s.Fail("deploy", dir, "--name=f"), "No matching distribution found for absent")
 }
 
 func TestABuildsLogIsStreamedAndItsResultReused(t *testing.T) {
@@ -147,7 +147,7 @@ func TestABuildsLogIsStreamedAndItsResultReused(t *testing.T) {
 			t.Fatal("the command ended without the log")
 		}
 	}
-	wantText(t, s.Run("pkg", "info", "f"), "running", "making one")
+	stoketest.Contains(t, s.Run("pkg", "info", "f"), "running", "making one")
 	gate.Open()
 	_, _ = io.Copy(io.Discard, out)
 	stoketest.Must(t, cmd.Wait())
@@ -186,9 +186,9 @@ func TestFailedBuildsSayWhy(t *testing.T) {
 		"set -e\r\napk add gcc\r\n": {"apk: ", "cannot install system packages"},
 	} {
 		dir := stoketest.Dir(t, map[string]string{"build.sh": script, "index.js": answering("x")})
-		wantText(t, s.Fail("deploy", dir, "--name=f", "--buildcmd=./build.sh", "-v0"), want...)
+		stoketest.Contains(t, s.Fail("deploy", dir, "--name=f", "--buildcmd=./build.sh", "-v0"), want...)
 	}
-	wantText(t, s.Fail("deploy", stoketest.File(t, "f.js", answering("x")), "--buildcmd=true && true"), "runs with no shell")
-	wantText(t, s.Run("pkg", "list", "--status=failed"), "BuildFailed")
-	wantText(t, s.Fail("deploy", stoketest.Dir(t, map[string]string{"package.json": "{\n,}"}), "--name=g"), "package.json:2: ")
+	stoketest.Contains(t, s.Fail("deploy", stoketest.File(t, "f.js", answering("x")), "--buildcmd=true && true"), "runs with no shell")
+	stoketest.Contains(t, s.Run("pkg", "list", "--status=failed"), "BuildFailed")
+	stoketest.Contains(t, s.Fail("deploy", stoketest.Dir(t, map[string]string{"package.json": "{\n,}"}), "--name=g"), "package.json:2: ")
 }

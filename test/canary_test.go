@@ -48,18 +48,18 @@ func TestACanaryConfigRollsBadCodeBackAndPromotesGood(t *testing.T) {
 	// Calls by another route are no evidence.
 	stop := trickle(t, s, "/bad")
 	s.AwaitOutput("0 of 0 calls failed at 40%; waiting for 10", "canary", "get", "c")
-	wantText(t, s.Run("route", "get", "shop"), "bad=40%,old=60%")
-	wantText(t, s.Fail("canary", "create", "second", "--route=shop", "--newfunction=bad", "--oldfunction=old"), "it waits for canary c")
+	stoketest.Contains(t, s.Run("route", "get", "shop"), "bad=40%,old=60%")
+	stoketest.Contains(t, s.Fail("canary", "create", "second", "--route=shop", "--newfunction=bad", "--oldfunction=old"), "it waits for canary c")
 	s.Run("canary", "delete", "second")
 	stop()
 
 	trickle(t, s, "/shop")
-	wantText(t, s.Fail("canary", "follow", "c"), "was rolled back", "calls failed at 40%, and the threshold is 10%")
+	stoketest.Contains(t, s.Fail("canary", "follow", "c"), "was rolled back", "calls failed at 40%, and the threshold is 10%")
 	wantOnly(t, s, "/shop", "old")
 
 	s.Run("canary", "update", "c", "--newfunction=good")
 	s.Run("canary", "follow", "c")
-	wantText(t, s.Run("canary", "get", "c"), "succeeded", "calls failed at 80%")
+	stoketest.Contains(t, s.Run("canary", "get", "c"), "succeeded", "calls failed at 80%")
 	wantOnly(t, s, "/shop", "good")
 
 	s.Run("route", "update", "shop", "--function=old")
@@ -72,9 +72,9 @@ func TestACanaryConfigGivesWayToAChangeOfItsRoute(t *testing.T) {
 	s.Run("route", "update", "f", "--function-version=1")
 	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("two")))
 	s.Run("canary", "create", "c", "--httptrigger=f", "--oldfunction=f:1", "--newfunction=f:2", "--increment-step=50")
-	wantEqual(t, "the number of versions that answer", len(answers(t, s, "/f")), 2)
+	stoketest.Equal(t, "the number of versions that answer", len(answers(t, s, "/f")), 2)
 	s.Run("route", "update", "f", "--function=f")
-	wantText(t, s.Fail("canary", "follow", "c"), "was aborted")
+	stoketest.Contains(t, s.Fail("canary", "follow", "c"), "was aborted")
 	wantOnly(t, s, "/f", "two")
 }
 
@@ -86,26 +86,26 @@ func TestDeployWithACanary(t *testing.T) {
 	quickly := []string{"--canary", "--increment-step=40", "--increment-interval=1s"}
 	s.Run(deploy(answering("one"), quickly...)...) // a first version has nothing to be compared with
 
-	wantText(t, s.Fail(deploy(failing, append(quickly, "--timeout=5s")...)...), "--timeout")
+	stoketest.Contains(t, s.Fail(deploy(failing, append(quickly, "--timeout=5s")...)...), "--timeout")
 	s.AwaitOutput("f-v2 at 40%, pending (0 of 0 calls failed at 40%; waiting for 10)", "fn", "describe", "f")
 	trickle(t, s, "/f")
 	s.AwaitOutput("CanaryFailed: f-v2 was rolled back", "fn", "describe", "f")
 	wantOnly(t, s, "/f", "one")
-	wantText(t, s.Fail("fn", "update", "f", "--concurrency=9"), "f-v1 is still serving")
+	stoketest.Contains(t, s.Fail("fn", "update", "f", "--concurrency=9"), "f-v1 is still serving")
 
-	wantText(t, s.Fail(deploy(failing, quickly...)...), "f-v2 takes 40% of the calls", "f-v2 was rolled back", "f-v1 is serving")
-	wantEqual(t, "the code", s.Run("fn", "get", "f"), answering("one"))
+	stoketest.Contains(t, s.Fail(deploy(failing, quickly...)...), "f-v2 takes 40% of the calls", "f-v2 was rolled back", "f-v1 is serving")
+	stoketest.Equal(t, "the code", s.Run("fn", "get", "f"), answering("one"))
 	wantOnly(t, s, "/f", "one")
 
 	_, stderr, ok := s.Try(deploy(answering("three"), quickly...)...)
-	if wantText(t, stderr, "f-v3 takes all calls"); !ok {
+	if stoketest.Contains(t, stderr, "f-v3 takes all calls"); !ok {
 		t.Fatal("the good canary failed")
 	}
 	wantOnly(t, s, "/f", "three")
 
 	s.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("four"))) // which asks for no canary
 	s.Get("/f").Expect(t, http.StatusOK, "four")
-	wantEqual(t, "the packages", strings.Count(s.Run("pkg", "list"), "\nf-"), 1)
+	stoketest.Equal(t, "the packages", strings.Count(s.Run("pkg", "list"), "\nf-"), 1)
 }
 
 func TestAStandingCanaryStandsAfterARollback(t *testing.T) {

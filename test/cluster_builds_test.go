@@ -20,7 +20,7 @@ echo "module.exports = async () => '$WORD $(id -u) $(ls /var/run/secrets 2>/dev/
 	c.Get("/f").Expect(t, http.StatusOK, "own 0 .")
 
 	c.Apply(manifest("Environment", "greedy", `runtime: {image: node-env}, builder: {container: {securityContext: {privileged: true, allowPrivilegeEscalation: true}}}`))
-	wantText(t, c.Fail("pkg", "create", "p", "--env=greedy", "--src", filepath.Join(dir, "*")), "would exceed Pod Security level baseline")
+	stoketest.Contains(t, c.Fail("pkg", "create", "p", "--env=greedy", "--src", filepath.Join(dir, "*")), "would exceed Pod Security level baseline")
 
 	c.Run("fn", "delete", "f")
 	c.Run("env", "delete", "own")

@@ -88,19 +88,19 @@ func TestADumpOfFissionRestoresOverWhatFissionLeft(t *testing.T) {
 	state := []string{"get", "functions,packages,secrets", "-o", "jsonpath={range .items[*]}{.metadata.generation} {.metadata.finalizers} {.spec} {end}"}
 	before, file := c.Kubectl(state...), filepath.Join(t.TempDir(), "fission.zip")
 	take := []string{"dump", file, "--from-fission", "-n", c.Namespace}
-	wantText(t, c.Run(take...), "Workflow "+c.Namespace+"/flow: Stoke does not run this kind", "Function "+c.Namespace+"/f: spec.future is not a field")
+	stoketest.Contains(t, c.Run(take...), "Workflow "+c.Namespace+"/flow: Stoke does not run this kind", "Function "+c.Namespace+"/f: spec.future is not a field")
 	if after := c.Kubectl(state...); after != before {
 		t.Errorf("the dump changed\n%s\nto\n%s", before, after)
 	}
 	c.KubectlApply(manifest("Package", "lost", stored+"lost'}"))
-	wantText(t, c.Run("dump", file+".2", "--from-fission", "-n", c.Namespace), "/lost: its archive http://storagesvc.")
+	stoketest.Contains(t, c.Run("dump", file+".2", "--from-fission", "-n", c.Namespace), "/lost: its archive http://storagesvc.")
 
 	c.Kubectl("delete", "service/storagesvc", "pod/storage", "configmap/settings")
 	c.Kubectl("delete", "function/deleted", "--wait=false")
-	wantText(t, c.Fail(take...), "cannot reach Fission's storage")
+	stoketest.Contains(t, c.Fail(take...), "cannot reach Fission's storage")
 	c.Run("restore", file)
 	c.Get("/f").Expect(t, http.StatusOK, "migrated")
-	wantText(t, c.Run("fn", "test", "deleted"), "migrated")
+	stoketest.Contains(t, c.Run("fn", "test", "deleted"), "migrated")
 	if left := c.Kubectl("get", "functions", "-o", "jsonpath={..finalizers}"); strings.TrimSpace(left) != "" {
 		t.Errorf("finalizers are left: %s", left)
 	}

@@ -25,8 +25,8 @@ func TestAnIngressFollowsItsRoute(t *testing.T) {
 		c.Kubectl("wait", "httptrigger/shop", "--for=condition=Exposed", "--timeout=90s")
 	}
 	route("prefix: /shop, createingress: true, ingressconfig: {host: shop.example, tls: certificate, annotations: {team: web}}")
-	wantText(t, entrance(c, "ingresses", "shop"), `"host":"shop.example"`, `"path":"/shop","pathType":"Prefix"`, `"name":"stoke-router"`, `"secretName":"certificate"`)
-	wantText(t, c.Kubectl("get", "ingresses", "-n", c.Installation, "-o", "jsonpath={..annotations}"), `"team":"web"`)
+	stoketest.Contains(t, entrance(c, "ingresses", "shop"), `"host":"shop.example"`, `"path":"/shop","pathType":"Prefix"`, `"name":"stoke-router"`, `"secretName":"certificate"`)
+	stoketest.Contains(t, c.Kubectl("get", "ingresses", "-n", c.Installation, "-o", "jsonpath={..annotations}"), `"team":"web"`)
 
 	route(`relativeurl: "/carts/{id}", createingress: true`)
 	if spec := entrance(c, "ingresses", "shop"); !strings.Contains(spec, `"path":"/carts/"`) || strings.Contains(spec, "certificate") {
@@ -37,7 +37,7 @@ func TestAnIngressFollowsItsRoute(t *testing.T) {
 		t.Helper()
 		stoketest.Eventually(t, "the Ingress has gone", func() bool { return entrance(c, "ingresses", "shop") == "" })
 	}
-	wantText(t, c.Fail("route", "update", "shop", "--ingressannotation=example.com/server-snippet=code"), "may not set the annotation example.com/server-snippet")
+	stoketest.Contains(t, c.Fail("route", "update", "shop", "--ingressannotation=example.com/server-snippet=code"), "may not set the annotation example.com/server-snippet")
 	awaitNone()
 	c.Run("route", "update", "shop", "--ingressannotation=example.com/server-snippet-")
 	c.KubectlApply(routeYAML("shop", "f", "prefix: /shop"))

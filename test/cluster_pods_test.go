@@ -89,7 +89,7 @@ func TestAPodspecGivesNoMoreThanTheOperatorAllows(t *testing.T) {
 				manifest("Function", name, "environment: {name: node}, package: {packageref: {name: p}}, podspec: {"+bad.podspec+"}"))
 			for _, object := range []string{"environment/" + name, "function/" + name} {
 				c.AwaitKubectl("False Unsupported", readiness(object)...)
-				wantText(t, c.Kubectl(readiness(object)...), bad.why, "the chart's functions.")
+				stoketest.Contains(t, c.Kubectl(readiness(object)...), bad.why, "the chart's functions.")
 			}
 			c.Fail("fn", "test", name)
 			c.Fail("fn", "test", "of-"+name)
@@ -237,7 +237,7 @@ func TestAnImageThatServesHTTPIsAFunction(t *testing.T) {
 	stop := c.SteadyLoad(t, "/web")
 	c.Run("fn", "update-container", "web", serving("second"))
 	c.Get("/web").Expect(t, http.StatusOK, "second/")
-	wantText(t, c.Fail("fn", "update-container", "web", "--image=localhost/absent:1"), "cannot run image", "web-v2 is still serving")
+	stoketest.Contains(t, c.Fail("fn", "update-container", "web", "--image=localhost/absent:1"), "cannot run image", "web-v2 is still serving")
 	stop()
 
 	c.Run("secret", "create", "db", "--from-literal=PASSWORD=hunter2")
@@ -245,11 +245,11 @@ func TestAnImageThatServesHTTPIsAFunction(t *testing.T) {
 		serving("'+process.env.PASSWORD+require('fs').readFileSync('/secrets/"+c.Namespace+"/db/PASSWORD')+'"))
 	c.Get("/web").Expect(t, http.StatusOK, "hunter2hunter2")
 
-	wantText(t, c.Run("fn", "describe", "web"), c.Image("node-env"))
-	wantText(t, c.Fail("fn", "get", "web"), "is a container function")
+	stoketest.Contains(t, c.Run("fn", "describe", "web"), c.Image("node-env"))
+	stoketest.Contains(t, c.Fail("fn", "get", "web"), "is a container function")
 	c.Run("fn", "delete", "web")
 	// The timeout leaves a busy cluster time to start the pod.
-	wantText(t, c.Fail("fn", "run-container", "deaf", "--image", c.Image("node-env"), "--port=81", "--timeout=40s"), "nothing accepts connections on port 81")
+	stoketest.Contains(t, c.Fail("fn", "run-container", "deaf", "--image", c.Image("node-env"), "--port=81", "--timeout=40s"), "nothing accepts connections on port 81")
 	c.Run("fn", "delete", "deaf")
 	stoketest.Eventually(t, "the pods have gone", func() bool { return len(c.Pods("")) == 0 })
 }

@@ -42,10 +42,10 @@ func TestKubectlAloneDeploysInAnyOrder(t *testing.T) {
 			c.Get("/"+name, "Connection: close").Expect(t, http.StatusOK, name)
 		}
 	}
-	wantText(t, strings.Join(strings.Fields(c.Kubectl("get", "functions")), " "), "NAME ENVIRONMENT VERSION READY REASON AGE app0 app0 app0-v1 True Ready")
+	stoketest.Contains(t, strings.Join(strings.Fields(c.Kubectl("get", "functions")), " "), "NAME ENVIRONMENT VERSION READY REASON AGE app0 app0 app0-v1 True Ready")
 
 	t.Run("the cluster fills in defaults", func(t *testing.T) {
-		wantText(t, c.Kubectl("get", "function/app0", "-o", "jsonpath={.spec}"), `"concurrency":500`, `"functionTimeout":60`, `"requestsPerPod":1`)
+		stoketest.Contains(t, c.Kubectl("get", "function/app0", "-o", "jsonpath={.spec}"), `"concurrency":500`, `"functionTimeout":60`, `"requestsPerPod":1`)
 	})
 
 	t.Run("a change of code is a new version", func(t *testing.T) {
@@ -80,7 +80,7 @@ func TestAnInvalidObjectSaysWhyAndBreaksNoOther(t *testing.T) {
 		t.Run(bad.name, func(t *testing.T) {
 			c.KubectlApply(manifest(bad.kind, bad.name, bad.spec))
 			c.AwaitKubectl("False Invalid", readiness(bad.kind+"/"+bad.name)...)
-			wantText(t, c.Kubectl(readiness(bad.kind+"/"+bad.name)...), bad.why)
+			stoketest.Contains(t, c.Kubectl(readiness(bad.kind+"/"+bad.name)...), bad.why)
 		})
 	}
 	if output, ok := c.TryKubectl(manifest("Function", "typed", code+"concurrency: many"), "apply", "--filename=-"); ok || !strings.Contains(output, "spec.concurrency") {
@@ -101,8 +101,8 @@ func TestFieldsThatStokeDoesNotKnowAreKeptAndNamed(t *testing.T) {
 		manifest("Function", "f", "environment: {name: node}, package: {packageref: {name: p}, later: 1}, future: {size: 3}"))
 	c.AwaitKubectl("spec.future is not a field that Stoke knows", "get", "events", "--field-selector=reason=IgnoredFields")
 	c.Run("fn", "update", "f", "--fntimeout=5")
-	wantText(t, c.Kubectl("get", "function/f", "-o", "jsonpath={.spec}"), `"future":{"size":3}`, `"later":1`, `"functionTimeout":5`)
-	wantText(t, c.Run("env", "get", "node", "-o", "yaml"), "poolsize: 1")
+	stoketest.Contains(t, c.Kubectl("get", "function/f", "-o", "jsonpath={.spec}"), `"future":{"size":3}`, `"later":1`, `"functionTimeout":5`)
+	stoketest.Contains(t, c.Run("env", "get", "node", "-o", "yaml"), "poolsize: 1")
 }
 
 func TestFunctionsReadWhatKubectlWritesButNotWhatIsTheClusters(t *testing.T) {
@@ -121,8 +121,8 @@ func TestFunctionsReadWhatKubectlWritesButNotWhatIsTheClusters(t *testing.T) {
 	}
 
 	c.KubectlApply("{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {name: account, annotations: {kubernetes.io/service-account.name: default}}}")
-	wantText(t, c.Fail("fn", "update", "f", "--secret=account"), "secret account does not exist")
-	wantText(t, c.Fail("secret", "get", "stoke-keys", "-n", c.Installation), "does not exist")
+	stoketest.Contains(t, c.Fail("fn", "update", "f", "--secret=account"), "secret account does not exist")
+	stoketest.Contains(t, c.Fail("secret", "get", "stoke-keys", "-n", c.Installation), "does not exist")
 	if list := c.Run("secret", "list", "-A"); strings.Contains(list, "stoke-keys") || strings.Contains(list, "sh.helm") {
 		t.Errorf("the list is:\n%s", list)
 	}
@@ -141,11 +141,11 @@ func TestTheCommandLineNeedsOnlyAKubeContext(t *testing.T) {
 		return string(out)
 	}
 	large := answering("reached") + "//" + strings.Repeat("x", 3<<20)
-	wantText(t, stoke("deploy", stoketest.File(t, "f.js", large)), "/"+c.Namespace+"/f")
-	wantText(t, stoke("fn", "test", "f"), "reached")
-	wantText(t, stoke("fn", "pods", "f"), "f-v1")
-	wantText(t, stoke("check", "--pre"), "kubernetes", "not installed")
-	wantText(t, c.Fail("fn", "list", "--kube-context", "absent"), "absent")
+	stoketest.Contains(t, stoke("deploy", stoketest.File(t, "f.js", large)), "/"+c.Namespace+"/f")
+	stoketest.Contains(t, stoke("fn", "test", "f"), "reached")
+	stoketest.Contains(t, stoke("fn", "pods", "f"), "f-v1")
+	stoketest.Contains(t, stoke("check", "--pre"), "kubernetes", "not installed")
+	stoketest.Contains(t, c.Fail("fn", "list", "--kube-context", "absent"), "absent")
 }
 
 func TestEachRoleHasOnlyTheRightsThatItNeeds(t *testing.T) {

@@ -2,7 +2,11 @@
 
 package test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
 
 func service(name, team string) string {
 	return "---\n{apiVersion: v1, kind: Service, metadata: {name: " + name + ", labels: {team: " + team + "}}, spec: {type: ExternalName, externalName: example.invalid}}\n"
@@ -22,9 +26,9 @@ func TestAWatchTellsOfChangesToMatchingObjects(t *testing.T) {
 	c.Kubectl("delete", "service/old")
 
 	got := deliveries(t, c.Platform, "f", 4)
-	wantEqual(t, "the changes", changes(got), "ADDED new, MODIFIED old, DELETED new, DELETED old")
+	stoketest.Equal(t, "the changes", changes(got), "ADDED new, MODIFIED old, DELETED new, DELETED old")
 	got[1].expect(t, "x-kubernetes-object-type", "Service", "ce-type", "io.fission.watch.modified")
-	wantText(t, got[1].Body, `"kind":"Service"`, `"note":"changed"`)
+	stoketest.Contains(t, got[1].Body, `"kind":"Service"`, `"note":"changed"`)
 
-	wantText(t, c.Fail("watch", "create", "secrets", "--function=f", "--type=secret"), "secret cannot be watched", "watches.resources")
+	stoketest.Contains(t, c.Fail("watch", "create", "secrets", "--function=f", "--type=secret"), "secret cannot be watched", "watches.resources")
 }

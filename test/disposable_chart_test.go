@@ -27,7 +27,7 @@ func TestDisposableTheChartRefusesWhatCannotWork(t *testing.T) {
 	}
 	hookRefuses := func(why string) {
 		t.Helper()
-		wantText(t, i.Fail("hook", "install"), why)
+		stoketest.Contains(t, i.Fail("hook", "install"), why)
 	}
 	refused("set archives.s3.url", "--set", "control.replicas=2")
 
@@ -64,8 +64,8 @@ func TestDisposableResourcesOutlastUpgradesAndTheRelease(t *testing.T) {
 	// These stand for the CRDs of another release, or Fission's.
 	i.Kubectl("patch", "crd/httptriggers.fission.io", "--type=json", `--patch=[{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns"}]`)
 	i.upgrade()
-	wantText(t, i.Kubectl("get", "httptriggers"), "READY")
-	wantText(t, i.Kubectl("get", "httptrigger/exposed", "-o", "jsonpath={.spec}"), `"later":{"field":1}`)
+	stoketest.Contains(t, i.Kubectl("get", "httptriggers"), "READY")
+	stoketest.Contains(t, i.Kubectl("get", "httptrigger/exposed", "-o", "jsonpath={.spec}"), `"later":{"field":1}`)
 	i.Get("/exposed").Expect(t, http.StatusOK, "kept")
 }
 
@@ -79,8 +79,8 @@ func TestDisposableAnInstallationServesOnlyTheNamespacesOnItsList(t *testing.T) 
 	code := stoketest.File(t, "f.js", answering("listed"))
 	i.Run("deploy", code, "-n", second, "--url=/second")
 	i.Get("/second").Expect(t, http.StatusOK, "listed")
-	wantText(t, i.Run("fn", "list", "-A"), second)
-	wantText(t, i.Fail("deploy", code, "-n", other), "namespaces that this installation serves")
+	stoketest.Contains(t, i.Run("fn", "list", "-A"), second)
+	stoketest.Contains(t, i.Fail("deploy", code, "-n", other), "namespaces that this installation serves")
 	if _, may := i.TryKubectl("", "auth", "can-i", "create", "pods", "-n", other, "--as=system:serviceaccount:"+i.Installation+":stoke-control"); may {
 		t.Error("it may make pods elsewhere")
 	}
@@ -132,7 +132,7 @@ func TestDisposableLogsAndTracesGoWhereTheChartSays(t *testing.T) {
 	stoketest.Eventually(t, "the collector has the line", func() bool { return strings.Contains(c.logText(), `string_value:"traced"`) })
 	i.AwaitOutput("traced", "fn", "log", "f")
 	db.Kill()
-	wantText(t, i.Fail("fn", "log", "f"), "InfluxDB at http://"+db.Address)
+	stoketest.Contains(t, i.Fail("fn", "log", "f"), "InfluxDB at http://"+db.Address)
 	db.Launch()
 }
 
@@ -155,7 +155,7 @@ func TestDisposableAllRolesRunInOneProcess(t *testing.T) {
 		cmd.Env = append(cmd.Env, "KUBECONFIG="+config)
 		t.Run("served", func(t *testing.T) {
 			follow(t, cmd)("linked to the pool")
-			wantText(t, i.Run("deploy", "--server=http://127.0.0.1:18889", stoketest.File(t, "g.js", answering("together")), "--url=/g"), "/g")
+			stoketest.Contains(t, i.Run("deploy", "--server=http://127.0.0.1:18889", stoketest.File(t, "g.js", answering("together")), "--url=/g"), "/g")
 			req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://127.0.0.1:18888/g", nil)
 			stoketest.Must(t, err)
 			i.Do(req).Expect(t, http.StatusOK, "together")
@@ -182,7 +182,7 @@ func TestDisposableAnHTTPRouteFollowsItsRoute(t *testing.T) {
 	i.AwaitEstablished("httproutes.gateway.networking.k8s.io")
 	i.KubectlApply(routeYAML("shop", "f", "relativeurl: /pay"+gateway))
 	i.Kubectl("wait", "httptrigger/shop", "--for=condition=Exposed", "--timeout=90s")
-	wantText(t, entrance(i.Cluster, "httproutes", "shop"), `"hostnames":["shop.example"]`, `"name":"edge","namespace":"infra"`, `{"type":"Exact","value":"/pay"}`, `"name":"stoke-router"`)
+	stoketest.Contains(t, entrance(i.Cluster, "httproutes", "shop"), `"hostnames":["shop.example"]`, `"name":"edge","namespace":"infra"`, `{"type":"Exact","value":"/pay"}`, `"name":"stoke-router"`)
 
 	i.KubectlApply(routeYAML("shop", "f", "relativeurl: /pay, routeConfig: {provider: ingress}"))
 	stoketest.Eventually(t, "an Ingress has taken its place", func() bool {

@@ -31,7 +31,7 @@ func TestDisposableAMinuteWithoutTheAPIServer(t *testing.T) {
 		defer i.upset(apiServerSwitch, "start")
 		stopped := time.Now()
 		i.Get("/cold").Expect(t, http.StatusOK, "cold") // from the pool, whose refill has to wait
-		wantText(t, i.Fail("configmap", "create", "c", "--from-literal=a=b"), "Kubernetes' API server")
+		stoketest.Contains(t, i.Fail("configmap", "create", "c", "--from-literal=a=b"), "Kubernetes' API server")
 		id := callLater(t, i.Platform, "/later", "")
 		stoketest.Eventually(t, "the call has been delivered", func() bool { return strings.Contains(i.Get("/later").Body, id) })
 		stoketest.Eventually(t, "a minute has passed", func() bool { return time.Since(stopped) > time.Minute })
@@ -85,7 +85,7 @@ func TestDisposableAFunctionMovesFromALostNode(t *testing.T) {
 		i.HTTP.CloseIdleConnections()
 		stoketest.Eventually(t, "the function answers", func() bool { return i.Get("/f").Status == http.StatusOK })
 		t.Logf("that took %v", time.Since(began))
-		wantEqual(t, "its node", podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName, kept)
+		stoketest.Equal(t, "its node", podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName, kept)
 		i.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", answering("updated")))
 		i.Get("/f").Expect(t, http.StatusOK, "updated")
 	}()

@@ -145,7 +145,7 @@ func TestDisposableEventsWaitWhileControlIsAway(t *testing.T) {
 	i.Kubectl("create", "quota", "old", "--hard=services=9")
 	i.Run("watch", "create", "quotas", "--function=f", "--type=quota")
 	i.Kubectl("delete", "quota/old")
-	wantText(t, changes(deliveries(t, i.Platform, "f", 1)), " old")
+	stoketest.Contains(t, changes(deliveries(t, i.Platform, "f", 1)), " old")
 	i.Run("watch", "delete", "quotas")
 
 	i.Create("g.js", receiver)
@@ -156,7 +156,7 @@ func TestDisposableEventsWaitWhileControlIsAway(t *testing.T) {
 		i.Kubectl("delete", "service/dropped")
 		i.KubectlApply(service("new", "web"))
 	})
-	wantEqual(t, "the changes", changes(deliveries(t, i.Platform, "g", 2)), "DELETED dropped, ADDED new")
+	stoketest.Equal(t, "the changes", changes(deliveries(t, i.Platform, "g", 2)), "DELETED dropped, ADDED new")
 	stoketest.Eventually(t, "the call has had its second attempt", func() bool { return strings.Contains(i.Get("/later").Body, id+" 2") })
 }
 
@@ -200,5 +200,5 @@ func TestDisposableControlIsReplicatedWithS3AndNATS(t *testing.T) {
 	}
 
 	stoketest.Eventually(t, "the unused archive has gone", func() bool { return !strings.Contains(i.Run("archive", "list"), unused) })
-	wantText(t, i.Run("fn", "get", "cold1"), "cold1")
+	stoketest.Contains(t, i.Run("fn", "get", "cold1"), "cold1")
 }

@@ -26,7 +26,7 @@ func wantFurnished(t *testing.T, s *stoketest.Platform) {
 	for path, want := range map[string]string{"/values": "hunter2 calm", "/large": "second", "/pinned": "first", "/built": "built"} {
 		s.Get(path).Expect(t, http.StatusOK, want)
 	}
-	wantText(t, s.Run("fn", "describe", "large"), "large-v2")
+	stoketest.Contains(t, s.Run("fn", "describe", "large"), "large-v2")
 }
 
 func dumpOf(t *testing.T, s *stoketest.Platform, flags ...string) string {
@@ -39,7 +39,7 @@ func TestADumpRestoresIntoAnotherNamespace(t *testing.T) {
 	s := startNode(t)
 	furnish(t, s)
 	file := dumpOf(t, s, "--secrets")
-	wantText(t, s.Run("restore", file, "--dry-run"), "Everything up to date.")
+	stoketest.Contains(t, s.Run("restore", file, "--dry-run"), "Everything up to date.")
 	for _, function := range []string{"values", "large", "built"} {
 		s.Run("route", "delete", "--function", function)
 	}
@@ -47,7 +47,7 @@ func TestADumpRestoresIntoAnotherNamespace(t *testing.T) {
 
 	whole := readFile(t, file)
 	for _, damaged := range []string{whole[:len(whole)-1], whole[:1000] + "\x00\x01" + whole[1002:], "text"} {
-		wantText(t, s.Fail("restore", stoketest.File(t, "dump.zip", damaged), "-n", other), "dump.zip is damaged")
+		stoketest.Contains(t, s.Fail("restore", stoketest.File(t, "dump.zip", damaged), "-n", other), "dump.zip is damaged")
 	}
 	if found := s.Run("secret", "list", "-n", other) + s.Run("archive", "list", "-n", other); strings.Count(found, "\n") > 0 {
 		t.Errorf("a damaged dump left\n%s", found)
@@ -55,7 +55,7 @@ func TestADumpRestoresIntoAnotherNamespace(t *testing.T) {
 
 	s.Run("restore", file, "-n", other)
 	wantFurnished(t, s)
-	wantText(t, s.Run("restore", file, "-n", other, "--dry-run"), "Everything up to date.")
+	stoketest.Contains(t, s.Run("restore", file, "-n", other, "--dry-run"), "Everything up to date.")
 }
 
 func TestADumpKeepsTheVersionThatServesAndNoSecretUnasked(t *testing.T) {
@@ -68,7 +68,7 @@ func TestADumpKeepsTheVersionThatServesAndNoSecretUnasked(t *testing.T) {
 	s.Run("fn", "delete", "f")
 	s.Run("secret", "delete", "db", "--force")
 
-	wantText(t, s.Fail("restore", file), "f.js:1: SyntaxError", "f-v1 is still serving")
+	stoketest.Contains(t, s.Fail("restore", file), "f.js:1: SyntaxError", "f-v1 is still serving")
 	s.Get("/f").Expect(t, http.StatusOK, "good")
 	s.Fail("secret", "get", "db")
 }

@@ -46,7 +46,7 @@ func TestABadFunctionDisturbsNoOther(t *testing.T) {
 		s.Create("flood.js", probe)
 		instanceOf(t, s.Get("/flood?flood=1"))
 		s.AwaitOutput("--max-log-rate", "fn", "log", "flood", "--recordcount=5000")
-		wantText(t, s.Run("fn", "log", "good"), "good is here")
+		stoketest.Contains(t, s.Run("fn", "log", "good"), "good is here")
 	})
 
 	t.Run("code that cannot load fails at once, and is not tried for each request", func(t *testing.T) {
@@ -60,7 +60,7 @@ func TestABadFunctionDisturbsNoOther(t *testing.T) {
 		if n := strings.Count(s.Run("fn", "log", "broken", "--recordcount=1000"), "attempt"); n < 1 || n > 10 {
 			t.Errorf("50 requests caused %d loads", n)
 		}
-		wantText(t, s.Fail("fn", "test", "broken"), "broken.js:2", "a secret")
+		stoketest.Contains(t, s.Fail("fn", "test", "broken"), "broken.js:2", "a secret")
 	})
 
 	stop()

@@ -51,8 +51,8 @@ func TestGoFunctions(t *testing.T) {
 		s.Run("fn", "create", name, "--pkg=handlers", "--entrypoint", entry, "--url=/"+name)
 		s.Get("/"+name).Expect(t, http.StatusOK, want)
 	}
-	wantText(t, s.Fail("fn", "update", "func", "--entrypoint=Absent"), "choose one of Func, Handler, Variable, WithContext")
-	wantText(t, s.Fail("fn", "update", "func", "--entrypoint=Wrong"), "Wrong is a func(), and should be a func(http.ResponseWriter")
+	stoketest.Contains(t, s.Fail("fn", "update", "func", "--entrypoint=Absent"), "choose one of Func, Handler, Variable, WithContext")
+	stoketest.Contains(t, s.Fail("fn", "update", "func", "--entrypoint=Wrong"), "Wrong is a func(), and should be a func(http.ResponseWriter")
 
 	if answer := s.Get("/f?panic").Expect(t, http.StatusInternalServerError, ""); strings.Contains(answer.Body, "asked to") {
 		t.Errorf("the caller saw %q", answer.Body)
@@ -71,5 +71,5 @@ func TestGoFunctions(t *testing.T) {
 	s.Deploy("shop", module)
 	s.Get("/shop").Expect(t, http.StatusOK, "lib own")
 	writeFile(t, module, "more.go", "package main\n\nvar x int = `text`\n")
-	wantText(t, s.Fail("deploy", module, "--name=shop"), "more.go:3:", "shop-v1 is still serving")
+	stoketest.Contains(t, s.Fail("deploy", module, "--name=shop"), "more.go:3:", "shop-v1 is still serving")
 }

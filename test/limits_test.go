@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 func TestTheDefaultLimitsAreTheDocumentedOnes(t *testing.T) {
@@ -18,10 +19,10 @@ func TestTheDefaultLimitsAreTheDocumentedOnes(t *testing.T) {
 	s.Do(req).Expect(t, http.StatusRequestEntityTooLarge, "100MiB")
 
 	_, err := s.Client.UploadArchive(t.Context(), s.Namespace, rand.Reader, 512<<20+1)
-	wantText(t, fmt.Sprint(err), "512MiB")
+	stoketest.Contains(t, fmt.Sprint(err), "512MiB")
 
 	pkg := &v1.Package{Spec: v1.PackageSpec{Environment: v1.Reference{Name: "node"}, Deployment: v1.Archive{Literal: make([]byte, 800<<10)}}}
 	pkg.Name = "big"
 	_, err = s.Client.Packages(s.Namespace).Create(t.Context(), pkg)
-	wantText(t, fmt.Sprint(err), "resource size, 1MiB")
+	stoketest.Contains(t, fmt.Sprint(err), "resource size, 1MiB")
 }

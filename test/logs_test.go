@@ -93,7 +93,7 @@ func testLogFilters(t *testing.T, s *stoketest.Platform) {
 			t.Errorf("%s: got %q, want %q", flags, got, lines)
 		}
 	}
-	wantText(t, s.Run("fn", "log", "f", "--detail"), " f-v1 "+second.Instance+" stderr "+second.RequestID+" ÉCHEC")
+	stoketest.Contains(t, s.Run("fn", "log", "f", "--detail"), " f-v1 "+second.Instance+" stderr "+second.RequestID+" ÉCHEC")
 
 	var followed []string
 	for entry, err := range s.Client.Logs(t.Context(), s.Namespace, "f", client.LogOptions{Follow: true, Text: "paid", Version: "2", Stream: v1.StreamStdout}) {
@@ -122,7 +122,7 @@ func TestBadLogFiltersAreExplained(t *testing.T) {
 		"--request-id=é":        "X-Fission-Request-ID",
 		"--search=\xff":         "UTF-8",
 	} {
-		wantText(t, s.Fail(append([]string{"fn", "log", "f"}, strings.Fields(flags)...)...), want)
+		stoketest.Contains(t, s.Fail(append([]string{"fn", "log", "f"}, strings.Fields(flags)...)...), want)
 	}
 }
 

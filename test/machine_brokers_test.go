@@ -182,7 +182,7 @@ func TestBrokersCallFunctions(t *testing.T) {
 			r.read(queueType, in, b.Settings(), "errorTopic: "+failed, "maxRetries: 1")
 			stoketest.Must(t, b.Publish(in, broker.Message{Header: http.Header{"trace-id": {"7"}}, Body: []byte("bad")}))
 			m := b.Take(t, failed, 1)[0]
-			wantText(t, fmt.Sprintf("<%s> %v", m.Body, m.Header), "<bad>", "trace-id:[7]", "MessageSource:["+in+"]", "RecycleCounter:[2]",
+			stoketest.Contains(t, fmt.Sprintf("<%s> %v", m.Body, m.Header), "<bad>", "trace-id:[7]", "MessageSource:["+in+"]", "RecycleCounter:[2]",
 				"Stoke-Error-Reason:["+v1.DeadRetriesExhausted+"]", "Stoke-Error-Message:[the function answered 418")
 			r.awaitBodies("bad", "bad")
 			r.awaitStatus(`"lastError":"the function answered 418`, `"status":"True"`)
@@ -198,10 +198,10 @@ func TestBrokersCallFunctions(t *testing.T) {
 			})
 			r.read(queueType, in, b.Settings(), "respTopic: "+out, "parallelism: 1")
 			stoketest.Must(t, b.Publish(in, broker.Message{Key: []byte("k"), Body: []byte("poison")}, broker.Message{Key: []byte("k"), Body: []byte("next")}))
-			wantText(t, string(b.Take(t, out, 1)[0].Body), "got next")
-			wantText(t, s.Run("fn", "dlq", "list", "--function=poison"), v1.DeadRetriesExhausted)
+			stoketest.Contains(t, string(b.Take(t, out, 1)[0].Body), "got next")
+			stoketest.Contains(t, s.Run("fn", "dlq", "list", "--function=poison"), v1.DeadRetriesExhausted)
 			s.Run("fn", "dlq", "redrive", r.await(1)[0].Headers["ce-id"])
-			wantText(t, string(b.Take(t, out, 2)[1].Body), "got poison")
+			stoketest.Contains(t, string(b.Take(t, out, 2)[1].Body), "got poison")
 			r.awaitBodies("poison", "next", "poison")
 		})
 
@@ -242,13 +242,13 @@ func TestBrokersCallFunctions(t *testing.T) {
 				return err == nil
 			})
 			s.Run("fn", "test", "async", "--async")
-			wantText(t, string(b.Take(t, results, 1)[0].Body), `"statusCode":200`)
+			stoketest.Contains(t, string(b.Take(t, results, 1)[0].Body), `"statusCode":200`)
 		})
 
 		t.Run("but not for a namespace's token", func(t *testing.T) {
 			in := b.NewTopic(t, "in")
 			_, token := s.NewToken("-n", s.Namespace)
-			wantText(t, s.Fail("topic", "publish", in, "--mqtype", queueType, "--data=x", "--token", token), "shared by all")
+			stoketest.Contains(t, s.Fail("topic", "publish", in, "--mqtype", queueType, "--data=x", "--token", token), "shared by all")
 			r := newBrokerReader(t, s, "limited", nil)
 			apply := func(metadata map[string]string) {
 				s.Try("apply", "--token", token, "-f", stoketest.File(t, "t.yaml", brokerTrigger(r.name, queueType, in, metadata)))

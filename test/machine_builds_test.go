@@ -69,7 +69,7 @@ func TestAPrebuiltGoPluginLoadsOrSaysWhyNot(t *testing.T) {
 	s.Get("/f").Expect(t, http.StatusOK, "context <nil>")
 
 	other := strings.ReplaceAll(readFile(t, filepath.Join(dir, "f.so")), runtime.Version(), "go1.10"+runtime.Version()[len("go1.10"):])
-	wantText(t, s.Fail("deploy", stoketest.File(t, "f.so", other)), "the plugin was built with go1.10", "the server has "+runtime.Version())
+	stoketest.Contains(t, s.Fail("deploy", stoketest.File(t, "f.so", other)), "the plugin was built with go1.10", "the server has "+runtime.Version())
 }
 
 func TestBuildsAreLimitedInNumberAndCancelledWithTheirPackage(t *testing.T) {
@@ -80,7 +80,7 @@ func TestBuildsAreLimitedInNumberAndCancelledWithTheirPackage(t *testing.T) {
 	startBuild(t, s.Platform, "next", gatedBuild(t, "next", next.URL))
 	s.AwaitOutput("waiting for its turn", "pkg", "info", "next")
 	s.AwaitOutput("making held", "pkg", "info", "held")
-	wantText(t, s.Run("pkg", "info", "next"), "pending")
+	stoketest.Contains(t, s.Run("pkg", "info", "next"), "pending")
 	s.Run("pkg", "delete", "held")
 	next.Await(1)
 }
@@ -98,7 +98,7 @@ func TestWhatABuildMadeIsUnpackedBeforeAnyRequest(t *testing.T) {
 
 func TestBuildsAreLimitedInTime(t *testing.T) {
 	s := startServer(t, "--build-timeout=1s")
-	wantText(t, s.Fail("deploy", gatedBuild(t, "held", s.NewGate(t).URL), "--name=f", "--env=node", "--buildcmd=./build.sh"), "it took over 1s (the server's --build-timeout)")
+	stoketest.Contains(t, s.Fail("deploy", gatedBuild(t, "held", s.NewGate(t).URL), "--name=f", "--env=node", "--buildcmd=./build.sh"), "it took over 1s (the server's --build-timeout)")
 }
 
 func TestABuildIsResumedAfterACrash(t *testing.T) {

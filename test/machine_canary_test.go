@@ -29,8 +29,8 @@ func TestACanaryGoesOnAfterARestart(t *testing.T) {
 
 	s.Kill()
 	s.Launch()
-	wantText(t, s.Run("route", "get", "old"), "new=80%,old=20%")
-	wantText(t, s.Run("fn", "describe", "f"), "f-v2 at 80%")
+	stoketest.Contains(t, s.Run("route", "get", "old"), "new=80%,old=20%")
+	stoketest.Contains(t, s.Run("fn", "describe", "f"), "f-v2 at 80%")
 	trickle(t, s.Platform, "/old")
 	trickle(t, s.Platform, "/f")
 	s.Run("canary", "follow", "c")

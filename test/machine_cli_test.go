@@ -63,7 +63,7 @@ func TestDevServesTheReadmesExampleWithNothingButGo(t *testing.T) {
 func TestDevRefusesToBePointedAtAServer(t *testing.T) {
 	s := startServer(t)
 	for flag, value := range map[string]string{"--server": s.API, "--data-dir": t.TempDir()} {
-		wantText(t, s.Fail("dev", "absent.js", flag, value), "takes no "+flag, "stoke deploy")
+		stoketest.Contains(t, s.Fail("dev", "absent.js", flag, value), "takes no "+flag, "stoke deploy")
 	}
 }
 

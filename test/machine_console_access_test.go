@@ -33,7 +33,7 @@ func TestAConsoleLinkSignsOneBrowserIn(t *testing.T) {
 	link := s.Run("console", "f", "--print")
 	b := openBrowser(t, link)
 	b.awaitExactly("h1", "f")
-	wantEqual(t, "the address", b.eval("location.href"), s.API+"/console/functions/default/f")
+	stoketest.Equal(t, "the address", b.eval("location.href"), s.API+"/console/functions/default/f")
 	if kept := link + b.eval("JSON.stringify(localStorage)"); strings.Contains(kept, s.Token) {
 		t.Errorf("the browser was given the token: %s", kept)
 	}
@@ -54,8 +54,8 @@ func TestAConsoleLinkSignsOneBrowserIn(t *testing.T) {
 	b.await(".who", name)
 	s.Run("token", "revoke", name)
 	b.await("#refusal", "revoked")
-	wantText(t, s.Fail("console", "--token", token), "refused the token")
-	wantText(t, s.Fail("console", "missing"), "missing")
+	stoketest.Contains(t, s.Fail("console", "--token", token), "refused the token")
+	stoketest.Contains(t, s.Fail("console", "missing"), "missing")
 }
 
 func TestTheConsoleCommandOpensABrowserOrPrintsTheLink(t *testing.T) {
@@ -69,7 +69,7 @@ func TestTheConsoleCommandOpensABrowserOrPrintsTheLink(t *testing.T) {
 		stoketest.Must(t, err)
 		return string(out)
 	}
-	wantText(t, with("false"), s.API+"/console/#ticket=")
+	stoketest.Contains(t, with("false"), s.API+"/console/#ticket=")
 	// A program that was just written can be busy for a moment.
 	stoketest.Eventually(t, "the browser is given a link", func() bool {
 		printed := with(program)
@@ -95,12 +95,12 @@ func TestTheConsoleHasOnlyItsTokensRights(t *testing.T) {
 		for _, action := range []string{"/rollback", "/redrive", "/purge"} {
 			askConsole(s, session, http.MethodPost, "functions/"+function+action, "version=1").Expect(t, http.StatusForbidden, why)
 		}
-		wantText(t, askConsole(s, session, http.MethodPost, "functions/"+function+"/call", "").Body, "403 Forbidden", why)
+		stoketest.Contains(t, askConsole(s, session, http.MethodPost, "functions/"+function+"/call", "").Body, "403 Forbidden", why)
 	}
 
 	_, limited := s.NewToken("-n", "default")
 	b := openConsole(t, s, "--token", limited)
-	wantEqual(t, "the functions", b.text("td.name a"), "mine")
+	stoketest.Equal(t, "the functions", b.text("td.name a"), "mine")
 	b.open(s.API + "/console/functions/other/theirs/logs")
 	b.await("main", "is for namespace default")
 	askConsole(s, b.session(), http.MethodGet, "functions/other/theirs/logs/lines", "").Expect(t, http.StatusForbidden, "is for namespace default")
@@ -109,7 +109,7 @@ func TestTheConsoleHasOnlyItsTokensRights(t *testing.T) {
 	_, readOnly := s.NewToken("--read-only")
 	b.open(s.Run("console", "mine", "--print", "--token", readOnly))
 	b.tab("versions")
-	wantEqual(t, "the buttons", b.text("main button"), "")
+	stoketest.Equal(t, "the buttons", b.text("main button"), "")
 	b.tab("call")
 	b.await("main", "This token is read-only")
 	refused(b.session(), "default/mine", "read-only")
@@ -131,8 +131,8 @@ func TestTheConsoleRefusesOtherSites(t *testing.T) {
 
 	// A function's page is on the same host, so it would be sent any cookie.
 	b.open(s.Router + "/page")
-	wantEqual(t, "what a function's page finds", b.eval("document.cookie + localStorage.length"), "0")
-	wantEqual(t, "its fetch", b.eval("fetch(%q, {method: 'POST', headers: {Authorization: 'Bearer %s'}}).then(() => 'sent', () => 'stopped')", action, session), "stopped")
+	stoketest.Equal(t, "what a function's page finds", b.eval("document.cookie + localStorage.length"), "0")
+	stoketest.Equal(t, "its fetch", b.eval("fetch(%q, {method: 'POST', headers: {Authorization: 'Bearer %s'}}).then(() => 'sent', () => 'stopped')", action, session), "stopped")
 	inBrowser(b, func(ctx context.Context, _ *chromedp.Target) (chromedp.Void, error) {
 		_, err := chromedp.RunResponse(ctx, chromedp.Click(chromedp.CSS("button")))
 		return chromedp.Void{}, err
@@ -144,7 +144,7 @@ func TestTheConsoleRefusesOtherSites(t *testing.T) {
 	}
 	s.Get("/f").Expect(t, http.StatusOK, "two")
 	answer := askConsole(s, session, http.MethodPost, "functions/default/f/rollback", "version=1", "Sec-Fetch-Site: same-origin").Expect(t, http.StatusOK, "now serves")
-	wantText(t, answer.Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
+	stoketest.Contains(t, answer.Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
 }
 
 func TestTheConsoleShowsMarkupAsText(t *testing.T) {
@@ -158,7 +158,7 @@ func TestTheConsoleShowsMarkupAsText(t *testing.T) {
 	shows := func(selector string) {
 		t.Helper()
 		b.await(selector, markup)
-		wantEqual(t, "the number of planted elements", b.count(".planted"), "0")
+		stoketest.Equal(t, "the number of planted elements", b.count(".planted"), "0")
 	}
 
 	b.tab("logs")
@@ -167,7 +167,7 @@ func TestTheConsoleShowsMarkupAsText(t *testing.T) {
 	shows(".line:has(a[href$='" + id + "'])")
 	b.press("[name=text]", markup+"!")
 	b.await("#logs", "No line matches")
-	wantEqual(t, "the number of planted elements", b.count(".planted"), "0")
+	stoketest.Equal(t, "the number of planted elements", b.count(".planted"), "0")
 
 	b.tab("call")
 	b.activate("#call button")
@@ -193,5 +193,5 @@ func TestTheConsoleShowsMarkupAsText(t *testing.T) {
 	shows("select")
 	b.open(s.API + "/console/functions/default/" + url.PathEscape(markup))
 	b.await("main", "<img class=planted")
-	wantEqual(t, "the number of planted elements", b.count(".planted"), "0")
+	stoketest.Equal(t, "the number of planted elements", b.count(".planted"), "0")
 }

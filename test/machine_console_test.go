@@ -42,16 +42,16 @@ func TestTheConsolesOverviewPutsWhatFailsFirst(t *testing.T) {
 		s.Get("/troubled?fail=no").Expect(t, http.StatusInternalServerError, "")
 	}
 	b.awaitExactly("td.errors", "75% 0% –")
-	wantEqual(t, "the order", b.text("td.name a"), "troubled fine asleep")
-	wantEqual(t, "their health", b.text("td.health .badge"), "Failing Healthy Idle")
-	wantText(t, b.text("#totals"), "1 needs attention", "5 in all", "60%")
-	wantText(t, b.text("#pools"), "node", "3 functions")
+	stoketest.Equal(t, "the order", b.text("td.name a"), "troubled fine asleep")
+	stoketest.Equal(t, "their health", b.text("td.health .badge"), "Failing Healthy Idle")
+	stoketest.Contains(t, b.text("#totals"), "1 needs attention", "5 in all", "60%")
+	stoketest.Contains(t, b.text("#pools"), "node", "3 functions")
 
 	b.activate("#by-name")
 	b.awaitExactly("td.name a", "asleep fine troubled")
 	inBrowser(b, chromedp.KeyEvent("/"+kb.Backspace+"fail")) // unlike a keyboard, chromedp types a key that the page has taken
 	b.awaitExactly("td.name a", "troubled")
-	wantEqual(t, "the focused filter", b.eval("document.activeElement.value"), "fail")
+	stoketest.Equal(t, "the focused filter", b.eval("document.activeElement.value"), "fail")
 	b.activate("td.name a")
 	b.await("#trouble", "of recent calls failed")
 	b.eval("history.back()")
@@ -64,7 +64,7 @@ func TestTheConsoleChartsAFunctionsCalls(t *testing.T) {
 	b := openConsole(t, s, "f")
 	b.await("main", "No calls in the last 15m")
 	const drawn = `.plot path:not([d=""])`
-	wantEqual(t, "the number of series before any call", b.count(drawn), "0")
+	stoketest.Equal(t, "the number of series before any call", b.count(drawn), "0")
 
 	s.Get("/f").Expect(t, http.StatusCreated, "")
 	s.Get("/f?fail=no").Expect(t, http.StatusInternalServerError, "")
@@ -77,7 +77,7 @@ func TestTheConsoleChartsAFunctionsCalls(t *testing.T) {
 	if !strings.Contains(b.text("#chart-errors output"), "Errors: 1") { // a quarter of an hour has just begun
 		inBrowser(b, chromedp.KeyEvent(kb.ArrowLeft))
 	}
-	wantText(t, b.text("#chart-errors output"), "Errors: 1")
+	stoketest.Contains(t, b.text("#chart-errors output"), "Errors: 1")
 }
 
 func TestTheConsoleSearchesAndFollowsALog(t *testing.T) {
@@ -103,7 +103,7 @@ func TestTheConsoleSearchesAndFollowsALog(t *testing.T) {
 
 	b.press("#live", " ")
 	say("crabapple")
-	wantEqual(t, "the paused log", b.text(lines), "apple pineapple")
+	stoketest.Equal(t, "the paused log", b.text(lines), "apple pineapple")
 	b.press("#live", " ")
 	b.awaitExactly(lines, "apple pineapple crabapple")
 
@@ -132,14 +132,14 @@ func TestTheConsoleCallsAFunction(t *testing.T) {
 	b.press("[name=headers]", kb.End+": kept")
 	b.activate("#call button")
 	b.await("#answer", "201 Created")
-	wantEqual(t, "the body", b.text("#answer .body"), `{ "method": "PUT", "own": "kept", "authorization": "none", "got": { "n": 7 } }`)
+	stoketest.Equal(t, "the body", b.text("#answer .body"), `{ "method": "PUT", "own": "kept", "authorization": "none", "got": { "n": 7 } }`)
 
 	b.press("[name=path]", kb.End+"&fail=broken")
 	b.activate("#call button")
 	b.await("#answer", "500 Internal Server Error")
-	wantText(t, b.text("#answer pre.bad"), "broken", "f.js:3")
+	stoketest.Contains(t, b.text("#answer pre.bad"), "broken", "f.js:3")
 	b.await("#trouble", "recent calls failed")
-	wantEqual(t, "the path after a refresh", b.eval("document.querySelector('[name=path]').value"), "/?say=called&fail=broken")
+	stoketest.Equal(t, "the path after a refresh", b.eval("document.querySelector('[name=path]').value"), "/?say=called&fail=broken")
 	b.activate("#answer a")
 	b.awaitExactly(".line.stdout .message", "called")
 }
@@ -154,7 +154,7 @@ func TestTheConsoleRollsBack(t *testing.T) {
 	b.await("#confirm", "Make v2 the version")
 	b.activate("#confirm [value=no]")
 	b.tab("versions")
-	wantText(t, b.text("#version-3"), "Serving")
+	stoketest.Contains(t, b.text("#version-3"), "Serving")
 
 	b.activate("#function button")
 	b.activate("#agree")
@@ -204,7 +204,7 @@ func TestTheConsoleExplainsAndUndoesAFailedBuildOnAPhone(t *testing.T) {
 	b := openConsole(t, s)
 	inBrowser(b, chromedp.EmulateViewport(360, 700))
 	fits := func(page string) {
-		wantEqual(t, "whether "+page+" fits", b.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
+		stoketest.Equal(t, "whether "+page+" fits", b.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
 	}
 	b.await("td.health", "Update failed")
 	fits("the overview")
@@ -219,7 +219,7 @@ func TestTheConsoleExplainsAndUndoesAFailedBuildOnAPhone(t *testing.T) {
 	}
 	b.tab("triggers")
 	b.await("#triggers", "@yearly Next run")
-	wantEqual(t, "the ways out of a failed build", b.text("#function button, #trouble a"), "Roll back to v1 See the build")
+	stoketest.Equal(t, "the ways out of a failed build", b.text("#function button, #trouble a"), "Roll back to v1 See the build")
 	b.activate("#function button")
 	b.activate("#agree")
 	b.await("#toast", "f-v1 now serves")

@@ -53,16 +53,16 @@ func TestAFullDiskRefusesWritesServesOnAndRecovers(t *testing.T) {
 		t.Fatalf("filling the disk gave %v", err)
 	}
 	big := strings.Repeat("x", 900<<10)
-	wantText(t, s.Fail("configmap", "create", "big", "--from-file", stoketest.File(t, "big", big)), "disk is full")
-	wantText(t, s.Fail("deploy", stoketest.File(t, "new.js", noisy("new"))), "disk is full")
+	stoketest.Contains(t, s.Fail("configmap", "create", "big", "--from-file", stoketest.File(t, "big", big)), "disk is full")
+	stoketest.Contains(t, s.Fail("deploy", stoketest.File(t, "new.js", noisy("new"))), "disk is full")
 	const long = 64 << 20 // more than sockets hold, so it is still being sent when the server fails
 	_, err := s.Client.UploadArchive(t.Context(), s.Namespace, bytes.NewReader(make([]byte, long)), long)
-	wantText(t, fmt.Sprint(err), "disk is full")
+	stoketest.Contains(t, fmt.Sprint(err), "disk is full")
 	later(big).Expect(t, http.StatusServiceUnavailable, "queue_unavailable")
-	wantText(t, s.Fail("fn", "test", "cold"), "no space left")
+	stoketest.Contains(t, s.Fail("fn", "test", "cold"), "no space left")
 	s.Get("/warm?log=meanwhile").Expect(t, http.StatusOK, warm)
 	report, _, healthy := s.Try("check")
-	if wantText(t, report, "no space left"); healthy {
+	if stoketest.Contains(t, report, "no space left"); healthy {
 		t.Error("stoke check passed")
 	}
 
@@ -72,7 +72,7 @@ func TestAFullDiskRefusesWritesServesOnAndRecovers(t *testing.T) {
 	stoketest.Eventually(t, "both calls have arrived", func() bool { return in.has("before") && in.has("after") })
 	awaitAnswer(t, s, "/cold", "cold")
 	s.AwaitOutput("meanwhile", "fn", "log", "warm")
-	wantText(t, s.Fail("configmap", "get", "big"), "does not exist")
+	stoketest.Contains(t, s.Fail("configmap", "get", "big"), "does not exist")
 	s.Run("deploy", stoketest.File(t, "new.js", noisy("new")))
 	s.Run("check")
 	s.Stop()
@@ -99,7 +99,7 @@ func TestADamagedDatabaseIsRefusedAndLeftAloneAndADumpReplacesIt(t *testing.T) {
 	}
 	for _, content := range spoilt {
 		writeFile(t, s.DataDir, "stoke.db", content)
-		wantText(t, s.Fail("serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"), path, "is damaged", "stoke restore")
+		stoketest.Contains(t, s.Fail("serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"), path, "is damaged", "stoke restore")
 		if readFile(t, path) != content {
 			t.Error("the file was changed")
 		}
@@ -123,7 +123,7 @@ func TestDamagedLogsAreSetAside(t *testing.T) {
 		s.AwaitOutput(line, "fn", "log", "f")
 		stoketest.Must(t, os.Remove(filepath.Join(s.DataDir, "logs.db.damaged")))
 	}
-	wantText(t, s.Log(), "earlier output is set aside")
+	stoketest.Contains(t, s.Log(), "earlier output is set aside")
 
 	// SQLite cannot tell that a block of lines is damaged.
 	s.Stop()
@@ -132,7 +132,7 @@ func TestDamagedLogsAreSetAside(t *testing.T) {
 	_, err = db.ExecContext(t.Context(), "UPDATE blocks SET messages = x'05ffff'")
 	stoketest.Must(t, errors.Join(err, db.Close()))
 	s.Launch()
-	wantEqual(t, "the log", s.Run("fn", "log", "f"), "")
+	stoketest.Equal(t, "the log", s.Run("fn", "log", "f"), "")
 	instanceOf(t, s.Get("/f?log=anew"))
 	s.AwaitOutput("anew", "fn", "log", "f")
 }
@@ -158,7 +158,7 @@ func TestADamagedArchiveIsNeverRunAndIsMadeAgain(t *testing.T) {
 	archives := filepath.Join(s.DataDir, "archives", "default", "*")
 	s.Create("literal.js", answering("literal"))
 	spoil(t, archives, "literal")
-	wantText(t, s.Fail("fn", "test", "literal"), "is damaged")
+	stoketest.Contains(t, s.Fail("fn", "test", "literal"), "is damaged")
 	awaitAnswer(t, s, "/literal", "literal")
 
 	uploaded := stoketest.File(t, "uploaded.js", noisy("uploaded"))

@@ -181,7 +181,7 @@ func (r *newcomer) follow(statements, outputs []string) {
 		case awaitsEvent.MatchString(statement):
 			stoketest.Eventually(r.t, statement, func() bool { return strings.Contains(r.run(statement), want) })
 		default:
-			wantText(r.t, r.run(statement), want)
+			stoketest.Contains(r.t, r.run(statement), want)
 		}
 	}
 	if len(outputs) > 0 {

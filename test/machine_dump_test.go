@@ -22,7 +22,7 @@ func TestADumpOutlivesItsServerAndItsURLs(t *testing.T) {
 	s.Run("dump", file, "--secrets")
 
 	fresh := stoketest.Start(t)
-	wantText(t, fresh.Fail("restore", file, "-n", "one"), "-n moves a dump of one namespace")
+	stoketest.Contains(t, fresh.Fail("restore", file, "-n", "one"), "-n moves a dump of one namespace")
 	fresh.Run("restore", file)
 	wantFurnished(t, fresh.Platform)
 	fresh.Get("/second/remote").Expect(t, http.StatusOK, "fetched")

@@ -76,7 +76,7 @@ func TestNoAcceptedEventIsLostToKills(t *testing.T) {
 			s.AwaitOutput(" 0 events and 0 dead letters", "check")
 			for name, in := range map[string]*inbox{"calls": calls, "messages": messages} {
 				distinct, duplicates := in.total()
-				wantEqual(t, "the number of "+name+" that arrived", distinct, events)
+				stoketest.Equal(t, "the number of "+name+" that arrived", distinct, events)
 				t.Logf("%d %s came twice", duplicates, name)
 			}
 		})
@@ -88,7 +88,7 @@ func TestTheQueueStartsOnlyWhenItIsNeeded(t *testing.T) {
 	s.Deploy("f", stoketest.File(t, "f.js", receiver), "--cron", never)
 	s.Run("timer", "run", "f")
 	s.Run("fn", "dlq", "list")
-	wantText(t, s.Run("check"), "starts when it is first needed")
+	stoketest.Contains(t, s.Run("check"), "starts when it is first needed")
 	if _, err := os.Stat(filepath.Join(s.DataDir, "queue")); err == nil {
 		t.Error("the queue has been started")
 	}
@@ -107,7 +107,7 @@ func TestAFullQueueTellsCallersAndDrains(t *testing.T) {
 	if refused := s.Post("/f", "", asyncMode).Expect(t, http.StatusTooManyRequests, "--max-queued"); refused.Header.Get("Retry-After") == "" {
 		t.Error("the refusal has no Retry-After")
 	}
-	wantText(t, s.Fail("topic", "publish", "in", "--data={}"), "the queue is full")
+	stoketest.Contains(t, s.Fail("topic", "publish", "in", "--data={}"), "the queue is full")
 	callLater(t, s.Platform, "/other", "")
 	g.Open()
 	s.AwaitOutput(" 0 events", "check")
@@ -126,7 +126,7 @@ func TestAStopFinishesCallsAndAKillRepeatsThem(t *testing.T) {
 	s.Wait()
 	s.Launch()
 	got := deliveries(t, s.Platform, "f", 2)
-	wantEqual(t, "the deliveries", got[0].id()+" "+got[1].id(), first+" "+second)
+	stoketest.Equal(t, "the deliveries", got[0].id()+" "+got[1].id(), first+" "+second)
 
 	g = s.NewGate(t)
 	callLater(t, s.Platform, "/f?gate="+g.URL, "")
@@ -147,7 +147,7 @@ func TestATimerNeitherDoublesNorDropsAFiringAcrossRestarts(t *testing.T) {
 	held := deliveries(t, p, "held", 1)[0].id()
 	s.Kill()
 	s.Launch()
-	wantEqual(t, "the firing that was broken off", deliveries(t, p, "held", 2)[1].id(), held)
+	stoketest.Equal(t, "the firing that was broken off", deliveries(t, p, "held", 2)[1].id(), held)
 	g.Open()
 	s.Run("timer", "delete", "held")
 
@@ -161,8 +161,8 @@ func TestATimerNeitherDoublesNorDropsAFiringAcrossRestarts(t *testing.T) {
 	stoketest.Eventually(t, "both are past their deadline", func() bool { return time.Since(first) > 2*time.Second })
 	s.Launch()
 
-	wantEqual(t, "the firing that is made up for", dueAt(t, deliveries(t, p, "late", 1)[0]), first.Add(time.Second))
-	wantText(t, awaitTimer(t, p, "missed", "has missed", lastRan(v1.FiringMissed)).LastRun.Message, "the deadline is 1s")
+	stoketest.Equal(t, "the firing that is made up for", dueAt(t, deliveries(t, p, "late", 1)[0]), first.Add(time.Second))
+	stoketest.Contains(t, awaitTimer(t, p, "missed", "has missed", lastRan(v1.FiringMissed)).LastRun.Message, "the deadline is 1s")
 	seen := map[string]bool{}
 	for _, d := range deliveries(t, p, "each", before+3)[before-1:] {
 		if seen[d.id()] {
@@ -189,5 +189,5 @@ func TestCallersAreToldWhileTheUsersQueueIsAway(t *testing.T) {
 	})
 	letter, err := s.Client.DeadLetter(t.Context(), s.Namespace, id)
 	stoketest.Must(t, err)
-	wantEqual(t, "the body's length", len(letter.Request.Body), 1<<20)
+	stoketest.Equal(t, "the body's length", len(letter.Request.Body), 1<<20)
 }

@@ -23,7 +23,7 @@ import (
 func TestABrokenEnvironmentIsReportedAndRetried(t *testing.T) {
 	s := startServer(t)
 	_, stderr, _ := s.Try("env", "create", "jvm", "--image=fission/jvm-env")
-	wantText(t, stderr, "needs Kubernetes")
+	stoketest.Contains(t, stderr, "needs Kubernetes")
 
 	s.Apply(customEnvironment(t, "flaky", 3, "if (!require('fs').existsSync('mended')) { console.error('no licence'); process.exit(3); }"))
 	s.Create("waiting.js", "some code", "--env=flaky")
@@ -128,7 +128,7 @@ func TestAKilledServerLosesNoWriteAndLeavesNoProcess(t *testing.T) {
 		stoketest.Must(t, err)
 		instanceOf(t, s.Get("/"+name))
 	}
-	wantText(t, s.Run("fn", "log", "f", "--detail"), "f-v1 node-", " stdout ", " before")
+	stoketest.Contains(t, s.Run("fn", "log", "f", "--detail"), "f-v1 node-", " stdout ", " before")
 }
 
 func TestSIGTERMDrains(t *testing.T) {
@@ -162,11 +162,11 @@ func TestSIGTERMDrains(t *testing.T) {
 			t.Errorf("%s outlived the server", in.Name)
 		}
 	}
-	wantText(t, s.Fail("fn", "list"), "no server is running")
+	stoketest.Contains(t, s.Fail("fn", "list"), "no server is running")
 
 	s.Launch()
-	wantText(t, s.Run("fn", "log", "f"), "goodbye")
-	wantText(t, s.Fail("serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"), "another server is using")
+	stoketest.Contains(t, s.Run("fn", "log", "f"), "goodbye")
+	stoketest.Contains(t, s.Fail("serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"), "another server is using")
 	instanceOf(t, s.Get("/f"))
 	s.Run("fn", "list")
 }

@@ -61,8 +61,8 @@ func TestForkedInstancesHaveAFreshOnesWallsAndNothingOfEachOthers(t *testing.T) 
 			site.Prepare = func(cmd *exec.Cmd) { adopt(cmd); cmd.ExtraFiles = []*os.File{20: leaked} }
 			s := site.Start(t)
 			first, second := introspect(t, s, "first", "-e", "SECRET=hunter2"), introspect(t, s, "second")
-			wantEqual(t, "a copy's hash, which shows that it is one", second.Hash, first.Hash)
-			wantEqual(t, "the secrets", first.Secret+"|"+second.Secret, "hunter2|")
+			stoketest.Equal(t, "a copy's hash, which shows that it is one", second.Hash, first.Hash)
+			stoketest.Equal(t, "the secrets", first.Secret+"|"+second.Secret, "hunter2|")
 			for _, own := range first.Own {
 				if slices.Contains(second.Own, own) {
 					t.Errorf("both have %s", own)
@@ -71,7 +71,7 @@ func TestForkedInstancesHaveAFreshOnesWallsAndNothingOfEachOthers(t *testing.T) 
 
 			s.Apply(`{apiVersion: fission.io/v1, kind: Environment, metadata: {name: fresh}, spec: {version: 3, runtime: {image: python-env, container: {name: c, env: [{name: FRESH, value: "1"}]}}}}`)
 			fresh, stranger := introspect(t, s, "fresh", "--env=fresh"), introspect(t, s, "stranger", "-n", "other")
-			wantEqual(t, "a copy's walls", first.Walls, fresh.Walls)
+			stoketest.Equal(t, "a copy's walls", first.Walls, fresh.Walls)
 			if fresh.Hash == first.Hash || stranger.Hash == first.Hash {
 				t.Error("an environment with variables, or another namespace, has the same fork server")
 			}
@@ -97,7 +97,7 @@ func TestInstancesOutliveTheirForkServerAndAnotherTakesOver(t *testing.T) {
 		t.Error("there is no new fork server")
 	}
 	s.Get("/before").Expect(t, http.StatusOK, before.Hash)
-	wantEqual(t, "the instance", s.Names("before")[0], instance)
+	stoketest.Equal(t, "the instance", s.Names("before")[0], instance)
 
 	s.AwaitWarm("python", 3)
 	server = forkServerOf(t, s)
@@ -153,7 +153,7 @@ func TestAnInterpreterThatCannotBeForkedSafelyIsStartedAfresh(t *testing.T) {
 			if introspect(t, s, "first").Hash == introspect(t, s, "second").Hash {
 				t.Error("they are copies")
 			}
-			wantText(t, s.Run("check"), "is started afresh", why)
+			stoketest.Contains(t, s.Run("check"), "is started afresh", why)
 		})
 	}
 }

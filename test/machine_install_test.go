@@ -34,9 +34,9 @@ func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
 
 	runIn(t, clone, "make dist PLATFORMS="+platform)
 	archive := filepath.Join(clone, "dist", "release", release+".tar.gz")
-	wantText(t, readFile(t, filepath.Join(clone, "dist", "release", "SHA256SUMS")),
+	stoketest.Contains(t, readFile(t, filepath.Join(clone, "dist", "release", "SHA256SUMS")),
 		fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256([]byte(readFile(t, archive))), release))
-	wantText(t, runIn(t, unpacked, "tar -tzf", archive), release+"/LICENSE", release+"/README.md", release+"/deploy/systemd/stoke.service")
+	stoketest.Contains(t, runIn(t, unpacked, "tar -tzf", archive), release+"/LICENSE", release+"/README.md", release+"/deploy/systemd/stoke.service")
 	runIn(t, unpacked, "tar -xzf", archive)
 	runIn(t, clone, "env CGO_ENABLED=0", "GOFLAGS="+stoketest.GoFlags, "GOBIN="+installed, "go", "install", "-buildvcs=true", "./cmd/stoke")
 	stoketest.Must(t, errors.Join(os.RemoveAll(origin), os.RemoveAll(clone)))
@@ -44,7 +44,7 @@ func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
 	for name, dir := range map[string]string{"archive": filepath.Join(unpacked, release), "go install": installed} {
 		t.Run(name, func(t *testing.T) {
 			s := stoketest.Setup{Program: filepath.Join(dir, "stoke"), Dir: t.TempDir()}.Start(t)
-			wantText(t, s.Run("version")+"\n", "client: "+version+"\n", "server: "+version+"\n")
+			stoketest.Contains(t, s.Run("version")+"\n", "client: "+version+"\n", "server: "+version+"\n")
 			s.Run("deploy", stoketest.File(t, "script.js", answering("from Node")))
 			s.Get("/script").Expect(t, http.StatusOK, "from Node")
 			s.Run("deploy", stoketest.File(t, "shell.sh", "#!/bin/sh\nprintf 'from a shell'\n"))

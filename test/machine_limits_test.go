@@ -49,7 +49,7 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		stoketest.Must(t, err)
 		defer resp.Body.Close()
-		wantEqual(t, "the status", resp.StatusCode, http.StatusRequestEntityTooLarge)
+		stoketest.Equal(t, "the status", resp.StatusCode, http.StatusRequestEntityTooLarge)
 
 		// Many clients report a failed write and never look at the response, so the server reads on, for up to 256 KiB.
 		for range 10 {
@@ -63,7 +63,7 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 		noise := make([]byte, 301<<10)
 		rand.Read(noise)
 		before := s.Run("archive", "list", "-o", "json")
-		wantText(t, s.Fail("archive", "upload", stoketest.File(t, "big", string(noise))), "archive size, 300KiB", "--max-archive-size")
+		stoketest.Contains(t, s.Fail("archive", "upload", stoketest.File(t, "big", string(noise))), "archive size, 300KiB", "--max-archive-size")
 		if _, err := s.Client.UploadArchive(t.Context(), "default", bytes.NewReader(noise), -1); !apierrors.IsRequestEntityTooLargeError(err) {
 			t.Errorf("an upload of unknown size gave %v", err)
 		}
@@ -74,13 +74,13 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 
 	t.Run("unpacked archive", func(t *testing.T) {
 		bomb := stoketest.Dir(t, map[string]string{"index.js": probe, "zeros": strings.Repeat("0", 2<<20)})
-		wantText(t, s.Fail("deploy", bomb, "--name=bomb"), "unpacked archive size, 2MiB", "--max-unpacked-size")
+		stoketest.Contains(t, s.Fail("deploy", bomb, "--name=bomb"), "unpacked archive size, 2MiB", "--max-unpacked-size")
 		many := stoketest.Dir(t, map[string]string{"index.js": probe, "a": "", "b": "", "c": ""})
-		wantText(t, s.Fail("deploy", many, "--name=many"), "files per archive, 3", "--max-archive-files")
+		stoketest.Contains(t, s.Fail("deploy", many, "--name=many"), "files per archive, 3", "--max-archive-files")
 	})
 
 	t.Run("resource", func(t *testing.T) {
-		wantText(t, s.Fail("fn", "update", "f", "-e", "BIG="+strings.Repeat("x", 20<<10)), "resource size, 20KiB", "--max-resource-size")
+		stoketest.Contains(t, s.Fail("fn", "update", "f", "-e", "BIG="+strings.Repeat("x", 20<<10)), "resource size, 20KiB", "--max-resource-size")
 	})
 
 	t.Run("log line", func(t *testing.T) {

@@ -40,7 +40,7 @@ func TestAnOutageOfInfluxDBIsShownAndLosesNoLine(t *testing.T) {
 	})
 	refusal := s.Fail("fn", "log", "f")
 	for _, text := range []string{report, refusal, s.Log()} {
-		if wantText(t, text, "InfluxDB at http://"+db.Address); strings.Contains(text, "hush") {
+		if stoketest.Contains(t, text, "InfluxDB at http://"+db.Address); strings.Contains(text, "hush") {
 			t.Errorf("the password is in %q", text)
 		}
 	}
@@ -86,6 +86,6 @@ func TestBadLogSettingsStopTheServer(t *testing.T) {
 		"--log-retention=-1h":                 "--log-retention must not be negative",
 		"--log-store=http://u:hush@127.0.0.1": "--log-store: the URL must end in a database's name",
 	} {
-		wantText(t, s.Fail("serve", "--data-dir="+t.TempDir(), "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0", flag), want)
+		stoketest.Contains(t, s.Fail("serve", "--data-dir="+t.TempDir(), "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0", flag), want)
 	}
 }

@@ -63,7 +63,7 @@ func TestAtTenTimesItsCapacityAFunctionShedsLoadAndOthersAreServed(t *testing.T)
 		t.Errorf("only %d were served", served)
 	}
 	instanceOf(t, s.Get("/busy"))
-	wantEqual(t, "the number of instances", len(s.Instances("busy")), slots)
+	stoketest.Equal(t, "the number of instances", len(s.Instances("busy")), slots)
 }
 
 func TestStalledClientsAreCutOffAndTheirSlotsComeBack(t *testing.T) {

@@ -43,7 +43,7 @@ func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {
 	}.fail(t, s)
 	t.Run("a missing part of a package is not for pip", func(t *testing.T) {
 		said := s.Fail(runtimeFiles{"main.py": "import lib.absent", "lib/a.py": ""}.deploy(t, "part")...)
-		if wantText(t, said, "'lib.absent'"); strings.Contains(said, "requirements.txt") {
+		if stoketest.Contains(t, said, "'lib.absent'"); strings.Contains(said, "requirements.txt") {
 			t.Errorf("got %q", said)
 		}
 	})

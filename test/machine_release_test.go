@@ -21,7 +21,7 @@ func TestATrialIsRepeatedWhenTheCodeWasNotAtFault(t *testing.T) {
 	s.Run("pkg", "create", "next", "--code", stoketest.File(t, "f.js", code))
 	archive := filepath.Join(s.DataDir, "archives", "default", fmt.Sprintf("%x", sha256.Sum256([]byte(code))))
 	stoketest.Must(t, os.WriteFile(archive, []byte("damaged"), 0o600))
-	wantText(t, s.Fail("fn", "update", "f", "--pkg=next"), "checksum mismatch")
+	stoketest.Contains(t, s.Fail("fn", "update", "f", "--pkg=next"), "checksum mismatch")
 	stoketest.Must(t, os.WriteFile(archive, []byte(code), 0o600))
 	s.Run("fn", "wait", "f")
 	s.Get("/f").Expect(t, http.StatusOK, "new")
@@ -35,5 +35,5 @@ func TestArchivesThatNothingUsesAreCollected(t *testing.T) {
 	s.Run("pkg", "create", "spare", "--code", stoketest.File(t, "f.js", answering("spare")))
 	unused := s.Run("archive", "upload", stoketest.File(t, "unused", "unused"))
 	stoketest.Eventually(t, "the unused archive has gone", func() bool { return !strings.Contains(s.Run("archive", "list"), unused) })
-	wantText(t, s.Run("archive", "list"), sum(answering("old")), sum(answering("new")), sum(answering("spare")))
+	stoketest.Contains(t, s.Run("archive", "list"), sum(answering("old")), sum(answering("new")), sum(answering("spare")))
 }

@@ -54,8 +54,8 @@ func startSecure(t *testing.T, flags ...string) (*stoketest.Server, keyPair) {
 
 func TestTLSFollowsItsFiles(t *testing.T) {
 	s, k := startSecure(t)
-	wantText(t, s.Run("deploy", stoketest.File(t, "f.js", mirror)), "https://127.0.0.1:")
-	wantText(t, reflected(t, s.Get("/f")).header("x-forwarded-proto"), "https")
+	stoketest.Contains(t, s.Run("deploy", stoketest.File(t, "f.js", mirror)), "https://127.0.0.1:")
+	stoketest.Contains(t, reflected(t, s.Get("/f")).header("x-forwarded-proto"), "https")
 	s.Create("caller.js", fmt.Sprintf(`module.exports = async () => [(await fetch(process.env.STOKE_ROUTER_URL + '/f')).status, ...%s.map(require('fs').existsSync)];`,
 		fmt.Sprintf("[%q, %q]", k.certificate, k.key)))
 	if s.Get("/caller").Expect(t, http.StatusOK, "[200,true,"); runtime.GOOS == "linux" && !strings.Contains(s.Log(), "refused") {
@@ -70,15 +70,15 @@ func TestTLSFollowsItsFiles(t *testing.T) {
 	}
 	stoketest.Must(t, os.WriteFile(k.key, []byte("half written"), 0o644))
 	stoketest.Eventually(t, "the server has seen it", func() bool {
-		wantText(t, presents(s.Router), "first")
+		stoketest.Contains(t, presents(s.Router), "first")
 		return strings.Contains(s.Log(), "keeping the last")
 	})
 	k.issue(t, "second")
 	stoketest.Eventually(t, "both ports have the new one", func() bool { return presents(s.Router) == "second" && presents(s.SecureAPI) == "second" })
 
 	serve := []string{"serve", "--data-dir", t.TempDir(), "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0", "--tls-cert", k.certificate}
-	wantText(t, s.Fail(serve...), "give both --tls-cert and --tls-key")
-	wantText(t, s.Fail(append(serve, "--tls-key", k.certificate)...), "--tls-key "+k.certificate)
+	stoketest.Contains(t, s.Fail(serve...), "give both --tls-cert and --tls-key")
+	stoketest.Contains(t, s.Fail(append(serve, "--tls-key", k.certificate)...), "--tls-key "+k.certificate)
 }
 
 func TestLoginSavesServersAndWritesSayWhichTheyReach(t *testing.T) {
@@ -126,7 +126,7 @@ func TestForwardedHeadersAreBelievedFromNamedProxies(t *testing.T) {
 	s.Create("f.js", `module.exports = async ({ request: r }) => [r.ip, r.protocol, r.get('X-Forwarded-For'), r.get('X-Forwarded-Host')];`)
 	s.Get("/f", "X-Forwarded-For: 198.51.100.9, 192.0.2.1", "X-Forwarded-For: 10.1.1.1", "X-Forwarded-Proto: https", "X-Forwarded-Host: shop.example").
 		Expect(t, http.StatusOK, `["192.0.2.1","https","192.0.2.1, 10.1.1.1, 127.0.0.1","shop.example"]`)
-	wantText(t, s.Fail("serve", "--trusted-proxies=nginx"), "neither an address nor a CIDR")
+	stoketest.Contains(t, s.Fail("serve", "--trusted-proxies=nginx"), "neither an address nor a CIDR")
 }
 
 func TestTokensAreStoredHashedAndOutlastARestart(t *testing.T) {
@@ -147,7 +147,7 @@ func TestTokensAreStoredHashedAndOutlastARestart(t *testing.T) {
 
 	s.Stop()
 	stoketest.Must(t, os.WriteFile(filepath.Join(s.DataDir, "tokens.json"), []byte(`{"format": 2}`), 0o600))
-	wantText(t, s.Fail("serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"), "written by a newer Stoke")
+	stoketest.Contains(t, s.Fail("serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"), "written by a newer Stoke")
 }
 
 func TestANamespacesTokenDoesNotBorrowTheServersReach(t *testing.T) {
@@ -162,7 +162,7 @@ func TestANamespacesTokenDoesNotBorrowTheServersReach(t *testing.T) {
 		}))
 		defer origin.Close()
 		for i, url := range []string{origin.URL, strings.Replace(origin.URL, "127.0.0.1", "localhost", 1)} {
-			wantText(t, s.Fail("pkg", "create", fmt.Sprint("p", i), "--code", url+"/f.js", "--insecure", "--token", secret), "its own or a link-local address")
+			stoketest.Contains(t, s.Fail("pkg", "create", fmt.Sprint("p", i), "--code", url+"/f.js", "--insecure", "--token", secret), "its own or a link-local address")
 		}
 		if requests.Load() > 0 {
 			t.Error("the server fetched it")
@@ -175,7 +175,7 @@ func TestANamespacesTokenDoesNotBorrowTheServersReach(t *testing.T) {
 		s.Try("fn", "create", "f", "--env=own", "--code", stoketest.File(t, "f.txt", "code"))
 		s.AwaitOutput("RuntimeFailed", "env", "get", "own")
 		s.Apply(customEnvironment(t, "own", 3, ""))
-		wantText(t, s.Run("fn", "test", "f"), "code")
+		stoketest.Contains(t, s.Run("fn", "test", "f"), "code")
 	})
 }
 
@@ -185,7 +185,7 @@ func TestWithoutASandboxNoTokenIsKeptToANamespace(t *testing.T) {
 	_, secret := sandboxed.NewToken("-n", "default")
 	sandboxed.Stop()
 	s := stoketest.Setup{DataDir: sandboxed.DataDir, Flags: []string{"--sandbox=off"}}.Start(t)
-	wantText(t, s.Fail("token", "create", "team", "-n", "default"), "not sandboxed")
-	wantText(t, s.Fail("env", "create", "e", "--image=node-env", "--token", secret), "not sandboxed")
-	wantText(t, s.Run("check"), "reduced", "off, by --sandbox")
+	stoketest.Contains(t, s.Fail("token", "create", "team", "-n", "default"), "not sandboxed")
+	stoketest.Contains(t, s.Fail("env", "create", "e", "--image=node-env", "--token", secret), "not sandboxed")
+	stoketest.Contains(t, s.Run("check"), "reduced", "off, by --sandbox")
 }

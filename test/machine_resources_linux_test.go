@@ -29,7 +29,7 @@ func TestLimitsHoldWithCgroupsAndWithout(t *testing.T) {
 			outOfMemory(t, s.Platform)
 			if h.root {
 				s.Create("tiny.js", probe, "--maxmemory=2")
-				wantText(t, s.Fail("fn", "test", "tiny"), "--maxmemory")
+				stoketest.Contains(t, s.Fail("fn", "test", "tiny"), "--maxmemory")
 			}
 
 			s.Create("forker.py", `import subprocess, time
@@ -46,7 +46,7 @@ def main():
 
 			if !h.refusing {
 				s.Create("filler.py", "def main():\n    with open('/tmp/big', 'wb') as f:\n        return str(f.write(bytes(2 << 20)))")
-				wantText(t, s.Fail("fn", "test", "filler"), "No space left")
+				stoketest.Contains(t, s.Fail("fn", "test", "filler"), "No space left")
 			}
 
 			s.Create("slow.js", probe, "--maxcpu=250")
@@ -54,7 +54,7 @@ def main():
 			if priority, err := syscall.Getpriority(syscall.PRIO_PROCESS, pid); !h.root && (err != nil || priority >= 20) {
 				t.Errorf("its priority is %d (error: %v), which is no lower", 20-priority, err)
 			} else if h.root {
-				wantText(t, cpuQuota(t, pid), "25000")
+				stoketest.Contains(t, cpuQuota(t, pid), "25000")
 			}
 		})
 	}

@@ -63,9 +63,9 @@ func wantResources(t *testing.T, s *stoketest.Server, secret string) {
 		s.Get(path, "Authorization: Bearer "+secret).Expect(t, http.StatusOK, answer)
 	}
 	s.Get("/old").Expect(t, http.StatusUnauthorized, "")
-	wantEqual(t, "the versions", versionsOf(s.Platform, "f"), "1 2")
-	wantEqual(t, "the timer's answer", s.Run("timer", "run", "yearly"), "two2")
-	wantText(t, s.Run("configmap", "get", "settings", "-o", "yaml")+s.Run("mqtrigger", "list")+s.Run("watch", "list"), "colour: green", "orders", "aliases")
+	stoketest.Equal(t, "the versions", versionsOf(s.Platform, "f"), "1 2")
+	stoketest.Equal(t, "the timer's answer", s.Run("timer", "run", "yearly"), "two2")
+	stoketest.Contains(t, s.Run("configmap", "get", "settings", "-o", "yaml")+s.Run("mqtrigger", "list")+s.Run("watch", "list"), "colour: green", "orders", "aliases")
 	s.Run("fn", "rollback", "f")
 	s.Get("/f").Expect(t, http.StatusOK, "one")
 }
@@ -88,10 +88,10 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			stoketest.Must(t, err)
 			stoketest.Must(t, errors.Join(os.CopyFS(setup.DataDir, packed), packed.Close()))
 			s := setup.Start(t)
-			wantText(t, s.Run("fn", "log", "py", "-n", "other")+s.Run("topic", "peek", "orders"), "said long ago", "an order")
+			stoketest.Contains(t, s.Run("fn", "log", "py", "-n", "other")+s.Run("topic", "peek", "orders"), "said long ago", "an order")
 			letters, err := s.Client.DeadLetters(t.Context(), s.Namespace, client.DeadLetterOptions{}, 1)
 			stoketest.Must(t, err)
-			wantText(t, s.Run("fn", "dlq", "show", letters[0].ID), "POST /?fail=422", "rejected")
+			stoketest.Contains(t, s.Run("fn", "dlq", "show", letters[0].ID), "POST /?fail=422", "rejected")
 			stoketest.Eventually(t, "the call that waited has not been lost", func() bool {
 				return regexp.MustCompile(` (1 event and 1|0 events and 2) dead`).MatchString(s.Run("check"))
 			})

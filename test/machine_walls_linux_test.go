@@ -140,7 +140,7 @@ func TestEachWallHoldsAndWouldNotWithoutTheSandbox(t *testing.T) {
 			if report := s.Run("check"); !regexp.MustCompile(said + `.*\nlandlock +ok.*\nseccomp +ok`).MatchString(report) {
 				t.Errorf("stoke check says:\n%s", report)
 			}
-			wantText(t, s.Log(), "layer=namespaces", "layer=landlock", "layer=seccomp", "memory cgroup")
+			stoketest.Contains(t, s.Log(), "layer=namespaces", "layer=landlock", "layer=seccomp", "memory cgroup")
 		})
 	}
 }
@@ -151,8 +151,8 @@ func TestStrictRefusesToStartWithoutALayer(t *testing.T) {
 	cmd := exec.Command("stoke", "serve", "--sandbox=strict", "--data-dir", site.DataDir, "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0")
 	site.Prepare(cmd)
 	out, err := cmd.CombinedOutput()
-	if wantText(t, string(out), "--sandbox=strict", "namespaces: refused", "memory cgroup: unavailable"); err == nil {
+	if stoketest.Contains(t, string(out), "--sandbox=strict", "namespaces: refused", "memory cgroup: unavailable"); err == nil {
 		t.Error("it succeeded")
 	}
-	wantText(t, stoketest.Start(t, "--sandbox=strict").Run("check"), "pids cgroup")
+	stoketest.Contains(t, stoketest.Start(t, "--sandbox=strict").Run("check"), "pids cgroup")
 }

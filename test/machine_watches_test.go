@@ -2,7 +2,11 @@
 
 package test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
 
 func TestAWatchTellsOfChangesToMatchingObjects(t *testing.T) {
 	s := startNode(t)
@@ -20,11 +24,11 @@ func TestAWatchTellsOfChangesToMatchingObjects(t *testing.T) {
 	s.Run("configmap", "delete", "old")
 
 	got := deliveries(t, s, "f", 4)
-	wantEqual(t, "the changes", changes(got), "ADDED new, MODIFIED old, DELETED new, DELETED old")
+	stoketest.Equal(t, "the changes", changes(got), "ADDED new, MODIFIED old, DELETED new, DELETED old")
 	got[1].expect(t, "x-kubernetes-object-type", "ConfigMap", "content-type", "application/json", "ce-type", "io.fission.watch.modified")
-	wantText(t, got[1].Body, `"kind":"ConfigMap"`, `"data":{"a":"two"}`)
+	stoketest.Contains(t, got[1].Body, `"kind":"ConfigMap"`, `"data":{"a":"two"}`)
 
-	wantText(t, s.Fail("watch", "create", "secrets", "--function=f", "--type=secret"), "secret cannot be watched")
+	stoketest.Contains(t, s.Fail("watch", "create", "secrets", "--function=f", "--type=secret"), "secret cannot be watched")
 }
 
 func TestAWatchTakesTheCommandLinesWordsForKinds(t *testing.T) {
@@ -32,7 +36,7 @@ func TestAWatchTakesTheCommandLinesWordsForKinds(t *testing.T) {
 	s.Create("f.js", receiver)
 	for word, want := range map[string]string{"fn": "function", "route": "httptrigger", "timers": "timetrigger", "pkg": "package", "functions.fission.io": "functions.fission.io"} {
 		s.Run("watch", "create", word, "--function=f", "--type", word)
-		wantText(t, s.Run("watch", "get", word, "-o", "yaml"), "type: "+want+"\n")
+		stoketest.Contains(t, s.Run("watch", "get", word, "-o", "yaml"), "type: "+want+"\n")
 	}
 }
 
@@ -46,7 +50,7 @@ func TestAWatchOfOwnKindsGoesOnAfterARestart(t *testing.T) {
 	s.Stop()
 	s.Launch()
 	s.Run("configmap", "delete", "old")
-	wantEqual(t, "the changes", changes(deliveries(t, s.Platform, "f", 2)), "ADDED before, DELETED old")
+	stoketest.Equal(t, "the changes", changes(deliveries(t, s.Platform, "f", 2)), "ADDED before, DELETED old")
 
-	wantText(t, s.Fail("watch", "create", "pods", "--function=f"), "pod cannot be watched on this server")
+	stoketest.Contains(t, s.Fail("watch", "create", "pods", "--function=f"), "pod cannot be watched on this server")
 }

@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -40,15 +39,6 @@ func answering(text string) string { return "module.exports = async () => '" + t
 // manifest returns a YAML document of one of Stoke's kinds.
 func manifest(kind, name, spec string) string {
 	return fmt.Sprintf("---\napiVersion: fission.io/v1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", kind, name, spec)
-}
-
-func wantText(t *testing.T, got string, want ...string) {
-	t.Helper()
-	for _, text := range want {
-		if !strings.Contains(got, text) {
-			t.Errorf("got %.2000q, want it to contain %q", got, text)
-		}
-	}
 }
 
 func readFile(t *testing.T, path string) string {

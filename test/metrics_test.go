@@ -50,7 +50,7 @@ func TestMetricsCountWhatAllRoutersServed(t *testing.T) {
 	}
 
 	_, others := s.NewToken("-n", s.NewNamespace("other"))
-	wantEqual(t, "what another namespace sees", scrape(t, s, others).Expect(t, http.StatusOK, "").Body, "")
+	stoketest.Equal(t, "what another namespace sees", scrape(t, s, others).Expect(t, http.StatusOK, "").Body, "")
 	scrape(t, s, s.Token).Expect(t, http.StatusOK, "go_goroutines")
 	scrape(t, s, "").Expect(t, http.StatusUnauthorized, "")
 
@@ -58,11 +58,11 @@ func TestMetricsCountWhatAllRoutersServed(t *testing.T) {
 		stats, err := s.Client.Stats(t.Context(), s.Namespace, client.StatsOptions{Function: "f", Window: window})
 		stoketest.Must(t, err)
 		got := stats[0].Total
-		if wantEqual(t, "the total", v1.Sample{Requests: got.Requests, Errors: got.Errors, ColdStarts: got.ColdStarts, Instances: got.Instances}, v1.Sample{Requests: 22, Errors: 1, ColdStarts: 1, Instances: 1}); got.P50 <= 0 || got.P99 < got.P50 {
+		if stoketest.Equal(t, "the total", v1.Sample{Requests: got.Requests, Errors: got.Errors, ColdStarts: got.ColdStarts, Instances: got.Instances}, v1.Sample{Requests: 22, Errors: 1, ColdStarts: 1, Instances: 1}); got.P50 <= 0 || got.P99 < got.P50 {
 			t.Errorf("the latencies are %+v", got)
 		}
 	}
-	wantText(t, strings.Join(strings.Fields(s.Run("fn", "stats")), " "), " f 22 1 ")
+	stoketest.Contains(t, strings.Join(strings.Fields(s.Run("fn", "stats")), " "), " f 22 1 ")
 
 	s.Run("fn", "delete", "f")
 	stoketest.Eventually(t, "its series have gone", func() bool { return !strings.Contains(scrape(t, s, own).Body, `function="f"`) })

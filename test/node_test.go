@@ -122,7 +122,7 @@ module.exports = (context) => paths[context.request.path.slice(1)](context);`+no
 	})
 	t.Run("two parameters get a callback", func(t *testing.T) {
 		s.Create("back.js", "module.exports = (context, callback) => { setImmediate(callback, 201, 'hi', { 'X-A': '1' }); };")
-		wantText(t, s.Get("/back").Expect(t, 201, "hi").Header.Get("X-A"), "1")
+		stoketest.Contains(t, s.Get("/back").Expect(t, 201, "hi").Header.Get("X-A"), "1")
 	})
 }
 

@@ -106,7 +106,7 @@ func TestBytesPassUntouched(t *testing.T) {
 
 	t.Run("redirects, repeated headers and encodings", func(t *testing.T) {
 		answer := s.Get("/f/redirect").Expect(t, http.StatusTemporaryRedirect, "not really gzip")
-		wantText(t, fmt.Sprint(answer.Header), "Location:[../else%20where]", "Set-Cookie:[a=1 b=2]", "Content-Encoding:[gzip]", "X-Content-Type-Options:[nosniff]")
+		stoketest.Contains(t, fmt.Sprint(answer.Header), "Location:[../else%20where]", "Set-Cookie:[a=1 b=2]", "Content-Encoding:[gzip]", "X-Content-Type-Options:[nosniff]")
 		if guessed := answer.Header["Content-Type"]; guessed != nil {
 			t.Errorf("the router made up Content-Type %v", guessed)
 		}

@@ -79,7 +79,7 @@ func pythonCheckForms(t *testing.T, out runtimeProbe) {
 		{"a coroutine is awaited", "/coroutine", 200, "hi", nil},
 	})
 	t.Run("a dict is JSON", func(t *testing.T) {
-		wantText(t, strings.ReplaceAll(out.Get("/out/mapping").Expect(t, 200, "").Body, " ", ""), `{"a":1}`)
+		stoketest.Contains(t, strings.ReplaceAll(out.Get("/out/mapping").Expect(t, 200, "").Body, " ", ""), `{"a":1}`)
 	})
 	t.Run("HEAD has no body", func(t *testing.T) {
 		out.Do(out.Request(http.MethodHead, "/out/text", nil)).Expect(t, 200, "")

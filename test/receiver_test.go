@@ -71,13 +71,6 @@ func deadLetters(t *testing.T, s *stoketest.Platform, function string, n int) (l
 	return letters
 }
 
-func wantEqual[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
-}
-
 // changes lists what a watch told of.
 func changes(all []delivery) string {
 	var list []string

@@ -64,9 +64,9 @@ func TestAVersionThatDoesNotLoadNeverServes(t *testing.T) {
 	// It needs a route that does not exist yet.
 	needy := "\nif (!(await fetch(process.env.STOKE_ROUTER_URL + '/" + s.Namespace + "/needed')).ok) throw new Error('lacking');\nexport default () => 'better';"
 	stoketest.Must(t, os.WriteFile(path, []byte(needy), 0o644))
-	wantText(t, s.Fail("deploy", path), "f.js:2", "lacking", "f-v1 is still serving")
+	stoketest.Contains(t, s.Fail("deploy", path), "f.js:2", "lacking", "f-v1 is still serving")
 	s.Get("/f").Expect(t, http.StatusOK, "good")
-	wantText(t, s.Run("fn", "describe", "f"), "LoadFailed", "f-v2")
+	stoketest.Contains(t, s.Run("fn", "describe", "f"), "LoadFailed", "f-v2")
 
 	// The same code is tried again once what it lacked is there.
 	createOnEveryHost(s, "needed", answering("here"))
@@ -75,7 +75,7 @@ func TestAVersionThatDoesNotLoadNeverServes(t *testing.T) {
 	stop()
 
 	hanging := stoketest.File(t, "f.js", "for (;;);")
-	wantText(t, s.Fail("fn", "update", "f", "--code", hanging, "--specializationtimeout=3"), "SpecializationTimeout")
+	stoketest.Contains(t, s.Fail("fn", "update", "f", "--code", hanging, "--specializationtimeout=3"), "SpecializationTimeout")
 	s.Get("/f").Expect(t, http.StatusOK, "better")
 }
 
@@ -105,9 +105,9 @@ func TestASharedPackageOrEnvironmentRollsEveryFunction(t *testing.T) {
 		t.Errorf("the package should make a version and the environment none:\n%s", versions)
 	}
 
-	wantText(t, s.Fail("fn", "update", "a", "--code", code("three")), "shared with function b", "--force")
-	wantText(t, s.Fail("pkg", "delete", "lib"), "used by function a, function b")
-	wantText(t, s.Fail("env", "delete", "node"), "used by function a, function b")
+	stoketest.Contains(t, s.Fail("fn", "update", "a", "--code", code("three")), "shared with function b", "--force")
+	stoketest.Contains(t, s.Fail("pkg", "delete", "lib"), "used by function a, function b")
+	stoketest.Contains(t, s.Fail("env", "delete", "node"), "used by function a, function b")
 	expect("two fast")
 }
 
@@ -123,7 +123,7 @@ func TestAFunctionMadeAgainGetsNoOldCode(t *testing.T) {
 			t.Errorf("the log is %q", log)
 		}
 		_, stderr, _ := s.Try("fn", "delete", "f")
-		wantText(t, stderr, "still used by route")
+		stoketest.Contains(t, stderr, "still used by route")
 		s.Get("/f").Expect(t, http.StatusNotFound, "function_not_found")
 	}
 	s.AwaitInstances("f", 0)
@@ -145,7 +145,7 @@ func TestAPinnedRouteKeepsItsVersion(t *testing.T) {
 	if got := s.Run("fn", "test", "f", "--version=2"); got != "new" {
 		t.Errorf("version 2 answered %q", got)
 	}
-	wantText(t, s.Fail("route", "update", "old", "--function-version=9"), "no version f-v9")
+	stoketest.Contains(t, s.Fail("route", "update", "old", "--function-version=9"), "no version f-v9")
 }
 
 func TestArchivesComeByURLOrUpload(t *testing.T) {
@@ -158,10 +158,10 @@ func TestArchivesComeByURLOrUpload(t *testing.T) {
 
 	sum := fmt.Sprintf("%X", sha256.Sum256([]byte(code)))
 	s.Run("fn", "create", "checked", "--code", origin+"/f.js", "--deploychecksum", sum, "--url=/checked")
-	wantText(t, s.Fail("fn", "create", "forged", "--code", origin+"/f.js", "--deploychecksum", strings.Repeat("0", 64), "--url=/forged"), "checksum mismatch")
+	stoketest.Contains(t, s.Fail("fn", "create", "forged", "--code", origin+"/f.js", "--deploychecksum", strings.Repeat("0", 64), "--url=/forged"), "checksum mismatch")
 	s.Get("/forged").Expect(t, http.StatusServiceUnavailable, "not ready")
 	missing := s.Fail("pkg", "create", "missing", "--code", info.Router+"/gone.js?secret=hunter2")
-	if wantText(t, missing, "404", "/gone.js"); strings.Contains(missing, "hunter2") {
+	if stoketest.Contains(t, missing, "404", "/gone.js"); strings.Contains(missing, "hunter2") {
 		t.Error("the URL's query is in the message")
 	}
 	s.Run("deploy", origin+"/f.js", "--url=/f")
@@ -178,8 +178,8 @@ func TestArchivesComeByURLOrUpload(t *testing.T) {
 		t.Error("fn get does not return the code")
 	}
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(large)))
-	wantText(t, s.Fail("archive", "delete", id), "used by package large-", "version large-v1")
+	stoketest.Contains(t, s.Fail("archive", "delete", id), "used by package large-", "version large-v1")
 	other := s.NewNamespace("other")
-	wantText(t, s.Fail("archive", "download", id, "-n", other, "-o", "-"), "has no archive")
-	wantText(t, s.Fail("pkg", "create", "-n", other, "--env=node", "--deploy", s.Run("archive", "get-url", id)), "has not been uploaded")
+	stoketest.Contains(t, s.Fail("archive", "download", id, "-n", other, "-o", "-"), "has no archive")
+	stoketest.Contains(t, s.Fail("pkg", "create", "-n", other, "--env=node", "--deploy", s.Run("archive", "get-url", id)), "has not been uploaded")
 }

@@ -40,38 +40,38 @@ func TestARollbackUnderLoadFailsNoRequest(t *testing.T) {
 		s.Deploy("f", stoketest.File(t, "f.js", versioned(text)), flags...)
 	}
 	deploy("one", "--concurrency=2")
-	wantText(t, s.Fail("fn", "rollback", "f"), "no version from before f-v1")
+	stoketest.Contains(t, s.Fail("fn", "rollback", "f"), "no version from before f-v1")
 	deploy("two", "-e", "N=2")
 	deploy("bad", "-e", "N=3", "--concurrency=1")
 	stop := s.SteadyLoad(t, "/f")
 	rollback := func(want string, flags ...string) {
 		t.Helper()
 		s.Run(append([]string{"fn", "rollback", "f"}, flags...)...)
-		wantEqual(t, "the answer", s.Get("/f").Body, want)
+		stoketest.Equal(t, "the answer", s.Get("/f").Body, want)
 	}
 
 	rollback("two2")
-	wantText(t, s.Run("fn", "describe", "f"), "f-v2", "0 to 1 instances")
-	wantEqual(t, "the code", s.Run("fn", "get", "f"), versioned("two"))
-	wantEqual(t, "the code that was given up", s.Run("fn", "get", "f", "--version=3"), versioned("bad"))
+	stoketest.Contains(t, s.Run("fn", "describe", "f"), "f-v2", "0 to 1 instances")
+	stoketest.Equal(t, "the code", s.Run("fn", "get", "f"), versioned("two"))
+	stoketest.Equal(t, "the code that was given up", s.Run("fn", "get", "f", "--version=3"), versioned("bad"))
 
 	deploy("four")
 	rollback("two2") // which served before, although v3 is nearer
 	rollback("one")
 	rollback("four2", "--to=4")
 	s.Run("fn", "update", "f", "-e", "N=5")
-	wantEqual(t, "the answer", s.Get("/f").Body, "four5")
+	stoketest.Equal(t, "the answer", s.Get("/f").Body, "four5")
 
 	s.Fail("deploy", stoketest.File(t, "f.js", "throw new Error('broken');"))
 	rollback("four5")
 	s.Run("fn", "wait", "f")
 	stop()
 
-	wantText(t, s.Fail("fn", "rollback", "f", "--to=6"), "f-v6 failed to load")
-	wantText(t, s.Fail("fn", "rollback", "f", "--to=9"), "has no version 9")
-	wantEqual(t, "the versions", versionsOf(s, "f"), "1 2 3 4 5 6")
+	stoketest.Contains(t, s.Fail("fn", "rollback", "f", "--to=6"), "f-v6 failed to load")
+	stoketest.Contains(t, s.Fail("fn", "rollback", "f", "--to=9"), "has no version 9")
+	stoketest.Equal(t, "the versions", versionsOf(s, "f"), "1 2 3 4 5 6")
 	s.Run("fn", "delete", "f")
-	wantEqual(t, "the packages that are left", s.Run("pkg", "list", "-o", "json"), "{\n  \"items\": []\n}")
+	stoketest.Equal(t, "the packages that are left", s.Run("pkg", "list", "-o", "json"), "{\n  \"items\": []\n}")
 }
 
 func TestCodeThatComesBackIsRolledBackToWhatItReplaced(t *testing.T) {
@@ -82,7 +82,7 @@ func TestCodeThatComesBackIsRolledBackToWhatItReplaced(t *testing.T) {
 	s.Run("fn", "rollback", "f", "--to=1")
 	s.Deploy("f", stoketest.File(t, "f.js", versioned("three")))
 	s.Run("fn", "rollback", "f")
-	wantEqual(t, "the answer", s.Get("/f").Body, "one")
+	stoketest.Equal(t, "the answer", s.Get("/f").Body, "one")
 }
 
 func TestARollbackUndoesAChangeToAPackage(t *testing.T) {
@@ -93,21 +93,21 @@ func TestARollbackUndoesAChangeToAPackage(t *testing.T) {
 	}
 	s.Run("pkg", "update", "p", "--code", stoketest.File(t, "f.js", versioned("two")), "--force")
 	s.Run("fn", "rollback", "f")
-	wantEqual(t, "the answers", s.Run("fn", "test", "f")+" "+s.Run("fn", "test", "g"), "one two")
+	stoketest.Equal(t, "the answers", s.Run("fn", "test", "f")+" "+s.Run("fn", "test", "g"), "one two")
 }
 
 func TestAliasesAndWeightsChooseVersions(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", versioned("v"), "-e", "N=1", "--concurrency=1")
-	wantEqual(t, "the published version", s.Run("fn", "publish", "f", "--alias=prod", "--description=the first"), "f-v1")
+	stoketest.Equal(t, "the published version", s.Run("fn", "publish", "f", "--alias=prod", "--description=the first"), "f-v1")
 	s.Run("route", "create", "prod", "--function=f", "--function-alias=prod", "--url=/prod")
 	s.Run("timer", "create", "prod", "--function=f:prod", "--cron", never)
 	s.Run("fn", "update", "f", "-e", "N=2")
 	everywhere := func() string {
 		return s.Get("/prod").Body + s.Run("fn", "test", "f", "--alias=prod") + s.Run("timer", "run", "prod") + s.Get("/f").Body
 	}
-	wantEqual(t, "the answers", everywhere(), "v1v1v1v2")
-	wantText(t, s.Run("fn", "versions", "f"), "prod", "the first")
+	stoketest.Equal(t, "the answers", everywhere(), "v1v1v1v2")
+	stoketest.Contains(t, s.Run("fn", "versions", "f"), "prod", "the first")
 
 	s.Run("alias", "update", "prod", "--version=2", "--weight=50", "--secondary-version=1")
 	s.Run("route", "create", "split", "--url=/split", "--function=f:1", "--weight=50", "--function=f", "--weight=50")
@@ -117,23 +117,23 @@ func TestAliasesAndWeightsChooseVersions(t *testing.T) {
 		}
 	}
 	s.Run("alias", "update", "prod", "--clear-weight")
-	wantEqual(t, "the answers", everywhere(), "v2v2v2v2")
+	stoketest.Equal(t, "the answers", everywhere(), "v2v2v2v2")
 
-	wantText(t, s.Fail("alias", "update", "prod", "--version=7"), "has no version f-v7")
-	wantEqual(t, "the answer of an alias that could not move", s.Get("/prod").Body, "v2")
+	stoketest.Contains(t, s.Fail("alias", "update", "prod", "--version=7"), "has no version f-v7")
+	stoketest.Equal(t, "the answer of an alias that could not move", s.Get("/prod").Body, "v2")
 	s.Run("fn", "rollback", "f", "--alias=prod")
-	wantEqual(t, "the answer once that move is given up", s.Get("/prod").Body, "v2")
+	stoketest.Equal(t, "the answer once that move is given up", s.Get("/prod").Body, "v2")
 	s.Run("fn", "rollback", "f", "--alias=prod")
-	wantEqual(t, "the answers", everywhere(), "v1v1v1v2")
+	stoketest.Equal(t, "the answers", everywhere(), "v1v1v1v2")
 
 	version, err := s.Client.FunctionVersions(s.Namespace).Get(t.Context(), "f-v1")
 	stoketest.Must(t, err)
 	s.Apply(manifest("FunctionAlias", "same", "functionName: f, packageDigest: '"+version.Spec.PackageDigest+"'"))
-	wantEqual(t, "the newest with that code", s.Run("fn", "test", "f", "--alias=same"), "v2")
+	stoketest.Equal(t, "the newest with that code", s.Run("fn", "test", "f", "--alias=same"), "v2")
 
-	wantText(t, s.Fail("alias", "delete", "prod"), "is used by route prod, timer prod")
-	wantText(t, s.Fail("alias", "create", "v3", "--function=f", "--version=1"), "would be taken for a version's")
-	wantText(t, s.Fail("route", "create", "--function=f:absent", "--url=/absent"), "has no version or alias absent")
+	stoketest.Contains(t, s.Fail("alias", "delete", "prod"), "is used by route prod, timer prod")
+	stoketest.Contains(t, s.Fail("alias", "create", "v3", "--function=f", "--version=1"), "would be taken for a version's")
+	stoketest.Contains(t, s.Fail("route", "create", "--function=f:absent", "--url=/absent"), "has no version or alias absent")
 }
 
 // The tests in internal/release also cover aliases, published versions, and how long collection waits.
@@ -147,5 +147,5 @@ func TestOldVersionsAreCollectedUnlessSomethingPointsAtThem(t *testing.T) {
 	stoketest.Eventually(t, "the versions are 1 3 4", func() bool { return versionsOf(s, "f") == "1 3 4" })
 	s.Get("/pinned").Expect(t, http.StatusOK, "v1")
 	s.Run("fn", "update", "f", "--versioning=manual")
-	wantText(t, s.Run("fn", "getmeta", "f", "-o", "yaml"), "mode: manual")
+	stoketest.Contains(t, s.Run("fn", "getmeta", "f", "-o", "yaml"), "mode: manual")
 }

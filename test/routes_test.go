@@ -157,13 +157,13 @@ func TestCORS(t *testing.T) {
 	preflight := func(origin, method string) stoketest.Response {
 		return s.Do(s.Request(http.MethodOptions, "/cors", nil, "Origin: "+origin, "Access-Control-Request-Method: "+method))
 	}
-	wantText(t, fmt.Sprint(preflight("https://a.example", "PUT").Expect(t, http.StatusNoContent, "").Header),
+	stoketest.Contains(t, fmt.Sprint(preflight("https://a.example", "PUT").Expect(t, http.StatusNoContent, "").Header),
 		"Allow-Origin:[https://a.example]", "Allow-Methods:[PUT]", "Allow-Headers:[X-Key]", "Allow-Credentials:[true]", "Max-Age:[600]")
 	preflight("https://b.example", "PUT").Expect(t, http.StatusForbidden, "")
 	preflight("https://a.example", "DELETE").Expect(t, http.StatusForbidden, "")
 
 	allowed := s.Do(s.Request(http.MethodPut, "/cors", nil, "Origin: https://a.example")).Expect(t, http.StatusOK, "ok")
-	wantText(t, fmt.Sprint(allowed.Header), "Allow-Origin:[https://a.example]", "Expose-Headers:[X-Total]", "Vary:[Origin Cookie]")
+	stoketest.Contains(t, fmt.Sprint(allowed.Header), "Allow-Origin:[https://a.example]", "Expose-Headers:[X-Total]", "Vary:[Origin Cookie]")
 	for _, other := range []stoketest.Response{s.Do(s.Request(http.MethodPut, "/cors", nil, "Origin: https://b.example")), s.Get("/f", "Origin: https://a.example")} {
 		if origin := other.Expect(t, http.StatusOK, "ok").Header.Get("Access-Control-Allow-Origin"); origin != "" {
 			t.Errorf("%s was allowed", origin)
@@ -176,22 +176,22 @@ func TestNamespacesKeepThingsApart(t *testing.T) {
 	zebra, ant := s.NewNamespace("zebra"), s.NewNamespace("ant")
 	for _, namespace := range []string{zebra, ant} {
 		url := s.Run("deploy", "-n", namespace, stoketest.File(t, "f.js", answering(namespace)))
-		wantText(t, url, "/"+namespace+"/f")
+		stoketest.Contains(t, url, "/"+namespace+"/f")
 		s.Get("/"+namespace+"/f").Expect(t, http.StatusOK, namespace)
 	}
 	s.Get("/f").Expect(t, http.StatusNotFound, "")
-	wantText(t, s.Fail("fn", "test", "f"), "does not exist in namespace "+s.Namespace)
+	stoketest.Contains(t, s.Fail("fn", "test", "f"), "does not exist in namespace "+s.Namespace)
 
 	t.Run("a route cannot take another namespace's requests", func(t *testing.T) {
 		s.Run("route", "create", "-n", zebra, "shop", "--function=f", "--prefix=/shop")
 		for name, flags := range map[string][]string{
 			"same": {"--prefix=/shop"}, "inside": {"--url=/shop/pay"}, "template": {"--url=/{any}/pay"}, "hosted": {"--prefix=/shop", "--host=a.example"},
 		} {
-			wantText(t, s.Fail(append([]string{"route", "create", "-n", ant, name, "--function=f"}, flags...)...), "route shop in namespace zebra")
+			stoketest.Contains(t, s.Fail(append([]string{"route", "create", "-n", ant, name, "--function=f"}, flags...)...), "route shop in namespace zebra")
 		}
 		s.Run("route", "create", "-n", ant, "fallback", "--function=f", "--prefix=/")
 		s.Run("route", "create", "-n", ant, "post", "--function=f", "--url=/shop/pay", "--method=POST")
-		wantText(t, s.Fail("route", "update", "-n", ant, "f", "--prefix=/shop/pay"), "older route")
+		stoketest.Contains(t, s.Fail("route", "update", "-n", ant, "f", "--prefix=/shop/pay"), "older route")
 		s.Get("/shop/pay", "Host: a.example").Expect(t, http.StatusOK, "zebra")
 		s.Post("/shop/pay", "").Expect(t, http.StatusOK, "ant")
 

@@ -55,8 +55,8 @@ func (cases runtimeLoads) fail(t *testing.T, s *stoketest.Platform) {
 		t.Run(c.name, func(t *testing.T) {
 			name := fmt.Sprint("bad", i)
 			said := s.Fail(c.files.deploy(t, name, "--entrypoint="+c.entry)...)
-			wantText(t, said, c.want)
-			wantText(t, s.Fail("fn", "test", name), c.want)
+			stoketest.Contains(t, said, c.want)
+			stoketest.Contains(t, s.Fail("fn", "test", name), c.want)
 			if strings.Contains(said, s.CodeDir) {
 				t.Errorf("%q names a file on the server", said)
 			}
@@ -90,7 +90,7 @@ func (p runtimeProbe) failsPrivately(t *testing.T, path string, trace ...string)
 	if log := p.logs(t, trace...); strings.Contains(log, p.CodeDir) {
 		t.Errorf("the log names a file on the server:\n%s", log)
 	}
-	wantText(t, p.Fail("fn", "test", p.function, "--subpath", path), trace...)
+	stoketest.Contains(t, p.Fail("fn", "test", p.function, "--subpath", path), trace...)
 }
 
 // breaksOff checks that a stream which fails midway cannot pass for whole.

@@ -35,7 +35,7 @@ func TestAFissionRepositoryIsAppliedPrunedAndDestroyed(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	before := s.Run(spec("list", "-o", "json")...)
-	wantText(t, s.Run(spec("apply", "--delete")...), "Everything up to date.")
+	stoketest.Contains(t, s.Run(spec("apply", "--delete")...), "Everything up to date.")
 	generations := regexp.MustCompile(`"(generation|uid)": .*`)
 	if after := s.Run(spec("list", "-o", "json")...); !slices.Equal(generations.FindAllString(before, -1), generations.FindAllString(after, -1)) {
 		t.Errorf("applying again changed\n%s\nto\n%s", before, after)
@@ -45,13 +45,13 @@ func TestAFissionRepositoryIsAppliedPrunedAndDestroyed(t *testing.T) {
 	s.Create("stranger.js", answering("stranger"), "--env=nodejs")
 	writeFile(t, dir, "cart/cart.js", answering("second"))
 	writeFile(t, dir, "specs/route-cart.yaml", "kind: HTTPTrigger\nmetadata: {name: renamed}\nspec: {"+hostField(s)+"relativeurl: /cart, method: GET, functionref: {name: cart}}")
-	wantText(t, s.Run(spec("apply", "--delete", "--dry-run")...), "-      sum: ", "+  name: renamed", "-  name: cart\n")
+	stoketest.Contains(t, s.Run(spec("apply", "--delete", "--dry-run")...), "-      sum: ", "+  name: renamed", "-  name: cart\n")
 	s.Get("/cart").Expect(t, http.StatusOK, "cart built")
 	s.Run(spec("apply", "--delete")...)
 	s.Get("/cart").Expect(t, http.StatusOK, "second")
 	s.Fail("route", "get", "cart")
 
-	wantText(t, s.Fail(spec("destroy")...), "environment nodejs is used by function stranger")
+	stoketest.Contains(t, s.Fail(spec("destroy")...), "environment nodejs is used by function stranger")
 	s.Get("/cart").Expect(t, http.StatusNotFound, "")
 	s.Get("/stranger").Expect(t, http.StatusOK, "stranger")
 }
@@ -90,17 +90,17 @@ func TestApplyFailsAndPrunesNothingUnlessTheNewWorks(t *testing.T) {
 		"specs/p.yaml": "kind: ArchiveUploadSpec\nname: a\ninclude: [f.js]\n---\nkind: Package\nmetadata: {name: p}\nspec: {environment: {name: node}, source: {url: 'archive://a'}}",
 	})
 	apply := []string{"spec", "apply", "--delete", "--specdir=" + filepath.Join(dir, "specs")}
-	wantText(t, s.Fail(apply...), "function old: ", "f.js:1: SyntaxError")
+	stoketest.Contains(t, s.Fail(apply...), "function old: ", "f.js:1: SyntaxError")
 	writeFile(t, dir, "f.js", answering("mended"))
 	s.Run(apply...)
 
 	writeFile(t, dir, "specs/f.yaml", function("new", ", secrets: [{name: absent}]"))
-	wantText(t, s.Fail(apply...), "nothing was deleted")
-	wantText(t, s.Run("fn", "test", "old"), "mended")
+	stoketest.Contains(t, s.Fail(apply...), "nothing was deleted")
+	stoketest.Contains(t, s.Run("fn", "test", "old"), "mended")
 
 	writeFile(t, dir, "specs/f.yaml", function("old", ""))
 	writeFile(t, dir, "specs/env.yaml", environment+", builder: {command: cat absent}}")
-	wantText(t, s.Fail(apply...), "No such file", "cat ended with exit status 1")
+	stoketest.Contains(t, s.Fail(apply...), "No such file", "cat ended with exit status 1")
 }
 
 func TestWatchAppliesEachChange(t *testing.T) {

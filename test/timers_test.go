@@ -43,7 +43,7 @@ func TestATimerFiresOnItsSchedule(t *testing.T) {
 
 	firings := deliveries(t, s, "f", 2)
 	d, due := firings[1], dueAt(t, firings[1])
-	wantEqual(t, "the request", d.Method+" "+d.URL, "PUT /a?b=c")
+	stoketest.Equal(t, "the request", d.Method+" "+d.URL, "PUT /a?b=c")
 	d.expect(t, "x-fission-timer-name", "tick", "ce-id", d.id(), "ce-type", "io.fission.timer", "ce-time", due.Format(time.RFC3339))
 	if due.Second()%2 != 0 || due.Equal(dueAt(t, firings[0])) || d.At < due.UnixMilli() {
 		t.Errorf("after %s came %s, at %v", firings[0].id(), d.id(), time.UnixMilli(d.At))
@@ -51,25 +51,25 @@ func TestATimerFiresOnItsSchedule(t *testing.T) {
 	s.AwaitOutput(v1.FiringSucceeded, "timer", "list")
 
 	s.Run("timer", "update", "tick", "--cron", "CRON_TZ=Asia/Tokyo "+never)
-	wantText(t, s.Run("timer", "list", "-o", "json"), `-02-28T15:00:00Z"`)
-	wantText(t, s.Run("timer", "showschedule", "tick", "--round=2"), "-02-29T00:00:00+09:00\n")
+	stoketest.Contains(t, s.Run("timer", "list", "-o", "json"), `-02-28T15:00:00Z"`)
+	stoketest.Contains(t, s.Run("timer", "showschedule", "tick", "--round=2"), "-02-29T00:00:00+09:00\n")
 }
 
 func TestATimerCanBeRunByHand(t *testing.T) {
 	s := startNode(t)
 	s.Deploy("f", stoketest.File(t, "f.js", receiver), "--cron", never)
-	wantEqual(t, "the answer", s.Run("timer", "run", "f"), "{}")
+	stoketest.Equal(t, "the answer", s.Run("timer", "run", "f"), "{}")
 
 	s.Run("timer", "update", "f", "--subpath=/?fail=500", "--maxretries=1")
-	wantText(t, s.Fail("timer", "run", "f"), "answered 500")
-	wantText(t, s.Run("timer", "list", "-o", "wide"), v1.FiringFailed, "answered 500")
+	stoketest.Contains(t, s.Fail("timer", "run", "f"), "answered 500")
+	stoketest.Contains(t, s.Run("timer", "list", "-o", "wide"), v1.FiringFailed, "answered 500")
 	letter := deadLetters(t, s, "f", 1)[0]
-	wantEqual(t, "the attempts", letter.Attempts, 2)
+	stoketest.Equal(t, "the attempts", letter.Attempts, 2)
 	s.Run("fn", "dlq", "redrive", letter.ID)
-	wantEqual(t, "the redriven firing", deliveries(t, s, "f", 4)[3].id(), letter.ID)
+	stoketest.Equal(t, "the redriven firing", deliveries(t, s, "f", 4)[3].id(), letter.ID)
 
 	s.Deploy("f", stoketest.File(t, "f.js", receiver), "--cron=")
-	wantText(t, s.Fail("timer", "get", "f"), "does not exist")
+	stoketest.Contains(t, s.Fail("timer", "get", "f"), "does not exist")
 }
 
 // The tests in internal/trigger/timer cover what each value of --overlap does, with exact times.
@@ -79,13 +79,13 @@ func TestOverlapIsASetting(t *testing.T) {
 	s.Create("f.js", receiver, "--rpp=100", "--concurrency=1")
 	s.Run("timer", "create", "t", "--function=f", "--cron=@every 1s", "--overlap=skip", "--subpath=/?gate="+g.URL)
 	g.Await(1)
-	wantText(t, awaitTimer(t, s, "t", "has skipped", lastRan(v1.FiringSkipped)).LastRun.Message, "is still running")
-	wantText(t, s.Fail("timer", "run", "t"), "is still running")
-	wantEqual(t, "the firings that began", len(deliveries(t, s, "f", 1)), 1)
+	stoketest.Contains(t, awaitTimer(t, s, "t", "has skipped", lastRan(v1.FiringSkipped)).LastRun.Message, "is still running")
+	stoketest.Contains(t, s.Fail("timer", "run", "t"), "is still running")
+	stoketest.Equal(t, "the firings that began", len(deliveries(t, s, "f", 1)), 1)
 
 	s.Run("timer", "update", "t", "--overlap=wait")
 	awaitTimer(t, s, "t", "holds a firing back", func(status v1.TimeTriggerStatus) bool { return len(status.Pending) == 2 })
-	wantEqual(t, "the firings that began", len(deliveries(t, s, "f", 1)), 1)
+	stoketest.Equal(t, "the firings that began", len(deliveries(t, s, "f", 1)), 1)
 
 	s.Run("timer", "update", "t", "--overlap=allow")
 	g.Await(3)

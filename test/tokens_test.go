@@ -25,30 +25,30 @@ func TestATokenDoesOnlyWhatItWasMadeFor(t *testing.T) {
 		s.Run(as("deploy", code, "--url=/f")...)
 		s.Run(as("fn", "test", "f")...)
 		for _, args := range [][]string{{"fn", "list"}, {"fn", "test", "f"}, {"fn", "log", "f"}, {"secret", "list"}, {"archive", "list"}, {"deploy", code}} {
-			wantText(t, s.Fail(as(append(args, "-n", other)...)...), "is for namespace "+s.Namespace)
+			stoketest.Contains(t, s.Fail(as(append(args, "-n", other)...)...), "is for namespace "+s.Namespace)
 		}
 		if all := s.Run(as("fn", "list", "-A")...); strings.Contains(all, other) || !strings.Contains(all, s.Namespace) {
 			t.Errorf("it lists:\n%s", all)
 		}
-		wantText(t, s.Fail(as("token", "create", "more")...), "cannot manage tokens")
-		wantText(t, s.Fail(as("route", "update", "f", "--createingress", "--ingressannotation=a=b")...), "annotations")
+		stoketest.Contains(t, s.Fail(as("token", "create", "more")...), "cannot manage tokens")
+		stoketest.Contains(t, s.Fail(as("route", "update", "f", "--createingress", "--ingressannotation=a=b")...), "annotations")
 	})
 
 	t.Run("read-only", func(t *testing.T) {
 		as := with("--read-only")
-		wantText(t, s.Run(as("fn", "list", "-A")...), other)
+		stoketest.Contains(t, s.Run(as("fn", "list", "-A")...), other)
 		for _, args := range [][]string{{"fn", "delete", "f"}, {"fn", "test", "f"}, {"deploy", code, "--name=g"}, {"secret", "get", "db", "--key=PASSWORD"}} {
 			stdout, stderr, ok := s.Try(as(args...)...)
-			if wantText(t, stdout+stderr, "read-only"); ok {
+			if stoketest.Contains(t, stdout+stderr, "read-only"); ok {
 				t.Errorf("%v succeeded", args)
 			}
 		}
-		wantText(t, s.Run(as("secret", "get", "db", "-o", "json")...), `"PASSWORD": ""`)
-		wantText(t, s.Fail(as("token", "list")...), "cannot manage tokens")
+		stoketest.Contains(t, s.Run(as("secret", "get", "db", "-o", "json")...), `"PASSWORD": ""`)
+		stoketest.Contains(t, s.Fail(as("token", "list")...), "cannot manage tokens")
 	})
 
 	t.Run("expiring", func(t *testing.T) {
-		wantText(t, s.Fail(with("--expires=1d")("token", "create", "lasting")...), "cannot manage tokens")
+		stoketest.Contains(t, s.Fail(with("--expires=1d")("token", "create", "lasting")...), "cannot manage tokens")
 		as := with("--expires=2s")
 		stoketest.Eventually(t, "the token has expired", func() bool {
 			_, stderr, _ := s.Try(as("fn", "list")...)
@@ -66,10 +66,10 @@ func TestATokenDoesOnlyWhatItWasMadeFor(t *testing.T) {
 		revoke := sync.OnceFunc(func() { s.Run("token", "revoke", name) })
 		for _, err := range c.Functions(s.Namespace).Watch(t.Context(), client.ListOptions{}) {
 			if revoke(); err != nil {
-				wantText(t, err.Error(), "ended the watch")
+				stoketest.Contains(t, err.Error(), "ended the watch")
 			}
 		}
-		wantText(t, s.Fail("fn", "list", "--token", secret), "missing or wrong")
+		stoketest.Contains(t, s.Fail("fn", "list", "--token", secret), "missing or wrong")
 	})
 }
 
@@ -97,10 +97,10 @@ func TestARouteCanRequireAToken(t *testing.T) {
 	if m := reflected(t, call(secret, http.StatusOK)); m.header("authorization") != "" || m.header("x-stoke-token") != name {
 		t.Errorf("the function saw %v", m.Headers)
 	}
-	wantText(t, s.Fail("fn", "list", "--token", secret), "only for calling routes")
+	stoketest.Contains(t, s.Fail("fn", "list", "--token", secret), "only for calling routes")
 	s.Run("token", "revoke", name)
 	call(secret, http.StatusUnauthorized)
 
 	s.Run("route", "update", "f", "--require-token=false")
-	wantText(t, reflected(t, call("its own", http.StatusOK)).header("authorization"), "its own")
+	stoketest.Contains(t, reflected(t, call("its own", http.StatusOK)).header("authorization"), "its own")
 }

@@ -20,7 +20,7 @@ func TestABuiltInTopicFeedsEachOfItsTriggers(t *testing.T) {
 		s.Create(name+".js", receiver)
 	}
 	_, stderr, _ := s.Try("topic", "publish", "orders", "--data=0")
-	wantText(t, stderr, "no trigger reads orders")
+	stoketest.Contains(t, stderr, "no trigger reads orders")
 	s.Apply(manifest("MessageQueueTrigger", "ship", "functionref: {type: name, name: ship}, messageQueueType: statestore, mqtkind: fission, topic: orders, respTopic: shipped, errorTopic: failed") +
 		manifest("MessageQueueTrigger", "bill", "functionref: {name: bill}, topic: orders") +
 		manifest("MessageQueueTrigger", "answers", "functionref: {name: answers}, topic: shipped"))
@@ -30,12 +30,12 @@ func TestABuiltInTopicFeedsEachOfItsTriggers(t *testing.T) {
 	s.Run("topic", "publish", "orders", "--data=second", "--content-type=text/plain")
 	for _, name := range []string{"ship", "bill"} {
 		got := deliveries(t, s, name, 2)
-		wantEqual(t, "what "+name+" got", got[0].Body+" "+got[1].Body, `{"item":7} second`)
+		stoketest.Equal(t, "what "+name+" got", got[0].Body+" "+got[1].Body, `{"item":7} second`)
 		got[0].expect(t, "content-type", "application/json", "x-fission-mqtrigger-topic", "orders", "ce-id", name+"@"+id, "ce-type", "io.fission.message", "ce-subject", "orders")
 	}
 	deliveries(t, s, "ship", 1)[0].expect(t, "x-fission-mqtrigger-resptopic", "shipped", "x-fission-mqtrigger-errortopic", "failed")
-	wantEqual(t, "the response", deliveries(t, s, "answers", 2)[0].Body, `{"got":{"item":7}}`)
-	wantText(t, s.Run("topic", "peek", "orders"), id, `{"item":7}`, "second")
+	stoketest.Equal(t, "the response", deliveries(t, s, "answers", 2)[0].Body, `{"got":{"item":7}}`)
+	stoketest.Contains(t, s.Run("topic", "peek", "orders"), id, `{"item":7}`, "second")
 }
 
 func TestAPoisonMessageBlocksNothing(t *testing.T) {
@@ -51,9 +51,9 @@ func TestAPoisonMessageBlocksNothing(t *testing.T) {
 
 	s.AwaitOutput("last", "fn", "log", "f")
 	failed := deliveries(t, s, "errors", 2)
-	wantEqual(t, "the error topic", failed[0].Body+failed[1].Body, messages[0]+messages[1])
+	stoketest.Equal(t, "the error topic", failed[0].Body+failed[1].Body, messages[0]+messages[1])
 	failed[0].expect(t, "stoke-error-reason", v1.DeadRetriesExhausted, "stoke-error-message", "the function answered 500: no", "messagesource", "in", "recyclecounter", "2")
-	wantEqual(t, "the source", deadLetters(t, s, "f", 2)[0].Source, "MessageQueueTrigger/f")
+	stoketest.Equal(t, "the source", deadLetters(t, s, "f", 2)[0].Source, "MessageQueueTrigger/f")
 	s.AwaitOutput("answered 500", "mqtrigger", "list", "-o", "wide")
 	awaitLag(t, s, "f", 0)
 }
@@ -67,10 +67,10 @@ func TestParallelismIsBoundedAndTheLagIsShown(t *testing.T) {
 		s.Run("topic", "publish", "in", `--data={"gate":"`+g.URL+`"}`)
 	}
 	awaitLag(t, s, "f", 5)
-	wantEqual(t, "the calls at once", len(deliveries(t, s, "f", 3)), 3)
+	stoketest.Equal(t, "the calls at once", len(deliveries(t, s, "f", 3)), 3)
 	g.Open()
 	awaitLag(t, s, "f", 0)
-	wantEqual(t, "the calls in all", len(deliveries(t, s, "f", 5)), 5)
+	stoketest.Equal(t, "the calls in all", len(deliveries(t, s, "f", 5)), 5)
 }
 
 func TestMessagesWaitForBrokenCodeToBeMended(t *testing.T) {

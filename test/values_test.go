@@ -85,9 +85,9 @@ func TestAFunctionGetsTheValuesThatItNames(t *testing.T) {
 		if stored := s.Run("fn", "getmeta", "dot", "-o", "yaml"); strings.Contains(stored, "second") || !strings.Contains(stored, "version: dot-v1") {
 			t.Errorf("the function is:\n%s", stored)
 		}
-		wantText(t, s.Fail("deploy", code, "--env-file", stoketest.File(t, ".env", "A=1\n\nB\n")), ".env:3: want NAME=VALUE")
+		stoketest.Contains(t, s.Fail("deploy", code, "--env-file", stoketest.File(t, ".env", "A=1\n\nB\n")), ".env:3: want NAME=VALUE")
 		s.Run("fn", "delete", "dot")
-		wantText(t, s.Fail("secret", "get", "dot-env"), "does not exist")
+		stoketest.Contains(t, s.Fail("secret", "get", "dot-env"), "does not exist")
 	})
 }
 
@@ -107,7 +107,7 @@ func TestAChangedValueRollsItsUsersWithNoFailedRequest(t *testing.T) {
 	}
 
 	// Deleting and making again is how many people change one.
-	wantText(t, s.Fail("secret", "delete", "db"), "used by function f")
+	stoketest.Contains(t, s.Fail("secret", "delete", "db"), "used by function f")
 	s.Run("secret", "delete", "db", "--force")
 	s.AwaitOutput("secret db does not exist", "fn", "describe", "f")
 	s.Run("secret", "create", "db", "--from-literal=PASSWORD=again")
@@ -125,10 +125,10 @@ func TestAChangedValueRollsItsUsersWithNoFailedRequest(t *testing.T) {
 func TestAMissingValueIsNamedAndNoValueIsShown(t *testing.T) {
 	s := startNode(t)
 	_, warning, _ := s.Try("fn", "create", "f", "--code", stoketest.File(t, "f.js", reader), "--url=/f", "--env-from=secret/db")
-	wantText(t, warning, "secret db does not exist")
+	stoketest.Contains(t, warning, "secret db does not exist")
 	s.Get("/f").Expect(t, http.StatusServiceUnavailable, "lacks a secret")
 	_, warning, _ = s.Try("secret", "create", "db", "--from-file=PASSWORD="+stoketest.File(t, "p", "hunter2\xff"))
-	wantText(t, warning, "key PASSWORD of secret db is not text")
+	stoketest.Contains(t, warning, "key PASSWORD of secret db is not text")
 	s.Run("secret", "update", "db", "--from-literal=PASSWORD=hunter2")
 	s.Get("/f").Expect(t, http.StatusOK, "hunter2")
 
@@ -150,7 +150,7 @@ func TestAMissingValueIsNamedAndNoValueIsShown(t *testing.T) {
 			t.Errorf("a value is in:\n%s", text)
 		}
 	}
-	wantText(t, strings.Join(shown, "\n"), "PASSWORD", "s.yaml:1: data.a: must be in base64", "came from a list")
+	stoketest.Contains(t, strings.Join(shown, "\n"), "PASSWORD", "s.yaml:1: data.a: must be in base64", "came from a list")
 	if got := s.Run("secret", "get", "db", "--key=PASSWORD"); got != "hunter2" {
 		t.Errorf("its owner got %q", got)
 	}
