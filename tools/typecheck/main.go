@@ -1,6 +1,6 @@
 // Typecheck checks that the module in the current directory compiles for the operating systems
 // that its arguments name. It runs only Go's type checker, on the source. Compiling the
-// module's dependencies for another system would take ten times as long.
+// module's dependencies for another system would take minutes.
 package main
 
 import (
