@@ -85,6 +85,9 @@ bench-cluster: build
 
 lint: lint-go lint-js lint-python
 
+# golangci-lint caches findings with their absolute paths, and rereads those files for nolint comments.
+# So a cache that another checkout wrote gives false findings once that checkout is gone.
+lint-go: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/golangci-cache
 # The tags go in GOFLAGS because golangci-lint's own --build-tags makes it analyze every dependency again.
 lint-go: export GOFLAGS := $(shell go env GOFLAGS) $(go_flags)
 lint-go: bin/typecheck
