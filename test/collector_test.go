@@ -4,11 +4,8 @@ package test
 
 import (
 	"encoding/hex"
-	"errors"
 	"io"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -34,7 +31,7 @@ type collector struct {
 
 func newCollector(t *testing.T, host string) *collector {
 	c := &collector{refused: map[string]bool{}}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	c.URL = stoketest.Serve(t, host, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		traces, logs := new(tracepb.TracesData), new(logspb.LogsData)
 		c.mu.Lock()
@@ -52,13 +49,7 @@ func newCollector(t *testing.T, host string) *collector {
 		default:
 			t.Errorf("the collector cannot read %s", r.URL)
 		}
-	}))
-	listener, err := net.Listen("tcp", host+":0")
-	stoketest.Must(t, errors.Join(err, server.Listener.Close()))
-	server.Listener = listener
-	server.Start()
-	t.Cleanup(server.Close)
-	c.URL = server.URL
+	})
 	return c
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -43,18 +42,13 @@ func (s *Server) NewGate(tb testing.TB) *Gate { return listenAsGate(tb, s.Platfo
 
 // listenAsGate returns a gate that this process serves, at an IP address of this machine.
 func listenAsGate(tb testing.TB, p *Platform, address string) *Gate {
-	listener, err := net.Listen("tcp", net.JoinHostPort(address, "0"))
-	Must(tb, err)
 	var arrived atomic.Int32
 	opened := make(chan struct{})
-	hold := func(http.ResponseWriter, *http.Request) {
+	url := Serve(tb, address, func(http.ResponseWriter, *http.Request) {
 		arrived.Add(1)
 		<-opened
-	}
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(hold)}}
-	server.Start()
-	g := &Gate{URL: server.URL, Open: sync.OnceFunc(func() { close(opened) }), tb: tb, platform: p, arrived: func() int { return int(arrived.Load()) }}
-	tb.Cleanup(server.Close)
+	})
+	g := &Gate{URL: url, Open: sync.OnceFunc(func() { close(opened) }), tb: tb, platform: p, arrived: func() int { return int(arrived.Load()) }}
 	tb.Cleanup(g.Open)
 	return g
 }
