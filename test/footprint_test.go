@@ -11,7 +11,7 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// A footprint is what the process with the control role holds. Its heap is as the last collection found it.
+// A footprint is what the process with the control role holds. Its heap is the bytes that the last garbage collection found in use.
 type footprint struct{ goroutines, descriptors, heap int }
 
 func footprintOf(t *testing.T, p *stoketest.Platform) footprint {
@@ -22,5 +22,5 @@ func footprintOf(t *testing.T, p *stoketest.Platform) footprint {
 		stoketest.Must(t, err)
 		return int(n)
 	}
-	return footprint{value("go_goroutines"), value("process_open_fds"), value("go_memstats_next_gc_bytes") / 2}
+	return footprint{value("go_goroutines"), value("process_open_fds"), value("go_gc_heap_live_bytes")}
 }

@@ -3,6 +3,7 @@ package metrics
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -42,6 +43,10 @@ var buckets = []time.Duration{
 	250 * time.Millisecond, 500 * time.Millisecond, time.Second, 2500 * time.Millisecond, 5 * time.Second, 10 * time.Second, 25 * time.Second, 100 * time.Second, 500 * time.Second,
 }
 
+// withLiveHeap adds go_gc_heap_live_bytes, which is the figure that shows a leak. Go's default metrics
+// of the heap include garbage, and the server lets more garbage gather while it is busy.
+var withLiveHeap = collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})
+
 // Handler serves the metrics of a namespace, or with none all, and the process's own.
 func (l *Ledger) Handler(namespace string) http.Handler {
 	s, registry := &scrape{namespace: namespace}, prometheus.NewRegistry()
@@ -49,7 +54,7 @@ func (l *Ledger) Handler(namespace string) http.Handler {
 	s.addRuntimes(l)
 	s.addWork(l)
 	if registry.MustRegister(s); namespace == "" {
-		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry.MustRegister(collectors.NewGoCollector(withLiveHeap), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	}
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

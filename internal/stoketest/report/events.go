@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -30,8 +31,8 @@ type result struct {
 	test    string
 	outcome string
 	seconds float64
-	// skipReason is the last message of a test that was skipped.
-	skipReason string
+	// reason is the last message of a test that was skipped, or the first message of a test that failed.
+	reason string
 }
 
 // follow reads events until they end, and returns the result of each test.
@@ -86,8 +87,11 @@ func (o testOutput) endTest(e event, out io.Writer, verbose bool) result {
 	if e.Action == failed || verbose {
 		fmt.Fprint(out, strings.Join(lines, ""))
 	}
-	if e.Action == skipped {
-		r.skipReason = lastMessage(lines)
+	switch logged := messages(lines); {
+	case len(logged) > 0 && e.Action == failed:
+		r.reason = logged[0]
+	case len(logged) > 0 && e.Action == skipped:
+		_, r.reason, _ = strings.Cut(logged[len(logged)-1], ": ") // tests that skip for one reason are listed together
 	}
 	return r
 }
@@ -101,13 +105,15 @@ func (o testOutput) failUnfinished(pkg string, out io.Writer) (results []result)
 	return results
 }
 
-// lastMessage returns the last message that a test logged, without its file and line.
-func lastMessage(lines []string) string {
-	for _, line := range slices.Backward(lines) {
-		if _, place, found := strings.Cut(line, ".go:"); found {
-			_, message, _ := strings.Cut(place, ":")
-			return strings.TrimSpace(message)
+// messageStart matches the file and line with which the testing package begins a message.
+var messageStart = regexp.MustCompile(`^ +\w+\.go:\d+: `)
+
+// messages returns the first line of each message that a test logged.
+func messages(lines []string) (found []string) {
+	for _, line := range lines {
+		if messageStart.MatchString(line) {
+			found = append(found, strings.TrimSpace(line))
 		}
 	}
-	return ""
+	return found
 }

@@ -51,7 +51,7 @@ To run the skipped tests, this machine needs:
 
 func TestAFailureIsReportedWithItsOutput(t *testing.T) {
 	for name, c := range map[string]struct{ tests, output, ending string }{
-		"an assertion":       {`func TestA(t *testing.T) { t.Error("wrong sum") }`, "m_test.go:4: wrong sum", "Failed:\n  m.TestA\n"},
+		"an assertion":       {`func TestA(t *testing.T) { t.Error("wrong sum"); t.Log("a log") }`, "m_test.go:4: a log", "Failed:\n  m.TestA\n    m_test.go:4: wrong sum\n"},
 		"a crash":            {`func TestA(t *testing.T) { go panic("out of range"); select {} }`, "panic: out of range", "Failed:\n  m.TestA\n"},
 		"a compiler's error": {`func TestA(t *testing.T) { absent() }`, "undefined: absent", "Failed:\n  m (it does not compile)\n"},
 	} {

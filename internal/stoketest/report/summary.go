@@ -26,8 +26,18 @@ func summarize(out io.Writer, results []result, requirements []stoketest.Require
 		printUnmet(out, requirements)
 	}
 	if len(byOutcome[failed]) > 0 {
-		fmt.Fprintln(out, "\nFailed:")
-		printNames(out, byOutcome[failed])
+		printFailed(out, byOutcome[failed])
+	}
+}
+
+// printFailed repeats each test's first message, since a long log may follow that message in the test's output.
+func printFailed(out io.Writer, results []result) {
+	fmt.Fprintln(out, "\nFailed:")
+	for _, r := range sortedByName(results) {
+		fmt.Fprintf(out, "  %s\n", r.test)
+		if r.reason != "" {
+			fmt.Fprintf(out, "    %.300s\n", r.reason)
+		}
 	}
 }
 
@@ -42,19 +52,18 @@ func printSlowest(out io.Writer, results []result) {
 func printSkipped(out io.Writer, results []result) {
 	byReason := map[string][]result{}
 	for _, r := range results {
-		byReason[r.skipReason] = append(byReason[r.skipReason], r)
+		byReason[r.reason] = append(byReason[r.reason], r)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		fmt.Fprintf(out, "\nSkipped: %s\n", reason)
-		printNames(out, byReason[reason])
+		for _, r := range sortedByName(byReason[reason]) {
+			fmt.Fprintf(out, "  %s\n", r.test)
+		}
 	}
 }
 
-func printNames(out io.Writer, results []result) {
-	slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.test, b.test) })
-	for _, r := range results {
-		fmt.Fprintf(out, "  %s\n", r.test)
-	}
+func sortedByName(results []result) []result {
+	return slices.SortedFunc(slices.Values(results), func(a, b result) int { return cmp.Compare(a.test, b.test) })
 }
 
 // printUnmet lists every requirement that the machine lacks. The reasons for skipping
