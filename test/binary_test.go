@@ -53,6 +53,7 @@ func TestAnExecutableRunsWithoutItsExecBit(t *testing.T) {
 	dir := stoketest.Dir(t, map[string]string{"main.go": "package main\nimport `os`\nfunc main() { os.Stdout.WriteString(os.Getenv(`QUERY_STRING`)) }"})
 	build := exec.Command("go", "build", "-o", "program", "main.go")
 	build.Dir, build.Stderr = dir, t.Output()
+	build.Env = append(build.Environ(), "CGO_ENABLED=0", "GOFLAGS="+stoketest.GoFlags)
 	stoketest.Must(t, build.Run())
 	s.Deploy("program", stoketest.File(t, "program", readFile(t, filepath.Join(dir, "program"))))
 	s.Get("/program?a=b").Expect(t, http.StatusOK, "a=b")

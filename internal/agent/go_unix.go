@@ -29,7 +29,7 @@ func main() { stoke_host.Main(stoke_host.Symbols(map[string]interface{}{%s})) }
 
 func buildGo(b *build) error {
 	b.fallBack("CGO_ENABLED", "0")
-	b.env["GOFLAGS"] += " -modcacherw -buildvcs=false"
+	b.env["GOFLAGS"] = NoDebugInfo + " " + b.env["GOFLAGS"] + " -modcacherw -buildvcs=false" // a user's -gcflags comes later, and wins
 	if name := filepath.Base(b.source); b.source != b.path("source") && filepath.Ext(name) != ".go" {
 		if err := os.Rename(b.source, filepath.Join(b.dir, "main.go")); err != nil {
 			return err

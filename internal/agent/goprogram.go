@@ -12,6 +12,10 @@ import (
 // goTag is the build tag that marks an executable as one that takes a [host.Handover].
 const goTag = "stoke_function"
 
+// NoDebugInfo is the flag of the go command that saves the compiler the time of writing
+// debugging information. Stoke has the linker strip that from every program that it builds.
+const NoDebugInfo = "-gcflags=all=-dwarf=false"
+
 // A GoProgram is the code of a Go function: an executable that a build made, or a plugin.
 type GoProgram struct {
 	Path, GoVersion  string

@@ -78,7 +78,7 @@ func (d *Driver) hostPlugin(ctx context.Context, code string) error {
 		if err := os.WriteFile(filepath.Join(module, "go.mod"), []byte("module github.com/stokefn/stoke/runtimes\ngo 1.22\n"), 0o644); err != nil {
 			return err
 		}
-		_, err := toolchain("build", fmt.Sprint("-trimpath=", plugin.TrimPath), "-o", plugin.HostName(), "./go/pluginhost")
+		_, err := toolchain("build", fmt.Sprint("-trimpath=", plugin.TrimPath), agent.NoDebugInfo, "-ldflags=-w", "-o", plugin.HostName(), "./go/pluginhost")
 		return err
 	})
 }
