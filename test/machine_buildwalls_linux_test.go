@@ -14,8 +14,7 @@ import (
 
 // copyGoCache gives an ordinary user's server the compiled standard library.
 func (s site) copyGoCache(t *testing.T) {
-	const compiled = "/build-cache/default/go-build"
-	stoketest.Must(t, os.CopyFS(s.DataDir+compiled, os.DirFS(filledGoCache(t)+compiled)))
+	stoketest.Must(t, os.CopyFS(s.DataDir+compiledGo, os.DirFS(filledGoCache(t)+compiledGo)))
 	stoketest.Must(t, exec.Command("chown", "-R", fmt.Sprint(ordinary, ":", ordinary), s.home).Run())
 }
 

@@ -3,8 +3,11 @@
 package test
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -37,9 +40,20 @@ var goCache = filepath.Join(os.TempDir(), fmt.Sprint("stoke-test-cache-", os.Get
 
 var goCacheFilled sync.Once
 
+// compiledGo is where a server keeps the default namespace's Go build cache, below its --cache-dir.
+const compiledGo = "/build-cache/default/go-build"
+
 // filledGoCache returns goCache once it has the standard library. Without the wait, parallel tests would each compile that.
+// If $STOKE_TEST_GO_CACHE names a Go build cache, a new goCache begins as a copy of it.
 func filledGoCache(t *testing.T) string {
 	goCacheFilled.Do(func() {
+		_, err := os.Stat(goCache + compiledGo)
+		if seed := os.Getenv("STOKE_TEST_GO_CACHE"); seed != "" && errors.Is(err, fs.ErrNotExist) {
+			stoketest.Must(t, os.MkdirAll(filepath.Dir(goCache+compiledGo), 0o700))
+			stoketest.Must(t, os.CopyFS(goCache+compiledGo, os.DirFS(seed)))
+			// Under a root server, a build has a user of its own.
+			stoketest.Must(t, exec.Command("chmod", "-R", "a+rwX", goCache+compiledGo).Run())
+		}
 		s := stoketest.Start(t, "--cache-dir="+goCache)
 		s.Deploy("hello", "../examples/hello")
 		s.Stop()
