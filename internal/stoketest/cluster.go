@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,6 +44,7 @@ func ShareCluster(t *testing.T) *Cluster {
 	t.Parallel()
 	c := OnCluster(t)
 	c.shared, c.Host = true, c.Namespace+".test"
+	c.loadPause = 20 * time.Millisecond // or a load would take the CPU from the pods that every test waits for
 	t.Cleanup(c.checkRoutesAreSeparate)
 	return c
 }
@@ -72,7 +74,11 @@ func OnCluster(tb testing.TB) *Cluster {
 	}
 	c.Router = c.reach(c.Installation, "service/stoke-router", "stoke-router."+c.Installation, 80)
 	c.API = c.reach(c.Installation, "service/stoke-control", "stoke-control."+c.Installation, 8889)
-	c.Reconnect()
+	if token := knownToken.Load(); token != nil {
+		c.connectWith(*token)
+	} else {
+		c.Reconnect()
+	}
 	tb.Cleanup(func() {
 		if tb.Failed() {
 			pods, _ := c.TryKubectl("", "get", "pods,functions,environments,httptriggers", "--output=wide")
@@ -83,9 +89,18 @@ func OnCluster(tb testing.TB) *Cluster {
 	return c
 }
 
+// knownToken is the installation's token as it was last read. It saves each test a run of kubectl.
+var knownToken atomic.Pointer[string]
+
 // Reconnect reads the token again, which a new installation has changed.
 func (c *Cluster) Reconnect() {
-	c.Token = c.Kubectl("get", "-n", c.Installation, "secret/stoke-keys", "-o", "go-template={{.data.token | base64decode}}")
+	token := c.Kubectl("get", "-n", c.Installation, "secret/stoke-keys", "-o", "go-template={{.data.token | base64decode}}")
+	knownToken.Store(&token)
+	c.connectWith(token)
+}
+
+func (c *Cluster) connectWith(token string) {
+	c.Token = token
 	c.variables = []string{"STOKE_SERVER=" + c.API, "STOKE_TOKEN=" + c.Token, "STOKE_NAMESPACE=" + c.Namespace}
 	c.connect()
 }

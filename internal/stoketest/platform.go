@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
@@ -35,6 +36,8 @@ type Platform struct {
 	programs  programs
 	configDir string
 	variables []string // that lead a command here
+	// loadPause is how long each caller of SteadyLoad waits between its requests.
+	loadPause time.Duration
 }
 
 // A backend is what a test does differently to a [Server] and a [Cluster].

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A Response is a whole answer. One that did not come has only Err.
@@ -87,6 +88,7 @@ func (p *Platform) SteadyLoad(tb testing.TB, path string) (stop func()) {
 		for last.Status = http.StatusOK; last.Status == http.StatusOK && last.Err == nil && !stopped.Load() && served.Add(1) < most; {
 			// Go's client would quietly send a GET again on a connection that broke.
 			last = p.Post(path, "")
+			time.Sleep(p.loadPause)
 		}
 		stopped.Store(true)
 		return last
