@@ -42,8 +42,9 @@ compile:
 
 ifeq ($(RACE),1)
 # The race detector watches each package's own tests, and the server that ./test starts.
+# Much of the first command's time goes to compiling and linking, which are quicker with a higher GOGC.
 test: bin/report test-tools try-node-modules build-race
-	@CGO_ENABLED=1 $(go_test) $(race_flags) -p 4 $(TEST_FLAGS) $(inner_packages)
+	@CGO_ENABLED=1 GOGC=400 $(go_test) $(race_flags) -p 4 $(TEST_FLAGS) $(inner_packages)
 	STOKE_TEST_SERVER='$(CURDIR)/bin/race/stoke' $(go_test) $(TEST_FLAGS) ./test
 else
 # ./test is named first because it takes longest. The other packages run beside it.

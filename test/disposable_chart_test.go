@@ -137,6 +137,7 @@ func TestDisposableLogsAndTracesGoWhereTheChartSays(t *testing.T) {
 }
 
 func TestDisposableAllRolesRunInOneProcess(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	keys := map[string]string{}
 	for _, item := range []string{kube.TokenItem, kube.ControlItem, kube.ControlPublicItem, kube.RouterItem, kube.CollectorItem} {

@@ -54,6 +54,7 @@ func TestDisposableWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {
 }
 
 func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	i.Run("secret", "create", "same", "--from-literal=A=1")
 	i.Run("deploy", stoketest.File(t, "kept.js", probe), "--url=/kept", "--concurrency=1", "--secret=same")
@@ -114,6 +115,7 @@ func TestDisposableWhileControlIsAwayAndAfter(t *testing.T) {
 }
 
 func TestDisposableDrainingANodeFailsNoRequest(t *testing.T) {
+	skipIfShort(t)
 	i := takeOver(t)
 	i.Run("deploy", stoketest.File(t, "f.js", probe), "--url=/f", "--concurrency=1")
 	node := podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName

@@ -25,7 +25,7 @@ type installation struct {
 	values string // a file with those that it had
 }
 
-// skipIfShort marks a test that takes over half a minute. .ci/run skips such tests, and .ci/full runs them.
+// skipIfShort marks a test that takes over ten seconds. .ci/run skips such tests, and .ci/full runs them.
 func skipIfShort(t *testing.T) {
 	t.Helper()
 	if testing.Short() {
