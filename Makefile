@@ -7,7 +7,7 @@ NODE_BIN := node_modules/.bin
 
 # Go compiles every dependency again for each set of flags, which takes minutes.
 # So programs, images, linters, tools and tests all use this set, and only RACE=1 adds another.
-# Tests that run the go command have a copy of it, stoketest.GoFlags.
+# stoketest.GoFlags and .ci/go-cache have copies of it, and the builder of Go functions uses the same flags.
 export CGO_ENABLED := 0
 go_flags := -trimpath -gcflags=all=-dwarf=false
 

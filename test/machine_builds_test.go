@@ -63,7 +63,7 @@ func TestAPrebuiltGoPluginLoadsOrSaysWhyNot(t *testing.T) {
 	dir := stoketest.Dir(t, map[string]string{"f.go": goHandlers})
 	build := exec.Command("go", "build", "-buildmode=plugin", "-o", "f.so", "f.go")
 	build.Dir, build.Stderr = dir, t.Output()
-	build.Env = append(build.Environ(), "CGO_ENABLED=1", "GOFLAGS="+stoketest.GoFlags)
+	build.Env = append(build.Environ(), "CGO_ENABLED=1")
 	stoketest.Must(t, build.Run())
 	s.Run("deploy", filepath.Join(dir, "f.so"), "--entrypoint=WithContext")
 	s.Get("/f").Expect(t, http.StatusOK, "context <nil>")

@@ -44,21 +44,29 @@ var goCacheFilled sync.Once
 const compiledGo = "/build-cache/default/go-build"
 
 // filledGoCache returns goCache once it has the standard library. Without the wait, parallel tests would each compile that.
-// If $STOKE_TEST_GO_CACHE names a Go build cache, a new goCache begins as a copy of it.
+// If goCache does not exist yet, it begins as a copy of the Go build cache that $STOKE_TEST_GO_CACHE names.
 func filledGoCache(t *testing.T) string {
 	goCacheFilled.Do(func() {
 		_, err := os.Stat(goCache + compiledGo)
 		if seed := os.Getenv("STOKE_TEST_GO_CACHE"); seed != "" && errors.Is(err, fs.ErrNotExist) {
-			stoketest.Must(t, os.MkdirAll(filepath.Dir(goCache+compiledGo), 0o700))
-			stoketest.Must(t, os.CopyFS(goCache+compiledGo, os.DirFS(seed)))
-			// Under a root server, a build has a user of its own.
-			stoketest.Must(t, exec.Command("chmod", "-R", "a+rwX", goCache+compiledGo).Run())
+			copyForAnyUser(t, seed, goCache+compiledGo)
 		}
 		s := stoketest.Start(t, "--cache-dir="+goCache)
 		s.Deploy("hello", "../examples/hello")
 		s.Stop()
 	})
 	return goCache
+}
+
+// copyForAnyUser copies a directory, whole or not at all, and lets every user write in the copy.
+// Under a root server, a build runs as a user of its own.
+func copyForAnyUser(t *testing.T, from, to string) {
+	partial := to + ".partial"
+	stoketest.Must(t, os.RemoveAll(partial))
+	stoketest.Must(t, os.MkdirAll(filepath.Dir(to), 0o700))
+	stoketest.Must(t, os.CopyFS(partial, os.DirFS(from)))
+	stoketest.Must(t, exec.Command("chmod", "-R", "a+rwX", partial).Run())
+	stoketest.Must(t, os.Rename(partial, to))
 }
 
 // startGo starts a platform for a test that builds Go functions.

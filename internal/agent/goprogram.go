@@ -13,7 +13,7 @@ import (
 const goTag = "stoke_function"
 
 // NoDebugInfo is the flag of the go command that saves the compiler the time of writing
-// debugging information. Stoke has the linker strip that from every program that it builds.
+// debugging information. Stoke has the linker leave that information out anyway.
 const NoDebugInfo = "-gcflags=all=-dwarf=false"
 
 // A GoProgram is the code of a Go function: an executable that a build made, or a plugin.

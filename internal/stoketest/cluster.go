@@ -44,7 +44,7 @@ func ShareCluster(t *testing.T) *Cluster {
 	t.Parallel()
 	c := OnCluster(t)
 	c.shared, c.Host = true, c.Namespace+".test"
-	c.loadPause = 20 * time.Millisecond // or a load would take the CPU from the pods that every test waits for
+	c.loadPause = 20 * time.Millisecond // without it, SteadyLoad takes the CPU from the pods that other tests wait for
 	t.Cleanup(c.checkRoutesAreSeparate)
 	return c
 }
