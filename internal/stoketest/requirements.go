@@ -60,7 +60,7 @@ var (
 	Django       = pythonLibrary("django")
 
 	NATS      = NewRequirement("nats-server", "apt install nats-server", NATSServer(), "--version")
-	RabbitMQ  = NewRequirement("RabbitMQ", "apt install rabbitmq-server", "test", "-x", RabbitMQServer)
+	RabbitMQ  = NewRequirement("RabbitMQ", "apt install rabbitmq-server", "sh", "-c", "command -v epmd && test -x "+RabbitMQServer)
 	InfluxDB  = DebianProgram("influxd", "influxdb")
 	SeaweedFS = NewRequirement("SeaweedFS", "micromamba install --channel conda-forge seaweedfs", "weed", "version")
 	Chromium  = DebianProgram("chromium", "chromium")
