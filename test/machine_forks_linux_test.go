@@ -71,7 +71,7 @@ func TestForkedInstancesHaveAFreshOnesWallsAndNothingOfEachOthers(t *testing.T) 
 
 			s.Apply(`{apiVersion: fission.io/v1, kind: Environment, metadata: {name: fresh}, spec: {version: 3, runtime: {image: python-env, container: {name: c, env: [{name: FRESH, value: "1"}]}}}}`)
 			fresh, stranger := introspect(t, s, "fresh", "--env=fresh"), introspect(t, s, "stranger", "-n", "other")
-			stoketest.Equal(t, "a copy's walls", first.Walls, fresh.Walls)
+			stoketest.Equal(t, "a forked runtime's sandbox", first.Walls, fresh.Walls)
 			if fresh.Hash == first.Hash || stranger.Hash == first.Hash {
 				t.Error("an environment with variables, or another namespace, has the same fork server")
 			}

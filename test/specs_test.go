@@ -91,12 +91,12 @@ func TestApplyFailsAndPrunesNothingUnlessTheNewWorks(t *testing.T) {
 	})
 	apply := []string{"spec", "apply", "--delete", "--specdir=" + filepath.Join(dir, "specs")}
 	stoketest.Contains(t, s.Fail(apply...), "function old: ", "f.js:1: SyntaxError")
-	writeFile(t, dir, "f.js", answering("mended"))
+	writeFile(t, dir, "f.js", answering("fixed"))
 	s.Run(apply...)
 
 	writeFile(t, dir, "specs/f.yaml", function("new", ", secrets: [{name: absent}]"))
 	stoketest.Contains(t, s.Fail(apply...), "nothing was deleted")
-	stoketest.Contains(t, s.Run("fn", "test", "old"), "mended")
+	stoketest.Contains(t, s.Run("fn", "test", "old"), "fixed")
 
 	writeFile(t, dir, "specs/f.yaml", function("old", ""))
 	writeFile(t, dir, "specs/env.yaml", environment+", builder: {command: cat absent}}")
