@@ -31,10 +31,19 @@ func (c *Client) DeadLetters(ctx context.Context, namespace string, opts DeadLet
 	return list.Items, err
 }
 
-// DeadLetter returns one whole.
+// DeadLetter returns a dead letter with its request and response. The request's credentials and query are hidden.
 func (c *Client) DeadLetter(ctx context.Context, namespace, id string) (v1.DeadLetter, error) {
+	return c.deadLetter(ctx, namespace, id, nil)
+}
+
+// DeadLetterWithCredentials is [Client.DeadLetter] with nothing hidden.
+func (c *Client) DeadLetterWithCredentials(ctx context.Context, namespace, id string) (v1.DeadLetter, error) {
+	return c.deadLetter(ctx, namespace, id, url.Values{"credentials": {"true"}})
+}
+
+func (c *Client) deadLetter(ctx context.Context, namespace, id string, query url.Values) (v1.DeadLetter, error) {
 	var letter v1.DeadLetter
-	err := c.call(ctx, http.MethodGet, verbPath(namespace, "deadletters", id), nil, nil, &letter)
+	err := c.call(ctx, http.MethodGet, verbPath(namespace, "deadletters", id), query, nil, &letter)
 	return letter, err
 }
 

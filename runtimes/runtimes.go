@@ -36,6 +36,8 @@ type Runtime struct {
 	MainFile  string
 	// RequestsPerPod is how many requests at once suit an instance.
 	RequestsPerPod int
+	// Memory is set if the runtime must be told its memory limit.
+	Memory *MemorySetting
 }
 
 // All lists the built-in runtimes.
@@ -74,6 +76,7 @@ var Node = &Runtime{
 	Extensions:     []string{".js", ".mjs", ".cjs"},
 	Manifests:      []string{"package.json"},
 	MainFile:       "index.js",
+	Memory:         nodeMemory,
 	RequestsPerPod: 100,
 }
 
@@ -87,6 +90,7 @@ var Go = &Runtime{
 	Hints:          []string{".so"},
 	Manifests:      []string{"go.mod", "*.go"},
 	MainFile:       "main.go",
+	Memory:         goMemory,
 	RequestsPerPod: 100,
 }
 

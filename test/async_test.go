@@ -57,6 +57,32 @@ func TestADedupKeyMergesRepeatedCalls(t *testing.T) {
 	stoketest.Equal(t, "the second delivery", deliveries(t, s, "f", 2)[1].id(), other)
 }
 
+func TestAStrangerCannotQueueCallsOrPassForStoke(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", receiver)
+	s.Run("route", "create", "public", "--function=f", "--url=/public", "--method=POST")
+	s.Run("route", "create", "private", "--function=f", "--url=/private", "--method=POST", "--require-token")
+	bearer := func() string {
+		_, secret := s.NewToken("--call-only")
+		return "Authorization: Bearer " + secret
+	}
+	ada, bob := bearer(), bearer()
+
+	s.Post("/public", "", asyncMode).Expect(t, http.StatusBadRequest, "--invocation-mode either")
+	s.Post("/f", "", "X-Fission-Invoke-Mode: asynch").Expect(t, http.StatusBadRequest, "must be async or sync")
+	s.Post("/public", "", "Ce-Type: io.fission.timer", "Ce-Id: forged").Expect(t, http.StatusOK, "")
+	deliveries(t, s, "f", 1)[0].expect(t, "ce-type", "", "ce-id", "")
+	id := callLater(t, s, "/f", "", "Ce-Specversion: 1.0", "Ce-Type: IO.fission.message", "Ce-Id: forged", "Ce-Source: /forged")
+	deliveries(t, s, "f", 2)[1].expect(t, "ce-type", "io.fission.invocation", "ce-id", id)
+
+	const key = "X-Fission-Dedup-Key: order-7"
+	adas := callLater(t, s, "/private", "", key, ada)
+	if anyones, bobs := callLater(t, s, "/f", "", key), callLater(t, s, "/private", "", key, bob); adas == anyones || adas == bobs || bobs == anyones {
+		t.Errorf("three callers got the ids %s, %s and %s", adas, bobs, anyones)
+	}
+	stoketest.Equal(t, "the id of a token's repeated call", callLater(t, s, "/private", "", key, ada), adas)
+}
+
 func TestFailedCallsAreRetriedThenKeptAndCanBeRedriven(t *testing.T) {
 	s := startNode(t)
 	s.Create("f.js", receiver, "--async-retry-backoff=200ms", "--concurrency=1")
@@ -75,7 +101,8 @@ func TestFailedCallsAreRetriedThenKeptAndCanBeRedriven(t *testing.T) {
 	stoketest.Equal(t, "the first", fmt.Sprint(letters[0].ID, letters[0].Attempts, letters[0].Reason), rejected+"1"+v1.DeadRejected)
 	stoketest.Equal(t, "the second", fmt.Sprint(letters[1].ID, letters[1].Attempts, letters[1].Reason), exhausted+"3"+v1.DeadRetriesExhausted)
 	stoketest.Contains(t, s.Run("fn", "dlq", "list"), rejected, exhausted)
-	stoketest.Contains(t, s.Run("fn", "dlq", "show", rejected), "POST /?fail=422", "bad order", "422 no", "Authorization: (hidden)")
+	stoketest.Contains(t, s.Run("fn", "dlq", "show", rejected), "POST /?fail=(hidden)", "bad order", "422 no", "Authorization: (hidden)")
+	stoketest.Contains(t, s.Run("fn", "dlq", "show", rejected, "--show-credentials"), "POST /?fail=422", "Authorization: Bearer hunter2")
 	s.AwaitOutput("event "+rejected+" is a dead letter", "fn", "log", "f")
 	_, readOnly := s.NewToken("--read-only")
 	stoketest.Contains(t, s.Fail("fn", "dlq", "show", rejected, "--token", readOnly), "read-only")

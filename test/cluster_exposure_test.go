@@ -28,6 +28,13 @@ func TestAnIngressFollowsItsRoute(t *testing.T) {
 	stoketest.Contains(t, entrance(c, "ingresses", "shop"), `"host":"shop.example"`, `"path":"/shop","pathType":"Prefix"`, `"name":"stoke-router"`, `"secretName":"certificate"`)
 	stoketest.Contains(t, c.Kubectl("get", "ingresses", "-n", c.Installation, "-o", "jsonpath={..annotations}"), `"team":"web"`)
 
+	other := c.NewNamespace("other")
+	c.KubectlApply(routeYAML("claim", "f", "prefix: /claim, createingress: true, ingressconfig: {host: shop.example}"), "-n", other)
+	c.AwaitKubectl("namespace "+c.Namespace+" has the host shop.example", "get", "httptrigger/claim", "-n", other, "-o", "jsonpath={.status.conditions}")
+	if all := c.Kubectl("get", "ingresses", "-n", c.Installation, "-o", "jsonpath={..annotations}"); strings.Contains(all, other) {
+		t.Errorf("the Ingresses are for %s", all)
+	}
+
 	route(`relativeurl: "/carts/{id}", createingress: true`)
 	if spec := entrance(c, "ingresses", "shop"); !strings.Contains(spec, `"path":"/carts/"`) || strings.Contains(spec, "certificate") {
 		t.Errorf("the Ingress is %s", spec)

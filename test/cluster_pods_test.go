@@ -30,6 +30,9 @@ func TestAFunctionsPodIsLabelledOwnedAndHoldsNoToken(t *testing.T) {
 		t.Errorf("its owners are %v", owners)
 	}
 
+	policy := c.Kubectl("get", "networkpolicy/stoke-instances-"+c.Installation, "-o", "jsonpath={.spec}")
+	stoketest.Contains(t, policy, `"podSelector":{"matchLabels":{"stoke/installation":"`+pod.Labels["stoke/installation"]+`"}},"policyTypes":["Ingress"]`, `"app.kubernetes.io/name":"stoke"`)
+
 	t.Run("nobody else can load a warm pod", func(t *testing.T) {
 		target := podOf(t, c, warm[slices.IndexFunc(warm, func(other string) bool { return other != name })]).Status.PodIP
 		c.Create("neighbour.js", `process.env.NODE_TLS_REJECT_UNAUTHORIZED = '0';
@@ -76,11 +79,14 @@ func TestAPodspecGivesNoMoreThanTheOperatorAllows(t *testing.T) {
 	c.Kubectl("label", "--overwrite", "namespace", c.Namespace, "pod-security.kubernetes.io/enforce=privileged")
 	c.Run("pkg", "create", "p", "--code", stoketest.File(t, "f.js", probe))
 	c.Run("env", "create", "node", "--image=node-env", "--poolsize=0")
+	c.KubectlApply("{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {name: lasting, annotations: {kubernetes.io/service-account.name: default}}}")
 	for name, bad := range map[string]struct{ podspec, why string }{
 		"privileged": {"containers: [{securityContext: {privileged: true}}]", "privileged"},
 		"host":       {"volumes: [{name: root, hostPath: {path: /}}]", "hostPath"},
 		"network":    {"hostNetwork: true", "hostNetwork"},
 		"account":    {"serviceAccountName: admin", "service account admin"},
+		"mounted":    {"volumes: [{name: v, secret: {secretName: lasting}}]", "Secret lasting is one"},
+		"variable":   {"containers: [{envFrom: [{secretRef: {name: lasting}}]}]", "Secret lasting is one"},
 		"token":      {"automountServiceAccountToken: true", "service account default"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -153,7 +153,7 @@ func TestEachRoleHasOnlyTheRightsThatItNeeds(t *testing.T) {
 	for role, rights := range map[string]map[string]bool{
 		"router":    {"watch functions.fission.io": true, "get secrets": false, "list secrets": false, "create pods": false, "update functions.fission.io": false, "list packages.fission.io": false},
 		"collector": {"watch pods": true, "get secrets": false, "create pods": false, "list functions.fission.io": false},
-		"control":   {"create pods": true, "create pods/exec": false, "create clusterrolebindings": false, "patch customresourcedefinitions": false},
+		"control":   {"create pods": true, "create pods/exec": false, "patch networkpolicies/other": false, "create clusterrolebindings": false, "patch customresourcedefinitions": false},
 		"install":   {"patch customresourcedefinitions/functions.fission.io": false},
 	} {
 		for right, want := range rights {

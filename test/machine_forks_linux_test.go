@@ -107,12 +107,13 @@ func TestInstancesOutliveTheirForkServerAndAnotherTakesOver(t *testing.T) {
 	awaitEnded(t, server) // with its last copy
 }
 
-// forkServerOf finds the one process below a server's supervisor that is not a runtime.
+// forkServerOf finds the one process below a server's supervisor that is neither a runtime nor a runtime's init.
 func forkServerOf(t *testing.T, s *stoketest.Server) int {
 	others := descendants(t, s.ServerPID())[1:]
 	for _, in := range s.Instances("") {
 		others = slices.DeleteFunc(others, func(pid int) bool { return pid == in.PID })
 	}
+	others = slices.DeleteFunc(others, func(pid int) bool { return readFile(t, fmt.Sprintf("/proc/%d/comm", pid)) == "stoke-init\n" })
 	if len(others) != 1 {
 		t.Fatalf("there are %d other processes", len(others))
 	}

@@ -96,11 +96,11 @@ func TestStalledClientsAreCutOffAndTheirSlotsComeBack(t *testing.T) {
 
 	unread := answerOn(send("GET /f?big=1 HTTP/1.1\r\nHost: a\r\n\r\n"))
 	defer unread.Body.Close()
-	s.Get("/f").Expect(t, http.StatusOK, "small") // once the slot has come back
+	s.Get("/f").Expect(t, http.StatusOK, "small")
+	if _, err := io.ReadAll(headless); err != nil { // it ends when the server hangs up, long after the function's timeout
+		t.Error(err)
+	}
 	if _, err := io.Copy(io.Discard, unread.Body); err == nil {
 		t.Error("a response that was cut off passed for whole")
-	}
-	if _, err := io.ReadAll(headless); err != nil { // it ends when the server hangs up
-		t.Error(err)
 	}
 }

@@ -117,7 +117,7 @@ module.exports = (context) => paths[context.request.path.slice(1)](context);`+no
 	t.Run("returning nothing is explained", func(t *testing.T) { out.failsPrivately(t, "/nothing", "returned nothing") })
 	t.Run("an uncaught exception is traced by the file's own name", func(t *testing.T) {
 		s.Create("late.js", "module.exports = (context, callback) => { setImmediate(() => { throw new Error('late'); }); };")
-		s.Get("/late").Expect(t, 502, "")
+		s.Get("/late").Expect(t, 500, "")
 		runtimeProbe{s, "late"}.logs(t, "Error: late", "late.js:1:")
 	})
 	t.Run("two parameters get a callback", func(t *testing.T) {

@@ -97,6 +97,28 @@ func pythonCheckForms(t *testing.T, out runtimeProbe) {
 	t.Run("returning nothing is explained", func(t *testing.T) { out.failsPrivately(t, "/nothing", "returned NoneType; return a str") })
 }
 
+func TestAWSGIErrorAfterTheHeadBreaksTheResponseOff(t *testing.T) {
+	s := startFlask(t)
+	s.Create("late.py", `import sqlite3, sys
+def application(environ, start):
+    if environ['PATH_INFO'] == '/write':
+        sqlite3.connect('data.db').execute('create table t (c)')
+    start('200 OK', [])
+    yield b'first'
+    try:
+        raise ValueError('too late')
+    except ValueError:
+        start('500 Internal Server Error', [], sys.exc_info())
+    yield b'an error page'
+`)
+	if answer := s.Get("/late"); answer.Err == nil || strings.Contains(answer.Body, "HTTP/1.1") {
+		t.Errorf("the answer is %q, with the error %v", answer.Body, answer.Err)
+	}
+	s.AwaitOutput("ValueError: too late", "fn", "log", "late")
+	s.Get("/late/write").Expect(t, http.StatusInternalServerError, "")
+	s.AwaitOutput("write temporary files in tempfile.gettempdir()", "fn", "log", "late")
+}
+
 func TestPythonAnswersInFlask(t *testing.T) {
 	s := startFlask(t)
 	s.Create("out.py", pythonForms+`

@@ -32,7 +32,7 @@ type Function struct {
 
 // FunctionSpec describes a function. The scaling settings (Concurrency,
 // RequestsPerPod, RetainPods, IdleTimeout, ProvisionedConcurrency and the bounds in
-// InvokeStrategy), Invocation and Versioning apply at once; any other change makes a new [FunctionVersion].
+// InvokeStrategy), Invocation, Versioning and AllowLocal apply at once; any other change makes a new [FunctionVersion].
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionSpec struct {
@@ -62,6 +62,9 @@ type FunctionSpec struct {
 	Invocation             *InvocationConfig       `json:"invocation,omitempty"`
 	ProvisionedConcurrency *ProvisionedConcurrency `json:"provisionedConcurrency,omitempty"`
 	Versioning             *Versioning             `json:"versioning,omitempty"`
+	// AllowLocal lists the services on the server's own machine that the function may connect to.
+	// Only a token with no limit can add one. It has no effect on Kubernetes.
+	AllowLocal []LocalService `json:"allowLocal,omitempty"`
 
 	Env        []corev1.EnvVar             `json:"env,omitempty"`
 	EnvFrom    []corev1.EnvFromSource      `json:"envFrom,omitempty"`
@@ -236,6 +239,11 @@ func (p *problems) functionSpec(path *field.Path, s *FunctionSpec, namespace str
 	p.mounts(path.Child("secrets"), s.Secrets, namespace)
 	p.mounts(path.Child("configmaps"), s.ConfigMaps, namespace)
 	p.variables(path, s)
+	for i, service := range s.AllowLocal {
+		if _, _, err := service.Split(); err != nil {
+			p.invalid(path.Child("allowLocal").Index(i), service, err.Error())
+		}
+	}
 	if s.Invocation != nil {
 		p.invocation(path.Child("invocation"), s.Invocation)
 	}

@@ -55,7 +55,8 @@ type HTTPTriggerSpec struct {
 	// RequireToken refuses a request without a bearer token that may call this namespace's functions.
 	RequireToken bool `json:"requireToken,omitempty"`
 
-	// InvocationMode is async or sync. Without it, each client chooses.
+	// InvocationMode is sync, async, or either to let each client choose. The default is
+	// either on a route that requires a token, and otherwise sync.
 	InvocationMode string `json:"invocationMode,omitempty"`
 
 	// CreateIngress keeps a Kubernetes Ingress for the route, as IngressConfig describes.
@@ -71,6 +72,8 @@ const (
 	InvokeAsync = "async"
 	// InvokeSync refuses requests that ask for that. It is Stoke's addition.
 	InvokeSync = "sync"
+	// InvokeEither lets each client choose, by a header. It is Stoke's addition.
+	InvokeEither = "either"
 )
 
 // CORSConfig lets pages of other origins call a route.
@@ -150,7 +153,7 @@ func (t *HTTPTrigger) Validate() field.ErrorList {
 		p.invalid(specPath.Child("host"), s.Host, "must be a host name, with or without a port")
 	}
 	if s.InvocationMode != "" {
-		p.oneOf(specPath.Child("invocationMode"), s.InvocationMode, InvokeAsync, InvokeSync)
+		p.oneOf(specPath.Child("invocationMode"), s.InvocationMode, InvokeSync, InvokeAsync, InvokeEither)
 	}
 	if s.CORS != nil {
 		p.cors(specPath.Child("corsConfig"), s.CORS)

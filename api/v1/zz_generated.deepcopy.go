@@ -615,6 +615,11 @@ func (in *FunctionSpec) DeepCopyInto(out *FunctionSpec) {
 		*out = new(Versioning)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.AllowLocal != nil {
+		in, out := &in.AllowLocal, &out.AllowLocal
+		*out = make([]LocalService, len(*in))
+		copy(*out, *in)
+	}
 	if in.Env != nil {
 		in, out := &in.Env, &out.Env
 		*out = make([]corev1.EnvVar, len(*in))

@@ -127,10 +127,11 @@ ingress:
   className: ""
   # The annotations that routes may set: each a name, or a prefix and "*".
   annotations: ["*"]
+  # The hosts that several namespaces may have an Ingress for, or "*". Any other belongs to the namespace that had it first.
+  sharedHosts: []
 
 networkPolicy:
+  # For Stoke's own pods, and for functions' and builders' pods in every namespace that has any.
   enabled: true
-  # Where only Stoke may reach functions' and builders' pods, if `namespaces` is empty. They must exist.
-  functionNamespaces: [default]
 
 clusterDomain: cluster.local

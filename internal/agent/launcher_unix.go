@@ -30,6 +30,10 @@ func launcher(dir string) host.Loader {
 			}
 		}
 
+		// Its working directory is its code's, which is read-only, as in the other runtimes.
+		if err := os.Chdir(filepath.Dir(program.Path)); err != nil {
+			return nil, err
+		}
 		listener, listenerErr := inheritable(order.Listener.(syscall.Conn))
 		conn, connErr := inheritable(order.Conn.(syscall.Conn))
 		handover, err := json.Marshal(host.Handover{Order: order, FD: conn})

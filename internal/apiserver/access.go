@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +14,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
 )
 
@@ -79,6 +81,29 @@ func bound(t v1.Token, obj v1.Object) error {
 	case *v1.HTTPTrigger:
 		if c := obj.Spec.RouteConfig; len(obj.Spec.IngressConfig.Annotations) > 0 || (c != nil && len(c.Annotations) > 0) {
 			return forbidden(t, "is for one namespace, and an Ingress's annotations act on the whole cluster's controller")
+		}
+	}
+	return nil
+}
+
+// checkAllowLocal lets a namespace's token keep the local services that a function has been allowed, and add none.
+func (a *API) checkAllowLocal(r *http.Request, obj v1.Object) error {
+	t := bearerOf(r)
+	fn, isFunction := obj.(*v1.Function)
+	if !isFunction || len(fn.Spec.AllowLocal) == 0 || token.Unlimited(t) {
+		return nil
+	}
+	var allowed []v1.LocalService
+	stored, err := a.Store.Get(r.Context(), kind.Function, store.KeyOf(fn))
+	if err == nil {
+		allowed = stored.(*v1.Function).Spec.AllowLocal
+		fn.ResourceVersion = cmp.Or(fn.ResourceVersion, stored.GetResourceVersion()) // so that the write cannot undo a revocation that comes first
+	} else if !apierrors.IsNotFound(err) {
+		return err
+	}
+	for _, service := range fn.Spec.AllowLocal {
+		if !slices.Contains(allowed, service) {
+			return forbidden(t, "is for one namespace, and only a token with no limit can set --allow-local %s", service)
 		}
 	}
 	return nil

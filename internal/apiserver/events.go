@@ -75,6 +75,9 @@ func (a *API) getLetter(w http.ResponseWriter, r *http.Request) error {
 	} else if len(letters) == 0 {
 		return noLetter(filterOf(r))
 	}
+	if !isSet(r, "credentials") {
+		trigger.HideCredentials(letters[0].Request)
+	}
 	writeJSON(w, http.StatusOK, letters[0])
 	return nil
 }

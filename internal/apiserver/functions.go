@@ -76,7 +76,7 @@ func (a *API) invoke(w http.ResponseWriter, r *http.Request) error {
 	}
 	call := dispatch.Target(r.PathValue("namespace"), r.PathValue("name"))
 	_, call.Path = pathpattern.Of(r).After(invokeDepth)
-	call.Trusted = true
+	call.Trusted, call.Caller = true, dispatch.TokenCaller(bearerOf(r).Name)
 
 	// The function must not see the API's token. Its own travels under another name.
 	r = dispatch.Rewrite(r, call.Path)

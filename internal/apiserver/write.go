@@ -73,6 +73,9 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(c
 	if err := bound(bearerOf(r), obj); err != nil {
 		return err
 	}
+	if err := a.checkAllowLocal(r, obj); err != nil {
+		return err
+	}
 	if obj, err = put(r.Context(), obj); err != nil {
 		return err
 	}

@@ -28,9 +28,8 @@ type Runner interface {
 	// one of its own. The error says why the backend cannot build for it.
 	Recipe(env *v1.Environment) (string, error)
 	// WithBuilder calls work with a connection to an agent in env's builder, which breaks
-	// when ctx ends. It explains [agent.ErrLost] if it can. While a start is slower than
-	// it should be, delayed may be told why.
-	WithBuilder(ctx context.Context, env *v1.Environment, delayed func(why string), work func(conn io.ReadWriter) error) error
+	// when ctx ends. It explains [agent.ErrLost] if it can. It may call note to add a line to the build's log.
+	WithBuilder(ctx context.Context, env *v1.Environment, note func(line string), work func(conn io.ReadWriter) error) error
 	// Stage may put what a build has made where env's runtimes load it fastest.
 	Stage(ctx context.Context, env *v1.Environment, namespace, sum string)
 }
@@ -154,14 +153,8 @@ func (r *run) execute(ctx context.Context) (digest string, err error) {
 	}
 	job.Size = info.Size
 
-	var last string
-	delayed := func(why string) {
-		if why != last {
-			fmt.Fprintln(&r.log, "waiting for the builder:", why)
-		}
-		last = why
-	}
-	err = r.Runner.WithBuilder(ctx, r.env, delayed, func(conn io.ReadWriter) error {
+	note := func(line string) { fmt.Fprintln(&r.log, line) }
+	err = r.Runner.WithBuilder(ctx, r.env, note, func(conn io.ReadWriter) error {
 		return agent.Build(conn, job, source, &r.log, func(result io.Reader, size int64) (err error) {
 			if err = r.Limits.Archive.Check(size); err == nil {
 				info, err = r.Blobs.Put(ctx, r.pkg.Namespace, result)

@@ -33,6 +33,8 @@ type code struct {
 	// file has its bytes, unless it was given by URL.
 	file      string
 	temporary bool
+	// withheld are the files that were left out because they may hold secrets.
+	withheld []string
 }
 
 func isURL(location string) bool {
@@ -97,13 +99,34 @@ func codeMatching(patterns []string) (code, error) {
 	if len(patterns) == 1 && isURL(patterns[0]) {
 		return codeAtURL(patterns[0]), nil
 	}
-	files, lone, err := (&spec.Upload{Root: ".", Include: patterns}).Files()
+	contents, err := (&spec.Upload{Root: ".", Include: patterns}).Contents()
 	if err != nil {
 		return code{}, pathError(err)
-	} else if lone && isArchiveFile(files[0].Path) {
-		return codeOfFile(files[0].Path, "")
+	} else if contents.Lone && isArchiveFile(contents.Files[0].Path) {
+		return codeOfFile(contents.Files[0].Path, "")
 	}
-	return codeOfFiles(files)
+	c, err := codeOfFiles(contents.Files)
+	c.withheld = contents.Withheld
+	return c, err
+}
+
+// These say how to upload a file that was withheld.
+const (
+	nameInIgnoreFile = "a line !FILE in " + ignoreFile + " uploads one"
+	nameOutright     = "name one outright to upload it"
+)
+
+// noteWithheld says which files were left out of some code.
+func (a *app) noteWithheld(c code, howToUpload string) {
+	const mostShown = 5
+	if len(c.withheld) == 0 {
+		return
+	}
+	names := strings.Join(c.withheld[:min(len(c.withheld), mostShown)], ", ")
+	if len(c.withheld) > mostShown {
+		names += fmt.Sprintf(" and %d more", len(c.withheld)-mostShown)
+	}
+	a.notef("left out %s: such files may hold secrets. --env-file FILE gives a function its variables, and %s", names, howToUpload)
 }
 
 func isArchiveFile(path string) bool {

@@ -83,11 +83,12 @@ func (ch *change) sendProject(ctx context.Context, a *app) error {
 		return err
 	}
 	building := p.isGoSource() || ch.buildCommand != ""
-	c, err := p.pack(building)
+	c, err := p.pack(building, nil)
 	if err != nil {
 		return err
 	}
 	defer c.discard()
+	a.noteWithheld(c, nameInIgnoreFile)
 	if ch.builtIn = p.runtime(); building {
 		ch.source = &c
 	} else {
@@ -110,6 +111,7 @@ func (a *app) sendMatching(ctx context.Context, patterns []string) (*code, error
 		return nil, err
 	}
 	defer c.discard()
+	a.noteWithheld(c, nameOutright)
 	if a.draft.on() {
 		a.draft.record(c, patterns, nil)
 		return &c, nil

@@ -180,9 +180,6 @@ func (a *app) deploy(ctx context.Context, d *deployment, path string) (string, e
 	if err := quiet.deletePackageOf(ctx, fn, serving); err != nil {
 		return "", err
 	}
-	if _, err := os.Stat(filepath.Join(path, ".env")); err == nil && before == nil && len(fn.Spec.EnvFrom) == 0 {
-		a.notef(".env is left out; to use its variables, add --env-file %s", filepath.Join(path, ".env"))
-	}
 	if err := a.deployTimer(ctx, d, name, schedule); err != nil {
 		return "", err
 	}

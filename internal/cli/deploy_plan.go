@@ -75,9 +75,10 @@ func (a *app) planPackage(ctx context.Context, d *deployment, fn *v1.Function, e
 			return nil, c, err
 		}
 	}
-	if c, err = p.pack(building); err != nil {
+	if c, err = p.pack(building, envFiles(d.function)); err != nil {
 		return nil, c, err
 	}
+	a.noteWithheld(c, nameInIgnoreFile)
 	a.pin(ctx, &c)
 	inputs := c.Checksum.Sum + c.URL + c.Filename
 	if pkg.Spec.Deployment = c.Archive; building {

@@ -50,7 +50,7 @@ func (a *app) devCommand() *cobra.Command {
 
 		config.Listen = cmp.Or(*listen, os.Getenv("STOKE_LISTEN"), freeOrAny(config.Listen))
 		config.APIListen, config.Log = "127.0.0.1:0", a.logger(slog.LevelError)
-		config.DrainTimeout = devDrain
+		config.DrainTimeout, config.AllowAllLocal = devDrain, true
 		if config.DataDir, err = os.MkdirTemp("", "stoke-dev-"); err != nil {
 			return err
 		}

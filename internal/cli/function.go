@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -48,6 +49,13 @@ func functionSettings(cmd *cobra.Command) *settings[*v1.Function] {
 			e.MinScale = max(e.MinScale, 1)
 		}
 		execution(f).ExecutorType = *executor
+		return nil
+	})
+	s.list("allow-local", "", "a `PORT` or HOST:PORT on the server's own machine that the function may connect to (repeatable; '' allows none)", func(f fn, values []string) error {
+		f.Spec.AllowLocal = nil
+		for _, service := range splitCommas(values) {
+			f.Spec.AllowLocal = append(f.Spec.AllowLocal, v1.LocalService(strings.TrimSpace(service)))
+		}
 		return nil
 	})
 	runningSettings(s)

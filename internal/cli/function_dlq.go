@@ -65,11 +65,16 @@ func (a *app) listLetters() *cobra.Command {
 func (a *app) showLetter() *cobra.Command {
 	cmd := &cobra.Command{Use: "show ID", Aliases: []string{"get"}, Short: "Show a dead letter's request, and why it failed", Example: "  stoke fn dlq show ID -o json"}
 	output := formatFlag(cmd)
+	credentials := cmd.Flags().Bool("show-credentials", false, "show the request's query, and headers such as Authorization, Cookie and X-Api-Key")
 	return a.runOnLetters(cmd, func(ctx context.Context, opts client.DeadLetterOptions) error {
 		if opts.ID == "" {
 			return usagef("give the event's id, as an argument or with --id")
 		}
-		l, err := a.client.DeadLetter(ctx, a.namespace, opts.ID)
+		get := a.client.DeadLetter
+		if *credentials {
+			get = a.client.DeadLetterWithCredentials
+		}
+		l, err := get(ctx, a.namespace, opts.ID)
 		if err != nil {
 			return err
 		} else if output.structured() {

@@ -21,8 +21,8 @@ const (
 )
 
 // leftOut are the files in a function's directory that are not its code:
-// history, secrets, caches, and what editors leave behind.
-var leftOut = []string{".git", ".env", ".env.*", ".venv", "__pycache__", ".DS_Store", "*.sw[a-px]", "*~", ".#*"}
+// history, caches, and what editors leave behind.
+var leftOut = []string{".git", ".venv", "__pycache__", ".DS_Store", "*.sw[a-px]", "*~", ".#*"}
 
 func isLeftOut(name string) bool {
 	return slices.ContainsFunc(leftOut, func(pattern string) bool {
@@ -89,7 +89,7 @@ func (p project) runtime() *runtimes.Runtime {
 	}
 	names := slices.Clone(p.names)
 	for _, name := range p.names {
-		if folder := filepath.Join(p.dir, name); !isLeftOut(name) && !isInstalled(folder) {
+		if folder := filepath.Join(p.dir, name); !isLeftOut(name) && !spec.MayHoldSecrets(name, true) && !isInstalled(folder) {
 			entries, _ := os.ReadDir(folder) // most are files
 			for _, entry := range entries {
 				names = append(names, entry.Name())
@@ -123,18 +123,40 @@ func (p project) needsBuild(rt *runtimes.Runtime, local bool) (bool, error) {
 	return manifest.NeedsBuild(), err
 }
 
-// pack returns a file as it is, or a directory's contents as a zip.
-func (p project) pack(building bool) (code, error) {
+// isAmong reports whether a file is one of some others, under whatever name.
+func isAmong(path string, others []string) bool {
+	return slices.ContainsFunc(others, func(other string) bool {
+		a, errA := os.Stat(path)
+		b, errB := os.Stat(other)
+		return errA == nil && errB == nil && os.SameFile(a, b)
+	})
+}
+
+// pack returns a file as it is, or a directory's contents as a zip, without the files of the function's variables.
+func (p project) pack(building bool, envFiles []string) (code, error) {
 	if p.dir == "" {
 		return p.code, nil
 	}
+	var withheld []string
 	files, err := archive.Collect(p.dir, "", func(f archive.File, isDir bool) bool {
-		return isLeftOut(f.Name) || f.Name == ignoreFile || p.ignore.Matches(f.Name, isDir) || (building && isInstalled(f.Path))
+		switch {
+		case isLeftOut(f.Name), f.Name == ignoreFile, p.ignore.Matches(f.Name, isDir), building && isInstalled(f.Path):
+		case p.ignore.Names(f.Name, isDir):
+			return false
+		case isAmong(f.Path, envFiles):
+		case spec.MayHoldSecrets(f.Name, isDir):
+			withheld = append(withheld, f.Path)
+		default:
+			return false
+		}
+		return true
 	})
 	if err != nil {
 		return code{}, pathError(err)
 	} else if len(files) == 0 {
 		return code{}, fmt.Errorf("%s has no files", p.dir)
 	}
-	return codeOfFiles(files)
+	c, err := codeOfFiles(files)
+	c.withheld = withheld
+	return c, err
 }

@@ -74,6 +74,8 @@ func (a *app) routeCommands() *cobra.Command {
 func pathSettings(cmd *cobra.Command) *settings[route] {
 	s := newSettings[route](cmd.Flags())
 	s.toggle("require-token", "take only requests with a bearer token from 'stoke token create'", func(t route) *bool { return &t.Spec.RequireToken })
+	s.text("invocation-mode", "sync, async to answer before the function has run, or either to let each caller choose (default sync, or either with --require-token)",
+		func(t route) *string { return &t.Spec.InvocationMode })
 	exact := s.flags.String("url", "", "the path, in which {name} and {name:regexp} are variables")
 	s.on("url", func(t route) error {
 		t.Spec.RelativeURL, t.Spec.Prefix = *exact, ""
@@ -117,7 +119,6 @@ func routeSettings(cmd *cobra.Command) *settings[route] {
 		return nil
 	})
 	versionSettings(s)
-	s.text("invocation-mode", "async answers before the function has run, and sync never does (default: as each client asks)", func(t route) *string { return &t.Spec.InvocationMode })
 
 	s.toggle("createingress", "keep a Kubernetes Ingress for the route", func(t route) *bool { return &t.Spec.CreateIngress })
 	rule := s.flags.String("ingressrule", "", "the Ingress's rule, as HOST=PATH")

@@ -30,7 +30,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.DurationVar(&config.KeepAlive, "keep-alive", config.KeepAlive, "how long an unused connection to an instance stays open; 0 closes each after its request")
 	flags.IntVar(&config.Retries, "retries", config.Retries, "how many more instances a request that reached none may try")
 	flags.DurationVar(&config.DrainTimeout, "drain-timeout", config.DrainTimeout, "how long requests in flight get when the server stops")
-	flags.IntVar(&config.MaxInstances, "max-instances", config.MaxInstances, "with this many instances in all, a function gets no more than its first, or its --minscale")
+	flags.IntVar(&config.MaxInstances, "max-instances", config.MaxInstances, "the instances that all functions share; a function still gets its first, or its --minscale")
 	flags.DurationVar(&config.PoolShrinkAfter, "pool-shrink-after", config.PoolShrinkAfter, "how long after a burst a pool returns to its size")
 	for _, l := range config.Limits.All() {
 		flags.Var(l, l.Flag, "the limit on "+l.Name)

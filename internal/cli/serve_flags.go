@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/otlp"
 	"github.com/stokefn/stoke/internal/server"
 )
@@ -58,6 +59,19 @@ func sandboxFlags(flags *pflag.FlagSet, config *server.Config) {
 
 func securityFlags(flags *pflag.FlagSet, config *server.Config) {
 	sandboxFlags(flags, config)
+	flags.Func("allow-local", "the `services` on this machine that every function and build may connect to: all, or PORT or HOST:PORT with commas between", func(list string) error {
+		for _, text := range splitCommas([]string{strings.ReplaceAll(list, " ", "")}) {
+			service := v1.LocalService(text)
+			if strings.EqualFold(text, "all") {
+				config.AllowAllLocal = true
+			} else if _, _, err := service.Split(); err != nil {
+				return fmt.Errorf("%q %w, or all", text, err)
+			} else {
+				config.AllowLocal = append(config.AllowLocal, service)
+			}
+		}
+		return nil
+	})
 	flags.StringVar(&config.TLS.Certificate, "tls-cert", "", "the router's certificate and chain, as PEM; it is read again when it changes")
 	flags.StringVar(&config.TLS.Key, "tls-key", "", "the key of --tls-cert")
 	flags.StringVar(&config.APITLS.Certificate, "api-tls-cert", "", "the API's certificate and chain")
@@ -99,5 +113,7 @@ func kubernetesFlags(flags *pflag.FlagSet, k *server.KubernetesConfig) {
 	flags.StringSliceVar(&k.ServiceAccounts, "service-accounts", nil, "Kubernetes: the service accounts that functions may use, each as NAME or NAMESPACE/NAME")
 	flags.StringSliceVar(&k.PullSecrets, "pull-secrets", nil, "Kubernetes: the pull secrets that every function's pod gets")
 	flags.StringSliceVar(&k.IngressAnnotations, "ingress-annotations", k.IngressAnnotations, "Kubernetes: the annotations that routes may set, each a name or a prefix and *")
+	flags.StringSliceVar(&k.SharedHosts, "shared-hosts", nil, "Kubernetes: the hosts that the Ingresses of several namespaces may have, or * for all")
+	flags.BoolVar(&k.NetworkPolicies, "network-policies", k.NetworkPolicies, "Kubernetes: keep a network policy in each namespace that has functions")
 	flags.DurationVar(&k.ShutdownDelay, "shutdown-delay", k.ShutdownDelay, "Kubernetes: how long a router takes requests after SIGTERM")
 }

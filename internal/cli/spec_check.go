@@ -71,7 +71,7 @@ func (a *app) checkApplication(ctx context.Context, p *application, c checks, ad
 	for _, obj := range p.Objects() {
 		adjust(obj)
 	}
-	errs := []error{p.pack()}
+	errs := []error{p.pack(a)}
 	if c.references {
 		errs = append(errs, p.CheckReferences(func(k *kind.Kind, key store.Key) bool {
 			if a.client == nil {
@@ -101,7 +101,7 @@ func (a *app) checkApplication(ctx context.Context, p *application, c checks, ad
 }
 
 // pack makes the archives, and puts them in their packages.
-func (p *application) pack() error {
+func (p *application) pack(a *app) error {
 	uses, failed := p.Uses()
 	p.code = map[v1.Object][]code{}
 	for _, use := range uses {
@@ -111,6 +111,7 @@ func (p *application) pack() error {
 			failed = errors.Join(failed, fmt.Errorf("%s: archive %s: %w", use.Place, use.Name, pathError(err)))
 			continue
 		}
+		a.noteWithheld(c, nameOutright)
 		for archive, pkg := range use.By {
 			*archive, p.code[pkg] = c.Archive, append(p.code[pkg], c)
 			pkg.Default()
@@ -120,14 +121,17 @@ func (p *application) pack() error {
 }
 
 // codeOfUpload follows Fission's rule for specs: one file goes as it is.
-func codeOfUpload(u *spec.Upload) (code, error) {
-	files, lone, err := u.Files()
-	if err != nil {
-		return code{}, err
-	} else if lone {
-		return codeOfFile(files[0].Path, filepath.Base(files[0].Path))
+func codeOfUpload(u *spec.Upload) (c code, err error) {
+	contents, err := u.Contents()
+	switch {
+	case err != nil:
+	case contents.Lone:
+		c, err = codeOfFile(contents.Files[0].Path, filepath.Base(contents.Files[0].Path))
+	default:
+		c, err = codeOfFiles(contents.Files)
 	}
-	return codeOfFiles(files)
+	c.withheld = contents.Withheld
+	return c, err
 }
 
 func (p *application) discard() {

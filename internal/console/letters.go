@@ -18,7 +18,11 @@ type lettersTab struct {
 
 func loadLetters(p *functionPage) (any, error) {
 	if id := p.Query.Get("id"); id != "" {
-		letter, err := p.api.DeadLetter(p.ctx, p.Fn.Namespace, id)
+		get := p.api.DeadLetter
+		if p.Query.Has("credentials") {
+			get = p.api.DeadLetterWithCredentials
+		}
+		letter, err := get(p.ctx, p.Fn.Namespace, id)
 		if err == nil && letter.Function != p.Fn.Name {
 			err = apierrors.NewBadRequest("that dead letter is function " + letter.Function + "'s")
 		}

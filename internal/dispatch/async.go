@@ -5,12 +5,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/textproto"
 	"strings"
 	"time"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/failure"
 )
@@ -21,10 +23,28 @@ const (
 	DedupHeader = "X-Fission-Dedup-Key"
 )
 
-// AsksForAsync reports whether a client does not want to wait for the function.
-func AsksForAsync(r *http.Request) bool {
-	mode := r.Header[ModeHeader]
-	return len(mode) > 0 && strings.EqualFold(mode[0], "async")
+// isAsync reports whether a request is to be stored for later, given its route's mode.
+func isAsync(r *http.Request, mode string) (bool, error) {
+	asked := ""
+	if values := r.Header[ModeHeader]; len(values) > 0 {
+		asked = strings.ToLower(strings.Join(values, ","))
+	}
+	switch {
+	case asked != "" && asked != v1.InvokeAsync && asked != v1.InvokeSync:
+		return false, failure.BadRequest.New("%s must be %s or %s", ModeHeader, v1.InvokeAsync, v1.InvokeSync)
+	case asked == v1.InvokeAsync && mode == v1.InvokeSync:
+		return false, failure.BadRequest.New("this route does not take asynchronous calls; its owner can allow them with --invocation-mode %s", v1.InvokeEither)
+	}
+	return asked == v1.InvokeAsync || mode == v1.InvokeAsync, nil
+}
+
+// dedupKey returns the client's key within its caller's own keys, or nothing if it sent no key.
+func dedupKey(r *http.Request, call Call) string {
+	key := r.Header.Get(DedupHeader)
+	if key == "" {
+		return ""
+	}
+	return fmt.Sprintf("%q %s", call.Caller, key)
 }
 
 // serveLater stores a request as the function would have seen it, and answers with its id.
@@ -60,7 +80,7 @@ func (d *Dispatcher) serveLater(w http.ResponseWriter, r *http.Request, call Cal
 		ID: event.NewID(), Owner: event.OwnerOf(fn), Function: fn.Name, Version: call.Version, Route: call.Route,
 		Request: event.Request{Method: r.Method, URL: string(x.appendURL(nil)), Host: r.Host, Header: http.Header(header), Body: body},
 	}
-	id, err := d.opts.Store(r.Context(), e, r.Header.Get(DedupHeader))
+	id, err := d.opts.Store(r.Context(), e, dedupKey(r, call))
 	if err != nil {
 		return err
 	}

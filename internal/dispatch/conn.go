@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -61,13 +62,24 @@ func (s slot) dial(ctx context.Context, opts *Options) (*conn, error) {
 	return c, nil
 }
 
+// ownFaults are the errors that say this process or its machine lacks something, or forbids a connection.
+var ownFaults = []error{
+	syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, syscall.ENOSPC, syscall.EADDRNOTAVAIL, syscall.EADDRINUSE,
+	syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EPERM, syscall.EACCES,
+}
+
+// isOwnFault reports whether a failure to connect says nothing about the instance.
+func isOwnFault(err error) bool {
+	return slices.ContainsFunc(ownFaults, func(own error) bool { return errors.Is(err, own) })
+}
+
 // stillListens tells a function that dropped a connection from an instance that
 // is dying, whose slot must not go to the next request. A dying one may accept
 // a connection, but does not keep it.
 func (s slot) stillListens(ctx context.Context, opts *Options) bool {
 	c, err := s.dial(ctx, opts)
 	if err != nil {
-		return false
+		return isOwnFault(err)
 	}
 	defer c.close()
 	_ = c.SetReadDeadline(time.Now().Add(50 * time.Millisecond))

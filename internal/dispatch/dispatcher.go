@@ -28,6 +28,7 @@ import (
 	"github.com/stokefn/stoke/internal/meter"
 	"github.com/stokefn/stoke/internal/pathpattern"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/spool"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
 )
@@ -58,6 +59,8 @@ type Options struct {
 	// Retries is how many more instances a request that reached none may try.
 	Retries int
 	Limits  limit.Set
+	// Disk holds the bodies of slow clients.
+	Disk *spool.Disk
 }
 
 // A Call says where a request is to go.
@@ -75,9 +78,14 @@ type Call struct {
 	Trusted bool
 	// Token names the one that the route required, which the function is not shown.
 	Token string
-	// Async stores the request for later, whether or not the client asks for that.
-	Async bool
+	// Caller keeps one caller's dedup keys apart from another's. It is empty for the functions of the namespace.
+	Caller string
+	// Mode is a route's invocation mode. Unless it is sync or async, the client chooses.
+	Mode string
 }
+
+// TokenCaller returns the [Call.Caller] for a token's name.
+func TokenCaller(name string) string { return "token/" + name }
 
 // To returns a call, with no path yet.
 func To(namespace string, callee kind.Callee) Call {
@@ -107,10 +115,12 @@ func New(view *store.View, opts Options) *Dispatcher {
 
 // Serve answers a request with the function's response, or with a failure.
 func (d *Dispatcher) Serve(w http.ResponseWriter, r *http.Request, call Call) {
-	var err error
-	if call.Async || AsksForAsync(r) {
+	later, err := isAsync(r, call.Mode)
+	switch {
+	case err != nil:
+	case later:
 		err = d.serveLater(w, r, call)
-	} else {
+	default:
 		err = d.serve(&exchange{w: w, r: r, call: call, opts: &d.opts})
 	}
 	if f, ok := errors.AsType[*failure.Error](err); ok {
@@ -132,6 +142,12 @@ func (d *Dispatcher) serve(x *exchange) (err error) {
 	fn, version := x.function, x.version
 	if err := x.prepare(&version.Spec.Snapshot); err != nil {
 		return err
+	}
+	if x.hasUnreadBody() {
+		defer func() { x.upload.finish(err == nil) }()
+		if err := d.awaitTurn(x); err != nil {
+			return err
+		}
 	}
 
 	patience := seconds(fn.Spec.InvokeStrategy.ExecutionStrategy.SpecializationTimeout)
@@ -189,6 +205,22 @@ func isLoadEndpoint(escaped string) bool {
 	return strings.EqualFold(clean, "/specialize") || strings.EqualFold(clean, "/v2/specialize")
 }
 
+// awaitTurn starts to receive a request's body, and returns when that is whole or may go to an instance as it comes.
+func (d *Dispatcher) awaitTurn(x *exchange) error {
+	x.queue = d.lockQueue(pool.RefOf(x.version))
+	x.upload = x.startUpload()
+	granted := x.queue.askTurnLocked(x.upload, pool.HasOneSlot(x.function, x.version))
+	x.queue.mu.Unlock()
+	select {
+	case <-granted:
+	case <-x.upload.received:
+	}
+	if cause := x.upload.failure(); cause != nil {
+		return clientFailure(cause)
+	}
+	return nil
+}
+
 // acquire waits for a slot. A request that has waited once goes first.
 func (d *Dispatcher) acquire(x *exchange, version *v1.FunctionVersion, patience time.Duration, again bool) (slot, error) {
 	q := d.lockQueue(pool.RefOf(version))
@@ -197,11 +229,18 @@ func (d *Dispatcher) acquire(x *exchange, version *v1.FunctionVersion, patience 
 	if w == nil {
 		return s, err
 	}
-	ctx, stop := x.watchCaller()
-	defer stop()
+	ctx := x.r.Context()
+	if x.event != nil {
+		ctx = x.waiting
+	} else if x.upload != nil {
+		ctx = x.upload.receiving
+	}
 	since := time.Now()
 	s, err = q.wait(ctx, w, patience)
 	x.waited(since, s.loaded)
+	if cause := x.upload.failure(); err != nil && cause != nil {
+		return s, clientFailure(cause)
+	}
 	return s, err
 }
 

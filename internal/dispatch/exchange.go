@@ -14,6 +14,7 @@ import (
 	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/spool"
 )
 
 const bufferSize = 32 << 10
@@ -23,6 +24,7 @@ var (
 
 	// errNotReached marks the one kind of failure that is safe to retry.
 	errNotReached = errors.New("the request did not reach an instance")
+	errCallerGone = errors.New("the caller has gone")
 )
 
 // An exchange is one request and its response, between a client and a function.
@@ -43,9 +45,13 @@ type exchange struct {
 	silence, longest time.Duration
 	end              time.Time
 
-	// A small body is read in advance; any other is sent on by upload.
+	// A small body is read in advance; any other is sent on by upload, which takes turns in queue.
 	body   []byte
 	upload *upload
+	queue  *queue
+
+	buffer   *[bufferSize]byte
+	download download
 }
 
 // prepare does what can be done before the request takes a slot.
@@ -59,7 +65,7 @@ func (x *exchange) prepare(spec *v1.FunctionSpec) error {
 	}
 	// The server sees a caller hang up only once the body has been read, and a
 	// caller that sends one slowly should not hold a slot meanwhile.
-	if x.r.ContentLength > 0 && x.r.ContentLength <= bufferSize {
+	if x.body == nil && x.r.ContentLength > 0 && x.r.ContentLength <= bufferSize {
 		x.body = make([]byte, x.r.ContentLength)
 		_ = http.NewResponseController(x.w).SetReadDeadline(x.deadline())
 		if _, err := io.ReadFull(x.r.Body, x.body); err != nil {
@@ -68,6 +74,10 @@ func (x *exchange) prepare(spec *v1.FunctionSpec) error {
 	}
 	return nil
 }
+
+func (x *exchange) hasUnreadBody() bool { return x.r.ContentLength != 0 && x.body == nil }
+
+func (x *exchange) newSpool() *spool.Spool { return x.opts.Disk.New(x.call.Function.String()) }
 
 // deadline is when to give up on the next byte.
 func (x *exchange) deadline() time.Time {
@@ -83,17 +93,22 @@ func (x *exchange) deadline() time.Time {
 // slot is taken until it has finished.
 func (x *exchange) run(s slot) error {
 	x.executing(s.loan.Instance)
+	x.buffer = buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(x.buffer)
 	o, err := x.converse(s)
 	s.release(o)
 	x.executed()
-	if x.upload != nil {
-		x.upload.finish(err == nil)
+	if !x.finishDownload() && err == nil {
+		return errCallerGone
 	}
 	return err
 }
 
 func (x *exchange) converse(s slot) (o outcome, err error) {
-	if x.callerGone() {
+	if cause := x.upload.failure(); cause != nil {
+		return outcome{reusable: s.conn}, clientFailure(cause)
+	}
+	if x.r.Context().Err() != nil {
 		return outcome{reusable: s.conn}, errCallerGone
 	}
 	if x.longest > 0 {
@@ -101,7 +116,7 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 	}
 	c, err := s.connect(x.r.Context(), x.opts)
 	if err != nil {
-		return outcome{fault: pool.Broken}, fmt.Errorf("%w: %w", errNotReached, err)
+		return notReached(err)
 	}
 	defer func() {
 		if o.reusable == nil {
@@ -111,16 +126,14 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 	if x.event != nil {
 		defer context.AfterFunc(x.r.Context(), c.close)() // or a long call would hold up the server's end
 	}
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
 
 	_ = c.SetDeadline(x.deadline())
-	if n, err := c.Write(append(x.appendHead(buffer[:0]), x.body...)); n == 0 {
-		return outcome{fault: pool.Broken}, fmt.Errorf("%w: %w", errNotReached, err)
+	if n, err := c.Write(append(x.appendHead(x.buffer[:0]), x.body...)); n == 0 {
+		return notReached(err)
 	}
 	o.sent = true
-	if x.hasUnreadBody() {
-		x.upload = x.startUpload(c)
+	if x.upload != nil {
+		x.upload.sendTo(c)
 	}
 
 	resp, err := c.readResponse(x.r) // closing its body would read it all; the connection is closed instead
@@ -128,16 +141,34 @@ func (x *exchange) converse(s slot) (o outcome, err error) {
 		o.fault, err = x.explain(s, err)
 		return o, err
 	}
+	if retiring := resp.Header[retiringHeader]; retiring != nil {
+		s.condemn(pool.Unsound) // now, since the response may take long
+		if retiring[0] == refused && x.upload == nil {
+			return o, fmt.Errorf("%w: it had an uncaught exception", errNotReached)
+		}
+	}
+	if x.upload != nil {
+		x.queue.returnTurn(x.upload)
+	}
 	if x.answered(resp.StatusCode); resp.StatusCode == http.StatusSwitchingProtocols {
 		return o, x.tunnel(c, resp)
 	}
-	if o.answered, err = x.relay(c, resp, buffer[:]); !o.answered && !errors.Is(err, errCallerGone) {
+	o.answered, err = x.relay(c, resp, s.loan)
+	if err != nil && !errors.Is(err, errCallerGone) {
 		o.fault, _ = x.explain(s, err)
 	}
 	if o.answered && !resp.Close && x.opts.KeepAlive > 0 && x.upload.sentAll() {
 		o.reusable = c
 	}
 	return o, err
+}
+
+// notReached returns how an exchange went that could send nothing to its instance.
+func notReached(err error) (outcome, error) {
+	if isOwnFault(err) {
+		return outcome{}, failure.Overloaded.New("the router cannot connect to the function just now").Because(err.Error())
+	}
+	return outcome{fault: pool.Broken}, fmt.Errorf("%w: %w", errNotReached, err)
 }
 
 // explain says whose fault a failed read from the instance was.
@@ -162,46 +193,4 @@ func (x *exchange) explain(s slot, err error) (pool.Fault, error) {
 		return pool.Broken, failure.OutOfMemory.New("the function ran out of memory").Because("raise its limit with --maxmemory")
 	}
 	return pool.Broken, failure.InstanceDied.New("the function's instance ended without answering").Because(err.Error())
-}
-
-// relay streams the response to the caller, and reports whether it read it all.
-func (x *exchange) relay(c *conn, resp *http.Response, buffer []byte) (whole bool, err error) {
-	x.copyResponseHeaders(resp.Header)
-	x.upload.closeIfUnread()
-	x.w.WriteHeader(resp.StatusCode)
-	if resp.Body == http.NoBody {
-		return true, nil
-	}
-	client := http.NewResponseController(x.w)
-	if c.in.Buffered() == 0 {
-		_ = client.Flush()
-	}
-	// A response of known length is read to its end even if the caller goes.
-	// One that may have no end is cut off, which is how its function finds out.
-	open := resp.ContentLength < 0
-	if open {
-		defer context.AfterFunc(x.r.Context(), c.close)()
-	}
-
-	gone := false
-	for {
-		_ = c.SetReadDeadline(x.deadline())
-		n, err := resp.Body.Read(buffer)
-		if n > 0 && !gone {
-			_ = client.SetWriteDeadline(x.deadline())
-			_, writeErr := x.w.Write(buffer[:n])
-			gone = writeErr != nil || (err != io.EOF && client.Flush() != nil)
-		}
-		switch {
-		case open && (gone || x.r.Context().Err() != nil):
-			return false, errCallerGone
-		case err == io.EOF:
-			for name, values := range resp.Trailer {
-				x.w.Header()[http.TrailerPrefix+name] = values
-			}
-			return true, nil
-		case err != nil:
-			return false, err
-		}
-	}
 }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -12,9 +13,15 @@ func isForwarded(name string) bool {
 	if name[0] != 'X' {
 		return name == "Forwarded"
 	}
-	name = strings.ToLower(strings.ReplaceAll(name, "_", "-"))
+	name = normalized(name)
 	return strings.HasPrefix(name, "x-forwarded-") || name == "x-real-ip"
 }
+
+type directKey struct{}
+
+// Direct returns the base context for a listener that no proxy is in front of. Functions call such
+// listeners, and may do so from the very address that a trusted proxy has.
+func Direct(ctx context.Context) context.Context { return context.WithValue(ctx, directKey{}, true) }
 
 func (o *Options) trusts(address string) bool {
 	if len(o.TrustedProxies) == 0 {

@@ -9,12 +9,16 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/stokefn/stoke/internal/event"
 	"github.com/stokefn/stoke/internal/failure"
 )
 
 // ErrorHeader is where a built-in runtime puts the trace of an exception,
 // percent-encoded. Only trusted callers get it.
 const ErrorHeader = "X-Stoke-Error"
+
+// A runtime sends retiringHeader when it should get no more requests. With the value refused, this one did not reach the function.
+const retiringHeader, refused = "X-Stoke-Retiring", "refused"
 
 // isHopByHop reports whether a header is about one connection, not the message.
 func isHopByHop(name string, h http.Header) bool {
@@ -26,14 +30,29 @@ func isHopByHop(name string, h http.Header) bool {
 	return httpguts.HeaderValuesContainsToken(h["Connection"], name)
 }
 
-// isPlatforms reports whether only the platform may send a header. Underscores
-// count as hyphens, as they do for WSGI and CGI.
+// isPlatforms reports whether only the platform may send a header.
 func isPlatforms(name string) bool {
 	if name[0] != 'X' {
 		return false
 	}
-	name = strings.ToLower(strings.ReplaceAll(name, "_", "-"))
+	name = normalized(name)
 	return strings.HasPrefix(name, "x-fission-") || strings.HasPrefix(name, "x-stoke-")
+}
+
+// normalized returns a header's name in lower case. Underscores become hyphens, since WSGI and CGI do not tell them apart.
+func normalized(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "-")) }
+
+// claimsOwnEventType reports whether headers describe a CloudEvent of a type that only Stoke sends.
+func claimsOwnEventType(h http.Header) bool {
+	for _, name := range []string{"Ce-Type", "Ce_type"} {
+		for _, value := range h[name] {
+			decoded, _ := url.PathUnescape(value) // the CloudEvents libraries decode it
+			if strings.Contains(strings.ToLower(value+decoded), event.TypePrefix) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func wantsWebSocket(r *http.Request) bool {
@@ -91,11 +110,12 @@ func (x *exchange) appendURL(b []byte) []byte {
 func (x *exchange) appendCallerHeaders(b []byte) []byte {
 	r := x.r
 	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-	proxied := x.opts.trusts(peer)
+	proxied := x.opts.trusts(peer) && r.Context().Value(directKey{}) == nil
+	forgesEvent := x.call.Route != "" && claimsOwnEventType(r.Header)
 	for name, values := range r.Header {
 		switch {
 		case isWithheld(name, r.Header), isForwarded(name) && (!proxied || strings.Contains(name, "_")), name == "Authorization" && x.call.Token != "",
-			name == "Traceparent" && x.traceparent != "":
+			name == "Traceparent" && x.traceparent != "", forgesEvent && strings.HasPrefix(normalized(name), "ce-"):
 			continue
 		}
 		for _, value := range values {
@@ -124,7 +144,7 @@ func (x *exchange) copyResponseHeaders(from http.Header) {
 	to["Content-Type"] = nil // or the server would guess one
 	for name, values := range from {
 		switch {
-		case isHopByHop(name, from), name == failure.RequestIDHeader, name == failure.TraceIDHeader, name == ErrorHeader && !x.call.Trusted:
+		case isHopByHop(name, from), name == failure.RequestIDHeader, name == failure.TraceIDHeader, name == retiringHeader, name == ErrorHeader && !x.call.Trusted:
 		case name == "Vary":
 			to[name] = append(to[name], values...)
 		default:

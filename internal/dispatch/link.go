@@ -125,7 +125,7 @@ func (d *Dispatcher) report(ctx context.Context) {
 					usage = l.appendUsageLocked(usage)
 					l.closeIdleLocked(now.Add(-d.opts.KeepAlive))
 				}
-				if len(q.loans) == 0 && q.waiters.Len() == 0 && q.timer == nil {
+				if len(q.loans) == 0 && q.waiters.Len() == 0 && len(q.turns.all) == 0 && q.timer == nil {
 					q.dropped = true
 					d.queues.CompareAndDelete(q.ref.UID, q)
 				}

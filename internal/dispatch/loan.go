@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/stokefn/stoke/internal/pool"
@@ -20,6 +21,9 @@ type loan struct {
 	// ended is closed when the pool says so, and outOfMemory is set before.
 	ended       chan struct{}
 	outOfMemory bool
+
+	// expired is set when the pool is about to stop the instance under its streams.
+	expired atomic.Bool
 
 	warmedUp     bool
 	served, peak int // since the last report
@@ -86,14 +90,27 @@ func (s slot) release(o outcome) {
 	if o.fault == 0 && o.sent && l.Once {
 		o.fault = pool.Spent
 	}
-	if o.fault != 0 && l.fault == 0 {
-		if l.fault = o.fault; q.link != nil {
-			q.askLocked()
-			q.link.Condemn(l.Instance, l.fault)
-		}
-	}
+	l.condemnLocked(o.fault)
 	l.settleLocked()
 	q.handOutLocked(l, 0)
+}
+
+// condemn gives the slot's instance no more requests.
+func (s slot) condemn(why pool.Fault) {
+	s.loan.queue.mu.Lock()
+	defer s.loan.queue.mu.Unlock()
+	s.loan.condemnLocked(why)
+}
+
+func (l *loan) condemnLocked(why pool.Fault) {
+	if why == 0 || l.fault != 0 {
+		return
+	}
+	l.fault = why
+	if q := l.queue; q.link != nil {
+		q.askLocked()
+		q.link.Condemn(l.Instance, why)
+	}
 }
 
 // settleLocked returns the recalled slots that are not in use.
@@ -150,11 +167,13 @@ func (q *queue) borrowLocked(n pool.Loan) {
 		l.Slots += n.Slots
 	}
 	q.handOutLocked(l, n.Loaded)
+	q.grantTurnsLocked()
 }
 
 func (q *queue) recallLocked(n pool.Recall) {
 	if l := q.findLocked(n.Instance); l != nil {
 		l.owed += n.Slots
+		l.expired.CompareAndSwap(false, n.Expired)
 		l.settleLocked()
 	}
 }

@@ -29,7 +29,8 @@ type queue struct {
 	loans   []*loan
 	busy    int
 	waiters list.List // of *waiter
-	dropped bool      // no longer in the dispatcher's map
+	turns   turns
+	dropped bool // no longer in the dispatcher's map
 
 	service  quickest
 	progress time.Time // when a request last finished, or the first began to wait
@@ -168,6 +169,7 @@ func (q *queue) reviewInLocked(pause time.Duration) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.askLocked()
+		q.cutStalledUploadLocked()
 		if q.waiters.Len() == 0 {
 			q.timer = nil
 			return

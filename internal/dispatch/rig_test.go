@@ -19,6 +19,7 @@ import (
 	"github.com/stokefn/stoke/internal/local/sqlstore/sqlstoretest"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/pool/pooltest"
+	"github.com/stokefn/stoke/internal/spool"
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/store/storetest"
@@ -39,6 +40,7 @@ type rig struct {
 	overloaded atomic.Bool // an instance had more requests than slots
 	slots      int32
 	cpuBound   atomic.Bool
+	expiring   atomic.Bool
 }
 
 func newRig(t *testing.T, concurrency, slots int, handler http.HandlerFunc) *rig {
@@ -110,6 +112,7 @@ func (r *runtime) Stop(context.Context) {
 // A remote is a dispatcher whose link can be watched and cut.
 type remote struct {
 	*dispatch.Dispatcher
+	rig                 *rig
 	asks, confirmations atomic.Int32
 	demand              atomic.Int32 // the slots last asked for
 	refusals            atomic.Int32 // of attempts to connect
@@ -129,9 +132,9 @@ func (l *watchedLink) Ask(d pool.Demand) {
 }
 
 func (r *rig) dispatcher(keepAlive time.Duration, retries int) *remote {
-	d := new(remote)
+	d := &remote{rig: r}
 	d.Dispatcher = dispatch.New(r.view, dispatch.Options{
-		DialTimeout: time.Minute, KeepAlive: keepAlive, Retries: retries, Limits: limit.Defaults(),
+		DialTimeout: time.Minute, KeepAlive: keepAlive, Retries: retries, Limits: limit.Defaults(), Disk: &spool.Disk{Dir: r.t.TempDir(), Size: 64 << 20},
 		Connect: func(_ context.Context, held []pool.Loan) (pool.Link, error) {
 			if d.cut.Load() {
 				d.refusals.Add(1)

@@ -1,11 +1,9 @@
 package dispatch
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 
@@ -28,12 +26,12 @@ type Response struct {
 // Send calls a function with an event's request. It waits for a slot while waiting
 // lasts, and for the answer while ctx does. An error is one of theirs, or a *failure.Error.
 func (d *Dispatcher) Send(ctx, waiting context.Context, e *event.Event) (*Response, error) {
-	r := (&http.Request{Method: e.Method, ContentLength: int64(len(e.Body)), Body: io.NopCloser(bytes.NewReader(e.Body))}).WithContext(ctx)
+	r := (&http.Request{Method: e.Method, ContentLength: int64(len(e.Body)), Body: http.NoBody}).WithContext(ctx)
 	w := &recorder{Response: Response{Header: http.Header{failure.RequestIDHeader: {e.ID}}}, most: int(d.opts.Limits.AsyncBody.Max)}
 	call := Call{Function: store.Key{Namespace: e.Owner.Namespace, Name: e.Function}, Version: e.Version, Route: e.Route, Trusted: true}
 	call.Path, _, _ = strings.Cut(e.URL, "?")
 
-	x := exchange{w: w, r: r, call: call, opts: &d.opts, event: e, waiting: waiting}
+	x := exchange{w: w, r: r, call: call, opts: &d.opts, event: e, waiting: waiting, body: e.Body}
 	err := d.serve(&x)
 	switch {
 	case err == nil:

@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -12,69 +14,152 @@ import (
 
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/spool"
 )
 
 // Once the response is complete, lastWrite is how long the end of a body may
 // take to reach the instance, and lastRead how long its caller may pause.
 const lastWrite, lastRead = 10 * time.Millisecond, 500 * time.Millisecond
 
-// An upload sends a request's body on while the response is read, since a
-// function may answer as it reads. A nil upload is one with nothing to send.
+var errNoRoom = errors.New("there is no room to hold the body")
+
+// An upload is a request's body that is too large, or too slow, to be read before anything else. One goroutine
+// receives it from the client into a spool, from the start. Once the request has a slot, another sends it from there
+// to the instance, while the response is read: a function may answer as it reads. A nil upload has nothing to send.
 type upload struct {
 	x      *exchange
-	to     *conn
 	client *http.ResponseController
-	done   chan struct{}
+	spool  *spool.Spool
+	// receiving ends when the client fails to send the body, with the reason, or when the exchange no longer wants it.
+	receiving context.Context
+	stop      context.CancelCauseFunc
+	// received and sent are closed as the goroutines end. sent is nil until the second has begun.
+	received, sent chan struct{}
+	// sending is closed when the second has begun.
+	sending chan struct{}
 
-	reading  atomic.Bool // it waits for the caller
-	readAll  atomic.Bool
-	moved    atomic.Bool // it has read more
-	stopped  atomic.Bool
+	bytes    atomic.Int64 // that have been received
+	whole    atomic.Bool
+	starved  atomic.Bool // the instance has been sent all that has come
 	readErr  atomic.Pointer[error]
-	writeErr error // valid once done
+	writeErr error // valid once sent is closed
 }
 
-func (x *exchange) startUpload(to *conn) *upload {
-	u := &upload{x: x, to: to, client: http.NewResponseController(x.w), done: make(chan struct{})}
+func (x *exchange) startUpload() *upload {
+	u := &upload{x: x, client: http.NewResponseController(x.w), spool: x.newSpool(), received: make(chan struct{}), sending: make(chan struct{})}
+	u.receiving, u.stop = context.WithCancelCause(x.r.Context())
 	_ = u.client.EnableFullDuplex()
-	go u.run()
+	go func() {
+		defer close(u.received)
+		err := u.receive()
+		if err != io.EOF {
+			u.fail(err)
+		}
+		u.spool.End(err)
+	}()
 	return u
 }
 
-func (u *upload) run() {
-	defer close(u.done)
+// fail ends the upload for a reason on the client's side. The first reason counts.
+func (u *upload) fail(why error) {
+	if !errors.Is(why, errUnwanted) {
+		u.readErr.CompareAndSwap(nil, &why)
+	}
+	u.stop(why)
+}
+
+var errUnwanted = errors.New("the rest of the body is not wanted")
+
+// interrupt fails the upload from another goroutine, and wakes the one that waits for the client.
+func (u *upload) interrupt(why error) {
+	u.fail(why)
+	_ = u.client.SetReadDeadline(time.Now())
+}
+
+// receive returns io.EOF once it has the whole body.
+func (u *upload) receive() error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	body := u.x.opts.Limits.RequestBody.Reader(u.x.r.Body)
 	for {
-		// In this order, finish either is seen here or overrides the deadline.
-		if _ = u.client.SetReadDeadline(u.x.deadline()); u.stopped.Load() {
-			return
+		// In this order, an interruption either is seen here or overrides the deadline.
+		_ = u.client.SetReadDeadline(time.Now().Add(u.x.silence))
+		if err := context.Cause(u.receiving); err != nil {
+			return err
 		}
-		u.reading.Store(true)
 		n, err := body.Read(buffer[:])
 		if err != nil && err != io.EOF {
-			u.readErr.Store(&err)
-			u.to.closeWrite()
-			return
+			if errors.Is(context.Cause(u.receiving), errUnwanted) {
+				return errUnwanted
+			}
+			return err
 		}
-		u.reading.Store(false)
-		u.moved.Store(true)
-		u.readAll.Store(err == io.EOF)
-
-		// If the function will take no more, the rest is still read: many
-		// callers do not look at a response before they have sent everything.
-		if u.writeErr == nil {
-			_ = u.to.SetDeadline(u.x.deadline())
-			u.writeErr = u.send(buffer[:n], err == io.EOF)
+		u.bytes.Add(int64(n))
+		u.whole.Store(err == io.EOF)
+		if keepErr := u.keep(buffer[:n]); keepErr != nil {
+			return keepErr
 		}
 		if err == io.EOF {
-			return
+			u.x.queue.returnTurn(u)
+			return io.EOF
 		}
 	}
 }
 
-func (u *upload) send(data []byte, last bool) error {
+// keep puts bytes in the spool. The disk is only for what comes before the instance takes any.
+func (u *upload) keep(data []byte) error {
+	sending, giveUp := u.sending, time.After(u.x.silence)
+	for {
+		select {
+		case <-sending:
+			sending, giveUp = nil, nil
+		default:
+		}
+		if u.spool.Offer(data, sending != nil) == spool.Taken {
+			return nil
+		}
+		select {
+		case <-u.spool.Drained():
+		case <-sending:
+		case <-giveUp:
+			return errNoRoom
+		case <-u.receiving.Done():
+			return context.Cause(u.receiving)
+		}
+	}
+}
+
+// sendTo starts to send the body to an instance.
+func (u *upload) sendTo(to *conn) {
+	u.sent = make(chan struct{})
+	close(u.sending)
+	go func() {
+		defer close(u.sent)
+		buffer := buffers.Get().(*[bufferSize]byte)
+		defer buffers.Put(buffer)
+		for {
+			u.starved.Store(true)
+			n, err := u.spool.Read(buffer[:])
+			if err != nil && err != io.EOF {
+				u.writeErr = err
+				to.closeWrite()
+				return
+			}
+			u.starved.Store(false)
+			// If the function will take no more, the rest is still read: many
+			// callers do not look at a response before they have sent everything.
+			if u.writeErr == nil {
+				_ = to.SetDeadline(u.x.deadline())
+				u.writeErr = u.send(to, buffer[:n], err == io.EOF)
+			}
+			if err == io.EOF {
+				return
+			}
+		}
+	}()
+}
+
+func (u *upload) send(to *conn, data []byte, last bool) error {
 	parts := net.Buffers{data}
 	if u.x.r.ContentLength < 0 {
 		parts = nil
@@ -82,11 +167,18 @@ func (u *upload) send(data []byte, last bool) error {
 			parts = net.Buffers{append(strconv.AppendInt(nil, int64(len(data)), 16), "\r\n"...), data, []byte("\r\n")}
 		}
 		if last {
-			parts = append(parts, []byte("0\r\n\r\n"))
+			parts = append(parts, u.lastChunk())
 		}
 	}
-	_, err := parts.WriteTo(u.to.Conn)
+	_, err := parts.WriteTo(to.Conn)
 	return err
+}
+
+// lastChunk ends a chunked body, with the client's trailers.
+func (u *upload) lastChunk() []byte {
+	chunk := bytes.NewBufferString("0\r\n")
+	_ = Passable(u.x.r.Trailer).Write(chunk)
+	return append(chunk.Bytes(), "\r\n"...)
 }
 
 // failure returns what went wrong on the caller's side, if anything has.
@@ -97,7 +189,7 @@ func (u *upload) failure() error {
 	return *u.readErr.Load()
 }
 
-func (u *upload) awaitsCaller() bool { return u != nil && u.reading.Load() }
+func (u *upload) awaitsCaller() bool { return u != nil && u.starved.Load() }
 
 // sentAll reports whether the instance has been sent the whole request, so
 // that its connection can carry another.
@@ -105,11 +197,11 @@ func (u *upload) sentAll() bool {
 	if u == nil {
 		return true
 	}
-	if !u.readAll.Load() {
+	if !u.whole.Load() {
 		return false
 	}
 	select {
-	case <-u.done:
+	case <-u.sent:
 		return u.writeErr == nil
 	case <-time.After(lastWrite):
 		return false
@@ -119,34 +211,49 @@ func (u *upload) sentAll() bool {
 // closeIfUnread ends the caller's connection with this response if part of the
 // body may be left on it, where it would be taken for the next request.
 func (u *upload) closeIfUnread() {
-	if u != nil && !u.readAll.Load() {
+	if u != nil && !u.whole.Load() {
 		u.x.w.Header().Set("Connection", "close")
 	}
 }
 
-// finish waits for the upload, which may not outlive the handler. After a good
+// finish waits for the goroutines, which may not outlive the handler. After a good
 // response it lets the caller finish sending, for as long as it keeps on.
 func (u *upload) finish(answered bool) {
-	if answered && !u.readAll.Load() {
+	if u == nil {
+		return
+	}
+	u.x.queue.returnTurn(u)
+	if answered && !u.whole.Load() {
 		_ = u.client.Flush()
-		for moving := true; moving; moving = u.moved.Swap(false) {
-			select {
-			case <-u.done:
-				return
-			case <-time.After(lastRead):
-			}
-		}
+		u.awaitPause()
 	}
-	if !u.readAll.Load() {
+	if u.whole.Load() {
+		u.fail(errUnwanted)
+	} else {
 		u.closeIfUnread()
-		u.stopped.Store(true)
-		_ = u.client.SetReadDeadline(time.Now())
+		u.interrupt(errUnwanted)
 	}
-	<-u.done
+	<-u.received
+	if u.sent != nil {
+		<-u.sent
+	}
+	u.spool.Release()
 	if errors.As(u.failure(), new(*limit.Exceeded)) {
 		// net/http reads up to 256 KiB more of a body before it closes the connection. If that read
 		// failed at once, a caller that is still sending would get a reset in place of its 413.
 		_ = u.client.SetReadDeadline(u.x.deadline())
+	}
+}
+
+// awaitPause returns once the body has ended, or its client has sent nothing for a while.
+func (u *upload) awaitPause() {
+	for before := int64(-1); before != u.bytes.Load(); {
+		before = u.bytes.Load()
+		select {
+		case <-u.received:
+			return
+		case <-time.After(lastRead):
+		}
 	}
 }
 
@@ -157,6 +264,8 @@ func clientFailure(err error) *failure.Error {
 		return failure.BodyTooLarge.New("the request is %v", err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return failure.Timeout.New("the request's body stopped arriving")
+	case errors.Is(err, errNoRoom):
+		return failure.CapacityExceeded.New("the function has too many uploads waiting (the server's --max-buffered-bodies)")
 	}
 	return failure.BadRequest.New("the request's body could not be read").Because(err.Error())
 }

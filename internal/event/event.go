@@ -20,6 +20,9 @@ const (
 	AttemptHeader = "X-Fission-Invocation-Attempt"
 )
 
+// TypePrefix begins the CloudEvents type of each event that Stoke makes.
+const TypePrefix = "io.fission."
+
 // An Owner is the object whose settings an event is delivered by: a trigger, or
 // for an asynchronous call the function.
 type Owner struct {

@@ -34,6 +34,7 @@ var (
 	FunctionNotFound = Kind{http.StatusNotFound, "router", "function_not_found"}
 	MethodNotAllowed = Kind{http.StatusMethodNotAllowed, "router", "method_not_allowed"}
 	BodyTooLarge     = Kind{http.StatusRequestEntityTooLarge, "router", "body_too_large"}
+	HeadTooLarge     = Kind{http.StatusRequestHeaderFieldsTooLarge, "router", "headers_too_large"}
 	CapacityExceeded = Kind{http.StatusTooManyRequests, "executor", "capacity_exceeded"}
 	QueueFull        = Kind{http.StatusTooManyRequests, "router", "queue_full"}
 	LoadFailed       = Kind{http.StatusInternalServerError, "executor", "specialization_failed"}
@@ -41,6 +42,7 @@ var (
 	OutOfMemory      = Kind{http.StatusBadGateway, "function", "out_of_memory"}
 	Unavailable      = Kind{http.StatusServiceUnavailable, "executor", "function_unavailable"}
 	QueueUnavailable = Kind{http.StatusServiceUnavailable, "router", "queue_unavailable"}
+	Overloaded       = Kind{http.StatusServiceUnavailable, "router", "router_overloaded"}
 	Timeout          = Kind{http.StatusGatewayTimeout, "function", "function_timeout"}
 )
 

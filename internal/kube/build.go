@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -65,7 +64,7 @@ func (i *idleBuilders) take(env *v1.Environment) *pod {
 
 // Recipe implements [builder.Runner].
 func (d *Driver) Recipe(env *v1.Environment) (string, error) {
-	if _, err := d.Template.builderPod("", env, d.Limits.BuildMemory.Max); err != nil {
+	if err := d.checkPod(d.Template.builderPod("", env, d.Limits.BuildMemory.Max)); err != nil {
 		return "", err
 	}
 	_, recipe, err := d.Template.builderOf(env)
@@ -76,7 +75,14 @@ func (d *Driver) Recipe(env *v1.Environment) (string, error) {
 func (d *Driver) Stage(context.Context, *v1.Environment, string, string) {}
 
 // WithBuilder implements [builder.Runner].
-func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, delayed func(string), work func(io.ReadWriter) error) (err error) {
+func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, note func(string), work func(io.ReadWriter) error) (err error) {
+	var last string
+	delayed := func(why string) {
+		if why != last {
+			note("waiting for the builder: " + why)
+		}
+		last = why
+	}
 	p := d.builders.take(env)
 	if p == nil {
 		if p, err = d.startBuilder(ctx, env); err != nil {
@@ -121,12 +127,12 @@ func (d *Driver) startBuilder(ctx context.Context, env *v1.Environment) (*pod, e
 		return nil, err
 	}
 	p := d.track(manifest, env)
-	if err = d.Cluster.Call(ctx, http.MethodPost, Pods.Path(env.Namespace), manifest, nil); err == nil {
+	if err = d.post(ctx, manifest); err == nil {
 		return p, nil
 	}
 	p.discard(0)
 	// A quota or a missing service account is forbidden too, and passes.
-	if apierrors.IsInvalid(err) || strings.Contains(err.Error(), "violates PodSecurity") {
+	if apierrors.IsInvalid(err) || errors.Is(err, errForbiddenSecret) || strings.Contains(err.Error(), "violates PodSecurity") {
 		return nil, fmt.Errorf("its pod was refused: %w", err)
 	}
 	return nil, fmt.Errorf("%w: %w", builder.ErrInterrupted, err)

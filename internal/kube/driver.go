@@ -33,6 +33,7 @@ type DriverOptions struct {
 	Cluster    *Cluster
 	Namespaces []string
 	Template   *Template
+	Isolator   *Isolator
 	View       *store.View
 	Blobs      blob.Store
 	Limits     limit.Set
@@ -78,8 +79,18 @@ func (d *Driver) Run(ctx context.Context) {
 
 // Check implements [pool.Driver].
 func (d *Driver) Check(env *v1.Environment) error {
-	_, err := d.Template.pod("", env, nil)
-	return err
+	return d.checkPod(d.Template.pod("", env, nil))
+}
+
+// post makes a pod, once its Secrets have been checked and its namespace has a network policy.
+func (d *Driver) post(ctx context.Context, pod *corev1.Pod) error {
+	if err := d.checkSecrets(ctx, pod); err != nil {
+		return err
+	}
+	if err := d.Isolator.cover(ctx, pod.Namespace); err != nil {
+		return err
+	}
+	return d.Cluster.Call(ctx, http.MethodPost, Pods.Path(pod.Namespace), pod, nil)
 }
 
 // CheckFunction says why a function's own settings make a pod that cannot run.
@@ -92,8 +103,7 @@ func (d *Driver) CheckFunction(fn *v1.Function) error {
 	} else if env == nil || d.Fits(env, version) || d.Check(env) != nil {
 		return nil //nolint:nilerr // what is wrong with the environment is reported as its own
 	}
-	_, err := d.Template.pod("", env, version)
-	return err
+	return d.checkPod(d.Template.pod("", env, version))
 }
 
 // Fits implements [pool.Driver].
@@ -151,12 +161,12 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 func (d *Driver) create(ctx context.Context, manifest *corev1.Pod, delayed func(string)) error {
 	const patience = time.Minute // with one that answers
 	for since, retried := time.Now(), false; ; retried = true {
-		err := d.Cluster.Call(ctx, http.MethodPost, Pods.Path(manifest.Namespace), manifest, nil)
+		err := d.post(ctx, manifest)
 		refusal, answered := errors.AsType[*apierrors.StatusError](err)
 		switch {
 		case err == nil, retried && apierrors.IsAlreadyExists(err): // only the answer was lost
 			return nil
-		case ctx.Err() != nil, answered && (!mayBeStarting(refusal) || time.Since(since) > patience):
+		case ctx.Err() != nil, errors.Is(err, errForbiddenSecret), answered && (!mayBeStarting(refusal) || time.Since(since) > patience):
 			return err
 		case !answered:
 			since = time.Now()
@@ -168,7 +178,7 @@ func (d *Driver) create(ctx context.Context, manifest *corev1.Pod, delayed func(
 
 // mayBeStarting reports whether a refusal is that of an API server that is not ready, or has yet to load its roles.
 func mayBeStarting(err *apierrors.StatusError) bool {
-	return err.ErrStatus.Code > http.StatusInternalServerError || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource"))
+	return err.ErrStatus.Code > http.StatusInternalServerError || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), " resource \""))
 }
 
 func (d *Driver) track(manifest *corev1.Pod, env *v1.Environment) *pod {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -37,16 +38,22 @@ type Exposure struct {
 	// Class, if set, is every Ingress's.
 	Class string
 	// Annotations are those that routes may set: each a name, or a prefix and "*".
-	// No prefix allows a snippet, which is code for the ingress controller.
+	// No prefix allows a snippet, which is code for the ingress controller, or an alias, which claims a host.
 	Annotations []string
+	// SharedHosts may be claimed by any namespace. "*" stands for all.
+	SharedHosts []string
+	// Namespaces are those that are served, or none for all.
+	Namespaces []string
 }
+
+var needsNaming = regexp.MustCompile(`(?i)snippet|server-alias`)
 
 // forbidden returns an annotation that a route may not set, if it does.
 func (e Exposure) forbidden(c *v1.RouteConfig) string {
 	for _, name := range slices.Sorted(maps.Keys(c.Annotations)) {
 		allows := func(pattern string) bool {
 			prefix, wild := strings.CutSuffix(pattern, "*")
-			return pattern == name || (wild && strings.HasPrefix(name, prefix) && !strings.Contains(strings.ToLower(name), "snippet"))
+			return pattern == name || (wild && strings.HasPrefix(name, prefix) && !needsNaming.MatchString(name))
 		}
 		if !slices.ContainsFunc(e.Annotations, allows) {
 			return name
@@ -79,6 +86,18 @@ func exposureOf(t *v1.HTTPTrigger) *v1.RouteConfig {
 	return &v1.RouteConfig{Provider: v1.ProviderIngress, Hostnames: []string{c.Host}, Path: c.Path, Annotations: c.Annotations, TLS: c.TLS}
 }
 
+// hostnameOf returns a route's own host, without a port.
+func hostnameOf(t *v1.HTTPTrigger) string { return (&url.URL{Host: t.Spec.Host}).Hostname() }
+
+// exposedHosts returns the hosts of an exposed route's entrance. With none, the entrance is for any host.
+func exposedHosts(t *v1.HTTPTrigger) []string {
+	hosts := slices.DeleteFunc(slices.Clone(exposureOf(t).Hostnames), func(host string) bool { return host == "" || host == "*" })
+	if len(hosts) == 0 && t.Spec.Host != "" {
+		return []string{hostnameOf(t)}
+	}
+	return hosts
+}
+
 func (e Exposure) entranceFor(t *v1.HTTPTrigger, c *v1.RouteConfig, installation string) entrance {
 	meta := metav1.ObjectMeta{
 		Namespace: installation, Name: entranceName(store.KeyOf(t)),
@@ -87,10 +106,7 @@ func (e Exposure) entranceFor(t *v1.HTTPTrigger, c *v1.RouteConfig, installation
 	maps.Copy(meta.Annotations, c.Annotations)
 	meta.Annotations[routeAnnotation] = store.KeyOf(t).String()
 
-	hosts := slices.DeleteFunc(slices.Clone(c.Hostnames), func(host string) bool { return host == "" || host == "*" })
-	if own := (&url.URL{Host: t.Spec.Host}).Hostname(); len(hosts) == 0 && own != "" {
-		hosts = []string{own}
-	}
+	hosts := exposedHosts(t)
 	if c.Provider == v1.ProviderGateway {
 		return entrance{httpRoutes, object{"apiVersion": httpRoutes.APIVersion, "kind": "HTTPRoute", "metadata": meta, "spec": httpRouteSpec(t, c, hosts)}}
 	}

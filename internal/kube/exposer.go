@@ -32,6 +32,9 @@ type Exposer struct {
 	loop     *reconcile.Loop
 	// made holds the entrances that may exist. It belongs to the loop's one worker.
 	made map[placement]bool
+	// claims are the hosts of the cluster's entrances, as listed at claimsAt or made since. They are the worker's too.
+	claims   []claim
+	claimsAt time.Time
 }
 
 type placement struct {
@@ -67,13 +70,21 @@ func (e *Exposer) reconcile(ctx context.Context, key store.Key) error {
 		case forbidden != "":
 			state = condition.False(v1.ReasonUnsupported, "a route may not set the annotation %s; the operator lists those that it may in the chart's ingress.annotations", forbidden)
 		default:
-			wanted = e.exposure.entranceFor(t, exposureOf(t), e.cluster.Namespace)
+			var err error
+			if state, err = e.checkHosts(ctx, t, exposedHosts(t)); err != nil {
+				return err
+			} else if state.IsTrue() {
+				wanted = e.exposure.entranceFor(t, exposureOf(t), e.cluster.Namespace)
+			}
+			e.loop.AddAfter(resync, key)
 		}
 	}
 
 	if wanted.manifest != nil {
 		state = e.apply(ctx, key, wanted)
-		e.loop.AddAfter(resync, key)
+		for _, host := range exposedHosts(t) {
+			e.claims = append(e.claims, claim{t.Namespace, host})
+		}
 	}
 	for _, resource := range Entrances {
 		if old := (placement{key, resource}); e.made[old] && resource != wanted.resource {

@@ -44,11 +44,14 @@ func selecting(k *kind.Kind, fields string) string {
 	return fields
 }
 
+func isUsable(secret *v1.Secret) bool {
+	return !slices.Contains(strings.Split(usableSecrets, ","), "type!="+secret.Type)
+}
+
 // hides reports whether obj is a Secret that belongs to the cluster or to the installation.
 func (s *Store) hides(obj v1.Object) bool {
 	secret, ok := obj.(*v1.Secret)
-	return ok && (slices.Contains(strings.Split(usableSecrets, ","), "type!="+secret.Type) ||
-		(secret.Namespace == s.Cluster.Namespace && strings.HasPrefix(secret.Name, ownPrefix)))
+	return ok && (!isUsable(secret) || (secret.Namespace == s.Cluster.Namespace && strings.HasPrefix(secret.Name, ownPrefix)))
 }
 
 // path returns that of a collection or an object, if the installation may use it.

@@ -19,6 +19,7 @@ import (
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/peer"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/runtimes"
 )
 
 // Annotations of pods.
@@ -181,6 +182,9 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		runtime.Env = append(runtime.Env, corev1.EnvVar{Name: name, Value: variables[name]})
 	}
+	if t.builtIn(env) {
+		tellMemoryLimit(runtime, runtimes.ForImage(env.Spec.Runtime.Image))
+	}
 
 	fetcher := t.ownContainer(fetcherName)
 	config, port := sidecar.Config{Pool: t.Key.Public(), BuiltIn: t.builtIn(env)}, runtimePort
@@ -188,7 +192,9 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 		share(spec, &fetcher, codeVolume, corev1.StorageMediumDefault)
 		share(spec, &fetcher, binding.SecretsDir, corev1.StorageMediumMemory)
 		share(spec, &fetcher, binding.ConfigsDir, corev1.StorageMediumDefault)
-		if !config.BuiltIn {
+		if config.BuiltIn {
+			protectCode(runtime)
+		} else {
 			config.Events = "127.0.0.1:8000"
 		}
 	} else if len(runtime.Ports) > 0 {
@@ -201,6 +207,22 @@ func (t *Template) complete(pod *corev1.Pod, env *v1.Environment) sidecar.Config
 	}
 	spec.Containers = append(spec.Containers, fetcher)
 	return config
+}
+
+// tellMemoryLimit gives a built-in runtime's container the variable that states its memory limit, if it needs one.
+func tellMemoryLimit(container *corev1.Container, builtIn *runtimes.Runtime) {
+	limit := container.Resources.Limits.Memory().Value()
+	if builtIn == nil || builtIn.Memory == nil || limit == 0 {
+		return
+	}
+	name, variables := builtIn.Memory.Variable, kind.Literals(container.Env)
+	builtIn.Memory.Apply(variables, limit)
+	switch i := slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name }); {
+	case i < 0:
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: variables[name]})
+	case container.Env[i].ValueFrom == nil:
+		container.Env[i].Value = variables[name]
+	}
 }
 
 // restrain sets what runtimes' pods and builders' have in common.
@@ -241,6 +263,15 @@ func share(spec *corev1.PodSpec, fetcher *corev1.Container, dir string, medium c
 	fetcher.VolumeMounts = append(fetcher.VolumeMounts, mount)
 	if !slices.ContainsFunc(runtime.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == mount.MountPath }) {
 		runtime.VolumeMounts = append(runtime.VolumeMounts, mount)
+	}
+}
+
+// protectCode makes a runtime's code read-only, as on one machine. What a function wrote there would seem to last, and go with the pod.
+func protectCode(runtime *corev1.Container) {
+	for i, mount := range runtime.VolumeMounts {
+		if mount.MountPath == "/"+codeVolume {
+			runtime.VolumeMounts[i].ReadOnly = true
+		}
 	}
 }
 

@@ -37,6 +37,14 @@ func Warner(s *Store, view *store.View, log *slog.Logger) func(context.Context) 
 	}
 }
 
+// Ignored maps the fields that mean nothing on Kubernetes to whether obj sets them.
+func Ignored(obj v1.Object) map[string]bool {
+	if fn, ok := obj.(*v1.Function); ok {
+		return map[string]bool{"spec.allowLocal": len(fn.Spec.AllowLocal) > 0}
+	}
+	return nil
+}
+
 func warnOf[T interface {
 	comparable
 	v1.Object
@@ -59,7 +67,7 @@ func (s *Store) warn(ctx context.Context, k *kind.Kind, key store.Key) error {
 	if err != nil {
 		return err
 	}
-	warnings := spec.Ineffective(stored.Object, nil)
+	warnings := spec.Ineffective(stored.Object, Ignored(stored.Object))
 	for _, path := range stored.unknown {
 		warnings = append(warnings, path+" is not a field that Stoke knows, and has no effect")
 	}

@@ -24,6 +24,7 @@ type Limit struct {
 // Set is all the limits.
 type Set struct {
 	RequestBody, Waiting                     Limit
+	Connections, BufferedBodies              Limit
 	Archive, Unpacked, Files                 Limit
 	Resource                                 Limit
 	LogLine, LogRate, LogStore, CodeCache    Limit
@@ -36,23 +37,25 @@ type Set struct {
 // Defaults returns the limits that apply unless they are changed.
 func Defaults() Set {
 	return Set{
-		RequestBody: Limit{100 << 20, "max-request-body", "request body", true},
-		Waiting:     Limit{10_000, "max-waiting", "waiting requests per function", false},
-		Archive:     Limit{512 << 20, "max-archive-size", "archive size", true},
-		Unpacked:    Limit{2 << 30, "max-unpacked-size", "unpacked archive size", true},
-		Files:       Limit{200_000, "max-archive-files", "files per archive", false},
-		Resource:    Limit{1 << 20, "max-resource-size", "resource size", true},
-		LogLine:     Limit{64 << 10, "max-log-line", "log line length", true},
-		LogRate:     Limit{256 << 10, "max-log-rate", "log output per second per function", true},
-		LogStore:    Limit{64 << 20, "max-log-size", "stored logs per function", true},
-		CodeCache:   Limit{4 << 30, "max-code-cache", "unused code kept unpacked", true},
-		Builds:      Limit{2, "max-builds", "builds at once", false},
-		BuildMemory: Limit{2 << 30, "max-build-memory", "the memory of a build", true},
-		BuildCache:  Limit{4 << 30, "max-build-cache", "what builds keep for later ones, on one machine", true},
-		AsyncBody:   Limit{1 << 20, "max-async-body", "the body of an asynchronous call or a published message", true},
-		Queued:      Limit{200_000, "max-queued", "queued events per function or trigger", false},
-		QueueShare:  Limit{256 << 20, "max-queue-share", "one function's queued events and dead letters", true},
-		QueueSize:   Limit{2 << 30, "max-queue-size", "all queued events and dead letters", true},
+		RequestBody:    Limit{100 << 20, "max-request-body", "request body", true},
+		Waiting:        Limit{10_000, "max-waiting", "waiting requests per function", false},
+		Connections:    Limit{20_000, "max-connections", "connections to the router", false},
+		BufferedBodies: Limit{4 << 30, "max-buffered-bodies", "slow clients' bodies kept on disk", true},
+		Archive:        Limit{512 << 20, "max-archive-size", "archive size", true},
+		Unpacked:       Limit{2 << 30, "max-unpacked-size", "unpacked archive size", true},
+		Files:          Limit{200_000, "max-archive-files", "files per archive", false},
+		Resource:       Limit{1 << 20, "max-resource-size", "resource size", true},
+		LogLine:        Limit{64 << 10, "max-log-line", "log line length", true},
+		LogRate:        Limit{256 << 10, "max-log-rate", "log output per second per function", true},
+		LogStore:       Limit{64 << 20, "max-log-size", "stored logs per function", true},
+		CodeCache:      Limit{4 << 30, "max-code-cache", "unused code kept unpacked", true},
+		Builds:         Limit{2, "max-builds", "builds at once", false},
+		BuildMemory:    Limit{2 << 30, "max-build-memory", "the memory of a build", true},
+		BuildCache:     Limit{4 << 30, "max-build-cache", "what builds keep for later ones, on one machine", true},
+		AsyncBody:      Limit{1 << 20, "max-async-body", "the body of an asynchronous call or a published message", true},
+		Queued:         Limit{200_000, "max-queued", "queued events per function or trigger", false},
+		QueueShare:     Limit{256 << 20, "max-queue-share", "one function's queued events and dead letters", true},
+		QueueSize:      Limit{2 << 30, "max-queue-size", "all queued events and dead letters", true},
 
 		Memory:            Limit{unbounded, "max-memory", "the memory of all instances", true},
 		InstanceMemory:    Limit{512 << 20, "max-instance-memory", "the memory of an instance that sets none", true},
@@ -64,7 +67,7 @@ func Defaults() Set {
 // All returns every limit of the set.
 func (s *Set) All() []*Limit {
 	return []*Limit{
-		&s.RequestBody, &s.Waiting, &s.Archive, &s.Unpacked, &s.Files,
+		&s.RequestBody, &s.Waiting, &s.Connections, &s.BufferedBodies, &s.Archive, &s.Unpacked, &s.Files,
 		&s.Resource, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
 		&s.Builds, &s.BuildMemory, &s.BuildCache, &s.AsyncBody, &s.Queued, &s.QueueShare, &s.QueueSize,
 		&s.Memory, &s.InstanceMemory, &s.InstanceProcesses, &s.InstanceTemp,

@@ -63,7 +63,7 @@ func (d *Driver) Stage(ctx context.Context, env *v1.Environment, namespace, sum 
 }
 
 // WithBuilder implements [builder.Runner]. Each build has a sandbox of its own.
-func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, _ func(string), work func(io.ReadWriter) error) error {
+func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, note func(string), work func(io.ReadWriter) error) error {
 	id := strings.ToLower(rand.Text()[:idLength])
 	p := &process{driver: d, env: env, name: "build-" + id, dir: filepath.Join(d.dir, instancesDir, rand.Text()), processes: d.limits.InstanceProcesses}
 	p.processes.Max *= buildProcesses
@@ -77,20 +77,27 @@ func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, _ func(st
 	if err := errors.Join(p.prepare(id, memory), os.Mkdir(filepath.Join(p.dir, workDir), 0o755)); err != nil {
 		return err
 	}
-	cmd, err := p.buildCommand(ctx, cache)
-	if err != nil {
-		return err
-	}
-	return p.converse(ctx, cmd, work)
+	return p.converse(ctx, func(files []*os.File) error { return p.startBuilder(ctx, cache, files, note) }, work)
 }
 
-func (p *process) buildCommand(ctx context.Context, cache string) (supervisor.Command, error) {
-	d := p.driver
-	l := launch{Command: supervisor.Command{Dir: "/"}, variables: p.machineVariables()}
+// buildSettingVariables returns those of the server's variables that buildSettings names.
+func buildSettingVariables() map[string]string {
+	variables := map[string]string{}
 	for _, v := range os.Environ() {
-		if name, value, _ := strings.Cut(v, "="); slices.ContainsFunc(buildSettings, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-			l.variables[name], l.needs = value, append(l.needs, pathsIn(value)...)
+		name, value, _ := strings.Cut(v, "=")
+		if slices.ContainsFunc(buildSettings, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			variables[name] = value
 		}
+	}
+	return variables
+}
+
+// startBuilder starts the agent in a sandbox, with some files as its descriptors from 1 up.
+func (p *process) startBuilder(ctx context.Context, cache string, files []*os.File, note func(string)) error {
+	d := p.driver
+	l := launch{Command: supervisor.Command{Dir: "/", Files: files}, variables: p.machineVariables()}
+	for name, value := range buildSettingVariables() {
+		l.variables[name], l.needs = value, append(l.needs, pathsIn(value)...)
 	}
 	for _, value := range d.opts.BuildVariables {
 		l.needs = append(l.needs, pathsIn(value)...)
@@ -112,12 +119,18 @@ func (p *process) buildCommand(ctx context.Context, cache string) (supervisor.Co
 	config, err := json.Marshal(agent.Config{Work: writable[0].Target, Cache: writable[1].Target, NoSystemPackages: noSystemPackages})
 	l.variables[agent.Variable] = string(config)
 	if err := errors.Join(err, d.runAgent(&l, "build")); err != nil {
-		return supervisor.Command{}, err
+		return err
 	}
-	return p.enclose(&l, func(spec *sandbox.Spec) {
-		// One user for a namespace's builds lets each use what the last left in the cache.
-		spec.Writable, spec.User = writable, 1+int(crc32.ChecksumIEEE([]byte(p.env.Namespace))>>1)
-	}), nil
+	err = p.startChild(ctx, &l, buildAdvice, note, func(l *launch) (*supervisor.Process, error) {
+		return d.supervisor.Start(p.enclose(l, func(spec *sandbox.Spec) {
+			// One user for a namespace's builds lets each use what the last left in the cache.
+			spec.Writable, spec.User = writable, 1+int(crc32.ChecksumIEEE([]byte(p.env.Namespace))>>1)
+		}))
+	})
+	if err != nil {
+		return fmt.Errorf("%w: %w", builder.ErrInterrupted, err)
+	}
+	return nil
 }
 
 // pathsIn returns the files that one of the operator's settings may name.
@@ -129,7 +142,7 @@ func pathsIn(setting string) (paths []string) {
 }
 
 // converse runs the agent for as long as work talks to it.
-func (p *process) converse(ctx context.Context, cmd supervisor.Command, work func(io.ReadWriter) error) error {
+func (p *process) converse(ctx context.Context, start func([]*os.File) error, work func(io.ReadWriter) error) error {
 	var ends [3][2]*os.File
 	for i := range ends {
 		var err error
@@ -139,25 +152,23 @@ func (p *process) converse(ctx context.Context, cmd supervisor.Command, work fun
 		defer closeAll(ends[i][:])
 	}
 	diagnostics, jobs, reports := ends[0], ends[1], ends[2]
-	cmd.Files = []*os.File{diagnostics[1], diagnostics[1], jobs[0], reports[1]}
-	var err error
-	if p.child, err = p.driver.supervisor.Start(cmd); err != nil {
-		return fmt.Errorf("%w: %w", builder.ErrInterrupted, err)
+	files := []*os.File{diagnostics[1], diagnostics[1], jobs[0], reports[1]}
+	if err := start(files); err != nil {
+		return err
 	}
-	closeAll(cmd.Files)
+	closeAll(files)
 	p.driver.census.add(p)
 	defer p.driver.census.remove(p)
 	// SIGTERM lets the agent end its commands, which are groups of their own.
-	stop := func() { p.child.Signal(syscall.SIGTERM) }
-	defer context.AfterFunc(ctx, stop)()
+	defer context.AfterFunc(ctx, p.terminate)()
 	defer context.AfterFunc(ctx, func() { closeAll([]*os.File{jobs[1], reports[0]}) })()
 
-	err = work(struct {
+	err := work(struct {
 		io.Reader
 		io.Writer
 	}{reports[0], jobs[1]})
 	if !errors.Is(err, agent.ErrLost) {
-		stop()
+		p.terminate()
 	}
 	select {
 	case <-p.child.Done:

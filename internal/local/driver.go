@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/stokefn/stoke/internal/fetcher"
 	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/local/firewall"
 	"github.com/stokefn/stoke/internal/local/supervisor"
 	"github.com/stokefn/stoke/internal/logs"
 	"github.com/stokefn/stoke/internal/pool"
@@ -32,6 +34,10 @@ type DriverOptions struct {
 	// those beside the data directory that it must not.
 	Sandbox          string
 	Readable, Hidden []string
+	// Firewall is what every sandbox may reach on this machine, beside the server's proxies and registries.
+	// AllowedFor returns what a version's function may reach as well.
+	Firewall   firewall.Rules
+	AllowedFor func(*v1.FunctionVersion) []v1.LocalService
 	// BuildCache is a directory, and BuildVariables are those that the operator gives builds.
 	BuildCache     string
 	BuildVariables map[string]string
@@ -68,6 +74,7 @@ const idLength = 8
 func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 	d := &Driver{opts: opts, dir: filepath.Join(b.dir, "run"), limits: b.limits, supervisor: &supervisor.Supervisor{}, census: newCensus()}
 	d.supervisor.Privileged, d.forks.byNamespace = supervisor.Privileged(), map[string]*forkServer{}
+	d.opts.Firewall.Services = slices.Concat(opts.Firewall.Services, givenServices(opts.BuildVariables))
 	if err := removeAll(d.dir); err != nil {
 		return nil, err
 	}
@@ -169,9 +176,16 @@ func CheckFunction(fn *v1.Function) error {
 	return nil
 }
 
-// Fits implements [pool.Driver]. Only built-in runtimes take variables at load.
+// Fits implements [pool.Driver]. Only built-in runtimes take variables at load, and some runtimes take a memory limit only as they start.
 func (d *Driver) Fits(env *v1.Environment, version *v1.FunctionVersion) bool {
-	return len(version.Spec.Snapshot.Env)+len(version.Spec.Snapshot.EnvFrom) == 0 || builtIn(env) != nil
+	spec := &version.Spec.Snapshot
+	if setting := d.memorySetting(env); setting != nil && setting.AtStart {
+		generic, own := d.limitsOf(env, nil), d.limitsOf(env, version)
+		if !generic.Memory().Equal(*own.Memory()) {
+			return false
+		}
+	}
+	return len(spec.Env)+len(spec.EnvFrom) == 0 || builtIn(env) != nil
 }
 
 // StartTimeout implements [pool.Driver].

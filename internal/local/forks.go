@@ -73,11 +73,8 @@ func (f *forkServers) checks() (checks []v1.Check) {
 
 // fork starts the process as a copy of its namespace's fork server.
 func (p *process) fork(ctx context.Context, l *launch) (*supervisor.Process, error) {
-	walls, err := p.sandbox(nil).Copy(l.Dir, l.variables)
-	if err != nil {
-		return nil, err
-	}
-	files := l.Files
+	walls := p.sandbox(nil).Copy(l.Dir, l.variables)
+	files := slices.Clip(l.Files)
 	for _, path := range p.cgroup.Entrances() {
 		f, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
@@ -130,7 +127,7 @@ func (p *process) startForkServer(like *launch) (*forkServer, error) {
 	// Its own directories stay empty, and are where its copies' values are attached.
 	blank := &process{driver: d, name: "fork-server", dir: filepath.Join(d.dir, instancesDir, "blank"), processes: p.processes}
 	l := launch{Command: supervisor.Command{Path: like.Path, Args: like.Args, Dir: "/", Files: []*os.File{w, w}}, variables: blank.machineVariables(), needs: like.needs}
-	l.variables["STOKE_FORK_FD"] = "3"
+	l.variables["STOKE_FORK_FD"], l.variables["STOKE_FORK_CLONE"], l.variables["STOKE_FORK_INIT"] = "3", sandbox.ForkVariable(), d.initInside()
 	s := &forkServer{namespace: p.env.Namespace, capture: d.opts.Recorder.Capture(blank.name), ended: make(chan struct{})}
 	if err = blank.makeDirs(); err == nil {
 		s.ForkServer, err = d.supervisor.StartForkServer(blank.enclose(&l, func(spec *sandbox.Spec) { spec.ForkServer = true }))

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/stokefn/stoke/internal/kind"
@@ -179,14 +180,13 @@ func (p *process) pickPort() (string, error) {
 		if err != nil {
 			return "", err
 		}
-		address := pool.Address{Network: "tcp", Addr: listener.Addr().String()}
+		port := listener.Addr().(*net.TCPAddr).AddrPort().Port()
 		if err := listener.Close(); err != nil {
 			return "", err
 		}
-		if _, taken := p.driver.addresses.LoadOrStore(address, p.name); !taken {
-			p.address = address
-			_, port, err := net.SplitHostPort(address.Addr)
-			return port, err
+		if _, taken := p.driver.addresses.LoadOrStore(loopbackAddress(port), p.name); !taken {
+			p.address, p.port = loopbackAddress(port), port
+			return strconv.Itoa(int(port)), nil
 		}
 	}
 	return "", errors.New("no port is free")

@@ -44,11 +44,13 @@ func (d *Driver) runtimesInside() string {
 	return filepath.Join(d.dir, runtimesDir)
 }
 
+func (d *Driver) initInside() string { return filepath.Join(d.runtimesInside(), sandbox.InitName) }
+
 // sandboxFor describes the sandbox of a process with a directory of its own, which
 // may also read some of the machine's paths.
 func (d *Driver) sandboxFor(own string, visible []string) sandbox.Spec {
 	spec := sandbox.Spec{
-		Layers: d.walls.Layers, Root: filepath.Join(d.dir, rootDir), Code: d.inside(own, codeDir),
+		Layers: d.walls.Layers, Root: filepath.Join(d.dir, rootDir), Code: d.inside(own, codeDir), Init: d.initInside(),
 		Temp: d.inside(own, tempDir), TempSize: d.limits.InstanceTemp.Max, Processes: d.limits.InstanceProcesses.Max,
 		Visible: []sandbox.Mount{{Source: filepath.Join(d.dir, runtimesDir), Target: d.runtimesInside()}},
 	}

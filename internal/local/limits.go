@@ -2,16 +2,68 @@ package local
 
 import (
 	"fmt"
+	"maps"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/local/cgroup"
 	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/runtimes"
 )
+
+// limitsOf returns the limits of a runtime that is generic, or made for a version.
+func (d *Driver) limitsOf(env *v1.Environment, version *v1.FunctionVersion) corev1.ResourceList {
+	limits := corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(d.limits.InstanceMemory.Max, resource.BinarySI)}
+	maps.Copy(limits, env.Spec.Resources.Limits)
+	if version != nil {
+		maps.Copy(limits, version.Spec.Snapshot.Resources.Limits)
+	}
+	return limits
+}
+
+// memorySetting returns how an environment's runtimes are told their memory limit, or nil if they are not.
+func (d *Driver) memorySetting(env *v1.Environment) *runtimes.MemorySetting {
+	rt := builtIn(env)
+	if c := env.Spec.Runtime.Container; c != nil && len(c.Command) > 0 {
+		rt = runtimes.ForInterpreter(filepath.Base(c.Command[0]))
+	}
+	if rt == nil || !d.walls.on {
+		return nil
+	}
+	return rt.Memory
+}
+
+// tellMemoryLimit returns variables with the one that states the process's memory limit, if the runtime reads it at that time.
+func (p *process) tellMemoryLimit(variables map[string]string, atStart bool) map[string]string {
+	setting, limit := p.driver.memorySetting(p.env), p.memoryLimit.Load()
+	if setting == nil || setting.AtStart != atStart || limit == 0 {
+		return variables
+	}
+	told := map[string]string{}
+	if c := p.env.Spec.Runtime.Container; c != nil {
+		told[setting.Variable] = kind.Literals(c.Env)[setting.Variable]
+	}
+	maps.Copy(told, variables)
+	setting.Apply(told, limit)
+	return told
+}
+
+// ranOutOfMemory reports whether the kernel, or the runtime's own limit, ended a process that has ended.
+func (p *process) ranOutOfMemory() bool {
+	if p.capture.Saw() {
+		return strings.HasPrefix(p.child.Ending, "was killed")
+	}
+	return p.cgroup.RanOutOfMemory() && p.child.Ending == killed
+}
 
 // limit applies the limits that are set, over those that the process has.
 func (p *process) limit(resources corev1.ResourceRequirements) error {
@@ -74,7 +126,7 @@ func (p *process) Memory() int64 { return p.memory.Load() }
 
 // CPUTime counts in shares of the limit, so a runtime that is held to it shows as fully busy.
 func (p *process) CPUTime() time.Duration {
-	used := cpuTime(p.child.PID)
+	used := cpuTime(p.PID())
 	if limit := p.cpuLimit.Load(); limit > 0 && limit < 1000 && p.cgroup.Version(cgroup.CPU) > 0 {
 		return used * 1000 / time.Duration(limit)
 	}

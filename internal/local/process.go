@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,7 +15,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/archive"
@@ -44,12 +43,20 @@ type process struct {
 	dir     string // its own, for temporary files and secrets
 	address pool.Address
 
-	child   *supervisor.Process
-	forked  bool
-	fetcher *fetcher.Fetcher
-	capture *logs.Capture
-	ending  string // set before done is closed
-	done    chan struct{}
+	// port is the one that a custom runtime listens on.
+	port    uint16
+	version atomic.Pointer[v1.FunctionVersion]
+
+	child *supervisor.Process
+	// With namespaces, child is only process 1 of the sandbox, and program is the runtime.
+	program *os.Process
+	// firewall is the listener of its seccomp filter, if it has one.
+	firewall *os.File
+	forked   bool
+	fetcher  *fetcher.Fetcher
+	capture  *logs.Capture
+	ending   string // set before done is closed
+	done     chan struct{}
 
 	cgroup                        cgroup.Group
 	processes                     limit.Limit
@@ -59,8 +66,23 @@ type process struct {
 
 func (p *process) Name() string          { return p.name }
 func (p *process) Address() pool.Address { return p.address }
-func (p *process) PID() int              { return p.child.PID }
 func (p *process) Done() <-chan struct{} { return p.done }
+
+func (p *process) PID() int {
+	if p.program != nil {
+		return p.program.Pid
+	}
+	return p.child.PID
+}
+
+// terminate sends the runtime SIGTERM.
+func (p *process) terminate() {
+	if p.program != nil {
+		_ = p.program.Signal(syscall.SIGTERM) // it may have ended
+	} else {
+		p.child.Signal(syscall.SIGTERM)
+	}
+}
 
 func (p *process) Ending() string {
 	if last := p.capture.LastErrors(); last != "" {
@@ -92,10 +114,8 @@ func (p *process) prepare(id string, limits corev1.ResourceList) (err error) {
 }
 
 func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload) error {
-	limits := corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(p.driver.limits.InstanceMemory.Max, resource.BinarySI)}
-	maps.Copy(limits, p.env.Spec.Resources.Limits)
 	if madeFor != nil {
-		maps.Copy(limits, madeFor.Version.Spec.Snapshot.Resources.Limits)
+		p.version.Store(madeFor.Version)
 	}
 	l, err := p.plan(ctx, id, madeFor)
 	defer func() { closeAll(l.Files) }()
@@ -103,9 +123,10 @@ func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload)
 		return err
 	}
 	p.forked = p.mayFork(l)
-	if err := p.prepare(id, limits); err != nil {
+	if err := p.prepare(id, p.driver.limitsOf(p.env, p.version.Load())); err != nil {
 		return err
 	}
+	l.variables = p.tellMemoryLimit(l.variables, true)
 	var outputs []*os.File
 	for range 2 {
 		r, w, err := os.Pipe()
@@ -116,12 +137,15 @@ func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload)
 		outputs, l.Files = append([]*os.File{r}, outputs...), append([]*os.File{w}, l.Files...)
 	}
 	if p.forked {
-		if p.child, err = p.fork(ctx, l); err != nil && ctx.Err() == nil {
+		err = p.startChild(ctx, l, functionAdvice, p.note, func(l *launch) (*supervisor.Process, error) { return p.fork(ctx, l) })
+		if err != nil && ctx.Err() == nil {
 			p.forked, err = false, p.makeDirs()
 		}
 	}
 	if !p.forked && err == nil {
-		p.child, err = p.driver.supervisor.Start(p.enclose(l, func(*sandbox.Spec) {}))
+		err = p.startChild(ctx, l, functionAdvice, p.note, func(l *launch) (*supervisor.Process, error) {
+			return p.driver.supervisor.Start(p.enclose(l, func(*sandbox.Spec) {}))
+		})
 	}
 	if err != nil {
 		closeAll(outputs)
@@ -129,11 +153,40 @@ func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload)
 	}
 	p.fetcher = fetcher.New(p.address.Network, p.address.Addr, p.driver.cache)
 	p.capture = p.driver.opts.Recorder.Capture(p.name)
+	if setting := p.driver.memorySetting(p.env); setting != nil {
+		p.capture.WatchFor(setting.Exhausted)
+	}
 	if p.builtIn == nil {
 		p.driver.census.add(p) // its command is a user's too
 	}
 	go p.attend(outputs[0], outputs[1])
 	return nil
+}
+
+// startChild has start run a launch, and waits until its sandbox is built. The advice and the notes are the firewall's.
+func (p *process) startChild(ctx context.Context, l *launch, advice string, note func(string), start func(*launch) (*supervisor.Process, error)) (err error) {
+	if !p.driver.walls.on {
+		p.child, err = start(l)
+		return err
+	}
+	reporter, err := sandbox.NewReporter()
+	if err != nil {
+		return err
+	}
+	defer reporter.Close()
+	reporting := *l
+	reporting.Files = append(slices.Clip(l.Files), reporter.File)
+	if p.child, err = start(&reporting); err == nil {
+		p.awaitSandbox(ctx, reporter, advice, note)
+	}
+	return err
+}
+
+// note adds a line to the log of the process's function, once it has one.
+func (p *process) note(message string) {
+	if version := p.version.Load(); version != nil {
+		p.driver.opts.Recorder.Note(version, p.name, message)
+	}
 }
 
 func closeAll(files []*os.File) {
@@ -148,14 +201,15 @@ func (p *process) attend(stdout, stderr *os.File) {
 	wg.Go(func() { p.capture.Consume(v1.StreamStdout, stdout) })
 	wg.Go(func() { p.capture.Consume(v1.StreamStderr, stderr) })
 	<-p.child.Done
-	if why := p.killedFor.Load(); why != nil {
-		p.ending = *why
-	} else if p.ending = p.child.Ending; p.cgroup.RanOutOfMemory() && p.ending == killed {
-		p.ending = p.outOfMemory()
-	}
 	deadline := time.Now().Add(lastWords)
 	_, _ = stdout.SetReadDeadline(deadline), stderr.SetReadDeadline(deadline)
 	wg.Wait()
+	p.ending = p.child.Ending
+	if why := p.killedFor.Load(); why != nil {
+		p.ending = *why
+	} else if p.ranOutOfMemory() {
+		p.ending = p.outOfMemory()
+	}
 
 	closeAll([]*os.File{stdout, stderr})
 	p.capture.Close()
@@ -170,6 +224,9 @@ func (p *process) cleanUp() {
 	p.driver.addresses.Delete(p.address)
 	if p.address.Network == "unix" {
 		_ = os.Remove(p.address.Addr)
+	}
+	if p.firewall != nil {
+		_ = p.firewall.Close()
 	}
 	_ = removeAll(p.dir)
 	p.cgroup.Remove()
@@ -196,7 +253,7 @@ func (p *process) awaitReady(ctx context.Context, urgent func() bool) error {
 	}
 	switch {
 	case err == nil:
-		p.memory.Store(p.weigh(p.child.PID))
+		p.memory.Store(p.weigh(p.PID()))
 		return nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
@@ -244,11 +301,13 @@ func (p *process) Load(ctx context.Context, w pool.Workload) error {
 		}
 		return p.place(path, order.Protocol)
 	}
+	p.version.Store(w.Version)
 	p.capture.Assign(w.Version)
 	if err := p.limit(w.Version.Spec.Snapshot.Resources); err != nil {
 		return &pool.CodeError{Message: err.Error()}
 	}
 	p.yield()
+	order.Variables = p.tellMemoryLimit(order.Variables, false)
 	err := fetcher.WriteFiles(p.dir, w.Files)
 	if err == nil && p.forked && len(w.Files) > 0 {
 		err = p.attachValues()
@@ -275,7 +334,7 @@ func (p *process) Load(ctx context.Context, w pool.Workload) error {
 
 func (p *process) Stop(ctx context.Context) {
 	if ctx.Err() == nil {
-		p.child.Signal(syscall.SIGTERM)
+		p.terminate()
 	}
 	select {
 	case <-p.done:

@@ -3,6 +3,7 @@ package local
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -60,20 +61,29 @@ func (d *Driver) raiseWalls() error {
 
 func (d *Driver) probe() error {
 	w := &d.walls
+	if err := sandbox.InstallInit(filepath.Join(d.dir, runtimesDir, sandbox.InitName)); err != nil {
+		return err
+	}
 	var noCgroups error
 	w.on, w.Layers = true, sandbox.Offered()
 	w.cgroups, noCgroups = cgroup.Open(fmt.Sprintf("stoke-%.6x", sha256.Sum256([]byte(d.dir))))
 	d.supervisor.Scratch = append(d.supervisor.Scratch, w.cgroups.Dirs()...)
 
-	noNamespaces := d.trySandbox()
-	if noNamespaces != nil {
-		w.Namespaces = false
-		if err := d.trySandbox(); err != nil {
-			return fmt.Errorf("cannot build a sandbox: %w; --sandbox=off runs functions without one", err)
+	var noNamespaces, noFirewall error
+	if d.trySandbox() != nil { // then find out which layer is refused
+		w.Firewall = false
+		if noNamespaces = d.trySandbox(); noNamespaces != nil {
+			w.Namespaces = false
+			if err := d.trySandbox(); err != nil {
+				return fmt.Errorf("cannot build a sandbox: %w; --sandbox=off runs functions without one", err)
+			}
 		}
+		w.Firewall = w.Seccomp
+		noFirewall = d.trySandbox()
+		w.Firewall = w.Seccomp && noFirewall == nil
 	}
 	d.supervisor.Namespaces = w.Namespaces
-	w.describe(noNamespaces, noCgroups)
+	w.describe(noNamespaces, noFirewall, noCgroups)
 	return nil
 }
 
@@ -86,11 +96,14 @@ func (d *Driver) trySandbox() error {
 		return err
 	}
 	defer r.Close()
-	spec := d.sandboxFor(d.dir, nil)
-	child, err := trial.Start(spec.Wrap(supervisor.Command{Dir: "/", Files: []*os.File{w, w}}))
+	spec, p := d.sandboxFor(d.dir, nil), &process{driver: d}
+	l := &launch{Command: supervisor.Command{Dir: "/", Files: []*os.File{w, w}}}
+	err = p.startChild(context.Background(), l, "", p.note, func(l *launch) (*supervisor.Process, error) { return trial.Start(spec.Wrap(l.Command)) })
 	if err = errors.Join(err, w.Close()); err != nil {
 		return err
 	}
+	child := p.child
+	defer p.firewall.Close()
 	defer child.Signal(syscall.SIGKILL)
 	output := bufio.NewReader(r)
 	if first, _ := output.ReadString('\n'); first != "built\n" {
@@ -115,7 +128,7 @@ func (w *walls) lack(layer, format string, args ...any) {
 	last.Degraded, w.lacking = true, append(w.lacking, layer+": "+last.Message)
 }
 
-func (w *walls) describe(noNamespaces, noCgroups error) {
+func (w *walls) describe(noNamespaces, noFirewall, noCgroups error) {
 	switch {
 	case w.Namespaces && supervisor.Privileged():
 		w.have("namespaces", "mount, pid, IPC and UTS, with an unprivileged user")
@@ -137,6 +150,12 @@ func (w *walls) describe(noNamespaces, noCgroups error) {
 		w.have("seccomp", "filtering system calls")
 	} else {
 		w.lack("seccomp", "the kernel has none, or this architecture has no filter")
+	}
+
+	if w.Firewall {
+		w.have("firewall", "connections to this machine and its link are checked")
+	} else {
+		w.lack("firewall", "refused (%v); functions can reach every service on this machine", cmp.Or(noFirewall, errors.New("it needs seccomp")))
 	}
 
 	processes := "processes are counted up to ten times a second"

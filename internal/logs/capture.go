@@ -32,6 +32,8 @@ type Capture struct {
 	version   *v1.FunctionVersion
 	allowance *allowance
 	last      []string
+	watched   string
+	saw       bool
 	dropped   int
 	report    *time.Timer
 }
@@ -105,6 +107,9 @@ func (c *Capture) recordLocked(stream, requestID, line string) bool {
 	if stream == v1.StreamStderr && strings.TrimSpace(line) != "" {
 		c.last = append(c.last[max(0, len(c.last)-lastLines+1):], strings.ToValidUTF8(line[:min(len(line), lastLineBytes)], ""))
 	}
+	if stream == v1.StreamStderr && c.watched != "" && strings.Contains(line, c.watched) {
+		c.saw = true
+	}
 	if c.version == nil {
 		return true
 	}
@@ -133,6 +138,20 @@ func (c *Capture) reportDropped() {
 	}
 	c.recorder.Note(c.version, c.instance, note)
 	c.dropped = 0
+}
+
+// WatchFor sets the text that [Capture.Saw] is about.
+func (c *Capture) WatchFor(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watched = text
+}
+
+// Saw reports whether the runtime has written the watched text to stderr.
+func (c *Capture) Saw() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.saw
 }
 
 // LastErrors returns the last few lines that the runtime wrote to stderr.

@@ -83,7 +83,7 @@ func (l *Ledger) Add(batch []meter.Tally) {
 			a.history.add(now, period{errors: t.Errors(), latency: t.Latency})
 			for f := range a.followers {
 				if f.matches(t.Key) {
-					f.requests, f.errors = f.requests+t.Requests(), f.errors+t.Errors()
+					f.outcomes.add(&t.Counts)
 				}
 			}
 		})
@@ -152,10 +152,19 @@ func (l *Ledger) census(namespace string) map[store.Key]int {
 
 // A Follower counts some of a function's calls, from when it was made until it is closed.
 type Follower struct {
-	ledger           *Ledger
-	function         store.Key
-	matches          func(meter.Key) bool
-	requests, errors int64
+	ledger   *Ledger
+	function store.Key
+	matches  func(meter.Key) bool
+	outcomes Outcomes
+}
+
+// Outcomes counts some calls, and those of them that got a 4xx and a 5xx.
+type Outcomes struct{ Requests, Rejections, Errors int64 }
+
+func (o *Outcomes) add(counts *meter.Counts) {
+	o.Requests += counts.Requests()
+	o.Rejections += counts.Classes[4]
+	o.Errors += counts.Errors()
 }
 
 // Follow returns a follower, which must be closed.
@@ -165,13 +174,13 @@ func (l *Ledger) Follow(function store.Key, matches func(meter.Key) bool) *Follo
 	return f
 }
 
-// Counts returns the calls so far, and how many of them failed.
-func (f *Follower) Counts() (requests, errors int64) {
+// Outcomes returns those of the calls so far.
+func (f *Follower) Outcomes() (outcomes Outcomes) {
 	f.ledger.post(f.function, func(a *account) {
 		a.followers[f] = true // the function may have been made, or made again, since
-		requests, errors = f.requests, f.errors
+		outcomes = f.outcomes
 	})
-	return requests, errors
+	return outcomes
 }
 
 // Close ends the counting.

@@ -1,5 +1,5 @@
-// Package outward keeps those who may not borrow the server's place in the network
-// from having it connect to itself, or to a cloud's metadata service.
+// Package outward tells the addresses that only this machine should reach from all others.
+// Users who are not trusted with the server's place in the network are kept from the first sort.
 package outward
 
 import (
@@ -8,6 +8,52 @@ import (
 	"slices"
 	"syscall"
 )
+
+// A Place is where an address leads, as seen from this machine.
+type Place int
+
+// The places.
+const (
+	// Elsewhere is any other machine that is reached by an ordinary address.
+	Elsewhere Place = iota
+	// ThisMachine is loopback, and the addresses of this machine's interfaces.
+	ThisMachine
+	// Link is link-local, multicast and broadcast addresses, and the clouds' metadata services.
+	Link
+)
+
+// metadata are the clouds' services that are not at a link-local address.
+var metadata = []netip.Addr{netip.MustParseAddr("fd00:ec2::254"), netip.MustParseAddr("100.100.100.200")}
+
+// PlaceOf says where an address leads, given this machine's own addresses.
+func PlaceOf(ip netip.Addr, own []netip.Addr) Place {
+	ip = ip.Unmap().WithZone("")
+	switch {
+	case ip.IsLoopback(), ip.IsUnspecified(), slices.Contains(own, ip):
+		return ThisMachine
+	case !ip.IsGlobalUnicast(), slices.Contains(metadata, ip):
+		return Link
+	}
+	return Elsewhere
+}
+
+// OwnAddresses lists the addresses of this machine's interfaces.
+func OwnAddresses() ([]netip.Addr, error) {
+	interfaces, err := net.InterfaceAddrs()
+	var own []netip.Addr
+	for _, address := range interfaces {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			own = append(own, prefix.Addr().Unmap())
+		}
+	}
+	return own, err
+}
+
+// IsInward reports whether an address is this machine's, or one that only it should reach.
+func IsInward(ip netip.Addr) bool {
+	own, err := OwnAddresses()
+	return err != nil || PlaceOf(ip, own) != Elsewhere
+}
 
 // Control returns a net.Dialer's Control that refuses inward addresses with an error.
 // It checks the address that is connected to, so no redirect or name gets around it.
@@ -19,17 +65,4 @@ func Control(refusal error) func(network, address string, _ syscall.RawConn) err
 		}
 		return err
 	}
-}
-
-// metadata are the clouds' services that are not at a link-local address.
-var metadata = []netip.Addr{netip.MustParseAddr("fd00:ec2::254"), netip.MustParseAddr("100.100.100.200")}
-
-// IsInward reports whether an address is this machine's, or one that only it should reach.
-func IsInward(ip netip.Addr) bool {
-	ip = ip.Unmap().WithZone("")
-	own, err := net.InterfaceAddrs()
-	return err != nil || !ip.IsGlobalUnicast() || slices.Contains(metadata, ip) || slices.ContainsFunc(own, func(a net.Addr) bool {
-		prefix, err := netip.ParsePrefix(a.String())
-		return err == nil && prefix.Addr().Unmap() == ip
-	})
 }

@@ -70,12 +70,15 @@ func TestBadPatternsSayWhatIsWrong(t *testing.T) {
 		"/{a}/{A}": "used twice", "/{a:(}": "{a}: error parsing regexp", "/a?b=c": "the path alone", "/a#b": "the path alone",
 		"/a/../b": ".. segment", "/a/%2e%2e": ".. segment", "/{a}*": "a prefix cannot hold variables",
 		"/readyz": "keeps this path", "/fission-function/{f}": "keeps this path", "/%66ission-function*": "keeps this path",
+		"/{a:" + strings.Repeat("[a-z]{1,1000}", 770) + "}": "is too large", "/{a:[a-z]{1,999}}/{b:[a-z]{1,999}}/{c:[a-z]{1,999}}": "is too large",
+		`/{a:\pL{500}}`: "is too large", "/{a}/" + strings.Repeat("x", 1<<20): "is too large",
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", text, err, want)
+			t.Errorf("%.80s: got %v, want %q", text, err, want)
 		}
 	}
 	pattern(t, "/readyz/below")
+	pattern(t, `/{name:[a-z]{1,1000}}/{id:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}}/{word:\pL+}`)
 }
 
 func TestOverlapsAndEqual(t *testing.T) {

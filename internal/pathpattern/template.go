@@ -24,6 +24,10 @@ func Template(text string) (*Pattern, error) {
 		return nil, errors.New("the router keeps this path for itself")
 	}
 
+	if err := checkSize(parts); err != nil {
+		return nil, err
+	}
+
 	p := &Pattern{}
 	exprs := make([]string, len(parts))
 	for i, part := range parts {

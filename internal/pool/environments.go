@@ -57,6 +57,7 @@ func (p *Pool) adopt(key store.Key, env *v1.Environment, unusable error) conditi
 	if r != nil && env != nil && sameRevision(r.env, env) && (r.unusable == nil) == (unusable == nil) {
 		r.env = env
 		r.balanceLocked()
+		p.resizeLocked(key, r)
 		return r.state()
 	}
 
@@ -71,6 +72,7 @@ func (p *Pool) adopt(key store.Key, env *v1.Environment, unusable error) conditi
 		r.balanceLocked()
 		state = r.state()
 	}
+	p.resizeLocked(key, p.reserves[key])
 	for _, f := range p.fleets {
 		if f.environment() == key {
 			f.backOffLocked(nil) // the change may be what its code lacked

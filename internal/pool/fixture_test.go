@@ -33,11 +33,15 @@ type fixture struct {
 
 // withPool runs a test under testing/synctest. The test must call deploy.
 func withPool(t *testing.T, test func(*testing.T, *fixture)) {
+	withOptions(t, pooltest.Options(), test)
+}
+
+func withOptions(t *testing.T, options pool.Options, test func(*testing.T, *fixture)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t: t, store: sqlstoretest.Open(t), driver: &pooltest.Driver{}}
 		view := store.NewView(f.store)
-		f.pool = pool.New(f.driver, view, pooltest.Options())
+		f.pool = pool.New(f.driver, view, options)
 		storetest.RunView(t, view)
 		f.stopPool = stoketest.Background(t, f.pool.Run)
 		test(t, f)
@@ -81,13 +85,19 @@ type dispatcher struct {
 	mu sync.Mutex
 	// requests counts those that are waiting or in flight. While it has any, the dispatcher returns no slot.
 	requests int
+	// flooded keeps its demand up, whatever it is lent.
+	flooded bool
+	// expired counts the instances whose streams it has been told to end.
+	expired  int
 	slots    int
 	recalls  []pool.Recall
 	refusals []pool.Refusal
 }
 
-func (f *fixture) connect() *dispatcher {
-	d := &dispatcher{Session: f.pool.Connect(nil), version: pool.RefOf(f.version)}
+func (f *fixture) connect() *dispatcher { return f.connectAs(f.pool.Connect(nil)) }
+
+func (f *fixture) connectAs(session *pool.Session) *dispatcher {
+	d := &dispatcher{Session: session, version: pool.RefOf(f.version)}
 	stoketest.Background(f.t, d.receive)
 	return d
 }
@@ -110,10 +120,13 @@ func (d *dispatcher) handle(notice pool.Notice) {
 	switch notice := notice.(type) {
 	case pool.Loan:
 		d.slots += notice.Slots
-		if d.slots >= d.requests {
+		if d.slots >= d.requests && !d.flooded {
 			d.Ask(pool.Demand{Version: d.version}) // no request waits now
 		}
 	case pool.Recall:
+		if notice.Expired {
+			d.expired++
+		}
 		d.recalls = append(d.recalls, notice)
 		if d.requests == 0 {
 			d.returnRecalledLocked()

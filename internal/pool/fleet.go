@@ -82,7 +82,7 @@ func (f *fleet) count(s state) int {
 
 // balanceLocked brings the fleet in line with its settings and its demand.
 func (f *fleet) balanceLocked() {
-	now, r := time.Now(), f.pool.reserveLocked(f.environment())
+	now, r := time.Now(), f.pool.reserveForLocked(f.version)
 	fn := f.pool.functionOf(f.version)
 	if fn == nil || f.pool.closed {
 		f.abandon()
@@ -113,11 +113,15 @@ func (f *fleet) balanceLocked() {
 
 // disbandLocked retires every instance and, given a reason, refuses those who wait.
 func (f *fleet) disbandLocked(r *reserve, why *failure.Error) {
+	delete(f.pool.starved, f)
 	for f.claims > 0 {
 		r.withdrawLocked(f)
 	}
 	for _, in := range f.instances {
 		in.retireLocked()
+		if why != nil { // the function or its environment has been deleted, so streams get no extra time
+			in.deadline = in.replaceAt
+		}
 	}
 	if f.pool.closed {
 		why = failure.Unavailable.New("the server is shutting down")
@@ -131,7 +135,7 @@ func (f *fleet) disbandLocked(r *reserve, why *failure.Error) {
 func (f *fleet) trimLocked(r *reserve) {
 	kept := 0
 	for _, in := range f.instances {
-		current := in.reserve == r && (in.workload.Revision == f.values.Revision || f.unbound != nil)
+		current := in.reserve.revision() == r.revision() && (in.workload.Revision == f.values.Revision || f.unbound != nil)
 		switch {
 		case in.state == retiring, current && in.superseded:
 		case current && kept < f.settings.most:
@@ -166,8 +170,6 @@ func (f *fleet) scaleLocked(r *reserve, now time.Time) {
 	if (len(f.trials) > 0 && loaded+coming == 0) || ((f.wantsCore || f.superseded() != nil) && coming == 0) {
 		want = max(want, 1)
 	}
-	// A first instance is never held back for what other functions have taken.
-	want = min(want, max(f.pool.roomLocked()+f.claims, 1-loaded-coming))
 	want = min(max(want, f.settings.least-loaded-coming), f.room(now))
 
 	if r.broken(now) != nil {
@@ -181,9 +183,9 @@ func (f *fleet) scaleLocked(r *reserve, now time.Time) {
 		want = min(want, 1-coming) // one load finds out whether it works now
 	}
 
-	if want > f.claims {
-		want = f.claims + f.pool.affordLocked(f, want-f.claims, now)
-	}
+	// A first instance is never held back for the instances that other functions have.
+	guaranteed := max(max(f.settings.least, 1)-loaded-coming-f.claims, 0)
+	want = min(want, f.claims+f.pool.allotLocked(f, want-f.claims, guaranteed, now))
 	for f.claims > max(want, 0) {
 		r.withdrawLocked(f)
 	}
@@ -326,13 +328,13 @@ func (f *fleet) sweepLocked(now time.Time, freeCores float64) {
 		}
 		switch {
 		case in.state == retiring && !in.deadline.IsZero() && now.After(in.deadline):
-			in.stopLocked(min(briefGrace, in.reserve.grace()))
+			in.expireLocked()
 		case in.state != ready:
 		case replaced:
 			in.retireLocked()
 		case spare > 0 && now.Sub(in.lastUsed) > max(f.settings.idle, 2*sweepInterval):
 			spare--
-			in.reapLocked()
+			in.retireLocked()
 		default:
 			shares, f.memory = append(shares, in.cpu.shareAt(now)), in.runtime.Memory()
 		}

@@ -16,6 +16,9 @@ import (
 // briefGrace is for an instance that has had its time, or cannot use more.
 const briefGrace = time.Second
 
+// streamGrace is how long a stream can keep a retired instance.
+const streamGrace = time.Hour
+
 // A state is where a runtime is in its life, which only goes forward.
 type state string
 
@@ -52,9 +55,9 @@ type instance struct {
 	// absent counts the slots that a dispatcher may hold without a session.
 	absent      int
 	absentUntil time.Time
-	// deadline, if set, is when a retiring instance stops without its slots.
-	deadline time.Time
-	grace    time.Duration
+	// deadline, if set, is when a retiring instance stops without its slots. By replaceAt, only streams can be left on it.
+	deadline, replaceAt time.Time
+	grace               time.Duration
 	// givenUp is when it was condemned or told to stop.
 	givenUp time.Time
 }
@@ -62,7 +65,8 @@ type instance struct {
 // counts reports whether the instance counts against its version's limit. One
 // that is slow to go does not keep its replacement from starting.
 func (in *instance) counts(now time.Time) bool {
-	return !in.superseded && (in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval)
+	hasOnlyStreams := !in.replaceAt.IsZero() && now.After(in.replaceAt)
+	return !in.superseded && !hasOnlyStreams && (in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval)
 }
 
 // hostLocked starts a runtime, generic or made for a fleet, on a goroutine that
@@ -221,28 +225,37 @@ func (in *instance) condemnLocked(why Fault) {
 	in.fault, in.givenUp = why, time.Now()
 	if why == Stuck {
 		in.fleet.troubleLocked(in, v1.ReasonInstanceFailed, "a request outlasted the function's timeout, so its instance is replaced")
+	} else if why == Unsound {
+		in.fleet.crashedLocked(in, "the instance had an uncaught exception, so it is replaced once its requests have finished")
 	}
 	in.retireLocked()
 }
 
-// retireLocked recalls the instance's slots, and stops it when they are back
-// or it has had its time.
+// retireLocked recalls the instance's slots, and stops it when they are back. Each request is bounded
+// by its function's timeout, except a stream that keeps sending. That has until the deadline.
 func (in *instance) retireLocked() {
 	if in.deadline.IsZero() {
-		in.deadline = time.Now().Add(max(seconds(in.fleet.version.Spec.Snapshot.FunctionTimeout), in.reserve.grace()))
+		ordinary := max(seconds(in.fleet.version.Spec.Snapshot.FunctionTimeout), in.reserve.grace())
+		in.replaceAt, in.deadline = time.Now().Add(ordinary), time.Now().Add(max(ordinary, streamGrace))
 	}
-	in.reapLocked()
-}
-
-// reapLocked retires an instance with no deadline. It was idle at the last
-// report, and a request that has begun since may take as long as it needs.
-func (in *instance) reapLocked() {
 	if in.state == loading {
 		in.stopLocked(0)
 	}
 	in.state = retiring
 	in.recallAllLocked()
 	in.stopIfReturnedLocked()
+}
+
+// expireLocked stops a retiring instance whose slots have not come back by its deadline.
+func (in *instance) expireLocked() {
+	if in.ctx.Err() != nil {
+		return
+	}
+	for s := range in.shares {
+		s.sendLocked(Recall{Version: RefOf(in.fleet.version), Instance: in.runtime.Name(), Expired: true})
+	}
+	in.fleet.pool.opts.Note(in.fleet.version, in.runtime.Name(), "the instance is retired and its time is up, so the streams that it still has are ended")
+	in.stopLocked(min(briefGrace, in.reserve.grace()))
 }
 
 func (in *instance) stopIfReturnedLocked() {

@@ -63,7 +63,7 @@ func (in *instance) recallLocked(s *Session, slots int) int {
 		return 0
 	}
 	share.recalled += slots
-	s.sendLocked(Recall{RefOf(in.fleet.version), in.runtime.Name(), slots})
+	s.sendLocked(Recall{Version: RefOf(in.fleet.version), Instance: in.runtime.Name(), Slots: slots})
 	return slots
 }
 

@@ -60,9 +60,10 @@ type Fault int
 
 // The faults.
 const (
-	Spent  Fault = iota + 1 // it has served its one request
-	Stuck                   // a request outlasted the function's timeout
-	Broken                  // a connection failed
+	Spent   Fault = iota + 1 // it has served its one request
+	Stuck                    // a request outlasted the function's timeout
+	Broken                   // a connection failed
+	Unsound                  // it said that it had an error after which it should not go on
 )
 
 // Usage is one dispatcher's recent use of one instance.
@@ -92,6 +93,8 @@ type Recall struct {
 	Version  VersionRef
 	Instance string
 	Slots    int
+	// Expired says that the instance is about to be stopped, though it still has requests.
+	Expired bool `json:",omitempty"`
 }
 
 // Ended says that an instance has gone, for the requests that it left unanswered.

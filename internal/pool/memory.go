@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -24,51 +23,62 @@ func (in *instance) weight(now time.Time) int64 {
 	return in.runtime.Memory()
 }
 
-// An account is the memory budget at one moment.
-type account struct {
-	// free is what is neither used nor promised, and leaving what retiring instances have.
-	free, leaving int64
-	// working is set if any function has an instance, or one on its way.
-	working bool
-}
-
-func (p *Pool) accountLocked(now time.Time) account {
-	a := account{free: p.opts.Memory}
+// memoryBudgetLocked returns the state of Options.Memory.
+func (p *Pool) memoryBudgetLocked(now time.Time) budget {
+	b := budget{
+		flag: "max-memory", free: p.opts.Memory, takesLast: true,
+		held: func(in *instance) int64 { return in.weight(now) }, cost: (*fleet).footprint,
+	}
 	for _, in := range p.instances {
-		if a.free -= in.weight(now); in.state == retiring {
-			a.leaving += in.weight(now)
+		b.free -= in.weight(now)
+		if in.state == retiring {
+			b.leaving += in.weight(now)
 		}
-		a.working = a.working || in.fleet != nil
 	}
 	for _, r := range p.reserves {
-		a.free -= int64(r.custom+max(0, r.starting-len(r.claims))) * leastFootprint
+		b.free -= int64(r.custom+max(0, r.starting-len(r.claims))) * leastFootprint
 		for _, f := range r.claims {
-			a.free -= f.footprint()
+			b.free -= f.footprint()
 		}
-		a.working = a.working || len(r.claims)+r.custom > 0
 	}
-	return a
+	return b
 }
 
-// affordLocked returns how many of n more instances fit the budget now, and makes room
+// affordLocked returns how many of n more instances fit in memory now, and makes room
 // for the rest. A function that is larger than the budget can still run alone.
 func (p *Pool) affordLocked(f *fleet, n int, now time.Time) int {
 	if p.opts.Memory == 0 {
 		return n
 	}
-	a := p.accountLocked(now)
-	if lacking := p.evictLocked(int64(n)*f.footprint()-a.free-a.leaving, now); lacking > 0 && len(f.instances) == 0 {
-		for key, r := range p.reserves {
-			for ; key != f.environment() && len(r.warm) > 0 && lacking > 0; r.warm = slices.Delete(r.warm, 0, 1) {
-				lacking -= r.warm[0].runtime.Memory()
-				r.warm[0].stopLocked(0)
-			}
+	granted := p.grantLocked(p.memoryBudgetLocked(now), f, n, now)
+	if granted < n && len(f.instances) == 0 {
+		b := p.memoryBudgetLocked(now)
+		p.dropWarmLocked(int64(n)*f.footprint()-b.free-b.leaving, p.reserveForLocked(f.version))
+	}
+	if granted == 0 && !p.hasWorkLocked() {
+		return 1
+	}
+	return granted
+}
+
+// dropWarmLocked stops the warm runtimes of all reserves but one, until some bytes are on their way back.
+func (p *Pool) dropWarmLocked(lacking int64, except *reserve) {
+	for _, r := range p.reserves {
+		for ; r != except && len(r.warm) > 0 && lacking > 0; r.warm = slices.Delete(r.warm, 0, 1) {
+			lacking -= r.warm[0].runtime.Memory()
+			r.warm[0].stopLocked(0)
 		}
 	}
-	if fits := int(min(int64(n), a.free/f.footprint())); fits > 0 || a.working {
-		return max(fits, 0)
+}
+
+// hasWorkLocked reports whether any function has an instance, or one on its way.
+func (p *Pool) hasWorkLocked() bool {
+	for _, f := range p.fleets {
+		if len(f.instances)+f.claims+f.custom > 0 {
+			return true
+		}
 	}
-	return 1
+	return false
 }
 
 // spareLocked returns how many of n more warm runtimes fit, leaving the headroom.
@@ -76,40 +86,24 @@ func (p *Pool) spareLocked(n int) int {
 	if p.opts.Memory == 0 {
 		return n
 	}
-	return int(max(0, min(int64(n), (p.accountLocked(time.Now()).free-p.opts.Memory/headroom)/leastFootprint)))
+	return int(max(0, min(int64(n), (p.memoryBudgetLocked(time.Now()).free-p.opts.Memory/headroom)/leastFootprint)))
 }
 
+// keepHeadroomLocked stops idle instances until the headroom is on its way back.
 func (p *Pool) keepHeadroomLocked(now time.Time) {
-	if p.opts.Memory > 0 {
-		a := p.accountLocked(now)
-		p.evictLocked(p.opts.Memory/headroom-a.free-a.leaving, now)
+	if p.opts.Memory == 0 {
+		return
 	}
-}
-
-// evictLocked retires idle instances, the least valuable first, until some memory is on its
-// way back. It returns how much of that is still lacking. MinScale is never given up.
-func (p *Pool) evictLocked(lacking int64, now time.Time) int64 {
+	b := p.memoryBudgetLocked(now)
+	lacking := p.opts.Memory/headroom - b.free - b.leaving
 	if lacking <= 0 {
-		return 0
+		return
 	}
-	var idle []*instance
-	for _, in := range p.instances {
-		if in.state == ready && len(in.fleet.demands) == 0 && now.Sub(in.lastUsed) > 2*sweepInterval {
-			idle = append(idle, in)
+	for u := p.usageLocked(b); lacking > 0; {
+		victim := p.victimLocked(b, u, nil, now)
+		if victim == nil {
+			return
 		}
+		lacking -= p.evictLocked(b, u, victim, now)
 	}
-	values := make(map[*instance]float64, len(idle))
-	for _, in := range idle {
-		f := in.fleet
-		values[in] = worth(f.loadTime, now.Sub(in.lastUsed), in.runtime.Memory(), f.count(ready) <= f.settings.retain)
-	}
-	slices.SortFunc(idle, func(a, b *instance) int { return cmp.Compare(values[a], values[b]) })
-	for _, in := range idle {
-		if lacking > 0 && in.fleet.count(ready) > in.fleet.settings.least {
-			lacking -= in.runtime.Memory()
-			p.opts.Note(in.fleet.version, in.runtime.Name(), "the instance was idle, and is stopped to stay within the server's --max-memory")
-			in.reapLocked()
-		}
-	}
-	return lacking
 }

@@ -61,6 +61,12 @@ func settingsOf(fn *v1.Function, version *v1.FunctionVersion) settings {
 	return s
 }
 
+// HasOneSlot reports whether a version can never have more than one request at a time.
+func HasOneSlot(fn *v1.Function, version *v1.FunctionVersion) bool {
+	s := settingsOf(fn, version)
+	return s.most == 1 && s.slots == 1
+}
+
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
 
 // pressure is a version's unmet demand.
@@ -122,12 +128,8 @@ func needsAnotherCore(shares []float64, freeCores float64) bool {
 
 // worth is the waiting that an idle instance saves, for the memory that it holds. The
 // longer it has been idle, the less likely it is to be needed soon.
-func worth(load, idle time.Duration, memory int64, retained bool) float64 {
-	value := float64(max(load, leastLoadCost)) / float64(idle) / float64(max(memory, 1))
-	if retained {
-		value++ // more than any other can have
-	}
-	return value
+func worth(load, idle time.Duration, memory int64) float64 {
+	return float64(max(load, leastLoadCost)) / float64(max(idle, 1)) / float64(max(memory, 1))
 }
 
 // backoff is the pause after a number of failures in a row.

@@ -29,8 +29,8 @@ const sweepInterval = 250 * time.Millisecond
 type Options struct {
 	// MaxStarting bounds the runtimes of one environment that start at once.
 	MaxStarting int
-	// MaxInstances is how many instances there may be before versions get no more
-	// than their first, or their MinScale. Without it, one function that hangs
+	// MaxInstances is how many instances all functions share. A version still gets its
+	// first instance, or its MinScale. Without the limit, one function that hangs
 	// would get an instance for each request until memory ran out.
 	MaxInstances int
 	// Memory, if set, is the bytes that all runtimes together may have.
@@ -64,12 +64,14 @@ type Pool struct {
 	reserves  map[store.Key]*reserve
 	fleets    map[types.UID]*fleet
 	instances map[string]*instance
-	sessions  []*Session
-	grants    *Grants
-	lastSync  uint64
-	yields    uint64
-	running   bool
-	closed    bool
+	// starved maps each fleet that was refused instances for lack of room to how many.
+	starved  map[*fleet]int
+	sessions []*Session
+	grants   *Grants
+	lastSync uint64
+	yields   uint64
+	running  bool
+	closed   bool
 }
 
 // New returns a pool, which must be run.
@@ -82,6 +84,7 @@ func New(driver Driver, view *store.View, opts Options) *Pool {
 		reserves:  map[store.Key]*reserve{},
 		fleets:    map[types.UID]*fleet{},
 		instances: map[string]*instance{},
+		starved:   map[*fleet]int{},
 	}
 	p.alive, p.killAll = context.WithCancel(context.Background())
 	p.environments = reconcile.NewLoop(opts.Log, p.reconcileEnvironment)
@@ -173,8 +176,12 @@ func (p *Pool) functionChanged(old, fn *v1.Function) {
 		if state == nil {
 			continue
 		}
-		if r := p.reserves[store.Beside(state, state.Spec.Environment.Name)]; r != nil {
+		environment := store.Beside(state, state.Spec.Environment.Name)
+		if r := p.reserves[environment]; r != nil {
 			r.balanceLocked()
+		}
+		if memoryLimitOf(&state.Spec) > 0 && environment.Name != "" {
+			p.environments.Add(environment) // which may need another sized reserve, or one fewer
 		}
 		if version := p.view.Versions.Get(store.Beside(state, state.Status.Version)); version != nil {
 			p.refreshLocked(version)
@@ -227,13 +234,4 @@ func (p *Pool) functionOf(version *v1.FunctionVersion) *v1.Function {
 		return nil
 	}
 	return fn
-}
-
-// roomLocked is how many more instances the pool may be asked for.
-func (p *Pool) roomLocked() int {
-	room := p.opts.MaxInstances - len(p.instances)
-	for _, r := range p.reserves {
-		room += len(r.warm) - len(r.claims) - r.custom
-	}
-	return room
 }

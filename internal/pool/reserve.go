@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ const (
 type reserve struct {
 	pool *Pool
 	env  *v1.Environment
+	// base is the environment's own reserve, if this is a sized one.
+	base *reserve
 	// ctx ends when the reserve is closed, and with it the starts under way.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -59,10 +62,16 @@ func (p *Pool) newReserve(env *v1.Environment, unusable error) *reserve {
 
 func (r *reserve) grace() time.Duration { return seconds(*r.env.Spec.TerminationGracePeriod) }
 
+// revision is the same for all the reserves of one revision of an environment.
+func (r *reserve) revision() *reserve { return cmp.Or(r.base, r) }
+
 // size is how many warm runtimes the reserve should have.
 func (r *reserve) size() int {
 	if r.unusable != nil || !r.pool.view.Functions.AnyUsing(kind.Environment, store.KeyOf(r.env)) {
 		return 0
+	}
+	if r.base != nil {
+		return min(*r.base.env.Spec.Poolsize, 1) + r.growth
 	}
 	return *r.env.Spec.Poolsize + r.growth
 }

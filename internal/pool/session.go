@@ -44,7 +44,7 @@ func (p *Pool) connect(held []Loan, guest bool) *Session {
 	for _, loan := range held {
 		in := p.instances[loan.Instance]
 		if in == nil || in.fleet == nil {
-			s.sendLocked(Recall{loan.Version, loan.Instance, loan.Slots})
+			s.sendLocked(Recall{Version: loan.Version, Instance: loan.Instance, Slots: loan.Slots})
 			continue
 		}
 		in.shareOf(s).lent += loan.Slots

@@ -28,26 +28,49 @@ func TestAReplacedVersionKeepsItsInstancesForAMoment(t *testing.T) {
 	})
 }
 
-func TestARequestOnAReplacedVersionHasADeadline(t *testing.T) {
+func TestAStreamKeepsItsRetiredInstanceForAnHour(t *testing.T) {
 	for name, c := range map[string]struct {
-		functionTimeout int
-		deadline        time.Duration
+		retire   func(*fixture, *dispatcher)
+		deadline time.Duration
 	}{
-		"the grace period":                   {60, defaultGrace},
-		"the function's timeout, if greater": {300, 5 * time.Minute},
+		"after a release":                      {func(f *fixture, _ *dispatcher) { storetest.Release(f.t, f.store, "f", "f-v2") }, 2*sweep + time.Hour},
+		"after another request's timeout":      {func(f *fixture, d *dispatcher) { d.Condemn(f.names(v1.InstanceReady)[0], pool.Stuck) }, time.Hour},
+		"but not once its function is deleted": {func(f *fixture, _ *dispatcher) { storetest.Delete[*v1.Function](f.t, f.store, "f") }, defaultGrace},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withPool(t, func(t *testing.T, f *fixture) {
-				f.deploy(0, v1.FunctionSpec{FunctionTimeout: c.functionTimeout})
-				f.connect().begin(1)
-				storetest.Release(t, f.store, "f", "f-v2")
-				stoketest.Advance(2*sweep + c.deadline)
+			options, notes := pooltest.Options(), make(chan string, 10)
+			options.Note = func(_ *v1.FunctionVersion, _, message string) { notes <- message }
+			withOptions(t, options, func(t *testing.T, f *fixture) {
+				f.deploy(0, v1.FunctionSpec{})
+				d := f.connect()
+				d.begin(1)
+				c.retire(f, d)
+				stoketest.Advance(c.deadline)
 				f.expect("at the deadline", 1, v1.InstanceRetiring)
 				stoketest.Advance(sweep)
 				f.expect("a sweep later", 0, v1.InstanceRetiring)
+				stoketest.Equal(t, "the number of instances that the dispatcher heard expire", d.expired, 1)
+				var last string
+				for len(notes) > 0 {
+					last = <-notes
+				}
+				stoketest.Contains(t, last, "the streams that it still has are ended")
 			})
 		})
 	}
+}
+
+func TestAStreamOnARetiredInstanceDoesNotKeepItsReplacementFromStarting(t *testing.T) {
+	withPool(t, func(t *testing.T, f *fixture) {
+		f.deploy(0, v1.FunctionSpec{Concurrency: 1})
+		f.connect().begin(1)
+		storetest.Edit(t, f.store, "e", func(env *v1.Environment) { env.Spec.Runtime.Image = "another" })
+		waiting := f.connect()
+		waiting.begin(1)
+		stoketest.Advance(defaultGrace + sweep)
+		stoketest.Equal(t, "the slots for the next request", waiting.heldSlots(), 1)
+		f.expect("meanwhile", 1, v1.InstanceRetiring)
+	})
 }
 
 func TestAnInstanceThatIsSlowToStopIsReplacedAndThenKilled(t *testing.T) {

@@ -33,7 +33,10 @@ func (c *Controller) reviewCanary(fn *v1.Function, status *v1.FunctionStatus) {
 		return
 	}
 	version := status.Canary.Version
-	calls := candidate{fmt.Sprint(fn.UID, " ", version), key, func(k meter.Key) bool { return k.Version == version && k.Pin == "" }}
+	callsTo := func(version string) selection {
+		return selection{key, func(k meter.Key) bool { return k.Version == version && k.Pin == "" }}
+	}
+	calls := candidate{fmt.Sprint(fn.UID, " ", version), callsTo(version), callsTo(status.Version)}
 	status.Canary.CanaryProgress = c.jury.review(key, calls, canaryOf(fn, version), status.Canary.CanaryProgress)
 }
 

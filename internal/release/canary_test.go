@@ -26,6 +26,8 @@ var steps = v1.CanarySteps{WeightIncrement: 40}
 type canary struct {
 	// judged is the key of the calls that it is judged by, and ignored that of other calls to the same code.
 	judged, ignored meter.Key
+	// old is the key of the calls that those are compared with.
+	old meter.Key
 	// share returns the percentage of calls that routers send to the new code.
 	share   func() int
 	message func() string
@@ -36,6 +38,7 @@ func startVersionCanary(f *fixture) canary {
 	f.change()
 	return canary{
 		judged:  meter.Key{Function: storetest.Key("f"), Version: "f-v2"},
+		old:     meter.Key{Function: storetest.Key("f"), Version: "f-v1"},
 		ignored: meter.Key{Function: storetest.Key("f"), Version: "f-v2", Pin: "f-v2"},
 		share: func() int {
 			status := f.function("f").Status
@@ -57,6 +60,7 @@ func startCanaryConfig(f *fixture) canary {
 	storetest.Create(f.t, f.store, &v1.CanaryConfig{ObjectMeta: storetest.Named("c"), Spec: spec})
 	return canary{
 		judged:  meter.Key{Function: storetest.Key("new"), Version: "new-v1", Route: "shop"},
+		old:     meter.Key{Function: storetest.Key("old"), Version: "old-v1", Route: "shop"},
 		ignored: meter.Key{Function: storetest.Key("new"), Version: "new-v1", Route: "another"},
 		share: func() int {
 			return storetest.Get[*v1.HTTPTrigger](f.t, f.store, "shop").Spec.FunctionReference.FunctionWeights["new"]
@@ -99,6 +103,28 @@ func TestAStepWaitsForEnoughCalls(t *testing.T) {
 		stoketest.Advance(review)
 		stoketest.Equal(t, "the share after the tenth call", c.share(), 80)
 	})
+}
+
+func TestA4xxCountsAsFarAsTheNewVersionGivesMore(t *testing.T) {
+	// Each version has 100 calls.
+	for name, c := range map[string]struct{ old, new, share int }{
+		"only the new version rejects calls": {0, 100, 0},
+		"it rejects a few":                   {0, 11, 0},
+		"it rejects many more than the old":  {30, 70, 0},
+		"both reject about the same callers": {30, 45, 80},
+		"the callers are wrong for both":     {100, 100, 80},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withEachCanary(t, func(t *testing.T, f *fixture, canary canary) {
+				for key, rejected := range map[meter.Key]int{canary.old: c.old, canary.judged: c.new} {
+					f.report(key, http.StatusBadRequest, rejected)
+					f.report(key, http.StatusOK, 100-rejected)
+				}
+				stoketest.Advance(step + review)
+				stoketest.Equal(t, "the share", canary.share(), c.share)
+			})
+		})
+	}
 }
 
 func TestManyFailuresEndACanaryAtOnce(t *testing.T) {

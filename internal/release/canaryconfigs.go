@@ -97,10 +97,11 @@ func (c *Canaries) decide(canary *v1.CanaryConfig, route *v1.HTTPTrigger) (v1.Ca
 	case targets.IsFalse() && !c.canAnswer(canary, canary.Spec.NewFunction):
 		return v1.CanaryProgress{Status: v1.CanaryFailed, Message: targets.Message}, condition.True
 	}
-	callee, routeName := kind.CalleeOf(canary.Spec.NewFunction), route.Name
-	calls := candidate{fmt.Sprint(canary.UID, " ", canary.Generation), store.Beside(canary, callee.Function), func(k meter.Key) bool {
-		return k.Route == routeName && k.Pin == callee.Pin
-	}}
+	callsTo := func(target string) selection {
+		callee, routeName := kind.CalleeOf(target), route.Name
+		return selection{store.Beside(canary, callee.Function), func(k meter.Key) bool { return k.Route == routeName && k.Pin == callee.Pin }}
+	}
+	calls := candidate{fmt.Sprint(canary.UID, " ", canary.Generation), callsTo(canary.Spec.NewFunction), callsTo(canary.Spec.OldFunction)}
 	return c.jury.review(store.KeyOf(canary), calls, &canary.Spec.CanarySteps, progress), condition.True
 }
 

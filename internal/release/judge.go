@@ -2,6 +2,7 @@ package release
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -38,6 +39,18 @@ func judge(steps *v1.CanarySteps, weight int, lasted time.Duration, requests, er
 	return v1.CanaryProgress{Status: v1.CanaryPending, Weight: weight, Message: counts}
 }
 
+// failures counts the calls that a new version failed: its 5xx, and its 4xx as far as it gave more of them than the old version
+// would have. Callers earn some 4xx themselves, and chance sends more of those callers to one version than to the other.
+func failures(calls, old metrics.Outcomes) int64 {
+	var explained float64
+	if old.Requests > 0 {
+		n, rate := float64(calls.Requests), float64(old.Rejections)/float64(old.Requests)
+		standardError := math.Sqrt(n * rate * (1 - rate) * (1 + n/float64(old.Requests)))
+		explained = n*rate + 2*standardError
+	}
+	return calls.Errors + max(calls.Rejections-int64(math.Round(explained)), 0)
+}
+
 // A jury counts the calls of canaries' steps. It keeps nothing across a
 // restart, after which each step begins again at the weight that it had.
 type jury struct {
@@ -48,19 +61,26 @@ type jury struct {
 }
 
 type step struct {
-	subject string
-	began   time.Time
-	calls   *metrics.Follower
+	canary string
+	weight int
+	began  time.Time
+	// oldCalls counts from the first step, since the old version has few calls in the last.
+	calls, oldCalls *metrics.Follower
 }
 
 func newJury(ledger *metrics.Ledger) *jury {
 	return &jury{ledger: ledger, steps: map[store.Key]*step{}}
 }
 
-// A candidate is the calls that a canary is judged by: those to a function that match.
+// A candidate is the calls that a canary is judged by, and the calls that they are compared with.
 type candidate struct {
 	// id changes whenever the calls so far no longer count.
-	id       string
+	id              string
+	calls, oldCalls selection
+}
+
+// A selection is the calls to a function that match.
+type selection struct {
 	function store.Key
 	matches  func(meter.Key) bool
 }
@@ -69,14 +89,20 @@ type candidate struct {
 func (j *jury) review(key store.Key, c candidate, steps *v1.CanarySteps, now v1.CanaryProgress) v1.CanaryProgress {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	s, subject := j.steps[key], fmt.Sprint(c.id, " ", now.Weight)
-	if s == nil || s.subject != subject {
+	s := j.steps[key]
+	switch {
+	case s == nil || s.canary != c.id:
 		j.dismissLocked(key)
-		j.steps[key] = &step{subject, time.Now(), j.ledger.Follow(c.function, c.matches)}
-		return now
+		s = &step{canary: c.id, oldCalls: j.ledger.Follow(c.oldCalls.function, c.oldCalls.matches)}
+		j.steps[key] = s
+	case s.weight != now.Weight:
+		s.calls.Close()
+	default:
+		calls := s.calls.Outcomes()
+		return judge(steps, now.Weight, time.Since(s.began), calls.Requests, failures(calls, s.oldCalls.Outcomes()))
 	}
-	requests, errors := s.calls.Counts()
-	return judge(steps, now.Weight, time.Since(s.began), requests, errors)
+	s.weight, s.began, s.calls = now.Weight, time.Now(), j.ledger.Follow(c.calls.function, c.calls.matches)
+	return now
 }
 
 // dismiss forgets a canary that is not pending.
@@ -89,6 +115,7 @@ func (j *jury) dismiss(key store.Key) {
 func (j *jury) dismissLocked(key store.Key) {
 	if s := j.steps[key]; s != nil {
 		s.calls.Close()
+		s.oldCalls.Close()
 		delete(j.steps, key)
 	}
 }

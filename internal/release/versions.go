@@ -72,6 +72,7 @@ func versioned(spec v1.FunctionSpec) v1.FunctionSpec {
 func withLiveSettings(spec, live v1.FunctionSpec) v1.FunctionSpec {
 	spec.Concurrency, spec.RequestsPerPod, spec.RetainPods, spec.IdleTimeout = live.Concurrency, live.RequestsPerPod, live.RetainPods, live.IdleTimeout
 	spec.Invocation, spec.ProvisionedConcurrency, spec.Versioning = live.Invocation, live.ProvisionedConcurrency, live.Versioning
+	spec.AllowLocal = live.AllowLocal
 	live.InvokeStrategy.ExecutionStrategy.ExecutorType = spec.InvokeStrategy.ExecutionStrategy.ExecutorType
 	spec.InvokeStrategy.ExecutionStrategy = live.InvokeStrategy.ExecutionStrategy
 	return spec

@@ -22,6 +22,8 @@ type route struct {
 	spec    *v1.HTTPTriggerSpec
 	pattern *pathpattern.Pattern
 	sole    kind.Callee // unless it has weights
+	// mode is the invocation mode that applies, and caller stands for all who call the route without a token.
+	mode, caller string
 	// named are the methods that the trigger lists, and taken adds those that
 	// they imply. Both are empty if it takes all.
 	named, taken []string
@@ -30,6 +32,10 @@ type route struct {
 func compile(t *v1.HTTPTrigger) (*route, error) {
 	rt := &route{key: store.KeyOf(t), created: t.CreationTimestamp.Time, spec: &t.Spec, named: slices.Clone(t.Spec.Methods)}
 	rt.sole = kind.Sole(&t.Spec.FunctionReference)
+	rt.mode, rt.caller = cmp.Or(t.Spec.InvocationMode, v1.InvokeSync), "route/"+t.Name
+	if t.Spec.InvocationMode == "" && t.Spec.RequireToken {
+		rt.mode = v1.InvokeEither
+	}
 	var err error
 	if t.Spec.Prefix != "" {
 		rt.pattern, err = pathpattern.Prefix(t.Spec.Prefix)

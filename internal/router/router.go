@@ -80,13 +80,12 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		refusal.Write(w, false)
 		return
 	}
-	if rt.spec.InvocationMode == v1.InvokeSync && dispatch.AsksForAsync(req) {
-		failure.BadRequest.New("this route does not take asynchronous calls").Write(w, false)
-		return
-	}
 
 	call := dispatch.To(rt.key.Namespace, rt.callee())
-	call.Route, call.Path, call.Params, call.Token, call.Async = rt.key.Name, "/", found.params, bearer, rt.spec.InvocationMode == v1.InvokeAsync
+	call.Route, call.Path, call.Params, call.Token, call.Mode = rt.key.Name, "/", found.params, bearer, rt.mode
+	if call.Caller = rt.caller; bearer != "" {
+		call.Caller = dispatch.TokenCaller(bearer)
+	}
 	if rt.spec.KeepPrefix && rt.pattern.IsPrefix() {
 		call.Prefix, call.Path = path.After(0)
 	} else if rt.pattern.IsPrefix() {

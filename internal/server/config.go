@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/local"
 	"github.com/stokefn/stoke/internal/otlp"
@@ -51,8 +52,10 @@ type KubernetesConfig struct {
 	ServiceAccounts  []string
 
 	// These are described in kube.Exposure.
-	IngressClass       string
-	IngressAnnotations []string
+	IngressClass                    string
+	IngressAnnotations, SharedHosts []string
+	// NetworkPolicies has control keep a kube.Isolator.
+	NetworkPolicies bool
 
 	Node, PodLogs string
 }
@@ -76,6 +79,9 @@ type Config struct {
 	// These are described in local.DriverOptions.
 	Sandbox     string
 	SandboxRead []string
+	// AllowLocal are the services on this machine that every function and build may reach. AllowAllLocal opens them all.
+	AllowLocal    []v1.LocalService
+	AllowAllLocal bool
 
 	// These are described in dispatch.Options.
 	TrustedProxies         []netip.Prefix
@@ -132,6 +138,7 @@ func Defaults() Config {
 			PodSecurity:        "baseline",
 			FetcherResources:   "{}",
 			IngressAnnotations: []string{"*"},
+			NetworkPolicies:    true,
 			PodLogs:            "/var/log/pods",
 		},
 		Listen:          "127.0.0.1:8888",

@@ -3,6 +3,7 @@ package server
 import (
 	"github.com/stokefn/stoke/internal/dispatch"
 	"github.com/stokefn/stoke/internal/router"
+	"github.com/stokefn/stoke/internal/spool"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
 )
@@ -10,7 +11,7 @@ import (
 // newDispatcher adds the server's settings to the options that differ by role.
 func (c *Config) newDispatcher(view *store.View, opts dispatch.Options) *dispatch.Dispatcher {
 	opts.TrustedProxies, opts.DialTimeout, opts.KeepAlive, opts.Retries, opts.Limits = c.TrustedProxies, c.DialTimeout, c.KeepAlive, c.Retries, c.Limits
-	opts.Tracer = c.tracer
+	opts.Tracer, opts.Disk = c.tracer, &spool.Disk{Dir: c.DataDir, Size: c.Limits.BufferedBodies.Max}
 	return dispatch.New(view, opts)
 }
 
@@ -19,13 +20,15 @@ type front struct{ public, internal *endpoint }
 
 // listenFront binds the endpoints, which must be closed.
 func (c *Config) listenFront() (f front, err error) {
-	if f.public, err = listen("listen", c.Listen, c.Log); err != nil {
+	if f.public, err = c.listen("listen", c.Listen, c.publicConnections()); err != nil {
 		return f, err
 	}
-	if f.internal, err = listen("internal-listen", c.InternalListen, c.Log); err != nil {
+	if f.internal, err = c.listen("internal-listen", c.InternalListen, c.otherConnections()); err != nil {
 		f.public.close()
+		return f, err
 	}
-	return f, err
+	f.internal.isInternal = true
+	return f, nil
 }
 
 // wire must be called before the view runs.

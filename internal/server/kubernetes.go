@@ -78,7 +78,7 @@ func runKubernetes(ctx context.Context, config *Config) error {
 }
 
 func (m *member) listenHealth(ready func() bool) (*endpoint, error) {
-	health, err := listen("health-listen", m.Kubernetes.HealthListen, m.Log)
+	health, err := m.listen("health-listen", m.Kubernetes.HealthListen, m.otherConnections())
 	if err != nil {
 		return nil, err
 	}

@@ -68,10 +68,10 @@ func (m *member) control(ctx context.Context) (role, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.apiEndpoint, err = listen("api-listen", m.APIListen, m.Log); err != nil {
+	if c.apiEndpoint, err = m.listen("api-listen", m.APIListen, m.otherConnections()); err != nil {
 		return nil, err
 	}
-	if c.peers, err = listen("peer-listen", k.PeerListen, m.Log); err != nil {
+	if c.peers, err = m.listen("peer-listen", k.PeerListen, m.otherConnections()); err != nil {
 		return nil, err
 	}
 	recorder, closeLogs, err := m.openLogs(ctx)
@@ -83,19 +83,26 @@ func (m *member) control(ctx context.Context) (role, error) {
 	if watchKinds == nil {
 		watchKinds = []string{"pods", "services", "replicationcontrollers", "jobs.batch"} // Fission's
 	}
+	var isolator *kube.Isolator
+	if k.NetworkPolicies {
+		isolator = kube.NewIsolator(m.cluster, m.view, m.Log)
+	}
 	c.pods = kube.NewDriver(kube.DriverOptions{
-		Cluster: m.cluster, Namespaces: k.Namespaces, Template: template, View: m.view, Blobs: blobs, Limits: m.Limits, Log: m.Log,
+		Cluster: m.cluster, Namespaces: k.Namespaces, Template: template, Isolator: isolator, View: m.view, Blobs: blobs, Limits: m.Limits, Log: m.Log,
 	})
 	c.control = newControl(m.Config, backend{
 		view: m.view, blobs: blobs, recorder: recorder, driver: c.pods, runner: c.pods,
 		watchable: m.cluster.Watchable(watchKinds), link: (*pool.Pool).Visit, confirm: kube.Confirm,
 		maxStarting:   maxStartingPods,
 		checkFunction: c.pods.CheckFunction,
-		ignored:       func(v1.Object) map[string]bool { return nil },
+		ignored:       kube.Ignored,
 		checks:        c.checkLinks,
 	})
-	exposure := kube.Exposure{Class: k.IngressClass, Annotations: k.IngressAnnotations}
+	exposure := kube.Exposure{Class: k.IngressClass, Annotations: k.IngressAnnotations, SharedHosts: k.SharedHosts, Namespaces: k.Namespaces}
 	c.controllers = append(c.controllers, kube.NewExposer(m.cluster, m.view, exposure, m.Log).Run, kube.Warner(m.store, m.view, m.Log))
+	if isolator != nil {
+		c.controllers = append(c.controllers, isolator.Run)
+	}
 	c.links = link.NewHost(c.pool)
 	return func(ctx context.Context, ready func()) error { return errors.Join(c.run(ctx, ready), closeLogs()) }, nil
 }

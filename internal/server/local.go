@@ -7,12 +7,15 @@ import (
 	"errors"
 	"log/slog"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/local"
+	"github.com/stokefn/stoke/internal/local/firewall"
 	"github.com/stokefn/stoke/internal/pool"
 	"github.com/stokefn/stoke/internal/store"
 	"github.com/stokefn/stoke/internal/token"
@@ -47,11 +50,14 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 		return err
 	}
 	defer m.close()
-	if m.apiEndpoint, err = listen("api-listen", config.APIListen, config.Log); err != nil {
+	if m.apiEndpoint, err = config.listen("api-listen", config.APIListen, config.otherConnections()); err != nil {
 		return err
 	}
 	defer m.apiEndpoint.close()
 	if err := errors.Join(m.public.protect(config.TLS, "", config.Log), m.apiEndpoint.protect(config.APITLS, "api-", config.Log)); err != nil {
+		return err
+	}
+	if err := m.public.listenForFunctions(); err != nil {
 		return err
 	}
 	if m.ownToken, err = datadir.Token(config.DataDir); err != nil {
@@ -71,6 +77,7 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 	driver, err := data.NewDriver(local.DriverOptions{
 		Recorder: recorder, Variables: variables(m.public.url(), m.internal.url(), passKey),
 		Sandbox: config.Sandbox, Readable: config.SandboxRead, Hidden: []string{config.TLS.Key, config.APITLS.Key, config.Events.Brokers.Dir},
+		Firewall: m.firewallRules(config), AllowedFor: allowedLocal(view),
 		BuildCache: config.CacheDir, BuildVariables: config.BuildVariables,
 	})
 	if err != nil {
@@ -102,6 +109,30 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 		return nil
 	}
 	return m.serve(ctx, ready)
+}
+
+// firewallRules returns what every sandbox may reach on this machine. A function's connections to the router
+// go to a listener of their own, since they would otherwise come from the same address as a trusted proxy's.
+func (f front) firewallRules(config *Config) firewall.Rules {
+	rules := firewall.Rules{
+		All: config.AllowAllLocal, Services: slices.Clone(config.AllowLocal),
+		Redirects: []firewall.Redirect{{From: addressOf(f.public.asked()), To: addressOf(f.public.forFunctions)}},
+	}
+	for _, l := range slices.Concat(f.public.listeners(), f.internal.listeners()) {
+		rules.Services = append(rules.Services, v1.LocalService(addressOf(l).String()))
+	}
+	return rules
+}
+
+// allowedLocal returns what looks up a function's own --allow-local. That belongs to no version, so taking it away works at once.
+func allowedLocal(view *store.View) func(*v1.FunctionVersion) []v1.LocalService {
+	return func(version *v1.FunctionVersion) []v1.LocalService {
+		fn := view.Functions.Get(store.Beside(version, version.Spec.FunctionName))
+		if fn == nil || fn.UID != version.Spec.FunctionUID {
+			return nil
+		}
+		return fn.Spec.AllowLocal
+	}
 }
 
 // serve answers requests until ctx ends or an endpoint fails, and then drains.

@@ -42,6 +42,17 @@ func (i Ignore) Matches(path string, isDir bool) bool {
 	return gitignore.NewMatcher(i.patterns).Match(strings.Split(filepath.ToSlash(path), "/"), isDir)
 }
 
+// Names reports whether a line with a ! and no wildcard asks for a path.
+func (i Ignore) Names(path string, isDir bool) bool {
+	for n, line := range i.lines {
+		base := filepath.Base(strings.TrimPrefix(line, "!"))
+		if base == filepath.Base(path) && i.patterns[n].Match(strings.Split(filepath.ToSlash(path), "/"), isDir) == gitignore.Include {
+			return true
+		}
+	}
+	return false
+}
+
 // From returns the patterns as they would be written further up, from where their directory is at a path.
 func (i Ignore) From(path string) (lines []string) {
 	for _, line := range i.lines {

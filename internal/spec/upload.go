@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,21 +31,39 @@ func NewUpload(name string, include, exclude []string) *Upload {
 	return &Upload{TypeMeta: metav1.TypeMeta{Kind: uploadKind}, Name: name, Include: include, Exclude: exclude}
 }
 
-// Files lists what the upload holds: each match at the top, under its own name.
-// lone reports whether there was one match, and that a file.
-func (u *Upload) Files() (files []archive.File, lone bool, err error) {
+// Contents are what an upload holds.
+type Contents struct {
+	// Files has each match at the top, under its own name.
+	Files []archive.File
+	// Lone is set if there was one match, and that a file.
+	Lone bool
+	// Withheld are the paths that were left out because they may hold secrets.
+	Withheld []string
+}
+
+// Contents lists the files of the upload.
+func (u *Upload) Contents() (c Contents, err error) {
 	exclude := ignoring(u.Exclude)
-	excluded := func(f archive.File, isDir bool) bool {
-		fromRoot, err := filepath.Rel(u.Root, f.Path)
-		if err != nil {
-			fromRoot = f.Name
+	fromRoot := func(f archive.File) string {
+		if path, err := filepath.Rel(u.Root, f.Path); err == nil {
+			return path
 		}
-		return exclude.Matches(fromRoot, isDir)
+		return f.Name
+	}
+	skip := func(f archive.File, isDir bool) bool {
+		if exclude.Matches(fromRoot(f), isDir) {
+			return true
+		}
+		withheld := MayHoldSecrets(f.Name, isDir) && !u.names(f.Path) && !exclude.Names(fromRoot(f), isDir)
+		if withheld {
+			c.Withheld = append(c.Withheld, f.Path)
+		}
+		return withheld
 	}
 	for _, pattern := range u.Include {
 		matches := u.glob(pattern)
 		if len(matches) == 0 {
-			return nil, false, fmt.Errorf("no file matches %s", u.resolve(pattern))
+			return c, fmt.Errorf("no file matches %s", u.resolve(pattern))
 		}
 		for _, match := range matches {
 			top := archive.File{Name: filepath.Base(match), Path: match}
@@ -52,20 +71,26 @@ func (u *Upload) Files() (files []archive.File, lone bool, err error) {
 				top.Name = ""
 			}
 			info, err := os.Stat(match)
-			if top.Name != "" && excluded(top, err == nil && info.IsDir()) {
+			if top.Name != "" && skip(top, err == nil && info.IsDir()) {
 				continue
 			}
-			found, err := archive.Collect(match, top.Name, excluded)
+			found, err := archive.Collect(match, top.Name, skip)
 			if err != nil {
-				return nil, false, err
+				return c, err
 			}
-			lone, files = len(files) == 0 && len(found) == 1 && found[0] == top, append(files, found...)
+			c.Lone = len(c.Files) == 0 && len(found) == 1 && found[0] == top
+			c.Files = append(c.Files, found...)
 		}
 	}
-	if len(files) == 0 {
-		return nil, false, fmt.Errorf("there are no files in %s", u.Include)
+	if len(c.Files) == 0 {
+		return c, fmt.Errorf("there are no files in %s", u.Include)
 	}
-	return files, lone, nil
+	return c, nil
+}
+
+// names reports whether Include has a path itself, and not only a glob or a directory that leads to it.
+func (u *Upload) names(path string) bool {
+	return slices.ContainsFunc(u.Include, func(pattern string) bool { return filepath.Clean(u.resolve(pattern)) == filepath.Clean(path) })
 }
 
 func (u *Upload) resolve(pattern string) string {

@@ -75,18 +75,20 @@ func (p *Platform) Apply(yaml string) {
 	p.Run("apply", "-f", File(p.tb, "resources.yaml", yaml))
 }
 
+const eitherMode = "--invocation-mode=either"
+
 // Create makes a function of one file, as `fn create` does, that takes every
-// method at and below /NAME. The file is NAME.js or NAME.py.
+// method, and asynchronous calls, at and below /NAME. The file is NAME.js or NAME.py.
 func (p *Platform) Create(filename, code string, flags ...string) {
 	p.tb.Helper()
 	name := strings.TrimSuffix(filename, filepath.Ext(filename))
-	p.Run(append([]string{"fn", "create", name, "--code", File(p.tb, filename, code), "--prefix", "/" + name, "--method", "ANY"}, flags...)...)
+	p.Run(append([]string{"fn", "create", name, "--code", File(p.tb, filename, code), "--prefix", "/" + name, "--method", "ANY", eitherMode}, flags...)...)
 }
 
 // Deploy deploys the code at a path, at and below /NAME in any namespace.
 func (p *Platform) Deploy(name, path string, flags ...string) {
 	p.tb.Helper()
-	p.Run(append([]string{"deploy", path, "--name", name, "--url=/" + name}, flags...)...)
+	p.Run(append([]string{"deploy", path, "--name", name, "--url=/" + name, eitherMode}, flags...)...)
 }
 
 // SetPoolSize creates built-in environments as Stoke would on their first use, but with another pool size.

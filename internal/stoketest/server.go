@@ -34,6 +34,9 @@ type Setup struct {
 	Program string
 	// Dir is the working directory of the server and of commands.
 	Dir string
+	// Firewalled keeps functions from this machine's services, as a server does by default.
+	// Otherwise they can reach the gates, registries and brokers that tests run on loopback.
+	Firewalled bool
 	// Prepare may change the command before it starts.
 	Prepare func(*exec.Cmd)
 }
@@ -75,6 +78,9 @@ func (s *Server) Launch() {
 	Must(s.tb, err)
 	defer log.Close()
 	cmd := s.Command(append([]string{"serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"}, s.setup.Flags...)...)
+	if !s.setup.Firewalled {
+		cmd.Args = append(cmd.Args, "--allow-local=all")
+	}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, s.setup.Env...), log, log
 	if s.setup.Prepare != nil {
 		s.setup.Prepare(cmd)

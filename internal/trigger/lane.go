@@ -63,6 +63,7 @@ type lane struct {
 	*Courier
 	owner event.Owner
 	woken chan struct{}
+	began time.Time
 
 	cursor  uint64 // all before it are in flight, postponed or gone
 	unread  bool   // there may be more at the cursor
@@ -73,7 +74,7 @@ type lane struct {
 }
 
 type postponed struct {
-	until    int64 // in Unix nanoseconds, which take a third of a time.Time
+	until    time.Duration // since the lane began, which no change of the clock affects
 	sequence uint64
 }
 
@@ -86,7 +87,7 @@ func (c *Courier) wake(owner event.Owner) {
 		default:
 		}
 	} else if ctx := c.running; ctx != nil {
-		l = &lane{Courier: c, owner: owner, woken: make(chan struct{}, 1), landed: make(chan int), unread: true}
+		l = &lane{Courier: c, owner: owner, began: time.Now(), woken: make(chan struct{}, 1), landed: make(chan int), unread: true}
 		c.lanes[owner] = l
 		c.workers.Go(func() { l.run(ctx) })
 	}
@@ -134,12 +135,12 @@ func (l *lane) fill(ctx context.Context) (time.Duration, error) {
 	for l.flying < parallelism && l.carried < mostCarried {
 		var err error
 		switch {
-		case len(l.waiting) > 0 && l.waiting[0].until <= time.Now().UnixNano():
+		case len(l.waiting) > 0 && l.waiting[0].until <= time.Since(l.began):
 			err = l.resume(ctx)
 		case l.unread:
 			err = l.read(ctx)
 		case len(l.waiting) > 0:
-			return min(time.Until(time.Unix(0, l.waiting[0].until)), recount), nil
+			return min(l.waiting[0].until-time.Since(l.began), recount), nil
 		default:
 			return recount, nil
 		}
@@ -160,12 +161,21 @@ func (l *lane) read(ctx context.Context) error {
 	case e == nil:
 		l.unread = err != nil
 	case time.Now().Before(e.NotBefore):
-		p := postponed{e.NotBefore.UnixNano(), place.Sequence}
+		p := postponed{time.Since(l.began) + l.remainingPause(e), place.Sequence}
 		l.waiting = slices.Insert(l.waiting, sort.Search(len(l.waiting), func(i int) bool { return l.waiting[i].until > p.until }), p)
 	default:
 		l.launch(ctx, e, place)
 	}
 	return err
+}
+
+// remainingPause is how long an event must still wait. The clock may have been set back since its time was stored.
+func (l *lane) remainingPause(e *event.Event) time.Duration {
+	p := l.policy(l.owner)
+	if p == nil {
+		return 0
+	}
+	return min(time.Until(e.NotBefore), p.Retry.longestPause(e.Attempts))
 }
 
 // resume takes the first of the postponed events.

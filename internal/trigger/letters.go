@@ -22,11 +22,6 @@ func (c *Courier) Letters(ctx context.Context, f queue.Filter, most int, whole b
 			Reason: b.Reason, Message: b.Failure, Attempts: b.Attempts, Accepted: b.Accepted, Died: b.Died,
 		}
 		if whole {
-			for _, name := range []string{"Authorization", "Cookie"} {
-				if b.Header[name] != nil {
-					b.Header.Set(name, "(hidden)")
-				}
-			}
 			letter.Request, letter.Response = &v1.EventRequest{Method: b.Method, URL: b.URL, Header: b.Header, Body: b.Body}, b.Response
 		}
 		if letters = append(letters, letter); len(letters) == most {

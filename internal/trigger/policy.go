@@ -87,7 +87,7 @@ func (o Outcome) Answer() *v1.EventResponse {
 
 // waits reports whether a failure says nothing of the event, and so uses up no attempt.
 func (r Retry) waits(f *failure.Error) bool {
-	return f.Kind == failure.CapacityExceeded || f.Kind == failure.Unavailable || f.Kind == failure.FunctionNotFound ||
+	return f.Kind == failure.CapacityExceeded || f.Kind == failure.Unavailable || f.Kind == failure.Overloaded || f.Kind == failure.FunctionNotFound ||
 		(f.Kind == failure.LoadFailed && r.Patient)
 }
 
@@ -108,14 +108,19 @@ func (r Retry) judge(attempts, status int, f *failure.Error) (last bool, reason 
 
 // pause is the time between an attempt and the next.
 func (r Retry) pause(attempts int) time.Duration {
+	pause := r.longestPause(attempts)
+	if r.Jitter && pause > 1 {
+		pause -= rand.N(pause / 2)
+	}
+	return pause
+}
+
+func (r Retry) longestPause(attempts int) time.Duration {
 	pause := r.Base
 	for ; attempts > 1 && pause < r.Cap; attempts-- {
 		pause *= 2
 	}
-	if pause = min(pause, r.Cap); r.Jitter && pause > 1 {
-		pause -= rand.N(pause / 2)
-	}
-	return pause
+	return min(pause, r.Cap)
 }
 
 func (p *Policy) expiredAt(e *event.Event, t time.Time) bool {

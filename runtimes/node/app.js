@@ -39,7 +39,14 @@ class App {
    */
   serve(request, response) {
     Object.setPrototypeOf(response, http.ServerResponse.prototype);
-    this.#server().emit('request', mount(request), response);
+    try {
+      this.#server().emit('request', mount(request), response);
+    } catch (error) {
+      // Thrown from here, it would have left its request's context by the time that it is reported.
+      process.nextTick(() => {
+        throw error;
+      });
+    }
   }
 
   /**

@@ -8,6 +8,10 @@ const { EntryError } = require('./load');
 
 /** @typedef {import('./load').Order} Order */
 
+/** Matches the errors of a write to the function's code. Without namespaces that is EACCES, at a relative path. */
+const READ_ONLY = /EROFS|EACCES: permission denied, \w+ '[^/]|unable to open database file|readonly database/;
+const WHERE_TO_WRITE = "A function's directory is read-only. Write temporary files in os.tmpdir(), and keep lasting data in a database.";
+
 /** @param {Order} order */
 function isSingle({ filepath, script }) {
   return !script?.startsWith(filepath + path.sep);
@@ -38,7 +42,8 @@ function trace(error, order) {
   const lines = (error instanceof Error ? util.inspect(error) : `Thrown: ${util.inspect(error)}`).split('\n');
   const ours = (/** @type {string} */ line) => /^\s+at /.test(line) && (line.includes('node:') || line.includes(__dirname));
   const kept = lines.flatMap((line) => (!ours(line) ? [line] : line.endsWith(' {') ? ['{'] : []));
-  return withOwnNames(kept.join('\n'), order);
+  const text = withOwnNames(kept.join('\n'), order);
+  return READ_ONLY.test(text) ? `${text}\n${WHERE_TO_WRITE}` : text;
 }
 
 /**
@@ -84,6 +89,7 @@ function explainLoadFailure(error, order) {
   if (missing) message += `; add "${missing[1]}" to the dependencies in package.json, and deploy the directory`;
   else if (isSingle(order) && message.includes("find module '.")) message += '; deploy the directory, not the one file';
   else if (error instanceof SyntaxError && error.stack?.includes('\n\ufffd\ufffd')) message += '; the file seems to be UTF-16: save it as UTF-8';
+  else if (READ_ONLY.test(error.message)) message += `. ${WHERE_TO_WRITE}`;
   return place ? `${place}: ${message}` : message;
 }
 

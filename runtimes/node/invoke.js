@@ -40,9 +40,21 @@ async function invoke({ handler, order }, request, response) {
     else if (request.headers[EVENT_HEADER]) response.sendStatus(204);
     else sendFailure(response, 'the function returned nothing; return { status, body, headers }, or a body');
   } catch (error) {
-    if (error instanceof BodyError) response.status(error.status).type('text').send(error.message);
+    if (error instanceof BodyError) refuseBody(request, response, error);
     else fail(error);
   }
+}
+
+/**
+ * @param {Request} request
+ * @param {Response} response
+ * @param {InstanceType<typeof BodyError>} error
+ */
+function refuseBody(request, response, { status, message, isTemporary }) {
+  if (isTemporary) response.set('Retry-After', '1');
+  // An event is not tried again after a 413.
+  response.status(isTemporary && request.headers[EVENT_HEADER] ? 429 : status);
+  response.type('text').send(message);
 }
 
 /**
@@ -97,13 +109,30 @@ function isStream(body) {
  */
 function sendFailure(response, details) {
   console.error(details);
+  answerFailure(response, details);
+}
+
+/**
+ * Answers 500, or breaks off a response that has begun.
+ * @param {import('node:http').ServerResponse} response
+ * @param {string} details
+ * @param {Record<string, string>} [headers]
+ */
+function answerFailure(response, details, headers) {
   if (response.headersSent) {
     if (!response.writableEnded) response.destroy();
     return;
   }
   for (const name of response.getHeaderNames()) response.removeHeader(name);
   const wellFormed = Buffer.from(details.slice(0, MAX_TRACE)).toString();
-  response.set('X-Stoke-Error', encodeURIComponent(wellFormed)).sendStatus(500);
+  const text = 'Internal Server Error';
+  response.writeHead(500, {
+    ...headers,
+    'X-Stoke-Error': encodeURIComponent(wellFormed),
+    'Content-Type': 'text/plain; charset=utf-8',
+    'Content-Length': text.length,
+  });
+  response.end(text);
 }
 
-module.exports = { invoke, sendFailure };
+module.exports = { invoke, sendFailure, answerFailure };

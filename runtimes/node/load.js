@@ -38,7 +38,7 @@ async function load(order) {
   const isDirectory = fs.statSync(order.filepath).isDirectory();
   const { script, name, optional } = isDirectory ? locate(order.filepath, entry) : locateInFile(order.filepath, entry);
   order.script = script;
-  if (isDirectory) process.chdir(order.filepath);
+  process.chdir(isDirectory ? order.filepath : path.dirname(order.filepath));
   const servers = new Servers();
   const exports = await evaluate(order, isDirectory);
   let found = pick(exports, name, optional);

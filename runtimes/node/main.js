@@ -10,8 +10,9 @@ const { load } = require('./load');
 const { configureMarks, markLines, within } = require('./marks');
 const { Request } = require('./request');
 const { Response } = require('./response');
-const { explainLoadFailure, trace } = require('./errors');
+const { explainLoadFailure } = require('./errors');
 const { stopOnSignal } = require('./shutdown');
+const { catchUncaught, refuseIfRetiring } = require('./uncaught');
 const { WebSockets } = require('./websocket');
 
 /** @typedef {import('./load').Order} Order */
@@ -21,8 +22,6 @@ const { WebSockets } = require('./websocket');
 const BACKLOG = 4096;
 const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
 
-/** @type {Order | undefined} The order, once it has been carried out. */
-let serving;
 /** @type {Loaded | undefined} */
 let loaded;
 /** @type {InstanceType<typeof App> | undefined} What answers, if the code is an app and not a function. */
@@ -43,7 +42,7 @@ async function specialize(order) {
     const code = await load(order);
     if ('app' in code) app = new App(code.app, code.servers, order);
     else loaded = code;
-    serving = order;
+    catchUncaught(order, Boolean(loaded && loaded.handler.length < 2), stop);
     return { status: 200 };
   } catch (error) {
     return { status: 500, headers: { 'Content-Type': 'text/plain' }, body: explainLoadFailure(error, order) };
@@ -89,22 +88,18 @@ const protocol = {
 // The router bounds sizes and times, and decides when a connection has been idle too long.
 const server = http.createServer(
   { IncomingMessage: Request, ServerResponse: Response, maxHeaderSize: 2 << 20, requestTimeout: 0, headersTimeout: 0, keepAliveTimeout: 0 },
-  (request, response) => within(request, () => (app ? app.serve(request, response) : invoke(loaded ?? protocol, request, response))),
+  (request, response) => {
+    if (refuseIfRetiring(request, response)) return;
+    within(request, response, () => (app ? app.serve(request, response) : invoke(loaded ?? protocol, request, response)));
+  },
 );
 server.maxHeadersCount = 0;
 server.on('upgrade', (request, socket, head) =>
-  within(request, () => (app ? app.upgrade(request, socket, head) : webSockets.accept(loaded, request, socket, head))),
+  within(request, undefined, () => (app ? app.upgrade(request, socket, head) : webSockets.accept(loaded, request, socket, head))),
 );
 markLines(process.stdout);
 markLines(process.stderr);
-stopOnSignal(server, () => (app ?? webSockets).close());
-
-// Node would die of it too, but would name the files as they were unpacked.
-process.on('uncaughtExceptionMonitor', (error) => {
-  if (!serving || process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
-  console.error(trace(error, serving));
-  process.exit(1);
-});
+const stop = stopOnSignal(server, () => (app ?? webSockets).close());
 
 const fd = process.env.STOKE_LISTEN_FD;
 delete process.env.STOKE_LISTEN_FD;

@@ -3,7 +3,9 @@
 
 const { AsyncLocalStorage } = require('node:async_hooks');
 
-/** @type {AsyncLocalStorage<string>} */
+/** @typedef {{mark: string, response?: import('node:http').ServerResponse}} Current The request that code runs for. */
+
+/** @type {AsyncLocalStorage<Current>} */
 const marks = new AsyncLocalStorage();
 /** Before Node 24, to follow a request makes each of its promises dearer. */
 let following = true;
@@ -11,25 +13,32 @@ let following = true;
 /**
  * Runs what answers a request, and all that it starts, as that request's.
  * @param {import('node:http').IncomingMessage} request
+ * @param {Current['response']} response
  * @param {() => unknown} answer
  */
-function within(request, answer) {
+function within(request, response, answer) {
   if (!following) return answer();
   const { headers } = request;
   const id = headers['x-fission-request-id'];
   const mark = id ? `\x1f[request ${id}] ` : ''; // a rehearsal has none, and warms this up too
+  const current = { mark, response };
   // What arrives later is announced by the connection, which is older than the request.
-  if (headers.upgrade) adopt(request.socket, mark);
-  else if (headers['content-length'] || headers['transfer-encoding']) adopt(request, mark);
-  return marks.run(mark, answer);
+  if (headers.upgrade) adopt(request.socket, current);
+  else if (headers['content-length'] || headers['transfer-encoding']) adopt(request, current);
+  return marks.run(current, answer);
 }
 
 /**
  * @param {import('node:events').EventEmitter} emitter
- * @param {string} mark
+ * @param {Current} current
  */
-function adopt(emitter, mark) {
-  emitter.emit = (...args) => marks.run(mark, () => Object.getPrototypeOf(emitter).emit.apply(emitter, args));
+function adopt(emitter, current) {
+  emitter.emit = (...args) => marks.run(current, () => Object.getPrototypeOf(emitter).emit.apply(emitter, args));
+}
+
+/** The response of the request that the running code belongs to, if that is known. */
+function currentResponse() {
+  return marks.getStore()?.response;
 }
 
 /** Stops following requests if the function's variables say so. */
@@ -57,7 +66,7 @@ function markLines(stream) {
 
   stream.write = (/** @type {any[]} */ ...args) => {
     const [chunk] = args;
-    const mark = marks.getStore() ?? '';
+    const mark = marks.getStore()?.mark ?? '';
     const isText = typeof chunk === 'string';
     if (!(isText || chunk instanceof Uint8Array) || chunk.length === 0) return write.apply(stream, args);
     const [encoding, callback] = typeof args[1] === 'function' ? [undefined, args[1]] : [args[1], args[2]];
@@ -67,4 +76,4 @@ function markLines(stream) {
   };
 }
 
-module.exports = { within, configureMarks, markLines };
+module.exports = { within, currentResponse, configureMarks, markLines };

@@ -7,6 +7,7 @@ const LINGER_MS = 5000;
 /**
  * @param {import('node:http').Server<any, any>} server
  * @param {() => void} closeStreams Ends the connections that would never finish.
+ * @returns {() => void} What stops the process as the signal would.
  */
 function stopOnSignal(server, closeStreams) {
   let stopping = false;
@@ -34,6 +35,7 @@ function stopOnSignal(server, closeStreams) {
     (event, ...args) => (event === 'SIGTERM' ? (stop(), true) : emit.call(process, event, ...args))
   );
   process.on('SIGTERM', stop);
+  return stop;
 }
 
 module.exports = { stopOnSignal };

@@ -64,7 +64,7 @@ spec:
             description: |-
               FunctionSpec describes a function. The scaling settings (Concurrency,
               RequestsPerPod, RetainPods, IdleTimeout, ProvisionedConcurrency and the bounds in
-              InvokeStrategy), Invocation and Versioning apply at once; any other change makes a new [FunctionVersion].
+              InvokeStrategy), Invocation, Versioning and AllowLocal apply at once; any other change makes a new [FunctionVersion].
             properties:
               InvokeStrategy:
                 description: InvokeStrategy holds a function's executor and its bounds.
@@ -104,6 +104,15 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              allowLocal:
+                description: |-
+                  AllowLocal lists the services on the server's own machine that the function may connect to.
+                  Only a token with no limit can add one. It has no effect on Kubernetes.
+                items:
+                  description: A LocalService is a service on the server's own machine
+                    or link, written as PORT or as HOST:PORT.
+                  type: string
+                type: array
               concurrency:
                 default: 500
                 description: Concurrency is the most instances that a version may

@@ -146,8 +146,9 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               invocationMode:
-                description: InvocationMode is async or sync. Without it, each client
-                  chooses.
+                description: |-
+                  InvocationMode is sync, async, or either to let each client choose. The default is
+                  either on a route that requires a token, and otherwise sync.
                 type: string
               keepPrefix:
                 type: boolean

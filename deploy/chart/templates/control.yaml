@@ -56,6 +56,8 @@ spec:
             - {{ print "--fetcher-resources=" (toJson .Values.functions.fetcherResources) | quote }}
             - {{ print "--ingress-class=" .Values.ingress.className | quote }}
             - {{ print "--ingress-annotations=" (join "," .Values.ingress.annotations) | quote }}
+            - {{ print "--shared-hosts=" (join "," .Values.ingress.sharedHosts) | quote }}
+            - --network-policies={{ .Values.networkPolicy.enabled }}
             - {{ print "--queue-url=" (.Values.queue.url | default (ternary "none" "" $replicated)) | quote }}
             - --queue-name={{ .Release.Namespace }}
             - --queue-replicas={{ int .Values.queue.replicas }}

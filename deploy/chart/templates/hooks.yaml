@@ -26,6 +26,9 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list, delete]
 {{- end }}
 
 {{- define "stoke.rules.uninstall.own" -}}

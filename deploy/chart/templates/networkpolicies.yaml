@@ -31,22 +31,4 @@ spec:
 {{ include "stoke.policy" "collector" }}
   ingress:
     - ports: [{port: 8892}]
-{{- range .Values.namespaces | default .Values.networkPolicy.functionNamespaces | uniq }}
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: stoke-functions-{{ $.Release.Namespace }}
-  namespace: {{ quote . }}
-spec:
-  podSelector:
-    matchLabels: {stoke/installation: {{ quote $.Release.Namespace }}}
-  policyTypes: [Ingress]
-  ingress:
-    - from:
-        - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: {{ quote $.Release.Namespace }}}
-          podSelector:
-            matchLabels: {app.kubernetes.io/name: stoke}
-{{- end }}
 {{- end }}

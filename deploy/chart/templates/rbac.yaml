@@ -15,6 +15,14 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  resourceNames: [stoke-instances-{{ .Release.Namespace }}]
+  verbs: [create, patch]
+# To see which namespace has a host.
+- apiGroups: [networking.k8s.io, gateway.networking.k8s.io]
+  resources: [ingresses, httproutes]
+  verbs: [list]
 {{- range .Values.watches.resources }}
 {{- $parts := splitn "." 2 . }}
 - apiGroups: [{{ $parts._1 | default "" | quote }}]

@@ -13,6 +13,8 @@ spec:
   template:
     metadata:
       labels: {{- include "stoke.selector" "router" | nindent 8 }}
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: data
     spec:
       {{- include "stoke.pod" . | nindent 6 }}
       serviceAccountName: stoke-router
@@ -29,6 +31,7 @@ spec:
             matchLabels: {{- include "stoke.selector" "router" | nindent 14 }}
       containers:
         - {{ include "stoke.server" (list . "router") | indent 10 | trim }}
+            - --data-dir=/data
             - --listen=:8888
             - --internal-listen=:8890
             - {{ print "--trusted-proxies=" (join "," .Values.router.trustedProxies) | quote }}
@@ -38,7 +41,10 @@ spec:
             - {name: internal, containerPort: 8890}
           volumeMounts:
             - {name: keys, mountPath: /etc/stoke/keys, readOnly: true}
+            - {name: data, mountPath: /data}
       volumes:
+        # For the bodies of slow clients.
+        - {name: data, emptyDir: {}}
         - {{ include "stoke.keys" (list "router" "control.pub") | indent 10 | trim }}
 ---
 apiVersion: policy/v1

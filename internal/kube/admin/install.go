@@ -119,8 +119,10 @@ func Uninstall(ctx context.Context, c *kube.Cluster, namespaces []string) error 
 		return fmt.Errorf("wait for the control pods to end: %w", err)
 	}
 	for _, scope := range store.Scopes(namespaces) {
-		if err := deleteMade(ctx, c, kube.Pods, scope); err != nil {
-			return err
+		for _, resource := range []kube.Resource{kube.Pods, kube.NetworkPolicies} {
+			if err := deleteMade(ctx, c, resource, scope); err != nil {
+				return err
+			}
 		}
 	}
 	for _, resource := range kube.Entrances {

@@ -34,6 +34,9 @@ func Open(name string) (Group, error) {
 	for _, controller := range Controllers {
 		own, err := locate(controller, memberships, mounts)
 		if err == nil {
+			err = own.checkDelegated()
+		}
+		if err == nil {
 			err = own.prepare(controller, name)
 		}
 		if err == nil {
@@ -62,6 +65,17 @@ func locate(controller string, memberships []procfs.Cgroup, mounts []*procfs.Mou
 		}
 	}
 	return place{}, fmt.Errorf("no cgroup hierarchy with the %s controller is mounted", controller)
+}
+
+// checkDelegated refuses a version 2 group that belongs to a systemd unit without Delegate=.
+// systemd stops such a unit as a whole when the kernel kills one of its processes for lack of memory.
+func (own place) checkDelegated() error {
+	unit := filepath.Base(own.dir)
+	isUnit := strings.HasSuffix(unit, ".service") || strings.HasSuffix(unit, ".scope")
+	if !own.unified || !isUnit || isDelegated(own.dir) {
+		return nil
+	}
+	return fmt.Errorf("systemd has not delegated the cgroup of %s; give that unit Delegate=yes", unit)
 }
 
 // below is this process's group. A killed server's supervisor may still be removing that server's.

@@ -29,17 +29,7 @@ func (s *Spec) refusals() []refusal {
 		// A filter cannot see what these are asked to do. Libraries fall back when they are absent.
 		{unix.ENOSYS, always, []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP}},
 	}
-
-	// A Unix socket can lead to another instance, or to a service that runs anything.
-	// They are allowed where neither a path nor an abstract name leads out.
-	families := []uint32{unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}
-	if s.Namespaces && s.Landlock >= landlockScopes {
-		families = append(families, unix.AF_UNIX)
-	} else {
-		const socketType = 0xf // a pair of datagram sockets can send elsewhere
-		all = append(all, refusal{unix.EACCES, argument(1).bits(socketType).not(unix.SOCK_STREAM, unix.SOCK_SEQPACKET), []uint32{unix.SYS_SOCKETPAIR}})
-	}
-	all = append(all, refusal{unix.EACCES, argument(0).not(families...), []uint32{unix.SYS_SOCKET}})
+	all = append(all, s.socketRefusals()...)
 	if s.Namespaces {
 		return all
 	}

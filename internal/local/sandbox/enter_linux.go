@@ -17,9 +17,9 @@ import (
 )
 
 // Offered returns the layers that the kernel says it has. Whether it allows
-// namespaces shows only when they are tried.
+// namespaces and the firewall shows only when they are tried.
 func Offered() Layers {
-	return Layers{Namespaces: true, Landlock: landlockVersion(), Seccomp: hasSeccomp()}
+	return Layers{Namespaces: true, Landlock: landlockVersion(), Seccomp: hasSeccomp(), Firewall: hasSeccomp()}
 }
 
 // init builds a sandbox and runs a command in it, if that is what this process was started for.
@@ -31,13 +31,30 @@ func init() {
 	}
 }
 
-// enter returns only if it fails. Most of what it sets belongs to the thread,
-// which is the only one that exec keeps.
+// enter returns only if it fails.
 func enter(path string, args []string) error {
-	runtime.LockOSThread()
 	var s Spec
 	if err := json.Unmarshal([]byte(os.Getenv(variable)), &s); err != nil {
 		return err
+	}
+	if err := s.confineThread(); err != nil {
+		return err
+	}
+	switch {
+	case path == "":
+		return s.finishTrial()
+	case s.Namespaces && !s.ForkServer:
+		return s.runUnderInit(path, args)
+	}
+	return explainExec(path, syscall.Exec(path, args, programVariables()))
+}
+
+// confineThread builds the sandbox, and locks the goroutine to its thread for good. Most of the
+// sandbox belongs to that thread, and passes to the program that the thread runs.
+func (s *Spec) confineThread() error {
+	runtime.LockOSThread()
+	if !s.ForkServer {
+		syscall.CloseOnExec(s.ReportFD)
 	}
 	who := s.identity()
 	for _, step := range []struct {
@@ -50,6 +67,7 @@ func enter(path string, args []string) error {
 		{"give up privileges", !s.ForkServer, func() error { return s.demote(who) }},
 		{"enter " + s.Dir, true, func() error { return unix.Chdir(s.Dir) }},
 		{"apply Landlock", s.Landlock > 0 && !s.ForkServer, s.restrictFiles},
+		{"pass calls to the firewall", s.Firewall && !s.ForkServer, s.installFirewall},
 		{"apply seccomp", s.Seccomp && !s.ForkServer, s.restrictCalls},
 	} {
 		if step.wanted {
@@ -58,19 +76,41 @@ func enter(path string, args []string) error {
 			}
 		}
 	}
-	if path == "" {
-		fmt.Println("built")
-		time.Sleep(time.Minute)
-		return errors.New("nothing to run")
-	}
+	return nil
+}
 
-	var env []string
-	for _, v := range os.Environ() {
-		if v, ok := strings.CutPrefix(v, disguise); ok {
-			env = append(env, v)
+// finishTrial ends a sandbox that runs no program. It checks that the server can answer for the firewall.
+func (s *Spec) finishTrial() error {
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) // as a program would be
+	_ = unix.Close(s.ReportFD)
+	if err := unix.Access(s.Init, unix.X_OK); s.Namespaces && err != nil {
+		return fmt.Errorf("cannot run the init program: %w", err)
+	}
+	if s.Firewall {
+		probe, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+		if err == nil {
+			err = errors.Join(unix.Bind(probe, &unix.SockaddrInet4{}), unix.Listen(probe, 0))
+		}
+		if err != nil {
+			return fmt.Errorf("the server cannot take a sandbox's socket: %w", err)
 		}
 	}
-	err := syscall.Exec(path, args, env)
+	fmt.Println("built")
+	time.Sleep(time.Minute)
+	return errors.New("nothing to run")
+}
+
+// programVariables returns the variables that [Spec.Wrap] disguised.
+func programVariables() (variables []string) {
+	for _, v := range os.Environ() {
+		if v, ok := strings.CutPrefix(v, disguise); ok {
+			variables = append(variables, v)
+		}
+	}
+	return variables
+}
+
+func explainExec(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("cannot run %s: %w; the server's --sandbox-read lets functions see more", path, err)
 	}

@@ -5,6 +5,7 @@ package sandbox
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/net/bpf"
@@ -14,12 +15,15 @@ import (
 // Offsets in what a seccomp filter is given.
 const atCall, atArchitecture, atArguments = 0, 4, 16
 
-// A refusal is an error for some system calls, when a condition holds.
+// A refusal is an error for some system calls, when all of its conditions hold.
 type refusal struct {
 	errno unix.Errno
-	when  condition
+	when  conditions
 	calls []uint32
 }
+
+// askServer stands for an error in a refusal whose calls go to the firewall.
+const askServer = ^unix.Errno(0)
 
 // A condition compares some of the low 32 bits of an argument with values.
 type condition struct {
@@ -28,7 +32,9 @@ type condition struct {
 	among       bool
 }
 
-var always = condition{}
+type conditions []condition
+
+var always conditions
 
 func argument(index uint32) condition { return condition{index: index, mask: math.MaxUint32} }
 
@@ -37,31 +43,42 @@ func (c condition) bits(mask uint32) condition {
 	return c
 }
 
-func (c condition) is(values ...uint32) condition {
+func (c condition) is(values ...uint32) conditions {
 	c.values, c.among = values, true
-	return c
+	return conditions{c}
 }
 
-func (c condition) not(values ...uint32) condition {
+func (c condition) not(values ...uint32) conditions {
 	c.values = values
-	return c
+	return conditions{c}
 }
 
-// instructions return the error if the condition holds, and otherwise run off their end.
+func (c conditions) and(more conditions) conditions { return slices.Concat(c, more) }
+
+// instructions return the error if the conditions hold, and otherwise run off their end.
 func (r refusal) instructions() []bpf.Instruction {
-	refuse := bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(r.errno)}
-	if r.when.values == nil {
-		return []bpf.Instruction{refuse}
+	program := []bpf.Instruction{bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(r.errno)}}
+	if r.errno == askServer {
+		program[0] = bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
 	}
-	program := []bpf.Instruction{bpf.LoadAbsolute{Off: atArguments + 8*r.when.index, Size: 4}, bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: r.when.mask}}
-	// A match skips the other values and one more instruction.
-	for i, value := range r.when.values {
-		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(len(r.when.values) - i)})
+	for _, c := range r.when {
+		program = c.guard(program)
 	}
-	if r.when.among {
-		program = append(program, bpf.Jump{Skip: 1})
+	return program
+}
+
+// guard returns instructions that run a body if the condition holds, and otherwise skip it.
+func (c condition) guard(body []bpf.Instruction) []bpf.Instruction {
+	program := []bpf.Instruction{bpf.LoadAbsolute{Off: atArguments + 8*c.index, Size: 4}, bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: c.mask}}
+	// A match skips the other values, and then either the body or the jump over the body.
+	skipped, jump := len(body), []bpf.Instruction(nil)
+	if c.among {
+		skipped, jump = 1, []bpf.Instruction{bpf.Jump{Skip: uint32(len(body))}}
 	}
-	return append(program, refuse)
+	for i, value := range c.values {
+		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(len(c.values) - 1 - i + skipped)})
+	}
+	return slices.Concat(program, jump, body)
 }
 
 func compile(refusals []refusal) []bpf.Instruction {
@@ -87,23 +104,26 @@ func hasSeccomp() bool {
 	return errno == 0
 }
 
-// filter returns the program as the kernel reads it.
-func (s *Spec) filter() ([]byte, error) {
-	assembled, err := bpf.Assemble(compile(s.refusals()))
-	if err != nil {
-		return nil, err
-	}
-	return binary.Append(nil, binary.NativeEndian, assembled)
+// assemble returns a filter as the kernel reads it.
+func assemble(refusals []refusal) []byte {
+	instructions, _ := bpf.Assemble(compile(refusals))                  // compile uses only valid instructions
+	program, _ := binary.Append(nil, binary.NativeEndian, instructions) // they have a fixed size
+	return program
 }
 
-func (s *Spec) restrictCalls() error {
-	filter, err := s.filter()
-	if err != nil {
-		return err
-	}
+// install puts a filter on this thread. With the flag for one, it returns a listener.
+func install(filter []byte, flags uintptr) (listener int, err error) {
 	program := unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
+	result, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return 0, errno
 	}
-	return nil
+	return int(result), nil
+}
+
+func (s *Spec) filter() []byte { return assemble(s.refusals()) }
+
+func (s *Spec) restrictCalls() error {
+	_, err := install(s.filter(), 0)
+	return err
 }

@@ -11,8 +11,10 @@ import (
 
 // Landlock's versions that matter here.
 const (
-	landlockTruncate = 3 // covers truncation
-	landlockScopes   = 6 // covers signals and abstract sockets
+	landlockTruncate = 3  // covers truncation
+	landlockTCP      = 4  // covers binding and connecting
+	landlockScopes   = 6  // covers signals and abstract sockets
+	landlockUDP      = 10 // covers binding, connecting and sending
 )
 
 func landlockVersion() int {
@@ -58,6 +60,14 @@ func (s *Spec) ruleset() *ruleset {
 	if s.Landlock >= landlockScopes {
 		r.Scoped = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
 	}
+	// The server makes these calls for a sandbox with a firewall. The sandbox makes its own calls on other sockets,
+	// and a second thread could swap an internet socket in after the server has looked.
+	if s.Firewall && s.Landlock >= landlockTCP {
+		r.HandledNetwork = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
+	}
+	if s.Firewall && s.Landlock >= landlockUDP {
+		r.HandledNetwork |= ll.AccessNetBindUDP | ll.AccessNetConnectSendUDP
+	}
 
 	// A rule on a mount point would not cover the code that is mounted there later.
 	readable, writable := []string{"/"}, []string{s.Temp, "/dev/shm"}
@@ -93,7 +103,8 @@ func (s *Spec) restrictFiles() error {
 	for _, each := range r.Rules {
 		rules = append(rules, landlock.PathAccess(landlock.AccessFSSet(each.Access), each.Path))
 	}
-	ruleset, flags, err := landlock.Config{HandledAccessFS: landlock.AccessFSSet(r.Handled), Scoped: landlock.ScopedSet(r.Scoped)}.NewRulesetFD(rules...)
+	config := landlock.Config{HandledAccessFS: landlock.AccessFSSet(r.Handled), HandledAccessNet: landlock.AccessNetSet(r.HandledNetwork), Scoped: landlock.ScopedSet(r.Scoped)}
+	ruleset, flags, err := config.NewRulesetFD(rules...)
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,8 @@
 // with no capabilities.
 //
 // Go cannot run code between fork and exec, so the server runs itself again. That
-// process builds the walls on one thread, and then becomes the runtime. The walls
-// are the same for every function, which lets them go up while the pool fills.
+// process builds the sandbox on one thread, and then runs the runtime from that thread.
+// The sandbox is the same for every function, which lets it be built while the pool fills.
 package sandbox
 
 import (
@@ -24,6 +24,9 @@ const (
 	disguise = "+"
 )
 
+// InitName is the name of the init program.
+const InitName = "stoke-init"
+
 // Layers are the mechanisms in use.
 type Layers struct {
 	// Namespaces give the process a file tree, process ids and IPC of its own.
@@ -32,6 +35,8 @@ type Layers struct {
 	// Landlock is the kernel's version of it, or 0.
 	Landlock int
 	Seccomp  bool
+	// Firewall has seccomp pass the calls that name socket addresses to the server, for package firewall.
+	Firewall bool
 }
 
 // A Mount is a file or directory that the process can reach. With namespaces it is at Target,
@@ -61,6 +66,8 @@ type Spec struct {
 	// With namespaces, the tree is built on the empty directory Root, and has an
 	// empty directory Code for [supervisor.Process.Attach].
 	Root, Code string
+	// Init is where, in that tree, [InstallInit] has put the init program.
+	Init string
 	// Cgroups are the files by which the process joins its groups.
 	Cgroups []string
 	// Processes bounds processes and threads, with namespaces.
@@ -76,12 +83,14 @@ type Spec struct {
 	// Wrap sets these.
 	Dir        string
 	Privileged bool
+	ReportFD   int
 }
 
 // Wrap returns a command that runs another in the sandbox. One with no Path only
 // builds it, says so on its stdout, and waits to be killed.
+// Except for a fork server, the command's last file must be the sandbox's end of a [Reporter].
 func (s Spec) Wrap(cmd supervisor.Command) supervisor.Command {
-	s.Dir, s.Privileged = cmd.Dir, supervisor.Privileged()
+	s.Dir, s.Privileged, s.ReportFD = cmd.Dir, supervisor.Privileged(), len(cmd.Files)
 	setting, _ := json.Marshal(s) // it has only strings and numbers
 	env := []string{variable + "=" + string(setting), "GOMAXPROCS=1"}
 	for _, v := range cmd.Env {
@@ -96,7 +105,6 @@ func (s Spec) Wrap(cmd supervisor.Command) supervisor.Command {
 // Walls are what a copy of a fork server does to itself to have those of a [Spec].
 // The Python runtime's walls.py reads them.
 type Walls struct {
-	Namespaces int
 	// IDMaps and Files are paths and their contents, in order.
 	IDMaps, Files    [][2]string
 	Mounts, Remounts []filesystem
@@ -104,9 +112,24 @@ type Walls struct {
 	Limits           map[int]int64
 	UID, GID         int
 	Landlock         *ruleset
-	// Filter is seccomp's.
+	// Filter is seccomp's, and Firewall is installed before it.
 	Filter    []byte
+	Firewall  *firewallFilter
 	Variables map[string]string
+}
+
+// A firewallFilter is the seccomp filter that passes calls to the server, and the system call that installs it.
+type firewallFilter struct {
+	Program           []byte
+	SystemCall, Flags uintptr
+}
+
+// A Report is what a sandbox tells the server once it is built.
+type Report struct {
+	// PID is the id of the program that the sandbox runs. With namespaces, that is a child of the process that was started.
+	PID int
+	// Calls is the listener of the firewall's filter, or nil.
+	Calls *os.File
 }
 
 type filesystem struct {
@@ -115,8 +138,8 @@ type filesystem struct {
 }
 
 type ruleset struct {
-	Handled, Scoped uint64
-	Rules           []rule
+	Handled, HandledNetwork, Scoped uint64
+	Rules                           []rule
 }
 
 type rule struct {

@@ -16,9 +16,9 @@ import (
 // A ForkServer is a process that makes copies of itself, which the supervisor adopts.
 // They do not depend on it once they have started.
 //
-// For each it is sent a new connection. On that the copy is sent a line of JSON with
-// its files, answers with a line that has its pid, waits for a byte that says it is adopted,
-// and sends one back from inside its walls.
+// For each copy the fork server is sent a new connection, on which it writes a line with the copy's pid.
+// The copy reads a line of JSON and its files from that connection, waits for a byte that says
+// it is adopted, and sends a byte back once it is in its sandbox.
 type ForkServer struct {
 	*Process
 	supervisor *Supervisor

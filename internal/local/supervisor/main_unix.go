@@ -129,8 +129,6 @@ func (s *supervision) handle(r received) {
 		s.tell(done)
 	case r.Signal == syscall.SIGKILL:
 		_, _ = syscall.Kill(-pid, r.Signal), syscall.Kill(pid, r.Signal) // an adopted one may have no group yet
-	case s.Namespaces && !catches(pid, r.Signal):
-		_ = syscall.Kill(pid, syscall.SIGKILL) // the first process of a namespace would not die of it
 	default:
 		_ = syscall.Kill(pid, r.Signal)
 	}
@@ -171,14 +169,17 @@ func (s *supervision) reap() {
 			delete(s.ids, pid)
 			delete(s.pids, id)
 			_ = syscall.Kill(-pid, syscall.SIGKILL) // what it left running
-			s.tell(event{ID: id, Ending: describe(status)})
+			s.tell(event{ID: id, Ending: s.describe(status)})
 		}
 	}
 }
 
-func describe(status syscall.WaitStatus) string {
+func (s *supervision) describe(status syscall.WaitStatus) string {
 	if status.Signaled() {
 		return "was killed by " + unix.SignalName(status.Signal())
+	}
+	if name := unix.SignalName(syscall.Signal(status.ExitStatus() - SignalStatus)); s.Namespaces && name != "" {
+		return "was killed by " + name
 	}
 	return fmt.Sprintf("exited with status %d", status.ExitStatus())
 }

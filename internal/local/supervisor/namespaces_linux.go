@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"runtime"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -86,15 +84,4 @@ func attach(pid int, a attachment) error {
 		result <- err
 	}()
 	return <-result
-}
-
-// catches reports whether a process has a handler for a signal, or has blocked it to wait for it.
-func catches(pid int, sig syscall.Signal) bool {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	for _, found := range regexp.MustCompile(`Sig(?:Cgt|Blk):\s+(\w+)`).FindAllSubmatch(status, -1) {
-		if mask, _ := strconv.ParseUint(string(found[1]), 16, 64); mask&(1<<(sig-1)) != 0 {
-			return true
-		}
-	}
-	return false
 }

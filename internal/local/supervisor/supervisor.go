@@ -15,6 +15,10 @@ import (
 // name is the supervisor's argv[0], by which it knows itself.
 const name = "stoke-supervisor"
 
+// SignalStatus is added to a signal's number to make an exit status, as shells do. That is how
+// the first process of a pid namespace says that a signal killed its child.
+const SignalStatus = 128
+
 // A Command is a process to start, in a session of its own.
 type Command struct {
 	Path      string
@@ -22,7 +26,7 @@ type Command struct {
 	Dir       string
 	// Files become its descriptors from 1 up. Its standard input is empty.
 	Files []*os.File `json:"-"`
-	// SharePIDs keeps it in the supervisor's pid namespace, so that its orphans can be adopted.
+	// SharePIDs keeps it in the supervisor's pid namespace, so that it can make children for the supervisor.
 	SharePIDs bool
 }
 

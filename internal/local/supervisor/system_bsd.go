@@ -23,5 +23,4 @@ func (Settings) childAttributes(*Command) *syscall.SysProcAttr {
 // Privileged is false: there are no namespaces here.
 func Privileged() bool { return false }
 
-func attach(int, attachment) error     { return errors.ErrUnsupported }
-func catches(int, syscall.Signal) bool { return true }
+func attach(int, attachment) error { return errors.ErrUnsupported }

@@ -33,6 +33,10 @@ func Options() pool.Options {
 type Behavior struct {
 	StartTime, LoadTime, StopTime     time.Duration
 	CheckError, StartError, LoadError error
+	// Memory is what each runtime has.
+	Memory int64
+	// SizedAtStart keeps a runtime from versions that have another memory limit than its environment.
+	SizedAtStart bool
 }
 
 // A Driver is a [pool.Driver] that records what it is asked to do. The zero value is ready to use.
@@ -82,7 +86,9 @@ func (d *Driver) Crash(name string) {
 func (d *Driver) Check(*v1.Environment) error { return d.currentBehavior().CheckError }
 
 // Fits implements [pool.Driver].
-func (*Driver) Fits(*v1.Environment, *v1.FunctionVersion) bool { return true }
+func (d *Driver) Fits(env *v1.Environment, version *v1.FunctionVersion) bool {
+	return !d.currentBehavior().SizedAtStart || env.Spec.Resources.Limits.Memory().Equal(*version.Spec.Snapshot.Resources.Limits.Memory())
+}
 
 // StartTimeout implements [pool.Driver].
 func (*Driver) StartTimeout() time.Duration { return 2 * time.Minute }
@@ -101,7 +107,7 @@ func (d *Driver) Start(ctx context.Context, _ *v1.Environment, _ *pool.Workload,
 	if d.runtimes == nil {
 		d.runtimes = map[string]*runtime{}
 	}
-	r := &runtime{driver: d, name: fmt.Sprint("runtime-", len(d.runtimes)+1)}
+	r := &runtime{driver: d, name: fmt.Sprint("runtime-", len(d.runtimes)+1), memory: behavior.Memory}
 	r.alive, r.end = context.WithCancel(context.Background())
 	d.runtimes[r.name] = r
 	return r, nil
@@ -127,6 +133,7 @@ func spend(ctx context.Context, duration time.Duration, result error) error {
 type runtime struct {
 	driver *Driver
 	name   string
+	memory int64
 	alive  context.Context
 	end    context.CancelFunc
 }
@@ -147,4 +154,4 @@ func (*runtime) Ending() string          { return "exited with status 1" }
 func (*runtime) Address() pool.Address   { return pool.Address{} }
 func (*runtime) PID() int                { return 0 }
 func (*runtime) CPUTime() time.Duration  { return 0 }
-func (*runtime) Memory() int64           { return 0 }
+func (r *runtime) Memory() int64         { return r.memory }

@@ -127,6 +127,20 @@ func TestARetryKeepsItsTimeAcrossARestart(t *testing.T) {
 	})
 }
 
+func TestARetryIsNotDelayedByAClockThatWasSetBack(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{}, func(t *testing.T, f *fixture) {
+		// This is how a failed call is stored just before the clock goes back an hour.
+		before := time.Now().Add(time.Hour)
+		e := &event.Event{ID: event.NewID(), Function: "f", Request: event.Post("text/plain", nil), Accepted: before, Attempts: 1, NotBefore: before.Add(time.Second)}
+		e.Owner = event.OwnerOf(storetest.Get[*v1.Function](t, f.Store, "f"))
+		stoketest.Must(t, f.Courier.Enqueue(t.Context(), queue.Moved, e))
+		stoketest.Advance(time.Second / 2)
+		stoketest.Equal(t, "the number of attempts during the pause", len(f.Function.Calls()), 0)
+		stoketest.Advance(time.Second)
+		stoketest.Equal(t, "the number of attempts after the pause", len(f.Function.Calls()), 1)
+	})
+}
+
 func TestACallExpiresAtOnceIfItsRetryWouldBeTooLate(t *testing.T) {
 	withCalls(t, v1.InvocationConfig{MaxAge: duration(2 * time.Second)}, func(_ *testing.T, f *fixture) {
 		f.Function.Answer(fails)

@@ -23,6 +23,7 @@ func advance(t *v1.TimeTrigger, s *schedule.Schedule, now time.Time, held bool, 
 	if status.ObservedCron != t.Spec.Cron {
 		status.ObservedCron, status.NextRun = t.Spec.Cron, metav1.NewTime(s.Next(now))
 	}
+	rewind(t, s, now)
 	if held || status.NextRun.IsZero() || now.Before(status.NextRun.Time) {
 		return
 	}
@@ -38,6 +39,23 @@ func advance(t *v1.TimeTrigger, s *schedule.Schedule, now time.Time, held bool, 
 	}
 }
 
+// rewind moves the next run back if the clock has been set back. It does not repeat the run that was made last.
+func rewind(t *v1.TimeTrigger, s *schedule.Schedule, now time.Time) {
+	next := s.Next(now)
+	if wasRun(&t.Status, idOf(t, next)) {
+		next = s.Next(next)
+	}
+	if !next.IsZero() && next.Before(t.Status.NextRun.Time) {
+		t.Status.NextRun = metav1.NewTime(next)
+	}
+}
+
+// wasRun reports whether a firing is pending, or is the last that ended and was not missed.
+func wasRun(status *v1.TimeTriggerStatus, id string) bool {
+	last := status.LastRun
+	return (last != nil && last.ID == id && last.Result != v1.FiringMissed) || slices.ContainsFunc(status.Pending, func(f v1.Firing) bool { return f.ID == id })
+}
+
 func idOf(t *v1.TimeTrigger, due time.Time) string {
 	return t.Name + "@" + due.UTC().Format(time.RFC3339)
 }
@@ -46,6 +64,8 @@ func idOf(t *v1.TimeTrigger, due time.Time) string {
 func admit(t *v1.TimeTrigger, firing v1.Firing, begun func(id string) bool) (why string) {
 	pending := &t.Status.Pending
 	switch {
+	case slices.ContainsFunc(*pending, func(f v1.Firing) bool { return f.ID == firing.ID }):
+		return firing.ID + " is still running, from before the clock was set back"
 	case t.Spec.Overlap == v1.OverlapSkip && len(*pending) > 0:
 		return (*pending)[0].ID + " is still running"
 	case len(*pending) >= mostPending:

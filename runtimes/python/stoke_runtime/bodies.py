@@ -56,4 +56,5 @@ class Body(io.RawIOBase):
         self._left, self._in_chunk = int(line, 16), True
         if self._left == 0:
             self._more_chunks = False
-            self._reader.readline()
+            while self._reader.readline().strip():  # trailers, for which WSGI has no place
+                pass

@@ -21,12 +21,26 @@ _DISTRIBUTIONS = {
     "yaml": "pyyaml",
 }
 
+_READ_ONLY_SIGNS = ("Read-only file system", "unable to open database file", "readonly database")
+_WHERE_TO_WRITE = (
+    "; a function's directory is read-only: write temporary files in "
+    "tempfile.gettempdir(), and keep lasting data in a database"
+)
+
 
 def _with_own_names(text: str, code: Code) -> str:
     return text.replace(code.path + os.sep, "").replace(code.path, code.filename)
 
 
+def _wrote_to_code(error: BaseException) -> bool:
+    if isinstance(error, PermissionError):  # which is how it fails without namespaces
+        return isinstance(error.filename, str) and not os.path.isabs(error.filename)
+    return any(sign in str(error) for sign in _READ_ONLY_SIGNS)
+
+
 def _advice(error: BaseException) -> str:
+    if _wrote_to_code(error):
+        return _WHERE_TO_WRITE
     if isinstance(error, (SyntaxError, ValueError)) and "contain null bytes" in str(error):
         return "; a file seems to be UTF-16: save it as UTF-8"
     if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:

@@ -6,12 +6,11 @@ anything of one runtime that a later one would inherit.
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import json
 import os
 import random
-import select
-import signal
 import socket
 import sys
 from typing import Any
@@ -21,23 +20,32 @@ from . import walls
 _MOST_FILES = 16
 
 
-def serve(fd: int) -> None:
-    """Returns in each new runtime, inside its walls. The server itself exits with its client."""
+def serve(fd: int, clone_arguments: str, init: str) -> None:
+    """Returns in each new runtime, inside its sandbox. The server itself exits with its client."""
+    system_call, flags = map(int, clone_arguments.split())
     gc.collect()
     if shared := _would_be_shared(fd):
         sys.exit(f"a start-up hook has left {shared}, which copies would share")
     gc.freeze()  # or each copy's collector would write to, and so copy, every page
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies
     with socket.socket(fileno=fd) as control:
         control.setblocking(True)
         while True:
             _, received, _, _ = socket.recv_fds(control, 1, 1)
             if not received:
                 os._exit(0)
-            if os.fork() == 0:
+            pid = walls.clone(system_call, flags)
+            if pid == 0:
                 break
+            with contextlib.suppress(OSError):  # the client may have given up
+                os.write(received[0], b"%d\n" % pid)
             os.close(received[0])
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # This is process 1 of the new sandbox. It becomes the init program, and its child the runtime.
+    walls.die_with_parent()
+    os.setsid()
+    if runtime := os.fork():
+        for inherited in (1, 2, received[0]):
+            os.close(inherited)
+        os.execve(init, [os.path.basename(init), str(runtime)], {})
     try:
         with socket.socket(fileno=received[0]) as connection:
             connection.setblocking(True)
@@ -62,25 +70,16 @@ def _would_be_shared(control: int) -> str:
 
 
 def _become_runtime(connection: socket.socket) -> None:
-    """Forks again, since only a child can be in a new pid namespace, and leaves it an orphan."""
-    text, (stdout, stderr, listener, *cgroups), _, _ = socket.recv_fds(connection, 1, _MOST_FILES)
+    text, files, _, _ = socket.recv_fds(connection, 1, _MOST_FILES)
+    stdout, stderr, listener, report_fd, *cgroups = files
     for received, standard in ((stdout, 1), (stderr, 2)):
         os.dup2(received, standard)
         os.close(received)
     with connection.makefile("rb") as reader:
         order: dict[str, Any] = json.loads(text + reader.readline())
-    walls.separate(order, cgroups)
-
-    parent = walls.own_pidfd()
-    if pid := os.fork():
-        connection.sendall(b"%d\n" % pid)
-        os._exit(0)
-    # Whoever adopts it must know it before it can end, and be its parent before it is tied to one.
-    if not connection.recv(1):
-        os._exit(0)
-    walls.enter(order)
-    select.select([parent], [], [])
-    os.close(parent)
-    walls.die_with_parent()
+        if not reader.read(1):  # the supervisor must know the sandbox before that can end
+            os._exit(0)
+    with socket.socket(fileno=report_fd) as report:
+        walls.enter(order, cgroups, report)
     connection.sendall(b"!")
     os.environ.update(order["Variables"], STOKE_LISTEN_FD=str(listener))

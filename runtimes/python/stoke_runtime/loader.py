@@ -40,6 +40,7 @@ def load(code: Code, entry: str) -> Entry:
         entry = entry[: -len("py")]
     module_name, _, name = entry.replace("/", ".").replace(":", ".").rpartition(".")
     if not os.path.isdir(code.path):
+        os.chdir(os.path.dirname(code.path))
         module = _run(os.path.splitext(code.filename)[0], code.path)
         return _pick([(module, code.filename)], name)
 

@@ -177,7 +177,8 @@ def main() -> None:
         from . import forks  # needs Linux
 
         runtime.rehearse()
-        forks.serve(int(control))
+        clone, init = os.environ.pop("STOKE_FORK_CLONE"), os.environ.pop("STOKE_FORK_INIT")
+        forks.serve(int(control), clone, init)
     gc.freeze()  # what is imported by now lives for ever, and need not be searched for cycles
     try:
         runtime.run(listen())

@@ -203,8 +203,10 @@ class _Response:
                 close()
 
     def _start(
-        self, status: str, headers: Headers, _exc_info: object = None
+        self, status: str, headers: Headers, exc_info: Any = None
     ) -> Callable[[bytes], None]:
+        if self._begun:  # the caller has a head already, so the response can only be broken off
+            raise exc_info[1] if exc_info else RuntimeError("the response has begun already")
         text, self._sized = f"HTTP/1.1 {status}\r\n", False
         lines = 1
         for name, value in headers:

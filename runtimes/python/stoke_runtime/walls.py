@@ -10,19 +10,20 @@ import resource
 import signal
 import socket
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 Order = dict[str, Any]
 
 _libc = ctypes.CDLL(None, use_errno=True)
 # These have the same numbers on every architecture.
-_PIDFD_OPEN, _LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 434, 444, 445, 446
+_LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 444, 445, 446
 _PDEATHSIG, _DUMPABLE, _SECCOMP, _CAPBSET_DROP, _NO_NEW_PRIVS = 1, 4, 22, 24, 38
+_SET_FILTER = 1
 _PATH_BENEATH, _FILTER_MODE, _CAPABILITY_VERSION, _DETACH = 1, 2, 0x20080522, 2
 # Looking these up here spares each copy the work.
 _functions = {
-    name: getattr(_libc, name)
-    for name in ("capset", "mount", "prctl", "syscall", "umount2", "unshare")
+    name: getattr(_libc, name) for name in ("capset", "mount", "prctl", "syscall", "umount2")
 }
 
 
@@ -51,22 +52,16 @@ def _mount(mounts: list[dict[str, Any]]) -> None:
         _call("mount", kind, m["Target"].encode(), kind, m["Flags"], m["Options"].encode())
 
 
-def own_pidfd() -> int:
-    """Python's own os.pidfd_open is missing from some builds."""
-    return _call("syscall", _PIDFD_OPEN, os.getpid(), 0)
+def clone(system_call: int, flags: int) -> int:
+    """Forks with flags that os.fork does not take. The child must call os.fork before much else."""
+    return _call("syscall", system_call, flags, 0, 0, 0, 0)
 
 
-def separate(order: Order, cgroups: list[int]) -> None:
-    """Joins the cgroups, and makes the namespaces in which the next child is the first process."""
+def enter(order: Order, cgroups: list[int], report: socket.socket) -> None:
     for fd in cgroups:
         os.write(fd, b"0")
         os.close(fd)
-    _call("unshare", order["Namespaces"])
     _write(order["IDMaps"] or [])
-
-
-def enter(order: Order) -> None:
-    os.setsid()
     with contextlib.suppress(OSError):  # in a user namespace it can only be covered
         _call("umount2", b"/proc", _DETACH)
     _mount(order["Mounts"])
@@ -77,10 +72,29 @@ def enter(order: Order) -> None:
     os.chdir(order["Dir"])
     if order["Landlock"]:
         _restrict_files(order["Landlock"])
+    if order["Firewall"]:
+        _install_firewall(order["Firewall"], report)
+    else:
+        report.send(b"!")  # the kernel adds this process's id
     if order["Filter"]:
-        program = ctypes.create_string_buffer(base64.b64decode(order["Filter"]))
-        instructions = len(program) // 8
-        _prctl(_SECCOMP, _FILTER_MODE, struct.pack("HP", instructions, ctypes.addressof(program)))
+        with _seccomp_program(order["Filter"]) as program:
+            _prctl(_SECCOMP, _FILTER_MODE, program)
+
+
+@contextlib.contextmanager
+def _seccomp_program(encoded: str) -> Iterator[bytes]:
+    """Gives a struct sock_fprog, which points into a buffer that lasts as long as the context."""
+    instructions = ctypes.create_string_buffer(base64.b64decode(encoded))
+    yield struct.pack("HP", len(instructions) // 8, ctypes.addressof(instructions))
+
+
+def _install_firewall(firewall: dict[str, Any], report: socket.socket) -> None:
+    with _seccomp_program(firewall["Program"]) as program:
+        listener = _call("syscall", firewall["SystemCall"], _SET_FILTER, firewall["Flags"], program)
+    # The firewall's filter lets a message with this flag through. The next filter refuses the flag.
+    rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
+    report.sendmsg([b"!"], [rights], socket.MSG_FASTOPEN)
+    os.close(listener)
 
 
 def _demote(order: Order) -> None:
@@ -103,7 +117,8 @@ def _demote(order: Order) -> None:
 
 
 def _restrict_files(landlock: dict[str, Any]) -> None:
-    attributes = struct.pack("QQQ", landlock["Handled"], 0, landlock["Scoped"])
+    handled = (landlock[name] for name in ("Handled", "HandledNetwork", "Scoped"))
+    attributes = struct.pack("QQQ", *handled)
     ruleset = _call("syscall", _LANDLOCK_CREATE, attributes, len(attributes), 0)
     for rule in landlock["Rules"]:
         fd = os.open(rule["Path"], os.O_PATH)

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package cgroup
+
+func isDelegated(string) bool { return false }

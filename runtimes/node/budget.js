@@ -1,0 +1,76 @@
+// Bounds the memory that requests' bodies take, so that no caller can run the instance out of it.
+'use strict';
+
+/** What costs this little is not counted. The instance's slots bound it. */
+const NEGLIGIBLE = 128 << 10;
+
+/** The bytes that V8 needs for an object or an array, and for a value in one, beside their text. */
+const CONTAINER_COST = 64;
+const VALUE_COST = 16;
+/** A body's text is held as bytes, as one string of up to twice their size, and then as the parsed strings. */
+const TEXT_COST = 3;
+
+/** The cost of each byte that begins a container or a value. Bytes in strings count too, which errs on the safe side. */
+const COSTS = new Uint8Array(256);
+for (const character of '{[') COSTS[character.charCodeAt(0)] = CONTAINER_COST;
+for (const character of ',:=&') COSTS[character.charCodeAt(0)] = VALUE_COST;
+
+/**
+ * Estimates the memory that parsing JSON or a form takes. Three bytes of JSON can make an object.
+ * @param {Buffer} bytes
+ */
+function parsingCost(bytes) {
+  let cost = bytes.length * TEXT_COST;
+  for (let i = 0; i < bytes.length; i++) cost += COSTS[bytes[i]];
+  return cost;
+}
+
+/** A part of the instance's memory, which requests hold until their responses close. */
+class Budget {
+  #share;
+  #size = 0;
+  #used = 0;
+  /** @type {(() => void)[]} */
+  #waiting = [];
+
+  /** @param {number} share Its part of the heap's limit, which follows from the instance's. */
+  constructor(share) {
+    this.#share = share;
+  }
+
+  /** This is read on first use, since node:v8 is slow to load. */
+  get size() {
+    return (this.#size ||= Math.floor(require('node:v8').getHeapStatistics().heap_size_limit * this.#share));
+  }
+
+  /**
+   * Takes some bytes if they are free, and reports whether they were.
+   * @param {number} bytes
+   */
+  take(bytes) {
+    if (this.#used + bytes > this.size) return false;
+    this.#used += bytes;
+    return true;
+  }
+
+  /** @param {number} bytes */
+  give(bytes) {
+    this.#used -= bytes;
+    for (const wake of this.#waiting.splice(0)) wake();
+  }
+
+  /**
+   * Takes some bytes, which are no more than the budget's size, once they are free.
+   * @param {number} bytes
+   */
+  async takeWhenFree(bytes) {
+    while (!this.take(bytes)) await new Promise((resolve) => this.#waiting.push(() => resolve(undefined)));
+  }
+}
+
+/** For bodies as they were sent. */
+const received = new Budget(1 / 2);
+/** For what they are inflated and parsed into. */
+const parsed = new Budget(2 / 5);
+
+module.exports = { NEGLIGIBLE, TEXT_COST, parsingCost, received, parsed };

@@ -1,0 +1,89 @@
+//go:build !cluster
+
+package test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// This file checks that one request, or a function's habit, does not take its instance from the other requests.
+
+func TestOrphansAreReaped(t *testing.T) {
+	s := startServer(t, "--max-instance-processes=60")
+	s.SetPoolSize(1, "python")
+	const leaveTen = "for i in 1 2 3 4 5 6 7 8 9 10; do true & done"
+	s.Create("node.js", "module.exports = async () => { require('child_process').execSync('"+leaveTen+"'); return process.env.HOSTNAME; };")
+	s.Create("python.py", "import os, subprocess\ndef main():\n    subprocess.run('"+leaveTen+"', shell=True, check=True, capture_output=True)\n    return os.environ['HOSTNAME']")
+	for _, path := range []string{"/node", "/python"} {
+		var answers []stoketest.Response
+		for range 20 {
+			answers = append(answers, s.Get(path))
+		}
+		stoketest.Equal(t, "the number of instances at "+path, distinct(t, answers), 1)
+	}
+}
+
+// churner keeps some MiB of objects alive, and replaces a part of them in each call.
+const churner = `
+const live = [];
+const piece = () => Array.from({ length: 1 << 17 }, (_, i) => i + 0.5);
+module.exports = async ({ request: { query } }) => {
+	for (let i = 0; i < 40 || live.length < query.live; i++) if (live.push(piece()) > query.live) live.shift();
+	return { instance: process.env.HOSTNAME, heap: require('v8').getHeapStatistics().heap_size_limit >> 20 };
+};`
+
+func TestNodeKeepsItsHeapWithinTheInstancesMemory(t *testing.T) {
+	s := startServer(t, "--max-instance-memory=256MiB")
+	for _, c := range []struct{ flag, live, heap string }{{"--maxmemory=0", "100", "208"}, {"--maxmemory=128", "45", "96"}, {"--maxmemory=1024", "300", "880"}} {
+		name := "live" + c.live
+		s.Create(name+".js", churner, c.flag)
+		var answers []stoketest.Response
+		for range 12 {
+			answers = append(answers, s.Get("/"+name+"?live="+c.live).Expect(t, http.StatusOK, `"heap":`+c.heap))
+		}
+		stoketest.Equal(t, "the number of instances with "+c.flag, distinct(t, answers), 1)
+	}
+	s.Get("/live45?live=1000").Expect(t, http.StatusBadGateway, "out_of_memory")
+}
+
+func gzipped(t *testing.T, text string) string {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := w.Write([]byte(text))
+	stoketest.Must(t, err)
+	stoketest.Must(t, w.Close())
+	return packed.String()
+}
+
+func TestNodeRefusesABodyThatItCannotAfford(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", "module.exports = async ({ request }) => `${process.env.HOSTNAME} ${request.rawBody.length}`;", "--rpp=100", "--maxmemory=128", "--concurrency=1")
+	instance, _, _ := strings.Cut(s.Get("/f").Body, " ")
+	const json, packed, asBytes = "Content-Type: application/json", "Content-Encoding: gzip", "Content-Type: application/octet-stream"
+	objects := func(n int) string { return "[" + strings.Repeat("{},", n) + "{}]" }
+
+	for name, answer := range map[string]stoketest.Response{
+		"JSON that inflates": s.Post("/f", gzipped(t, objects(10<<20)), json, packed),
+		"JSON of objects":    s.Post("/f", objects(1<<20), json),
+		"a form":             s.Post("/f", strings.Repeat("a=&", 2<<20), "Content-Type: application/x-www-form-urlencoded"),
+		"bytes":              s.Post("/f", strings.Repeat("x", 60<<20), asBytes),
+	} {
+		stoketest.Equal(t, "the status for "+name, answer.Status, http.StatusRequestEntityTooLarge)
+	}
+
+	// Each of these fits, and all together would not.
+	affordable := gzipped(t, objects(300_000))
+	for _, answer := range stoketest.InParallel(12, func(int) stoketest.Response { return s.Post("/f", affordable, json, packed) })() {
+		answer.Expect(t, http.StatusOK, instance)
+	}
+	s.Post("/f", strconv.Quote(strings.Repeat("x", 8<<20)), json).Expect(t, http.StatusOK, instance)
+	s.Post("/f", strings.Repeat("x", 40<<20), asBytes).Expect(t, http.StatusOK, fmt.Sprint(instance, " ", 40<<20))
+}
