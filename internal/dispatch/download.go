@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -17,6 +18,8 @@ const (
 	clientStall = 2 * time.Second
 )
 
+var errCutShort = errors.New("the instance sent only a part of the body")
+
 // A download takes a response's body to the client, so that the instance and its slot need not wait for a slow one.
 type download struct {
 	// A body that came in one piece is in last. Any other goes through a spool, from which a goroutine sends it.
@@ -29,6 +32,8 @@ type download struct {
 	// lag is how long the instance has waited for the client.
 	lag      time.Duration
 	trailers http.Header
+	// whole is set once all of the body has come from the instance.
+	whole bool
 }
 
 // relay reads a response from the instance, and reports whether it read it all. finishDownload must follow.
@@ -40,7 +45,7 @@ func (x *exchange) relay(c *conn, resp *http.Response, l *loan) (whole bool, err
 		return true, nil
 	}
 	if c.in.Buffered() == 0 {
-		x.startDownload() // the head must not wait for the body
+		x.startDownload(true)
 	}
 	// A response of known length is read to its end even if the caller goes.
 	// One that may have no end is cut off, which is how its function finds out.
@@ -61,7 +66,7 @@ func (x *exchange) relay(c *conn, resp *http.Response, l *loan) (whole bool, err
 		case open && (gone || x.r.Context().Err() != nil):
 			return false, errCallerGone
 		case err == io.EOF:
-			x.download.trailers = resp.Trailer
+			x.download.trailers, x.download.whole = resp.Trailer, true
 			return true, nil
 		case err != nil && l.expired.Load():
 			return false, endOfExpired(resp)
@@ -80,35 +85,43 @@ func endOfExpired(resp *http.Response) error {
 	return io.ErrUnexpectedEOF
 }
 
-func (x *exchange) startDownload() {
+// startDownload starts the goroutine. With headFirst, the response's head does not wait for its body.
+func (x *exchange) startDownload(headFirst bool) {
 	d := &x.download
 	d.spool, d.ended = x.newSpool(), make(chan struct{})
 	go func() {
 		defer close(d.ended)
-		buffer := buffers.Get().(*[bufferSize]byte)
-		defer buffers.Put(buffer)
-		client := http.NewResponseController(x.w)
-		_ = client.SetWriteDeadline(x.deadline())
-		for err := client.Flush(); err == nil; {
-			n, readErr := d.spool.Read(buffer[:])
-			_ = client.SetWriteDeadline(x.deadline())
-			if _, err = x.w.Write(buffer[:n]); err == nil {
-				err = client.Flush()
-			}
-			if readErr != nil {
-				d.broken = err != nil || readErr != io.EOF
-				return
-			}
-		}
-		d.broken = true
+		d.broken = !x.sendSpool(headFirst)
 	}()
+}
+
+// sendSpool copies the download's spool to the client, and reports whether it could.
+func (x *exchange) sendSpool(headFirst bool) bool {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	client := http.NewResponseController(x.w)
+	_ = client.SetWriteDeadline(x.deadline())
+	if headFirst && client.Flush() != nil {
+		return false
+	}
+	for {
+		n, end := x.download.spool.Read(buffer[:])
+		_ = client.SetWriteDeadline(x.deadline())
+		_, err := x.w.Write(buffer[:n])
+		if err == nil && end != io.EOF { // net/http sends the last piece together with the response's end
+			err = client.Flush()
+		}
+		if err != nil || end != nil {
+			return err == nil && (end == io.EOF || errors.Is(end, errCutShort))
+		}
+	}
 }
 
 // passToClient gives bytes to the download, and reports whether the client still takes them.
 func (x *exchange) passToClient(data []byte) bool {
 	d := &x.download
 	if d.spool == nil {
-		x.startDownload()
+		x.startDownload(false)
 	}
 	for {
 		var timeout <-chan time.Time
@@ -142,7 +155,10 @@ func (x *exchange) finishDownload() bool {
 	d := &x.download
 	client := http.NewResponseController(x.w)
 	if d.spool != nil {
-		d.spool.End(io.EOF)
+		if d.whole {
+			d.spool.End(io.EOF)
+		}
+		d.spool.End(errCutShort)
 		<-d.ended
 		d.spool.Release()
 	} else if len(d.last) > 0 {

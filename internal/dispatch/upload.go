@@ -35,8 +35,7 @@ type upload struct {
 	stop      context.CancelCauseFunc
 	// received and sent are closed as the goroutines end. sent is nil until the second has begun.
 	received, sent chan struct{}
-	// sending is closed when the second has begun.
-	sending chan struct{}
+	sending        atomic.Bool
 
 	bytes    atomic.Int64 // that have been received
 	whole    atomic.Bool
@@ -46,7 +45,7 @@ type upload struct {
 }
 
 func (x *exchange) startUpload() *upload {
-	u := &upload{x: x, client: http.NewResponseController(x.w), spool: x.newSpool(), received: make(chan struct{}), sending: make(chan struct{})}
+	u := &upload{x: x, client: http.NewResponseController(x.w), spool: x.newSpool(), received: make(chan struct{})}
 	u.receiving, u.stop = context.WithCancelCause(x.r.Context())
 	_ = u.client.EnableFullDuplex()
 	go func() {
@@ -108,19 +107,17 @@ func (u *upload) receive() error {
 
 // keep puts bytes in the spool. The disk is only for what comes before the instance takes any.
 func (u *upload) keep(data []byte) error {
-	sending, giveUp := u.sending, time.After(u.x.silence)
 	for {
-		select {
-		case <-sending:
-			sending, giveUp = nil, nil
-		default:
-		}
-		if u.spool.Offer(data, sending != nil) == spool.Taken {
+		isSending := u.sending.Load()
+		if u.spool.Offer(data, !isSending) == spool.Taken {
 			return nil
+		}
+		var giveUp <-chan time.Time
+		if !isSending {
+			giveUp = time.After(u.x.silence)
 		}
 		select {
 		case <-u.spool.Drained():
-		case <-sending:
 		case <-giveUp:
 			return errNoRoom
 		case <-u.receiving.Done():
@@ -132,7 +129,7 @@ func (u *upload) keep(data []byte) error {
 // sendTo starts to send the body to an instance.
 func (u *upload) sendTo(to *conn) {
 	u.sent = make(chan struct{})
-	close(u.sending)
+	u.sending.Store(true)
 	go func() {
 		defer close(u.sent)
 		buffer := buffers.Get().(*[bufferSize]byte)

@@ -3,6 +3,9 @@ package event
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -76,6 +79,13 @@ type Event struct {
 
 // NewID returns an id for an event that has nothing else to be known by.
 func NewID() string { return strings.ToLower(rand.Text()) }
+
+// ResultID returns the id of what is sent on when the event has had an outcome. If the event is delivered
+// twice, so is its result, and the same id lets the receiver tell.
+func (e *Event) ResultID(outcome string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{e.Owner.Kind, e.Owner.Namespace, e.Owner.Name, e.ID, outcome}))
+	return hex.EncodeToString(sum[:13])
+}
 
 // Describe adds the CloudEvents headers, unless the request is a CloudEvent already.
 func (e *Event) Describe(eventType, subject string, at time.Time) {

@@ -55,7 +55,8 @@ func (c *census) remove(p *process) {
 	}
 }
 
-func (c *census) run(ctx context.Context) {
+// run counts until ctx ends, while there are runtimes to count. It calls alongside with each count.
+func (c *census) run(ctx context.Context, alongside func()) {
 	for pause := censusInterval; ; {
 		next, woken := time.After(pause), (<-chan struct{})(nil)
 		if len(c.current()) == 0 {
@@ -66,6 +67,7 @@ func (c *census) run(ctx context.Context) {
 			return
 		case <-woken:
 		case <-next:
+			alongside()
 			began := time.Now()
 			for p, u := range c.count() {
 				p.measured(u)

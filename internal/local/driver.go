@@ -60,6 +60,7 @@ type Driver struct {
 	programs     programs
 	buildCache   buildCache
 	idle         idleMeter
+	resolver     resolverCopy
 	// addresses maps each pool.Address in use to its runtime's name.
 	addresses sync.Map
 }
@@ -118,7 +119,8 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	d.stopCensus = cancel
-	go d.census.run(ctx)
+	d.resolver.from, d.resolver.to = resolverPath, filepath.Join(d.dir, "resolv.conf")
+	go d.census.run(ctx, d.resolver.refresh)
 	if err := errors.Join(os.Mkdir(d.sockets, 0o700), d.raiseWalls()); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}

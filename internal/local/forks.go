@@ -36,7 +36,6 @@ type forkServers struct {
 type forkServer struct {
 	*supervisor.ForkServer
 	namespace string
-	resolver  os.FileInfo // the file that its tree has, and so its copies'
 	capture   *logs.Capture
 	ended     chan struct{} // closed once its output has been read too
 	// copies counts those that live, and forking those of them that are still being made.
@@ -153,16 +152,11 @@ func (p *process) startForkServer(like *launch) (*forkServer, error) {
 func (f *forkServers) acquire(namespace string, start func() (*forkServer, error)) (s *forkServer, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	resolver, _ := os.Stat("/etc/resolv.conf") // there need not be one
-	if old := f.byNamespace[namespace]; old != nil && resolver != nil && !os.SameFile(old.resolver, resolver) {
-		f.dropLocked(old)
-		f.settleLocked(old)
-	}
 	if s = f.byNamespace[namespace]; s == nil {
 		if s, err = start(); err != nil {
 			return nil, err
 		}
-		s.resolver, f.byNamespace[namespace] = resolver, s
+		f.byNamespace[namespace] = s
 	}
 	s.copies++
 	s.forking++

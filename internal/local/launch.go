@@ -69,6 +69,9 @@ func (p *process) sandbox(visible []string) sandbox.Spec {
 
 // visible returns the paths that a sandbox shows, given those that its program needs.
 func (d *Driver) visible(needs []string) []string {
+	if !d.walls.Namespaces {
+		needs = slices.Concat(needs, resolverPaths)
+	}
 	return showable(slices.Concat(machinePaths(), d.opts.Readable, needs), d.hidden)
 }
 

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/stokefn/stoke/internal/binding"
 	"github.com/stokefn/stoke/internal/local/sandbox"
@@ -65,6 +66,11 @@ func (d *Driver) sandboxFor(own string, visible []string) sandbox.Spec {
 	}
 	for _, path := range visible {
 		spec.Visible = append(spec.Visible, sandbox.Mount{Source: path, Target: path})
+	}
+	// The operator may show all of /etc, with the machine's own file.
+	if spec.Namespaces && !slices.ContainsFunc(visible, func(path string) bool { return contains(path, resolverPath) }) {
+		d.resolver.refresh()
+		spec.Visible = append(spec.Visible, sandbox.Mount{Source: d.resolver.to, Target: resolverPath})
 	}
 	return spec
 }

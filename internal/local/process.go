@@ -302,6 +302,7 @@ func (p *process) Load(ctx context.Context, w pool.Workload) error {
 		return p.place(path, order.Protocol)
 	}
 	p.version.Store(w.Version)
+	p.driver.resolver.refresh()
 	p.capture.Assign(w.Version)
 	if err := p.limit(w.Version.Spec.Snapshot.Resources); err != nil {
 		return &pool.CodeError{Message: err.Error()}

@@ -17,12 +17,14 @@ import (
 var system = []string{
 	"/usr", "/bin", "/sbin", "/lib*", "/nix/store", "/home/linuxbrew/.linuxbrew",
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld-musl-*", "/etc/localtime", "/etc/timezone", "/etc/os-release",
-	"/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf", "/etc/services", "/etc/protocols",
+	"/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf", "/etc/services", "/etc/protocols",
 	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates", "/etc/crypto-policies",
 	"/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf", "/etc/pki/ca-trust",
-	"/run/systemd/resolve", "/run/resolvconf", // where resolv.conf is replaced when the network changes
 	"/etc/mime.types", "/etc/fonts", "/etc/python3*", "/etc/java-*",
 }
+
+// resolverPaths are what a sandbox without namespaces reads in place of a resolverCopy: the file, and where it is replaced when the network changes.
+var resolverPaths = []string{resolverPath, "/run/systemd/resolve", "/run/resolvconf"}
 
 // installed are the parts of an interpreter's prefix that it needs. The prefix itself
 // may be a home directory.

@@ -10,10 +10,12 @@ import (
 
 const (
 	// inMemory is the most that a spool keeps in memory.
-	inMemory = 32 << 10
+	inMemory = 64 << 10
 	// onDisk is the most that a spool keeps in its file, which it uses as a ring.
 	onDisk = 128 << 20
 )
+
+var memories = sync.Pool{New: func() any { return new([inMemory]byte) }}
 
 // A Disk is the room that all spools share. No owner may have more than half of it.
 type Disk struct {
@@ -51,8 +53,9 @@ type Spool struct {
 	filled, drained chan struct{}
 
 	mu sync.Mutex
-	// memory holds bytes that come before any in the file.
+	// memory holds bytes that come before any in the file. It is part of buffer, which an empty spool does not keep.
 	memory []byte
+	buffer *[inMemory]byte
 	file   *os.File
 	// The file's unread bytes are from read to written, modulo onDisk.
 	read, written int64
@@ -83,13 +86,13 @@ const (
 	DiskFull
 )
 
-// Offer adds all of p, or none of it. It does not wait. After a refusal, [Spool.Drained] says when to try again.
+// Offer adds all of p, which is at most 64 KiB, or none of it. It does not wait. After a refusal, [Spool.Drained] says when to try again.
 func (s *Spool) Offer(p []byte, mayUseDisk bool) Outcome {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch unread := s.written - s.read; {
-	case unread == 0 && (len(s.memory) == 0 || len(s.memory)+len(p) <= inMemory):
-		s.memory = append(s.memory, p...)
+	case unread == 0 && len(s.memory)+len(p) <= inMemory:
+		s.writeMemoryLocked(p)
 	case !mayUseDisk || unread+int64(len(p)) > onDisk:
 		return Full
 	case !s.writeFileLocked(p):
@@ -101,6 +104,23 @@ func (s *Spool) Offer(p []byte, mayUseDisk bool) Outcome {
 
 // Drained receives when the reader has taken something.
 func (s *Spool) Drained() <-chan struct{} { return s.drained }
+
+func (s *Spool) writeMemoryLocked(p []byte) {
+	if s.buffer == nil {
+		s.buffer = memories.Get().(*[inMemory]byte)
+	}
+	if cap(s.memory)-len(s.memory) < len(p) {
+		s.memory = append(s.buffer[:0], s.memory...)
+	}
+	s.memory = append(s.memory, p...)
+}
+
+func (s *Spool) dropMemoryLocked() {
+	if s.buffer != nil {
+		memories.Put(s.buffer)
+	}
+	s.memory, s.buffer = nil, nil
+}
 
 func (s *Spool) writeFileLocked(p []byte) bool {
 	growth := min(s.written+int64(len(p)), onDisk) - min(s.written, onDisk)
@@ -156,7 +176,9 @@ func (s *Spool) take(p []byte) (n int, err error) {
 	defer s.mu.Unlock()
 	if len(s.memory) > 0 {
 		n = copy(p, s.memory)
-		s.memory = append(s.memory[:0], s.memory[n:]...)
+		if s.memory = s.memory[n:]; len(s.memory) == 0 {
+			s.dropMemoryLocked()
+		}
 	} else if s.read < s.written {
 		offset := s.read % onDisk
 		n, err = s.file.ReadAt(p[:min(int64(len(p)), s.written-s.read, onDisk-offset)], offset)
@@ -185,5 +207,6 @@ func (s *Spool) dropFileLocked() {
 func (s *Spool) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.dropMemoryLocked()
 	s.dropFileLocked()
 }

@@ -1,6 +1,8 @@
 // Bounds the memory that requests' bodies take, so that no caller can run the instance out of it.
 'use strict';
 
+const v8 = require('node:v8');
+
 /** What costs this little is not counted. The instance's slots bound it. */
 const NEGLIGIBLE = 128 << 10;
 
@@ -27,20 +29,13 @@ function parsingCost(bytes) {
 
 /** A part of the instance's memory, which requests hold until their responses close. */
 class Budget {
-  #share;
-  #size = 0;
   #used = 0;
   /** @type {(() => void)[]} */
   #waiting = [];
 
   /** @param {number} share Its part of the heap's limit, which follows from the instance's. */
   constructor(share) {
-    this.#share = share;
-  }
-
-  /** This is read on first use, since node:v8 is slow to load. */
-  get size() {
-    return (this.#size ||= Math.floor(require('node:v8').getHeapStatistics().heap_size_limit * this.#share));
+    this.size = Math.floor(v8.getHeapStatistics().heap_size_limit * share);
   }
 
   /**

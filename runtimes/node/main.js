@@ -2,6 +2,9 @@
 // every request to it. It needs nothing but Node 18 or later.
 'use strict';
 
+// V8 has sized its heap by now. While these flags are set, it rejects the code cache of Node's own modules, which then load slowly.
+require('node:v8').setFlagsFromString('--max-old-space-size=0 --max-semi-space-size=0');
+
 const http = require('node:http');
 const path = require('node:path');
 const { App } = require('./app');

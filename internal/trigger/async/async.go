@@ -19,7 +19,7 @@ import (
 )
 
 // A Publisher sends a JSON body to a topic, as the result of an event.
-type Publisher func(ctx context.Context, to v1.TopicReference, cause *event.Event, body []byte) error
+type Publisher func(ctx context.Context, to v1.TopicReference, cause *event.Event, id string, body []byte) error
 
 // Calls accepts asynchronous calls.
 type Calls struct {

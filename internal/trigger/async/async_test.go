@@ -141,6 +141,22 @@ func TestARetryIsNotDelayedByAClockThatWasSetBack(t *testing.T) {
 	})
 }
 
+func TestACallThatIsDeliveredTwiceGivesItsResultOneID(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{OnSuccess: &v1.Destination{Function: &v1.FunctionReference{Name: "next"}}}, func(t *testing.T, f *fixture) {
+		storetest.Create(t, f.Store, &v1.Function{ObjectMeta: storetest.Named("next")})
+		owner, accepted := event.OwnerOf(storetest.Get[*v1.Function](t, f.Store, "f")), time.Now()
+		for _, id := range []string{"repeated", "repeated", "other"} {
+			e := &event.Event{ID: id, Owner: owner, Function: "f", Accepted: accepted, Request: event.Post("text/plain", nil)}
+			stoketest.Must(t, f.Courier.Enqueue(t.Context(), queue.Fresh, e))
+			stoketest.Advance(time.Second)
+		}
+		calls := f.Function.Calls()
+		if len(calls) != 6 || calls[1].ID != calls[3].ID || calls[1].ID == calls[5].ID {
+			t.Errorf("the calls and their results are %v", calls)
+		}
+	})
+}
+
 func TestACallExpiresAtOnceIfItsRetryWouldBeTooLate(t *testing.T) {
 	withCalls(t, v1.InvocationConfig{MaxAge: duration(2 * time.Second)}, func(_ *testing.T, f *fixture) {
 		f.Function.Answer(fails)

@@ -52,13 +52,18 @@ func resultOf(e *event.Event, o trigger.Outcome) []byte {
 	return body
 }
 
+// resultID tells apart the results of a call that is redriven, which keeps its id and is accepted anew.
+func resultID(e *event.Event, o trigger.Outcome) string {
+	return e.ResultID(fmt.Sprint(conditions[o.Reason], " ", e.Accepted.UnixNano()))
+}
+
 // pass sends a call's result to a destination, if there is one.
 func (c *Calls) pass(ctx context.Context, to *v1.Destination, e *event.Event, o trigger.Outcome) error {
 	switch {
 	case to == nil || (to.Topic == nil && to.Function == nil):
 		return nil
 	case to.Topic != nil:
-		return c.publish(ctx, *to.Topic, e, resultOf(e, o))
+		return c.publish(ctx, *to.Topic, e, resultID(e, o), resultOf(e, o))
 	}
 	fn := c.view.Functions.Get(store.Key{Namespace: e.Owner.Namespace, Name: to.Function.Name})
 	if fn == nil {
@@ -71,7 +76,7 @@ func (c *Calls) pass(ctx context.Context, to *v1.Destination, e *event.Event, o 
 		return err
 	}
 	next := &event.Event{
-		ID: event.NewID(), Owner: event.OwnerOf(fn), Function: fn.Name, Version: kind.Sole(to.Function).Pin,
+		ID: resultID(e, o), Owner: event.OwnerOf(fn), Function: fn.Name, Version: kind.Sole(to.Function).Pin,
 		Accepted: time.Now(), Depth: e.Depth + 1, Request: event.Post("application/json", resultOf(e, o)),
 	}
 	next.Describe("io.fission.invocation.result", e.ID, next.Accepted)

@@ -121,7 +121,7 @@ func withReason(original *broker.Message, t *v1.MessageQueueTrigger, e *event.Ev
 
 // answer publishes to one of a trigger's own topics, and reports whether the message is held there.
 func (c *Controller) answer(ctx context.Context, t *v1.MessageQueueTrigger, topic string, cause *event.Event, m broker.Message) (held bool, err error) {
-	m.ID = event.NewID()
+	m.ID = cause.ResultID(topic)
 	if t.Spec.MessageQueueType == v1.QueueBuiltIn {
 		triggers, err := c.fanOut(ctx, t.Namespace, topic, m, cause)
 		return triggers > 0, err

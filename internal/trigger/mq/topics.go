@@ -17,20 +17,20 @@ import (
 
 // Publish returns once a message is stored: by one of the server's brokers, or for each trigger of a built-in topic.
 func (c *Controller) Publish(ctx context.Context, namespace string, to v1.TopicReference, contentType string, body []byte) (v1.Publication, error) {
-	return c.publish(context.WithoutCancel(ctx), namespace, to, contentType, body, nil) // for all of its triggers, even if the caller goes
+	return c.publish(context.WithoutCancel(ctx), namespace, to, event.NewID(), contentType, body, nil) // for all of its triggers, even if the caller goes
 }
 
 // PublishResult is an async.Publisher.
-func (c *Controller) PublishResult(ctx context.Context, to v1.TopicReference, cause *event.Event, body []byte) error {
+func (c *Controller) PublishResult(ctx context.Context, to v1.TopicReference, cause *event.Event, id string, body []byte) error {
 	if problems := to.Validate(); len(problems) > 0 {
 		return fmt.Errorf("%w: %w", trigger.ErrRefused, problems.ToAggregate())
 	}
-	_, err := c.publish(ctx, cause.Owner.Namespace, to, "application/json", body, cause)
+	_, err := c.publish(ctx, cause.Owner.Namespace, to, id, "application/json", body, cause)
 	return err
 }
 
-func (c *Controller) publish(ctx context.Context, namespace string, to v1.TopicReference, contentType string, body []byte, cause *event.Event) (p v1.Publication, err error) {
-	m := broker.Message{ID: event.NewID(), Header: http.Header{}, Body: body}
+func (c *Controller) publish(ctx context.Context, namespace string, to v1.TopicReference, id, contentType string, body []byte, cause *event.Event) (p v1.Publication, err error) {
+	m := broker.Message{ID: id, Header: http.Header{}, Body: body}
 	if contentType != "" {
 		m.Header.Set("Content-Type", contentType)
 	}
