@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -92,4 +93,16 @@ func TestDeployLeavesOutWhatIsNotCode(t *testing.T) {
 	if got := filesIn(t, s, "fn", "get", "f"); !slices.Contains(got, "node_modules/a/index.js") {
 		t.Errorf("code that is not built has lost its dependencies: %q", got)
 	}
+}
+
+func TestDeployUploadsFilesThatMayHoldSecretsOnlyIfTheyAreNamed(t *testing.T) {
+	s := startNode(t)
+	dir := stoketest.Dir(t, map[string]string{
+		"index.js": answering("hi"), ".stokeignore": "!.env.example\n",
+		".env.example": "", ".dev.vars": "", "config/prod.env": "", "settings": "KEY=secret",
+	})
+	output, err := s.Command("deploy", dir, "--name=f", "--env-file", filepath.Join(dir, "settings")).CombinedOutput()
+	stoketest.Must(t, err)
+	stoketest.Contains(t, string(output), "left out", ".dev.vars", "prod.env")
+	stoketest.Equal(t, "the uploaded files", filesIn(t, s, "fn", "get", "f"), []string{".env.example", "index.js"})
 }

@@ -28,7 +28,7 @@ def main():
     mounts = {line.split()[4]: line.split()[5] for line in open('/proc/self/mountinfo') if line.split()[4] not in ('/etc/stoke', '/secrets', '/configs')}
     return json.dumps({
         'walls': repr([{k: v for k, v in status.items() if k.startswith(('Cap', 'NoNew', 'Seccomp', 'Groups', 'Umask', 'SigBlk'))}, sorted(mounts.items()),
-            os.getpid(), os.getsid(0), os.getcwd(), [p for p in os.listdir('/proc') if p.isdigit()], read('/proc/self/oom_score_adj'),
+            os.getppid(), os.getsid(0), os.getcwd(), [p for p in os.listdir('/proc') if p.isdigit() and int(p) != os.getpid()], read('/proc/self/oom_score_adj'),
             resource.getrlimit(resource.RLIMIT_NPROC), resource.getrlimit(resource.RLIMIT_CORE), sorted(set(os.environ) - {'FRESH', 'SECRET'}),
             socket.gethostbyname(socket.gethostname()), read('/etc/passwd').split(':')[2] == str(os.getuid())]),
         'own': [str(random.random()), uuid.uuid4().hex, socket.gethostname(), str(os.stat('/tmp').st_dev), *(os.readlink('/proc/self/ns/' + n) for n in ('mnt', 'pid', 'ipc', 'uts')),

@@ -91,7 +91,7 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			stoketest.Contains(t, s.Run("fn", "log", "py", "-n", "other")+s.Run("topic", "peek", "orders"), "said long ago", "an order")
 			letters, err := s.Client.DeadLetters(t.Context(), s.Namespace, client.DeadLetterOptions{}, 1)
 			stoketest.Must(t, err)
-			stoketest.Contains(t, s.Run("fn", "dlq", "show", letters[0].ID), "POST /?fail=422", "rejected")
+			stoketest.Contains(t, s.Run("fn", "dlq", "show", letters[0].ID, "--show-credentials"), "POST /?fail=422", "rejected")
 			stoketest.Eventually(t, "the call that waited has not been lost", func() bool {
 				return regexp.MustCompile(` (1 event and 1|0 events and 2) dead`).MatchString(s.Run("check"))
 			})

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,7 +42,8 @@ func (b *build) prepare() error {
 		}
 	}
 	maps.Copy(b.env, b.Variables)
-	if b.env["TMPDIR"] = b.path("tmp"); b.Recipe != "" || os.Geteuid() != 0 {
+	b.env["TMPDIR"] = cmp.Or(b.config.Temp, b.path("tmp"))
+	if b.Recipe != "" || os.Geteuid() != 0 {
 		b.env["HOME"] = b.path("tmp")
 	}
 	errs := []error{os.Mkdir(b.path("tmp"), 0o755), os.Mkdir(b.path("bin"), 0o755)}

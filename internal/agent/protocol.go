@@ -24,6 +24,8 @@ const (
 type Config struct {
 	// Work is where builds take place, and Cache is kept between them.
 	Work, Cache string
+	// Temp, if set, is a build's $TMPDIR. A path below Work can be too long for the sockets that tools make there.
+	Temp string `json:",omitempty"`
 	// With an address, the agent has a key, and takes jobs from the client with a
 	// public key. Without, it takes one job on descriptor 3 and answers on 4.
 	Listen string   `json:",omitempty"`

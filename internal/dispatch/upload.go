@@ -208,7 +208,7 @@ func (u *upload) sentAll() bool {
 // closeIfUnread ends the caller's connection with this response if part of the
 // body may be left on it, where it would be taken for the next request.
 func (u *upload) closeIfUnread() {
-	if u != nil && !u.whole.Load() {
+	if u != nil && (!u.whole.Load() || u.failure() != nil) {
 		u.x.w.Header().Set("Connection", "close")
 	}
 }
@@ -224,10 +224,10 @@ func (u *upload) finish(answered bool) {
 		_ = u.client.Flush()
 		u.awaitPause()
 	}
+	u.closeIfUnread()
 	if u.whole.Load() {
 		u.fail(errUnwanted)
 	} else {
-		u.closeIfUnread()
 		u.interrupt(errUnwanted)
 	}
 	<-u.received

@@ -24,6 +24,8 @@ type conn struct {
 	limiter *Limiter
 	// encrypted is set if the head's lines cannot be counted here.
 	encrypted bool
+	// greeted is set once the server has answered the TLS hello. Bytes that come before that are not fields.
+	greeted bool
 
 	// These are ticks, or 0 while the server does not wait in that way.
 	headSince, readSince, writeSince atomic.Int64
@@ -47,14 +49,8 @@ func (c *conn) awaitHead() {
 	c.headSince.Store(tick())
 }
 
-func (c *conn) endHead(hasBody bool) {
-	c.headSince.Store(0)
-	c.expectsBody.Store(hasBody)
-}
-
 func (c *conn) Read(p []byte) (int, error) {
-	// net/http begins to watch for a hang-up before it calls the handler, by reading one byte.
-	if c.headSince.Load() != 0 && len(p) > 1 {
+	if c.headSince.Load() != 0 {
 		return c.readHead(p)
 	}
 	if c.expectsBody.Load() {
@@ -66,10 +62,8 @@ func (c *conn) Read(p []byte) (int, error) {
 
 // readHead checks what has come so far only when more is asked for. Until then, part of it may be the body.
 func (c *conn) readHead(p []byte) (int, error) {
-	fields := c.headLines - 1
-	if c.encrypted {
-		fields = c.headBytes / shortestField
-	} else if fields > MaxHeadFields+1 {
+	fields := c.fieldsSoFar()
+	if !c.encrypted && fields > MaxHeadFields+1 {
 		_, _ = fmt.Fprintf(c, "HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n%v\n", errHeadTooLarge)
 		return 0, c.refuse()
 	}
@@ -79,6 +73,17 @@ func (c *conn) readHead(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
 	c.headBytes, c.headLines = c.headBytes+n, c.headLines+bytes.Count(p[:n], []byte("\n"))
 	return n, err
+}
+
+// fieldsSoFar returns how many fields an unfinished head has. With TLS it returns the most that the head can have.
+func (c *conn) fieldsSoFar() int {
+	switch {
+	case !c.encrypted:
+		return c.headLines - 1
+	case c.greeted:
+		return c.headBytes / shortestField
+	}
+	return 0
 }
 
 // refuse gives the client a moment to read what it was sent. Closing at once, with data unread, would reset the connection.
@@ -91,6 +96,9 @@ func (c *conn) refuse() error {
 }
 
 func (c *conn) Write(p []byte) (int, error) {
+	if c.encrypted && !c.greeted {
+		c.greeted, c.headBytes = true, 0
+	}
 	c.writeSince.Store(tick())
 	defer c.writeSince.Store(0)
 	return c.TCPConn.Write(p)

@@ -60,7 +60,6 @@ func (l *limited) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		c := &conn{TCPConn: tcp, limiter: l.limiter}
-		c.awaitHead()
 		if l.limiter.admit(c) {
 			return c, nil
 		}
@@ -130,17 +129,21 @@ func (l *Limiter) Configure(server *http.Server) {
 	server.ConnContext = func(ctx context.Context, accepted net.Conn) context.Context {
 		c := connOf(accepted)
 		_, c.encrypted = accepted.(*tls.Conn)
+		c.awaitHead()
 		return context.WithValue(ctx, connKey{}, c)
 	}
 	server.ConnState = func(accepted net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
 			connOf(accepted).awaitHead()
 		}
+		if state == http.StateActive { // net/http has read the head
+			connOf(accepted).headSince.Store(0)
+		}
 	}
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := r.Context().Value(connKey{}).(*conn)
-		c.endHead(r.ContentLength != 0)
+		c.expectsBody.Store(r.ContentLength != 0)
 		if refusal := l.checkHead(c, r); refusal != nil {
 			w.Header().Set("Connection", "close")
 			refusal.Write(w, false)

@@ -65,7 +65,8 @@ func (d *Driver) Stage(ctx context.Context, env *v1.Environment, namespace, sum 
 // WithBuilder implements [builder.Runner]. Each build has a sandbox of its own.
 func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, note func(string), work func(io.ReadWriter) error) error {
 	id := strings.ToLower(rand.Text()[:idLength])
-	p := &process{driver: d, env: env, name: "build-" + id, dir: filepath.Join(d.dir, instancesDir, rand.Text()), processes: d.limits.InstanceProcesses}
+	p := &process{driver: d, env: env, name: "build-" + id, processes: d.limits.InstanceProcesses}
+	p.nameDirs()
 	p.processes.Max *= buildProcesses
 	defer p.cleanUp()
 	cache, release, err := d.buildCache.acquire(env.Namespace)
@@ -85,11 +86,15 @@ func buildSettingVariables() map[string]string {
 	variables := map[string]string{}
 	for _, v := range os.Environ() {
 		name, value, _ := strings.Cut(v, "=")
-		if slices.ContainsFunc(buildSettings, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		if isBuildSetting(name) {
 			variables[name] = value
 		}
 	}
 	return variables
+}
+
+func isBuildSetting(name string) bool {
+	return slices.ContainsFunc(buildSettings, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // startBuilder starts the agent in a sandbox, with some files as its descriptors from 1 up.
@@ -116,7 +121,7 @@ func (p *process) startBuilder(ctx context.Context, cache string, files []*os.Fi
 	if d.walls.Namespaces {
 		writable[1].Target = "/cache"
 	}
-	config, err := json.Marshal(agent.Config{Work: writable[0].Target, Cache: writable[1].Target, NoSystemPackages: noSystemPackages})
+	config, err := json.Marshal(agent.Config{Work: writable[0].Target, Cache: writable[1].Target, Temp: p.temp, NoSystemPackages: noSystemPackages})
 	l.variables[agent.Variable] = string(config)
 	if err := errors.Join(err, d.runAgent(&l, "build")); err != nil {
 		return err

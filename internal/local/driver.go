@@ -48,6 +48,7 @@ type Driver struct {
 	opts         DriverOptions
 	dir          string // holds the runtimes' sources, and a directory for each process
 	sockets      string
+	temps        string // holds each process's temporary directory, where there are no namespaces
 	limits       limit.Set
 	walls        walls
 	hidden       []string
@@ -64,9 +65,6 @@ type Driver struct {
 	// addresses maps each pool.Address in use to its runtime's name.
 	addresses sync.Map
 }
-
-// longestSocketDir leaves room for a socket's name in a path of 104 bytes.
-const longestSocketDir = 104 - 1 - len("/") - idLength
 
 // idLength is that of the random part of a runtime's name.
 const idLength = 8
@@ -98,10 +96,8 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 		return nil, err
 	}
 
-	if d.sockets = filepath.Join(d.dir, "sockets"); len(d.sockets) > longestSocketDir {
-		d.sockets = filepath.Join("/tmp", "stoke-"+rand.Text())
-		d.supervisor.Scratch = []string{d.sockets}
-	}
+	d.sockets = d.dirForSockets("sockets", len("/")+idLength)
+	d.temps = d.dirForSockets("temps", len("/")+idLength+socketNameRoom)
 	if d.buildCache.dir, err = filepath.Abs(cmp.Or(opts.BuildCache, b.dir)); err != nil {
 		return nil, err
 	}
@@ -124,8 +120,11 @@ func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
 	if err := errors.Join(os.Mkdir(d.sockets, 0o700), d.raiseWalls()); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
+	if !d.walls.Namespaces {
+		err = os.Mkdir(d.temps, 0o700)
+	}
 	if d.walls.on && !d.walls.Namespaces {
-		err = errors.Join(os.Chmod(filepath.Join(d.dir, cacheDir), unlistable), os.Chmod(filepath.Join(d.dir, instancesDir), unlistable))
+		err = errors.Join(err, os.Chmod(filepath.Join(d.dir, cacheDir), unlistable), os.Chmod(filepath.Join(d.dir, instancesDir), unlistable))
 	}
 	return d, err
 }
@@ -135,7 +134,7 @@ func (d *Driver) Close() error {
 	d.stopCensus()
 	d.supervisor.Close()
 	d.walls.cgroups.Remove()
-	return errors.Join(os.RemoveAll(d.sockets), removeAll(d.dir))
+	return errors.Join(os.RemoveAll(d.sockets), removeAll(d.temps), removeAll(d.dir))
 }
 
 // builtIn returns the built-in runtime that an environment means, or nil.
@@ -208,7 +207,7 @@ func (d *Driver) Confirm(_ context.Context, name string, address pool.Address) e
 func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, waiter pool.Waiter) (pool.Runtime, error) {
 	id := strings.ToLower(rand.Text()[:idLength])
 	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, processes: d.limits.InstanceProcesses, done: make(chan struct{})}
-	p.dir = filepath.Join(d.dir, instancesDir, rand.Text()) // not id, which its socket makes public
+	p.nameDirs()
 	if err := p.launch(ctx, id, madeFor); err != nil {
 		p.cleanUp()
 		return nil, err

@@ -39,8 +39,7 @@ type launch struct {
 
 // plan prepares the process's address and returns what to run.
 func (p *process) plan(ctx context.Context, id string, madeFor *pool.Workload) (*launch, error) {
-	d := p.driver
-	l := &launch{Command: supervisor.Command{Dir: d.inside(p.dir, tempDir)}, variables: p.variables(madeFor)}
+	l := &launch{Command: supervisor.Command{Dir: p.tempInside()}, variables: p.variables(madeFor)}
 	if p.builtIn != nil {
 		return l, p.builtInCommand(ctx, l, id)
 	}
@@ -63,6 +62,7 @@ func (p *process) enclose(l *launch, adjust func(*sandbox.Spec)) supervisor.Comm
 
 func (p *process) sandbox(visible []string) sandbox.Spec {
 	spec := p.driver.sandboxFor(p.dir, visible)
+	spec.Temp = p.tempInside()
 	spec.Hostname, spec.Cgroups, spec.Processes = p.name, p.cgroup.Entrances(), p.processes.Max
 	return spec
 }
@@ -83,7 +83,7 @@ func (p *process) machineVariables() map[string]string {
 			variables[name] = value
 		}
 	}
-	variables["TMPDIR"], variables["HOSTNAME"] = d.inside(p.dir, tempDir), p.name
+	variables["TMPDIR"], variables["HOSTNAME"] = p.tempInside(), p.name
 	if home := variables["HOME"]; d.walls.on {
 		// Python would look for what `pip install --user` brought under the new home.
 		variables["HOME"], variables["PYTHONUSERBASE"] = variables["TMPDIR"], cmp.Or(variables["PYTHONUSERBASE"], filepath.Join(home, ".local"))

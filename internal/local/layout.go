@@ -1,6 +1,8 @@
 package local
 
 import (
+	"cmp"
+	"crypto/rand"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -26,7 +28,37 @@ const (
 )
 
 // ownDirs are made before a process starts. Its code's is made when it is loaded.
-var ownDirs = []string{tempDir, binding.SecretsDir, binding.ConfigsDir}
+var ownDirs = []string{binding.SecretsDir, binding.ConfigsDir}
+
+const (
+	// longestSocketPath is the limit on a Unix socket's path on macOS. Linux allows four bytes more.
+	longestSocketPath = 103
+	// socketNameRoom is what programs get for the paths of their sockets below $TMPDIR. Python's multiprocessing takes 32 bytes.
+	socketNameRoom = 48
+)
+
+// dirForSockets returns the path of a directory below which sockets can have paths of some length. That is
+// in the driver's directory, or in /tmp if the driver's path is too long. It does not make the directory.
+func (d *Driver) dirForSockets(name string, room int) string {
+	dir := filepath.Join(d.dir, name)
+	if len(dir)+room > longestSocketPath {
+		dir = filepath.Join("/tmp", "stoke-"+rand.Text())
+		d.supervisor.Scratch = append(d.supervisor.Scratch, dir)
+	}
+	return dir
+}
+
+// nameDirs chooses the process's directories. Their names are random, since other processes must not learn them.
+// The temporary directory is apart from the rest because any process can list the paths of the sockets in it.
+func (p *process) nameDirs() {
+	p.dir = filepath.Join(p.driver.dir, instancesDir, rand.Text())
+	if !p.driver.walls.Namespaces {
+		p.temp = filepath.Join(p.driver.temps, rand.Text()[:idLength])
+	}
+}
+
+// tempInside returns where the process finds its temporary directory.
+func (p *process) tempInside() string { return cmp.Or(p.temp, "/"+tempDir) }
 
 // inside returns where a process finds one of the directories in its own: with
 // namespaces at the root, as in a pod.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -31,6 +30,7 @@ const (
 func (p *process) awaitSandbox(ctx context.Context, reporter *sandbox.Reporter, advice string, note func(string)) {
 	report := reporter.Await(ctx)
 	if p.driver.walls.Namespaces && report.PID != 0 {
+		p.programPID = report.PID
 		p.program, _ = os.FindProcess(report.PID) // it cannot fail on Linux
 	}
 	if report.Calls == nil {
@@ -38,7 +38,7 @@ func (p *process) awaitSandbox(ctx context.Context, reporter *sandbox.Reporter, 
 	}
 	opts := firewall.Options{Rules: p.firewallRules, Note: note, Advice: advice, Port: p.port, IsReserved: p.driver.isReserved}
 	if !p.driver.walls.Namespaces {
-		opts.SocketDir = p.dir
+		opts.SocketDirs = []string{p.dir, p.temp}
 	}
 	p.firewall = report.Calls
 	go firewall.Serve(report.Calls, opts)
@@ -71,7 +71,11 @@ func givenServices(buildVariables map[string]string) (services []v1.LocalService
 			variables[name] = os.Getenv(name)
 		}
 	}
-	maps.Copy(variables, buildVariables)
+	for name, value := range buildVariables {
+		if isBuildSetting(name) || namesARegistry.MatchString(name) {
+			variables[name] = value
+		}
+	}
 
 	var files []string
 	for name, value := range variables {
@@ -82,7 +86,7 @@ func givenServices(buildVariables map[string]string) (services []v1.LocalService
 		files = append(files, pathsIn(value)...)
 	}
 	for _, path := range files {
-		services = append(services, servicesIn(readSettings(path))...)
+		services = append(services, servicesIn(commentLine.ReplaceAllString(readSettings(path), ""))...)
 	}
 	slices.Sort(services)
 	return slices.Compact(services)
@@ -108,8 +112,10 @@ func readSettings(path string) string {
 }
 
 var (
-	urlInText    = regexp.MustCompile(`(?i)\b(?:https?|socks[45][ah]?)://[^\s,|"'/]+`)
-	defaultPorts = map[string]string{"http": "80", "https": "443"}
+	namesARegistry = regexp.MustCompile(`(?i)proxy|registry|index|mirror`)
+	commentLine    = regexp.MustCompile(`(?m)^\x{feff}?[ \t]*[#;].*$`)
+	urlInText      = regexp.MustCompile(`(?i)\b(?:https?|socks[45][ah]?)://[^\s,|"'/]+`)
+	defaultPorts   = map[string]string{"http": "80", "https": "443"}
 )
 
 // servicesIn returns the host and port of each URL in a text.

@@ -17,8 +17,8 @@ func TestTheServersProxiesAndRegistriesAreFound(t *testing.T) {
 	}
 	t.Setenv("https_proxy", "127.0.0.1:3128")
 	t.Setenv("GOPROXY", "http://localhost:3000,HTTPS://user:password@go.test/path|direct")
-	t.Setenv("NPM_CONFIG_USERCONFIG", stoketest.File(t, "npmrc", "\ufeffregistry=http://[::1]:4873/\r\n@shop:registry=\"http://npm.test\"\r\n"))
+	t.Setenv("NPM_CONFIG_USERCONFIG", stoketest.File(t, "npmrc", "\ufeffregistry=http://[::1]:4873/\r\n@shop:registry=\"http://npm.test\"\r\n; registry=http://localhost:1\r\n"))
 	t.Setenv("DATABASE_URL", "http://localhost:5984")
-	got := givenServices(map[string]string{"PIP_INDEX_URL": "http://127.0.0.1:3141/simple"})
+	got := givenServices(map[string]string{"PIP_INDEX_URL": "http://127.0.0.1:3141/simple", "SEARCH_URL": "http://localhost:9200"})
 	stoketest.Equal(t, "the services", got, []v1.LocalService{"127.0.0.1:3128", "127.0.0.1:3141", "[::1]:4873", "go.test:443", "localhost:3000", "npm.test:80"})
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,8 @@ type process struct {
 	env     *v1.Environment
 	builtIn *runtimes.Runtime
 	name    string
-	dir     string // its own, for temporary files and secrets
+	dir     string // its own, for secrets and code
+	temp    string // its temporary directory, unless its namespace has a /tmp
 	address pool.Address
 
 	// port is the one that a custom runtime listens on.
@@ -49,7 +51,8 @@ type process struct {
 
 	child *supervisor.Process
 	// With namespaces, child is only process 1 of the sandbox, and program is the runtime.
-	program *os.Process
+	program    *os.Process
+	programPID int
 	// firewall is the listener of its seccomp filter, if it has one.
 	firewall *os.File
 	forked   bool
@@ -69,10 +72,7 @@ func (p *process) Address() pool.Address { return p.address }
 func (p *process) Done() <-chan struct{} { return p.done }
 
 func (p *process) PID() int {
-	if p.program != nil {
-		return p.program.Pid
-	}
-	return p.child.PID
+	return cmp.Or(p.programPID, p.child.PID)
 }
 
 // terminate sends the runtime SIGTERM.
@@ -97,7 +97,10 @@ func (p *process) makeDirs() error {
 			return err
 		}
 	}
-	return nil
+	if p.temp == "" {
+		return nil
+	}
+	return os.Mkdir(p.temp, 0o755)
 }
 
 // prepare makes the process's cgroup and, unless it is a copy, its directories.
@@ -228,7 +231,10 @@ func (p *process) cleanUp() {
 	if p.firewall != nil {
 		_ = p.firewall.Close()
 	}
-	_ = removeAll(p.dir)
+	if p.program != nil {
+		_ = p.program.Release()
+	}
+	_, _ = removeAll(p.dir), removeAll(p.temp)
 	p.cgroup.Remove()
 }
 

@@ -52,6 +52,8 @@ type instance struct {
 	fault      Fault
 	// superseded is set on one that serves until another is ready in its place.
 	superseded bool
+	// evictedIdle is set if it had no request when it was retired to make room.
+	evictedIdle bool
 	// absent counts the slots that a dispatcher may hold without a session.
 	absent      int
 	absentUntil time.Time
@@ -65,8 +67,12 @@ type instance struct {
 // counts reports whether the instance counts against its version's limit. One
 // that is slow to go does not keep its replacement from starting.
 func (in *instance) counts(now time.Time) bool {
-	hasOnlyStreams := !in.replaceAt.IsZero() && now.After(in.replaceAt)
-	return !in.superseded && !hasOnlyStreams && (in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval)
+	return !in.superseded && !in.hasOnlyStreams(now) && (in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval)
+}
+
+// hasOnlyStreams reports whether the instance was retired so long ago that every ordinary request on it has ended.
+func (in *instance) hasOnlyStreams(now time.Time) bool {
+	return !in.replaceAt.IsZero() && now.After(in.replaceAt)
 }
 
 // hostLocked starts a runtime, generic or made for a fleet, on a goroutine that

@@ -31,9 +31,7 @@ func (p *Pool) memoryBudgetLocked(now time.Time) budget {
 	}
 	for _, in := range p.instances {
 		b.free -= in.weight(now)
-		if in.state == retiring {
-			b.leaving += in.weight(now)
-		}
+		b.expect(in, now)
 	}
 	for _, r := range p.reserves {
 		b.free -= int64(r.custom+max(0, r.starting-len(r.claims))) * leastFootprint

@@ -15,8 +15,10 @@ import (
 type budget struct {
 	// flag is the server's flag that sets the limit.
 	flag string
-	// free is neither used nor promised. leaving is what retiring instances will give back.
-	free, leaving int64
+	// free is neither used nor promised.
+	free int64
+	// leaving is what retired instances give back in a moment, and finishing is what others give back after their requests.
+	leaving, finishing int64
 	// held is what an instance has, and cost is what one more instance of a fleet would take.
 	held func(*instance) int64
 	cost func(*fleet) int64
@@ -24,8 +26,21 @@ type budget struct {
 	takesLast bool
 }
 
+// expect counts what an instance will give back if it is retired. An instance that only streams keep can stay for long, and is not counted.
+func (b *budget) expect(in *instance, now time.Time) {
+	switch {
+	case in.ctx.Err() != nil:
+		b.leaving += b.held(in)
+	case in.state != retiring || in.hasOnlyStreams(now):
+	case in.evictedIdle:
+		b.leaving += b.held(in)
+	default:
+		b.finishing += b.held(in)
+	}
+}
+
 // instanceBudgetLocked returns the state of Options.MaxInstances.
-func (p *Pool) instanceBudgetLocked() budget {
+func (p *Pool) instanceBudgetLocked(now time.Time) budget {
 	b := budget{
 		flag: "max-instances", free: int64(p.opts.MaxInstances - len(p.instances)),
 		held: func(*instance) int64 { return 1 }, cost: func(*fleet) int64 { return 1 },
@@ -34,9 +49,7 @@ func (p *Pool) instanceBudgetLocked() budget {
 		b.free += int64(len(r.warm) - len(r.claims) - r.custom)
 	}
 	for _, in := range p.instances {
-		if in.state == retiring {
-			b.leaving++
-		}
+		b.expect(in, now)
 	}
 	return b
 }
@@ -97,10 +110,15 @@ func (p *Pool) grantLocked(b budget, f *fleet, n int, now time.Time) int {
 	for range n - granted {
 		for expected < cost {
 			victim := p.victimLocked(b, u, f, now)
-			if victim == nil {
+			switch {
+			case victim == nil:
 				return granted
+			case !victim.isIdle(now) && b.finishing > 0: // one more busy instance would end no sooner than these
+				expected += b.finishing
+				b.finishing = 0
+			default:
+				expected += p.evictLocked(b, u, victim, now)
 			}
-			expected += p.evictLocked(b, u, victim, now)
 		}
 		expected -= cost
 		u.add(f, cost)
@@ -167,7 +185,11 @@ func (p *Pool) evictLocked(b budget, u usage, in *instance, now time.Time) int64
 	p.opts.Note(in.fleet.version, in.runtime.Name(), why+b.flag)
 	held := b.held(in)
 	u.add(in.fleet, -held)
+	in.evictedIdle = in.isIdle(now)
 	in.retireLocked()
+	if !in.evictedIdle {
+		in.deadline = in.replaceAt // streams get no extra time, since another function is waiting
+	}
 	return held
 }
 
@@ -180,7 +202,7 @@ func (p *Pool) allotLocked(f *fleet, n, guaranteed int, now time.Time) int {
 	}
 	granted := min(n, guaranteed)
 	if granted < n {
-		granted = max(granted, p.grantLocked(p.instanceBudgetLocked(), f, n, now))
+		granted = max(granted, p.grantLocked(p.instanceBudgetLocked(now), f, n, now))
 	}
 	if granted > 0 {
 		granted = p.affordLocked(f, granted, now)

@@ -119,3 +119,23 @@ func TestAFunctionWithAMemoryLimitOfItsOwnStartsFromAWarmRuntime(t *testing.T) {
 		f.expect("with no function", 0, v1.InstanceWarm)
 	})
 }
+
+func TestStreamsDoNotKeepAFunctionFromItsShare(t *testing.T) {
+	withRoomForTwelve(t, func(t *testing.T, f *fixture) {
+		streams, needy := f.user("a/streams"), f.user("b/needy")
+		streams.begin(11) // which never end
+		stayBusy := func(long time.Duration) {
+			for range long / sweep {
+				for _, name := range f.names(v1.InstanceReady) {
+					streams.Report([]pool.Usage{{Instance: name, Peak: 1}})
+				}
+				stoketest.Advance(sweep)
+			}
+		}
+		stayBusy(5 * time.Second)
+		needy.flooded = true
+		needy.Ask(pool.Demand{Version: needy.version, Slots: 1000, Service: time.Minute})
+		stayBusy(defaultGrace + 10*time.Second)
+		stoketest.Equal(t, "the shares", f.shares(), "map[a/streams:6 b/needy:6]")
+	})
+}

@@ -26,9 +26,9 @@ type Options struct {
 	// IsReserved reports whether a port has been promised to a sandbox as its Port.
 	IsReserved func(port uint16) bool
 
-	// SocketDir is the directory that holds the only Unix sockets that the sandbox may connect to by path.
-	// It is empty if the sandbox has a file tree of its own, in which it may connect to any.
-	SocketDir string
+	// SocketDirs are the directories that hold the only Unix sockets that the sandbox may connect to by path.
+	// There are none if the sandbox has a file tree of its own, in which it may connect to any.
+	SocketDirs []string
 }
 
 // loopbackLike returns the loopback address of an address's family.

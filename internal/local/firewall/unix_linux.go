@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -62,7 +63,8 @@ func (g *guard) connectPath(c *call, s *socket, path string) error {
 		}
 		defer unix.Close(file)
 		opened := fmt.Sprint("/proc/self/fd/", file)
-		if g.SocketDir != "" && !isBelow(opened, g.SocketDir) {
+		holdsSocket := func(dir string) bool { return isBelow(opened, dir) }
+		if len(g.SocketDirs) > 0 && !slices.ContainsFunc(g.SocketDirs, holdsSocket) {
 			return unix.EACCES
 		}
 		return s.connect(&unix.SockaddrUnix{Name: opened})

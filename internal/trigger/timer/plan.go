@@ -39,13 +39,17 @@ func advance(t *v1.TimeTrigger, s *schedule.Schedule, now time.Time, held bool, 
 	}
 }
 
+// clockSkew is how far the clocks of two servers may differ. A smaller step back repeats no firing.
+const clockSkew = 30 * time.Second
+
 // rewind moves the next run back if the clock has been set back. It does not repeat the run that was made last.
 func rewind(t *v1.TimeTrigger, s *schedule.Schedule, now time.Time) {
 	next := s.Next(now)
 	if wasRun(&t.Status, idOf(t, next)) {
 		next = s.Next(next)
 	}
-	if !next.IsZero() && next.Before(t.Status.NextRun.Time) {
+	wasSetBack := s.Next(now.Add(clockSkew)).Before(t.Status.NextRun.Time)
+	if wasSetBack && !next.IsZero() && next.Before(t.Status.NextRun.Time) {
 		t.Status.NextRun = metav1.NewTime(next)
 	}
 }
