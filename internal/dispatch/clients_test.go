@@ -46,15 +46,15 @@ func (f *front) send(text string) net.Conn {
 	return c
 }
 
-// read returns a connection's response, and its whole body.
-func (f *front) read(c net.Conn) (*http.Response, string) {
+// read returns the trailers of a connection's response, and its whole body.
+func (f *front) read(c net.Conn) (http.Header, string) {
 	f.t.Helper()
 	resp, err := http.ReadResponse(bufio.NewReader(c), nil)
 	stoketest.Must(f.t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
 	stoketest.Must(f.t, err)
-	return resp, string(body)
+	return resp.Trailer, string(body)
 }
 
 func (f *front) body(text string) string {
@@ -166,8 +166,8 @@ func TestTrailersPassBothWaysAfterAShortBody(t *testing.T) {
 		countBody(w, r)
 		w.Header().Set("Checksum", r.Trailer.Get("Checksum")+r.Trailer.Get("X-Stoke-Token"))
 	}).front()
-	resp, body := f.read(f.send(chunked + "1\r\nx\r\n0\r\nChecksum: abc\r\nX-Stoke-Token: forged\r\n\r\n")) //nolint:bodyclose // read closes it
-	stoketest.Equal(t, "the body and the trailer", body+" "+resp.Trailer.Get("Checksum"), "1 abc")
+	trailers, body := f.read(f.send(chunked + "1\r\nx\r\n0\r\nChecksum: abc\r\nX-Stoke-Token: forged\r\n\r\n"))
+	stoketest.Equal(t, "the body and the trailer", body+" "+trailers.Get("Checksum"), "1 abc")
 }
 
 func TestARequestThatARetiringInstanceRefusesGoesToAnother(t *testing.T) {

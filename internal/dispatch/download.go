@@ -108,11 +108,11 @@ func (x *exchange) sendSpool(headFirst bool) bool {
 		n, end := x.download.spool.Read(buffer[:])
 		_ = client.SetWriteDeadline(x.deadline())
 		_, err := x.w.Write(buffer[:n])
-		if err == nil && end != io.EOF { // net/http sends the last piece together with the response's end
+		if err == nil && !errors.Is(end, io.EOF) { // net/http sends the last piece together with the response's end
 			err = client.Flush()
 		}
 		if err != nil || end != nil {
-			return err == nil && (end == io.EOF || errors.Is(end, errCutShort))
+			return err == nil && (errors.Is(end, io.EOF) || errors.Is(end, errCutShort))
 		}
 	}
 }

@@ -51,7 +51,7 @@ func (x *exchange) startUpload() *upload {
 	go func() {
 		defer close(u.received)
 		err := u.receive()
-		if err != io.EOF {
+		if !errors.Is(err, io.EOF) {
 			u.fail(err)
 		}
 		u.spool.End(err)
@@ -137,7 +137,8 @@ func (u *upload) sendTo(to *conn) {
 		for {
 			u.starved.Store(true)
 			n, err := u.spool.Read(buffer[:])
-			if err != nil && err != io.EOF {
+			isLast := errors.Is(err, io.EOF)
+			if err != nil && !isLast {
 				u.writeErr = err
 				to.closeWrite()
 				return
@@ -147,9 +148,9 @@ func (u *upload) sendTo(to *conn) {
 			// callers do not look at a response before they have sent everything.
 			if u.writeErr == nil {
 				_ = to.SetDeadline(u.x.deadline())
-				u.writeErr = u.send(to, buffer[:n], err == io.EOF)
+				u.writeErr = u.send(to, buffer[:n], isLast)
 			}
-			if err == io.EOF {
+			if isLast {
 				return
 			}
 		}

@@ -229,9 +229,10 @@ func (in *instance) condemnLocked(why Fault) {
 		return
 	}
 	in.fault, in.givenUp = why, time.Now()
-	if why == Stuck {
+	switch why {
+	case Stuck:
 		in.fleet.troubleLocked(in, v1.ReasonInstanceFailed, "a request outlasted the function's timeout, so its instance is replaced")
-	} else if why == Unsound {
+	case Unsound:
 		in.fleet.crashedLocked(in, "the instance had an uncaught exception, so it is replaced once its requests have finished")
 	}
 	in.retireLocked()

@@ -181,10 +181,10 @@ async function inflate(bytes, encoding, limit) {
   if (encoding === 'identity') return bytes;
   const zlib = require('node:zlib');
   if (!['br', 'gzip', 'deflate'].includes(encoding)) throw new Error(`unknown Content-Encoding ${encoding}`);
-  const decompress = encoding === 'br' ? zlib.brotliDecompress : zlib.unzip;
+  const decompress = encoding === 'br' ? promisify(zlib.brotliDecompress) : promisify(zlib.unzip);
   const affordable = Math.floor(budget.parsed.size / (budget.TEXT_COST + 1));
   try {
-    return await promisify(decompress)(bytes, { maxOutputLength: Math.max(Math.min(limit, affordable), 1) });
+    return await decompress(bytes, { maxOutputLength: Math.max(Math.min(limit, affordable), 1) });
   } catch (error) {
     if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'ERR_BUFFER_TOO_LARGE') throw error;
     throw limit < affordable ? overLimit() : unaffordable();

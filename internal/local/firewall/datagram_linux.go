@@ -62,16 +62,17 @@ func (g *guard) sendMany(c *call, s *socket) (action, error) {
 		}
 		datagrams = append(datagrams, d)
 	}
-	return func() (int, error) {
+	return func() (int, error) { //nolint:nilerr // the caller gets a later message's error when it sends that message again
 		for i, d := range datagrams {
 			n, err := d.send(c, s, flags)
 			if err == nil {
-				_, err = c.memory.WriteAt(binary.NativeEndian.AppendUint32(nil, uint32(n)), int64(headers)+int64(i*multiHeaderSize+sentLengthOffset))
+				lengthAt := int64(headers) + int64(i*multiHeaderSize+sentLengthOffset)
+				_, err = c.memory.WriteAt(binary.NativeEndian.AppendUint32(nil, uint32(n)), lengthAt)
 			}
 			if err != nil && i == 0 {
 				return 0, err
 			} else if err != nil {
-				return i, nil
+				return i, nil //nolint:nilerr // as above
 			}
 		}
 		return len(datagrams), nil
