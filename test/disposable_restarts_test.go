@@ -121,7 +121,7 @@ func TestDisposableDrainingANodeFailsNoRequest(t *testing.T) {
 	node := podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName
 	stop := i.SteadyLoad(t, "/f")
 	defer i.Kubectl("uncordon", node)
-	i.Kubectl("drain", node, "--delete-emptydir-data", "--ignore-daemonsets", "--timeout=3m")
+	i.Kubectl("drain", node, "--force", "--delete-emptydir-data", "--ignore-daemonsets", "--timeout=3m") // --force is for an earlier test's pod that is still ending
 	i.awaitSettled()
 	stop()
 	if podOf(t, i.Cluster, instanceOf(t, i.Get("/f"))).Spec.NodeName == node {

@@ -16,7 +16,13 @@ type footprint struct{ goroutines, descriptors, heap int }
 
 func footprintOf(t *testing.T, p *stoketest.Platform) footprint {
 	t.Helper()
-	text := scrape(t, p, p.Token).Expect(t, http.StatusOK, "go_goroutines").Body
+	var answer stoketest.Response
+	// On a cluster, connection tracking can still send a new connection to a pod that was killed.
+	stoketest.Eventually(t, "the metrics can be reached", func() bool {
+		answer = scrape(t, p, p.Token)
+		return answer.Err == nil
+	})
+	text := answer.Expect(t, http.StatusOK, "go_goroutines").Body
 	value := func(name string) int {
 		n, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindStringSubmatch(text)[1], 64)
 		stoketest.Must(t, err)

@@ -177,6 +177,17 @@ module.exports = async () => [await ask(router + '/who'), await ask(router.repla
 	s.Get("/forger").Expect(t, http.StatusOK, `["127.0.0.1","127.0.0.1","127.0.0.1"]`)
 }
 
+func TestAFailureThatTheFirewallCausedNamesTheFlag(t *testing.T) {
+	s := startFirewalled(t)
+	database := stoketest.Serve(t, "127.0.0.1", func(http.ResponseWriter, *http.Request) {})
+	connect := fmt.Sprintf("await fetch(%q)", database)
+	advice := "deploy with --allow-local 5432," + portOf(t, database)
+
+	s.Create("f.js", "module.exports = async () => "+connect, "--allow-local=5432")
+	stoketest.Contains(t, s.Fail("fn", "test", "f"), advice)
+	stoketest.Contains(t, s.Fail("deploy", stoketest.File(t, "load.mjs", connect+"; export default () => ''"), "--allow-local=5432"), advice)
+}
+
 func TestOnlyAnUnlimitedTokenAllowsALocalService(t *testing.T) {
 	s := startFirewalled(t)
 	_, secret := s.NewToken("-n", "default")

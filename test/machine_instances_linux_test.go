@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -86,4 +87,34 @@ func TestNodeRefusesABodyThatItCannotAfford(t *testing.T) {
 	}
 	s.Post("/f", strconv.Quote(strings.Repeat("x", 8<<20)), json).Expect(t, http.StatusOK, instance)
 	s.Post("/f", strings.Repeat("x", 40<<20), asBytes).Expect(t, http.StatusOK, fmt.Sprint(instance, " ", 40<<20))
+}
+
+func TestNodeRefusesABodyThatDoesNotFitBesideWhatTheFunctionKeeps(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", `
+const kept = Array.from({ length: 70 }, () => new Array(1 << 17).fill(0.5)); // 70 MiB
+module.exports = async () => process.env.HOSTNAME + ' '.repeat(kept.length - 70);`, "--maxmemory=128")
+	instance := instanceOf(t, s.Get("/f"))
+	answer := s.Post("/f", "["+strings.Repeat("{},", 350_000)+"{}]", "Content-Type: application/json")
+	answer.Expect(t, http.StatusRequestEntityTooLarge, "the function's memory is in use")
+	stoketest.Equal(t, "Retry-After", answer.Header.Get("Retry-After"), "1")
+	s.Get("/f").Expect(t, http.StatusOK, instance)
+}
+
+func TestAStalledUploadGivesUpItsPartOfANodeInstancesMemory(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", "module.exports = async ({ request }) => String(request.rawBody.length);", "--rpp=100", "--maxmemory=128", "--concurrency=1")
+	const asBytes, size = "Content-Type: application/octet-stream", 30 << 20
+	s.Get("/f").Expect(t, http.StatusOK, "0")
+
+	body, sender := io.Pipe()
+	defer sender.Close()
+	stalled := stoketest.InParallel(1, func(int) stoketest.Response { return s.Do(s.Request(http.MethodPost, "/f", body, asBytes)) })
+	_, err := sender.Write(make([]byte, size+10<<20))
+	stoketest.Must(t, err)
+
+	stoketest.Eventually(t, "another large body is taken", func() bool {
+		return s.Post("/f", strings.Repeat("x", size), asBytes).Status == http.StatusOK
+	})
+	stalled()[0].Expect(t, http.StatusRequestTimeout, "other requests needed its memory")
 }

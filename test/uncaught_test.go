@@ -1,8 +1,11 @@
 package test
 
 import (
+	"bytes"
 	"net/http"
 	"testing"
+
+	"github.com/coder/websocket"
 
 	"github.com/stokefn/stoke/internal/stoketest"
 )
@@ -46,4 +49,28 @@ func TestAnErrorThatNodeCodeDoesNotCatchFailsNoOtherRequest(t *testing.T) {
 	stop()
 
 	stoketest.Contains(t, s.Fail("fn", "test", "f", "-q", "write=1"), "read-only", "Write temporary files in os.tmpdir()")
+}
+
+func TestAnUncaughtExceptionClosesNoWebSocket(t *testing.T) {
+	s := startNode(t)
+	dir := stoketest.Dir(t, map[string]string{"index.js": `module.exports = (ws, clients) => ws.on('message', (data) => {
+  if (String(data) === 'throw') setTimeout(() => { throw new Error('nobody catches this'); });
+  setTimeout(() => ws.send(process.env.HOSTNAME), String(data) === 'throw' ? 1500 : 0);
+});`})
+	stoketest.NeedNodeLibrary(t, dir, "ws", "ws")
+	s.Deploy("f", dir)
+	first := wsDial(t, s, "/f")
+	instance := []byte(s.Names("f")[0])
+	first.send(websocket.MessageText, []byte("throw"))
+	first.expect(websocket.MessageText, instance)
+
+	second := wsDial(t, s, "/f")
+	second.send(websocket.MessageText, []byte("hi"))
+	_, other, err := second.Read(second.ctx)
+	stoketest.Must(t, err)
+	if bytes.Equal(other, instance) {
+		t.Error("the instance took a WebSocket after an uncaught exception")
+	}
+	first.send(websocket.MessageText, []byte("hi"))
+	first.expect(websocket.MessageText, instance)
 }

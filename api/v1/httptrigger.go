@@ -118,6 +118,17 @@ func (t *HTTPTrigger) Default() {
 	}
 }
 
+// Mode returns the route's InvocationMode, or the default if that is not set.
+func (s *HTTPTriggerSpec) Mode() string {
+	switch {
+	case s.InvocationMode != "":
+		return s.InvocationMode
+	case s.RequireToken:
+		return InvokeEither
+	}
+	return InvokeSync
+}
+
 var (
 	httpMethods = []string{
 		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,

@@ -112,13 +112,13 @@ func codeMatching(patterns []string) (code, error) {
 
 // These say how to upload a file that was withheld.
 const (
-	nameInIgnoreFile = "a line !FILE in " + ignoreFile + " uploads one"
-	nameOutright     = "name one outright to upload it"
+	nameInIgnoreFile = "To upload such a file, add the line !/FILE to " + ignoreFile
+	nameOutright     = "To upload such a file, name it without a wildcard"
 )
 
 // noteWithheld says which files were left out of some code.
 func (a *app) noteWithheld(c code, howToUpload string) {
-	const mostShown = 5
+	const mostShown = 10
 	if len(c.withheld) == 0 {
 		return
 	}
@@ -126,7 +126,7 @@ func (a *app) noteWithheld(c code, howToUpload string) {
 	if len(c.withheld) > mostShown {
 		names += fmt.Sprintf(" and %d more", len(c.withheld)-mostShown)
 	}
-	a.notef("left out %s: such files may hold secrets. --env-file FILE gives a function its variables, and %s", names, howToUpload)
+	a.notef("left out %s, which may hold secrets. To give a function variables, use --env-file with deploy or fn update. %s", names, howToUpload)
 }
 
 func isArchiveFile(path string) bool {

@@ -51,12 +51,27 @@ func (a *app) testFunction() *cobra.Command {
 			ctx, cancel = context.WithTimeout(ctx, *timeout)
 			defer cancel()
 		}
+		began := time.Now()
 		err := a.call(ctx, fn.Name, call)
+		if err != nil {
+			a.noteRefusedConnections(ctx, fn.Name, began)
+		}
 		if errors.Is(err, context.DeadlineExceeded) {
 			return fmt.Errorf("%s did not answer within %v; allow longer with --timeout", title(fn), *timeout)
 		}
 		return err
 	})
+}
+
+// noteRefusedConnections repeats what the firewall logged during a call. The function's own error says only "connection refused".
+func (a *app) noteRefusedConnections(ctx context.Context, function string, began time.Time) {
+	// The firewall does not repeat a line within a second.
+	opts := client.LogOptions{Stream: v1.StreamPlatform, Text: "--allow-local", Since: began.Add(-time.Second), Tail: new(1)}
+	for entry, err := range a.client.Logs(ctx, a.namespace, function, opts) {
+		if err == nil {
+			a.notef("the firewall %s", printable(entry.Message))
+		}
+	}
 }
 
 func completeCall(call *client.Invocation, body string, headers, query []string) error {

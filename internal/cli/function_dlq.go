@@ -92,6 +92,9 @@ func (a *app) showLetter() *cobra.Command {
 		if l.Response != nil {
 			fields = append(fields, [2]string{"Response", fmt.Sprint(l.Response.Status, " ", excerpt(l.Response.Body, shown))})
 		}
+		if strings.Contains(l.Request.URL+headers.String(), "(hidden)") {
+			a.notef("--show-credentials shows the hidden values")
+		}
 		return printFields(a.out, fields...)
 	})
 }

@@ -52,6 +52,10 @@ func (a *app) describeFunction() *cobra.Command {
 		for _, in := range instances {
 			live = append(live, fmt.Sprintf("%s (%s, %s, %s)", in.Name, in.Version, in.State, age(in.Started)))
 		}
+		var allowed []string
+		for _, service := range fn.Spec.AllowLocal {
+			allowed = append(allowed, string(service))
+		}
 		variables, sources := describeValues(fn)
 		var latest, health, image string
 		if kind.IsContainer(&fn.Spec) {
@@ -78,6 +82,7 @@ func (a *app) describeFunction() *cobra.Command {
 			[2]string{"Entry point", fn.Spec.Package.FunctionName},
 			[2]string{"Variables", variables},
 			[2]string{"Reads", sources},
+			[2]string{"Local services", strings.Join(allowed, ", ")},
 			[2]string{"Scaling", describeScaling(fn)},
 			[2]string{"Timeouts", fmt.Sprintf("%ds to answer, %ds to load, %ds idle", fn.Spec.FunctionTimeout, execution(fn).SpecializationTimeout, *fn.Spec.IdleTimeout)},
 			[2]string{"Routes", cmp.Or(strings.Join(routes, "\n"), "none")},

@@ -145,7 +145,7 @@ func (p project) pack(building bool, envFiles []string) (code, error) {
 			return false
 		case isAmong(f.Path, envFiles):
 		case spec.MayHoldSecrets(f.Name, isDir):
-			withheld = append(withheld, f.Path)
+			withheld = append(withheld, f.Name)
 		default:
 			return false
 		}

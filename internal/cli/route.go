@@ -31,6 +31,7 @@ var routeColumns = []column[route]{
 		return "exact"
 	}},
 	{"TOKEN", true, func(t route) any { return t.Spec.RequireToken }},
+	{"MODE", true, func(t route) any { return t.Spec.Mode() }},
 	{"FUNCTION", false, func(t route) any { return describeTarget(&t.Spec.FunctionReference) }},
 }
 

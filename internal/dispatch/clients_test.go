@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stokefn/stoke/internal/dispatch"
+	"github.com/stokefn/stoke/internal/spool"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -109,21 +110,89 @@ func TestStalledUploadsStartNoInstancesAndKeepNobodyWaiting(t *testing.T) {
 	}
 }
 
-func TestSeveralBodiesStreamBothWaysAtOnce(t *testing.T) {
-	f := newRig(t, 10, 1, func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).EnableFullDuplex()
-		for lines := bufio.NewScanner(r.Body); lines.Scan(); {
-			fmt.Fprintln(w, "got", lines.Text())
-			_ = http.NewResponseController(w).Flush()
-		}
-	}).front()
-	for _, head := range []string{chunked + "2\r\na\n\r\n", chunked + "2\r\na\n\r\n", sized(1<<20) + "a\n"} {
-		resp, err := http.ReadResponse(bufio.NewReader(f.send(head)), nil) //nolint:bodyclose // the connection is closed
-		stoketest.Must(t, err)
-		line, err := bufio.NewReader(resp.Body).ReadString('\n')
-		stoketest.Must(t, err)
-		stoketest.Equal(t, "the first line", line, "got a\n")
+func TestAnUploadThatStallsAfterAQuickStartLosesTheOnlySlot(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1, 1, countBody)
+	f := r.front()
+	f.send(sized(8<<20) + strings.Repeat("x", 4<<20))
+	stoketest.Eventually(t, "the upload has an instance", func() bool { return r.started.Load() > 0 })
+	stoketest.Equal(t, "the answer to a GET", f.body(get), "0")
+}
+
+func TestOnlySoManyUploadsWaitForATurn(t *testing.T) {
+	r := newRig(t, 1, 2, countBody)
+	r.adjust = func(o *dispatch.Options) { o.Limits.Connections.Max = 8 }
+	f := r.front()
+	var clients []net.Conn
+	for n := range int32(3) { // one gets the turn, and one may wait
+		clients = append(clients, f.send(sized(1<<20)+"x"))
+		stoketest.Eventually(t, "the upload has arrived", func() bool { return f.arrived.Load() == n+1 && r.started.Load() > 0 })
 	}
+	answers := make(chan string, len(clients))
+	for _, c := range clients {
+		go func() {
+			line, _ := bufio.NewReader(c).ReadString('\n')
+			answers <- line
+		}()
+	}
+	stoketest.Contains(t, <-answers, "429")
+}
+
+func TestAnUploadGoesOnWhenTheDiskHasRoomAgain(t *testing.T) {
+	disk := &spool.Disk{Dir: t.TempDir(), Size: 4 << 20}
+	other := disk.New("default/f")
+	for other.Offer(make([]byte, 64<<10), true) == spool.Taken {
+		continue
+	}
+	r := newRig(t, 1, 2, countBody)
+	r.adjust = func(o *dispatch.Options) { o.Disk = disk }
+	f := r.front()
+	f.send(sized(1<<20) + "x")
+	stoketest.Eventually(t, "a stalled upload has the turn", func() bool { return r.started.Load() > 0 })
+
+	time.AfterFunc(200*time.Millisecond, other.Release)
+	stoketest.Equal(t, "the answer", f.body(sized(1<<20)+strings.Repeat("x", 1<<20)), fmt.Sprint(1<<20))
+}
+
+// echoLines answers each line of the body as it comes.
+func echoLines(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	for lines := bufio.NewReader(r.Body); ; {
+		line, err := lines.ReadString('\n')
+		if err != nil {
+			return
+		}
+		fmt.Fprint(w, "got ", line)
+		_ = http.NewResponseController(w).Flush()
+	}
+}
+
+// firstLine sends the start of a request, and returns the first line of the answer's body.
+func (f *front) firstLine(text string) string {
+	f.t.Helper()
+	resp, err := http.ReadResponse(bufio.NewReader(f.send(text)), nil) //nolint:bodyclose // the connection is closed
+	stoketest.Must(f.t, err)
+	line, err := bufio.NewReader(resp.Body).ReadString('\n')
+	stoketest.Must(f.t, err)
+	return line
+}
+
+func TestSeveralBodiesStreamBothWaysAtOnce(t *testing.T) {
+	f := newRig(t, 10, 1, echoLines).front()
+	for _, start := range []string{chunked + "2\r\na\n\r\n", chunked + "2\r\na\n\r\n", sized(1<<20) + "a\n"} {
+		stoketest.Equal(t, "the first line", f.firstLine(start), "got a\n")
+	}
+}
+
+func TestABodyStreamsBothWaysBesideAFloodOfStalledUploads(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 10, 4, echoLines)
+	f := r.front()
+	for range 50 {
+		f.send(chunked + "1\r\nx\r\n")
+	}
+	stoketest.Eventually(t, "the uploads have arrived", func() bool { return f.arrived.Load() == 50 && r.started.Load() > 0 })
+	stoketest.Equal(t, "the first line", f.firstLine(chunked+"2\r\na\n\r\n"), "got a\n")
 }
 
 func TestClientsThatDoNotReadHoldNoSlot(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -103,6 +104,8 @@ type Dispatcher struct {
 	view   *store.View
 	opts   Options
 	queues sync.Map // version UID to *queue, for versions in use
+	// waitingUploads counts the uploads that wait for a turn.
+	waitingUploads atomic.Int64
 
 	mu   sync.Mutex // taken to add a queue or to change the link
 	link pool.Link
@@ -211,6 +214,14 @@ func (d *Dispatcher) awaitTurn(x *exchange) error {
 	x.upload = x.startUpload()
 	granted := x.queue.askTurnLocked(x.upload, pool.HasOneSlot(x.function, x.version))
 	x.queue.mu.Unlock()
+	q, u := x.queue, x.upload
+	// The uploads that have the turns may be too new to count as stalled yet.
+	secondTry := time.AfterFunc(mostStall, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.takeStalledTurnLocked(u)
+	})
+	defer secondTry.Stop()
 	select {
 	case <-granted:
 	case <-x.upload.received:
@@ -250,7 +261,7 @@ func (d *Dispatcher) lockQueue(ref pool.VersionRef) *queue {
 		found, ok := d.queues.Load(ref.UID)
 		if !ok {
 			d.mu.Lock()
-			found, _ = d.queues.LoadOrStore(ref.UID, &queue{ref: ref, opts: &d.opts, link: d.link})
+			found, _ = d.queues.LoadOrStore(ref.UID, &queue{ref: ref, opts: &d.opts, link: d.link, turns: turns{waitingInAll: &d.waitingUploads}})
 			d.mu.Unlock()
 		}
 		q := found.(*queue)

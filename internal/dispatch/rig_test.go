@@ -35,6 +35,8 @@ type rig struct {
 	view    *store.View
 	pool    *pool.Pool
 	handler http.HandlerFunc
+	// adjust, if set, changes the options of each dispatcher.
+	adjust func(*dispatch.Options)
 
 	started    atomic.Int32
 	overloaded atomic.Bool // an instance had more requests than slots
@@ -133,7 +135,7 @@ func (l *watchedLink) Ask(d pool.Demand) {
 
 func (r *rig) dispatcher(keepAlive time.Duration, retries int) *remote {
 	d := &remote{rig: r}
-	d.Dispatcher = dispatch.New(r.view, dispatch.Options{
+	options := dispatch.Options{
 		DialTimeout: time.Minute, KeepAlive: keepAlive, Retries: retries, Limits: limit.Defaults(), Disk: &spool.Disk{Dir: r.t.TempDir(), Size: 64 << 20},
 		Connect: func(_ context.Context, held []pool.Loan) (pool.Link, error) {
 			if d.cut.Load() {
@@ -150,7 +152,11 @@ func (r *rig) dispatcher(keepAlive time.Duration, retries int) *remote {
 			}
 			return nil
 		},
-	})
+	}
+	if r.adjust != nil {
+		r.adjust(&options)
+	}
+	d.Dispatcher = dispatch.New(r.view, options)
 	stoketest.Background(r.t, d.Run)
 	stoketest.Eventually(r.t, "the dispatcher is linked", func() bool { return d.link.Load() != nil })
 	return d

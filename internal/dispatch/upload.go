@@ -21,6 +21,9 @@ import (
 // take to reach the instance, and lastRead how long its caller may pause.
 const lastWrite, lastRead = 10 * time.Millisecond, 500 * time.Millisecond
 
+// diskPause is how often an upload checks whether other bodies have left room on the disk.
+const diskPause = 100 * time.Millisecond
+
 var errNoRoom = errors.New("there is no room to hold the body")
 
 // An upload is a request's body that is too large, or too slow, to be read before anything else. One goroutine
@@ -37,16 +40,19 @@ type upload struct {
 	received, sent chan struct{}
 	sending        atomic.Bool
 
-	bytes    atomic.Int64 // that have been received
-	whole    atomic.Bool
-	starved  atomic.Bool // the instance has been sent all that has come
-	readErr  atomic.Pointer[error]
-	writeErr error // valid once sent is closed
+	bytes atomic.Int64 // that have been received
+	whole atomic.Bool
+	// progressAt is when the client last completed another leastProgress bytes, or when it began.
+	progressAt atomic.Pointer[time.Time]
+	caughtUp   atomic.Bool // the instance has been sent all that has come
+	readErr    atomic.Pointer[error]
+	writeErr   error // valid once sent is closed
 }
 
 func (x *exchange) startUpload() *upload {
 	u := &upload{x: x, client: http.NewResponseController(x.w), spool: x.newSpool(), received: make(chan struct{})}
 	u.receiving, u.stop = context.WithCancelCause(x.r.Context())
+	u.progressAt.Store(new(time.Now()))
 	_ = u.client.EnableFullDuplex()
 	go func() {
 		defer close(u.received)
@@ -81,7 +87,7 @@ func (u *upload) receive() error {
 	defer buffers.Put(buffer)
 	body := u.x.opts.Limits.RequestBody.Reader(u.x.r.Body)
 	for {
-		// In this order, an interruption either is seen here or overrides the deadline.
+		// Set the deadline before checking for an interruption, or it could overwrite the deadline that interrupt sets.
 		_ = u.client.SetReadDeadline(time.Now().Add(u.x.silence))
 		if err := context.Cause(u.receiving); err != nil {
 			return err
@@ -93,7 +99,9 @@ func (u *upload) receive() error {
 			}
 			return err
 		}
-		u.bytes.Add(int64(n))
+		if total := u.bytes.Add(int64(n)); total/leastProgress > (total-int64(n))/leastProgress {
+			u.progressAt.Store(new(time.Now()))
+		}
 		u.whole.Store(err == io.EOF)
 		if keepErr := u.keep(buffer[:n]); keepErr != nil {
 			return keepErr
@@ -105,21 +113,24 @@ func (u *upload) receive() error {
 	}
 }
 
-// keep puts bytes in the spool. The disk is only for what comes before the instance takes any.
+// keep puts bytes in the spool. It uses the disk only until sending to the instance begins.
 func (u *upload) keep(data []byte) error {
-	for {
+	for waited := time.Duration(0); ; {
 		isSending := u.sending.Load()
 		if u.spool.Offer(data, !isSending) == spool.Taken {
 			return nil
 		}
-		var giveUp <-chan time.Time
+		var tryAgain <-chan time.Time
 		if !isSending {
-			giveUp = time.After(u.x.silence)
+			tryAgain = time.After(diskPause)
 		}
 		select {
 		case <-u.spool.Drained():
-		case <-giveUp:
-			return errNoRoom
+		case <-tryAgain:
+			waited += diskPause
+			if waited >= u.x.silence {
+				return errNoRoom
+			}
 		case <-u.receiving.Done():
 			return context.Cause(u.receiving)
 		}
@@ -135,7 +146,7 @@ func (u *upload) sendTo(to *conn) {
 		buffer := buffers.Get().(*[bufferSize]byte)
 		defer buffers.Put(buffer)
 		for {
-			u.starved.Store(true)
+			u.caughtUp.Store(true)
 			n, err := u.spool.Read(buffer[:])
 			isLast := errors.Is(err, io.EOF)
 			if err != nil && !isLast {
@@ -143,7 +154,7 @@ func (u *upload) sendTo(to *conn) {
 				to.closeWrite()
 				return
 			}
-			u.starved.Store(false)
+			u.caughtUp.Store(false)
 			// If the function will take no more, the rest is still read: many
 			// callers do not look at a response before they have sent everything.
 			if u.writeErr == nil {
@@ -187,7 +198,7 @@ func (u *upload) failure() error {
 	return *u.readErr.Load()
 }
 
-func (u *upload) awaitsCaller() bool { return u != nil && u.starved.Load() }
+func (u *upload) awaitsCaller() bool { return u != nil && u.caughtUp.Load() }
 
 // sentAll reports whether the instance has been sent the whole request, so
 // that its connection can carry another.
@@ -262,6 +273,8 @@ func clientFailure(err error) *failure.Error {
 		return failure.BodyTooLarge.New("the request is %v", err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return failure.Timeout.New("the request's body stopped arriving")
+	case errors.Is(err, errCrowdedOut):
+		return failure.CapacityExceeded.New("the server has too many unfinished uploads (an eighth of its --max-connections)")
 	case errors.Is(err, errNoRoom):
 		return failure.CapacityExceeded.New("the function has too many uploads waiting (the server's --max-buffered-bodies)")
 	}

@@ -178,6 +178,7 @@ func (d *Driver) create(ctx context.Context, manifest *corev1.Pod, delayed func(
 
 // mayBeStarting reports whether a refusal is that of an API server that is not ready, or has yet to load its roles.
 func mayBeStarting(err *apierrors.StatusError) bool {
+	// RBAC's message is `cannot VERB resource "NAME"`. Admission and quotas word theirs differently.
 	return err.ErrStatus.Code > http.StatusInternalServerError || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), " resource \""))
 }
 

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -58,7 +59,8 @@ func (e *Exposer) checkHosts(ctx context.Context, t *v1.HTTPTrigger, hosts []str
 	}
 	var olderRoutes []claim
 	for other := range e.view.Routes.All() {
-		isOlder := !t.CreationTimestamp.Before(&other.CreationTimestamp)
+		// Timestamps are in whole seconds, so a tie goes to the namespace that sorts first.
+		isOlder := cmp.Or(other.CreationTimestamp.Compare(t.CreationTimestamp.Time), cmp.Compare(other.Namespace, t.Namespace)) < 0
 		if host := hostnameOf(other); host != "" && isOlder && condition.Of(other, v1.ConditionAdmitted).IsTrue() {
 			olderRoutes = append(olderRoutes, claim{other.Namespace, host})
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"sync/atomic"
 	"time"
 )
@@ -22,6 +23,7 @@ func tick() int64 { return int64(time.Since(started)) + 1 }
 type conn struct {
 	*net.TCPConn
 	limiter *Limiter
+	client  netip.Prefix
 	// encrypted is set if the head's lines cannot be counted here.
 	encrypted bool
 	// greeted is set once the server has answered the TLS hello. Bytes that come before that are not fields.
@@ -39,7 +41,11 @@ type conn struct {
 }
 
 func (c *conn) waitingSince() int64 {
-	return cmp.Or(c.headSince.Load(), c.readSince.Load(), c.writeSince.Load())
+	var bodySince int64
+	if c.expectsBody.Load() { // the read that watches for a hang-up can begin just before this is cleared
+		bodySince = c.readSince.Load()
+	}
+	return cmp.Or(c.headSince.Load(), bodySince, c.writeSince.Load())
 }
 
 // awaitHead notes that the connection is between requests.
@@ -109,6 +115,6 @@ func (c *conn) Close() error {
 	c.limiter.charge(c, 0)
 	c.limiter.mu.Lock()
 	defer c.limiter.mu.Unlock()
-	delete(c.limiter.conns, c)
+	c.limiter.forgetLocked(c)
 	return err
 }

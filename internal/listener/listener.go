@@ -1,7 +1,7 @@
 // Package listener bounds what clients can make an HTTP server hold: connections, and the memory of requests' heads.
 //
 // When either runs short, the connections that have waited longest for their clients are closed. So clients that
-// stall cannot keep others out. A request with an ordinary head takes no lock here.
+// stall cannot keep others out. If no connection is waiting, a client that has many gives one up. A request with an ordinary head takes no lock here.
 package listener
 
 import (
@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 
@@ -40,10 +41,14 @@ type Limiter struct {
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
+	// perClient counts the connections of each client.
+	perClient map[netip.Prefix]int
 }
 
 // NewLimiter returns a limiter that allows so many connections.
-func NewLimiter(most int) *Limiter { return &Limiter{most: most, conns: map[*conn]struct{}{}} }
+func NewLimiter(most int) *Limiter {
+	return &Limiter{most: most, conns: map[*conn]struct{}{}, perClient: map[netip.Prefix]int{}}
+}
 
 // Listen returns a listener whose connections count against the limit. TLS goes on top of that.
 func (l *Limiter) Listen(tcp *net.TCPListener) net.Listener { return &limited{tcp, l} }
@@ -59,7 +64,7 @@ func (l *limited) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &conn{TCPConn: tcp, limiter: l.limiter}
+		c := &conn{TCPConn: tcp, limiter: l.limiter, client: clientOf(tcp)}
 		if l.limiter.admit(c) {
 			return c, nil
 		}
@@ -67,18 +72,60 @@ func (l *limited) Accept() (net.Conn, error) {
 	}
 }
 
+// clientOf returns a connection's IPv4 address, or its IPv6 network. One machine can use every address of such a network.
+func clientOf(tcp *net.TCPConn) netip.Prefix {
+	const networkBits = 64
+	address := tcp.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	client, _ := address.Prefix(min(address.BitLen(), networkBits)) // the length is valid
+	return client
+}
+
 // admit counts a new connection, if there is room or room can be made.
 func (l *Limiter) admit(c *conn) bool {
 	l.mu.Lock()
 	isFull := len(l.conns) >= l.most
 	l.mu.Unlock()
-	if isFull && !l.evict(func(*conn) bool { return true }) {
+	if isFull && !l.evict(func(*conn) bool { return true }) && !l.evictFromLargerClient(c.client) {
 		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.conns[c] = struct{}{}
+	l.perClient[c.client]++
 	return true
+}
+
+func (l *Limiter) forgetLocked(c *conn) {
+	if _, isCounted := l.conns[c]; !isCounted {
+		return
+	}
+	delete(l.conns, c)
+	l.perClient[c.client]--
+	if l.perClient[c.client] == 0 {
+		delete(l.perClient, c.client)
+	}
+}
+
+// evictFromLargerClient closes a connection of a client that has over twice as many as a newcomer would have.
+// It reports whether it found such a client.
+func (l *Limiter) evictFromLargerClient(newcomer netip.Prefix) bool {
+	var victim *conn
+	compared := 0
+	l.mu.Lock()
+	most := 2 * (l.perClient[newcomer] + 1)
+	for c := range l.conns { // in random order
+		if l.perClient[c.client] > most {
+			victim, most = c, l.perClient[c.client]
+		}
+		if compared++; compared == evictionSample {
+			break
+		}
+	}
+	l.mu.Unlock()
+	if victim != nil {
+		_ = victim.Close()
+	}
+	return victim != nil
 }
 
 // evict closes an eligible connection that has waited long for its client, and reports whether it found one.

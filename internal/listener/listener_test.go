@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ type server struct {
 	t       *testing.T
 	address string
 	held    chan struct{}
+	dialer  net.Dialer
 }
 
 func serve(t *testing.T, connections int) *server {
@@ -40,7 +42,7 @@ func serve(t *testing.T, connections int) *server {
 
 // send opens a connection and writes a text on it.
 func (s *server) send(text string) net.Conn {
-	c, err := net.Dial("tcp", s.address)
+	c, err := s.dialer.Dial("tcp", s.address)
 	stoketest.Must(s.t, err)
 	s.t.Cleanup(func() { _ = c.Close() })
 	_ = c.SetDeadline(time.Now().Add(time.Minute))
@@ -141,4 +143,17 @@ func TestARequestThatWaitsForTheServerIsNotEvicted(t *testing.T) {
 	<-s.held
 	stoketest.Equal(t, "the status of one more request", s.status(ordinary), 0)
 	stoketest.Equal(t, "the number of connections", s.count(func(*conn) bool { return true }), 2)
+}
+
+func TestOneClientCannotHoldEveryConnection(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it needs a second loopback address, which only Linux has by default")
+	}
+	s := serve(t, 4)
+	for range 4 {
+		s.send("GET /hold HTTP/1.1\r\nHost: h\r\n\r\n")
+		<-s.held
+	}
+	s.dialer.LocalAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}
+	stoketest.Equal(t, "the status of another client's request", s.status(ordinary), http.StatusOK)
 }

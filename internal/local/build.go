@@ -126,7 +126,7 @@ func (p *process) startBuilder(ctx context.Context, cache string, files []*os.Fi
 	if err := errors.Join(err, d.runAgent(&l, "build")); err != nil {
 		return err
 	}
-	err = p.startChild(ctx, &l, buildAdvice, note, func(l *launch) (*supervisor.Process, error) {
+	err = p.startChild(ctx, &l, note, func(l *launch) (*supervisor.Process, error) {
 		return d.supervisor.Start(p.enclose(l, func(spec *sandbox.Spec) {
 			// One user for a namespace's builds lets each use what the last left in the cache.
 			spec.Writable, spec.User = writable, 1+int(crc32.ChecksumIEEE([]byte(p.env.Namespace))>>1)

@@ -20,14 +20,29 @@ import (
 
 // This file gives each sandbox its firewall, and works out which local services every sandbox may reach.
 
-// These end the line about a refused connection.
-const (
-	functionAdvice = "to allow it, deploy with --allow-local %s"
-	buildAdvice    = "to allow it, start the server with --allow-local %s"
-)
+// advice says how to let the process connect to a service. The flag replaces a function's list, so the advice has the whole list.
+func (p *process) advice(service string) string {
+	version := p.version.Load()
+	if version == nil {
+		return "to allow it, start the server with --allow-local " + service
+	}
+	var services []string
+	for _, allowed := range p.driver.opts.AllowedFor(version) {
+		services = append(services, string(allowed))
+	}
+	return "to allow it, deploy with --allow-local " + strings.Join(append(services, service), ",")
+}
+
+// withRefusal adds the firewall's last note to the reason that code failed to load. The code's own error says only "connection refused".
+func (p *process) withRefusal(reason string) string {
+	if refusal := p.lastRefusal.Load(); refusal != nil {
+		return reason + "\nThe firewall " + *refusal
+	}
+	return reason
+}
 
 // awaitSandbox waits until a process's sandbox is built, and from then on answers for its firewall.
-func (p *process) awaitSandbox(ctx context.Context, reporter *sandbox.Reporter, advice string, note func(string)) {
+func (p *process) awaitSandbox(ctx context.Context, reporter *sandbox.Reporter, note func(string)) {
 	report := reporter.Await(ctx)
 	if p.driver.walls.Namespaces && report.PID != 0 {
 		p.programPID = report.PID
@@ -36,7 +51,7 @@ func (p *process) awaitSandbox(ctx context.Context, reporter *sandbox.Reporter, 
 	if report.Calls == nil {
 		return
 	}
-	opts := firewall.Options{Rules: p.firewallRules, Note: note, Advice: advice, Port: p.port, IsReserved: p.driver.isReserved}
+	opts := firewall.Options{Rules: p.firewallRules, Note: note, Advice: p.advice, Port: p.port, IsReserved: p.driver.isReserved}
 	if !p.driver.walls.Namespaces {
 		opts.SocketDirs = []string{p.dir, p.temp}
 	}

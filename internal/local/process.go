@@ -54,12 +54,13 @@ type process struct {
 	program    *os.Process
 	programPID int
 	// firewall is the listener of its seccomp filter, if it has one.
-	firewall *os.File
-	forked   bool
-	fetcher  *fetcher.Fetcher
-	capture  *logs.Capture
-	ending   string // set before done is closed
-	done     chan struct{}
+	firewall    *os.File
+	lastRefusal atomic.Pointer[string]
+	forked      bool
+	fetcher     *fetcher.Fetcher
+	capture     *logs.Capture
+	ending      string // set before done is closed
+	done        chan struct{}
 
 	cgroup                        cgroup.Group
 	processes                     limit.Limit
@@ -140,13 +141,13 @@ func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload)
 		outputs, l.Files = append([]*os.File{r}, outputs...), append([]*os.File{w}, l.Files...)
 	}
 	if p.forked {
-		err = p.startChild(ctx, l, functionAdvice, p.note, func(l *launch) (*supervisor.Process, error) { return p.fork(ctx, l) })
+		err = p.startChild(ctx, l, p.note, func(l *launch) (*supervisor.Process, error) { return p.fork(ctx, l) })
 		if err != nil && ctx.Err() == nil {
 			p.forked, err = false, p.makeDirs()
 		}
 	}
 	if !p.forked && err == nil {
-		err = p.startChild(ctx, l, functionAdvice, p.note, func(l *launch) (*supervisor.Process, error) {
+		err = p.startChild(ctx, l, p.note, func(l *launch) (*supervisor.Process, error) {
 			return p.driver.supervisor.Start(p.enclose(l, func(*sandbox.Spec) {}))
 		})
 	}
@@ -166,8 +167,9 @@ func (p *process) launch(ctx context.Context, id string, madeFor *pool.Workload)
 	return nil
 }
 
-// startChild has start run a launch, and waits until its sandbox is built. The advice and the notes are the firewall's.
-func (p *process) startChild(ctx context.Context, l *launch, advice string, note func(string), start func(*launch) (*supervisor.Process, error)) (err error) {
+// startChild calls start, and waits until the child's sandbox is built.
+// The firewall logs each refused connection with note.
+func (p *process) startChild(ctx context.Context, l *launch, note func(string), start func(*launch) (*supervisor.Process, error)) (err error) {
 	if !p.driver.walls.on {
 		p.child, err = start(l)
 		return err
@@ -180,13 +182,14 @@ func (p *process) startChild(ctx context.Context, l *launch, advice string, note
 	reporting := *l
 	reporting.Files = append(slices.Clip(l.Files), reporter.File)
 	if p.child, err = start(&reporting); err == nil {
-		p.awaitSandbox(ctx, reporter, advice, note)
+		p.awaitSandbox(ctx, reporter, note)
 	}
 	return err
 }
 
-// note adds a line to the log of the process's function, once it has one.
+// note adds the firewall's line to the log of the process's function, once it has one.
 func (p *process) note(message string) {
+	p.lastRefusal.Store(&message)
 	if version := p.version.Load(); version != nil {
 		p.driver.opts.Recorder.Note(version, p.name, message)
 	}
@@ -332,9 +335,9 @@ func (p *process) Load(ctx context.Context, w pool.Workload) error {
 		if p.ending == killed { // by someone else, so it says nothing of the code
 			return fmt.Errorf("%w: it %s", pool.ErrLost, killed)
 		}
-		return &pool.CodeError{Message: "while loading, the process " + p.Ending()}
+		return &pool.CodeError{Message: p.withRefusal("while loading, the process " + p.Ending())}
 	case errors.Is(err, fetcher.ErrHungUp), errors.As(err, new(*fetcher.RefusedError)):
-		return &pool.CodeError{Message: err.Error()}
+		return &pool.CodeError{Message: p.withRefusal(err.Error())}
 	}
 	return err
 }

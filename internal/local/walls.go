@@ -98,7 +98,7 @@ func (d *Driver) trySandbox() error {
 	defer r.Close()
 	spec, p := d.sandboxFor(d.dir, nil), &process{driver: d}
 	l := &launch{Command: supervisor.Command{Dir: "/", Files: []*os.File{w, w}}}
-	err = p.startChild(context.Background(), l, "", p.note, func(l *launch) (*supervisor.Process, error) { return trial.Start(spec.Wrap(l.Command)) })
+	err = p.startChild(context.Background(), l, p.note, func(l *launch) (*supervisor.Process, error) { return trial.Start(spec.Wrap(l.Command)) })
 	if err = errors.Join(err, w.Close()); err != nil {
 		return err
 	}

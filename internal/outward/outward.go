@@ -1,5 +1,5 @@
-// Package outward tells the addresses that only this machine should reach from all others.
-// Users who are not trusted with the server's place in the network are kept from the first sort.
+// Package outward classifies an address as this machine's, link-local or remote.
+// Functions and users with limited tokens may connect only to remote addresses.
 package outward
 
 import (

@@ -120,7 +120,7 @@ func (f *fleet) disbandLocked(r *reserve, why *failure.Error) {
 	for _, in := range f.instances {
 		in.retireLocked()
 		if why != nil { // the function or its environment has been deleted, so streams get no extra time
-			in.deadline = in.replaceAt
+			in.deadline = in.requestsEndBy
 		}
 	}
 	if f.pool.closed {
@@ -135,7 +135,7 @@ func (f *fleet) disbandLocked(r *reserve, why *failure.Error) {
 func (f *fleet) trimLocked(r *reserve) {
 	kept := 0
 	for _, in := range f.instances {
-		current := in.reserve.revision() == r.revision() && (in.workload.Revision == f.values.Revision || f.unbound != nil)
+		current := in.reserve.baseReserve() == r.baseReserve() && (in.workload.Revision == f.values.Revision || f.unbound != nil)
 		switch {
 		case in.state == retiring, current && in.superseded:
 		case current && kept < f.settings.most:

@@ -57,9 +57,9 @@ type instance struct {
 	// absent counts the slots that a dispatcher may hold without a session.
 	absent      int
 	absentUntil time.Time
-	// deadline, if set, is when a retiring instance stops without its slots. By replaceAt, only streams can be left on it.
-	deadline, replaceAt time.Time
-	grace               time.Duration
+	// deadline, if set, is when a retiring instance stops without its slots. By requestsEndBy, only streams can be left on it.
+	deadline, requestsEndBy time.Time
+	grace                   time.Duration
 	// givenUp is when it was condemned or told to stop.
 	givenUp time.Time
 }
@@ -72,7 +72,12 @@ func (in *instance) counts(now time.Time) bool {
 
 // hasOnlyStreams reports whether the instance was retired so long ago that every ordinary request on it has ended.
 func (in *instance) hasOnlyStreams(now time.Time) bool {
-	return !in.replaceAt.IsZero() && now.After(in.replaceAt)
+	return !in.requestsEndBy.IsZero() && now.After(in.requestsEndBy)
+}
+
+// isKeptByStreams reports whether the instance would have been stopped by now, but for its streams.
+func (in *instance) isKeptByStreams(now time.Time) bool {
+	return in.hasOnlyStreams(now) && in.ctx.Err() == nil
 }
 
 // hostLocked starts a runtime, generic or made for a fleet, on a goroutine that
@@ -243,7 +248,7 @@ func (in *instance) condemnLocked(why Fault) {
 func (in *instance) retireLocked() {
 	if in.deadline.IsZero() {
 		ordinary := max(seconds(in.fleet.version.Spec.Snapshot.FunctionTimeout), in.reserve.grace())
-		in.replaceAt, in.deadline = time.Now().Add(ordinary), time.Now().Add(max(ordinary, streamGrace))
+		in.requestsEndBy, in.deadline = time.Now().Add(ordinary), time.Now().Add(max(ordinary, streamGrace))
 	}
 	if in.state == loading {
 		in.stopLocked(0)

@@ -26,12 +26,12 @@ func (in *instance) weight(now time.Time) int64 {
 // memoryBudgetLocked returns the state of Options.Memory.
 func (p *Pool) memoryBudgetLocked(now time.Time) budget {
 	b := budget{
-		flag: "max-memory", free: p.opts.Memory, takesLast: true,
+		flag: "max-memory", free: p.opts.Memory, mayStopLastIdle: true,
 		held: func(in *instance) int64 { return in.weight(now) }, cost: (*fleet).footprint,
 	}
 	for _, in := range p.instances {
 		b.free -= in.weight(now)
-		b.expect(in, now)
+		b.countRetired(in, now)
 	}
 	for _, r := range p.reserves {
 		b.free -= int64(r.custom+max(0, r.starting-len(r.claims))) * leastFootprint
@@ -42,16 +42,16 @@ func (p *Pool) memoryBudgetLocked(now time.Time) budget {
 	return b
 }
 
-// affordLocked returns how many of n more instances fit in memory now, and makes room
+// grantMemoryLocked returns how many of n more instances fit in memory now, and makes room
 // for the rest. A function that is larger than the budget can still run alone.
-func (p *Pool) affordLocked(f *fleet, n int, now time.Time) int {
+func (p *Pool) grantMemoryLocked(f *fleet, n int, now time.Time) int {
 	if p.opts.Memory == 0 {
 		return n
 	}
-	granted := p.grantLocked(p.memoryBudgetLocked(now), f, n, now)
+	granted := p.grantWithinLocked(p.memoryBudgetLocked(now), f, n, now)
 	if granted < n && len(f.instances) == 0 {
 		b := p.memoryBudgetLocked(now)
-		p.dropWarmLocked(int64(n)*f.footprint()-b.free-b.leaving, p.reserveForLocked(f.version))
+		p.dropWarmLocked(int64(n)*f.footprint()-b.free-b.freedSoon, p.reserveForLocked(f.version))
 	}
 	if granted == 0 && !p.hasWorkLocked() {
 		return 1
@@ -93,11 +93,11 @@ func (p *Pool) keepHeadroomLocked(now time.Time) {
 		return
 	}
 	b := p.memoryBudgetLocked(now)
-	lacking := p.opts.Memory/headroom - b.free - b.leaving
+	lacking := p.opts.Memory/headroom - b.free - b.freedSoon
 	if lacking <= 0 {
 		return
 	}
-	for u := p.usageLocked(b); lacking > 0; {
+	for u := p.usageLocked(b, now); lacking > 0; {
 		victim := p.victimLocked(b, u, nil, now)
 		if victim == nil {
 			return

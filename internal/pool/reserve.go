@@ -62,8 +62,8 @@ func (p *Pool) newReserve(env *v1.Environment, unusable error) *reserve {
 
 func (r *reserve) grace() time.Duration { return seconds(*r.env.Spec.TerminationGracePeriod) }
 
-// revision is the same for all the reserves of one revision of an environment.
-func (r *reserve) revision() *reserve { return cmp.Or(r.base, r) }
+// baseReserve returns the environment's own reserve, which all its sized reserves share.
+func (r *reserve) baseReserve() *reserve { return cmp.Or(r.base, r) }
 
 // size is how many warm runtimes the reserve should have.
 func (r *reserve) size() int {

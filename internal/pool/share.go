@@ -17,25 +17,25 @@ type budget struct {
 	flag string
 	// free is neither used nor promised.
 	free int64
-	// leaving is what retired instances give back in a moment, and finishing is what others give back after their requests.
-	leaving, finishing int64
+	// Retired instances will free the first amount in a moment, and the second once their requests have finished.
+	freedSoon, freedLater int64
 	// held is what an instance has, and cost is what one more instance of a fleet would take.
 	held func(*instance) int64
 	cost func(*fleet) int64
-	// takesLast is set if a function's only idle instance may be stopped for a larger user.
-	takesLast bool
+	// mayStopLastIdle is set if a function's last instance may be stopped as soon as it is idle.
+	mayStopLastIdle bool
 }
 
-// expect counts what an instance will give back if it is retired. An instance that only streams keep can stay for long, and is not counted.
-func (b *budget) expect(in *instance, now time.Time) {
+// countRetired adds what a retired instance will free. If the instance has only streams left, it can stay for an hour, and is not counted.
+func (b *budget) countRetired(in *instance, now time.Time) {
 	switch {
 	case in.ctx.Err() != nil:
-		b.leaving += b.held(in)
+		b.freedSoon += b.held(in)
 	case in.state != retiring || in.hasOnlyStreams(now):
 	case in.evictedIdle:
-		b.leaving += b.held(in)
+		b.freedSoon += b.held(in)
 	default:
-		b.finishing += b.held(in)
+		b.freedLater += b.held(in)
 	}
 }
 
@@ -49,7 +49,7 @@ func (p *Pool) instanceBudgetLocked(now time.Time) budget {
 		b.free += int64(len(r.warm) - len(r.claims) - r.custom)
 	}
 	for _, in := range p.instances {
-		b.expect(in, now)
+		b.countRetired(in, now)
 	}
 	return b
 }
@@ -75,13 +75,13 @@ func (u usage) lead(a, b *fleet) int64 {
 	return u.functions[a.function()] - u.functions[b.function()]
 }
 
-// usageLocked counts the instances that are on their way, and not those that are retiring.
-func (p *Pool) usageLocked(b budget) usage {
+// usageLocked includes the instances that are starting, and leaves out retired instances that will soon end.
+func (p *Pool) usageLocked(b budget, now time.Time) usage {
 	u := usage{map[string]int64{}, map[store.Key]int64{}}
 	for _, f := range p.fleets {
 		u.add(f, int64(f.claims+f.custom)*b.cost(f))
 		for _, in := range f.instances {
-			if in.state != retiring {
+			if in.state != retiring || in.isKeptByStreams(now) {
 				u.add(f, b.held(in))
 			}
 		}
@@ -89,15 +89,15 @@ func (p *Pool) usageLocked(b budget) usage {
 	return u
 }
 
-// grantLocked returns how many of n more instances a fleet may have now, and starts to make room for the rest.
-func (p *Pool) grantLocked(b budget, f *fleet, n int, now time.Time) int {
+// grantWithinLocked returns how many of n more instances of a fleet fit in a budget now. It starts to make room for the rest.
+func (p *Pool) grantWithinLocked(b budget, f *fleet, n int, now time.Time) int {
 	cost := b.cost(f)
 	if len(p.starved) == 0 && b.free >= int64(n)*cost {
 		return n
 	}
-	u := p.usageLocked(b)
+	u := p.usageLocked(b, now)
 	for other, lacking := range p.starved {
-		// What comes free is kept for smaller users, but only until they would be level.
+		// Reserve capacity for each waiting fleet that uses less than f, up to the difference between them.
 		if lead := u.lead(f, other); lead > 0 {
 			b.free -= min(int64(lacking)*b.cost(other), max(lead, b.cost(other)))
 		}
@@ -106,16 +106,16 @@ func (p *Pool) grantLocked(b budget, f *fleet, n int, now time.Time) int {
 
 	// Room is made for one instance at a time, since each changes who is the largest user.
 	u.add(f, int64(granted)*cost)
-	expected := b.free + b.leaving - int64(granted)*cost
+	expected := b.free + b.freedSoon - int64(granted)*cost
 	for range n - granted {
 		for expected < cost {
 			victim := p.victimLocked(b, u, f, now)
 			switch {
 			case victim == nil:
 				return granted
-			case !victim.isIdle(now) && b.finishing > 0: // one more busy instance would end no sooner than these
-				expected += b.finishing
-				b.finishing = 0
+			case !victim.isIdle(now) && b.freedLater > 0: // wait for the instances that are already finishing their requests
+				expected += b.freedLater
+				b.freedLater = 0
 			default:
 				expected += p.evictLocked(b, u, victim, now)
 			}
@@ -131,19 +131,25 @@ func (in *instance) isIdle(now time.Time) bool {
 	return len(in.fleet.demands) == 0 && now.Sub(in.lastUsed) > 2*sweepInterval
 }
 
-// victimLocked chooses an instance to stop, for a fleet or with nil for nobody in particular. It returns nil if none should.
+// victimLocked chooses an instance to stop, or returns nil if all should stay.
+// needy is the fleet that wants the room. It is nil if the room is only wanted as headroom.
 func (p *Pool) victimLocked(b budget, u usage, needy *fleet, now time.Time) *instance {
 	var candidates []*instance
 	for _, f := range p.fleets {
 		loaded := f.count(ready)
-		if f == needy || loaded <= f.settings.least {
-			continue
-		}
 		for _, in := range f.instances {
 			isUnfair := needy != nil && u.lead(f, needy) >= b.held(in)+b.cost(needy)
-			isSpare := in.isIdle(now) && (loaded > 1 || b.takesLast)
-			// A function that is in use keeps one instance, or it would at once start another.
-			if in.state == ready && (isSpare || (isUnfair && (loaded > 1 || in.isIdle(now)))) {
+			mayStop := false
+			switch {
+			case in.isKeptByStreams(now):
+				mayStop = isUnfair || (needy != nil && needy.count(ready)+needy.count(loading)+needy.claims+needy.custom == 0)
+			case in.state != ready || f == needy || loaded <= f.settings.least:
+			case in.isIdle(now):
+				mayStop = isUnfair || loaded > 1 || b.mayStopLastIdle
+			default: // a function that is in use keeps one instance, or it would at once start another
+				mayStop = isUnfair && loaded > 1
+			}
+			if mayStop {
 				candidates = append(candidates, in)
 			}
 		}
@@ -161,9 +167,12 @@ func (p *Pool) victimLocked(b budget, u usage, needy *fleet, now time.Time) *ins
 	})
 }
 
-// protection orders the sorts of instance: idle ones go first, then idle ones that RetainPods keeps, and then busy ones.
+// protection ranks instances for stopping. Idle instances go first, then those that RetainPods keeps, then busy
+// instances, and last those whose streams must be ended at once.
 func (in *instance) protection(now time.Time) int {
 	switch {
+	case in.isKeptByStreams(now):
+		return 3
 	case !in.isIdle(now):
 		return 2
 	case in.fleet.count(ready) <= in.fleet.settings.retain:
@@ -178,23 +187,27 @@ func (in *instance) worth(now time.Time) float64 {
 
 // evictLocked retires an instance, which finishes its requests first, and returns what that gives back.
 func (p *Pool) evictLocked(b budget, u usage, in *instance, now time.Time) int64 {
+	held := b.held(in)
+	u.add(in.fleet, -held)
+	if in.isKeptByStreams(now) {
+		in.expireLocked()
+		return held
+	}
 	why := "the instance was idle, and is stopped to stay within the server's --"
 	if !in.isIdle(now) {
 		why = "the instance stops after its requests, so that other functions get their share of the server's --"
 	}
 	p.opts.Note(in.fleet.version, in.runtime.Name(), why+b.flag)
-	held := b.held(in)
-	u.add(in.fleet, -held)
 	in.evictedIdle = in.isIdle(now)
 	in.retireLocked()
 	if !in.evictedIdle {
-		in.deadline = in.replaceAt // streams get no extra time, since another function is waiting
+		in.deadline = in.requestsEndBy // streams get no extra time, since another function is waiting
 	}
 	return held
 }
 
-// allotLocked returns how many of n more instances a fleet may have now. It may have the first
-// few whatever Options.MaxInstances says. Until it gets the rest, it counts as starved.
+// allotLocked applies both budgets to a fleet that wants n more instances, and returns how many it may start now.
+// The guaranteed ones are exempt from Options.MaxInstances. Until the fleet gets the rest, it counts as starved.
 func (p *Pool) allotLocked(f *fleet, n, guaranteed int, now time.Time) int {
 	delete(p.starved, f)
 	if n <= 0 {
@@ -202,10 +215,10 @@ func (p *Pool) allotLocked(f *fleet, n, guaranteed int, now time.Time) int {
 	}
 	granted := min(n, guaranteed)
 	if granted < n {
-		granted = max(granted, p.grantLocked(p.instanceBudgetLocked(now), f, n, now))
+		granted = max(granted, p.grantWithinLocked(p.instanceBudgetLocked(now), f, n, now))
 	}
 	if granted > 0 {
-		granted = p.affordLocked(f, granted, now)
+		granted = p.grantMemoryLocked(f, granted, now)
 	}
 	if granted < n {
 		p.starved[f] = n - granted

@@ -53,11 +53,15 @@ func (f *fixture) user(name string) *dispatcher {
 
 // flood gives a dispatcher more short requests than it can ever serve, so that it returns each slot as soon as that is recalled.
 func (d *dispatcher) flood() {
+	d.askForAll()
+	stoketest.Advance(5 * time.Second)
+}
+
+func (d *dispatcher) askForAll() {
 	d.mu.Lock()
 	d.flooded = true
 	d.mu.Unlock()
 	d.Ask(pool.Demand{Version: d.version, Slots: 1000, Service: time.Minute})
-	stoketest.Advance(5 * time.Second)
 }
 
 // shares describes how many instances each function has.
@@ -120,22 +124,32 @@ func TestAFunctionWithAMemoryLimitOfItsOwnStartsFromAWarmRuntime(t *testing.T) {
 	})
 }
 
-func TestStreamsDoNotKeepAFunctionFromItsShare(t *testing.T) {
-	withRoomForTwelve(t, func(t *testing.T, f *fixture) {
-		streams, needy := f.user("a/streams"), f.user("b/needy")
-		streams.begin(11) // which never end
-		stayBusy := func(long time.Duration) {
-			for range long / sweep {
-				for _, name := range f.names(v1.InstanceReady) {
-					streams.Report([]pool.Usage{{Instance: name, Peak: 1}})
-				}
-				stoketest.Advance(sweep)
-			}
+// stayBusy has a dispatcher report a request on every instance, for a time.
+func (f *fixture) stayBusy(d *dispatcher, duration time.Duration) {
+	for range duration / sweep {
+		for _, instance := range f.pool.Instances("") {
+			d.Report([]pool.Usage{{Instance: instance.Name, Peak: 1}})
 		}
-		stayBusy(5 * time.Second)
-		needy.flooded = true
-		needy.Ask(pool.Demand{Version: needy.version, Slots: 1000, Service: time.Minute})
-		stayBusy(defaultGrace + 10*time.Second)
-		stoketest.Equal(t, "the shares", f.shares(), "map[a/streams:6 b/needy:6]")
-	})
+		stoketest.Advance(sweep)
+	}
+}
+
+func TestStreamsDoNotKeepAFunctionFromItsShare(t *testing.T) {
+	for name, areRetired := range map[string]bool{"on ready instances": false, "on retired instances": true} {
+		t.Run(name, func(t *testing.T) {
+			withRoomForTwelve(t, func(t *testing.T, f *fixture) {
+				streams, needy := f.user("a/streams"), f.user("b/needy")
+				streams.begin(11) // which never end
+				f.stayBusy(streams, 5*time.Second)
+				for _, instance := range f.pool.Instances("a") {
+					if areRetired {
+						streams.Condemn(instance.Name, pool.Stuck)
+					}
+				}
+				needy.askForAll()
+				f.stayBusy(streams, defaultGrace+10*time.Second)
+				stoketest.Equal(t, "the shares", f.shares(), "map[a/streams:6 b/needy:6]")
+			})
+		})
+	}
 }

@@ -3,6 +3,7 @@ package pool
 import (
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -60,11 +61,19 @@ func (p *Pool) wantedSizes(key store.Key, base *reserve) map[store.Key]*v1.Envir
 	if base == nil || base.unusable != nil {
 		return wanted
 	}
+	byLimit := map[int64]*v1.Function{}
 	for _, user := range p.view.Functions.Using(kind.Environment, key) {
 		fn := p.view.Functions.Get(user)
 		if fn == nil || memoryLimitOf(&fn.Spec) == 0 {
 			continue
 		}
+		// Choose by name, so that every call gives the same result.
+		if other := byLimit[memoryLimitOf(&fn.Spec)]; other == nil || fn.Name < other.Name {
+			byLimit[memoryLimitOf(&fn.Spec)] = fn
+		}
+	}
+	for _, memory := range slices.Sorted(maps.Keys(byLimit)) {
+		fn := byLimit[memory]
 		env := base.env.DeepCopy()
 		env.Spec.Resources.Limits = corev1.ResourceList{}
 		maps.Copy(env.Spec.Resources.Limits, base.env.Spec.Resources.Limits)

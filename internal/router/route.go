@@ -32,10 +32,7 @@ type route struct {
 func compile(t *v1.HTTPTrigger) (*route, error) {
 	rt := &route{key: store.KeyOf(t), created: t.CreationTimestamp.Time, spec: &t.Spec, named: slices.Clone(t.Spec.Methods)}
 	rt.sole = kind.Sole(&t.Spec.FunctionReference)
-	rt.mode, rt.caller = cmp.Or(t.Spec.InvocationMode, v1.InvokeSync), "route/"+t.Name
-	if t.Spec.InvocationMode == "" && t.Spec.RequireToken {
-		rt.mode = v1.InvokeEither
-	}
+	rt.mode, rt.caller = t.Spec.Mode(), "route/"+t.Name
 	var err error
 	if t.Spec.Prefix != "" {
 		rt.pattern, err = pathpattern.Prefix(t.Spec.Prefix)

@@ -10,15 +10,15 @@ import (
 
 func TestFilesThatMayHoldSecretsAreUploadedOnlyIfNamedOutright(t *testing.T) {
 	root := stoketest.Dir(t, map[string]string{
-		"app/index.js": "", "app/.env": "", "app/.DEV.VARS": "", "app/config/prod.env": "", "app/.git/config": "", "app/node_modules/p/x.env": "",
+		"app/index.js": "", "app/.env": "", "app/.DEV.VARS": "", "app/config/prod.env": "", "app/.git/config": "", "app/.env~": "", "app/node_modules/p/x.env": "",
 	})
 	for _, c := range []struct {
 		include, exclude []string
 		files, withheld  string
 	}{
-		{[]string{"app/*"}, nil, "index.js node_modules/p/x.env", ".DEV.VARS .env .git prod.env"},
-		{[]string{"app"}, []string{"node_modules", ".git"}, "app/index.js", ".DEV.VARS .env prod.env"},
-		{[]string{"app/*.js", "app/.e*"}, nil, "index.js", ".env"},
+		{[]string{"app/*"}, nil, "index.js node_modules/p/x.env", ".DEV.VARS .env .env~ .git prod.env"},
+		{[]string{"app"}, []string{"node_modules", ".git"}, "app/index.js", ".DEV.VARS .env .env~ prod.env"},
+		{[]string{"app/*.js", "app/.e*"}, nil, "index.js", ".env .env~"},
 		{[]string{"app/*.js", "./app/.env"}, nil, "index.js .env", ""},
 		{[]string{"app/config"}, []string{"!prod.env"}, "config/prod.env", ""},
 		{[]string{"app/index.js", "app/config"}, []string{"!*"}, "index.js", "prod.env"},

@@ -17,7 +17,7 @@ const (
 
 var memories = sync.Pool{New: func() any { return new([inMemory]byte) }}
 
-// A Disk is the room that all spools share. No owner may have more than half of it.
+// A Disk is the room that all spools share. An owner may have half of what the other owners leave.
 type Disk struct {
 	Dir  string
 	Size int64
@@ -31,7 +31,8 @@ type Disk struct {
 func (d *Disk) take(owner string, bytes int64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.used+bytes > d.Size || d.byOwner[owner]+bytes > d.Size/2 {
+	leftByOthers := d.Size - d.used + d.byOwner[owner]
+	if bytes > 0 && d.byOwner[owner]+bytes > leftByOthers/2 {
 		return false
 	}
 	if d.byOwner == nil {
@@ -86,7 +87,7 @@ const (
 	DiskFull
 )
 
-// Offer adds all of p, which is at most 64 KiB, or none of it. It does not wait. After a refusal, [Spool.Drained] says when to try again.
+// Offer adds all of p, which is at most 64 KiB, or none of it. It does not wait. After [Full], [Spool.Drained] says when to try again.
 func (s *Spool) Offer(p []byte, mayUseDisk bool) Outcome {
 	s.mu.Lock()
 	defer s.mu.Unlock()

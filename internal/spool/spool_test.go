@@ -46,7 +46,7 @@ func fill(s *Spool, mayUseDisk bool) (taken int, outcome Outcome) {
 	}
 }
 
-func TestNoOwnerHasMoreThanHalfOfTheDisk(t *testing.T) {
+func TestAnOwnerHasHalfOfWhatOthersLeave(t *testing.T) {
 	disk := &Disk{Dir: t.TempDir(), Size: 2 << 20}
 	expect := func(s *Spool, mayUseDisk bool, wantTaken int, wantOutcome Outcome) {
 		t.Helper()
@@ -57,10 +57,10 @@ func TestNoOwnerHasMoreThanHalfOfTheDisk(t *testing.T) {
 	expect(disk.New("a"), false, inMemory, Full)
 	expect(first, true, inMemory+1<<20, DiskFull)
 	expect(disk.New("a"), true, inMemory, DiskFull)
-	expect(disk.New("b"), true, inMemory+1<<20, DiskFull)
-	expect(disk.New("c"), true, inMemory, DiskFull)
+	expect(disk.New("b"), true, inMemory+512<<10, DiskFull)
+	expect(disk.New("c"), true, inMemory+256<<10, DiskFull)
 	first.Release()
-	expect(disk.New("c"), true, inMemory+1<<20, DiskFull)
+	expect(disk.New("d"), true, inMemory+640<<10, DiskFull)
 
 	files, err := os.ReadDir(disk.Dir)
 	stoketest.Must(t, err)

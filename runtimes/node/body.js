@@ -22,8 +22,9 @@ class BodyError extends Error {
 }
 
 const overLimit = () => new BodyError(413, "the request's body is over BODY_PARSER_LIMIT");
-const unaffordable = () => new BodyError(413, "the request's body needs more memory than the function has; stream it, or raise --maxmemory");
-const crowdedOut = () => new BodyError(413, "other requests' bodies have the function's memory just now", true);
+const unaffordable = () => new BodyError(413, "the request's body needs more memory than the function has; raise --maxmemory, or send it chunked with a type that is not parsed");
+const crowdedOut = () => new BodyError(413, "the function's memory is in use; try again, or raise --maxmemory", true);
+const stalled = () => new BodyError(408, "the request's body stopped arriving, and other requests needed its memory");
 
 /**
  * @typedef {object} Parser
@@ -40,7 +41,10 @@ const PARSERS = [
   { types: ['application/octet-stream'], parse: (bytes) => bytes, cost: () => 0 },
 ];
 
-/** Large and compressed bodies are inflated and parsed one at a time. This is the last in that line. */
+/**
+ * Compressed bodies are measured one at a time. This is the last in that line.
+ * @type {Promise<unknown>}
+ */
 let lastInLine = Promise.resolve();
 
 /**
@@ -79,20 +83,32 @@ async function readBody(request, response) {
   const charset = /charset="?([\w-]+)/i.exec(request.headers['content-type'] ?? '')?.[1] ?? 'utf-8';
   const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
   try {
-    if (encoding === 'identity' && parser.cost(bytes) <= budget.NEGLIGIBLE) {
-      request.body = parser.parse(bytes, charset);
-      return;
-    }
-    const parsing = lastInLine.then(async () => {
-      const plain = await inflate(bytes, encoding, limit);
-      await reserveForParsing(response, parser.cost(plain) + (plain === bytes ? 0 : plain.length));
-      request.body = parser.parse(plain, charset);
-    });
-    lastInLine = parsing.catch(() => {});
-    await parsing;
+    const isCompressed = encoding !== 'identity';
+    const cost = isCompressed ? await measureCompressed(parser, bytes, encoding, limit) : parser.cost(bytes);
+    const isCounted = cost > budget.NEGLIGIBLE;
+    if (isCounted) await reserveForParsing(response, cost);
+    const plain = isCompressed ? await inflate(bytes, encoding, limit) : bytes;
+    if (isCounted && !budget.fitsInHeap(isCompressed ? cost - plain.length : cost)) throw crowdedOut();
+    request.body = parser.parse(plain, charset);
   } catch (error) {
     throw error instanceof BodyError ? error : new BodyError(400, `the request's body cannot be parsed: ${/** @type {Error} */ (error).message}`);
   }
+}
+
+/**
+ * Returns the memory that inflating and parsing a body takes. It does not keep the inflated bytes, since the body may have to wait.
+ * @param {Parser} parser
+ * @param {Buffer} bytes
+ * @param {string} encoding
+ * @param {number} limit
+ */
+function measureCompressed(parser, bytes, encoding, limit) {
+  const measuring = lastInLine.then(async () => {
+    const plain = await inflate(bytes, encoding, limit);
+    return parser.cost(plain) + plain.length;
+  });
+  lastInLine = measuring.catch(() => {});
+  return measuring;
 }
 
 /**
@@ -111,23 +127,6 @@ async function reserveForParsing(response, cost) {
 }
 
 /**
- * Returns what counts the bytes of a body as they come, and says why the instance cannot hold that many.
- * @param {import('node:http').ServerResponse} response
- * @returns {(size: number) => InstanceType<typeof BodyError> | undefined}
- */
-function meter(response) {
-  let held = 0;
-  return (size) => {
-    if (size <= budget.NEGLIGIBLE || size === held) return undefined;
-    if (size > budget.received.size) return unaffordable();
-    if (!budget.received.take(size - held)) return crowdedOut();
-    if (held === 0) response.once('close', () => budget.received.give(held));
-    held = size;
-    return undefined;
-  };
-}
-
-/**
  * Reads a whole body and puts it back, so that it can still be piped.
  * @param {Request} request
  * @param {import('node:http').ServerResponse} response
@@ -140,12 +139,23 @@ function buffer(request, response, limit) {
   if (length > budget.NEGLIGIBLE && length > budget.received.size) return Promise.reject(unaffordable());
   return new Promise((resolve, reject) => {
     // A large body of known length goes straight to its place, or it would be held twice. Pages take memory only once they are written.
-    const whole = length > budget.NEGLIGIBLE ? Buffer.allocUnsafeSlow(length) : undefined;
+    let whole = length > budget.NEGLIGIBLE ? Buffer.allocUnsafeSlow(length) : undefined;
     /** @type {Buffer[]} */
     const chunks = [];
     let size = 0;
-    const hold = meter(response);
-    const stop = () => request.off('readable', read).off('error', fail);
+    const allowance = new budget.Allowance(() => refuse(stalled()));
+    response.once('close', () => allowance.release());
+    function stop() {
+      request.off('readable', read).off('error', fail);
+      allowance.complete();
+    }
+    /** @param {InstanceType<typeof BodyError>} error */
+    function refuse(error) {
+      stop();
+      whole = undefined;
+      chunks.length = 0;
+      reject(error);
+    }
     const fail = () => reject(new BodyError(400, "the request's body was cut short"));
     function read() {
       for (let chunk; request.readableLength > 0; size += chunk.length) {
@@ -153,11 +163,10 @@ function buffer(request, response, limit) {
         if (whole) chunk.copy(whole, size);
         else chunks.push(chunk);
       }
-      const refusal = size > limit ? overLimit() : hold(size);
-      if (refusal) {
-        stop();
-        reject(refusal);
-      } else if (request.complete) {
+      if (size > limit) refuse(overLimit());
+      else if (size > budget.NEGLIGIBLE && size > budget.received.size) refuse(unaffordable());
+      else if (!allowance.growTo(size)) refuse(crowdedOut());
+      else if (request.complete) {
         stop();
         const bytes = whole ?? Buffer.concat(chunks.splice(0), size);
         if (size > 0) request.unshift(bytes); // in this tick, before the stream can end
@@ -178,7 +187,6 @@ function buffer(request, response, limit) {
  * @returns {Promise<Buffer>}
  */
 async function inflate(bytes, encoding, limit) {
-  if (encoding === 'identity') return bytes;
   const zlib = require('node:zlib');
   if (!['br', 'gzip', 'deflate'].includes(encoding)) throw new Error(`unknown Content-Encoding ${encoding}`);
   const decompress = encoding === 'br' ? promisify(zlib.brotliDecompress) : promisify(zlib.unzip);

@@ -68,4 +68,77 @@ const received = new Budget(1 / 2);
 /** For what they are inflated and parsed into. */
 const parsed = new Budget(2 / 5);
 
-module.exports = { NEGLIGIBLE, TEXT_COST, parsingCost, received, parsed };
+/**
+ * Reports whether the heap has room for some more bytes, beside what the function keeps.
+ * @param {number} bytes
+ */
+function fitsInHeap(bytes) {
+  const fits = () => {
+    const heap = v8.getHeapStatistics();
+    return heap.used_heap_size + bytes <= heap.heap_size_limit;
+  };
+  if (fits()) return true;
+  collectGarbage(); // which the used size includes
+  return fits();
+}
+
+/** @type {(() => void) | undefined} */
+let gc;
+
+function collectGarbage() {
+  if (!gc) {
+    v8.setFlagsFromString('--expose-gc');
+    gc = require('node:vm').runInNewContext('gc');
+    v8.setFlagsFromString('--no-expose-gc');
+  }
+  gc?.();
+}
+
+/** A body is stalled if its client has taken longer than STALL_MS to send PROGRESS_BYTES. */
+const STALL_MS = 3000;
+const PROGRESS_BYTES = 96 << 10;
+
+/** One body's part of the `received` budget. When that budget runs short, stalled bodies lose their parts. */
+class Allowance {
+  /** @type {Set<Allowance>} */
+  static #arriving = new Set();
+  #held = 0;
+  #progress = { size: 0, at: 0 };
+  #abort;
+
+  /** @param {() => void} abort Refuses the body, which has stalled. */
+  constructor(abort) {
+    this.#abort = abort;
+  }
+
+  /**
+   * Grows the allowance to the size of what has arrived, and reports whether there was room.
+   * @param {number} size
+   */
+  growTo(size) {
+    if (size <= NEGLIGIBLE) return true;
+    if (size - this.#progress.size >= PROGRESS_BYTES) this.#progress = { size, at: performance.now() };
+    while (!received.take(size - this.#held)) {
+      const stalled = [...Allowance.#arriving].find((other) => other !== this && performance.now() - other.#progress.at > STALL_MS);
+      if (!stalled) return false;
+      stalled.release();
+      stalled.#abort();
+    }
+    this.#held = size;
+    Allowance.#arriving.add(this);
+    return true;
+  }
+
+  /** Notes that the whole body has arrived, so it can no longer stall. */
+  complete() {
+    Allowance.#arriving.delete(this);
+  }
+
+  release() {
+    this.complete();
+    received.give(this.#held);
+    this.#held = 0;
+  }
+}
+
+module.exports = { Allowance, NEGLIGIBLE, TEXT_COST, fitsInHeap, parsingCost, received, parsed };

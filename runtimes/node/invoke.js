@@ -51,6 +51,7 @@ async function invoke({ handler, order }, request, response) {
  * @param {InstanceType<typeof BodyError>} error
  */
 function refuseBody(request, response, { status, message, isTemporary }) {
+  if (status === 413) console.error(`Refused with 413: ${message}`);
   if (isTemporary) response.set('Retry-After', '1');
   // An event is not tried again after a 413.
   response.status(isTemporary && request.headers[EVENT_HEADER] ? 429 : status);

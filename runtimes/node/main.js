@@ -15,7 +15,7 @@ const { Request } = require('./request');
 const { Response } = require('./response');
 const { explainLoadFailure } = require('./errors');
 const { stopOnSignal } = require('./shutdown');
-const { catchUncaught, refuseIfRetiring } = require('./uncaught');
+const { admitWebSocket, catchUncaught, refuseIfRetiring } = require('./uncaught');
 const { WebSockets } = require('./websocket');
 
 /** @typedef {import('./load').Order} Order */
@@ -97,9 +97,10 @@ const server = http.createServer(
   },
 );
 server.maxHeadersCount = 0;
-server.on('upgrade', (request, socket, head) =>
-  within(request, undefined, () => (app ? app.upgrade(request, socket, head) : webSockets.accept(loaded, request, socket, head))),
-);
+server.on('upgrade', (request, socket, head) => {
+  if (!admitWebSocket(socket)) return;
+  within(request, undefined, () => (app ? app.upgrade(request, socket, head) : webSockets.accept(loaded, request, socket, head)));
+});
 markLines(process.stdout);
 markLines(process.stderr);
 const stop = stopOnSignal(server, () => (app ?? webSockets).close());

@@ -22,7 +22,7 @@ function stopOnSignal(server, closeStreams) {
 
   async function runHandlers() {
     const handlers = process.listeners('SIGTERM').filter((handler) => handler !== stop);
-    if (handlers.length === 0) process.exit(0);
+    if (handlers.length === 0) process.exit();
     for (const result of await Promise.allSettled(handlers.map(async (handler) => handler('SIGTERM')))) {
       if (result.status === 'rejected') console.error(result.reason);
     }

@@ -17,6 +17,7 @@ const ANSWER_WITHIN_MS = 2000;
 
 let retiring = false;
 let routerKnows = false;
+let openWebSockets = 0;
 
 /**
  * Takes over from Node, which would exit. The function's own handlers for these events are left to decide.
@@ -39,12 +40,15 @@ function catchUncaught(order, answersByPromise, stop) {
     const details = `Uncaught exception: ${trace(error, order)}`;
     console.error(details);
     retiring = true;
+    process.exitCode = 1;
     const response = currentResponse();
     if (response) {
       routerKnows ||= !response.headersSent;
       answerFailure(response, details, { [RETIRING_HEADER]: 'true' });
     }
-    setTimeout(() => routerKnows || stop(), TELL_WITHIN_MS).unref();
+    // Stopping would close WebSockets. While there are any, the instance waits for a request.
+    const stopUnlessNeeded = () => routerKnows || openWebSockets > 0 || stop();
+    setTimeout(stopUnlessNeeded, TELL_WITHIN_MS).unref();
   });
 }
 
@@ -62,4 +66,19 @@ function refuseIfRetiring(request, response) {
   return canBeRetried;
 }
 
-module.exports = { catchUncaught, refuseIfRetiring };
+/**
+ * Counts a new WebSocket, or sends its request back to the router if the instance is retiring. It reports whether it counted it.
+ * @param {import('node:stream').Duplex} socket
+ */
+function admitWebSocket(socket) {
+  if (retiring) {
+    routerKnows = true;
+    socket.on('error', () => {}).end(`HTTP/1.1 503 Service Unavailable\r\n${RETIRING_HEADER}: ${REFUSED}\r\nConnection: close\r\n\r\n`);
+    return false;
+  }
+  openWebSockets++;
+  socket.once('close', () => openWebSockets--);
+  return true;
+}
+
+module.exports = { admitWebSocket, catchUncaught, refuseIfRetiring };

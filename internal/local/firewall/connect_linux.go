@@ -74,11 +74,11 @@ func (g *guard) ownDestination(s *socket, own binding, ip netip.Addr) unix.Socka
 func (g *guard) noteRefusal(to netip.AddrPort, place outward.Place) {
 	if place == outward.Link {
 		service := netip.AddrPortFrom(to.Addr().WithZone(""), to.Port())
-		g.note("refused a connection to %s, which is on the server's own link; "+g.Advice, to, service)
+		g.note("refused a connection to %s, which is a link-local, multicast or cloud metadata address; %s", to, g.Advice(service.String()))
 		return
 	}
-	// A program tries each address of "localhost", and its own server may listen on only one of them.
+	// Log nothing if the sandbox has this port on another address. A program tries each address of "localhost" in turn.
 	if _, isOwn := g.own.find(func(b binding) bool { return b.hasPort(to.Port()) }); !isOwn {
-		g.note("refused a connection to %s, which is on the server's own machine; "+g.Advice, to, fmt.Sprint(to.Port()))
+		g.note("refused a connection to %s, which is on the server's own machine; %s", to, g.Advice(fmt.Sprint(to.Port())))
 	}
 }

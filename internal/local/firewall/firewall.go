@@ -18,8 +18,8 @@ type Options struct {
 	Rules func() Rules
 	// Note is given a line for the sandbox's log.
 	Note func(message string)
-	// Advice ends a note about a refused connection, and says how to allow it. It has a %s for the service.
-	Advice string
+	// Advice says how to allow a service. It ends the note about a refused connection.
+	Advice func(service string) string
 
 	// Port, if set, is the one port that the sandbox is given as asked, because the server connects to it.
 	Port uint16

@@ -13,11 +13,11 @@ const (
 	// A call that must wait is tried again after an eighth of the time that it has waited, within these bounds.
 	shortestPause, longestPause = 100 * time.Microsecond, 20 * time.Millisecond
 	// A note is not repeated within noteInterval, and at most notesPerInterval different ones are written in it.
-	noteInterval, notesPerInterval = 10 * time.Second, 32
+	noteInterval, notesPerInterval = time.Second, 8
 )
 
-// errContinue lets the sandbox make a call itself. By then another thread can have put another socket at the same
-// descriptor, so it is only for calls with which no socket can make or take a TCP connection.
+// errContinue lets the sandbox make a call itself. Another thread can swap the socket at the descriptor after the check.
+// So use errContinue only for calls that could not open or accept a TCP connection on any socket.
 var errContinue = errors.New("the sandbox makes this call itself")
 
 // An action makes a call on the sandbox's behalf, without blocking. It can be run again while it would block.

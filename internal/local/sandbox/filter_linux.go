@@ -22,7 +22,7 @@ type refusal struct {
 	calls []uint32
 }
 
-// askServer stands for an error in a refusal whose calls go to the firewall.
+// askServer is a special errno for a refusal: the call goes to the server's firewall instead of failing.
 const askServer = ^unix.Errno(0)
 
 // A condition compares some of the low 32 bits of an argument with values.

@@ -51,7 +51,7 @@ func firewallBypasses() []refusal {
 	}
 }
 
-// handoverFlag marks the message that carries the firewall's listener to the server, who cannot answer for that message yet.
+// handoverFlag marks the message that carries the firewall's listener to the server. That sendmsg must bypass the filter, or it would deadlock.
 // The firewall's filter lets the flag through, a Unix socket ignores it, and the next filter refuses it from then on.
 const handoverFlag = unix.MSG_FASTOPEN
 
