@@ -26,19 +26,25 @@ const diskPause = 100 * time.Millisecond
 
 var errNoRoom = errors.New("there is no room to hold the body")
 
-// An upload is a request's body that is too large, or too slow, to be read before anything else. One goroutine
-// receives it from the client into a spool, from the start. Once the request has a slot, another sends it from there
-// to the instance, while the response is read: a function may answer as it reads. A nil upload has nothing to send.
+// An upload is a request's body that is too large, or too slow, to be read before anything else.
+// A nil upload has nothing to send.
+//
+// One goroutine receives the body from the client, at first into a spool. Once the request has a slot, a second goroutine
+// sends the instance what the spool has. From then on the first goroutine sends the rest as it receives it.
+// The response is read meanwhile, since a function may answer as it reads.
 type upload struct {
 	x      *exchange
 	client *http.ResponseController
 	spool  *spool.Spool
+	// instance is set once the request has a slot.
+	instance atomic.Pointer[conn]
+	// isDirect is set once the spool is no longer used. Only the first goroutine uses it.
+	isDirect bool
 	// receiving ends when the client fails to send the body, with the reason, or when the exchange no longer wants it.
 	receiving context.Context
 	stop      context.CancelCauseFunc
-	// received and sent are closed as the goroutines end. sent is nil until the second has begun.
-	received, sent chan struct{}
-	sending        atomic.Bool
+	// received and spoolSent are closed as the goroutines end. spoolSent is nil until the second has begun.
+	received, spoolSent chan struct{}
 
 	bytes atomic.Int64 // that have been received
 	whole atomic.Bool
@@ -46,7 +52,7 @@ type upload struct {
 	progressAt atomic.Pointer[time.Time]
 	caughtUp   atomic.Bool // the instance has been sent all that has come
 	readErr    atomic.Pointer[error]
-	writeErr   error // valid once sent is closed
+	writeErr   error // valid once both goroutines have ended
 }
 
 func (x *exchange) startUpload() *upload {
@@ -59,6 +65,9 @@ func (x *exchange) startUpload() *upload {
 		err := u.receive()
 		if !errors.Is(err, io.EOF) {
 			u.fail(err)
+			if u.isDirect {
+				u.breakOff(err)
+			}
 		}
 		u.spool.End(err)
 	}()
@@ -103,8 +112,8 @@ func (u *upload) receive() error {
 			u.progressAt.Store(new(time.Now()))
 		}
 		u.whole.Store(err == io.EOF)
-		if keepErr := u.keep(buffer[:n]); keepErr != nil {
-			return keepErr
+		if passErr := u.pass(buffer[:n], err == io.EOF); passErr != nil {
+			return passErr
 		}
 		if err == io.EOF {
 			u.x.queue.returnTurn(u)
@@ -113,59 +122,73 @@ func (u *upload) receive() error {
 	}
 }
 
-// keep puts bytes in the spool. It uses the disk only until sending to the instance begins.
-func (u *upload) keep(data []byte) error {
-	for waited := time.Duration(0); ; {
-		isSending := u.sending.Load()
-		if u.spool.Offer(data, !isSending) == spool.Taken {
+// pass puts a piece of the body in the spool, or sends it to the instance if the request has a slot.
+func (u *upload) pass(data []byte, isLast bool) error {
+	for waited := time.Duration(0); u.instance.Load() == nil; waited += diskPause {
+		if u.spool.Offer(data, true) == spool.Taken {
 			return nil
 		}
-		var tryAgain <-chan time.Time
-		if !isSending {
-			tryAgain = time.After(diskPause)
+		if waited >= u.x.silence {
+			return errNoRoom
 		}
 		select {
 		case <-u.spool.Drained():
-		case <-tryAgain:
-			waited += diskPause
-			if waited >= u.x.silence {
-				return errNoRoom
-			}
+		case <-time.After(diskPause):
 		case <-u.receiving.Done():
 			return context.Cause(u.receiving)
 		}
 	}
+	if !u.isDirect {
+		u.spool.End(errRestIsDirect)
+		<-u.spoolSent
+		u.isDirect = true
+	}
+	u.forward(data, isLast)
+	return nil
 }
 
+var errRestIsDirect = errors.New("the rest of the body does not go through the spool")
+
 // sendTo starts to send the body to an instance.
-func (u *upload) sendTo(to *conn) {
-	u.sent = make(chan struct{})
-	u.sending.Store(true)
+func (u *upload) sendTo(instance *conn) {
+	u.spoolSent = make(chan struct{})
+	u.instance.Store(instance)
+	u.caughtUp.Store(true)
 	go func() {
-		defer close(u.sent)
+		defer close(u.spoolSent)
 		buffer := buffers.Get().(*[bufferSize]byte)
 		defer buffers.Put(buffer)
 		for {
-			u.caughtUp.Store(true)
-			n, err := u.spool.Read(buffer[:])
-			isLast := errors.Is(err, io.EOF)
-			if err != nil && !isLast {
-				u.writeErr = err
-				to.closeWrite()
+			n, end := u.spool.Read(buffer[:])
+			isLast := errors.Is(end, io.EOF)
+			if end != nil && !isLast && !errors.Is(end, errRestIsDirect) {
+				u.breakOff(end)
 				return
 			}
-			u.caughtUp.Store(false)
-			// If the function will take no more, the rest is still read: many
-			// callers do not look at a response before they have sent everything.
-			if u.writeErr == nil {
-				_ = to.SetDeadline(u.x.deadline())
-				u.writeErr = u.send(to, buffer[:n], isLast)
-			}
-			if isLast {
+			u.forward(buffer[:n], isLast)
+			if end != nil {
 				return
 			}
 		}
 	}()
+}
+
+// forward sends the instance a piece of the body. If the function takes no more, the piece is dropped and the
+// rest is still received. Many callers do not look at a response before they have sent everything.
+func (u *upload) forward(data []byte, isLast bool) {
+	if u.writeErr == nil && (len(data) > 0 || isLast) {
+		instance := u.instance.Load()
+		u.caughtUp.Store(false)
+		_ = instance.SetDeadline(u.x.deadline())
+		u.writeErr = u.send(instance, data, isLast)
+	}
+	u.caughtUp.Store(!isLast)
+}
+
+// breakOff tells the instance that the body will not be completed.
+func (u *upload) breakOff(why error) {
+	u.writeErr = why
+	u.instance.Load().closeWrite()
 }
 
 func (u *upload) send(to *conn, data []byte, last bool) error {
@@ -209,12 +232,15 @@ func (u *upload) sentAll() bool {
 	if !u.whole.Load() {
 		return false
 	}
-	select {
-	case <-u.sent:
-		return u.writeErr == nil
-	case <-time.After(lastWrite):
-		return false
+	timeout := time.After(lastWrite)
+	for _, ended := range []chan struct{}{u.received, u.spoolSent} {
+		select {
+		case <-ended:
+		case <-timeout:
+			return false
+		}
 	}
+	return u.writeErr == nil
 }
 
 // closeIfUnread ends the caller's connection with this response if part of the
@@ -243,8 +269,8 @@ func (u *upload) finish(answered bool) {
 		u.interrupt(errUnwanted)
 	}
 	<-u.received
-	if u.sent != nil {
-		<-u.sent
+	if u.spoolSent != nil {
+		<-u.spoolSent
 	}
 	u.spool.Release()
 	if errors.As(u.failure(), new(*limit.Exceeded)) {
