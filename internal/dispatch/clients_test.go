@@ -141,7 +141,7 @@ func TestOnlySoManyUploadsWaitForATurn(t *testing.T) {
 func TestAnUploadGoesOnWhenTheDiskHasRoomAgain(t *testing.T) {
 	disk := &spool.Disk{Dir: t.TempDir(), Size: 4 << 20}
 	other := disk.New("default/f")
-	for other.Offer(make([]byte, 64<<10), true) == spool.Taken {
+	for other.Offer(make([]byte, 64<<10)) == spool.Taken {
 		continue
 	}
 	r := newRig(t, 1, 2, countBody)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// clientLag is how long, in all, an instance waits for a client before the rest of its response goes to disk.
+	// clientLag is how long, in all, an instance waits for a client before the rest of its response goes to the spool.
 	clientLag = 20 * time.Millisecond
 	// clientStall is how long it waits for a client that takes nothing, when the disk has no room.
 	clientStall = 2 * time.Second
@@ -22,15 +22,14 @@ var errCutShort = errors.New("the instance sent only a part of the body")
 
 // A download takes a response's body to the client, so that the instance and its slot need not wait for a slow one.
 type download struct {
-	// A body that came in one piece is in last. Any other goes through a spool, from which a goroutine sends it.
+	// A body that came in one piece is in last. A goroutine sends any other: straight from the
+	// instance while the client keeps up, and after that from the spool.
 	last  []byte
 	spool *spool.Spool
 	// ended is closed when that goroutine has sent everything, or has failed to.
 	ended chan struct{}
 	// broken is set, before ended is closed, if it failed.
-	broken bool
-	// lag is how long the instance has waited for the client.
-	lag      time.Duration
+	broken   bool
 	trailers http.Header
 	// whole is set once all of the body has come from the instance.
 	whole bool
@@ -44,9 +43,6 @@ func (x *exchange) relay(c *conn, resp *http.Response, l *loan) (whole bool, err
 	if resp.Body == http.NoBody {
 		return true, nil
 	}
-	if c.in.Buffered() == 0 {
-		x.startDownload(true)
-	}
 	// A response of known length is read to its end even if the caller goes.
 	// One that may have no end is cut off, which is how its function finds out.
 	open := resp.ContentLength < 0
@@ -54,26 +50,39 @@ func (x *exchange) relay(c *conn, resp *http.Response, l *loan) (whole bool, err
 		defer context.AfterFunc(x.r.Context(), c.close)()
 	}
 
+	var p piece
+	if c.in.Buffered() > 0 { // otherwise the head is sent without waiting for the body
+		p = x.readPiece(c, resp, x.buffer[:])
+	}
+	if errors.Is(p.end, io.EOF) {
+		x.download.last = p.data
+	} else {
+		p.end = x.startDownload(p, func(buffer []byte) piece { return x.readPiece(c, resp, buffer) })
+	}
+
 	for gone := false; ; {
-		_ = c.SetReadDeadline(x.deadline())
-		n, err := resp.Body.Read(x.buffer[:])
-		if err == io.EOF && x.download.spool == nil {
-			x.download.last = x.buffer[:n]
-		} else if n > 0 && !gone {
-			gone = !x.passToClient(x.buffer[:n])
-		}
 		switch {
 		case open && (gone || x.r.Context().Err() != nil):
 			return false, errCallerGone
-		case err == io.EOF:
+		case errors.Is(p.end, io.EOF):
 			x.download.trailers, x.download.whole = resp.Trailer, true
 			return true, nil
-		case err != nil && l.expired.Load():
+		case p.end != nil && l.expired.Load():
 			return false, endOfExpired(resp)
-		case err != nil:
-			return false, err
+		case p.end != nil:
+			return false, p.end
+		}
+		p = x.readPiece(c, resp, x.buffer[:])
+		if len(p.data) > 0 && !gone {
+			gone = !x.passToClient(p.data)
 		}
 	}
+}
+
+func (x *exchange) readPiece(c *conn, resp *http.Response, buffer []byte) piece {
+	_ = c.SetReadDeadline(x.deadline())
+	n, end := resp.Body.Read(buffer)
+	return piece{buffer[:n], end}
 }
 
 // endOfExpired returns how a response ends whose retired instance was stopped. An event stream just ends, and
@@ -85,68 +94,105 @@ func endOfExpired(resp *http.Response) error {
 	return io.ErrUnexpectedEOF
 }
 
-// startDownload starts the goroutine. With headFirst, the response's head does not wait for its body.
-func (x *exchange) startDownload(headFirst bool) {
+// A piece is part of a response's body. Its end is set on the last piece, and is io.EOF if the body is whole.
+type piece struct {
+	data []byte
+	end  error
+}
+
+// startDownload starts the goroutine with the body's first piece, which may be empty. It returns the body's
+// end if the client kept up until then. It returns nil if the caller must read the rest, and call passToClient.
+func (x *exchange) startDownload(first piece, readInstance func([]byte) piece) error {
 	d := &x.download
 	d.spool, d.ended = x.newSpool(), make(chan struct{})
+	stoppedReading := make(chan error, 1)
 	go func() {
 		defer close(d.ended)
-		d.broken = !x.sendSpool(headFirst)
+		buffer := buffers.Get().(*[bufferSize]byte)
+		defer buffers.Put(buffer)
+		first.data = append(buffer[:0], first.data...)
+		isDone, err := x.sendDirectly(first, func() piece { return readInstance(buffer[:]) }, stoppedReading)
+		if !isDone && err == nil {
+			err = x.sendSpool(buffer[:])
+		}
+		d.broken = err != nil
 	}()
+	return <-stoppedReading
 }
 
-// sendSpool copies the download's spool to the client, and reports whether it could.
-func (x *exchange) sendSpool(headFirst bool) bool {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
+// sendSpool copies the download's spool to the client.
+func (x *exchange) sendSpool(buffer []byte) error {
+	for {
+		n, end := x.download.spool.Read(buffer)
+		err := x.sendToClient(piece{buffer[:n], end})
+		switch {
+		case err != nil:
+			return err
+		case errors.Is(end, io.EOF), errors.Is(end, errCutShort):
+			return nil
+		case end != nil:
+			return end
+		}
+	}
+}
+
+// sendDirectly copies from the instance to the client until the body ends, the client fails or the client lags.
+// It reports the first of these on stoppedReading at once, even during a write: with the body's end, or else with nil.
+// isDone is set if it got to the body's end.
+func (x *exchange) sendDirectly(p piece, next func() piece, stoppedReading chan<- error) (isDone bool, err error) {
+	lagged := time.AfterFunc(time.Hour, func() { stoppedReading <- nil })
+	lagged.Stop()
+	for lag := time.Duration(0); p.end == nil; p = next() {
+		began := time.Now()
+		lagged.Reset(clientLag - lag)
+		err := x.sendToClient(p)
+		lag += time.Since(began)
+		if !lagged.Stop() {
+			return false, err
+		}
+		if err != nil {
+			stoppedReading <- nil
+			return false, err
+		}
+	}
+	stoppedReading <- p.end
+	return true, x.sendToClient(p)
+}
+
+func (x *exchange) sendToClient(p piece) error {
 	client := http.NewResponseController(x.w)
 	_ = client.SetWriteDeadline(x.deadline())
-	if headFirst && client.Flush() != nil {
-		return false
+	_, err := x.w.Write(p.data)
+	if err != nil || errors.Is(p.end, io.EOF) { // net/http sends the last piece together with the response's end
+		return err
 	}
-	for {
-		n, end := x.download.spool.Read(buffer[:])
-		_ = client.SetWriteDeadline(x.deadline())
-		_, err := x.w.Write(buffer[:n])
-		if err == nil && !errors.Is(end, io.EOF) { // net/http sends the last piece together with the response's end
-			err = client.Flush()
-		}
-		if err != nil || end != nil {
-			return err == nil && (errors.Is(end, io.EOF) || errors.Is(end, errCutShort))
-		}
-	}
+	return client.Flush()
 }
 
-// passToClient gives bytes to the download, and reports whether the client still takes them.
+// passToClient puts bytes in the download's spool, and reports whether the client still takes them.
 func (x *exchange) passToClient(data []byte) bool {
 	d := &x.download
-	if d.spool == nil {
-		x.startDownload(false)
-	}
 	for {
-		var timeout <-chan time.Time
-		outcome := d.spool.Offer(data, d.lag >= clientLag)
-		switch {
-		case outcome == spool.Taken:
-			return true
-		case outcome == spool.DiskFull:
-			timeout = time.After(clientStall)
-		case d.lag < clientLag:
-			timeout = time.After(clientLag - d.lag)
+		select {
+		case <-d.ended:
+			return false
+		default:
 		}
-		began := time.Now()
+		var stalled <-chan time.Time
+		switch d.spool.Offer(data) {
+		case spool.Taken:
+			return true
+		case spool.DiskFull:
+			stalled = time.After(clientStall)
+		}
 		select {
 		case <-d.spool.Drained():
 		case <-d.ended:
+		case <-stalled:
+			d.spool.End(errCallerGone)
+			_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now())
 			return false
-		case <-timeout:
-			if outcome == spool.DiskFull {
-				d.spool.End(errCallerGone)
-				_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now())
-				return false
-			}
 		}
-		d.lag += time.Since(began)
 	}
 }
 

@@ -125,7 +125,7 @@ func (u *upload) receive() error {
 // pass puts a piece of the body in the spool, or sends it to the instance if the request has a slot.
 func (u *upload) pass(data []byte, isLast bool) error {
 	for waited := time.Duration(0); u.instance.Load() == nil; waited += diskPause {
-		if u.spool.Offer(data, true) == spool.Taken {
+		if u.spool.Offer(data) == spool.Taken {
 			return nil
 		}
 		if waited >= u.x.silence {

@@ -88,13 +88,13 @@ const (
 )
 
 // Offer adds all of p, which is at most 64 KiB, or none of it. It does not wait. After [Full], [Spool.Drained] says when to try again.
-func (s *Spool) Offer(p []byte, mayUseDisk bool) Outcome {
+func (s *Spool) Offer(p []byte) Outcome {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch unread := s.written - s.read; {
 	case unread == 0 && len(s.memory)+len(p) <= inMemory:
 		s.writeMemoryLocked(p)
-	case !mayUseDisk || unread+int64(len(p)) > onDisk:
+	case unread+int64(len(p)) > onDisk:
 		return Full
 	case !s.writeFileLocked(p):
 		return DiskFull

@@ -20,7 +20,7 @@ func TestBytesComeOutAsTheyWentIn(t *testing.T) {
 	for total := 0; total < onDisk+(8<<20); {
 		piece := got[:8*(1+random.IntN(inMemory/8))]
 		_, _ = source.Read(piece)
-		stoketest.Equal(t, "the outcome", s.Offer(piece, true), Taken)
+		stoketest.Equal(t, "the outcome", s.Offer(piece), Taken)
 		for total, unread = total+len(piece), unread+len(piece); unread > 1<<20; {
 			n, err := s.Read(got)
 			stoketest.Must(t, err)
@@ -38,9 +38,9 @@ func TestBytesComeOutAsTheyWentIn(t *testing.T) {
 }
 
 // fill offers a spool bytes until it refuses, and returns how many it took and why it stopped.
-func fill(s *Spool, mayUseDisk bool) (taken int, outcome Outcome) {
+func fill(s *Spool) (taken int, outcome Outcome) {
 	for piece := make([]byte, inMemory); ; taken += len(piece) {
-		if outcome = s.Offer(piece, mayUseDisk); outcome != Taken {
+		if outcome = s.Offer(piece); outcome != Taken {
 			return taken, outcome
 		}
 	}
@@ -48,19 +48,18 @@ func fill(s *Spool, mayUseDisk bool) (taken int, outcome Outcome) {
 
 func TestAnOwnerHasHalfOfWhatOthersLeave(t *testing.T) {
 	disk := &Disk{Dir: t.TempDir(), Size: 2 << 20}
-	expect := func(s *Spool, mayUseDisk bool, wantTaken int, wantOutcome Outcome) {
+	expect := func(s *Spool, wantTaken int, wantOutcome Outcome) {
 		t.Helper()
-		taken, outcome := fill(s, mayUseDisk)
+		taken, outcome := fill(s)
 		stoketest.Equal(t, "what "+s.owner+" was given, and why no more", []int{taken, int(outcome)}, []int{wantTaken, int(wantOutcome)})
 	}
 	first := disk.New("a")
-	expect(disk.New("a"), false, inMemory, Full)
-	expect(first, true, inMemory+1<<20, DiskFull)
-	expect(disk.New("a"), true, inMemory, DiskFull)
-	expect(disk.New("b"), true, inMemory+512<<10, DiskFull)
-	expect(disk.New("c"), true, inMemory+256<<10, DiskFull)
+	expect(first, inMemory+1<<20, DiskFull)
+	expect(disk.New("a"), inMemory, DiskFull)
+	expect(disk.New("b"), inMemory+512<<10, DiskFull)
+	expect(disk.New("c"), inMemory+256<<10, DiskFull)
 	first.Release()
-	expect(disk.New("d"), true, inMemory+640<<10, DiskFull)
+	expect(disk.New("d"), inMemory+640<<10, DiskFull)
 
 	files, err := os.ReadDir(disk.Dir)
 	stoketest.Must(t, err)
