@@ -153,3 +153,20 @@ func TestStreamsDoNotKeepAFunctionFromItsShare(t *testing.T) {
 		})
 	}
 }
+
+func TestManyMemoryLimitsDoNotRestartWarmRuntimes(t *testing.T) {
+	withPool(t, func(t *testing.T, f *fixture) {
+		f.driver.Behave(pooltest.Behavior{SizedAtStart: true})
+		f.deploy(1, v1.FunctionSpec{})
+		create := func(name string, mebibytes int) {
+			limits := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(fmt.Sprint(mebibytes, "Mi"))}
+			spec := v1.FunctionSpec{Environment: v1.Reference{Name: "e"}, Resources: corev1.ResourceRequirements{Limits: limits}}
+			storetest.Create(t, f.store, &v1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: spec})
+			stoketest.Advance(time.Second)
+		}
+		for n := range 20 {
+			create(fmt.Sprint("f", n), 100+n)
+		}
+		stoketest.Equal(t, "the number of starts, for the environment and eight limits", len(f.driver.Starts()), 1+8)
+	})
+}
