@@ -85,8 +85,11 @@ func TestNodeRefusesABodyThatItCannotAfford(t *testing.T) {
 	for _, answer := range stoketest.InParallel(12, func(int) stoketest.Response { return s.Post("/f", affordable, json, packed) })() {
 		answer.Expect(t, http.StatusOK, instance)
 	}
-	s.Post("/f", strconv.Quote(strings.Repeat("x", 8<<20)), json).Expect(t, http.StatusOK, instance)
-	s.Post("/f", strings.Repeat("x", 40<<20), asBytes).Expect(t, http.StatusOK, fmt.Sprint(instance, " ", 40<<20))
+	// Each of these fits once the garbage of the earlier ones has been collected.
+	for range 3 {
+		s.Post("/f", strconv.Quote(strings.Repeat("x", 8<<20)), json).Expect(t, http.StatusOK, instance)
+		s.Post("/f", strings.Repeat("x", 40<<20), asBytes).Expect(t, http.StatusOK, fmt.Sprint(instance, " ", 40<<20))
+	}
 }
 
 func TestNodeRefusesABodyThatDoesNotFitBesideWhatTheFunctionKeeps(t *testing.T) {
@@ -117,4 +120,23 @@ func TestAStalledUploadGivesUpItsPartOfANodeInstancesMemory(t *testing.T) {
 		return s.Post("/f", strings.Repeat("x", size), asBytes).Status == http.StatusOK
 	})
 	stalled()[0].Expect(t, http.StatusRequestTimeout, "other requests needed its memory")
+}
+
+func TestATimerThatARequestStartedDoesNotKeepItsBody(t *testing.T) {
+	s := startNode(t)
+	s.Create("f.js", `
+const bodies = [];
+const startTimer = () => setInterval(() => {}, 60000);
+module.exports = async ({ request }) => {
+	if (request.method === 'GET') return gc(), 'kept ' + bodies.filter((body) => body.deref()).length;
+	bodies.push(new WeakRef(request.body));
+	startTimer();
+	return 'ok';
+};
+require('v8').setFlagsFromString('--expose-gc');
+const gc = require('vm').runInNewContext('gc');`, "--concurrency=1")
+	for range 5 {
+		s.Post("/f", "{}", "Content-Type: application/json").Expect(t, http.StatusOK, "ok")
+	}
+	s.Get("/f").Expect(t, http.StatusOK, "kept 0")
 }

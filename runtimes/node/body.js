@@ -85,10 +85,8 @@ async function readBody(request, response) {
   try {
     const isCompressed = encoding !== 'identity';
     const cost = isCompressed ? await measureCompressed(parser, bytes, encoding, limit) : parser.cost(bytes);
-    const isCounted = cost > budget.NEGLIGIBLE;
-    if (isCounted) await reserveForParsing(response, cost);
+    if (cost > budget.NEGLIGIBLE) await reserveForParsing(response, cost);
     const plain = isCompressed ? await inflate(bytes, encoding, limit) : bytes;
-    if (isCounted && !budget.fitsInHeap(isCompressed ? cost - plain.length : cost)) throw crowdedOut();
     request.body = parser.parse(plain, charset);
   } catch (error) {
     throw error instanceof BodyError ? error : new BodyError(400, `the request's body cannot be parsed: ${/** @type {Error} */ (error).message}`);
@@ -124,6 +122,7 @@ async function reserveForParsing(response, cost) {
     throw new BodyError(400, 'the caller has gone');
   }
   response.once('close', () => budget.parsed.give(cost));
+  if (!budget.makeRoom(cost)) throw crowdedOut();
 }
 
 /**

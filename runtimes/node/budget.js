@@ -3,6 +3,9 @@
 
 const v8 = require('node:v8');
 
+/** This follows from the instance's memory limit, and leaves room for Node itself. */
+const HEAP_LIMIT = v8.getHeapStatistics().heap_size_limit;
+
 /** What costs this little is not counted. The instance's slots bound it. */
 const NEGLIGIBLE = 128 << 10;
 
@@ -33,9 +36,13 @@ class Budget {
   /** @type {(() => void)[]} */
   #waiting = [];
 
-  /** @param {number} share Its part of the heap's limit, which follows from the instance's. */
+  /** @param {number} share Its part of the heap's limit. */
   constructor(share) {
-    this.size = Math.floor(v8.getHeapStatistics().heap_size_limit * share);
+    this.size = Math.floor(HEAP_LIMIT * share);
+  }
+
+  get used() {
+    return this.#used;
   }
 
   /**
@@ -68,18 +75,22 @@ const received = new Budget(1 / 2);
 /** For what they are inflated and parsed into. */
 const parsed = new Budget(2 / 5);
 
+/** The process's memory is checked each time that bodies have asked for this much more. */
+const CHECK_EVERY = HEAP_LIMIT / 16;
+let askedSinceCheck = 0;
+
 /**
- * Reports whether the heap has room for some more bytes, beside what the function keeps.
+ * Reports whether some more bytes fit beside what the function keeps, and collects garbage if memory is short.
+ * V8 would collect too late, since it does not count buffers against the heap's limit.
  * @param {number} bytes
  */
-function fitsInHeap(bytes) {
-  const fits = () => {
-    const heap = v8.getHeapStatistics();
-    return heap.used_heap_size + bytes <= heap.heap_size_limit;
-  };
-  if (fits()) return true;
-  collectGarbage(); // which the used size includes
-  return fits();
+function makeRoom(bytes) {
+  askedSinceCheck += bytes;
+  if (askedSinceCheck < CHECK_EVERY) return true;
+  askedSinceCheck = 0;
+  if (process.memoryUsage.rss() + bytes <= HEAP_LIMIT) return true;
+  collectGarbage();
+  return v8.getHeapStatistics().used_heap_size + received.used + bytes <= HEAP_LIMIT;
 }
 
 /** @type {(() => void) | undefined} */
@@ -118,7 +129,8 @@ class Allowance {
   growTo(size) {
     if (size <= NEGLIGIBLE) return true;
     if (size - this.#progress.size >= PROGRESS_BYTES) this.#progress = { size, at: performance.now() };
-    while (!received.take(size - this.#held)) {
+    const growth = size - this.#held;
+    while (!makeRoom(growth) || !received.take(growth)) {
       const stalled = [...Allowance.#arriving].find((other) => other !== this && performance.now() - other.#progress.at > STALL_MS);
       if (!stalled) return false;
       stalled.release();
@@ -141,4 +153,4 @@ class Allowance {
   }
 }
 
-module.exports = { Allowance, NEGLIGIBLE, TEXT_COST, fitsInHeap, parsingCost, received, parsed };
+module.exports = { Allowance, NEGLIGIBLE, TEXT_COST, makeRoom, parsingCost, received, parsed };

@@ -21,7 +21,10 @@ function within(request, response, answer) {
   const { headers } = request;
   const id = headers['x-fission-request-id'];
   const mark = id ? `\x1f[request ${id}] ` : ''; // a rehearsal has none, and warms this up too
+  /** @type {Current} */
   const current = { mark, response };
+  // A timer, a socket or a promise that outlives the request keeps `current`, and must not keep the request's body too.
+  response?.on('close', () => (current.response = undefined));
   // What arrives later is announced by the connection, which is older than the request.
   if (headers.upgrade) adopt(request.socket, current);
   else if (headers['content-length'] || headers['transfer-encoding']) adopt(request, current);
