@@ -2,6 +2,7 @@
 'use strict';
 
 const v8 = require('node:v8');
+const { collectAllGarbage } = require('./garbage');
 
 /** This follows from the instance's memory limit, and leaves room for Node itself. */
 const HEAP_LIMIT = v8.getHeapStatistics().heap_size_limit;
@@ -89,20 +90,8 @@ function makeRoom(bytes) {
   if (askedSinceCheck < CHECK_EVERY) return true;
   askedSinceCheck = 0;
   if (process.memoryUsage.rss() + bytes <= HEAP_LIMIT) return true;
-  collectGarbage();
+  collectAllGarbage();
   return v8.getHeapStatistics().used_heap_size + received.used + bytes <= HEAP_LIMIT;
-}
-
-/** @type {(() => void) | undefined} */
-let gc;
-
-function collectGarbage() {
-  if (!gc) {
-    v8.setFlagsFromString('--expose-gc');
-    gc = require('node:vm').runInNewContext('gc');
-    v8.setFlagsFromString('--no-expose-gc');
-  }
-  gc?.();
 }
 
 /** A body is stalled if its client has taken longer than STALL_MS to send PROGRESS_BYTES. */

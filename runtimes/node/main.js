@@ -8,6 +8,7 @@ require('node:v8').setFlagsFromString('--max-old-space-size=0 --max-semi-space-s
 const http = require('node:http');
 const path = require('node:path');
 const { App } = require('./app');
+const { collectYoungGarbage } = require('./garbage');
 const { invoke } = require('./invoke');
 const { load } = require('./load');
 const { configureMarks, markLines, within } = require('./marks');
@@ -57,6 +58,7 @@ async function rehearse() {
   const filepath = path.join(__dirname, 'sample.js');
   const sample = /** @type {Loaded} */ (await load({ filepath }));
   delete require.cache[filepath];
+  setImmediate(collectYoungGarbage); // now, or a collection would interrupt the load while a caller waits
   return sample;
 }
 
