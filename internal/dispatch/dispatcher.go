@@ -214,12 +214,12 @@ func (d *Dispatcher) awaitTurn(x *exchange) error {
 	x.upload = x.startUpload()
 	granted := x.queue.askTurnLocked(x.upload, pool.HasOneSlot(x.function, x.version))
 	x.queue.mu.Unlock()
-	q, u := x.queue, x.upload
+
 	// The uploads that have the turns may be too new to count as stalled yet.
 	secondTry := time.AfterFunc(mostStall, func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.takeStalledTurnLocked(u)
+		x.queue.mu.Lock()
+		defer x.queue.mu.Unlock()
+		x.queue.takeStalledTurnLocked(x.upload)
 	})
 	defer secondTry.Stop()
 	select {

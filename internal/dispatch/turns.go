@@ -77,8 +77,7 @@ func (q *queue) takeStalledTurnLocked(u *upload) {
 		if held.place == nil && holder.isStalled() && holder.bytes.Load() < leastProgress {
 			q.turns.remove(holder)
 			holder.interrupt(os.ErrDeadlineExceeded)
-			q.turns.stopWaiting(t)
-			close(t.granted)
+			q.turns.grant(t)
 			return
 		}
 	}
@@ -112,6 +111,11 @@ func (ts *turns) stopWaiting(t *turn) {
 	t.place = nil
 }
 
+func (ts *turns) grant(t *turn) {
+	ts.stopWaiting(t)
+	close(t.granted)
+}
+
 func (ts *turns) remove(u *upload) {
 	if t := ts.all[u]; t != nil && t.place != nil {
 		ts.stopWaiting(t)
@@ -132,9 +136,7 @@ func (q *queue) grantTurnsLocked() {
 		slots += l.usable()
 	}
 	for waiting.Len() > 0 && len(q.turns.all)-waiting.Len() < max(slots/2, 1) {
-		t := waiting.Front().Value.(*turn)
-		q.turns.stopWaiting(t)
-		close(t.granted)
+		q.turns.grant(waiting.Front().Value.(*turn))
 	}
 }
 

@@ -1,7 +1,8 @@
 // Package listener bounds what clients can make an HTTP server hold: connections, and the memory of requests' heads.
 //
 // When either runs short, the connections that have waited longest for their clients are closed. So clients that
-// stall cannot keep others out. If no connection is waiting, a client that has many gives one up. A request with an ordinary head takes no lock here.
+// stall cannot keep others out. If no connection is waiting, a client that has many connections loses one.
+// A request with an ordinary head takes no lock here.
 package listener
 
 import (

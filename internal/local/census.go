@@ -55,8 +55,8 @@ func (c *census) remove(p *process) {
 	}
 }
 
-// run counts until ctx ends, while there are runtimes to count. It calls alongside with each count.
-func (c *census) run(ctx context.Context, alongside func()) {
+// run counts until ctx ends, while there are runtimes to count. It calls beforeCount before each count.
+func (c *census) run(ctx context.Context, beforeCount func()) {
 	for pause := censusInterval; ; {
 		next, woken := time.After(pause), (<-chan struct{})(nil)
 		if len(c.current()) == 0 {
@@ -67,7 +67,7 @@ func (c *census) run(ctx context.Context, alongside func()) {
 			return
 		case <-woken:
 		case <-next:
-			alongside()
+			beforeCount()
 			began := time.Now()
 			for p, u := range c.count() {
 				p.measured(u)

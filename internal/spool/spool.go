@@ -177,7 +177,8 @@ func (s *Spool) take(p []byte) (n int, err error) {
 	defer s.mu.Unlock()
 	if len(s.memory) > 0 {
 		n = copy(p, s.memory)
-		if s.memory = s.memory[n:]; len(s.memory) == 0 {
+		s.memory = s.memory[n:]
+		if len(s.memory) == 0 {
 			s.dropMemoryLocked()
 		}
 	} else if s.read < s.written {
@@ -186,7 +187,8 @@ func (s *Spool) take(p []byte) (n int, err error) {
 		if err != nil {
 			return 0, io.ErrUnexpectedEOF // and not io.EOF, which would say that the body is whole
 		}
-		if s.read += int64(n); s.read == s.written {
+		s.read += int64(n)
+		if s.read == s.written {
 			s.dropFileLocked()
 		}
 	}

@@ -125,6 +125,11 @@ async function reserveForParsing(response, cost) {
   if (!budget.makeRoom(cost)) throw crowdedOut();
 }
 
+/** @param {number} size */
+function isTooLargeToReceive(size) {
+  return size > budget.NEGLIGIBLE && size > budget.received.size;
+}
+
 /**
  * Reads a whole body and puts it back, so that it can still be piped.
  * @param {Request} request
@@ -135,7 +140,7 @@ async function reserveForParsing(response, cost) {
 function buffer(request, response, limit) {
   const length = Number(request.headers['content-length']);
   if (length === 0) return Promise.resolve(Buffer.alloc(0));
-  if (length > budget.NEGLIGIBLE && length > budget.received.size) return Promise.reject(unaffordable());
+  if (isTooLargeToReceive(length)) return Promise.reject(unaffordable());
   return new Promise((resolve, reject) => {
     // A large body of known length goes straight to its place, or it would be held twice. Pages take memory only once they are written.
     let whole = length > budget.NEGLIGIBLE ? Buffer.allocUnsafeSlow(length) : undefined;
@@ -163,7 +168,7 @@ function buffer(request, response, limit) {
         else chunks.push(chunk);
       }
       if (size > limit) refuse(overLimit());
-      else if (size > budget.NEGLIGIBLE && size > budget.received.size) refuse(unaffordable());
+      else if (isTooLargeToReceive(size)) refuse(unaffordable());
       else if (!allowance.growTo(size)) refuse(crowdedOut());
       else if (request.complete) {
         stop();
