@@ -17,8 +17,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/stokefn/stoke/internal/agent"
-	"github.com/stokefn/stoke/internal/fetcher"
+	"github.com/stokefn/stoke/internal/compute/agent"
+	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/runtimes"
 )

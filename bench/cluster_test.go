@@ -18,7 +18,7 @@ import (
 	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stokefn/stoke/internal/kube"
+	"github.com/stokefn/stoke/internal/backend/kube"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 

@@ -1,7 +1,7 @@
 package client
 
 import (
-	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 // LocalConfig returns the configuration for the server that runs on this

@@ -13,7 +13,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stokefn/stoke/internal/kube"
-	"github.com/stokefn/stoke/internal/logs/influx/influxtest"
+	"github.com/stokefn/stoke/internal/backend/kube"
+	"github.com/stokefn/stoke/internal/observe/logs/influx/influxtest"
+	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
-	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
 func TestDisposableTheChartRefusesWhatCannotWork(t *testing.T) {

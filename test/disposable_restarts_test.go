@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stokefn/stoke/internal/blob/s3/s3test"
-	"github.com/stokefn/stoke/internal/broker/brokertest"
+	"github.com/stokefn/stoke/internal/events/broker/brokertest"
 	"github.com/stokefn/stoke/internal/stoketest"
+	"github.com/stokefn/stoke/internal/storage/blob/s3/s3test"
 )
 
 func TestDisposableWarmRequestsSurviveRestartsAndUpgrades(t *testing.T) {

@@ -47,17 +47,17 @@ func TestImportsFollowTheLayers(t *testing.T) {
 		from, exceptFrom    string
 		forbidden, exceptTo string
 	}{
-		{"only the server knows the local backend", anything, "internal/(server|local)", "internal/local", nothing},
-		{"only the server knows the Kubernetes backend", anything, "internal/(server|kube|stoketest)", "internal/kube", "internal/kube/admin"},
-		{"only the command line reaches a cluster from outside", anything, "internal/(cli|stoketest)", "internal/kube/admin", nothing},
+		{"only the server knows the local backend", anything, "internal/(server|backend/local)", "internal/backend/local", nothing},
+		{"only the server knows the Kubernetes backend", anything, "internal/(server|backend/kube|stoketest)", "internal/backend/kube", "internal/backend/kube/admin"},
+		{"only the command line reaches a cluster from outside", anything, "internal/(cli|stoketest)", "internal/backend/kube/admin", nothing},
 		{"only the command line starts a server", anything, "internal/(cli|server)", "internal/server", nothing},
-		{"the core has no Kubernetes client", anything, "internal/kube", "k8s.io/client-go|sigs.k8s.io/controller-runtime", "k8s.io/client-go/util/workqueue"},
-		{"callers reach instances through dispatch", "internal/(router|apiserver|trigger|cli)", nothing, "internal/(pool|fetcher)", nothing},
-		{"public packages hold nothing of the server", "api|client", nothing, "internal|runtimes", "internal/(kind|datadir|pathpattern|schedule)"},
-		{"nor does what they import", "internal/(kind|datadir|pathpattern|schedule)", nothing, "internal|runtimes", nothing},
-		{"the ground floor rests on nothing above it", "internal/(store|blob|archive|logs|sleep)", ".*test", "internal", "internal/(store|blob|archive|logs|kind|limit|sleep|sqlite)"},
-		{"only message queue triggers know the brokers", anything, "internal/(trigger/mq|server|broker|stoketest)|bench", "internal/broker/.+", nothing},
-		{"the console knows only what the API tells it", "internal/console", nothing, "internal", "internal/(kind|condition|failure|dispatch)"},
+		{"the core has no Kubernetes client", anything, "internal/backend/kube", "k8s.io/client-go|sigs.k8s.io/controller-runtime", "k8s.io/client-go/util/workqueue"},
+		{"callers reach instances through dispatch", "internal/(serving/router|apiserver|events/(trigger|async|mq|timer|watch)|cli)", nothing, "internal/compute/(pool|fetcher)", nothing},
+		{"public packages hold nothing of the server", "api|client", nothing, "internal|runtimes", "internal/(resource/(kind|pathpattern|schedule)|storage/datadir)"},
+		{"nor does what they import", "internal/(resource/(kind|pathpattern|schedule)|storage/datadir)", nothing, "internal|runtimes", nothing},
+		{"the ground floor rests on nothing above it", "internal/(resource/store|storage/(blob|archive)|observe/logs|sleep)", ".*test", "internal", "internal/(resource/(store|kind)|storage/(blob|archive|sqlite)|observe/logs|limit|sleep)"},
+		{"only message queue triggers know the brokers", anything, "internal/(events/(mq|broker)|server|stoketest)|bench", "internal/events/broker/.+", nothing},
+		{"the console knows only what the API tells it", "internal/console", nothing, "internal", "internal/(resource/(kind|condition)|failure|serving/dispatch)"},
 		{"only tests use test helpers", anything, ".*test|bench", "internal/.*test|testing", nothing},
 	} {
 		t.Run(rule.name, func(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/stokefn/stoke/internal/broker"
-	"github.com/stokefn/stoke/internal/broker/brokertest"
+	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/events/broker/brokertest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/broker"
-	"github.com/stokefn/stoke/internal/broker/brokertest"
+	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/events/broker/brokertest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/broker/brokertest"
+	"github.com/stokefn/stoke/internal/events/broker/brokertest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 

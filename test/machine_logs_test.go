@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stokefn/stoke/internal/logs/influx/influxtest"
+	"github.com/stokefn/stoke/internal/observe/logs/influx/influxtest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 

@@ -72,7 +72,7 @@ func TestATimerCanBeRunByHand(t *testing.T) {
 	stoketest.Contains(t, s.Fail("timer", "get", "f"), "does not exist")
 }
 
-// The tests in internal/trigger/timer cover what each value of --overlap does, with exact times.
+// The tests in internal/events/timer cover what each value of --overlap does, with exact times.
 func TestOverlapIsASetting(t *testing.T) {
 	s := startNode(t)
 	g := s.NewGate(t)

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/stokefn/stoke/internal/pathpattern"
+	"github.com/stokefn/stoke/internal/resource/pathpattern"
 )
 
 // HTTPTrigger is a route: the requests that a function answers.

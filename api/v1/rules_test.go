@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/stokefn/stoke/internal/schedule"
+	"github.com/stokefn/stoke/internal/resource/schedule"
 )
 
 // TimeTrigger is a timer: it calls a function on a schedule.

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/stokefn/stoke/internal/agent"
+	"github.com/stokefn/stoke/internal/compute/agent"
 )
 
 func main() { agent.Main(os.Args) }

@@ -8,7 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/stokefn/stoke/internal/fetcher/sidecar"
+	"github.com/stokefn/stoke/internal/compute/fetcher/sidecar"
 )
 
 func main() {

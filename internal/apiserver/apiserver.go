@@ -12,18 +12,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/blob"
-	"github.com/stokefn/stoke/internal/dispatch"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/events/mq"
+	"github.com/stokefn/stoke/internal/events/timer"
+	"github.com/stokefn/stoke/internal/events/trigger"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/logs"
-	"github.com/stokefn/stoke/internal/metrics"
+	"github.com/stokefn/stoke/internal/observe/logs"
+	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/release"
-	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/internal/token"
-	"github.com/stokefn/stoke/internal/trigger"
-	"github.com/stokefn/stoke/internal/trigger/mq"
-	"github.com/stokefn/stoke/internal/trigger/timer"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
 // An API is what the handlers work with.

@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/events/queue"
+	"github.com/stokefn/stoke/internal/events/trigger"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/queue"
-	"github.com/stokefn/stoke/internal/schedule"
-	"github.com/stokefn/stoke/internal/trigger"
+	"github.com/stokefn/stoke/internal/resource/schedule"
 )
 
 // count reads a query parameter that says how many of something are wanted.

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/dispatch"
 	"github.com/stokefn/stoke/internal/failure"
-	"github.com/stokefn/stoke/internal/pathpattern"
+	"github.com/stokefn/stoke/internal/resource/pathpattern"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
 )
 
 // invokeDepth counts the segments of an invoke URL that are not the function's.

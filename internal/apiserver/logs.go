@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/logs"
+	"github.com/stokefn/stoke/internal/observe/logs"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/stokefn/stoke/internal/metrics"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/observe/metrics"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 func (a *API) metrics(w http.ResponseWriter, r *http.Request) error {

@@ -7,7 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 func (a *API) listTokens(w http.ResponseWriter, _ *http.Request) error {

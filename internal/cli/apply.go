@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stokefn/stoke/internal/spec"
+	"github.com/stokefn/stoke/internal/project/spec"
 )
 
 func (a *app) applyCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/blob"
+	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
 func (a *app) archiveCommands() *cobra.Command {

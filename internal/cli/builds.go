@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/builder"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/release/builder"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // withSources puts before some objects the packages that their functions wait to have built.

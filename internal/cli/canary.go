@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/resource/condition"
 )
 
 type canary = *v1.CanaryConfig

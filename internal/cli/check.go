@@ -9,8 +9,8 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kube/admin"
+	"github.com/stokefn/stoke/internal/backend/kube/admin"
+	"github.com/stokefn/stoke/internal/resource/condition"
 )
 
 var checkColumns = []column[v1.Check]{

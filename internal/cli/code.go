@@ -15,11 +15,11 @@ import (
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/archive"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kind"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/spec"
+	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/storage/archive"
 )
 
 // literalBelow is the size under which code is kept inside its package.

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/blob"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
 // storedSum returns the sum under which the server keeps one of a package's archives, if it does.

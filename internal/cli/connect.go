@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/datadir"
-	"github.com/stokefn/stoke/internal/kube/admin"
+	"github.com/stokefn/stoke/internal/backend/kube/admin"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 // run adapts a command that needs the server.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/resource/condition"
 )
 
 // canaryFlags adds --canary, and the flags that describe it.

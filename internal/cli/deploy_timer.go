@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // planTimer returns the timer that --cron asks for, or nil if it is empty or was not given.

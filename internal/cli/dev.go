@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/server"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 func (a *app) devCommand() *cobra.Command {

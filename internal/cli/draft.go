@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/spec"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // A draft is a create whose objects go to a spec directory or to stdout, and which needs no server.

@@ -16,12 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/broker"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/dump"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/project/dump"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/server"
-	"github.com/stokefn/stoke/internal/store"
 )
 
 // copiedAnnotation holds the URL of a package's code, where a dump has put its copy in the URL's place.

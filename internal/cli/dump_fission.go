@@ -9,11 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/broker"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/kube/admin"
-	"github.com/stokefn/stoke/internal/spec"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/backend/kube/admin"
+	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/runtimes"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/dispatch"
-	"github.com/stokefn/stoke/internal/event"
+	"github.com/stokefn/stoke/internal/events/event"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
 )
 
 func (a *app) testFunction() *cobra.Command {

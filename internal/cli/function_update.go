@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 func (a *app) updateFunction() *cobra.Command {

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/stokefn/stoke/internal/kube/admin"
+	"github.com/stokefn/stoke/internal/backend/kube/admin"
 )
 
 // hookCommands are the chart's, and are not for users.

@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 const (

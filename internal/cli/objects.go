@@ -14,8 +14,8 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // groupNames are the commands by which each kind is reached.

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/resource/condition"
 )
 
 // A format is the value of -o.

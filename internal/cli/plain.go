@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // A plainKind is one whose objects are made and changed by flags alone.

@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/archive"
-	"github.com/stokefn/stoke/internal/spec"
+	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/storage/archive"
 	"github.com/stokefn/stoke/runtimes"
 )
 

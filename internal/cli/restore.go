@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/dump"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/spec"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/project/dump"
+	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 func (a *app) restoreCommand() *cobra.Command {

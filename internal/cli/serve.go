@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/stokefn/stoke/internal/datadir"
 	"github.com/stokefn/stoke/internal/server"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 func (a *app) serveCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/otlp"
+	"github.com/stokefn/stoke/internal/observe/otlp"
 	"github.com/stokefn/stoke/internal/server"
 )
 

@@ -6,10 +6,10 @@ import (
 	"strconv"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/server"
-	"github.com/stokefn/stoke/internal/store"
 )
 
 // This file says when an object's status has caught up with all that it depends on.

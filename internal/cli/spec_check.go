@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/spec"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // An application is a spec directory that has been read, packed and checked.

@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/spec"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // A step takes one object from what the server has to what is wanted. Either may be nil.

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/schedule"
+	"github.com/stokefn/stoke/internal/resource/schedule"
 )
 
 type timer = *v1.TimeTrigger

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // This file holds what is the same for timers, message queue triggers and watches.

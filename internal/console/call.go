@@ -15,8 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/stokefn/stoke/client"
-	"github.com/stokefn/stoke/internal/dispatch"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/resource/condition"
 )
 
 // A tone is how much attention something needs. Its name is a class in the style sheet.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/kind"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // A trigger is one of any kind, in words.

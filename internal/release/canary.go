@@ -7,9 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/meter"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/observe/meter"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // This file runs the canary between a function's version and its next, which all its callers take part in.

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/meter"
+	"github.com/stokefn/stoke/internal/observe/meter"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
-	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
 const (

@@ -9,12 +9,12 @@ import (
 	"slices"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/meter"
-	"github.com/stokefn/stoke/internal/metrics"
-	"github.com/stokefn/stoke/internal/reconcile"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/observe/meter"
+	"github.com/stokefn/stoke/internal/observe/metrics"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/reconcile"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // Canaries runs CanaryConfigs. Each decision is written in the canary's status before

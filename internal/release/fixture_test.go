@@ -10,16 +10,16 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/local/sqlstore/sqlstoretest"
-	"github.com/stokefn/stoke/internal/meter"
-	"github.com/stokefn/stoke/internal/metrics"
-	"github.com/stokefn/stoke/internal/pool"
-	"github.com/stokefn/stoke/internal/pool/pooltest"
+	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
+	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/compute/pool/pooltest"
+	"github.com/stokefn/stoke/internal/observe/meter"
+	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/release"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
-	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
 // A fixture is the package's controllers and a pool, on a real store that has a package named p.

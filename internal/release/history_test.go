@@ -5,8 +5,8 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
-	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
 func TestOldVersionsAreCollectedAfterFiveSeconds(t *testing.T) {

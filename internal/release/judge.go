@@ -7,9 +7,9 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/meter"
-	"github.com/stokefn/stoke/internal/metrics"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/observe/meter"
+	"github.com/stokefn/stoke/internal/observe/metrics"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // reviewPause is how often a canary's counts are looked at.

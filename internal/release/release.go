@@ -14,14 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/binding"
-	"github.com/stokefn/stoke/internal/builder"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/metrics"
-	"github.com/stokefn/stoke/internal/pool"
-	"github.com/stokefn/stoke/internal/reconcile"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/observe/metrics"
+	"github.com/stokefn/stoke/internal/release/builder"
+	"github.com/stokefn/stoke/internal/resource/binding"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/reconcile"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 const (

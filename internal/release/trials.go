@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
+	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/failure"
-	"github.com/stokefn/stoke/internal/pool"
-	"github.com/stokefn/stoke/internal/reconcile"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/reconcile"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // retrial is how soon a version is tried again when its code was not at fault.

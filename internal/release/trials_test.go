@@ -6,11 +6,11 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/pool"
-	"github.com/stokefn/stoke/internal/pool/pooltest"
+	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/compute/pool/pooltest"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
-	"github.com/stokefn/stoke/internal/store/storetest"
 )
 
 func TestAVersionServesOnlyWhenItHasLoaded(t *testing.T) {

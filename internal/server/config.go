@@ -9,9 +9,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/backend/local"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/local"
-	"github.com/stokefn/stoke/internal/otlp"
+	"github.com/stokefn/stoke/internal/observe/otlp"
 )
 
 // The backends.

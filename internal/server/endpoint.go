@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/stokefn/stoke/internal/dispatch"
-	"github.com/stokefn/stoke/internal/listener"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/listener"
 )
 
 // An endpoint is an address that the server answers HTTP on.

@@ -14,17 +14,17 @@ import (
 	"github.com/nats-io/nats.go"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/broker"
-	"github.com/stokefn/stoke/internal/broker/jetstream"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/queue"
-	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/internal/trigger"
-	"github.com/stokefn/stoke/internal/trigger/async"
-	"github.com/stokefn/stoke/internal/trigger/mq"
-	"github.com/stokefn/stoke/internal/trigger/timer"
-	"github.com/stokefn/stoke/internal/trigger/watch"
+	"github.com/stokefn/stoke/internal/events/async"
+	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/events/broker/jetstream"
+	"github.com/stokefn/stoke/internal/events/mq"
+	"github.com/stokefn/stoke/internal/events/queue"
+	"github.com/stokefn/stoke/internal/events/timer"
+	"github.com/stokefn/stoke/internal/events/trigger"
+	"github.com/stokefn/stoke/internal/events/watch"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // noQueue is the queue URL of a server that has nowhere durable to keep events.

@@ -1,11 +1,11 @@
 package server
 
 import (
-	"github.com/stokefn/stoke/internal/dispatch"
-	"github.com/stokefn/stoke/internal/router"
-	"github.com/stokefn/stoke/internal/spool"
-	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/internal/token"
+	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/router"
+	"github.com/stokefn/stoke/internal/serving/spool"
 )
 
 // newDispatcher adds the server's settings to the options that differ by role.

@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/kube"
-	"github.com/stokefn/stoke/internal/kube/collector"
-	"github.com/stokefn/stoke/internal/peer"
-	"github.com/stokefn/stoke/internal/store"
+	"github.com/stokefn/stoke/internal/auth/peer"
+	"github.com/stokefn/stoke/internal/backend/kube"
+	"github.com/stokefn/stoke/internal/backend/kube/collector"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // A member is one process of an installation on Kubernetes.

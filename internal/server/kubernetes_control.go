@@ -16,17 +16,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/blob"
-	"github.com/stokefn/stoke/internal/blob/s3"
-	"github.com/stokefn/stoke/internal/kind"
-	"github.com/stokefn/stoke/internal/kube"
-	"github.com/stokefn/stoke/internal/kube/collector"
-	"github.com/stokefn/stoke/internal/link"
-	"github.com/stokefn/stoke/internal/meter"
-	"github.com/stokefn/stoke/internal/peer"
-	"github.com/stokefn/stoke/internal/pool"
-	"github.com/stokefn/stoke/internal/token"
-	"github.com/stokefn/stoke/internal/trigger/async"
+	"github.com/stokefn/stoke/internal/auth/peer"
+	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/backend/kube"
+	"github.com/stokefn/stoke/internal/backend/kube/collector"
+	"github.com/stokefn/stoke/internal/compute/link"
+	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/events/async"
+	"github.com/stokefn/stoke/internal/observe/meter"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/storage/blob"
+	"github.com/stokefn/stoke/internal/storage/blob/s3"
 )
 
 // maxStartingPods bounds the pods of one environment that start at once. The

@@ -8,15 +8,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stokefn/stoke/internal/dispatch"
-	"github.com/stokefn/stoke/internal/kube"
-	"github.com/stokefn/stoke/internal/link"
-	"github.com/stokefn/stoke/internal/meter"
-	"github.com/stokefn/stoke/internal/peer"
-	"github.com/stokefn/stoke/internal/pool"
+	"github.com/stokefn/stoke/internal/auth/peer"
+	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/backend/kube"
+	"github.com/stokefn/stoke/internal/compute/link"
+	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/events/async"
+	"github.com/stokefn/stoke/internal/observe/meter"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
 	"github.com/stokefn/stoke/internal/sleep"
-	"github.com/stokefn/stoke/internal/token"
-	"github.com/stokefn/stoke/internal/trigger/async"
 )
 
 // passKeyOf returns the key that signs functions' passes, given the routers' own.

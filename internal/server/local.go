@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/datadir"
-	"github.com/stokefn/stoke/internal/local"
-	"github.com/stokefn/stoke/internal/local/firewall"
-	"github.com/stokefn/stoke/internal/pool"
-	"github.com/stokefn/stoke/internal/store"
-	"github.com/stokefn/stoke/internal/token"
-	"github.com/stokefn/stoke/internal/trigger/watch"
+	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/backend/local"
+	"github.com/stokefn/stoke/internal/backend/local/firewall"
+	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/events/watch"
+	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 // A machine is the whole platform in one process.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/condition"
-	"github.com/stokefn/stoke/internal/logs"
-	"github.com/stokefn/stoke/internal/logs/influx"
-	"github.com/stokefn/stoke/internal/otlp"
+	"github.com/stokefn/stoke/internal/observe/logs"
+	"github.com/stokefn/stoke/internal/observe/logs/influx"
+	"github.com/stokefn/stoke/internal/observe/otlp"
+	"github.com/stokefn/stoke/internal/resource/condition"
 )
 
 // LogsConfig says where functions' output is kept, and for how long.

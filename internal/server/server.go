@@ -14,8 +14,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/stokefn/stoke/internal/agent"
-	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/compute/agent"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 // Init takes over the process if a server started it as the agent. A program

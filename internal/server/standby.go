@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stokefn/stoke/internal/kube"
+	"github.com/stokefn/stoke/internal/backend/kube"
 	"github.com/stokefn/stoke/internal/sleep"
 )
 

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/stokefn/stoke/internal/datadir"
+	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
 // A Server is a running `stoke serve`, on this machine.

@@ -1,0 +1,110 @@
+package fetcher_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/stokefn/stoke/internal/compute/fetcher"
+	"github.com/stokefn/stoke/internal/stoketest"
+	"github.com/stokefn/stoke/internal/storage/blob"
+)
+
+// attend returns the fetcher of a runtime that answers with a handler.
+func (f *fixture) attend(runtime http.HandlerFunc) *fetcher.Fetcher {
+	server := httptest.NewServer(runtime)
+	f.t.Cleanup(server.Close)
+	return fetcher.New("tcp", server.Listener.Addr().String(), f.Cache)
+}
+
+func TestLoadSpeaksEachVersionOfTheProtocol(t *testing.T) {
+	f := newFixture(t, 0)
+	for protocol, want := range map[int]map[string]any{
+		1: {"request": "POST /specialize"},
+		3: {
+			"request": "POST /v2/specialize", "filepath": "/placed", "functionName": "a.main", "url": "", "envVersion": 3.0,
+			"FunctionMetadata": map[string]any{"name": "f", "namespace": "", "uid": ""}, "filename": "a.py", "variables": map[string]any{"A": "b"},
+		},
+	} {
+		requests := make(chan map[string]any, 1)
+		attendant := f.attend(func(_ http.ResponseWriter, r *http.Request) {
+			got := map[string]any{"request": r.Method + " " + r.URL.Path}
+			_ = json.NewDecoder(r.Body).Decode(&got)
+			requests <- got
+		})
+		stoketest.Must(t, attendant.Load(t.Context(), fetcher.Order{
+			Code: f.put("code"), Protocol: protocol, Entry: "a.main", Function: fetcher.Function{Name: "f"},
+			Filename: "a.py", Variables: map[string]string{"A": "b"},
+			Place: func(path string) (string, error) { wantFile(t, path, "code"); return "/placed", nil },
+		}))
+		if diff := cmp.Diff(want, <-requests); diff != "" {
+			t.Error(diff)
+		}
+		f.wantCached(1)
+		attendant.Close()
+		f.wantCached(0)
+	}
+}
+
+func TestASecondClaimIsRefused(t *testing.T) {
+	f := newFixture(t, 0)
+	order := fetcher.Order{Code: f.put("code"), Protocol: 3}
+	for name, first := range map[string]func(*fetcher.Fetcher) bool{
+		"a load": func(a *fetcher.Fetcher) bool { return a.Load(t.Context(), order) == nil },
+		"a failed load": func(a *fetcher.Fetcher) bool {
+			return errors.Is(a.Load(t.Context(), fetcher.Order{}), blob.ErrNotFound)
+		},
+		"Close": func(a *fetcher.Fetcher) bool { a.Close(); return true },
+	} {
+		var requests atomic.Int32
+		attendant := f.attend(func(http.ResponseWriter, *http.Request) { requests.Add(1) })
+		if !first(attendant) {
+			t.Fatalf("%s did not go as planned", name)
+		}
+		requests.Store(0)
+		if err := attendant.Load(t.Context(), order); !errors.Is(err, fetcher.ErrClaimed) || requests.Load() > 0 {
+			t.Errorf("after %s: got %v and %d requests, want ErrClaimed and none", name, err, requests.Load())
+		}
+	}
+}
+
+func TestLoadFailuresAreToldApart(t *testing.T) {
+	f := newFixture(t, 0)
+	order := fetcher.Order{Code: f.put("code"), Protocol: 3}
+	for want, runtime := range map[string]http.HandlerFunc{
+		"a.js:1: bad syntax": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "a.js:1: bad syntax", http.StatusBadRequest)
+		},
+		"the runtime answered 404 Not Found": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotFound) },
+	} {
+		err := f.attend(runtime).Load(t.Context(), order)
+		if refused, ok := errors.AsType[*fetcher.RefusedError](err); !ok || refused.Message != want {
+			t.Errorf("got %v, want the refusal %q", err, want)
+		}
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	stuck := f.attend(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		cancel()
+		<-r.Context().Done()
+	})
+	for name, tc := range map[string]struct{ got, want error }{
+		"absent":  {fetcher.New("unix", filepath.Join(t.TempDir(), "s"), f.Cache).Load(t.Context(), order), fetcher.ErrUnreachable},
+		"crashed": {f.attend(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }).Load(t.Context(), order), fetcher.ErrHungUp},
+		"stuck":   {stuck.Load(ctx, order), fetcher.ErrHungUp},
+	} {
+		if !errors.Is(tc.got, tc.want) {
+			t.Errorf("%s: got %v, want %v", name, tc.got, tc.want)
+		}
+	}
+}

@@ -1,0 +1,201 @@
+package async_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
+	"github.com/stokefn/stoke/internal/events/async"
+	"github.com/stokefn/stoke/internal/events/event"
+	"github.com/stokefn/stoke/internal/events/queue"
+	"github.com/stokefn/stoke/internal/events/trigger/triggertest"
+	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/resource/store/storetest"
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+var (
+	succeeds = triggertest.Answer{}
+	fails    = triggertest.Answer{Status: http.StatusServiceUnavailable}
+	isBusy   = triggertest.Answer{Failure: failure.CapacityExceeded.New("every instance is busy")}
+)
+
+type fixture struct {
+	*triggertest.Server
+	t     *testing.T
+	calls *async.Calls
+}
+
+// withCalls runs a test under testing/synctest. The function has some settings for asynchronous calls, and by default no jitter.
+func withCalls(t *testing.T, settings v1.InvocationConfig, test func(*testing.T, *fixture)) {
+	if settings.Retry.Jitter == nil {
+		settings.Retry.Jitter = new(false)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixture{Server: triggertest.New(t, sqlstoretest.Open(t)), t: t}
+		storetest.Edit(t, f.Store, "f", func(fn *v1.Function) { fn.Spec.Invocation = &settings })
+		f.start()
+		test(t, f)
+	})
+}
+
+func (f *fixture) start() {
+	f.Start(func() func(context.Context) {
+		f.calls = async.New(f.View, f.Courier, nil)
+		return nil
+	})
+}
+
+// call makes an asynchronous call, and returns its id.
+func (f *fixture) call(body, dedupKey string) string {
+	e := &event.Event{ID: event.NewID(), Function: "f", Request: event.Post("text/plain", []byte(body))}
+	e.Owner = event.OwnerOf(storetest.Get[*v1.Function](f.t, f.Store, "f"))
+	id, err := f.calls.Store(f.t.Context(), e, dedupKey)
+	stoketest.Must(f.t, err)
+	synctest.Wait()
+	return id
+}
+
+// expectDeadLetters checks all dead letters. Each is described as "REASON after ATTEMPTS".
+func (f *fixture) expectDeadLetters(want ...string) {
+	f.t.Helper()
+	var got []string
+	for _, letter := range f.DeadLetters() {
+		got = append(got, fmt.Sprint(letter.Reason, " after ", letter.Attempts))
+	}
+	stoketest.Equal(f.t, "the list of dead letters", got, want)
+}
+
+func duration(d time.Duration) *metav1.Duration { return &metav1.Duration{Duration: d} }
+
+func TestPausesBetweenAttemptsDoubleUpToTheCap(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{Retry: v1.RetryPolicy{MaxAttempts: 6, BackoffCap: duration(5 * time.Second)}}, func(t *testing.T, f *fixture) {
+		f.Function.Answer(fails)
+		f.call("", "")
+		stoketest.Advance(time.Minute)
+		stoketest.Equal(t, "the list of pauses", fmt.Sprint(f.Function.Pauses()), "[1s 2s 4s 5s 5s]")
+		f.expectDeadLetters(v1.DeadRetriesExhausted + " after 6")
+	})
+}
+
+func TestJitterTakesUpToHalfOffAPause(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{Retry: v1.RetryPolicy{MaxAttempts: 10, BackoffCap: duration(time.Second), Jitter: new(true)}}, func(t *testing.T, f *fixture) {
+		f.Function.Answer(fails)
+		f.call("", "")
+		stoketest.Advance(time.Minute)
+		different := map[time.Duration]bool{}
+		for _, pause := range f.Function.Pauses() {
+			different[pause] = true
+			if pause < time.Second/2 || pause > time.Second {
+				t.Errorf("a pause was %v", pause)
+			}
+		}
+		if len(different) < 2 {
+			t.Errorf("the pauses were %v", f.Function.Pauses())
+		}
+	})
+}
+
+func TestACallThatWaitsForARetryHoldsUpNoOther(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{Parallelism: 1}, func(t *testing.T, f *fixture) {
+		f.Function.Answer(fails, succeeds)
+		f.call("first", "")
+		f.call("second", "")
+		stoketest.Advance(time.Minute)
+		stoketest.Equal(t, "the order of calls", f.Function.Bodies(), []string{"first", "second", "first"})
+		stoketest.Equal(t, "the list of pauses", fmt.Sprint(f.Function.Pauses()), "[0s 1s]")
+	})
+}
+
+func TestARetryKeepsItsTimeAcrossARestart(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{Retry: v1.RetryPolicy{BackoffBase: duration(time.Minute)}}, func(t *testing.T, f *fixture) {
+		f.Function.Answer(fails, succeeds)
+		f.call("", "")
+		f.Stop()
+		stoketest.Advance(20 * time.Second)
+		f.start()
+		stoketest.Advance(2 * time.Minute)
+		stoketest.Equal(t, "the list of pauses", f.Function.Pauses(), []time.Duration{time.Minute})
+		stoketest.Equal(t, "the attempt", f.Function.Calls()[1].Attempt, "2")
+	})
+}
+
+func TestARetryIsNotDelayedByAClockThatWasSetBack(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{}, func(t *testing.T, f *fixture) {
+		// This is how a failed call is stored just before the clock goes back an hour.
+		before := time.Now().Add(time.Hour)
+		e := &event.Event{ID: event.NewID(), Function: "f", Request: event.Post("text/plain", nil), Accepted: before, Attempts: 1, NotBefore: before.Add(time.Second)}
+		e.Owner = event.OwnerOf(storetest.Get[*v1.Function](t, f.Store, "f"))
+		stoketest.Must(t, f.Courier.Enqueue(t.Context(), queue.Moved, e))
+		stoketest.Advance(time.Second / 2)
+		stoketest.Equal(t, "the number of attempts during the pause", len(f.Function.Calls()), 0)
+		stoketest.Advance(time.Second)
+		stoketest.Equal(t, "the number of attempts after the pause", len(f.Function.Calls()), 1)
+	})
+}
+
+func TestACallThatIsDeliveredTwiceGivesItsResultOneID(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{OnSuccess: &v1.Destination{Function: &v1.FunctionReference{Name: "next"}}}, func(t *testing.T, f *fixture) {
+		storetest.Create(t, f.Store, &v1.Function{ObjectMeta: storetest.Named("next")})
+		owner, accepted := event.OwnerOf(storetest.Get[*v1.Function](t, f.Store, "f")), time.Now()
+		for _, id := range []string{"repeated", "repeated", "other"} {
+			e := &event.Event{ID: id, Owner: owner, Function: "f", Accepted: accepted, Request: event.Post("text/plain", nil)}
+			stoketest.Must(t, f.Courier.Enqueue(t.Context(), queue.Fresh, e))
+			stoketest.Advance(time.Second)
+		}
+		calls := f.Function.Calls()
+		if len(calls) != 6 || calls[1].ID != calls[3].ID || calls[1].ID == calls[5].ID {
+			t.Errorf("the calls and their results are %v", calls)
+		}
+	})
+}
+
+func TestACallExpiresAtOnceIfItsRetryWouldBeTooLate(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{MaxAge: duration(2 * time.Second)}, func(_ *testing.T, f *fixture) {
+		f.Function.Answer(fails)
+		f.call("", "")
+		f.expectDeadLetters()
+		stoketest.Advance(time.Second) // the third attempt would come at three seconds
+		f.expectDeadLetters(v1.DeadExpired + " after 2")
+	})
+}
+
+func TestWaitingForCapacityUsesNoAttempt(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{Retry: v1.RetryPolicy{MaxAttempts: 1}}, func(t *testing.T, f *fixture) {
+		f.Function.Answer(isBusy, isBusy, isBusy, isBusy, isBusy, isBusy, isBusy, succeeds)
+		f.call("", "")
+		stoketest.Advance(time.Minute)
+		stoketest.Equal(t, "the list of pauses", fmt.Sprint(f.Function.Pauses()), "[50ms 100ms 200ms 400ms 800ms 1s 1s]")
+		stoketest.Equal(t, "the attempt that succeeded", f.Function.Calls()[7].Attempt, "1")
+		f.expectDeadLetters()
+	})
+}
+
+func TestWaitingForCapacityCountsTowardsTheAge(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{MaxAge: duration(time.Minute)}, func(_ *testing.T, f *fixture) {
+		f.Function.Answer(isBusy)
+		f.call("", "")
+		stoketest.Advance(time.Minute)
+		f.expectDeadLetters()
+		stoketest.Advance(time.Second)
+		f.expectDeadLetters(v1.DeadExpired + " after 0")
+	})
+}
+
+func TestADedupKeyIsForgottenAfterItsWindow(t *testing.T) {
+	withCalls(t, v1.InvocationConfig{}, func(t *testing.T, f *fixture) {
+		first := f.call("first", "key")
+		stoketest.Advance(queue.DedupWindow - time.Second)
+		stoketest.Equal(t, "the id within the window", f.call("repeated", "key"), first)
+		stoketest.Advance(time.Minute)
+		f.call("later", "key")
+		stoketest.Equal(t, "the list of calls", f.Function.Bodies(), []string{"first", "later"})
+	})
+}

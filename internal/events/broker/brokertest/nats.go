@@ -1,0 +1,98 @@
+package brokertest
+
+import (
+	"context"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/stoketest"
+)
+
+// NATS is a nats-server with JetStream.
+type NATS struct {
+	*stoketest.Daemon
+	URL string
+	// JetStream is a client that outlasts a restart.
+	JetStream jetstream.JetStream
+
+	identity identity
+}
+
+// StartNATS runs one on a free port of a host's address.
+func StartNATS(tb testing.TB, host string, options ...Option) *NATS {
+	tb.Helper()
+	stoketest.Need(tb, stoketest.NATS)
+	port := stoketest.FreePort(tb, host)
+	n := &NATS{URL: "nats://" + net.JoinHostPort(host, port)}
+	command := []string{stoketest.NATSServer(), "--jetstream", "--addr", host, "--port", port, "--store_dir", tb.TempDir()}
+	dial := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(50 * time.Millisecond), nats.ReconnectBufSize(-1)}
+	if slices.Contains(options, Secure) {
+		n.identity = newIdentity(tb, host)
+		command = append(command, "--tls", "--tlscert", n.identity.certFile, "--tlskey", n.identity.keyFile, "--user", User, "--pass", Password)
+		dial = append(dial, nats.Secure(n.identity.client), nats.UserInfo(User, Password))
+	}
+	var conn *nats.Conn
+	n.Daemon = stoketest.StartDaemon(tb, func() bool {
+		if conn == nil {
+			conn, _ = nats.Connect(n.URL, dial...) // it is tried again
+		}
+		return conn != nil && conn.IsConnected() && conn.Flush() == nil
+	}, nil, command...)
+	tb.Cleanup(conn.Close)
+	streams, err := jetstream.New(conn)
+	stoketest.Must(tb, err)
+	n.JetStream = streams
+	return n
+}
+
+// Settings implements [Broker].
+func (n *NATS) Settings() map[string]string {
+	settings := map[string]string{"natsServer": n.URL}
+	maps.Copy(settings, n.identity.settings)
+	return settings
+}
+
+// NewTopic makes a stream with one subject, which is also its name.
+func (n *NATS) NewTopic(tb testing.TB, word string) string {
+	tb.Helper()
+	name := unique(word)
+	_, err := n.JetStream.CreateStream(tb.Context(), jetstream.StreamConfig{Name: name, Subjects: []string{name}})
+	stoketest.Must(tb, err)
+	return name
+}
+
+// Publish implements [Broker]. NATS has no keys.
+func (n *NATS) Publish(topic string, messages ...broker.Message) error {
+	for _, m := range messages {
+		if _, err := n.JetStream.PublishMsg(context.Background(), &nats.Msg{Subject: topic, Header: nats.Header(m.Header), Data: m.Body}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Take implements [Broker].
+func (n *NATS) Take(tb testing.TB, topic string, count int) (messages []broker.Message) {
+	tb.Helper()
+	stream, err := n.JetStream.Stream(tb.Context(), topic)
+	stoketest.Must(tb, err)
+	stoketest.Eventually(tb, topic+" has its messages", func() bool {
+		for len(messages) < count {
+			m, err := stream.GetMsg(tb.Context(), uint64(len(messages)+1))
+			if err != nil {
+				return false
+			}
+			messages = append(messages, broker.Message{Header: http.Header(m.Header), Body: m.Data})
+		}
+		return true
+	})
+	return messages
+}
