@@ -6,7 +6,7 @@ MYPY ?= mypy
 NODE_BIN := node_modules/.bin
 
 # Go compiles every dependency again for each set of flags, which takes minutes.
-# So programs, images, linters, tools and tests all use this set, and only RACE=1 adds another.
+# So programs, images, linters, tools and tests all use this set, and only RACE=1 adds a second set.
 # stoketest.GoFlags and .ci/go-cache have copies of it, and the builder of Go functions uses the same flags.
 export CGO_ENABLED := 0
 go_flags := -trimpath -gcflags=all=-dwarf=false
@@ -16,16 +16,17 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 # It leaves out all that says where and from which checkout a program was built.
 release_build = go build $(go_flags) -buildvcs=false -ldflags '-s -w -X github.com/stokefn/stoke/internal/server.version=$(VERSION)'
 
-# This is `go test`, followed by a list of the tests that were skipped or failed. TEST_FLAGS adds flags, such as -run.
+# go_test runs `go test`, and then prints a list of the tests that were skipped or failed. TEST_FLAGS adds flags, such as -run.
 # Results are not cached, because Go would not notice that a missing program has been installed.
 go_test = bin/report $(go_flags) -vet=off -count 1 -timeout 40m
 
-# These turn the race detector on, except in SQLite. That is translated C, and keeps its data where the detector does not look.
-# Do not turn it off for a package that uses generics. The linker keeps one copy of a generic function for all
-# packages, and a copy without the detector causes false reports.
+# These flags turn the race detector on, except in SQLite. SQLite is translated C, and keeps its data in memory that
+# the detector does not track. Do not turn the detector off for a package that uses generics.
+# The linker keeps one copy of a generic function for all packages, and a copy without the detector causes false reports.
 race_flags := -race -gcflags='modernc.org/sqlite/lib=-dwarf=false -race=false'
-# These are all packages but ./test, which tests the product from outside.
-inner_packages = $(filter-out %/stoke/test,$(shell go list -find ./...))
+# inner_packages lists every package except those under ./test, which test the product from outside.
+inner_packages = $(filter-out github.com/stokefn/stoke/test/%,$(shell go list -find ./...))
+disposable_packages = $(sort $(dir $(wildcard ./test/*/*_disposable_test.go)))
 
 .PHONY: build build-race compile test test-tools try-node-modules test-cluster test-disposable soak soak-cluster bench bench-cluster
 .PHONY: lint lint-go lint-js lint-python generate check-generated
@@ -41,15 +42,15 @@ compile:
 	go list $(go_flags) -export -test ./... >/dev/null
 
 ifeq ($(RACE),1)
-# The race detector watches each package's own tests, and the server that ./test starts.
+# The race detector watches each package's own tests, and the servers that the tests under ./test start.
 # Much of the first command's time goes to compiling and linking, which are quicker with a higher GOGC.
 test: bin/report test-tools try-node-modules build-race
 	@CGO_ENABLED=1 GOGC=400 $(go_test) $(race_flags) -p 4 $(TEST_FLAGS) $(inner_packages)
-	STOKE_TEST_SERVER='$(CURDIR)/bin/race/stoke' $(go_test) $(TEST_FLAGS) ./test
+	STOKE_TEST_SERVER='$(CURDIR)/bin/race/stoke' $(go_test) $(TEST_FLAGS) ./test/...
 else
-# ./test is named first because it takes longest. The other packages run beside it.
+# The packages under ./test are named first because they take longest.
 test: bin/report test-tools try-node-modules
-	$(go_test) $(TEST_FLAGS) ./test ./...
+	$(go_test) $(TEST_FLAGS) ./test/... ./...
 endif
 
 test-tools:
@@ -59,26 +60,27 @@ test-tools:
 try-node-modules:
 	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory --silent node_modules || true; fi
 
-# The output and its chart are left in bin. A missed target fails.
+# The benchmarks' output and a chart of it are written to bin. The command fails if a figure misses its target.
 bench: build node_modules
 	PATH="$(CURDIR)/bin:$$PATH" go test $(go_flags) ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m | tee bin/bench.txt
 	go run $(go_flags) ./bench/chart <bin/bench.txt >bin/bench.svg
 
-# These use the Stoke that is installed in the kubeconfig's current context.
+# The cluster targets use the Stoke that is installed in the kubeconfig's current context.
+# Packages run one at a time (-p 1), because some tests need the installation to themselves.
 test-cluster: bin/report try-node-modules
-	$(go_test) -tags cluster $(TEST_FLAGS) ./test
+	$(go_test) -tags cluster -p 1 $(TEST_FLAGS) ./test/...
 
-# This one breaks the installation, drains nodes and deletes every function in the cluster.
+# test-disposable breaks the installation, drains nodes and deletes every function in the cluster.
 test-disposable: bin/report
-	$(go_test) -tags cluster,disposable -run '^TestDisposable' $(TEST_FLAGS) ./test
+	$(go_test) -tags cluster,disposable -p 1 -run '^TestDisposable' $(TEST_FLAGS) $(disposable_packages)
 
-# Both are part of the tests, for half a minute. STOKE_SOAK_SEED picks another run.
+# test and test-disposable run these soaks for half a minute. STOKE_SOAK_SEED selects another random sequence.
 soak soak-cluster: export STOKE_SOAK_TIME ?= 10m
 soak:
-	go test $(go_flags) -count 1 -timeout 0 -v ./test -run '^TestSoak$$'
+	go test $(go_flags) -count 1 -timeout 0 -v ./test/faults -run '^TestSoak$$'
 
 soak-cluster:
-	go test $(go_flags) -tags cluster,disposable -count 1 -timeout 0 -v ./test -run '^TestDisposableSoak$$'
+	go test $(go_flags) -tags cluster,disposable -count 1 -timeout 0 -v ./test/faults -run '^TestDisposableSoak$$'
 
 bench-cluster: build
 	PATH="$(CURDIR)/bin:$$PATH" go test $(go_flags) -tags cluster ./bench -run '^$$' -bench 'Cluster$(BENCH)' -benchtime 1x -timeout 30m | tee bin/bench-cluster.txt
@@ -94,7 +96,7 @@ lint-go: export GOFLAGS := $(shell go env GOFLAGS) $(go_flags)
 lint-go: bin/typecheck
 	go vet ./...
 	$(GOLANGCI_LINT) run
-	GOFLAGS="$$GOFLAGS -tags=cluster,disposable" $(GOLANGCI_LINT) run ./test ./bench
+	GOFLAGS="$$GOFLAGS -tags=cluster,disposable" $(GOLANGCI_LINT) run ./test/... ./bench
 	cd tools && go vet ./... && $(GOLANGCI_LINT) run
 	cd examples/hello && go vet ./... && $(GOLANGCI_LINT) run
 	bin/typecheck darwin windows
@@ -112,10 +114,11 @@ lint-python:
 generate: bin/controller-gen
 	bin/controller-gen object crd paths=./api/... output:crd:dir=deploy/chart/crds
 	rm deploy/chart/crds/_.yaml # for Secret and ConfigMap, which are Kubernetes' own
+	ls deploy/chart/crds | sed 's/.*_//; s/\.yaml$$//' | LC_ALL=C sort >deploy/chart/resources.txt # for the chart's roles
 	go mod tidy
 	go run $(go_flags) ./internal/cli/reference >bin/cli.md && mv bin/cli.md docs/cli.md
 
-GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml docs/cli.md go.mod go.sum
+GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml deploy/chart/resources.txt docs/cli.md go.mod go.sum
 
 check-generated:
 	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && \

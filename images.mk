@@ -3,10 +3,10 @@
 REGISTRY ?= localhost
 TAG ?= dev
 ARCH ?= $(shell go env GOARCH)
-# PUSH=1 also pushes them, with the credentials of `docker login`.
+# PUSH=1 also pushes the images to REGISTRY, with the credentials of `docker login`.
 PUSH ?=
 
-# A base is scratch, an image's reference, or the path of an archive.
+# The base image of each image. A base is `scratch`, an image reference, or the path of an archive.
 SERVER_BASE ?= scratch
 NODE_BASE ?= node:22-slim
 PYTHON_BASE ?= python:3.13-slim
@@ -14,10 +14,12 @@ GO_BASE ?= scratch
 BINARY_BASE ?= alpine:3.22
 GO_BUILDER_BASE ?= golang:1.26
 
-# A directory with a package.json and its lock file, which the host's npm installs. Name none to add nothing.
+# A directory with a package.json and a lock file. This machine's npm installs their libraries
+# for the node-env image. Set it to an empty value to add no libraries.
 NODE_PACKAGES ?= deploy/node-libraries
 
-# The host's pip installs these for the base's Python. Name none if the base has them.
+# The libraries that this machine's pip installs for the python-env image, as wheels for PYTHON_VERSION.
+# Set it to an empty value if the base image already has the libraries.
 PYTHON_PACKAGES ?= flask==3.1.3 fastapi==0.163.2 httplib2==0.32.1 python-dateutil==2.9.0.post0 redis==8.1.0 requests==2.34.2
 PYTHON_VERSION ?= 3.13
 PYTHON_PLATFORMS ?= $(addsuffix _$(or $(machine_$(ARCH)),$(ARCH)),manylinux_2_28 manylinux_2_17 manylinux2014)
@@ -63,14 +65,15 @@ image-go-builder: bin/images
 $(image_programs):
 	GOOS=linux GOARCH=$(ARCH) $(release_build) -o $@ ./cmd/$(@F)
 
-# npm's record of the installation differs from one npm, and one mirror, to the next.
+# node_modules/.package-lock.json is deleted to keep the image reproducible. Its content varies with npm's version and registry mirror.
 $(node_libraries):
 	rm -rf $@ && mkdir -p $@
 	cp '$(NODE_PACKAGES)/package.json' '$(NODE_PACKAGES)/package-lock.json' $@
 	cd $@ && npm ci --ignore-scripts --omit=dev --no-bin-links --no-audit --no-fund --loglevel=error
 	rm -f $@/node_modules/.package-lock.json
 
-# The scripts that pip writes name the host's Python, so they go, and their digests with them.
+# The scripts that pip writes to bin/ contain the path of this machine's Python. To keep the image
+# reproducible, the scripts are deleted, and so are their checksums in each package's RECORD file.
 $(python_libraries):
 	rm -rf $@
 	$(PIP) install --quiet --disable-pip-version-check --no-compile --target $@ --only-binary :all: \

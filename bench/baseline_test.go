@@ -1,11 +1,10 @@
-// Package bench measures the stoke on PATH, each figure beside a baseline from
-// the same run. docs/performance.md explains the method.
+// Package bench measures the stoke executable on PATH. Each figure is compared with a baseline
+// from the same run. docs/performance.md explains the method.
 package bench
 
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -26,16 +25,27 @@ import (
 // A language is a built-in runtime, and a hello function for it.
 type language struct {
 	name, extension string
-	source          string // with a place for the greeting
+	source          string // a format string that takes the greeting
 	needs           []stoketest.Requirement
 }
 
 var (
-	node   = language{"node", ".js", "module.exports = async () => ({ status: 200, body: '%s' });\n", []stoketest.Requirement{stoketest.Node}}
-	python = language{"python", ".py", "def main():\n    return '%s'\n", []stoketest.Requirement{stoketest.Flask}}
+	node = language{
+		name:      "node",
+		extension: ".js",
+		source:    "module.exports = async () => ({ status: 200, body: '%s' });\n",
+		needs:     []stoketest.Requirement{stoketest.Node},
+	}
+	python = language{
+		name:      "python",
+		extension: ".py",
+		source:    "def main():\n    return '%s'\n",
+		needs:     []stoketest.Requirement{stoketest.Flask},
+	}
 	golang = language{
-		"go", ".go", "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(%q)) }\n",
-		nil,
+		name:      "go",
+		extension: ".go",
+		source:    "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { w.Write([]byte(%q)) }\n",
 	}
 
 	interpreted = []language{node, python}
@@ -43,47 +53,51 @@ var (
 
 func (l language) hello(greeting string) string { return fmt.Sprintf(l.source, greeting) }
 
-// A launcher starts a built-in runtime with no platform around it.
+// A launcher starts a built-in runtime directly, without a Stoke server.
 type launcher struct {
 	command []string
 	dir     string
 }
 
-func newLauncher(b *testing.B, l language) launcher {
-	stoketest.Need(b, l.needs...)
-	// Node takes twice as long to start with this set, which would flatter the pool.
+func newLauncher(b *testing.B, lang language) launcher {
+	stoketest.Need(b, lang.needs...)
+	// Node takes twice as long to start with this variable set, which would slow the baseline unfairly.
+	// Setenv is called only so that the variable is restored afterwards.
 	b.Setenv("NODE_EXTRA_CA_CERTS", "")
 	stoketest.Must(b, os.Unsetenv("NODE_EXTRA_CA_CERTS"))
 
-	rt, dir := runtimes.Named(l.name), b.TempDir()
+	rt := runtimes.Named(lang.name)
+	dir := b.TempDir()
 	if !rt.Interpreted {
 		program := filepath.Join(dir, agent.Name)
 		stoketest.Must(b, exec.Command("env", "CGO_ENABLED=0", "go", "build", "-o", program, "../cmd/"+agent.Name).Run())
-		return launcher{[]string{program, l.name}, dir}
+		return launcher{[]string{program, lang.name}, dir}
 	}
-	stoketest.Must(b, os.CopyFS(dir, runtimes.Files()))
+	stoketest.Must(b, os.CopyFS(dir, rt.Sources))
 	interpreter, err := exec.Command(rt.Tool, rt.Locate...).Output()
 	stoketest.Must(b, err)
 	path, _, _ := strings.Cut(string(interpreter), "\n")
-	return launcher{[]string{path, filepath.Join(dir, l.name)}, dir}
+	return launcher{[]string{path, filepath.Join(dir, lang.name)}, dir}
 }
 
-// A bare runtime is called at http://runtime/.
-type bare struct {
+// A bareRuntime is a runtime process that a launcher started. Its client reaches the process at http://runtime/.
+type bareRuntime struct {
 	*http.Client
 	socket string
 	stop   func()
 }
 
-// start runs a runtime as the server does. It takes requests at once, and answers them when it is ready.
-func (l launcher) start(b *testing.B) bare {
+// start starts a runtime with a listening socket, as the server does.
+// Requests can be sent at once. They wait in the socket until the runtime is ready.
+func (l launcher) start(b *testing.B) bareRuntime {
 	address := filepath.Join(l.dir, rand.Text()[:8])
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
 	stoketest.Must(b, err)
 	socket, err := listener.File()
 	stoketest.Must(b, err)
 	cmd := exec.Command(l.command[0], l.command[1:]...)
-	cmd.Env, cmd.ExtraFiles = append(os.Environ(), "STOKE_LISTEN_FD=3"), []*os.File{socket}
+	cmd.Env = append(os.Environ(), "STOKE_LISTEN_FD=3")
+	cmd.ExtraFiles = []*os.File{socket}
 	stoketest.Must(b, cmd.Start())
 
 	client := &http.Client{Transport: &http.Transport{
@@ -94,27 +108,33 @@ func (l launcher) start(b *testing.B) bare {
 	}}
 	stop := sync.OnceFunc(func() {
 		client.CloseIdleConnections()
-		_, _, _, _ = cmd.Process.Kill(), cmd.Wait(), socket.Close(), listener.Close()
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		_ = socket.Close()
+		_ = listener.Close()
 	})
 	b.Cleanup(stop)
-	return bare{client, address, stop}
+	return bareRuntime{client, address, stop}
 }
 
-// rehearse makes the runtime as ready as one in a pool.
-func (r bare) rehearse(b *testing.B) {
-	stoketest.Must(b, fetcher.New("unix", r.socket, nil).Rehearse(b.Context(), func() bool { return false }))
+// warmUp sends the runtime the same warm-up that a runtime in a pool gets.
+func (r bareRuntime) warmUp(b *testing.B) {
+	stoketest.Must(b, fetcher.New("unix", r.socket, nil).WarmUp(b.Context(), func() bool { return false }))
 }
 
-// load gives the runtime a function, and calls it.
-func (r bare) load(file, want string) error {
+// loadAndCall loads a function into the runtime, calls the function, and checks that the response is want.
+func (r bareRuntime) loadAndCall(file, want string) error {
 	resp, err := r.Post("http://runtime/v2/specialize", "application/json", strings.NewReader(fmt.Sprintf(`{"filepath": %q}`, file)))
 	if err != nil {
 		return err
 	}
-	return errors.Join(resp.Body.Close(), fetch(r.Client, "http://runtime/", want))
+	if err := resp.Body.Close(); err != nil {
+		return err
+	}
+	return fetch(r.Client, "http://runtime/", want)
 }
 
-// fetch fails unless a URL answers with a text.
+// fetch sends a GET, and returns an error unless the status is 200 and the body is exactly want.
 func fetch(client *http.Client, url, want string) error {
 	resp, err := client.Get(url)
 	if err != nil {

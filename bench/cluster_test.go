@@ -24,13 +24,13 @@ import (
 
 const (
 	clusterSamples = 20
-	// poll is how often a baseline looks whether its pod is there.
-	poll = 10 * time.Millisecond
+	// podPollInterval is how often the baseline checks whether its pod has started.
+	podPollInterval = 10 * time.Millisecond
 )
 
-var imageOf = map[string]string{"node": "node-env", "python": "python-env", "go": "go-env"}
+var imageByLanguage = map[string]string{"node": "node-env", "python": "python-env", "go": "go-env"}
 
-// A plainPods starts pods of a built-in image with no Stoke around them.
+// plainPods starts pods of a built-in image directly, without Stoke, as a baseline.
 type plainPods struct {
 	*stoketest.Cluster
 	b   *testing.B
@@ -38,22 +38,22 @@ type plainPods struct {
 	pod corev1.Pod
 }
 
-func insideCluster(b *testing.B, l language) plainPods {
-	p := plainPods{Cluster: stoketest.OnCluster(b), b: b}
-	if !p.Inside {
+func newPlainPods(b *testing.B, lang language) plainPods {
+	pods := plainPods{Cluster: stoketest.OnCluster(b), b: b}
+	if !pods.CanReachPods {
 		b.Fatal("run this where it can reach pods: a forwarded port would be what it measures")
 	}
 	var err error
-	p.api, err = kube.Connect("")
+	pods.api, err = kube.Connect("")
 	stoketest.Must(b, err)
 	stoketest.Must(b, json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"generateName": "plain-", "labels": {"plain": ""}}, "spec": {
 		"automountServiceAccountToken": false, "terminationGracePeriodSeconds": 1, "containers": [{"name": "runtime", "image": %q, "securityContext": {
 		"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}}`,
-		p.Image(imageOf[l.name])), &p.pod))
-	return p
+		pods.Image(imageByLanguage[lang.name])), &pods.pod))
+	return pods
 }
 
-// start returns how long n pods, started at once, take to give their first answers.
+// start creates n pods at once, and returns how long it took until all of them responded. It then deletes the pods.
 func (p plainPods) start(n int) time.Duration {
 	began := time.Now()
 	var wg sync.WaitGroup
@@ -61,12 +61,13 @@ func (p plainPods) start(n int) time.Duration {
 		wg.Go(func() {
 			var pod corev1.Pod
 			err := p.api.Call(p.b.Context(), http.MethodPost, kube.Pods.Path(p.Namespace), p.pod, &pod)
-			for ; err == nil && time.Since(began) < time.Minute; time.Sleep(poll) {
+			for err == nil && time.Since(began) < time.Minute {
 				if pod.Status.PodIP == "" {
 					err = p.api.Get(p.b.Context(), kube.Pods.Path(p.Namespace, pod.Name), nil, &pod)
-				} else if fetch(newConnections, "http://"+pod.Status.PodIP+":8888/healthz", "") == nil {
+				} else if fetch(noKeepAliveClient, "http://"+pod.Status.PodIP+":8888/healthz", "") == nil {
 					return
 				}
+				time.Sleep(podPollInterval)
 			}
 			p.b.Errorf("a plain pod did not answer (error: %v)", err)
 		})
@@ -76,78 +77,80 @@ func (p plainPods) start(n int) time.Duration {
 	return time.Since(began)
 }
 
-// BenchmarkClusterColdStart compares the first request to a function, from a full
-// pool, with starting a pod of the same image and getting an answer from it.
+// BenchmarkClusterColdStart times the first request to a function when the pool is full.
+// The baseline is starting a pod of the same image and getting a response from that pod.
 func BenchmarkClusterColdStart(b *testing.B) {
-	for _, l := range interpreted {
-		b.Run(l.name, func(b *testing.B) {
-			c := insideCluster(b, l)
+	for _, lang := range interpreted {
+		b.Run(lang.name, func(b *testing.B) {
+			cluster := newPlainPods(b, lang)
 			var pooled, fresh []time.Duration
 			for i := range clusterSamples {
-				name, greeting := fmt.Sprint("f", i), fmt.Sprint("hello ", i)
-				c.Create(name+l.extension, l.hello(greeting))
-				c.AwaitWarm(l.name, 3)
+				name := fmt.Sprint("f", i)
+				greeting := fmt.Sprint("hello ", i)
+				cluster.Create(name+lang.extension, lang.hello(greeting))
+				cluster.AwaitWarm(lang.name, 3)
 				began := time.Now()
-				stoketest.Must(b, fetch(newConnections, c.Router+"/"+name, greeting))
+				stoketest.Must(b, fetch(noKeepAliveClient, cluster.Router+"/"+name, greeting))
 				pooled = append(pooled, time.Since(began))
 			}
-			// Apart from the above, so that neither kind of pod starts or stops during the other's turn.
-			c.AwaitWarm(l.name, 3)
+			// The baseline has a separate loop, so that no plain pod starts or stops while a cold start is timed, or the reverse.
+			cluster.AwaitWarm(lang.name, 3)
 			for range clusterSamples {
-				fresh = append(fresh, c.start(1))
+				fresh = append(fresh, cluster.start(1))
 			}
-			figures(b, milliseconds(pooled, 50), "cold-ms", milliseconds(fresh, 50), "pod-ms")
-			atMost(b, 1.0/50, milliseconds(pooled, 50)/milliseconds(fresh, 50), "cold/pod")
+			reportMetrics(b, percentileMS(pooled, 50), "cold-ms", percentileMS(fresh, 50), "pod-ms")
+			reportAtMost(b, 1.0/50, percentileMS(pooled, 50)/percentileMS(fresh, 50), "cold/pod")
 		})
 	}
 }
 
-// BenchmarkClusterBurst calls ten cold functions at once, on a pool of three. The
-// baseline starts the seven pods that the pool lacks. Then it weighs the functions'
-// pods, and Stoke's own.
+// BenchmarkClusterBurst calls ten cold functions at once, on a pool of three.
+// The baseline starts the seven pods that the pool lacks.
+// The benchmark also reports the memory of the functions' pods and of Stoke's pods.
 func BenchmarkClusterBurst(b *testing.B) {
 	const functions, pool = 10, 3
-	l := node
-	c := insideCluster(b, l)
+	lang := node
+	cluster := newPlainPods(b, lang)
 	for i := range functions {
-		c.Create(fmt.Sprint("f", i, l.extension), l.hello(fmt.Sprint("hello ", i)))
+		cluster.Create(fmt.Sprint("f", i, lang.extension), lang.hello(fmt.Sprint("hello ", i)))
 	}
-	c.AwaitWarm(l.name, pool)
-	baseline := c.start(functions - pool)
+	cluster.AwaitWarm(lang.name, pool)
+	baseline := cluster.start(functions - pool)
 	began := time.Now()
-	for _, answer := range stoketest.InParallel(functions, func(i int) stoketest.Response { return c.Get(fmt.Sprint("/f", i)) })() {
+	for _, answer := range stoketest.InParallel(functions, func(i int) stoketest.Response { return cluster.Get(fmt.Sprint("/f", i)) })() {
 		answer.Expect(b, http.StatusOK, "hello")
 	}
 	slowest := time.Since(began)
-	figures(b, slowest.Seconds(), "slowest-s", baseline.Seconds(), "pods-s")
-	atMost(b, 1.2, slowest.Seconds()/baseline.Seconds(), "slowest/pods")
+	reportMetrics(b, slowest.Seconds(), "slowest-s", baseline.Seconds(), "pods-s")
+	reportAtMost(b, 1.2, slowest.Seconds()/baseline.Seconds(), "slowest/pods")
 
-	stoketest.Eventually(b, "the pods are labelled", func() bool { return len(c.Pods(kube.FunctionLabel)) == functions })
+	stoketest.Eventually(b, "the pods are labelled", func() bool { return len(cluster.Pods(kube.FunctionLabel)) == functions })
 	const uids = "--output=jsonpath={.items[*].metadata.uid}"
-	b.ReportMetric(pss(b, c.Kubectl("get", "pods", "--selector", kube.FunctionLabel, uids))/functions, "function-MiB")
-	b.ReportMetric(pss(b, c.Kubectl("get", "pods", "-n", c.Installation, uids)), "platform-MiB")
+	b.ReportMetric(podsPSS(b, cluster.Kubectl("get", "pods", "--selector", kube.FunctionLabel, uids))/functions, "function-MiB")
+	b.ReportMetric(podsPSS(b, cluster.Kubectl("get", "pods", "-n", cluster.Installation, uids)), "platform-MiB")
 }
 
-// BenchmarkClusterWarm compares the routers with an nginx in a pod, behind a Service too, that proxies to the same instance.
+// BenchmarkClusterWarm compares Stoke's routers with an nginx pod that proxies to the same instance. Both are behind a Service.
 // $STOKE_BENCH_NGINX_IMAGE names an image that has nginx and sh.
 func BenchmarkClusterWarm(b *testing.B) {
-	c := insideCluster(b, golang)
-	c.Deploy("hello", stoketest.File(b, "hello.go", golang.hello("hello")), "--concurrency=1")
-	stoketest.Must(b, fetch(c.HTTP, c.Router+"/hello", "hello"))
-	c.AwaitWarm(golang.name, 3)
+	cluster := newPlainPods(b, golang)
+	cluster.Deploy("hello", stoketest.File(b, "hello.go", golang.hello("hello")), "--concurrency=1")
+	stoketest.Must(b, fetch(cluster.HTTP, cluster.Router+"/hello", "hello"))
+	cluster.AwaitWarm(golang.name, 3)
 	address := func(kind, name, field string) string {
-		return c.Kubectl("get", kind, name, "-o", "jsonpath={"+field+"}") + ":8888"
+		return cluster.Kubectl("get", kind, name, "-o", "jsonpath={"+field+"}") + ":8888"
 	}
 
-	config := nginxConfig("8888", address("pod", c.Names("hello")[0], ".status.podIP"))
-	c.Kubectl("label", "namespace", c.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=baseline")
-	c.Kubectl("run", "nginx", "--image", cmp.Or(os.Getenv("STOKE_BENCH_NGINX_IMAGE"), "nginx"), "--port=8888", "--expose", "--env=CONFIG="+config, "--command", "--",
+	config := nginxConfig("8888", address("pod", cluster.InstanceNames("hello")[0], ".status.podIP"))
+	cluster.Kubectl("label", "namespace", cluster.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=baseline")
+	cluster.Kubectl("run", "nginx", "--image", cmp.Or(os.Getenv("STOKE_BENCH_NGINX_IMAGE"), "nginx"), "--port=8888", "--expose", "--env=CONFIG="+config, "--command", "--",
 		"sh", "-c", `echo "$CONFIG" >/tmp/nginx.conf && exec nginx -e stderr -p /tmp -c /tmp/nginx.conf`)
-	reportWarm(b, 0.7, compare(b, c.Router+"/hello", "http://"+address("service", "nginx", ".spec.clusterIP")+"/"))
+	reportWarm(b, 0.7, compareThroughput(b, cluster.Router+"/hello", "http://"+address("service", "nginx", ".spec.clusterIP")+"/"))
 }
 
-// pss adds up, in MiB, the processes of some pods that run on this machine.
-func pss(b *testing.B, uids string) float64 {
+// podsPSS returns the total proportional set size, in MiB, of the processes in some pods on this machine.
+// uids holds the pods' UIDs, separated by spaces.
+func podsPSS(b *testing.B, uids string) float64 {
 	processes, err := procfs.AllProcs()
 	stoketest.Must(b, err)
 	var total uint64

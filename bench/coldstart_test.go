@@ -13,8 +13,8 @@ import (
 
 const coldSamples = 100
 
-// timed lets the machine come to rest, as it is before most cold starts, and then times some work.
-func timed(b *testing.B, work func() error) time.Duration {
+// timeAfterPause returns how long work takes. It first pauses so that the machine is idle, as it is before most cold starts.
+func timeAfterPause(b *testing.B, work func() error) time.Duration {
 	time.Sleep(50 * time.Millisecond)
 	began := time.Now()
 	err := work()
@@ -23,118 +23,123 @@ func timed(b *testing.B, work func() error) time.Duration {
 	return took
 }
 
-// BenchmarkColdStart times the first request to a function, from a full pool. The floor is loading
-// and calling the same code in a rehearsed runtime with no platform, plus a warm request through Stoke.
+// BenchmarkColdStart times the first request to a function when the pool is full. The baseline, or floor, is the sum of two times:
+// loading and calling the same code in a warmed-up runtime without Stoke, and a warm request through Stoke.
 func BenchmarkColdStart(b *testing.B) {
-	for _, l := range []language{node, python, golang} {
-		b.Run(l.name, func(b *testing.B) {
-			launcher, s := newLauncher(b, l), stoketest.Start(b)
+	for _, lang := range []language{node, python, golang} {
+		b.Run(lang.name, func(b *testing.B) {
+			launcher := newLauncher(b, lang)
+			stoke := stoketest.Start(b)
 			var cold, direct, warm []time.Duration
 			for i := range coldSamples {
-				// Each function's code is its own.
-				name, greeting := fmt.Sprint("f", i), fmt.Sprint("hello ", i)
-				s.Create(name+l.extension, l.hello(greeting))
-				file := deployed(b, s, name, l)
+				// Each function has different code, so that none benefits from another function's cached code.
+				name := fmt.Sprint("f", i)
+				greeting := fmt.Sprint("hello ", i)
+				stoke.Create(name+lang.extension, lang.hello(greeting))
+				file := downloadDeployed(b, stoke, name, lang)
 				runtime := launcher.start(b)
-				runtime.rehearse(b)
-				s.AwaitWarm(l.name, 3)
-				if n := len(s.Instances(name)); n != 0 {
+				runtime.warmUp(b)
+				stoke.AwaitWarm(lang.name, 3)
+				if n := len(stoke.Instances(name)); n != 0 {
 					b.Fatalf("%s is not cold: it has %d instances", name, n)
 				}
 
-				call := func() error { return fetch(newConnections, s.Router+"/"+name, greeting) }
-				direct = append(direct, timed(b, func() error { return runtime.load(file, greeting) }))
+				call := func() error { return fetch(noKeepAliveClient, stoke.Router+"/"+name, greeting) }
+				direct = append(direct, timeAfterPause(b, func() error { return runtime.loadAndCall(file, greeting) }))
 				runtime.stop()
-				cold = append(cold, timed(b, call))
-				s.AwaitWarm(l.name, 3)
-				warm = append(warm, timed(b, call))
+				cold = append(cold, timeAfterPause(b, call))
+				stoke.AwaitWarm(lang.name, 3)
+				warm = append(warm, timeAfterPause(b, call))
 			}
-			floor := milliseconds(direct, 50) + milliseconds(warm, 50)
-			figures(b, milliseconds(cold, 50), "cold-ms", milliseconds(cold, 99), "p99-ms", milliseconds(direct, 50), "direct-ms", milliseconds(warm, 50), "warm-ms")
-			atMost(b, 2, milliseconds(cold, 50)/floor, "cold/floor")
-			atMost(b, 5, milliseconds(cold, 99)/floor, "p99/floor")
+			floor := percentileMS(direct, 50) + percentileMS(warm, 50)
+			reportMetrics(b, percentileMS(cold, 50), "cold-ms", percentileMS(cold, 99), "p99-ms", percentileMS(direct, 50), "direct-ms", percentileMS(warm, 50), "warm-ms")
+			reportAtMost(b, 2, percentileMS(cold, 50)/floor, "cold/floor")
+			reportAtMost(b, 5, percentileMS(cold, 99)/floor, "p99/floor")
 		})
 	}
 }
 
-// deployed returns the path of a copy of the code that a function runs.
-func deployed(b *testing.B, s *stoketest.Server, name string, l language) string {
-	fn, err := s.Client.Functions(s.Namespace).Get(b.Context(), name)
+// downloadDeployed saves the code that a function runs in a temporary file, and returns the file's path.
+func downloadDeployed(b *testing.B, stoke *stoketest.Server, name string, lang language) string {
+	fn, err := stoke.Client.Functions(stoke.Namespace).Get(b.Context(), name)
 	stoketest.Must(b, err)
-	file := filepath.Join(b.TempDir(), name+l.extension)
-	s.Run("pkg", "getdeploy", fn.Spec.Package.PackageRef.Name, "--output", file)
-	stoketest.Must(b, os.Chmod(file, 0o755)) // Go's is a program
+	file := filepath.Join(b.TempDir(), name+lang.extension)
+	stoke.Run("pkg", "getdeploy", fn.Spec.Package.PackageRef.Name, "--output", file)
+	stoketest.Must(b, os.Chmod(file, 0o755)) // a built Go function is an executable
 	return file
 }
 
-// BenchmarkBurst calls a hundred cold functions at once, on a pool of three. The baseline starts as
-// many runtimes at once with no platform, and loads and calls the same code. Figures are medians of rounds.
+// BenchmarkBurst calls a hundred cold functions at once, on a pool of three. The baseline starts a hundred
+// runtimes at once without Stoke, and loads and calls the same code. Each figure is the median of three rounds.
 func BenchmarkBurst(b *testing.B) {
 	const functions, rounds = 100, 3
 	targets := map[string]float64{node.name: 1.3, python.name: 0.1}
-	for _, l := range interpreted {
-		b.Run(l.name, func(b *testing.B) {
-			launcher := newLauncher(b, l)
+	for _, lang := range interpreted {
+		b.Run(lang.name, func(b *testing.B) {
+			launcher := newLauncher(b, lang)
 			var through, direct []time.Duration
 			for range rounds {
-				s := stoketest.Start(b)
-				populate(b, s, l, 0, functions)
-				s.AwaitWarm(l.name, 3)
-				through = append(through, timed(b, func() error {
-					return each(functions, functions, func(i int) error {
-						return fetch(newConnections, fmt.Sprint(s.Router, "/f", i), fmt.Sprint("hello ", i))
+				stoke := stoketest.Start(b)
+				createFunctions(b, stoke, lang, 0, functions)
+				stoke.AwaitWarm(lang.name, 3)
+				through = append(through, timeAfterPause(b, func() error {
+					return forEachParallel(functions, functions, func(i int) error {
+						return fetch(noKeepAliveClient, fmt.Sprint(stoke.Router, "/f", i), fmt.Sprint("hello ", i))
 					})
 				}))
-				s.Stop()
+				stoke.Stop()
 
-				runtimes, file := make([]bare, functions), stoketest.File(b, "f"+l.extension, l.hello("hello"))
-				direct = append(direct, timed(b, func() error {
-					return each(functions, functions, func(i int) error {
+				runtimes := make([]bareRuntime, functions)
+				file := stoketest.File(b, "f"+lang.extension, lang.hello("hello"))
+				direct = append(direct, timeAfterPause(b, func() error {
+					return forEachParallel(functions, functions, func(i int) error {
 						runtimes[i] = launcher.start(b)
-						return runtimes[i].load(file, "hello")
+						return runtimes[i].loadAndCall(file, "hello")
 					})
 				}))
 				for _, r := range runtimes {
 					r.stop()
 				}
 			}
-			figures(b, milliseconds(through, 50), "burst-ms", milliseconds(direct, 50), "bare-ms")
-			atMost(b, targets[l.name], milliseconds(through, 50)/milliseconds(direct, 50), "burst/bare")
+			reportMetrics(b, percentileMS(through, 50), "burst-ms", percentileMS(direct, 50), "bare-ms")
+			reportAtMost(b, targets[lang.name], percentileMS(through, 50)/percentileMS(direct, 50), "burst/bare")
 		})
 	}
 }
 
-// BenchmarkAttach compares cold starts of cached code that has many files, and that has one.
+// BenchmarkAttach compares the cold start of a cached package of 10,000 files with that of a package of one file.
 func BenchmarkAttach(b *testing.B) {
 	const many = 10_000
-	l := node
-	stoketest.Need(b, l.needs...)
-	s, files := stoketest.Start(b), map[string]string{"index.js": l.hello("hello")}
-	s.Run("deploy", stoketest.Dir(b, files), "--name=one", "--onceonly")
+	lang := node
+	stoketest.Need(b, lang.needs...)
+	stoke := stoketest.Start(b)
+	files := map[string]string{"index.js": lang.hello("hello")}
+	stoke.Run("deploy", stoketest.Dir(b, files), "--name=one", "--onceonly")
 	for i := range many {
 		files[fmt.Sprint("lib/", i/100, "/", i)] = "x"
 	}
-	s.Run("deploy", stoketest.Dir(b, files), "--name=many", "--onceonly")
+	stoke.Run("deploy", stoketest.Dir(b, files), "--name=many", "--onceonly")
 
-	one, more := coldFromCache(b, s, "one", "many")
-	atMost(b, 1.2, more/one, "many/one")
+	one, more := measureCachedColdStarts(b, stoke, "one", "many")
+	reportAtMost(b, 1.2, more/one, "many/one")
 }
 
-// coldFromCache reports the median cold starts of two deployed Node functions that are onceOnly.
-func coldFromCache(b *testing.B, s *stoketest.Server, first, second string) (float64, float64) {
+// measureCachedColdStarts reports and returns the median cold start, in milliseconds, of each of two Node functions.
+// Both must be deployed with --onceonly, so that every request needs a new instance.
+func measureCachedColdStarts(b *testing.B, stoke *stoketest.Server, first, second string) (float64, float64) {
 	times := map[string][]time.Duration{}
 	for range coldSamples/2 + 1 {
 		for _, name := range []string{first, second} {
-			s.AwaitWarm("node", 3)
+			stoke.AwaitWarm("node", 3)
 			began := time.Now()
-			stoketest.Must(b, fetch(newConnections, s.Router+"/"+name, "hello"))
+			stoketest.Must(b, fetch(noKeepAliveClient, stoke.Router+"/"+name, "hello"))
 			times[name] = append(times[name], time.Since(began))
-			s.AwaitInstances(name, 0)
+			stoke.AwaitInstances(name, 0)
 		}
 	}
 	median := func(name string) float64 {
-		// The first request found the instance that deploy loaded.
-		ms := milliseconds(times[name][1:], 50)
+		// Skip the first request, which was served by the instance that deploy had already loaded.
+		ms := percentileMS(times[name][1:], 50)
 		b.ReportMetric(ms, name+"-ms")
 		return ms
 	}
@@ -142,4 +147,4 @@ func coldFromCache(b *testing.B, s *stoketest.Server, first, second string) (flo
 	return median(first), median(second)
 }
 
-var newConnections = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+var noKeepAliveClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}

@@ -27,36 +27,41 @@ const (
 	loadRounds  = 7
 )
 
-// summary has wrk end with its requests, microseconds, p99 and errors. Statuses from 400 up count as errors.
-const summary = `done = function(s, latency)
+// wrkSummaryScript makes wrk print a last line with the number of requests, the duration, the p99 latency
+// and the number of errors. Times are in microseconds. A status of 400 or more counts as an error.
+const wrkSummaryScript = `done = function(s, latency)
   local e = s.errors
   io.write(string.format("\nsummary %d %d %d %d", s.requests, s.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout))
 end`
 
-// A throughput is requests a second, and their p99 in milliseconds.
+// A throughput is a rate in requests a second, and the requests' p99 latency in milliseconds.
 type throughput struct{ rate, p99 float64 }
 
-// press has wrk call a URL from every connection without a pause. Any error is fatal.
-func press(b *testing.B, url string) throughput {
+// runWrk loads a URL with wrk for loadTime, and returns the throughput. Any failed request ends the benchmark.
+func runWrk(b *testing.B, url string) throughput {
 	stoketest.Need(b, stoketest.DebianProgram("wrk", "wrk"))
-	out, err := exec.Command("wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprint("-d", loadTime), "--timeout=30s", "-s", stoketest.File(b, "summary.lua", summary), url).Output()
+	out, err := exec.Command("wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprint("-d", loadTime), "--timeout=30s", "-s", stoketest.File(b, "summary.lua", wrkSummaryScript), url).Output()
 	stoketest.Must(b, err)
 	_, last, _ := strings.Cut(string(out), "\nsummary ")
 	var requests, duration, p99, failures float64
-	if _, err := fmt.Sscan(last, &requests, &duration, &p99, &failures); err != nil || failures > 0 {
+	_, err = fmt.Sscan(last, &requests, &duration, &p99, &failures)
+	if err != nil || failures > 0 {
 		b.Fatalf("requests to %s failed:\n%s", url, out)
 	}
-	return throughput{requests / duration * 1e6, p99 / 1e3}
+	return throughput{rate: requests / duration * 1e6, p99: p99 / 1e3}
 }
 
-// compare presses URLs that say hello in turns, after a turn to warm up, and returns the medians of each.
-func compare(b *testing.B, urls ...string) (medians []throughput) {
-	rates, p99s := make([][]float64, len(urls)), make([][]float64, len(urls))
+// compareThroughput loads each URL in turn for several rounds, and returns each URL's median throughput.
+// The first round is a warm-up and is not counted. Each URL must respond with "hello".
+func compareThroughput(b *testing.B, urls ...string) (medians []throughput) {
+	rates := make([][]float64, len(urls))
+	p99s := make([][]float64, len(urls))
 	for range loadRounds + 1 {
 		for i, url := range urls {
-			stoketest.Eventually(b, url+" says hello", func() bool { return fetch(newConnections, url, "hello") == nil })
-			t := press(b, url)
-			rates[i], p99s[i] = append(rates[i], t.rate), append(p99s[i], t.p99)
+			stoketest.Eventually(b, url+" says hello", func() bool { return fetch(noKeepAliveClient, url, "hello") == nil })
+			result := runWrk(b, url)
+			rates[i] = append(rates[i], result.rate)
+			p99s[i] = append(p99s[i], result.p99)
 		}
 	}
 	for i := range urls {
@@ -65,16 +70,21 @@ func compare(b *testing.B, urls ...string) (medians []throughput) {
 	return medians
 }
 
-// daemon runs a program, and its children, until the benchmark ends.
-func daemon(b *testing.B, dir string, command ...string) {
+// startDaemon runs a program until the benchmark ends. It then sends SIGTERM, so that the program also stops its children.
+func startDaemon(b *testing.B, dir string, command ...string) {
 	stoketest.Need(b, stoketest.NewRequirement(command[0], "see CONTRIBUTING.md", "which", command[0]))
 	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Dir, cmd.Stderr = dir, os.Stderr
+	cmd.Dir = dir
+	cmd.Stderr = os.Stderr
 	stoketest.Must(b, cmd.Start())
-	b.Cleanup(func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() })
+	b.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
+	})
 }
 
-// nginxConfig is for a proxy with a worker for each core, no access log, and connections that stay open on both sides.
+// nginxConfig returns the configuration of a proxy with one worker for each core, no access log,
+// and keep-alive connections to both clients and upstreams.
 func nginxConfig(listen string, upstreams ...string) string {
 	return fmt.Sprintf(`daemon off; user root; worker_processes %d; pid nginx.pid; error_log stderr error; events {}
 http {
@@ -85,21 +95,21 @@ http {
 }`, runtime.NumCPU(), strings.Join(upstreams, "; server "), listen)
 }
 
-// behindNginx returns the URL of an nginx in front of some Unix sockets.
-func behindNginx(b *testing.B, sockets ...string) string {
+// startNginx starts an nginx that proxies to Unix sockets, and returns its URL.
+func startNginx(b *testing.B, sockets ...string) string {
 	address := "127.0.0.1:" + stoketest.FreePort(b, "127.0.0.1")
 	var upstreams []string
 	for _, socket := range sockets {
 		upstreams = append(upstreams, "unix:"+socket)
 	}
 	config := stoketest.File(b, "nginx.conf", nginxConfig(address, upstreams...))
-	daemon(b, "", "nginx", "-e", "stderr", "-p", filepath.Dir(config), "-c", config)
+	startDaemon(b, "", "nginx", "-e", "stderr", "-p", filepath.Dir(config), "-c", config)
 	return "http://" + address + "/"
 }
 
-// behindNetHTTP returns the URL of the least that net/http can do: it sends a fixed request on a
-// connection of the caller's own, and passes on the answer. That bounds any router that is built on it.
-func behindNetHTTP(b *testing.B, socket string) string {
+// startMinimalProxy starts the simplest proxy that net/http allows, and returns its URL. Each client connection has one
+// upstream connection, on which the proxy sends a fixed request. No router that is built on net/http can be faster.
+func startMinimalProxy(b *testing.B, socket string) string {
 	type key struct{}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		upstream := r.Context().Value(key{}).(*bufio.ReadWriter)

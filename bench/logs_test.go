@@ -19,19 +19,19 @@ import (
 
 const logLines, linesPerRequest = 1_000_000, 10
 
-// BenchmarkLogSearch searches one function's million lines, beside grep -i over a file of them. Results
-// come from the newest line back, so whatever is rare is put among the oldest.
+// BenchmarkLogSearch searches a million log lines of one function. The baseline is grep -i over a file of the same lines.
+// A search starts at the newest line, so the rare matches are put among the oldest lines.
 func BenchmarkLogSearch(b *testing.B) {
 	const samples, tail = 40, 100
 	stoketest.Need(b, stoketest.Node)
 	stoketest.Need(b, stoketest.DebianProgram("grep", "grep"))
-	s := stoketest.Start(b, "--max-log-size=1GiB", "--max-log-rate=1GiB")
+	stoke := stoketest.Start(b, "--max-log-size=1GiB", "--max-log-rate=1GiB")
 	deploy := func(stream string) {
-		s.Deploy("f", stoketest.File(b, "f.js", "module.exports = async ({ request }) => { process."+stream+".write(request.rawBody); return 'ok'; };"))
+		stoke.Deploy("f", stoketest.File(b, "f.js", "module.exports = async ({ request }) => { process."+stream+".write(request.rawBody); return 'ok'; };"))
 	}
 	find := func(opts client.LogOptions) (found int) {
 		opts.Tail = new(tail)
-		for _, err := range s.Client.Logs(b.Context(), s.Namespace, "f", opts) {
+		for _, err := range stoke.Client.Logs(b.Context(), stoke.Namespace, "f", opts) {
 			stoketest.Must(b, err)
 			found++
 		}
@@ -41,12 +41,12 @@ func BenchmarkLogSearch(b *testing.B) {
 	bodies := accessLog()
 	bodies[0] = strings.Replace(bodies[0], "GET", "Überlauf Zeppelin", 1)
 	deploy("stderr")
-	first := s.Post("/f", bodies[0]).Expect(b, http.StatusOK, "ok").Header.Get("X-Fission-Request-ID")
+	first := stoke.Post("/f", bodies[0]).Expect(b, http.StatusOK, "ok").Header.Get("X-Fission-Request-ID")
 	stoketest.Eventually(b, "the first lines are stored", func() bool { return find(client.LogOptions{}) == linesPerRequest })
 	early := time.Now()
 	deploy("stdout")
-	printAll(b, s, bodies[1:])
-	s.Post("/f", "the end\n").Expect(b, http.StatusOK, "ok")
+	printAll(b, stoke, bodies[1:])
+	stoke.Post("/f", "the end\n").Expect(b, http.StatusOK, "ok")
 	stoketest.Eventually(b, "the last line is stored", func() bool { return find(client.LogOptions{Text: "the end"}) == 1 })
 	if find(client.LogOptions{Text: "dropped"}) > 0 {
 		b.Fatal("the store did not keep up")
@@ -59,9 +59,9 @@ func BenchmarkLogSearch(b *testing.B) {
 		}
 	})
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(milliseconds(grep, 95), "grep-p95-ms")
-	b.ReportMetric(mebibytesOf(b, file), "text-MiB")
-	b.ReportMetric(mebibytesOf(b, filepath.Join(s.DataDir, "logs.db")), "stored-MiB")
+	b.ReportMetric(percentileMS(grep, 95), "grep-p95-ms")
+	b.ReportMetric(fileMiB(b, file), "text-MiB")
+	b.ReportMetric(fileMiB(b, filepath.Join(stoke.DataDir, "logs.db")), "stored-MiB")
 	var slowest float64
 	for _, search := range []struct {
 		name string
@@ -77,19 +77,19 @@ func BenchmarkLogSearch(b *testing.B) {
 		{"stream", client.LogOptions{Stream: v1.StreamStderr}, linesPerRequest},
 		{"version", client.LogOptions{Version: "1"}, linesPerRequest},
 	} {
-		p95 := milliseconds(timeEach(samples, func() {
+		p95 := percentileMS(timeEach(samples, func() {
 			if found := find(search.opts); found != search.want {
 				b.Fatalf("%s: found %d lines, want %d", search.name, found, search.want)
 			}
 		}), 95)
-		figures(b, p95, search.name+"-p95-ms")
+		reportMetrics(b, p95, search.name+"-p95-ms")
 		slowest = max(slowest, p95)
 	}
-	atMost(b, 500, slowest, "slowest-p95-ms")
-	b.ReportMetric(slowest/milliseconds(grep, 95), "slowest/grep")
+	reportAtMost(b, 500, slowest, "slowest-p95-ms")
+	b.ReportMetric(slowest/percentileMS(grep, 95), "slowest/grep")
 }
 
-// accessLog returns what each request prints: lines of about 100 bytes, a third of them random.
+// accessLog returns the text that each request prints. A line has about 100 bytes, of which a third are random.
 func accessLog() (bodies []string) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(words ...string) string { return words[random.IntN(len(words))] }
@@ -105,17 +105,20 @@ func accessLog() (bodies []string) {
 	return bodies
 }
 
-func printAll(b *testing.B, s *stoketest.Server, bodies []string) {
+// printAll posts each body to the function f, which prints it, and reports the rate of printed lines.
+func printAll(b *testing.B, stoke *stoketest.Server, bodies []string) {
 	const callers = 8
 	began := time.Now()
-	for _, last := range stoketest.InParallel(callers, func(caller int) (last stoketest.Response) {
+	wait := stoketest.InParallel(callers, func(caller int) (last stoketest.Response) {
 		for i := caller; i < len(bodies); i += callers {
-			if last = s.Post("/f", bodies[i]); last.Status != http.StatusOK {
+			last = stoke.Post("/f", bodies[i])
+			if last.Status != http.StatusOK {
 				break
 			}
 		}
 		return last
-	})() {
+	})
+	for _, last := range wait() {
 		last.Expect(b, http.StatusOK, "ok")
 	}
 	b.ReportMetric(logLines/time.Since(began).Seconds(), "printed-lines/s")
@@ -130,7 +133,7 @@ func timeEach(samples int, work func()) (times []time.Duration) {
 	return times
 }
 
-func mebibytesOf(b *testing.B, path string) float64 {
+func fileMiB(b *testing.B, path string) float64 {
 	info, err := os.Stat(path)
 	stoketest.Must(b, err)
 	return float64(info.Size()) / (1 << 20)

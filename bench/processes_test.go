@@ -10,8 +10,8 @@ import (
 
 const mebibyte = 1 << 20
 
-// peakOf returns the most memory that a process has had resident, in MiB, or 0 if it has ended.
-func peakOf(pid int) float64 {
+// peakRSS returns a process's peak resident memory in MiB, or 0 if the process has exited.
+func peakRSS(pid int) float64 {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0
@@ -20,8 +20,8 @@ func peakOf(pid int) float64 {
 	return float64(status.VmHWM) / mebibyte
 }
 
-// cpuOf returns the seconds that a process has computed for.
-func cpuOf(b *testing.B, pid int) float64 {
+// cpuSeconds returns the CPU time that a process has used.
+func cpuSeconds(b *testing.B, pid int) float64 {
 	process, err := procfs.NewProc(pid)
 	stoketest.Must(b, err)
 	stat, err := process.Stat()
@@ -29,22 +29,29 @@ func cpuOf(b *testing.B, pid int) float64 {
 	return stat.CPUTime()
 }
 
-// pssOf returns the MiB of a process and all its descendants.
-func pssOf(b *testing.B, root int) float64 {
+// treePSS returns the total proportional set size, in MiB, of a process and all its descendants.
+func treePSS(b *testing.B, root int) float64 {
 	processes, err := procfs.AllProcs()
 	stoketest.Must(b, err)
+	var tree []procfs.Proc
 	children := map[int][]procfs.Proc{}
-	for _, p := range processes {
-		if stat, err := p.Stat(); err == nil && p.PID == root {
-			children[-1] = []procfs.Proc{p}
-		} else if err == nil {
-			children[stat.PPID] = append(children[stat.PPID], p)
+	for _, process := range processes {
+		stat, err := process.Stat()
+		if err != nil {
+			continue
+		}
+		if process.PID == root {
+			tree = append(tree, process)
+		} else {
+			children[stat.PPID] = append(children[stat.PPID], process)
 		}
 	}
+
 	var total uint64
-	for family := children[-1]; len(family) > 0; family = append(family[1:], children[family[0].PID]...) {
-		memory, _ := family[0].ProcSMapsRollup() // one that has ended has none
+	for i := 0; i < len(tree); i++ {
+		memory, _ := tree[i].ProcSMapsRollup() // a process that has exited counts as 0
 		total += memory.Pss
+		tree = append(tree, children[tree[i].PID]...)
 	}
 	return float64(total) / mebibyte
 }

@@ -1,7 +1,7 @@
-// Package client is a Go client of Stoke's API.
+// Package client is the Go client for Stoke's API.
 //
-// An error that the server reports is a Kubernetes Status, which the functions
-// of k8s.io/apimachinery/pkg/api/errors, such as IsNotFound, can test.
+// Errors from the server are Kubernetes status errors. Test them with the functions
+// in k8s.io/apimachinery/pkg/api/errors, such as IsNotFound.
 package client
 
 import (
@@ -21,52 +21,59 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// Config says how to reach a server.
+// Config holds the settings for connecting to a server.
 type Config struct {
 	// Server is the API's URL, such as http://127.0.0.1:8889.
 	Server string
 	Token  string
 	// Transport, if set, replaces http.DefaultTransport.
 	Transport http.RoundTripper
-	// Warn, if set, is given each warning that the server sends.
+	// Warn, if set, is called with each warning that the server sends.
 	Warn func(message string)
 }
 
-// A Client talks to one server. It is safe for concurrent use.
+// A Client makes requests to one server. It is safe for concurrent use.
 type Client struct {
 	config Config
 	http   *http.Client
 }
 
-// New returns a client. It makes no request.
+// New returns a client. It does not contact the server.
 func New(config Config) (*Client, error) {
-	if u, err := url.Parse(config.Server); err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" {
+	if !isHTTPURL(config.Server) {
 		return nil, fmt.Errorf("the server must be a URL such as http://127.0.0.1:8889, not %q", config.Server)
 	}
 	config.Server = strings.TrimRight(config.Server, "/")
 	return &Client{config: config, http: &http.Client{
 		Transport: config.Transport,
-		// A function's redirect is its answer, and the token must not follow it.
+		// Do not follow redirects. A redirect from a function is the response that the caller asked for,
+		// and following it could send the API token to another address.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
 
-// Info describes the server.
+func isHTTPURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+// Info returns the server's version, backend and router URL, and a description of the client's token.
 func (c *Client) Info(ctx context.Context) (v1.ServerInfo, error) {
 	var info v1.ServerInfo
 	err := c.call(ctx, http.MethodGet, "/apis/stoke/v1/info", nil, nil, &info)
 	return info, err
 }
 
-// Checks says how each part of the platform fares.
+// Checks returns the result of a health check of each part of the platform.
 func (c *Client) Checks(ctx context.Context) ([]v1.Check, error) {
-	var list items[v1.Check]
+	var list itemList[v1.Check]
 	err := c.call(ctx, http.MethodGet, "/apis/stoke/v1/checks", nil, nil, &list)
 	return list.Items, err
 }
 
-// verbPath returns the path of one of Stoke's own verbs.
-func verbPath(namespace string, segments ...string) string {
+// endpointPath returns the path of an endpoint under /apis/stoke/v1. Those endpoints serve everything that is not
+// a resource.
+func endpointPath(namespace string, segments ...string) string {
 	path := "/apis/stoke/v1"
 	if namespace != AllNamespaces {
 		path += "/namespaces/" + url.PathEscape(namespace)
@@ -89,7 +96,8 @@ func (c *Client) newRequest(ctx context.Context, method, path string, query url.
 	return req, nil
 }
 
-// call sends in and decodes the answer into out. Either may be nil.
+// call sends a request with in as its JSON body, and decodes the JSON response into out. Both in and out may be
+// nil.
 func (c *Client) call(ctx context.Context, method, path string, query url.Values, in, out any) error {
 	var body io.Reader
 	if in != nil {
@@ -104,11 +112,12 @@ func (c *Client) call(ctx context.Context, method, path string, query url.Values
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	return c.exchange(req, out)
+	return c.sendAndDecode(req, out)
 }
 
-func (c *Client) exchange(req *http.Request, out any) error {
-	body, err := c.do(req)
+// sendAndDecode sends a request, and decodes the JSON response into out, unless out is nil.
+func (c *Client) sendAndDecode(req *http.Request, out any) error {
+	body, err := c.send(req)
 	if err != nil {
 		return err
 	}
@@ -123,17 +132,19 @@ func (c *Client) exchange(req *http.Request, out any) error {
 	return nil
 }
 
-// open returns the body of a GET, to be read as it arrives.
-func (c *Client) open(ctx context.Context, path string, query url.Values) (io.ReadCloser, error) {
+// openStream sends a GET request, and returns the response's body without reading it. The caller must close the
+// body.
+func (c *Client) openStream(ctx context.Context, path string, query url.Values) (io.ReadCloser, error) {
 	req, err := c.newRequest(ctx, http.MethodGet, path, query, nil)
 	if err != nil {
 		return nil, err
 	}
-	return c.do(req)
+	return c.send(req)
 }
 
-// do returns the body of a successful response.
-func (c *Client) do(req *http.Request) (io.ReadCloser, error) {
+// send sends a request, and returns the body of a successful response. It converts any other response into an
+// error.
+func (c *Client) send(req *http.Request) (io.ReadCloser, error) {
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, err
@@ -149,13 +160,14 @@ func (c *Client) do(req *http.Request) (io.ReadCloser, error) {
 	}
 	defer resp.Body.Close()
 	var status metav1.Status
-	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&status) != nil || status.Kind != "Status" {
+	err = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&status)
+	if err != nil || status.Kind != "Status" {
 		return nil, fmt.Errorf("%s answered %s, and not as Stoke's API does; is it the API's address?", c.config.Server, resp.Status)
 	}
 	return nil, &apierrors.StatusError{ErrStatus: status}
 }
 
-// items is how the server lists things that are not resources.
-type items[T any] struct {
+// itemList is the JSON form in which the server returns a list of values that are not resources.
+type itemList[T any] struct {
 	Items []T `json:"items"`
 }

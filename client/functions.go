@@ -13,35 +13,39 @@ import (
 
 // An Invocation is a request to a function. Every field is optional.
 type Invocation struct {
-	// Version is a version's name or number, or an alias. The default is the one that serves.
+	// Version is the name or number of the version to call, or the name of an alias. The default is the serving
+	// version.
 	Version string
 	// Method is GET by default.
 	Method string
-	// Path is what the function sees, percent-encoded.
+	// Path is the request path that the function sees. It must be percent-encoded.
 	Path   string
 	Query  url.Values
 	Header http.Header
 	Body   io.Reader
-	// Async has the server store the call, and answer 202 with its id in X-Fission-Invocation-Id.
+	// Async, if true, queues the call instead of waiting for it. The server responds with 202, and puts the call's ID
+	// in the X-Fission-Invocation-Id header.
 	Async bool
 }
 
-// Invoke calls a function, routed or not, and returns its response whatever the
-// status. Unlike a public caller's, a failure's response includes its cause.
+// Invoke calls a function, which does not need to have a route. It returns the response whatever its status code
+// is. If the call fails, the response includes the cause, which is hidden from callers of a public route.
 func (c *Client) Invoke(ctx context.Context, namespace, function string, call Invocation) (*http.Response, error) {
 	if call.Version != "" {
 		function += ":" + call.Version
 	}
-	path := verbPath(namespace, "functions", function, "invoke") + "/" + strings.TrimPrefix(call.Path, "/")
+	path := endpointPath(namespace, "functions", function, "invoke") + "/" + strings.TrimPrefix(call.Path, "/")
 	req, err := c.newRequest(ctx, cmp.Or(call.Method, http.MethodGet), path, call.Query, call.Body)
 	if err != nil {
 		return nil, err
 	}
 	for name, values := range call.Header {
-		switch name = http.CanonicalHeaderKey(name); name {
+		name = http.CanonicalHeaderKey(name)
+		switch name {
 		case "Host":
-			req.Host = call.Header.Get(name)
+			req.Host = http.Header{name: values}.Get(name)
 		case "Authorization":
+			// The Authorization header already holds the API token, so the header meant for the function is sent under another name.
 			req.Header["X-Stoke-Authorization"] = values
 		default:
 			req.Header[name] = values
@@ -53,26 +57,27 @@ func (c *Client) Invoke(ctx context.Context, namespace, function string, call In
 	return c.http.Do(req)
 }
 
-// Load gives a function's latest version an instance, or fails with the reason
-// why it cannot have one. A version that failed its trial load gets another.
+// Load waits until a function's latest version has an instance, or returns the reason why the version cannot load.
+// If the version failed its trial load, Load tries it again.
 func (c *Client) Load(ctx context.Context, namespace, function string) error {
-	return c.call(ctx, http.MethodPost, verbPath(namespace, "functions", function, "load"), nil, nil, nil)
+	return c.call(ctx, http.MethodPost, endpointPath(namespace, "functions", function, "load"), nil, nil, nil)
 }
 
-// Rebuild has a package's source built again, and returns once its status says so.
+// Rebuild queues a new build of a package's source. It returns once the package's status shows the build as
+// pending.
 func (c *Client) Rebuild(ctx context.Context, namespace, pkg string) error {
-	return c.call(ctx, http.MethodPost, verbPath(namespace, "packages", pkg, "rebuild"), nil, nil, nil)
+	return c.call(ctx, http.MethodPost, endpointPath(namespace, "packages", pkg, "rebuild"), nil, nil, nil)
 }
 
-// InstanceOptions narrow a list of instances.
+// InstanceOptions filters a list of instances. An empty field matches every instance.
 type InstanceOptions struct {
 	Function, Environment string
 }
 
-// Instances lists the live runtimes of a namespace, or of [AllNamespaces], oldest first.
+// Instances lists the warm runtimes and the instances in a namespace, or in [AllNamespaces], oldest first.
 func (c *Client) Instances(ctx context.Context, namespace string, opts InstanceOptions) ([]v1.Instance, error) {
-	var list items[v1.Instance]
+	var list itemList[v1.Instance]
 	query := url.Values{"function": {opts.Function}, "environment": {opts.Environment}}
-	err := c.call(ctx, http.MethodGet, verbPath(namespace, "instances"), query, nil, &list)
+	err := c.call(ctx, http.MethodGet, endpointPath(namespace, "instances"), query, nil, &list)
 	return list.Items, err
 }

@@ -4,10 +4,10 @@ import (
 	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
-// LocalConfig returns the configuration for the server that runs on this
-// machine with a data directory. An empty name means $STOKE_DATA_DIR, or else
-// the default directory. If no server runs there, the error is fs.ErrNotExist.
+// LocalConfig returns the configuration for the server on this machine that uses dataDir as its data directory. If
+// dataDir is empty, it uses $STOKE_DATA_DIR, or else the default directory. If no server is running with that
+// directory, the error is fs.ErrNotExist.
 func LocalConfig(dataDir string) (Config, error) {
-	contact, err := datadir.ReadContact(datadir.Resolve(dataDir))
-	return Config{Server: contact.API, Token: contact.Token}, err
+	endpoints, err := datadir.ReadEndpoints(datadir.Resolve(dataDir))
+	return Config{Server: endpoints.API, Token: endpoints.Token}, err
 }

@@ -13,25 +13,31 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// LogOptions select from a function's log.
+// LogOptions selects lines from a function's log.
 type LogOptions struct {
-	// Tail is how many of the last lines to begin with. Nil means 20.
+	// Tail is how many of the most recent lines to return. If it is nil, the default is 20.
 	Tail *int
-	// Follow goes on with lines as they are written.
+	// Follow, if true, keeps the request open and returns new lines as they are written.
 	Follow bool
 
-	// Each of these, if set, selects the lines that have it. Version is a name or a number.
+	// Instance, Version, Stream and RequestID each select only the lines with that value, unless they are empty.
+	// Version may be a version's name or its number.
 	Instance, Version, Stream, RequestID string
-	// Text selects the lines that hold it, in any letter case.
+	// Text, if set, selects only the lines that contain it, in any letter case.
 	Text string
-	// Since selects the lines from a time on, and Until those before one.
+	// Since, if set, selects the lines written at or after that time. Until, if set, selects the lines written before
+	// that time.
 	Since, Until time.Time
 }
 
 func (o LogOptions) query() url.Values {
 	query := url.Values{
-		"follow": {strconv.FormatBool(o.Follow)}, "instance": {o.Instance}, "version": {o.Version},
-		"stream": {o.Stream}, "requestId": {o.RequestID}, "text": {o.Text},
+		"follow":    {strconv.FormatBool(o.Follow)},
+		"instance":  {o.Instance},
+		"version":   {o.Version},
+		"stream":    {o.Stream},
+		"requestId": {o.RequestID},
+		"text":      {o.Text},
 	}
 	if o.Tail != nil {
 		query.Set("tail", strconv.Itoa(*o.Tail))
@@ -44,19 +50,23 @@ func (o LogOptions) query() url.Values {
 	return query
 }
 
-// Logs yields a function's output, oldest first.
+// Logs yields the lines of a function's log, oldest first.
 func (c *Client) Logs(ctx context.Context, namespace, function string, opts LogOptions) iter.Seq2[v1.LogEntry, error] {
 	return func(yield func(v1.LogEntry, error) bool) {
-		body, err := c.open(ctx, verbPath(namespace, "functions", function, "logs"), opts.query())
+		body, err := c.openStream(ctx, endpointPath(namespace, "functions", function, "logs"), opts.query())
 		if err != nil {
 			yield(v1.LogEntry{}, err)
 			return
 		}
 		defer body.Close()
-		for decoder := json.NewDecoder(body); ; {
+		decoder := json.NewDecoder(body)
+		for {
 			var entry v1.LogEntry
 			err := decoder.Decode(&entry)
-			if errors.Is(err, io.EOF) || !yield(entry, err) || err != nil {
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			if !yield(entry, err) || err != nil {
 				return
 			}
 		}

@@ -18,99 +18,104 @@ import (
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// AllNamespaces is the namespace in which to list and watch them all.
+// AllNamespaces can be passed as the namespace, to list or watch objects in every namespace.
 const AllNamespaces = ""
 
-// Resources are the objects of one kind in one namespace.
+// Resources is a client for the objects of one kind in one namespace.
 type Resources[T v1.Object] struct {
 	client    *Client
 	kind      *kind.Kind
 	namespace string
 }
 
-// In returns the objects of type T in a namespace.
+// In returns a client for the objects of type T in a namespace.
 func In[T v1.Object](c *Client, namespace string) Resources[T] {
-	return Resources[T]{c, kind.For[T](), namespace}
+	return Resources[T]{client: c, kind: kind.For[T](), namespace: namespace}
 }
 
-// Like returns the objects of obj's kind and namespace, for code that handles any kind.
+// Like returns a client for the objects with the same kind and namespace as obj. It is for code that handles
+// objects of any kind.
 func (c *Client) Like(obj v1.Object) Resources[v1.Object] {
-	return Resources[v1.Object]{c, kind.Of(obj), obj.GetNamespace()}
+	return Resources[v1.Object]{client: c, kind: kind.Of(obj), namespace: obj.GetNamespace()}
 }
 
-// Environments returns a namespace's environments.
+// Environments returns a client for a namespace's environments.
 func (c *Client) Environments(namespace string) Resources[*v1.Environment] {
 	return In[*v1.Environment](c, namespace)
 }
 
-// Packages returns a namespace's packages.
+// Packages returns a client for a namespace's packages.
 func (c *Client) Packages(namespace string) Resources[*v1.Package] {
 	return In[*v1.Package](c, namespace)
 }
 
-// Functions returns a namespace's functions.
+// Functions returns a client for a namespace's functions.
 func (c *Client) Functions(namespace string) Resources[*v1.Function] {
 	return In[*v1.Function](c, namespace)
 }
 
-// FunctionVersions returns the versions of a namespace's functions. They can be
-// read and deleted, but only the server and a restore make them.
+// FunctionVersions returns a client for the versions of a namespace's functions. Versions can be read and deleted.
+// They are created only by the server, or by a restore from a dump.
 func (c *Client) FunctionVersions(namespace string) Resources[*v1.FunctionVersion] {
 	return In[*v1.FunctionVersion](c, namespace)
 }
 
-// FunctionAliases returns a namespace's aliases.
+// FunctionAliases returns a client for a namespace's aliases.
 func (c *Client) FunctionAliases(namespace string) Resources[*v1.FunctionAlias] {
 	return In[*v1.FunctionAlias](c, namespace)
 }
 
-// CanaryConfigs returns a namespace's canaries.
+// CanaryConfigs returns a client for a namespace's canaries.
 func (c *Client) CanaryConfigs(namespace string) Resources[*v1.CanaryConfig] {
 	return In[*v1.CanaryConfig](c, namespace)
 }
 
-// HTTPTriggers returns a namespace's routes.
+// HTTPTriggers returns a client for a namespace's routes.
 func (c *Client) HTTPTriggers(namespace string) Resources[*v1.HTTPTrigger] {
 	return In[*v1.HTTPTrigger](c, namespace)
 }
 
-// TimeTriggers returns a namespace's timers.
+// TimeTriggers returns a client for a namespace's timers.
 func (c *Client) TimeTriggers(namespace string) Resources[*v1.TimeTrigger] {
 	return In[*v1.TimeTrigger](c, namespace)
 }
 
-// MessageQueueTriggers returns a namespace's message queue triggers.
+// MessageQueueTriggers returns a client for a namespace's message queue triggers.
 func (c *Client) MessageQueueTriggers(namespace string) Resources[*v1.MessageQueueTrigger] {
 	return In[*v1.MessageQueueTrigger](c, namespace)
 }
 
-// KubernetesWatchTriggers returns a namespace's watches.
+// KubernetesWatchTriggers returns a client for a namespace's watch triggers.
 func (c *Client) KubernetesWatchTriggers(namespace string) Resources[*v1.KubernetesWatchTrigger] {
 	return In[*v1.KubernetesWatchTrigger](c, namespace)
 }
 
-// Secrets returns a namespace's Secrets. Lists and watches leave their values out.
-// A write returns once the instances that had the old values take no more requests.
+// Secrets returns a client for a namespace's Secrets. Lists and watches omit the Secrets' values. A write to a
+// Secret returns only after the instances that have the old values have stopped taking requests.
 func (c *Client) Secrets(namespace string) Resources[*v1.Secret] {
 	return In[*v1.Secret](c, namespace)
 }
 
-// ConfigMaps returns a namespace's ConfigMaps, whose writes return as those of Secrets do.
+// ConfigMaps returns a client for a namespace's ConfigMaps. A write to a ConfigMap returns only after the
+// instances that have the old values have stopped taking requests.
 func (c *Client) ConfigMaps(namespace string) Resources[*v1.ConfigMap] {
 	return In[*v1.ConfigMap](c, namespace)
 }
 
-func (r Resources[T]) path() string {
-	path := r.kind.Root()
+func (r Resources[T]) collectionPath() string {
+	path := r.kind.APIPath()
 	if r.namespace != AllNamespaces {
 		path += "/namespaces/" + url.PathEscape(r.namespace)
 	}
 	return path + "/" + r.kind.Plural
 }
 
-func (r Resources[T]) named(name string) string { return r.path() + "/" + url.PathEscape(name) }
+func (r Resources[T]) objectPath(name string) string {
+	return r.collectionPath() + "/" + url.PathEscape(name)
+}
 
-func (r Resources[T]) one(ctx context.Context, method, path string, in any) (T, error) {
+// callForObject sends a request, and decodes the response as an object of type T.
+func (r Resources[T]) callForObject(ctx context.Context, method, path string, in any) (T, error) {
 	obj := r.kind.New().(T)
 	if err := r.client.call(ctx, method, path, nil, in, obj); err != nil {
 		var none T
@@ -119,26 +124,26 @@ func (r Resources[T]) one(ctx context.Context, method, path string, in any) (T, 
 	return obj, nil
 }
 
-// Get returns an object.
+// Get returns the object with the given name.
 func (r Resources[T]) Get(ctx context.Context, name string) (T, error) {
-	return r.one(ctx, http.MethodGet, r.named(name), nil)
+	return r.callForObject(ctx, http.MethodGet, r.objectPath(name), nil)
 }
 
-// Create stores a new object and returns it as stored. It is in effect once its
-// Ready condition is true; see [Resources.Await].
+// Create stores a new object, and returns the stored object. The object takes effect when its Ready condition
+// becomes true. Use [Resources.Await] to wait for that.
 func (r Resources[T]) Create(ctx context.Context, obj T) (T, error) {
-	return r.one(ctx, http.MethodPost, r.path(), obj)
+	return r.callForObject(ctx, http.MethodPost, r.collectionPath(), obj)
 }
 
-// Replace stores an object's spec, labels and annotations. If obj has a resource
-// version, it fails with a conflict when the object has changed since.
+// Replace updates an object's spec, labels and annotations. If obj has a resource version and the stored object
+// has changed since that version, Replace returns a conflict error.
 func (r Resources[T]) Replace(ctx context.Context, obj T) (T, error) {
-	return r.one(ctx, http.MethodPut, r.named(obj.GetName()), obj)
+	return r.callForObject(ctx, http.MethodPut, r.objectPath(obj.GetName()), obj)
 }
 
-// DeleteOptions adjust a deletion.
+// DeleteOptions holds the options for a deletion.
 type DeleteOptions struct {
-	// Force deletes something that is in use, which is otherwise a conflict.
+	// Force, if true, deletes an object or an archive even if it is in use. Without Force, that is a conflict error.
 	Force bool
 }
 
@@ -149,18 +154,18 @@ func (o DeleteOptions) query() url.Values {
 	return nil
 }
 
-// Delete removes an object.
+// Delete deletes the object with the given name.
 func (r Resources[T]) Delete(ctx context.Context, name string, opts DeleteOptions) error {
-	return r.client.call(ctx, http.MethodDelete, r.named(name), opts.query(), nil, nil)
+	return r.client.call(ctx, http.MethodDelete, r.objectPath(name), opts.query(), nil, nil)
 }
 
-// ListOptions narrow a list or a watch. Selectors are written as for Kubernetes.
+// ListOptions filters a list or a watch. Selectors use Kubernetes' syntax.
 type ListOptions struct {
 	LabelSelector string
 	// FieldSelector can test metadata.name and metadata.namespace.
 	FieldSelector string
-	// ResourceVersion is where a watch starts. Without one, it begins with an
-	// ADDED event for each object that exists.
+	// ResourceVersion is the point from which a watch starts. If it is empty, the watch begins with an ADDED event for
+	// each existing object.
 	ResourceVersion string
 }
 
@@ -168,23 +173,23 @@ func (o ListOptions) query() url.Values {
 	return url.Values{"labelSelector": {o.LabelSelector}, "fieldSelector": {o.FieldSelector}, "resourceVersion": {o.ResourceVersion}}
 }
 
-// A List is objects as they were at a resource version.
+// A List is a snapshot of some objects, and the resource version at which the snapshot was taken.
 type List[T v1.Object] struct {
 	Items           []T
 	ResourceVersion string
 }
 
-// List returns objects in order of namespace and name.
+// List returns the objects that opts selects, sorted by namespace and name.
 func (r Resources[T]) List(ctx context.Context, opts ListOptions) (List[T], error) {
-	var answer struct {
+	var response struct {
 		Metadata metav1.ListMeta
 		Items    []json.RawMessage
 	}
-	if err := r.client.call(ctx, http.MethodGet, r.path(), opts.query(), nil, &answer); err != nil {
+	if err := r.client.call(ctx, http.MethodGet, r.collectionPath(), opts.query(), nil, &response); err != nil {
 		return List[T]{}, err
 	}
-	list := List[T]{Items: make([]T, len(answer.Items)), ResourceVersion: answer.Metadata.ResourceVersion}
-	for i, item := range answer.Items {
+	list := List[T]{Items: make([]T, len(response.Items)), ResourceVersion: response.Metadata.ResourceVersion}
+	for i, item := range response.Items {
 		list.Items[i] = r.kind.New().(T)
 		if err := json.Unmarshal(item, list.Items[i]); err != nil {
 			return List[T]{}, err
@@ -199,20 +204,21 @@ type Event[T v1.Object] struct {
 	Object T
 }
 
-// Watch yields changes until the loop is left, or until it yields an error:
-// ctx's, the connection's, or Expired when the server no longer has every change
-// since the resource version. It does not reconnect.
+// Watch yields changes to the objects that opts selects. It ends when the caller leaves the loop, or after it
+// yields an error. It yields an error when ctx ends or the connection breaks, and it does not reconnect. The error
+// is Expired if the server no longer has every change since opts.ResourceVersion.
 func (r Resources[T]) Watch(ctx context.Context, opts ListOptions) iter.Seq2[Event[T], error] {
 	return func(yield func(Event[T], error) bool) {
 		query := opts.query()
 		query.Set("watch", "true")
-		body, err := r.client.open(ctx, r.path(), query)
+		body, err := r.client.openStream(ctx, r.collectionPath(), query)
 		if err != nil {
 			yield(Event[T]{}, err)
 			return
 		}
 		defer body.Close()
-		for decoder := json.NewDecoder(body); ; {
+		decoder := json.NewDecoder(body)
+		for {
 			event, err := r.nextEvent(decoder)
 			if !yield(event, err) || err != nil {
 				return
@@ -226,9 +232,11 @@ func (r Resources[T]) nextEvent(decoder *json.Decoder) (Event[T], error) {
 		Type   watch.EventType
 		Object json.RawMessage
 	}
-	if err := decoder.Decode(&raw); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	err := decoder.Decode(&raw)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return Event[T]{}, fmt.Errorf("the server ended the watch: %w", io.ErrUnexpectedEOF)
-	} else if err != nil {
+	}
+	if err != nil {
 		return Event[T]{}, err
 	}
 	if raw.Type == watch.Error {
@@ -238,32 +246,36 @@ func (r Resources[T]) nextEvent(decoder *json.Decoder) (Event[T], error) {
 		}
 		return Event[T]{}, reported
 	}
-	event := Event[T]{raw.Type, r.kind.New().(T)}
+	event := Event[T]{Type: raw.Type, Object: r.kind.New().(T)}
 	return event, json.Unmarshal(raw.Object, event.Object)
 }
 
-// Await returns an object once done is true of it. It fails with NotFound if
-// the object does not exist, or is deleted. With an error it returns the object
-// as it was last seen, if it was.
+// Await waits until done returns true for the named object, and returns that object. It returns a NotFound error
+// if the object does not exist or is deleted. Along with an error, it returns the last state of the object that it
+// saw, if it saw any.
 func (r Resources[T]) Await(ctx context.Context, name string, done func(T) bool) (T, error) {
 	obj, err := r.Get(ctx, name)
 	if err != nil || done(obj) {
 		return obj, err
 	}
 	opts := ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: obj.GetResourceVersion()}
-	for ; ; opts.ResourceVersion = "" {
+	for {
 		for event, err := range r.Watch(ctx, opts) {
-			switch {
-			case apierrors.IsResourceExpired(err):
-			case err != nil:
+			if apierrors.IsResourceExpired(err) {
+				break
+			}
+			if err != nil {
 				return obj, err
-			case event.Type == watch.Deleted:
+			}
+			if event.Type == watch.Deleted {
 				return obj, apierrors.NewNotFound(r.kind.Resource(), name)
-			default:
-				if obj = event.Object; done(obj) {
-					return obj, nil
-				}
+			}
+			obj = event.Object
+			if done(obj) {
+				return obj, nil
 			}
 		}
+		// The resource version has expired, so watch again from the object's current state.
+		opts.ResourceVersion = ""
 	}
 }

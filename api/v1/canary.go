@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// CanaryConfig moves a route's requests from one function to another in steps, and back if too many fail.
+// CanaryConfig is a canary release on one route. It moves the route's requests from an old function to a new
+// function in steps. If too many calls to the new function fail, it moves all requests back.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -29,58 +30,68 @@ type CanaryConfig struct {
 	Status CanaryConfigStatus `json:"status,omitzero"`
 }
 
-// CanaryConfigSpec describes a canary. A change to it starts one that has ended anew.
+// CanaryConfigSpec describes a canary release. Changing the spec of a canary that has ended starts the canary
+// again.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type CanaryConfigSpec struct {
-	// Trigger names the route, whose functionref the canary rewrites.
+	// Trigger is the name of the route (an HTTPTrigger). The canary rewrites the route's functionref at each step.
 	Trigger string `json:"trigger"`
-	// NewFunction and OldFunction are each NAME, NAME:VERSION or NAME:ALIAS.
+	// NewFunction is the function that requests are moved to, written as NAME, NAME:VERSION or NAME:ALIAS.
 	NewFunction string `json:"newfunction"`
+	// OldFunction is the function that the route calls now, written as NAME, NAME:VERSION or NAME:ALIAS.
 	OldFunction string `json:"oldfunction"`
 	CanarySteps `json:",inline"`
-	// FailureType is status-code: a failure is a 5xx, or an answer that broke off.
+	// FailureType must be status-code, which is the default. A call fails if its response is a 5xx or is cut off. A
+	// 4xx counts as a failure only if the new function returns 4xx more often than the old function.
 	FailureType string `json:"failureType,omitempty"`
 }
 
-// CanarySteps say how fast a canary goes, and how it is judged.
+// CanarySteps sets how fast a canary release proceeds, and when it fails.
 type CanarySteps struct {
-	// WeightIncrement is the percentage of calls that each step moves. The default is 20.
+	// WeightIncrement is the percentage of all calls that each step moves to the new code. The default is 20.
 	WeightIncrement int `json:"weightincrement,omitempty"`
-	// Duration is the least that a step lasts. The default is 2m.
+	// Duration is the minimum length of each step. The default is 2m.
 	Duration *metav1.Duration `json:"duration,omitempty"`
-	// FailureThreshold is the percentage of a step's calls that may fail. The default is 10.
+	// FailureThreshold is the percentage of calls to the new code that may fail during a step. If more fail, the
+	// canary is rolled back. The default is 10.
 	FailureThreshold *int `json:"failurethreshold,omitempty"`
-	// MinRequests is how many calls a step waits for. The default is 10. It is Stoke's addition.
+	// MinRequests is how many calls the new code must get before a step can end. The default is 10. Fission does not
+	// have this field.
 	MinRequests int `json:"minrequests,omitempty"`
 }
 
-// How a canary stands.
+// The values of [CanaryProgress.Status].
 const (
 	CanaryPending   = "pending"
 	CanarySucceeded = "succeeded"
-	// CanaryFailed was rolled back.
+	// CanaryFailed means that the new code failed, and all calls went back to the old code.
 	CanaryFailed = "failed"
-	// CanaryAborted lost its route, or that was pointed elsewhere.
+	// CanaryAborted means that the canary's route was deleted, or was changed to call a different function.
 	CanaryAborted = "aborted"
 )
 
-// CanaryProgress is how far a canary has come.
+// CanaryProgress is the current state of a canary release.
 type CanaryProgress struct {
+	// Status is pending while the canary runs, and then succeeded, failed or aborted.
 	Status string `json:"status,omitempty"`
 	// Weight is the percentage of calls that the new code gets.
 	Weight int `json:"weight"`
-	// Message gives the counts of the step, or of the one that ended it.
+	// Message gives the counts of calls and failures in the current step. After the canary has ended, it gives the
+	// counts of the last step, or the reason why the canary stopped.
 	Message string `json:"message,omitempty"`
 }
 
-// CanaryConfigStatus is also the canary's memory, from which a restarted server goes on.
+// CanaryConfigStatus shows the progress of a canary release. A restarted server resumes the canary from this
+// status.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type CanaryConfigStatus struct {
-	CanaryProgress     `json:",inline"`
+	CanaryProgress `json:",inline"`
+	// ObservedGeneration is the generation of the spec that this status is based on.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// Conditions holds the Ready condition, which is true when the route's weights match this status.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
@@ -90,38 +101,38 @@ func (c *CanaryConfig) GetConditions() []metav1.Condition { return c.Status.Cond
 // Default implements [Object].
 func (c *CanaryConfig) Default() {
 	c.Spec.setDefaults()
-	fill(&c.Spec.FailureType, "status-code")
+	setDefault(&c.Spec.FailureType, "status-code")
 }
 
 func (s *CanarySteps) setDefaults() {
-	fill(&s.WeightIncrement, 20)
-	fill(&s.Duration, &metav1.Duration{Duration: 2 * time.Minute})
-	fill(&s.FailureThreshold, new(10))
-	fill(&s.MinRequests, 10)
+	setDefault(&s.WeightIncrement, 20)
+	setDefault(&s.Duration, &metav1.Duration{Duration: 2 * time.Minute})
+	setDefault(&s.FailureThreshold, new(10))
+	setDefault(&s.MinRequests, 10)
 }
 
 // Validate implements [Object].
 func (c *CanaryConfig) Validate() field.ErrorList {
-	p := checkMeta(&c.ObjectMeta, dottedName)
-	s := &c.Spec
-	p.required(specPath.Child("trigger"), s.Trigger)
-	p.target(specPath.Child("newfunction"), s.NewFunction)
-	p.target(specPath.Child("oldfunction"), s.OldFunction)
-	if s.NewFunction != "" && s.NewFunction == s.OldFunction {
-		p.invalid(specPath.Child("oldfunction"), s.OldFunction, "must differ from newfunction")
+	p := checkMetadata(&c.ObjectMeta, validateDNSSubdomain)
+	spec := &c.Spec
+	p.checkRequired(specPath.Child("trigger"), spec.Trigger)
+	p.checkTarget(specPath.Child("newfunction"), spec.NewFunction)
+	p.checkTarget(specPath.Child("oldfunction"), spec.OldFunction)
+	if spec.NewFunction != "" && spec.NewFunction == spec.OldFunction {
+		p.addInvalid(specPath.Child("oldfunction"), spec.OldFunction, "must differ from newfunction")
 	}
-	p.canarySteps(specPath, &s.CanarySteps)
-	p.oneOf(specPath.Child("failureType"), strings.ToLower(s.FailureType), "status-code")
+	p.checkCanarySteps(specPath, &spec.CanarySteps)
+	p.checkOneOf(specPath.Child("failureType"), strings.ToLower(spec.FailureType), "status-code")
 	return field.ErrorList(p)
 }
 
-func (p *problems) canarySteps(path *field.Path, s *CanarySteps) {
-	p.between(path.Child("weightincrement"), s.WeightIncrement, 1, 100)
-	if s.Duration != nil && s.Duration.Duration < time.Second {
-		p.invalid(path.Child("duration"), s.Duration.Duration.String(), "must be at least 1s")
+func (p *problems) checkCanarySteps(path *field.Path, steps *CanarySteps) {
+	p.checkRange(path.Child("weightincrement"), steps.WeightIncrement, 1, 100)
+	if steps.Duration != nil && steps.Duration.Duration < time.Second {
+		p.addInvalid(path.Child("duration"), steps.Duration.Duration.String(), "must be at least 1s")
 	}
-	if s.FailureThreshold != nil {
-		p.between(path.Child("failurethreshold"), *s.FailureThreshold, 0, 100)
+	if steps.FailureThreshold != nil {
+		p.checkRange(path.Child("failurethreshold"), *steps.FailureThreshold, 0, 100)
 	}
-	p.between(path.Child("minrequests"), s.MinRequests, 1, 1_000_000)
+	p.checkRange(path.Child("minrequests"), steps.MinRequests, 1, 1_000_000)
 }

@@ -1,7 +1,7 @@
 // Package v1 holds Stoke's resource types, with their defaults and validation.
 //
-// The resources are Fission's, in the fission.io/v1 group and spelt as Fission
-// spells them. What Stoke adds is optional, and marked as an addition.
+// The resources are compatible with Fission's. They are in the fission.io/v1 group, and their
+// field names are spelt as in Fission. The fields that Stoke adds to a spec are all optional.
 //
 // +kubebuilder:object:generate=true
 // +kubebuilder:validation:Optional

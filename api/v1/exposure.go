@@ -6,15 +6,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// IngressConfig describes the Kubernetes Ingress for a route.
+// IngressConfig describes the Kubernetes Ingress that is created for a route.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type IngressConfig struct {
+	// Annotations are added to the Ingress.
 	Annotations map[string]string `json:"annotations,omitempty"`
-	// Path and Host are the route's by default. The host "*" is any.
+	// Path is the path of the Ingress's rule. The default is the route's path.
 	Path string `json:"path,omitempty"`
+	// Host is the host of the Ingress's rule. The default is the route's host. The value "*" matches any host.
 	Host string `json:"host,omitempty"`
-	// TLS names the Secret with the certificate, in Stoke's own namespace.
+	// TLS is the name of the Secret that holds the Ingress's certificate. The Secret must be in the namespace where
+	// Stoke is installed.
 	TLS string `json:"tls,omitempty"`
 }
 
@@ -24,58 +27,68 @@ const (
 	ProviderGateway = "gateway"
 )
 
-// RouteConfig describes how requests from outside a cluster reach a route.
+// RouteConfig describes the Ingress or Gateway API HTTPRoute through which requests from outside a cluster reach a
+// route.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type RouteConfig struct {
-	// Provider is ingress or gateway. The default is gateway if Gateway is set.
+	// Provider is ingress to create an Ingress, or gateway to create an HTTPRoute. The default is gateway if the
+	// gateway field is set, and ingress otherwise.
 	Provider string `json:"provider,omitempty"`
-	// Hostnames and Path are the route's by default.
-	Hostnames   []string          `json:"hostnames,omitempty"`
-	Path        string            `json:"path,omitempty"`
+	// Hostnames are the hosts that the Ingress or HTTPRoute matches. The default is the route's host.
+	Hostnames []string `json:"hostnames,omitempty"`
+	// Path is the path that the Ingress or HTTPRoute matches. The default is the route's path.
+	Path string `json:"path,omitempty"`
+	// Annotations are added to the Ingress or HTTPRoute.
 	Annotations map[string]string `json:"annotations,omitempty"`
-	// TLS names the Secret with an Ingress's certificate. A Gateway has its own.
-	TLS     string         `json:"tls,omitempty"`
+	// TLS is the name of the Secret that holds the Ingress's certificate. It does not apply to the gateway provider,
+	// because a Gateway has its own certificates.
+	TLS string `json:"tls,omitempty"`
+	// Gateway names the Gateways that the HTTPRoute attaches to. The gateway provider requires it.
 	Gateway *GatewayConfig `json:"gateway,omitempty"`
 }
 
-// GatewayConfig says which Gateways an HTTPRoute attaches to.
+// GatewayConfig names the Gateways that an HTTPRoute attaches to.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type GatewayConfig struct {
+	// ParentRefs lists the Gateways that the HTTPRoute attaches to.
 	ParentRefs []GatewayParent `json:"parentRefs,omitempty"`
 }
 
-// GatewayParent names a Gateway, which is in Stoke's own namespace by default,
-// and optionally one of its listeners.
+// GatewayParent names a Gateway, and optionally one of the Gateway's listeners.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type GatewayParent struct {
-	Name        string `json:"name"`
-	Namespace   string `json:"namespace,omitempty"`
+	// Name is the name of the Gateway.
+	Name string `json:"name"`
+	// Namespace is the namespace of the Gateway. The default is the namespace where Stoke is installed.
+	Namespace string `json:"namespace,omitempty"`
+	// SectionName, if set, selects the Gateway's listener with this name.
 	SectionName string `json:"sectionName,omitempty"`
-	Port        int    `json:"port,omitempty"`
+	// Port, if set, selects the Gateway's listeners on this port.
+	Port int `json:"port,omitempty"`
 }
 
 func (c *RouteConfig) setDefaults() {
 	c.Provider = strings.ToLower(c.Provider)
 	if c.Gateway != nil {
-		fill(&c.Provider, ProviderGateway)
+		setDefault(&c.Provider, ProviderGateway)
 	}
-	fill(&c.Provider, ProviderIngress)
+	setDefault(&c.Provider, ProviderIngress)
 }
 
-func (p *problems) routeConfig(path *field.Path, c *RouteConfig) {
-	p.oneOf(path.Child("provider"), c.Provider, ProviderIngress, ProviderGateway)
-	if c.Provider != ProviderGateway {
+func (p *problems) checkRouteConfig(path *field.Path, config *RouteConfig) {
+	p.checkOneOf(path.Child("provider"), config.Provider, ProviderIngress, ProviderGateway)
+	if config.Provider != ProviderGateway {
 		return
 	}
 	path = path.Child("gateway", "parentRefs")
-	if c.Gateway == nil || len(c.Gateway.ParentRefs) == 0 {
+	if config.Gateway == nil || len(config.Gateway.ParentRefs) == 0 {
 		*p = append(*p, field.Required(path, "name the Gateway that the route attaches to"))
 		return
 	}
-	for i, parent := range c.Gateway.ParentRefs {
-		p.required(path.Index(i).Child("name"), parent.Name)
+	for i, parent := range config.Gateway.ParentRefs {
+		p.checkRequired(path.Index(i).Child("name"), parent.Name)
 	}
 }

@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Function is an entry point in a package, and how to run it.
+// Function is a serverless function. It names the code to run and the environment to run it in, and holds the
+// settings for scaling, timeouts and releases.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -30,68 +31,91 @@ type Function struct {
 	Status FunctionStatus `json:"status,omitzero"`
 }
 
-// FunctionSpec describes a function. The scaling settings (Concurrency,
-// RequestsPerPod, RetainPods, IdleTimeout, ProvisionedConcurrency and the bounds in
-// InvokeStrategy), Invocation, Versioning and AllowLocal apply at once; any other change makes a new [FunctionVersion].
+// FunctionSpec is the desired state of a function.
+//
+// Most changes create a new FunctionVersion. These settings instead apply at once to the version that is serving:
+// concurrency, requestsPerPod, retainPods, idletimeout, provisionedConcurrency, invocation, versioning,
+// allowLocal, and all of InvokeStrategy.ExecutionStrategy except ExecutorType.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionSpec struct {
-	Environment    Reference       `json:"environment,omitzero"`
-	Package        FunctionPackage `json:"package,omitzero"`
-	InvokeStrategy InvokeStrategy  `json:"InvokeStrategy,omitzero"`
+	// Environment names the Environment that runs the function. It must be in the function's namespace. A container
+	// function needs no environment.
+	Environment Reference `json:"environment,omitzero"`
+	// Package names the Package that holds the function's code, and the entry point in that code. A container function
+	// needs no package.
+	Package FunctionPackage `json:"package,omitzero"`
+	// InvokeStrategy holds the function's executor type, and its minimum and maximum number of instances.
+	InvokeStrategy InvokeStrategy `json:"InvokeStrategy,omitzero"`
 
-	// FunctionTimeout bounds, in seconds, the wait for the response's headers,
-	// and then the silence between its bytes. The default is 60.
+	// FunctionTimeout is how many seconds to wait for the headers of the function's response. It is also the longest
+	// pause allowed between bytes of the response's body. The default is 60.
 	// +kubebuilder:default=60
 	FunctionTimeout int `json:"functionTimeout,omitempty"`
-	// IdleTimeout is how many seconds an unused instance lives. The default is 120.
+	// IdleTimeout is how many seconds an instance may be unused before it is stopped. The default is 120, or 60 for a
+	// container function.
 	IdleTimeout *int `json:"idletimeout,omitempty"`
-	// Concurrency is the most instances that a version may have. The default is 500.
+	// Concurrency is the maximum number of instances of each version. The default is 500.
 	// +kubebuilder:default=500
 	Concurrency int `json:"concurrency,omitempty"`
-	// RequestsPerPod is how many requests an instance takes at once. The default is 1.
+	// RequestsPerPod is how many requests one instance handles at the same time. The default is 1.
 	// +kubebuilder:default=1
 	RequestsPerPod int `json:"requestsPerPod,omitempty"`
-	// RetainPods is how many instances are kept however long they are idle.
+	// RetainPods is how many instances, once started, are kept however long they are idle.
 	RetainPods int `json:"retainPods,omitempty"`
-	// OnceOnly gives every request an instance of its own.
+	// OnceOnly, if true, runs every request in a new instance.
 	OnceOnly bool `json:"onceOnly,omitempty"`
-	// Streaming replaces FunctionTimeout with limits that suit long responses.
+	// Streaming, if set, replaces functionTimeout with time limits that suit long responses. Responses are streamed
+	// whether or not it is set.
 	Streaming *Streaming `json:"streaming,omitempty"`
 
-	Invocation             *InvocationConfig       `json:"invocation,omitempty"`
+	// Invocation sets how the function's asynchronous calls are retried, and where their results are sent. A change
+	// also applies to calls that are already queued.
+	Invocation *InvocationConfig `json:"invocation,omitempty"`
+	// ProvisionedConcurrency keeps a number of instances loaded, even when there are no requests.
 	ProvisionedConcurrency *ProvisionedConcurrency `json:"provisionedConcurrency,omitempty"`
-	Versioning             *Versioning             `json:"versioning,omitempty"`
-	// AllowLocal lists the services on the server's own machine that the function may connect to.
-	// Only a token with no limit can add one. It has no effect on Kubernetes.
+	// Versioning sets how new versions of the function are released, and how many old versions are kept.
+	Versioning *Versioning `json:"versioning,omitempty"`
+	// AllowLocal lists the services on the server's own machine that the function may connect to, each as PORT or
+	// HOST:PORT. Adding a service requires a token with no limits. This field has no effect on Kubernetes.
 	AllowLocal []LocalService `json:"allowLocal,omitempty"`
 
-	Env        []corev1.EnvVar             `json:"env,omitempty"`
-	EnvFrom    []corev1.EnvFromSource      `json:"envFrom,omitempty"`
-	Secrets    []Mount                     `json:"secrets,omitempty"`
-	ConfigMaps []Mount                     `json:"configmaps,omitempty"`
-	Resources  corev1.ResourceRequirements `json:"resources,omitzero"`
+	// Env lists environment variables to set for the function.
+	Env []corev1.EnvVar `json:"env,omitempty"`
+	// EnvFrom lists Secrets and ConfigMaps whose keys become environment variables of the function.
+	EnvFrom []corev1.EnvFromSource `json:"envFrom,omitempty"`
+	// Secrets lists Secrets whose keys the function can read as files.
+	Secrets []Mount `json:"secrets,omitempty"`
+	// ConfigMaps lists ConfigMaps whose keys the function can read as files.
+	ConfigMaps []Mount `json:"configmaps,omitempty"`
+	// Resources are the CPU and memory requests and limits of each instance. On Kubernetes, a function that sets them
+	// cannot use its environment's pool, and so starts more slowly.
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+	// PodSpec is merged into the pod of each instance on Kubernetes. A function that sets it cannot use its
+	// environment's pool. A container function must name its image here.
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:pruning:PreserveUnknownFields
 	PodSpec *corev1.PodSpec `json:"podspec,omitempty"`
 }
 
-// FunctionPackage is a function's code.
+// FunctionPackage identifies a function's code.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionPackage struct {
+	// PackageRef names the Package, which must be in the function's namespace. The function always follows the
+	// package's current contents.
 	PackageRef PackageRef `json:"packageref"`
-	// FunctionName is the entry point, in the form that the runtime takes.
+	// FunctionName is the entry point in the package's code. Its format depends on the runtime.
 	FunctionName string `json:"functionName,omitempty"`
 }
 
-// PackageRef names a package. A function follows the package's current
-// contents, whatever ResourceVersion says.
+// PackageRef names a package. When the package's code changes, the function gets a new version.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type PackageRef struct {
-	Reference       `json:",inline"`
+	Reference `json:",inline"`
+	// ResourceVersion is accepted for compatibility with Fission, and has no effect.
 	ResourceVersion string `json:"resourceversion,omitempty"`
 }
 
@@ -100,15 +124,18 @@ type PackageRef struct {
 // +kubebuilder:pruning:PreserveUnknownFields
 type Mount struct {
 	Reference `json:",inline"`
-	// MountPath is where they are, below /secrets or /configs. The default is NAMESPACE/NAME.
+	// MountPath is the directory for the files, relative to /secrets for a Secret or to /configs for a ConfigMap. The
+	// default is NAMESPACE/NAME.
 	MountPath string `json:"mountPath,omitempty"`
 }
 
-// InvokeStrategy holds a function's executor and its bounds.
+// InvokeStrategy holds a function's executor type and scaling bounds.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type InvokeStrategy struct {
-	StrategyType      string            `json:"StrategyType,omitempty"`
+	// StrategyType must be execution, which is the default.
+	StrategyType string `json:"StrategyType,omitempty"`
+	// ExecutionStrategy holds the executor type, and the minimum and maximum number of instances.
 	ExecutionStrategy ExecutionStrategy `json:"ExecutionStrategy,omitzero"`
 }
 
@@ -119,65 +146,75 @@ const (
 	ExecutorContainer     = "container"
 )
 
-// ExecutionStrategy bounds a function's instances.
+// ExecutionStrategy holds a function's executor type, and its minimum and maximum number of instances.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type ExecutionStrategy struct {
-	// ExecutorType is poolmgr (the default), newdeploy or container.
+	// ExecutorType is poolmgr (the default), newdeploy or container. With poolmgr and newdeploy, the function's
+	// package runs in its environment. With container, the image in the function's podspec serves the requests itself.
 	// +kubebuilder:default=poolmgr
 	ExecutorType string `json:"ExecutorType,omitempty"`
-	// MinScale is how many instances are kept loaded, used or not.
+	// MinScale is how many instances are kept loaded, even when there are no requests.
 	MinScale int `json:"MinScale,omitempty"`
-	// MaxScale, if set, bounds the instances as Concurrency does.
+	// MaxScale, if set, is a second limit on the number of instances. The lower of MaxScale and concurrency applies.
 	MaxScale int `json:"MaxScale,omitempty"`
-	// SpecializationTimeout bounds, in seconds, a load and a request's wait for
-	// an instance. The default is 120.
+	// SpecializationTimeout is how many seconds the function's code may take to load. It is also how long a request
+	// may wait for an instance. The default is 120.
 	// +kubebuilder:default=120
 	SpecializationTimeout int `json:"SpecializationTimeout,omitempty"`
 
+	// TargetCPUPercent is a setting for Fission's autoscaler. Stoke accepts it, but it has no effect.
 	TargetCPUPercent int `json:"TargetCPUPercent,omitempty"`
+	// Metrics is a setting for Fission's autoscaler. Stoke accepts it, but it has no effect.
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Metrics []autoscalingv2.MetricSpec `json:"hpaMetrics,omitempty"`
+	// Behavior is a setting for Fission's autoscaler. Stoke accepts it, but it has no effect.
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Behavior *autoscalingv2.HorizontalPodAutoscalerBehavior `json:"hpaBehavior,omitempty"`
 }
 
-// Streaming limits a long response. Every response is streamed, with or without it.
+// Streaming holds the time limits for a function that sends long responses.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Streaming struct {
-	// Protocol is auto (the default), sse, chunked or websocket.
+	// Protocol is auto (the default), sse, chunked or websocket. It is accepted for compatibility with Fission, and
+	// has no effect.
 	Protocol string `json:"protocol,omitempty"`
-	// IdleTimeoutSeconds bounds the silence between bytes. The default is 60.
+	// IdleTimeoutSeconds is the longest pause allowed between bytes of a response. The default is 60.
 	IdleTimeoutSeconds int `json:"idleTimeoutSeconds,omitempty"`
-	// MaxDurationSeconds, if set, bounds the whole response.
+	// MaxDurationSeconds, if set, is the longest that a whole response may take.
 	MaxDurationSeconds int `json:"maxDurationSeconds,omitempty"`
 }
 
-// FunctionStatus says which version of a function serves, and why.
+// FunctionStatus shows which version of a function is serving, and whether the function is ready.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionStatus struct {
-	// Version names the FunctionVersion that serves.
+	// Version is the name of the FunctionVersion that serves the function's calls.
 	Version string `json:"version,omitempty"`
-	// LatestVersion names the version that the spec asks for. It differs from
-	// Version during a trial load or a canary, and after one that failed.
+	// LatestVersion is the name of the FunctionVersion that matches the current spec. It differs from the serving
+	// version during a trial load or a canary, and after either has failed.
 	LatestVersion string `json:"latestVersion,omitempty"`
-	// Canary is set while a new version takes some of the calls, and after it was rolled back.
+	// Canary shows the progress of a canary release. It is set while a new version takes a share of the calls, and
+	// stays set if the canary fails and is rolled back.
 	Canary *VersionCanaryStatus `json:"canary,omitempty"`
-	// The generations of the package and the environment that the Ready
-	// condition takes into account.
-	ObservedPackageGeneration     int64 `json:"observedPackageGeneration,omitempty"`
+	// ObservedPackageGeneration is the generation of the function's Package that the Ready condition is based on.
+	ObservedPackageGeneration int64 `json:"observedPackageGeneration,omitempty"`
+	// ObservedEnvironmentGeneration is the generation of the function's Environment that the Ready condition is based
+	// on.
 	ObservedEnvironmentGeneration int64 `json:"observedEnvironmentGeneration,omitempty"`
-	// ObservedPackageDigest is that package's contentHash, which a build changes within a generation.
+	// ObservedPackageDigest is the contentHash of the function's Package that the Ready condition is based on. A build
+	// can change the hash without changing the package's generation.
 	ObservedPackageDigest string `json:"observedPackageDigest,omitempty"`
-	// ObservedValues are the resource versions of the Secrets and ConfigMaps that the
-	// condition takes into account, by KIND/NAME.
+	// ObservedValues holds the resource versions of the Secrets and ConfigMaps that the Ready condition is based on.
+	// Each key is KIND/NAME.
 	ObservedValues map[string]string `json:"observedValues,omitempty"`
 
+	// Conditions are Ready, which is true when the current spec is in effect, and Healthy, which is false when
+	// instances of the serving version are failing.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
@@ -189,24 +226,24 @@ func (f *Function) Default() { f.Spec.setDefaults(f.Namespace) }
 
 func (s *FunctionSpec) setDefaults(namespace string) {
 	execution := &s.InvokeStrategy.ExecutionStrategy
-	fill(&s.InvokeStrategy.StrategyType, "execution")
-	fill(&execution.ExecutorType, ExecutorPoolManager)
-	fill(&execution.SpecializationTimeout, 120)
-	fill(&s.FunctionTimeout, 60)
-	fill(&s.Concurrency, 500)
-	fill(&s.RequestsPerPod, 1)
+	setDefault(&s.InvokeStrategy.StrategyType, "execution")
+	setDefault(&execution.ExecutorType, ExecutorPoolManager)
+	setDefault(&execution.SpecializationTimeout, 120)
+	setDefault(&s.FunctionTimeout, 60)
+	setDefault(&s.Concurrency, 500)
+	setDefault(&s.RequestsPerPod, 1)
 	if execution.ExecutorType == ExecutorContainer {
-		fill(&s.IdleTimeout, new(60))
+		setDefault(&s.IdleTimeout, new(60))
 	} else {
-		fill(&s.IdleTimeout, new(120))
-		fill(&s.Environment.Namespace, namespace)
-		fill(&s.Package.PackageRef.Namespace, namespace)
+		setDefault(&s.IdleTimeout, new(120))
+		setDefault(&s.Environment.Namespace, namespace)
+		setDefault(&s.Package.PackageRef.Namespace, namespace)
 	}
 	for i := range s.Secrets {
-		fill(&s.Secrets[i].Namespace, namespace)
+		setDefault(&s.Secrets[i].Namespace, namespace)
 	}
 	for i := range s.ConfigMaps {
-		fill(&s.ConfigMaps[i].Namespace, namespace)
+		setDefault(&s.ConfigMaps[i].Namespace, namespace)
 	}
 	if s.Invocation != nil {
 		s.Invocation.Default()
@@ -215,93 +252,94 @@ func (s *FunctionSpec) setDefaults(namespace string) {
 		s.Versioning.Default()
 	}
 	if s.Streaming != nil {
-		fill(&s.Streaming.Protocol, "auto")
-		fill(&s.Streaming.IdleTimeoutSeconds, 60)
+		setDefault(&s.Streaming.Protocol, "auto")
+		setDefault(&s.Streaming.IdleTimeoutSeconds, 60)
 	}
 }
 
 // Validate implements [Object].
 func (f *Function) Validate() field.ErrorList {
-	p := checkMeta(&f.ObjectMeta, shortName)
-	p.functionSpec(specPath, &f.Spec, f.Namespace)
+	p := checkMetadata(&f.ObjectMeta, validateDNSLabel)
+	p.checkFunctionSpec(specPath, &f.Spec, f.Namespace)
 	return field.ErrorList(p)
 }
 
-func (p *problems) functionSpec(path *field.Path, s *FunctionSpec, namespace string) {
-	if s.InvokeStrategy.ExecutionStrategy.ExecutorType != ExecutorContainer {
-		p.reference(path.Child("environment"), s.Environment, namespace)
-		p.reference(path.Child("package", "packageref"), s.Package.PackageRef.Reference, namespace)
-	} else if s.PodSpec == nil {
+func (p *problems) checkFunctionSpec(path *field.Path, spec *FunctionSpec, namespace string) {
+	if spec.InvokeStrategy.ExecutionStrategy.ExecutorType != ExecutorContainer {
+		p.checkReference(path.Child("environment"), spec.Environment, namespace)
+		p.checkReference(path.Child("package", "packageref"), spec.Package.PackageRef.Reference, namespace)
+	} else if spec.PodSpec == nil {
 		*p = append(*p, field.Required(path.Child("podspec"), "a container function names its image here"))
 	}
-	p.scaling(path, s)
-	p.seconds(path.Child("functionTimeout"), s.FunctionTimeout)
-	p.mounts(path.Child("secrets"), s.Secrets, namespace)
-	p.mounts(path.Child("configmaps"), s.ConfigMaps, namespace)
-	p.variables(path, s)
-	for i, service := range s.AllowLocal {
+	p.checkScaling(path, spec)
+	p.checkSeconds(path.Child("functionTimeout"), spec.FunctionTimeout)
+	p.checkMounts(path.Child("secrets"), spec.Secrets, namespace)
+	p.checkMounts(path.Child("configmaps"), spec.ConfigMaps, namespace)
+	p.checkVariables(path, spec)
+	for i, service := range spec.AllowLocal {
 		if _, _, err := service.Split(); err != nil {
-			p.invalid(path.Child("allowLocal").Index(i), service, err.Error())
+			p.addInvalid(path.Child("allowLocal").Index(i), service, err.Error())
 		}
 	}
-	if s.Invocation != nil {
-		p.invocation(path.Child("invocation"), s.Invocation)
+	if spec.Invocation != nil {
+		p.checkInvocation(path.Child("invocation"), spec.Invocation)
 	}
-	if s.Versioning != nil {
-		p.versioning(path.Child("versioning"), s.Versioning)
+	if spec.Versioning != nil {
+		p.checkVersioning(path.Child("versioning"), spec.Versioning)
 	}
-	if s.Streaming != nil {
-		p.oneOf(path.Child("streaming", "protocol"), s.Streaming.Protocol, "auto", "sse", "chunked", "websocket")
-		p.seconds(path.Child("streaming", "idleTimeoutSeconds"), s.Streaming.IdleTimeoutSeconds)
-		p.seconds(path.Child("streaming", "maxDurationSeconds"), s.Streaming.MaxDurationSeconds)
+	if spec.Streaming != nil {
+		p.checkOneOf(path.Child("streaming", "protocol"), spec.Streaming.Protocol, "auto", "sse", "chunked", "websocket")
+		p.checkSeconds(path.Child("streaming", "idleTimeoutSeconds"), spec.Streaming.IdleTimeoutSeconds)
+		p.checkSeconds(path.Child("streaming", "maxDurationSeconds"), spec.Streaming.MaxDurationSeconds)
 	}
 }
 
-func (p *problems) mounts(path *field.Path, mounts []Mount, namespace string) {
+func (p *problems) checkMounts(path *field.Path, mounts []Mount, namespace string) {
 	for i, m := range mounts {
-		p.reference(path.Index(i), m.Reference, namespace)
+		p.checkReference(path.Index(i), m.Reference, namespace)
 		if m.MountPath != "" && !fs.ValidPath(strings.Trim(m.MountPath, "/")) {
-			p.invalid(path.Index(i).Child("mountPath"), m.MountPath, "must be a path below /secrets or /configs, without '..'")
+			p.addInvalid(path.Index(i).Child("mountPath"), m.MountPath, "must be a path below /secrets or /configs, without '..'")
 		}
 	}
 }
 
-func (p *problems) variables(path *field.Path, s *FunctionSpec) {
-	for i, v := range s.Env {
+func (p *problems) checkVariables(path *field.Path, spec *FunctionSpec) {
+	for i, v := range spec.Env {
 		if v.Name == "" || strings.ContainsAny(v.Name, "=\x00") || strings.ContainsRune(v.Value, 0) {
-			p.invalid(path.Child("env").Index(i), v.Name, "a variable needs a name without '=', and cannot hold a NUL")
+			p.addInvalid(path.Child("env").Index(i), v.Name, "a variable needs a name without '=', and cannot hold a NUL")
 		}
 	}
-	for i, from := range s.EnvFrom {
+	for i, from := range spec.EnvFrom {
 		if (from.SecretRef == nil) == (from.ConfigMapRef == nil) || strings.ContainsAny(from.Prefix, "=\x00") {
-			p.invalid(path.Child("envFrom").Index(i), from.Prefix, "needs either a secretRef or a configMapRef, and a prefix without '='")
+			p.addInvalid(path.Child("envFrom").Index(i), from.Prefix, "needs either a secretRef or a configMapRef, and a prefix without '='")
 		}
 	}
 }
 
-func (p *problems) scaling(path *field.Path, s *FunctionSpec) {
-	p.notNegative(path.Child("concurrency"), s.Concurrency)
-	p.notNegative(path.Child("requestsPerPod"), s.RequestsPerPod)
-	p.notNegative(path.Child("retainPods"), s.RetainPods)
-	if s.IdleTimeout != nil {
-		p.seconds(path.Child("idletimeout"), *s.IdleTimeout)
+func (p *problems) checkScaling(path *field.Path, spec *FunctionSpec) {
+	p.checkNotNegative(path.Child("concurrency"), spec.Concurrency)
+	p.checkNotNegative(path.Child("requestsPerPod"), spec.RequestsPerPod)
+	p.checkNotNegative(path.Child("retainPods"), spec.RetainPods)
+	if spec.IdleTimeout != nil {
+		p.checkSeconds(path.Child("idletimeout"), *spec.IdleTimeout)
 	}
 
-	if s.ProvisionedConcurrency != nil {
-		most := min(s.Concurrency, cmp.Or(s.InvokeStrategy.ExecutionStrategy.MaxScale, s.Concurrency))
-		p.between(path.Child("provisionedConcurrency", "target"), s.ProvisionedConcurrency.Target, 0, most)
+	if spec.ProvisionedConcurrency != nil {
+		maxInstances := min(spec.Concurrency, cmp.Or(spec.InvokeStrategy.ExecutionStrategy.MaxScale, spec.Concurrency))
+		p.checkRange(path.Child("provisionedConcurrency", "target"), spec.ProvisionedConcurrency.Target, 0, maxInstances)
 	}
 
-	p.oneOf(path.Child("InvokeStrategy", "StrategyType"), s.InvokeStrategy.StrategyType, "execution")
-	e, path := &s.InvokeStrategy.ExecutionStrategy, path.Child("InvokeStrategy", "ExecutionStrategy")
-	p.oneOf(path.Child("ExecutorType"), e.ExecutorType, ExecutorPoolManager, ExecutorNewDeployment, ExecutorContainer)
-	p.notNegative(path.Child("MinScale"), e.MinScale)
-	p.notNegative(path.Child("MaxScale"), e.MaxScale)
-	p.seconds(path.Child("SpecializationTimeout"), e.SpecializationTimeout)
-	if e.MaxScale > 0 && e.MinScale > e.MaxScale {
-		p.invalid(path.Child("MinScale"), e.MinScale, "must not exceed MaxScale")
+	p.checkOneOf(path.Child("InvokeStrategy", "StrategyType"), spec.InvokeStrategy.StrategyType, "execution")
+	execution := &spec.InvokeStrategy.ExecutionStrategy
+	path = path.Child("InvokeStrategy", "ExecutionStrategy")
+	p.checkOneOf(path.Child("ExecutorType"), execution.ExecutorType, ExecutorPoolManager, ExecutorNewDeployment, ExecutorContainer)
+	p.checkNotNegative(path.Child("MinScale"), execution.MinScale)
+	p.checkNotNegative(path.Child("MaxScale"), execution.MaxScale)
+	p.checkSeconds(path.Child("SpecializationTimeout"), execution.SpecializationTimeout)
+	if execution.MaxScale > 0 && execution.MinScale > execution.MaxScale {
+		p.addInvalid(path.Child("MinScale"), execution.MinScale, "must not exceed MaxScale")
 	}
-	if s.Concurrency > 0 && e.MinScale > s.Concurrency {
-		p.invalid(path.Child("MinScale"), e.MinScale, "must not exceed concurrency")
+	if spec.Concurrency > 0 && execution.MinScale > spec.Concurrency {
+		p.addInvalid(path.Child("MinScale"), execution.MinScale, "must not exceed concurrency")
 	}
 }

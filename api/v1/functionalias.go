@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// FunctionAlias is a name for one of a function's versions, or for a split between two.
+// FunctionAlias is a name, such as prod, that points to one version of a function. An alias can also split calls
+// between two versions.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -28,29 +29,42 @@ type FunctionAlias struct {
 	Status FunctionAliasStatus `json:"status,omitzero"`
 }
 
-// FunctionAliasSpec says what an alias stands for.
+// FunctionAliasSpec selects the versions that an alias points to.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionAliasSpec struct {
+	// FunctionName is the name of the function, which must be in the alias's namespace.
 	FunctionName string `json:"functionName"`
-	// Version names a FunctionVersion. PackageDigest stands for the newest that has this code.
-	Version       string `json:"version,omitempty"`
+	// Version is the name or the number of the FunctionVersion that the alias points to. Set either version or
+	// packageDigest.
+	Version string `json:"version,omitempty"`
+	// PackageDigest selects the newest released version whose code has this digest. Set either version or
+	// packageDigest.
 	PackageDigest string `json:"packageDigest,omitempty"`
-	// Weight is that version's share of the calls, in percent: by default 100. SecondaryVersion gets the rest.
-	Weight           *int   `json:"weight,omitempty"`
+	// Weight is the percentage of calls that go to the version selected by version or packageDigest. The remaining
+	// calls go to secondaryVersion. The default is 100.
+	Weight *int `json:"weight,omitempty"`
+	// SecondaryVersion is the name or the number of the FunctionVersion that gets the remaining calls. It is required
+	// if weight is less than 100.
 	SecondaryVersion string `json:"secondaryVersion,omitempty"`
 }
 
-// FunctionAliasStatus is what is in effect. A spec that cannot be met leaves it as it was.
+// FunctionAliasStatus shows where an alias sends calls now. If the spec names a version that cannot take calls,
+// the alias keeps the versions and the weight that it had.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type FunctionAliasStatus struct {
-	ResolvedVersion  string `json:"resolvedVersion,omitempty"`
-	Weight           int    `json:"weight"`
+	// ResolvedVersion is the name of the FunctionVersion that the alias points to.
+	ResolvedVersion string `json:"resolvedVersion,omitempty"`
+	// Weight is the percentage of calls that go to resolvedVersion.
+	Weight int `json:"weight"`
+	// SecondaryVersion is the name of the FunctionVersion that gets the remaining calls.
 	SecondaryVersion string `json:"secondaryVersion,omitempty"`
-	// PreviousVersion is what ResolvedVersion was before, and where a rollback goes.
+	// PreviousVersion is the version that a rollback of the alias restores. It is normally the version that the alias
+	// pointed to before resolvedVersion.
 	PreviousVersion string `json:"previousVersion,omitempty"`
 
+	// Conditions holds the Ready condition, which is true when the current spec is in effect.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
@@ -58,25 +72,26 @@ type FunctionAliasStatus struct {
 func (a *FunctionAlias) GetConditions() []metav1.Condition { return a.Status.Conditions }
 
 // Default implements [Object].
-func (a *FunctionAlias) Default() { fill(&a.Spec.Weight, new(100)) }
+func (a *FunctionAlias) Default() { setDefault(&a.Spec.Weight, new(100)) }
 
 var versionNumber = regexp.MustCompile(`^v?[0-9]+$`)
 
 // Validate implements [Object].
 func (a *FunctionAlias) Validate() field.ErrorList {
-	p := checkMeta(&a.ObjectMeta, dottedName)
-	s := &a.Spec
-	if versionNumber.MatchString(strings.TrimPrefix(a.Name, s.FunctionName+"-")) {
-		p = append(p, field.Forbidden(field.NewPath("metadata"), "the name "+a.Name+" would be taken for a version's"))
+	p := checkMetadata(&a.ObjectMeta, validateDNSSubdomain)
+	spec := &a.Spec
+	if versionNumber.MatchString(strings.TrimPrefix(a.Name, spec.FunctionName+"-")) {
+		p = append(p, field.Forbidden(field.NewPath("metadata"), "the name "+a.Name+" would be taken for a version's; choose a name that is not a number, such as prod"))
 	}
-	p.required(specPath.Child("functionName"), s.FunctionName)
-	if (s.Version == "") == (s.PackageDigest == "") {
-		p.invalid(specPath.Child("version"), s.Version, "give either a version or a packageDigest")
+	p.checkRequired(specPath.Child("functionName"), spec.FunctionName)
+	if (spec.Version == "") == (spec.PackageDigest == "") {
+		p.addInvalid(specPath.Child("version"), spec.Version, "give either a version or a packageDigest")
 	}
-	p.digest(specPath.Child("packageDigest"), s.PackageDigest)
-	if s.Weight != nil {
-		if p.between(specPath.Child("weight"), *s.Weight, 0, 100); *s.Weight < 100 {
-			p.required(specPath.Child("secondaryVersion"), s.SecondaryVersion)
+	p.checkDigest(specPath.Child("packageDigest"), spec.PackageDigest)
+	if spec.Weight != nil {
+		p.checkRange(specPath.Child("weight"), *spec.Weight, 0, 100)
+		if *spec.Weight < 100 {
+			p.checkRequired(specPath.Child("secondaryVersion"), spec.SecondaryVersion)
 		}
 	}
 	return field.ErrorList(p)

@@ -13,7 +13,7 @@ import (
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
 )
 
-// HTTPTrigger is a route: the requests that a function answers.
+// HTTPTrigger is a route, which sends HTTP requests that match a host, a path and a method to a function.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -33,66 +33,82 @@ type HTTPTrigger struct {
 	Status HTTPTriggerStatus `json:"status,omitzero"`
 }
 
-// HTTPTriggerSpec describes a route.
+// HTTPTriggerSpec describes the requests that a route matches, and the function that handles them.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type HTTPTriggerSpec struct {
 	FunctionReference FunctionReference `json:"functionref"`
-	// RelativeURL is a path, in which {name} matches one segment and
-	// {name:regexp} whatever the expression does. The function sees "/".
+	// RelativeURL is the path that the route matches. In it, {name} matches any one path segment, and {name:regexp}
+	// matches the text that the regular expression matches. The function sees the request's path as "/".
 	RelativeURL string `json:"relativeurl,omitempty"`
-	// Prefix matches a path and all below it, and wins over RelativeURL. The
-	// function sees the remainder, or with KeepPrefix the whole path.
-	Prefix     string `json:"prefix,omitempty"`
-	KeepPrefix bool   `json:"keepPrefix,omitempty"`
-	// Methods that the route takes: all, if there are none. GET implies HEAD.
+	// Prefix makes the route match this path and every path below it. If it is set, relativeurl is ignored. The
+	// function sees the part of the request's path that follows the prefix.
+	Prefix string `json:"prefix,omitempty"`
+	// KeepPrefix, if true, passes the request's whole path to the function, including the prefix.
+	KeepPrefix bool `json:"keepPrefix,omitempty"`
+	// Methods lists the HTTP methods that the route matches. GET also matches HEAD. A route with no methods matches
+	// all methods.
 	Methods []string `json:"methods,omitempty"`
-	// Method is added to Methods.
+	// Method is one more HTTP method that the route matches, in addition to the list in methods.
 	Method string `json:"method,omitempty"`
-	// Host, if set, must be the request's. Without a port it matches any port.
-	Host string      `json:"host,omitempty"`
+	// Host, if set, limits the route to requests for this host. A host without a port matches any port.
+	Host string `json:"host,omitempty"`
+	// CORS lets web pages from other origins call the route.
 	CORS *CORSConfig `json:"corsConfig,omitempty"`
-	// RequireToken refuses a request without a bearer token that may call this namespace's functions.
+	// RequireToken, if true, rejects a request unless it has a bearer token that may call functions in the route's
+	// namespace.
 	RequireToken bool `json:"requireToken,omitempty"`
 
-	// InvocationMode is sync, async, or either to let each client choose. The default is
-	// either on a route that requires a token, and otherwise sync.
+	// InvocationMode is sync, async or either. With sync, the client waits for the function's response. With async,
+	// the request is queued and the client gets 202 at once. With either, the client chooses with the
+	// X-Fission-Invoke-Mode header. The default is either if requireToken is true, and sync otherwise.
 	InvocationMode string `json:"invocationMode,omitempty"`
 
-	// CreateIngress keeps a Kubernetes Ingress for the route, as IngressConfig describes.
-	CreateIngress bool          `json:"createingress,omitempty"`
+	// CreateIngress, if true, creates a Kubernetes Ingress for the route and keeps it up to date.
+	CreateIngress bool `json:"createingress,omitempty"`
+	// IngressConfig describes the Ingress that createingress creates.
 	IngressConfig IngressConfig `json:"ingressconfig,omitzero"`
-	// RouteConfig keeps an Ingress or a Gateway API HTTPRoute, and wins over CreateIngress.
+	// RouteConfig, if set, creates an Ingress or a Gateway API HTTPRoute for the route and keeps it up to date. It
+	// takes precedence over createingress.
 	RouteConfig *RouteConfig `json:"routeConfig,omitempty"`
 }
 
 // Invocation modes.
 const (
-	// InvokeAsync stores each request, and answers 202 before the function has run.
+	// InvokeAsync queues each request, and responds with 202 before the function has run.
 	InvokeAsync = "async"
-	// InvokeSync refuses requests that ask for that. It is Stoke's addition.
+	// InvokeSync calls the function while the client waits, and rejects requests that ask for an asynchronous call.
+	// Fission does not have this mode.
 	InvokeSync = "sync"
-	// InvokeEither lets each client choose, by a header. It is Stoke's addition.
+	// InvokeEither lets each client choose with the X-Fission-Invoke-Mode header. Fission does not have this mode.
 	InvokeEither = "either"
 )
 
-// CORSConfig lets pages of other origins call a route.
+// CORSConfig lets web pages from other origins call a route.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type CORSConfig struct {
-	AllowOrigins     []string `json:"allowOrigins,omitempty"`
-	AllowMethods     []string `json:"allowMethods,omitempty"`
-	AllowHeaders     []string `json:"allowHeaders,omitempty"`
-	ExposeHeaders    []string `json:"exposeHeaders,omitempty"`
-	AllowCredentials bool     `json:"allowCredentials,omitempty"`
-	// MaxAge is how long a browser may keep a preflight's answer, such as "10m".
+	// AllowOrigins lists the origins that may call the route. The value "*" allows any origin, and cannot be combined
+	// with allowCredentials.
+	AllowOrigins []string `json:"allowOrigins,omitempty"`
+	// AllowMethods lists the HTTP methods that other origins may use. By default any method is allowed.
+	AllowMethods []string `json:"allowMethods,omitempty"`
+	// AllowHeaders lists the request headers that other origins may send. The value "*" allows any header.
+	AllowHeaders []string `json:"allowHeaders,omitempty"`
+	// ExposeHeaders lists the response headers that scripts from other origins may read.
+	ExposeHeaders []string `json:"exposeHeaders,omitempty"`
+	// AllowCredentials, if true, lets browsers send credentials such as cookies with requests from other origins.
+	AllowCredentials bool `json:"allowCredentials,omitempty"`
+	// MaxAge is how long a browser may cache the response to a preflight request, such as "10m".
 	MaxAge string `json:"maxAge,omitempty"`
 }
 
-// HTTPTriggerStatus says whether a route is served.
+// HTTPTriggerStatus shows whether a route is being served.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type HTTPTriggerStatus struct {
+	// Conditions are Ready, Admitted and Exposed. Ready is true when the route is in effect. Admitted is false if the
+	// route conflicts with an older route. Exposed is true when the route's Ingress or HTTPRoute is up to date.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
@@ -101,24 +117,25 @@ func (t *HTTPTrigger) GetConditions() []metav1.Condition { return t.Status.Condi
 
 // Default implements [Object].
 func (t *HTTPTrigger) Default() {
-	s := &t.Spec
-	s.FunctionReference.setDefaults()
-	for _, path := range []*string{&s.RelativeURL, &s.Prefix} {
+	spec := &t.Spec
+	spec.FunctionReference.setDefaults()
+	for _, path := range []*string{&spec.RelativeURL, &spec.Prefix} {
 		if *path != "" && !strings.HasPrefix(*path, "/") {
 			*path = "/" + *path
 		}
 	}
-	if s.RouteConfig != nil {
-		s.RouteConfig.setDefaults()
+	if spec.RouteConfig != nil {
+		spec.RouteConfig.setDefaults()
 	}
-	s.Host, s.InvocationMode = strings.ToLower(s.Host), strings.ToLower(s.InvocationMode)
-	s.Method = strings.ToUpper(s.Method)
-	for i, method := range s.Methods {
-		s.Methods[i] = strings.ToUpper(method)
+	spec.Host = strings.ToLower(spec.Host)
+	spec.InvocationMode = strings.ToLower(spec.InvocationMode)
+	spec.Method = strings.ToUpper(spec.Method)
+	for i, method := range spec.Methods {
+		spec.Methods[i] = strings.ToUpper(method)
 	}
 }
 
-// Mode returns the route's InvocationMode, or the default if that is not set.
+// Mode returns the route's InvocationMode, or the default mode if InvocationMode is empty.
 func (s *HTTPTriggerSpec) Mode() string {
 	switch {
 	case s.InvocationMode != "":
@@ -139,47 +156,50 @@ var (
 
 // Validate implements [Object].
 func (t *HTTPTrigger) Validate() field.ErrorList {
-	p := checkMeta(&t.ObjectMeta, dottedName)
-	s := &t.Spec
-	p.functionReference(specPath.Child("functionref"), &s.FunctionReference)
+	p := checkMetadata(&t.ObjectMeta, validateDNSSubdomain)
+	spec := &t.Spec
+	p.checkFunctionReference(specPath.Child("functionref"), &spec.FunctionReference)
 	switch {
-	case s.Prefix != "":
-		if _, err := pathpattern.Prefix(s.Prefix); err != nil {
-			p.invalid(specPath.Child("prefix"), s.Prefix, err.Error())
+	case spec.Prefix != "":
+		if _, err := pathpattern.Prefix(spec.Prefix); err != nil {
+			p.addInvalid(specPath.Child("prefix"), spec.Prefix, err.Error())
 		}
-	case s.RelativeURL != "":
-		if _, err := pathpattern.Template(s.RelativeURL); err != nil {
-			p.invalid(specPath.Child("relativeurl"), s.RelativeURL, err.Error())
+	case spec.RelativeURL != "":
+		if _, err := pathpattern.Template(spec.RelativeURL); err != nil {
+			p.addInvalid(specPath.Child("relativeurl"), spec.RelativeURL, err.Error())
 		}
 	default:
 		p = append(p, field.Required(specPath.Child("relativeurl"), "a route needs a relativeurl or a prefix"))
 	}
-	for i, method := range s.Methods {
-		p.oneOf(specPath.Child("methods").Index(i), method, httpMethods...)
+	for i, method := range spec.Methods {
+		p.checkOneOf(specPath.Child("methods").Index(i), method, httpMethods...)
 	}
-	if s.Method != "" {
-		p.oneOf(specPath.Child("method"), s.Method, httpMethods...)
+	if spec.Method != "" {
+		p.checkOneOf(specPath.Child("method"), spec.Method, httpMethods...)
 	}
-	if s.Host != "" && !hostAndPort.MatchString(s.Host) {
-		p.invalid(specPath.Child("host"), s.Host, "must be a host name, with or without a port")
+	if spec.Host != "" && !hostAndPort.MatchString(spec.Host) {
+		p.addInvalid(specPath.Child("host"), spec.Host, "must be a host name, with or without a port")
 	}
-	if s.InvocationMode != "" {
-		p.oneOf(specPath.Child("invocationMode"), s.InvocationMode, InvokeSync, InvokeAsync, InvokeEither)
+	if spec.InvocationMode != "" {
+		p.checkOneOf(specPath.Child("invocationMode"), spec.InvocationMode, InvokeSync, InvokeAsync, InvokeEither)
 	}
-	if s.CORS != nil {
-		p.cors(specPath.Child("corsConfig"), s.CORS)
+	if spec.CORS != nil {
+		p.checkCORS(specPath.Child("corsConfig"), spec.CORS)
 	}
-	if s.RouteConfig != nil {
-		p.routeConfig(specPath.Child("routeConfig"), s.RouteConfig)
+	if spec.RouteConfig != nil {
+		p.checkRouteConfig(specPath.Child("routeConfig"), spec.RouteConfig)
 	}
 	return field.ErrorList(p)
 }
 
-func (p *problems) cors(path *field.Path, c *CORSConfig) {
-	if c.AllowCredentials && slices.Contains(c.AllowOrigins, "*") {
-		p.invalid(path.Child("allowOrigins"), "*", "cannot be combined with allowCredentials: name the origins")
+func (p *problems) checkCORS(path *field.Path, cors *CORSConfig) {
+	if cors.AllowCredentials && slices.Contains(cors.AllowOrigins, "*") {
+		p.addInvalid(path.Child("allowOrigins"), "*", "cannot be combined with allowCredentials: name the origins")
 	}
-	if age, err := time.ParseDuration(c.MaxAge); c.MaxAge != "" && (err != nil || age < 0) {
-		p.invalid(path.Child("maxAge"), c.MaxAge, "must be a duration such as 10m")
+	if cors.MaxAge == "" {
+		return
+	}
+	if age, err := time.ParseDuration(cors.MaxAge); err != nil || age < 0 {
+		p.addInvalid(path.Child("maxAge"), cors.MaxAge, "must be a duration such as 10m")
 	}
 }

@@ -7,105 +7,121 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// InvocationConfig says how a function's asynchronous calls are delivered. A change applies to those that wait.
+// InvocationConfig sets how a function's asynchronous calls are delivered. A change also applies to calls that are
+// already queued.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type InvocationConfig struct {
+	// Retry sets how many times a failed call is attempted, and the pauses between the attempts.
 	Retry RetryPolicy `json:"retry,omitzero"`
-	// MaxAge is how long after it was accepted a call may still begin. The default is 6h.
+	// MaxAge is how long after a call was accepted an attempt may still start. The default is 6h.
 	MaxAge *metav1.Duration `json:"maxAge,omitempty"`
-	// OnSuccess and OnFailure are sent the call's result.
+	// OnSuccess is the function or topic that is sent the result of each call that succeeds.
 	OnSuccess *Destination `json:"onSuccess,omitempty"`
+	// OnFailure is the function or topic that is sent the result of each call that finally fails.
 	OnFailure *Destination `json:"onFailure,omitempty"`
-	// Parallelism is how many calls run at once. The default is 32. It is Stoke's addition.
+	// Parallelism is how many asynchronous calls of the function may run at the same time. The default is 32. Fission
+	// does not have this field.
 	Parallelism int `json:"parallelism,omitempty"`
 }
 
-// RetryPolicy says how often a call that fails is tried, and when.
+// RetryPolicy sets how many times a failed call is attempted, and the pauses between the attempts.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type RetryPolicy struct {
-	// MaxAttempts counts the first. The default is 3.
+	// MaxAttempts is the maximum number of attempts, including the first attempt. The default is 3.
 	MaxAttempts int `json:"maxAttempts,omitempty"`
-	// The pause doubles from BackoffBase (1s) to BackoffCap (5m).
+	// BackoffBase is the pause before the first retry. The pause doubles for each later retry. The default is 1s.
 	BackoffBase *metav1.Duration `json:"backoffBase,omitempty"`
-	BackoffCap  *metav1.Duration `json:"backoffCap,omitempty"`
-	// Jitter takes up to half off each pause, at random. The default is true.
+	// BackoffCap is the longest pause between two attempts. The default is 5m, or backoffBase if that is longer.
+	BackoffCap *metav1.Duration `json:"backoffCap,omitempty"`
+	// Jitter, if true, shortens each pause by a random amount of up to half. The default is true.
 	Jitter *bool `json:"jitter,omitempty"`
 }
 
-// Destination is either a function or a topic.
+// Destination is where the result of an asynchronous call is sent. Set either function or topic.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Destination struct {
+	// Function names a function to call with the result.
 	Function *FunctionReference `json:"function,omitempty"`
-	Topic    *TopicReference    `json:"topic,omitempty"`
+	// Topic names a topic to publish the result to.
+	Topic *TopicReference `json:"topic,omitempty"`
 }
 
-// TopicReference names a built-in topic, or one of a broker that the server is set up with.
+// TopicReference names a built-in topic, or a topic on a broker that is in the server's configuration.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type TopicReference struct {
-	// MessageQueueType is statestore by default.
+	// MessageQueueType is statestore (the default) for a built-in topic, or kafka, nats-jetstream or rabbitmq.
 	MessageQueueType string `json:"messageQueueType,omitempty"`
-	Topic            string `json:"topic"`
+	// Topic is the name of the topic.
+	Topic string `json:"topic"`
 }
 
-// ProvisionedConcurrency keeps instances loaded.
+// ProvisionedConcurrency keeps a number of a function's instances loaded, even when there are no requests.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type ProvisionedConcurrency struct {
-	// Target is how many, as with MinScale.
+	// Target is how many instances to keep loaded. It has the same effect as MinScale, and the larger of the two
+	// applies.
 	Target int `json:"target,omitempty"`
 }
 
-// Default fills in what the settings leave out.
+// Default sets each unset field to its default value.
 func (i *InvocationConfig) Default() {
-	fill(&i.Retry.MaxAttempts, 3)
-	fill(&i.Retry.BackoffBase, &metav1.Duration{Duration: time.Second})
-	fill(&i.Retry.BackoffCap, &metav1.Duration{Duration: max(5*time.Minute, i.Retry.BackoffBase.Duration)})
-	fill(&i.Retry.Jitter, new(true))
-	fill(&i.MaxAge, &metav1.Duration{Duration: 6 * time.Hour})
-	fill(&i.Parallelism, 32)
-	for _, d := range []*Destination{i.OnSuccess, i.OnFailure} {
-		if d != nil && d.Function != nil {
-			d.Function.setDefaults()
-		}
-		if d != nil && d.Topic != nil {
-			defaultQueueType(&d.Topic.MessageQueueType)
-		}
+	setDefault(&i.Retry.MaxAttempts, 3)
+	setDefault(&i.Retry.BackoffBase, &metav1.Duration{Duration: time.Second})
+	setDefault(&i.Retry.BackoffCap, &metav1.Duration{Duration: max(5*time.Minute, i.Retry.BackoffBase.Duration)})
+	setDefault(&i.Retry.Jitter, new(true))
+	setDefault(&i.MaxAge, &metav1.Duration{Duration: 6 * time.Hour})
+	setDefault(&i.Parallelism, 32)
+	if i.OnSuccess != nil {
+		i.OnSuccess.setDefaults()
+	}
+	if i.OnFailure != nil {
+		i.OnFailure.setDefaults()
+	}
+}
+
+func (d *Destination) setDefaults() {
+	if d.Function != nil {
+		d.Function.setDefaults()
+	}
+	if d.Topic != nil {
+		normalizeQueueType(&d.Topic.MessageQueueType)
 	}
 }
 
 const (
-	mostAttempts    = 100
-	mostParallelism = 1000
+	maxAttempts    = 100
+	maxParallelism = 1000
 )
 
-func (p *problems) invocation(path *field.Path, i *InvocationConfig) {
-	p.between(path.Child("retry", "maxAttempts"), i.Retry.MaxAttempts, 1, mostAttempts)
-	p.between(path.Child("parallelism"), i.Parallelism, 1, mostParallelism)
-	p.upToAWeek(path.Child("maxAge"), i.MaxAge)
-	p.upToAWeek(path.Child("retry", "backoffBase"), i.Retry.BackoffBase)
-	p.upToAWeek(path.Child("retry", "backoffCap"), i.Retry.BackoffCap)
-	p.destination(path.Child("onSuccess"), i.OnSuccess)
-	p.destination(path.Child("onFailure"), i.OnFailure)
+func (p *problems) checkInvocation(path *field.Path, config *InvocationConfig) {
+	p.checkRange(path.Child("retry", "maxAttempts"), config.Retry.MaxAttempts, 1, maxAttempts)
+	p.checkRange(path.Child("parallelism"), config.Parallelism, 1, maxParallelism)
+	p.checkUpToAWeek(path.Child("maxAge"), config.MaxAge)
+	p.checkUpToAWeek(path.Child("retry", "backoffBase"), config.Retry.BackoffBase)
+	p.checkUpToAWeek(path.Child("retry", "backoffCap"), config.Retry.BackoffCap)
+	p.checkDestination(path.Child("onSuccess"), config.OnSuccess)
+	p.checkDestination(path.Child("onFailure"), config.OnFailure)
 }
 
-func (p *problems) upToAWeek(path *field.Path, d *metav1.Duration) {
+func (p *problems) checkUpToAWeek(path *field.Path, d *metav1.Duration) {
 	if d != nil && (d.Duration <= 0 || d.Duration > 7*24*time.Hour) {
-		p.invalid(path, d.Duration.String(), "must be more than zero, and at most 168h")
+		p.addInvalid(path, d.Duration.String(), "must be more than zero, and at most 168h")
 	}
 }
 
-func (p *problems) destination(path *field.Path, d *Destination) {
+func (p *problems) checkDestination(path *field.Path, d *Destination) {
 	switch {
 	case d == nil:
 	case (d.Function == nil) == (d.Topic == nil):
 		*p = append(*p, field.Required(path, "either a function or a topic"))
 	case d.Function != nil:
-		p.oneFunction(path.Child("function"), d.Function)
+		p.checkSingleFunction(path.Child("function"), d.Function)
 	default:
-		p.topicReference(path.Child("topic"), d.Topic)
+		p.checkTopicReference(path.Child("topic"), d.Topic)
 	}
 }

@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// KubernetesWatchTrigger is a watch: it calls a function with each change to objects of a kind.
+// KubernetesWatchTrigger is a watch, which calls a function whenever an object of a given kind is added, modified
+// or deleted.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -28,18 +29,20 @@ type KubernetesWatchTrigger struct {
 	Status ConsumerStatus             `json:"status,omitzero"`
 }
 
-// KubernetesWatchTriggerSpec describes a watch.
+// KubernetesWatchTriggerSpec describes the objects to watch, and the function that handles their changes.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type KubernetesWatchTriggerSpec struct {
 	FunctionReference FunctionReference `json:"functionref"`
-	// Namespace must be the trigger's own.
+	// Namespace is the namespace to watch. It must be the trigger's own namespace, which is the default.
 	Namespace string `json:"namespace,omitempty"`
-	// Type is a kind or its plural, in any letter case, and may end in .GROUP.
+	// Type is the kind of object to watch, in the singular or the plural, and in any letter case. It may end with an
+	// API group, as in deployments.apps.
 	Type string `json:"type"`
-	// LabelSelector narrows the watch to objects that have all of these labels.
+	// LabelSelector, if set, limits the watch to objects that have all of these labels.
 	LabelSelector map[string]string `json:"labelselector,omitempty"`
-	// MaxRetries is how many more times an event that fails is tried. It is Stoke's addition.
+	// MaxRetries is how many times an event is retried if the function fails. The default is 0. Fission does not have
+	// this field.
 	MaxRetries int `json:"maxRetries,omitempty"`
 }
 
@@ -49,20 +52,20 @@ func (t *KubernetesWatchTrigger) GetConditions() []metav1.Condition { return t.S
 // Default implements [Object].
 func (t *KubernetesWatchTrigger) Default() {
 	t.Spec.FunctionReference.setDefaults()
-	fill(&t.Spec.Namespace, t.Namespace)
+	setDefault(&t.Spec.Namespace, t.Namespace)
 	t.Spec.Type = strings.ToLower(t.Spec.Type)
 }
 
 // Validate implements [Object].
 func (t *KubernetesWatchTrigger) Validate() field.ErrorList {
-	p := checkMeta(&t.ObjectMeta, dottedName)
-	s := &t.Spec
-	p.oneFunction(specPath.Child("functionref"), &s.FunctionReference)
-	if s.Namespace != t.Namespace {
-		p.invalid(specPath.Child("namespace"), s.Namespace, "must be the trigger's own namespace, "+t.Namespace)
+	p := checkMetadata(&t.ObjectMeta, validateDNSSubdomain)
+	spec := &t.Spec
+	p.checkSingleFunction(specPath.Child("functionref"), &spec.FunctionReference)
+	if spec.Namespace != t.Namespace {
+		p.addInvalid(specPath.Child("namespace"), spec.Namespace, "must be the trigger's own namespace, "+t.Namespace)
 	}
-	p.required(specPath.Child("type"), s.Type)
-	p = append(p, metavalidation.ValidateLabels(s.LabelSelector, specPath.Child("labelselector"))...)
-	p.between(specPath.Child("maxRetries"), s.MaxRetries, 0, mostAttempts)
+	p.checkRequired(specPath.Child("type"), spec.Type)
+	p = append(p, metavalidation.ValidateLabels(spec.LabelSelector, specPath.Child("labelselector"))...)
+	p.checkRange(specPath.Child("maxRetries"), spec.MaxRetries, 0, maxAttempts)
 	return field.ErrorList(p)
 }

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// The API group and version of every resource in this package but [Secret] and [ConfigMap].
+// The API group and version of every resource in this package except [Secret] and [ConfigMap].
 const (
 	Group      = "fission.io"
 	APIVersion = Group + "/v1"
@@ -19,42 +19,44 @@ type Object interface {
 	metav1.Object
 	runtime.Object
 
-	// Default fills in what the object leaves out. Set the namespace first.
+	// Default sets each unset field to its default value. The object's namespace must be set before Default is called.
 	Default()
-	// Validate lists what is wrong with a defaulted object.
+	// Validate returns an error for each invalid field. Default must be called before Validate.
 	Validate() field.ErrorList
 	// GetConditions returns the conditions in the object's status.
 	GetConditions() []metav1.Condition
 }
 
-// Reference names another object, which must be in the referrer's namespace.
+// Reference names another object in the same namespace.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Reference struct {
+	// Namespace must be the namespace of the object that holds this reference, which is the default.
 	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
+	// Name is the name of the object that is referred to.
+	Name string `json:"name"`
 }
 
 // Condition types.
 const (
-	// ConditionReady is true when the object is in effect, as of the
-	// condition's observedGeneration, on every router. It is Unknown while work
-	// is under way, and False when something must change first.
+	// ConditionReady is True when the object's spec, as of the condition's observedGeneration, is in effect on every
+	// router. It is Unknown while the server is still working on the object. It is False when the object cannot become
+	// ready until something changes.
 	ConditionReady = "Ready"
-	// ConditionHealthy is False on a function whose serving version last failed
-	// to load, last lost an instance, or is slow to get one.
+	// ConditionHealthy is set on functions. It is False if the serving version's latest instance failed to load, ended
+	// unexpectedly, or is slow to start.
 	ConditionHealthy = "Healthy"
-	// ConditionAdmitted is true on a route that takes no requests from another.
+	// ConditionAdmitted is set on routes. It is True if the route does not conflict with an older route.
 	ConditionAdmitted = "Admitted"
-	// ConditionExposed is true on a route whose Ingress or HTTPRoute is in step with it.
+	// ConditionExposed is set on routes. It is True if the route's Kubernetes Ingress or HTTPRoute is up to date.
 	ConditionExposed = "Exposed"
 )
 
-// Reasons that conditions give.
+// The values of a condition's Reason field.
 const (
 	ReasonReady       = "Ready"
 	ReasonProgressing = "Progressing"
-	// ReasonCanary is for a function that is ready, and whose new version is taking over in steps.
+	// ReasonCanary means that a function is ready, and that a canary is moving its calls to a new version.
 	ReasonCanary      = "Canary"
 	ReasonInvalid     = "Invalid"
 	ReasonUnsupported = "Unsupported"
@@ -67,7 +69,7 @@ const (
 	ReasonFunctionNotReady    = "FunctionNotReady"
 	ReasonVersionNotFound     = "VersionNotFound"
 	ReasonRouteNotFound       = "RouteNotFound"
-	// ReasonValueNotFound is for a Secret, a ConfigMap or a key that is missing or unusable.
+	// ReasonValueNotFound means that a Secret, a ConfigMap or one of their keys is missing or cannot be used.
 	ReasonValueNotFound = "ValueNotFound"
 
 	ReasonRuntimeFailed  = "RuntimeFailed"
@@ -79,6 +81,6 @@ const (
 	ReasonInstanceFailed = "InstanceFailed"
 	ReasonRouteConflict  = "RouteConflict"
 	ReasonExposeFailed   = "ExposeFailed"
-	// ReasonSourceFailed is for a trigger that cannot read its broker, or the objects that it watches.
+	// ReasonSourceFailed means that a trigger cannot read from its broker, or cannot read the objects that it watches.
 	ReasonSourceFailed = "SourceFailed"
 )

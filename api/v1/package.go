@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Package is code that one or more functions run.
+// Package holds the code of one or more functions. The code is either ready to run, or is source code that Stoke
+// builds.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -28,14 +29,20 @@ type Package struct {
 	Status PackageStatus `json:"status,omitzero"`
 }
 
-// PackageSpec says where a package's code is. The source is built if there is no deployment.
+// PackageSpec describes where a package's code is. If it has a source archive and no deployment archive, the
+// source is built.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type PackageSpec struct {
-	Environment  Reference `json:"environment"`
-	Source       Archive   `json:"source,omitzero"`
-	Deployment   Archive   `json:"deployment,omitzero"`
-	BuildCommand string    `json:"buildcmd,omitempty"`
+	// Environment names the Environment that the code is for. That environment's builder builds the source archive.
+	Environment Reference `json:"environment"`
+	// Source is an archive of source code to build. It is not built if deployment is also set.
+	Source Archive `json:"source,omitzero"`
+	// Deployment is an archive of code that is ready to run.
+	Deployment Archive `json:"deployment,omitzero"`
+	// BuildCommand is the command that builds the source archive. The default is the command of the environment's
+	// builder.
+	BuildCommand string `json:"buildcmd,omitempty"`
 }
 
 // Archive types.
@@ -45,27 +52,31 @@ const (
 	ArchiveOCI     = "oci"
 )
 
-// UploadedArchivePrefix and a SHA-256 in hex make the URL of an archive that was
-// uploaded to the package's namespace.
+// UploadedArchivePrefix begins the URL of an archive that was uploaded to the package's namespace. The archive's
+// SHA-256, in hex, follows the prefix.
 const UploadedArchivePrefix = "stoke://archives/"
 
-// Archive is a zip, a gzipped tar or a single file of code, given inline or by URL.
+// Archive is a zip file, a gzipped tar file or a single file of code. It is given inline or by URL.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Archive struct {
-	// Type is literal, url or oci. The default follows from the field that is set.
-	Type    string      `json:"type,omitempty"`
-	Literal []byte      `json:"literal,omitempty"`
-	URL     string      `json:"url,omitempty"`
-	OCI     *OCIArchive `json:"oci,omitempty"`
-	// Checksum, if set, is checked when the archive is read.
+	// Type is literal, url or oci. By default it is inferred from which of those three fields is set.
+	Type string `json:"type,omitempty"`
+	// Literal is the content of the archive, in base64.
+	Literal []byte `json:"literal,omitempty"`
+	// URL is the http or https URL to download the archive from, or the stoke://archives/ URL of an uploaded archive.
+	URL string `json:"url,omitempty"`
+	// OCI names a container image that holds the code. Stoke does not support this, and gives the package the status
+	// Unsupported.
+	OCI *OCIArchive `json:"oci,omitempty"`
+	// Checksum, if set, is the SHA-256 that the archive must have.
 	Checksum Checksum `json:"checksum,omitzero"`
-	// Filename is the name that a single file had, which error messages use.
-	// It is Stoke's addition.
+	// Filename is the original name of the file, if the archive is a single file of code. Error messages use this
+	// name. Fission does not have this field.
 	Filename string `json:"filename,omitempty"`
 }
 
-// OCIArchive is code inside a container image.
+// OCIArchive is code inside a container image. It exists for compatibility with Fission, and Stoke cannot run it.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type OCIArchive struct {
@@ -75,15 +86,17 @@ type OCIArchive struct {
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 }
 
-// Checksum is a SHA-256 in hex.
+// Checksum is the expected hash of an archive.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Checksum struct {
+	// Type must be sha256, which is the default.
 	Type string `json:"type,omitempty"`
-	Sum  string `json:"sum,omitempty"`
+	// Sum is the archive's SHA-256, as 64 hex digits.
+	Sum string `json:"sum,omitempty"`
 }
 
-// Build statuses. Only a package that is BuildNone or BuildSucceeded can run.
+// The values of [PackageStatus.BuildStatus]. A package can run only if its build status is BuildNone or BuildSucceeded.
 const (
 	BuildPending   = "pending"
 	BuildRunning   = "running"
@@ -92,22 +105,29 @@ const (
 	BuildNone      = "none"
 )
 
-// PackageStatus says whether a package can run, and which bytes it stands for.
+// PackageStatus shows whether a package is ready to run, and identifies its code.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type PackageStatus struct {
-	BuildStatus         string      `json:"buildstatus,omitempty"`
-	BuildLog            string      `json:"buildlog,omitempty"`
+	// BuildStatus is pending, running, succeeded or failed, or none if the package needs no build.
+	BuildStatus string `json:"buildstatus,omitempty"`
+	// BuildLog is the last 64 KiB of the build's output, or the reason why the archive could not be used.
+	BuildLog string `json:"buildlog,omitempty"`
+	// LastUpdateTimestamp is the time at which the Ready condition last changed.
 	LastUpdateTimestamp metav1.Time `json:"lastUpdateTimestamp,omitzero"`
-	// ContentHash is "sha256:" and the digest of the deployment archive, or of what the build made.
+	// ContentHash identifies the runnable code. It is "sha256:" followed by the SHA-256 of the deployment archive, or
+	// of the build's output.
 	ContentHash string `json:"contentHash,omitempty"`
-	// SourceHash is the same for a source that is built, and BuildKey stands for
-	// that and its builder together. They are Stoke's additions.
+	// SourceHash is "sha256:" followed by the SHA-256 of the source archive, if the package is built from source.
+	// Fission does not have this field.
 	SourceHash string `json:"sourceHash,omitempty"`
-	BuildKey   string `json:"buildKey,omitempty"`
-	// ObservedEnvironmentGeneration is that of the environment that BuildKey takes into account.
+	// BuildKey is a hash of the build's inputs, which are the source archive and the builder's settings. When the key
+	// changes, the package is built again. Fission does not have this field.
+	BuildKey string `json:"buildKey,omitempty"`
+	// ObservedEnvironmentGeneration is the generation of the package's Environment that buildKey is based on.
 	ObservedEnvironmentGeneration int64 `json:"observedEnvironmentGeneration,omitempty"`
 
+	// Conditions holds the Ready condition, which is true when the package's code is stored and ready to run.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
@@ -116,7 +136,7 @@ func (p *Package) GetConditions() []metav1.Condition { return p.Status.Condition
 
 // Default implements [Object].
 func (p *Package) Default() {
-	fill(&p.Spec.Environment.Namespace, p.Namespace)
+	setDefault(&p.Spec.Environment.Namespace, p.Namespace)
 	p.Spec.Source.setDefaults()
 	p.Spec.Deployment.setDefaults()
 }
@@ -124,52 +144,55 @@ func (p *Package) Default() {
 func (a *Archive) setDefaults() {
 	switch {
 	case len(a.Literal) > 0:
-		fill(&a.Type, ArchiveLiteral)
+		setDefault(&a.Type, ArchiveLiteral)
 	case a.URL != "":
-		fill(&a.Type, ArchiveURL)
+		setDefault(&a.Type, ArchiveURL)
 	case a.OCI != nil:
-		fill(&a.Type, ArchiveOCI)
+		setDefault(&a.Type, ArchiveOCI)
 	default:
 		a.Type = ""
 	}
 	if a.Checksum.Sum != "" {
 		a.Checksum.Sum = strings.ToLower(a.Checksum.Sum)
 		a.Checksum.Type = strings.ToLower(a.Checksum.Type)
-		fill(&a.Checksum.Type, "sha256")
+		setDefault(&a.Checksum.Type, "sha256")
 	}
 }
 
 // Validate implements [Object].
 func (p *Package) Validate() field.ErrorList {
-	found := checkMeta(&p.ObjectMeta, dottedName)
-	found.reference(specPath.Child("environment"), p.Spec.Environment, p.Namespace)
+	errs := checkMetadata(&p.ObjectMeta, validateDNSSubdomain)
+	errs.checkReference(specPath.Child("environment"), p.Spec.Environment, p.Namespace)
 	if p.Spec.Source.Type == "" && p.Spec.Deployment.Type == "" {
-		found = append(found, field.Required(specPath.Child("deployment"), "a package needs a deployment or a source archive"))
+		errs = append(errs, field.Required(specPath.Child("deployment"), "a package needs a deployment or a source archive"))
 	}
-	found.archive(specPath.Child("source"), &p.Spec.Source)
-	found.archive(specPath.Child("deployment"), &p.Spec.Deployment)
-	return field.ErrorList(found)
+	errs.checkArchive(specPath.Child("source"), &p.Spec.Source)
+	errs.checkArchive(specPath.Child("deployment"), &p.Spec.Deployment)
+	return field.ErrorList(errs)
 }
 
-func (p *problems) archive(path *field.Path, a *Archive) {
-	if a.Type == "" {
+func (p *problems) checkArchive(path *field.Path, archive *Archive) {
+	if archive.Type == "" {
 		return
 	}
-	p.oneOf(path.Child("type"), a.Type, ArchiveLiteral, ArchiveURL, ArchiveOCI)
-	if (len(a.Literal) > 0) != (a.Type == ArchiveLiteral) || (a.URL != "") != (a.Type == ArchiveURL) || (a.OCI != nil) != (a.Type == ArchiveOCI) {
-		p.invalid(path.Child("type"), a.Type, "set the one of literal, url and oci that the type names, and no other")
+	p.checkOneOf(path.Child("type"), archive.Type, ArchiveLiteral, ArchiveURL, ArchiveOCI)
+	literalAgrees := (len(archive.Literal) > 0) == (archive.Type == ArchiveLiteral)
+	urlAgrees := (archive.URL != "") == (archive.Type == ArchiveURL)
+	ociAgrees := (archive.OCI != nil) == (archive.Type == ArchiveOCI)
+	if !literalAgrees || !urlAgrees || !ociAgrees {
+		p.addInvalid(path.Child("type"), archive.Type, "exactly one of literal, url and oci must be set, and it must match the type")
 	}
-	if a.URL != "" && !isArchiveURL(a.URL) {
-		p.invalid(path.Child("url"), a.URL, "must be an http or https URL, or the URL of an uploaded archive")
+	if archive.URL != "" && !isArchiveURL(archive.URL) {
+		p.addInvalid(path.Child("url"), archive.URL, "must be an http or https URL, or the URL of an uploaded archive")
 	}
-	if a.Checksum.Sum != "" {
-		p.oneOf(path.Child("checksum", "type"), a.Checksum.Type, "sha256")
-		if !hexSHA256.MatchString(a.Checksum.Sum) {
-			p.invalid(path.Child("checksum", "sum"), a.Checksum.Sum, "must be a SHA-256: 64 hex digits")
+	if archive.Checksum.Sum != "" {
+		p.checkOneOf(path.Child("checksum", "type"), archive.Checksum.Type, "sha256")
+		if !hexSHA256.MatchString(archive.Checksum.Sum) {
+			p.addInvalid(path.Child("checksum", "sum"), archive.Checksum.Sum, "must be a SHA-256: 64 hex digits")
 		}
 	}
-	if strings.ContainsAny(a.Filename, "/\\\x00") || a.Filename == "." || a.Filename == ".." {
-		p.invalid(path.Child("filename"), a.Filename, "must be a file's name, with no directory")
+	if strings.ContainsAny(archive.Filename, "/\\\x00") || archive.Filename == "." || archive.Filename == ".." {
+		p.addInvalid(path.Child("filename"), archive.Filename, "must be a file's name, with no directory")
 	}
 }
 

@@ -17,32 +17,32 @@ const (
 	functionSpec = "environment: {name: e}, package: {packageref: {name: p}}"
 )
 
-// minimal is the least that is valid for each kind.
-var minimal = map[*kind.Kind]string{
-	kind.Environment:     "runtime: {image: i}",
-	kind.Package:         "environment: {name: e}, deployment: {url: 'https://host/a.zip'}",
-	kind.Function:        functionSpec,
-	kind.FunctionVersion: "functionName: f, functionUID: u, sequence: 1, snapshot: {" + functionSpec + "}",
-	kind.HTTPTrigger:     "functionref: {name: f}, relativeurl: /a",
-	kind.Alias:           "functionName: f, version: f-v1",
-	kind.Canary:          "trigger: r, newfunction: g, oldfunction: f",
-	kind.TimeTrigger:     "functionref: {name: f}, cron: '@daily'",
-	kind.QueueTrigger:    "functionref: {name: f}, topic: t",
-	kind.WatchTrigger:    "functionref: {name: f}, type: pod",
+// minimalSpecs holds the smallest valid spec of each kind, in YAML.
+var minimalSpecs = map[*kind.Kind]string{
+	kind.Environment:            "runtime: {image: i}",
+	kind.Package:                "environment: {name: e}, deployment: {url: 'https://host/a.zip'}",
+	kind.Function:               functionSpec,
+	kind.FunctionVersion:        "functionName: f, functionUID: u, sequence: 1, snapshot: {" + functionSpec + "}",
+	kind.HTTPTrigger:            "functionref: {name: f}, relativeurl: /a",
+	kind.FunctionAlias:          "functionName: f, version: f-v1",
+	kind.CanaryConfig:           "trigger: r, newfunction: g, oldfunction: f",
+	kind.TimeTrigger:            "functionref: {name: f}, cron: '@daily'",
+	kind.MessageQueueTrigger:    "functionref: {name: f}, topic: t",
+	kind.KubernetesWatchTrigger: "functionref: {name: f}, type: pod",
 }
 
-// object returns a minimal object with more of its spec, in YAML, laid over it.
-func object(t *testing.T, k *kind.Kind, more string) v1.Object {
+// newObject returns an object with its kind's minimal spec, overlaid with the YAML fields in overrides.
+func newObject(t *testing.T, k *kind.Kind, overrides string) v1.Object {
 	t.Helper()
 	obj := k.New()
-	for _, spec := range []string{minimal[k], more} {
+	for _, spec := range []string{minimalSpecs[k], overrides} {
 		stoketest.Must(t, yaml.UnmarshalStrict([]byte("{metadata: {namespace: ns, name: a}, spec: {"+spec+"}}"), obj))
 	}
 	return obj
 }
 
-// faults returns the fields that are invalid once obj is defaulted.
-func faults(obj v1.Object) string {
+// invalidFields applies defaults to obj, and returns the paths of its invalid fields, separated by spaces.
+func invalidFields(obj v1.Object) string {
 	obj.Default()
 	var fields []string
 	for _, problem := range obj.Validate() {
@@ -84,21 +84,21 @@ func TestDefaultsFillOnlyWhatIsLeftOut(t *testing.T) {
  retry: {maxAttempts: 3, backoffBase: 1s, backoffCap: 5m, jitter: true}}`,
 		},
 		{kind.TimeTrigger, "subpath: a, overlap: Skip", "functionref: {type: name}, method: POST, subpath: /a, overlap: skip, deadline: 1h"},
-		{kind.QueueTrigger, "", "functionref: {type: name}, messageQueueType: statestore, mqtkind: fission, contentType: application/json, parallelism: 1"},
-		{kind.QueueTrigger, "messageQueueType: Kafka, mqtkind: KEDA", "functionref: {type: name}, messageQueueType: kafka, mqtkind: keda, contentType: application/json, parallelism: 16"},
-		{kind.Alias, "", "weight: 100"},
-		{kind.Canary, "failurethreshold: 0", "weightincrement: 20, duration: 2m, failurethreshold: 0, minrequests: 10, failureType: status-code"},
-		{kind.WatchTrigger, "type: Pod", "functionref: {type: name}, namespace: ns"},
+		{kind.MessageQueueTrigger, "", "functionref: {type: name}, messageQueueType: statestore, mqtkind: fission, contentType: application/json, parallelism: 1"},
+		{kind.MessageQueueTrigger, "messageQueueType: Kafka, mqtkind: KEDA", "functionref: {type: name}, messageQueueType: kafka, mqtkind: keda, contentType: application/json, parallelism: 16"},
+		{kind.FunctionAlias, "", "weight: 100"},
+		{kind.CanaryConfig, "failurethreshold: 0", "weightincrement: 20, duration: 2m, failurethreshold: 0, minrequests: 10, failureType: status-code"},
+		{kind.KubernetesWatchTrigger, "type: Pod", "functionref: {type: name}, namespace: ns"},
 		{kind.HTTPTrigger, "", "functionref: {type: name}"},
 		{
 			kind.HTTPTrigger, "relativeurl: b, prefix: c, host: Shop.Example, method: put, methods: [get], functionref: {name: '', functionweights: {f: 100}}",
 			"relativeurl: /b, prefix: /c, host: shop.example, method: PUT, methods: [GET], functionref: {type: function-weights, name: '', functionweights: {f: 100}}",
 		},
 	} {
-		got := object(t, tc.kind, tc.given)
-		for range 2 { // the second time changes nothing
+		got := newObject(t, tc.kind, tc.given)
+		for range 2 { // A second call of Default must change nothing.
 			got.Default()
-			if diff := cmp.Diff(object(t, tc.kind, tc.want), got); diff != "" {
+			if diff := cmp.Diff(newObject(t, tc.kind, tc.want), got); diff != "" {
 				t.Errorf("%s {%s}:\n%s", tc.kind.Name, tc.given, diff)
 			}
 		}
@@ -147,7 +147,7 @@ func TestValidationNamesTheFieldsAtFault(t *testing.T) {
 			{"cron: '* * *', method: FETCH, overlap: never, deadline: 1ms, maxRetries: -1", "cron method overlap deadline maxRetries"},
 			{"functionref: {name: '', functionweights: {a: 100}}", "functionref.type"},
 		},
-		kind.QueueTrigger: {
+		kind.MessageQueueTrigger: {
 			{"messageQueueType: nats-jetstream, topic: 'orders.>'", ""},
 			{"messageQueueType: redis, topic: 'any name'", ""},
 			{"topic: '', mqtkind: other", "mqtkind topic"},
@@ -155,16 +155,16 @@ func TestValidationNamesTheFieldsAtFault(t *testing.T) {
 			{"messageQueueType: nats-jetstream, topic: $JS.API", "topic"},
 			{`parallelism: -1, contentType: "a\nb"`, "parallelism contentType"},
 		},
-		kind.Alias: {
+		kind.FunctionAlias: {
 			{"weight: 0, secondaryVersion: f-v2", ""},
 			{"packageDigest: abc, weight: 99", "version packageDigest secondaryVersion"},
 		},
-		kind.Canary: {
+		kind.CanaryConfig: {
 			{"newfunction: 'f:2', oldfunction: 'f:prod'", ""},
 			{"newfunction: 'f:', trigger: '', weightincrement: 101, duration: 0s, failureType: latency", "trigger newfunction weightincrement duration failureType"},
 			{"newfunction: f", "oldfunction"},
 		},
-		kind.WatchTrigger: {
+		kind.KubernetesWatchTrigger: {
 			{"type: Deployment.apps, labelselector: {team: web}", ""},
 			{"namespace: other, type: ''", "namespace type"},
 		},
@@ -187,7 +187,7 @@ func TestValidationNamesTheFieldsAtFault(t *testing.T) {
 		},
 	} {
 		for _, tc := range cases {
-			if got := faults(object(t, k, tc.spec)); got != tc.want {
+			if got := invalidFields(newObject(t, k, tc.spec)); got != tc.want {
 				t.Errorf("%s {%s}: got %q, want %q", k.Name, tc.spec, got, tc.want)
 			}
 		}
@@ -199,12 +199,13 @@ func TestNamesFollowKubernetesRules(t *testing.T) {
 		dotted := k != kind.Environment && k != kind.Function
 		for name, valid := range map[string]bool{"a-1": true, "a.b": dotted, strings.Repeat("a", 64): dotted, "": false, "A": false, "a_b": false, "../a": false} {
 			obj := k.New()
-			if obj.SetNamespace("default"); !k.IsCore() {
-				obj = object(t, k, "")
+			obj.SetNamespace("default")
+			if !k.IsCore() {
+				obj = newObject(t, k, "")
 			}
 			obj.SetName(name)
-			if got := faults(obj); (got == "") != valid || (!valid && !strings.HasPrefix(got, "metadata.name")) {
-				t.Errorf("%s %q: got faults %q, want valid: %t", k.Name, name, got, valid)
+			if got := invalidFields(obj); (got == "") != valid || (!valid && !strings.HasPrefix(got, "metadata.name")) {
+				t.Errorf("%s %q: got invalid fields %q, want valid: %t", k.Name, name, got, valid)
 			}
 		}
 	}

@@ -2,32 +2,36 @@ package v1
 
 import "time"
 
-// Stats is how a function has fared over a window of time that ends now. It is not a resource.
+// Stats holds a function's metrics for a window of time that ends now. It is an API response, not a resource.
 //
 // +kubebuilder:object:generate=false
 type Stats struct {
 	Namespace string `json:"namespace"`
 	Function  string `json:"function"`
-	// Total is the whole window, but for its Instances, which are those that there are now.
+	// Total covers the whole window. Its Instances field is an exception, and is the current number of instances.
 	Total Sample `json:"total"`
-	// Samples are the window's steps, oldest first. One with no call and no instance is left out.
-	Samples     []Sample `json:"samples"`
-	StepSeconds int      `json:"stepSeconds"`
+	// Samples has one entry for each step of the window, oldest first. A step with no calls and no instances is
+	// omitted.
+	Samples []Sample `json:"samples"`
+	// StepSeconds is the length of the period that each sample covers.
+	StepSeconds int `json:"stepSeconds"`
 }
 
-// Sample is what happened to a function from a time on.
+// Sample holds a function's metrics for a period that starts at Time.
 //
 // +kubebuilder:object:generate=false
 type Sample struct {
 	Time time.Time `json:"time"`
-	// Requests counts calls of every kind, and Errors those that got a 5xx or whose answer broke off.
+	// Requests counts all calls to the function, both HTTP requests and events.
 	Requests int64 `json:"requests"`
-	Errors   int64 `json:"errors"`
+	// Errors counts the calls whose response was a 5xx or was cut off.
+	Errors int64 `json:"errors"`
 	// ColdStarts counts the instances that were loaded while a call waited.
 	ColdStarts int64 `json:"coldStarts"`
-	// Instances is the most that there were.
+	// Instances is the highest number of instances during the period.
 	Instances int `json:"instances"`
-	// These are percentiles of the seconds until an answer began, any wait for an instance included.
+	// P50, P95 and P99 are percentiles of the time until a response began, in seconds. The time includes any wait for
+	// an instance.
 	P50 float64 `json:"p50"`
 	P95 float64 `json:"p95"`
 	P99 float64 `json:"p99"`

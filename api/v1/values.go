@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// RedactedAnnotation marks a Secret whose values were left out, as they are from
-// lists and watches. Such a Secret cannot be written.
+// RedactedAnnotation marks a copy of a Secret that has had its values removed. Lists and watches return such
+// copies. The server refuses to store a Secret with this annotation, because that would erase the values.
 const RedactedAnnotation = "stoke/redacted"
 
-// Secret is values that a function reads as files or variables. It is Kubernetes'
-// own kind, with apiVersion v1.
+// Secret holds confidential values that a function reads as files or as environment variables. It is compatible
+// with the Kubernetes Secret kind, and its apiVersion is v1.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:skipversion
@@ -26,13 +26,13 @@ type Secret struct {
 	// Type is Opaque by default.
 	Type string            `json:"type,omitempty"`
 	Data map[string][]byte `json:"data,omitempty"`
-	// StringData is moved into Data.
+	// StringData is a way to give values as plain text. [Secret.Default] moves its entries into Data.
 	StringData map[string]string `json:"stringData,omitempty"`
-	// Immutable keeps the values from changing.
+	// Immutable, if true, prevents changes to the values.
 	Immutable bool `json:"immutable,omitempty"`
 }
 
-// ConfigMap is a [Secret] whose values need no hiding.
+// ConfigMap is like a [Secret], but holds values that are not confidential.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:skipversion
@@ -42,23 +42,23 @@ type ConfigMap struct {
 
 	Data       map[string]string `json:"data,omitempty"`
 	BinaryData map[string][]byte `json:"binaryData,omitempty"`
-	// Immutable keeps the values from changing.
+	// Immutable, if true, prevents changes to the values.
 	Immutable bool `json:"immutable,omitempty"`
 }
 
 // GetConditions implements [Object]. A Secret is ready once it is stored.
-func (s *Secret) GetConditions() []metav1.Condition { return stored(s.Generation) }
+func (s *Secret) GetConditions() []metav1.Condition { return readyConditions(s.Generation) }
 
 // GetConditions implements [Object]. A ConfigMap is ready once it is stored.
-func (c *ConfigMap) GetConditions() []metav1.Condition { return stored(c.Generation) }
+func (c *ConfigMap) GetConditions() []metav1.Condition { return readyConditions(c.Generation) }
 
-func stored(generation int64) []metav1.Condition {
+func readyConditions(generation int64) []metav1.Condition {
 	return []metav1.Condition{{Type: ConditionReady, Status: metav1.ConditionTrue, Reason: ReasonReady, ObservedGeneration: generation}}
 }
 
 // Default implements [Object].
 func (s *Secret) Default() {
-	fill(&s.Type, "Opaque")
+	setDefault(&s.Type, "Opaque")
 	if s.Data == nil && len(s.StringData) > 0 {
 		s.Data = map[string][]byte{}
 	}
@@ -71,38 +71,38 @@ func (s *Secret) Default() {
 // Default implements [Object].
 func (*ConfigMap) Default() {}
 
-// Validate implements [Object]. It never quotes a value.
+// Validate implements [Object]. Its errors never contain the Secret's values.
 func (s *Secret) Validate() field.ErrorList {
-	p := checkMeta(&s.ObjectMeta, dottedName)
-	p.keys(field.NewPath("data"), slices.Sorted(maps.Keys(s.Data)))
+	p := checkMetadata(&s.ObjectMeta, validateDNSSubdomain)
+	p.checkKeys(field.NewPath("data"), slices.Sorted(maps.Keys(s.Data)))
 	if s.Annotations[RedactedAnnotation] != "" {
-		p = append(p, field.Forbidden(field.NewPath("data"), "this came from a list, which leaves the values out"))
+		p = append(p, field.Forbidden(field.NewPath("data"), "this Secret came from a list, which leaves the values out; get the Secret by name instead"))
 	}
 	if slices.Contains([]string{"kubernetes.io/service-account-token", "helm.sh/release.v1"}, s.Type) {
-		p.invalid(field.NewPath("type"), s.Type, "functions cannot have a Secret of this type")
+		p.addInvalid(field.NewPath("type"), s.Type, "functions cannot have a Secret of this type")
 	}
 	return field.ErrorList(p)
 }
 
 // Validate implements [Object].
 func (c *ConfigMap) Validate() field.ErrorList {
-	p := checkMeta(&c.ObjectMeta, dottedName)
-	p.keys(field.NewPath("data"), slices.Sorted(maps.Keys(c.Data)))
+	p := checkMetadata(&c.ObjectMeta, validateDNSSubdomain)
+	p.checkKeys(field.NewPath("data"), slices.Sorted(maps.Keys(c.Data)))
 	binary := slices.Sorted(maps.Keys(c.BinaryData))
-	p.keys(field.NewPath("binaryData"), binary)
+	p.checkKeys(field.NewPath("binaryData"), binary)
 	for _, key := range binary {
-		if _, twice := c.Data[key]; twice {
+		if _, isDuplicate := c.Data[key]; isDuplicate {
 			p = append(p, field.Duplicate(field.NewPath("binaryData"), key))
 		}
 	}
 	return field.ErrorList(p)
 }
 
-func (p *problems) keys(path *field.Path, keys []string) {
+func (p *problems) checkKeys(path *field.Path, keys []string) {
 	for _, key := range keys {
-		if why := validation.IsConfigMapKey(key); len(why) > 0 {
-			shown, _, _ := strings.Cut(key, "=") // what follows is likely a value
-			p.invalid(path, shown, "a key is made of letters, digits, '-', '_' and '.', and does not begin with '..'")
+		if len(validation.IsConfigMapKey(key)) > 0 {
+			shown, _, _ := strings.Cut(key, "=") // Text after an equals sign is probably a secret value, so it is not shown.
+			p.addInvalid(path, shown, "a key is made of letters, digits, '-', '_' and '.', and does not begin with '..'")
 		}
 	}
 }

@@ -2,8 +2,7 @@ package v1
 
 import "time"
 
-// The types in this file are not resources: they are what Stoke's own verbs,
-// under /apis/stoke/v1, answer with.
+// The types in this file are not resources. They are the responses of the API's endpoints under /apis/stoke/v1.
 
 // ServerInfo describes a server.
 //
@@ -14,7 +13,7 @@ type ServerInfo struct {
 	Backend string `json:"backend"`
 	// Router is the URL under which routes are served.
 	Router string `json:"router"`
-	// Token is the one that asked.
+	// Token describes the token that made the request.
 	Token Token `json:"token"`
 }
 
@@ -24,7 +23,7 @@ type ServerInfo struct {
 type StoredArchive struct {
 	// ID is the archive's SHA-256, in hex.
 	ID string `json:"id"`
-	// URL is how a package refers to the archive.
+	// URL is the value to put in a package's spec to refer to the archive.
 	URL     string    `json:"url"`
 	Size    int64     `json:"size"`
 	Created time.Time `json:"created"`
@@ -38,7 +37,8 @@ const (
 	InstanceRetiring = "retiring"
 )
 
-// Instance is a live runtime: warm in a pool, or loaded with a function.
+// Instance describes a running runtime. It is either a warm runtime in a pool, or a runtime that has loaded a
+// function.
 //
 // +kubebuilder:object:generate=false
 type Instance struct {
@@ -51,7 +51,8 @@ type Instance struct {
 	Started     time.Time `json:"started"`
 	// PID is set when the instance is a process on the server's machine.
 	PID int `json:"pid,omitempty"`
-	// Memory is the bytes that count against that machine's budget, as last measured.
+	// Memory is the instance's last measured memory use, in bytes, as counted against the memory budget of the
+	// server's machine.
 	Memory int64 `json:"memory,omitempty"`
 }
 
@@ -59,7 +60,7 @@ type Instance struct {
 const (
 	StreamStdout = "stdout"
 	StreamStderr = "stderr"
-	// StreamPlatform holds what Stoke says about an instance, such as why it ended.
+	// StreamPlatform holds Stoke's own messages about an instance, such as why the instance ended.
 	StreamPlatform = "platform"
 )
 
@@ -71,42 +72,44 @@ type LogEntry struct {
 	Version  string    `json:"version"`
 	Instance string    `json:"instance"`
 	Stream   string    `json:"stream"`
-	// RequestID is that of the request that printed the line, if the runtime tells. An event's is its own id.
+	// RequestID is the ID of the request during which the line was printed, if the runtime reports it. For an event,
+	// it is the event's ID.
 	RequestID string `json:"requestId,omitempty"`
 	Message   string `json:"message"`
 }
 
-// Check is the health of one part of the platform.
+// Check is the result of a health check of one part of the platform.
 //
 // +kubebuilder:object:generate=false
 type Check struct {
 	Name    string `json:"name"`
 	Healthy bool   `json:"healthy"`
-	// Degraded is set on a healthy part that works with less than it could have.
+	// Degraded is true if the part is healthy, but is working with reduced capabilities.
 	Degraded bool   `json:"degraded,omitempty"`
 	Message  string `json:"message"`
 }
 
-// What a token may do.
+// The values of [Token.Access], which sets what a token may do.
 const (
+	// AccessFull allows reading, writing and calling functions.
 	AccessFull = "full"
-	// AccessRead changes nothing, calls no function and sees no Secret's values.
+	// AccessRead allows only reading. It does not allow calling functions or reading the values of Secrets.
 	AccessRead = "read"
-	// AccessCall is only for routes that require a token.
+	// AccessCall allows only calling routes that require a token.
 	AccessCall = "call"
 )
 
-// Token is a credential for the API, and for routes that require one.
+// Token is a credential for the API, and for routes that require a token.
 //
 // +kubebuilder:object:generate=false
 type Token struct {
 	Name string `json:"name"`
-	// Namespace, if set, is the only one that it reaches.
+	// Namespace, if set, is the only namespace that the token can access.
 	Namespace string `json:"namespace,omitempty"`
-	// Access is full by default.
+	// Access is full (the default), read or call.
 	Access  string    `json:"access"`
 	Created time.Time `json:"created,omitzero"`
 	Expires time.Time `json:"expires,omitzero"`
-	// Secret is what to send as the bearer token. It is told once, when the token is made.
+	// Secret is the value to send as the bearer token. The server returns it only once, when the token is created.
 	Secret string `json:"secret,omitempty"`
 }

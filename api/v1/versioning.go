@@ -2,54 +2,60 @@ package v1
 
 import "k8s.io/apimachinery/pkg/util/validation/field"
 
-// Which versions count as a function's history.
+// The values of [Versioning.Mode], which selects the versions that count towards [Versioning.Retain].
 const (
+	// VersioningAuto counts every version that has served.
 	VersioningAuto = "auto"
-	// VersioningManual counts only those that have been published.
+	// VersioningManual counts only the versions that have been published.
 	VersioningManual = "manual"
 )
 
-// Versioning says how a function's versions are released, and which are kept.
+// Versioning sets how a function's new versions are released, and how many old versions are kept.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type Versioning struct {
-	// Mode is auto (the default) or manual.
+	// Mode selects the versions that retain keeps. With auto (the default), it keeps versions that have served. With
+	// manual, it keeps only versions that have been published.
 	Mode string `json:"mode,omitempty"`
-	// Retain is how many of the newest versions are kept, beside those that something points at. The default is 10.
+	// Retain is how many of the newest versions are kept. A version that a trigger, an alias or a canary refers to is
+	// kept regardless. The default is 10.
 	Retain int `json:"retain,omitempty"`
-	// Canary has a new version take the calls over in steps. It is Stoke's addition.
+	// Canary, if set, moves calls to each new version in steps, and moves them back if too many fail. Fission does not
+	// have this field.
 	Canary *VersionCanary `json:"canary,omitempty"`
 }
 
-// VersionCanary is a canary between the version that serves and the next.
+// VersionCanary configures a canary release between a function's serving version and its next version.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type VersionCanary struct {
 	CanarySteps `json:",inline"`
-	// From, if set, limits it to the release that replaces the version of this name.
+	// From, if set, is the name of a version. The canary then applies only to the release that replaces that version.
 	From string `json:"from,omitempty"`
 }
 
-// VersionCanaryStatus is how such a canary stands.
+// VersionCanaryStatus shows the progress of a canary release between two versions of a function.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type VersionCanaryStatus struct {
-	// Version names the new one.
+	// Version is the name of the new FunctionVersion.
 	Version        string `json:"version"`
 	CanaryProgress `json:",inline"`
 }
 
-// Default fills in what the settings leave out.
+// Default sets each unset field to its default value.
 func (v *Versioning) Default() {
-	fill(&v.Mode, VersioningAuto)
-	if fill(&v.Retain, 10); v.Canary != nil {
+	setDefault(&v.Mode, VersioningAuto)
+	setDefault(&v.Retain, 10)
+	if v.Canary != nil {
 		v.Canary.setDefaults()
 	}
 }
 
-func (p *problems) versioning(path *field.Path, v *Versioning) {
-	p.oneOf(path.Child("mode"), v.Mode, VersioningAuto, VersioningManual)
-	if p.between(path.Child("retain"), v.Retain, 1, 1000); v.Canary != nil {
-		p.canarySteps(path.Child("canary"), &v.Canary.CanarySteps)
+func (p *problems) checkVersioning(path *field.Path, versioning *Versioning) {
+	p.checkOneOf(path.Child("mode"), versioning.Mode, VersioningAuto, VersioningManual)
+	p.checkRange(path.Child("retain"), versioning.Retain, 1, 1000)
+	if versioning.Canary != nil {
+		p.checkCanarySteps(path.Child("canary"), &versioning.Canary.CanarySteps)
 	}
 }

@@ -1,5 +1,5 @@
-// Chart reads the benchmarks' output, and draws each figure that has a target as SVG.
-// It fails if a target was missed, or a benchmark failed.
+// Chart reads the benchmarks' output from stdin, and writes an SVG chart of each figure that has a target.
+// It fails if a target was missed or a benchmark failed.
 package main
 
 import (
@@ -22,28 +22,28 @@ func main() {
 	}
 }
 
-// A figure is a measurement and the most, or least, that it should be.
+// A figure is a measured value and its target. The target is an upper bound, unless IsMinimum is set.
 type figure struct {
 	Benchmark, Unit string
 	Value, Target   float64
-	Least           bool
+	IsMinimum       bool
 }
 
-// share is how much of what the target allows is used up. Over 1, it is missed.
-func (f figure) share() float64 {
-	if f.Least {
+// budgetUsed returns the fraction of the target's allowance that the value uses. A result over 1 means that the target is missed.
+func (f figure) budgetUsed() float64 {
+	if f.IsMinimum {
 		return f.Target / f.Value
 	}
 	return f.Value / f.Target
 }
 
-func (f figure) Missed() bool { return f.share() > 1 }
+func (f figure) Missed() bool { return f.budgetUsed() > 1 }
 
-func (f figure) Width() int { return int(240 * min(f.share(), 1.4)) }
+func (f figure) Width() int { return int(240 * min(f.budgetUsed(), 1.4)) }
 
 func (f figure) String() string {
 	bound := "at most"
-	if f.Least {
+	if f.IsMinimum {
 		bound = "at least"
 	}
 	precision := 3
@@ -53,11 +53,12 @@ func (f figure) String() string {
 	return fmt.Sprintf("%.*g (%s %v)", precision, f.Value, bound, f.Target)
 }
 
-var result = regexp.MustCompile(`^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.*)`)
+var resultLine = regexp.MustCompile(`^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.*)`)
 
-// figuresOf reads a line, on which the unit of a figure's target is its own and -most or -least.
-func figuresOf(line string) (figures []figure) {
-	match := result.FindStringSubmatch(line)
+// parseFigures returns the figures with targets on one line of benchmark output.
+// A target is a second metric, whose unit is the figure's unit followed by -most or -least.
+func parseFigures(line string) (figures []figure) {
+	match := resultLine.FindStringSubmatch(line)
 	if match == nil {
 		return nil
 	}
@@ -65,15 +66,21 @@ func figuresOf(line string) (figures []figure) {
 	for i := 1; i < len(fields); i += 2 {
 		for _, bound := range []string{"-most", "-least"} {
 			if j := slices.Index(fields, fields[i]+bound); j > 0 {
-				figures = append(figures, figure{match[1], fields[i], number(fields[i-1]), number(fields[j-1]), bound == "-least"})
+				figures = append(figures, figure{
+					Benchmark: match[1],
+					Unit:      fields[i],
+					Value:     parseNumber(fields[i-1]),
+					Target:    parseNumber(fields[j-1]),
+					IsMinimum: bound == "-least",
+				})
 			}
 		}
 	}
 	return figures
 }
 
-func number(text string) float64 {
-	n, _ := strconv.ParseFloat(text, 64) // package testing wrote it
+func parseNumber(text string) float64 {
+	n, _ := strconv.ParseFloat(text, 64) // package testing wrote the text, so it is a valid number
 	return n
 }
 
@@ -82,7 +89,8 @@ func run(in io.Reader, out io.Writer) error {
 	var problems []error
 	lines := bufio.NewScanner(in)
 	for lines.Scan() {
-		if figures = append(figures, figuresOf(lines.Text())...); strings.Contains(lines.Text(), "--- FAIL") {
+		figures = append(figures, parseFigures(lines.Text())...)
+		if strings.Contains(lines.Text(), "--- FAIL") {
 			problems = append(problems, errors.New(lines.Text()))
 		}
 	}
@@ -94,7 +102,9 @@ func run(in io.Reader, out io.Writer) error {
 			problems = append(problems, fmt.Errorf("missed: %s %s is %v", f.Benchmark, f.Unit, f))
 		}
 	}
-	return errors.Join(append(problems, lines.Err(), chart.Execute(out, figures))...)
+	chartErr := chart.Execute(out, figures)
+	problems = append(problems, lines.Err(), chartErr)
+	return errors.Join(problems...)
 }
 
 var chart = template.Must(template.New("").Funcs(template.FuncMap{"y": func(row int) int { return 44 + 22*row }}).Parse(

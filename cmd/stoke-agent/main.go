@@ -1,4 +1,5 @@
-// Command stoke-agent is the runtime of the Go and binary images, and runs builds in builders' pods.
+// Command stoke-agent runs in Kubernetes pods. In the go-env and binary-env images it is
+// the runtime that loads functions. In builder pods it runs the builds.
 package main
 
 import (

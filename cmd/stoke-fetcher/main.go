@@ -1,4 +1,5 @@
-// Command stoke-fetcher runs beside the runtime in each of Stoke's pods.
+// Command stoke-fetcher is the sidecar container in each function pod on Kubernetes.
+// It receives a function's code from the control process, and loads the code into the pod's runtime.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Stoke runs functions. This one program is the server and its command line.
+// Command stoke is the Stoke serverless platform. This one program is both the server and its command-line client.
 package main
 
 import (

@@ -1,85 +1,88 @@
-# docs/kubernetes.md explains these.
+# See docs/kubernetes.md for more about these values.
 
 image:
-  # As given to `make images`.
+  # The REGISTRY and TAG that you gave to `make images`.
   registry: localhost
   tag: dev
   pullPolicy: IfNotPresent
-  # As [{name: NAME}], for Stoke's own pods. Functions' pods name them too, so
-  # copy them to each namespace that has functions.
+  # The Secrets for pulling Stoke's images, as [{name: NAME}]. Function pods use the same
+  # names, so copy these Secrets to each namespace that has functions.
   pullSecrets: []
 
-# The namespaces to serve, which must exist. None means all.
+# The namespaces in which Stoke runs functions. They must already exist. An empty list means all namespaces.
 namespaces: []
 
-# The router's URL as users reach it, which `stoke deploy` prints.
+# The URL at which users reach the router. Commands such as `stoke deploy` use it in the URLs that they print.
 publicURL: ""
 
-# More flags for `stoke serve`, in every role, such as --max-request-body=1GiB.
+# Extra flags for `stoke serve`, such as --max-request-body=1GiB. They apply to the control, router and collector pods.
 flags: []
 
 control:
-  # More than one needs archives.s3.url, and for events queue.url.
+  # To run more than one replica, set archives.s3.url. Triggers and asynchronous calls then also need queue.url.
   replicas: 1
   resources:
     requests: {cpu: 50m, memory: 64Mi}
   nodeSelector: {}
   tolerations: []
-  # For the service account, such as a cloud role that may use the bucket.
+  # Annotations for the control pods' service account, such as a cloud IAM role that may use the S3 bucket.
   serviceAccountAnnotations: {}
 
-# The volume for archives, logs and the queue, unless those are kept elsewhere.
-# With more than one replica of control there is none.
+# The persistent volume that holds archives, logs and the queue, unless you configure other stores for them.
+# No volume is used if control.replicas is more than 1.
 storage:
   size: 8Gi
   storageClass: null
-  # A claim of your own, whose name must begin with "stoke-".
+  # An existing PersistentVolumeClaim to use instead of a new claim. Its name must begin with "stoke-".
   existingClaim: ""
 
 archives:
-  # How long an archive that nothing refers to is kept.
+  # How long an archive is kept when no package or function version refers to it.
   grace: 24h
   s3:
-    # http(s)://ENDPOINT/BUCKET[/PREFIX]
+    # An S3 bucket that stores archives instead of the volume, as http(s)://ENDPOINT/BUCKET[/PREFIX].
     url: ""
     region: ""
-    # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, whose name must begin with "stoke-".
+    # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Its name must begin with "stoke-".
     credentialsSecret: ""
 
 logs:
-  # How long functions' output is kept. 0s leaves it to the flag --max-log-size.
+  # How long the output of functions is kept. With 0s there is no age limit, and only the flag --max-log-size limits the logs.
   retention: 168h
   influxdb:
-    # http(s)://HOST:PORT/DATABASE, in place of the volume.
+    # An InfluxDB database that stores logs instead of the volume, as http(s)://HOST:PORT/DATABASE.
     url: ""
-    # A Secret with username and password, whose name must begin with "stoke-".
+    # A Secret with the keys `username` and `password`. Its name must begin with "stoke-".
     credentialsSecret: ""
 
-# Where events and dead letters are kept.
+# The queue stores events that are waiting for delivery, and dead letters.
 queue:
-  # A NATS cluster with JetStream, such as nats://nats.nats:4222, in place of the volume.
+  # A NATS cluster with JetStream that stores the queue instead of the volume, such as nats://nats.nats:4222.
   url: ""
-  # The copies that it keeps of new streams. 0 means three in a cluster, and otherwise one.
+  # The number of replicas of each JetStream stream that Stoke creates. 0 means 3 if NATS is clustered, and otherwise 1.
   replicas: 0
   maxSize: 2GiB
 
-# For message queue triggers that name no broker, and for destinations.
+# The default message brokers. They are used by message queue triggers that do not
+# name a broker, and by destinations that publish a function's results to a topic.
 brokers:
-  # Such as {kafka: {bootstrapServers: "kafka.kafka:9092"}}.
+  # The settings of each type of broker, such as {kafka: {bootstrapServers: "kafka.kafka:9092"}}.
   settings: {}
-  # A Secret with more, such as kafka.password or queue.creds, whose name must begin with "stoke-".
+  # A Secret with further settings, under keys such as kafka.password or queue.creds. Its name must begin with "stoke-".
   secret: ""
 
 watches:
-  # What watch triggers may name, each as PLURAL or PLURAL.GROUP. Control gets the right to read these.
+  # The Kubernetes resources that watch triggers may watch, each as PLURAL or PLURAL.GROUP.
+  # The chart gives the control pods permission to list and watch these resources.
   resources: [pods, services, replicationcontrollers, jobs.batch]
 
-# Traces and functions' logs, for an OpenTelemetry collector.
+# Settings for exporting traces and function logs to an OpenTelemetry collector.
 otlp:
-  # Its OTLP/HTTP URL, such as http://collector.otel:4318.
+  # The collector's OTLP/HTTP URL, such as http://collector.otel:4318. If it is empty, nothing is exported.
   endpoint: ""
   signals: [traces, logs]
-  # A Secret whose key `headers` has NAME=VALUE,..., and whose name must begin with "stoke-".
+  # A Secret whose key `headers` holds HTTP headers for the collector, as NAME=VALUE,NAME=VALUE.
+  # The Secret's name must begin with "stoke-".
   headersSecret: ""
   traceRatio: 1
 
@@ -92,9 +95,9 @@ router:
   service:
     type: ClusterIP
     annotations: {}
-  # The addresses or CIDRs, such as an ingress controller's, whose X-Forwarded-* headers are believed.
+  # The addresses or CIDRs of proxies, such as an ingress controller, whose X-Forwarded-* headers the router trusts.
   trustedProxies: []
-  # Also answer as router.fission, which makes the namespace fission if need be.
+  # Makes the router also reachable at Fission's address, router.fission. This creates the namespace "fission" if it is missing.
   fissionAlias: false
 
 collector:
@@ -104,9 +107,9 @@ collector:
     requests: {cpu: 10m, memory: 24Mi}
 
 functions:
-  # The Pod Security level that no function's pod may exceed: restricted, baseline or privileged.
+  # The Pod Security level that every function pod must meet: restricted, baseline or privileged.
   podSecurity: baseline
-  # The service accounts that a podspec may name, each as NAME or NAMESPACE/NAME.
+  # The service accounts that the podspec of a function or an environment may use, each as NAME or NAMESPACE/NAME.
   serviceAccounts: []
   maxInstances: 2000
   fetcherResources:
@@ -114,24 +117,28 @@ functions:
     limits: {memory: 256Mi}
 
 builds:
-  # How long one may take.
+  # The time limit of each build.
   timeout: 15m
-  # How many run at once, and the memory of each, unless its environment sets that.
+  # The number of builds that may run at once.
   maxConcurrent: 2
+  # The memory limit of a builder pod, unless its environment sets a limit.
   maxMemory: 2GiB
-  # Variables for every build, such as GOPROXY, PIP_INDEX_URL or npm_config_registry.
+  # Environment variables for every build, such as GOPROXY, PIP_INDEX_URL or npm_config_registry.
   env: {}
 
 ingress:
-  # For routes' Ingresses, if the cluster has no default class.
+  # The class of the Ingresses that Stoke creates for routes. Set it if the cluster has no default class.
   className: ""
-  # The annotations that routes may set: each a name, or a prefix and "*".
+  # The annotations that routes may set on their Ingresses and HTTPRoutes. Each entry is an exact name, or a
+  # prefix followed by "*". A prefix never allows snippet or server-alias annotations.
   annotations: ["*"]
-  # The hosts that several namespaces may have an Ingress for, or "*". Any other belongs to the namespace that had it first.
+  # The hosts at which routes of any namespace may be exposed, or "*" for all hosts.
+  # Any other host belongs to the first namespace that uses it.
   sharedHosts: []
 
 networkPolicy:
-  # For Stoke's own pods, and for functions' and builders' pods in every namespace that has any.
+  # Creates network policies that restrict incoming connections to Stoke's own pods,
+  # and to the function pods and builder pods in every namespace.
   enabled: true
 
 clusterDomain: cluster.local

@@ -1,4 +1,4 @@
-// Hello greets whoever ?name= says.
+// Hello is an example function. It responds with a greeting for the name in the ?name= query parameter.
 package main
 
 import (

@@ -1,4 +1,4 @@
-"""An ordinary Flask app. Its notes are in memory, so they last as long as the instance."""
+"""An ordinary Flask app. It keeps notes in memory, so they are lost when the instance stops."""
 
 import uuid
 

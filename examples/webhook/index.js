@@ -1,4 +1,4 @@
-// Takes a webhook, if it is signed with the variable WEBHOOK_SECRET as GitHub signs them.
+// Receives GitHub webhooks. It accepts a request only if it is signed with the secret in the variable WEBHOOK_SECRET.
 'use strict';
 
 const { createHmac, timingSafeEqual } = require('node:crypto');

@@ -1,3 +1,3 @@
 #!/bin/sh
-# Answers with the ten commonest words of the request's body.
+# Responds with the ten most frequent words in the request body.
 tr -cs 'A-Za-z' '\n' | tr 'A-Z' 'a-z' | grep . | sort | uniq -c | sort -k1,1nr -k2 | head -n 10 | sed 's/^ *//'

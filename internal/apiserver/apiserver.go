@@ -1,5 +1,5 @@
-// Package apiserver is the REST API: Kubernetes' conventions for resources,
-// and Stoke's own verbs beside them. It keeps no state of its own.
+// Package apiserver is Stoke's REST API. It serves resources by the conventions of the Kubernetes API.
+// It also serves operations that only Stoke has, such as invoking a function. It keeps no state.
 package apiserver
 
 import (
@@ -13,116 +13,75 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/mq"
 	"github.com/stokefn/stoke/internal/events/timer"
-	"github.com/stokefn/stoke/internal/events/trigger"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/observe/logs"
 	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/release"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// An API is what the handlers work with.
+// An API holds the parts of the server that the handlers use.
 type API struct {
 	Tokens *token.Registry
-	// Unconfined is set if functions can reach the server, so that a namespace is no bound.
-	Unconfined bool
-	Info       v1.ServerInfo
-	Limits     limit.Set
-	Log        *slog.Logger
+	// Unsandboxed is set if functions run without a sandbox. A function can then reach the server,
+	// and so every namespace.
+	Unsandboxed bool
+	Info        v1.ServerInfo
+	Limits      limit.Set
+	Log         *slog.Logger
 
-	Store      store.Store
-	Blobs      blob.Store
-	Logs       *logs.Recorder
-	Dispatcher *dispatch.Dispatcher
-	Courier    *trigger.Courier
-	Timers     *timer.Controller
-	Topics     *mq.Controller
-	Releases   *release.Controller
-	Metrics    *metrics.Ledger
+	Store     store.Store
+	View      *store.View
+	Blobs     blob.Store
+	Logs      *logs.Recorder
+	Proxy     *proxy.Proxy
+	Deliverer *delivery.Deliverer
+	Timers    *timer.Controller
+	Topics    *mq.Controller
+	Releases  *release.Controller
+	Metrics   *metrics.Aggregator
 
-	// Instances lists the live runtimes of a namespace, or with none of all.
+	// Instances lists the live runtimes of a namespace. An empty namespace means all namespaces.
 	Instances func(namespace string) []v1.Instance
-	// Rebuild has a package built again.
+	// Rebuild requests a new build of a package.
 	Rebuild func(ctx context.Context, pkg store.Key) error
-	// Uploaded is told of each archive that has been.
-	Uploaded func(ctx context.Context, namespace, sum string)
-	// Sync returns once every router has reached a mark.
-	Sync func(ctx context.Context, mark store.Mark) error
-	// Ignored maps the fields that the backend does not act on to whether an object sets them.
-	Ignored func(v1.Object) map[string]bool
-	// Checks says how each part of the platform fares.
+	// OnArchiveUploaded is called after an uploaded archive has been stored. sum is the archive's SHA-256.
+	OnArchiveUploaded func(ctx context.Context, namespace, sum string)
+	// SyncRouters waits until every router has seen the write that mark identifies.
+	SyncRouters func(ctx context.Context, mark store.Mark) error
+	// IgnoredFields returns a map whose keys are the fields that the backend ignores.
+	// Each value reports whether the object sets that field.
+	IgnoredFields func(v1.Object) map[string]bool
+	// Checks returns the health of each part of the platform.
 	Checks func(context.Context) []v1.Check
-	// Serving ends when the server begins to drain, and watches end with it.
+	// Serving is canceled when the server begins to drain. That ends watches and other long requests.
 	Serving context.Context
 }
 
-// A handler returns an error only before it has begun to answer.
+// A handler serves one API endpoint. It returns an error only if it has not begun to write the response.
 type handler func(http.ResponseWriter, *http.Request) error
 
-// Handler returns the API's routes.
+// namespacePath is the part of a URL pattern that names a namespace.
+const namespacePath = "/namespaces/{namespace}"
+
+// Handler returns an HTTP handler that serves the whole API. Every endpoint needs a token, except /healthz and /readyz.
 func (a *API) Handler() http.Handler {
-	const (
-		namespace = "/namespaces/{namespace}"
-		verbs     = "/apis/stoke/v1"
-		function  = verbs + namespace + "/functions/{name}"
-	)
 	mux := http.NewServeMux()
-	for _, root := range []string{kind.Function.Root(), kind.Secret.Root()} {
-		for pattern, handle := range map[string]handler{
-			"GET " + root + "/{kind}":                       a.list,
-			"GET " + root + namespace + "/{kind}":           a.list,
-			"POST " + root + namespace + "/{kind}":          a.create,
-			"GET " + root + namespace + "/{kind}/{name}":    a.get,
-			"PUT " + root + namespace + "/{kind}/{name}":    a.replace,
-			"DELETE " + root + namespace + "/{kind}/{name}": a.delete,
-			root + namespace + "/{kind}":                    methodNotAllowed,
-			root + namespace + "/{kind}/{name}":             methodNotAllowed,
-		} {
-			mux.Handle(pattern, a.guard(handle))
+	register := func(endpoints map[string]handler) {
+		for pattern, handle := range endpoints {
+			mux.Handle(pattern, a.authorized(handle))
 		}
 	}
-	for pattern, handle := range map[string]handler{
-		"GET " + verbs + "/tokens":           unlimited(a.listTokens),
-		"POST " + verbs + "/tokens":          unlimited(a.createToken),
-		"DELETE " + verbs + "/tokens/{name}": unlimited(a.revokeToken),
+	register(a.resourceEndpoints(kind.Function.APIPath()))
+	register(a.resourceEndpoints(kind.Secret.APIPath()))
+	register(a.operationEndpoints())
 
-		"GET " + verbs + "/schedule":                             a.schedule,
-		"POST " + verbs + namespace + "/timetriggers/{name}/run": a.runTimer,
-		"POST " + verbs + namespace + "/topics/{name}":           a.publish,
-		"GET " + verbs + namespace + "/topics/{name}":            a.peek,
-		"GET " + verbs + namespace + "/deadletters":              a.listLetters,
-		"GET " + verbs + namespace + "/deadletters/{id}":         a.getLetter,
-		"POST " + verbs + namespace + "/deadletters/redrive":     deliberate(a.redriveLetters),
-		"DELETE " + verbs + namespace + "/deadletters":           deliberate(a.purgeLetters),
-
-		"GET /metrics":                        a.metrics,
-		"GET " + verbs + "/stats":             a.stats,
-		"GET " + verbs + namespace + "/stats": a.stats,
-		"POST " + function + "/rollback":      a.rollback,
-		"POST " + function + "/publish":       a.publishVersion,
-
-		"GET " + verbs + "/instances":                            a.instances,
-		"GET " + verbs + "/checks":                               a.checks,
-		"GET " + verbs + "/info":                                 a.info,
-		"GET " + verbs + namespace + "/archives":                 a.listArchives,
-		"POST " + verbs + namespace + "/archives":                a.uploadArchive,
-		"GET " + verbs + namespace + "/archives/{id}":            a.downloadArchive,
-		"DELETE " + verbs + namespace + "/archives/{id}":         a.deleteArchive,
-		"GET " + verbs + namespace + "/instances":                a.instances,
-		"POST " + verbs + namespace + "/packages/{name}/rebuild": a.rebuild,
-		"GET " + function + "/logs":                              a.logs,
-		"POST " + function + "/load":                             a.load,
-		function + "/invoke":                                     a.invoke,
-		function + "/invoke/":                                    a.invoke,
-		"/":                                                      notFound,
-	} {
-		mux.Handle(pattern, a.guard(handle))
-	}
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if a.Serving.Err() != nil {
@@ -132,36 +91,111 @@ func (a *API) Handler() http.Handler {
 	return mux
 }
 
-// guard checks what every request needs, and reports a handler's error.
-func (a *API) guard(handle handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		bearer, err := a.admit(r)
-		if err == nil {
-			err = handle(w, r.WithContext(context.WithValue(r.Context(), bearerKey{}, bearer)))
-		}
-		if err == nil || r.Context().Err() != nil {
-			return
-		}
-		status := statusOf(err)
-		switch status.Code {
-		case http.StatusUnauthorized:
-			w.Header().Set("WWW-Authenticate", "Bearer")
-		case http.StatusInternalServerError:
-			if !errors.As(err, new(*apierrors.StatusError)) {
-				a.Log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
-			}
-		}
-		writeJSON(w, int(status.Code), status)
+// resourceEndpoints returns the handlers for the resources of the API group at root, by URL pattern.
+func (a *API) resourceEndpoints(root string) map[string]handler {
+	collection := root + namespacePath + "/{kind}"
+	object := collection + "/{name}"
+	return map[string]handler{
+		"GET " + root + "/{kind}": a.listObjects,
+		"GET " + collection:       a.listObjects,
+		"POST " + collection:      a.createObject,
+		"GET " + object:           a.getObject,
+		"PUT " + object:           a.replaceObject,
+		"DELETE " + object:        a.deleteObject,
+		collection:                methodNotAllowed,
+		object:                    methodNotAllowed,
 	}
 }
 
-// whileServing returns the context for a request that has no end of its own. That
-// ends soon after the request's token does.
-func (a *API) whileServing(r *http.Request) (context.Context, context.CancelFunc) {
+// operationEndpoints returns the handlers for everything other than reading and writing resources, by URL pattern.
+func (a *API) operationEndpoints() map[string]handler {
+	const (
+		root      = "/apis/stoke/v1"
+		namespace = root + namespacePath
+		function  = namespace + "/functions/{name}"
+	)
+	return map[string]handler{
+		"GET " + root + "/tokens":           requireUnlimitedToken(a.listTokens),
+		"POST " + root + "/tokens":          requireUnlimitedToken(a.createToken),
+		"DELETE " + root + "/tokens/{name}": requireUnlimitedToken(a.revokeToken),
+
+		"GET " + root + "/schedule":                      a.listScheduledTimes,
+		"POST " + namespace + "/timetriggers/{name}/run": a.runTimer,
+		"POST " + namespace + "/topics/{name}":           a.publishMessage,
+		"GET " + namespace + "/topics/{name}":            a.listRecentMessages,
+		"GET " + namespace + "/deadletters":              a.listDeadLetters,
+		"GET " + namespace + "/deadletters/{id}":         a.getDeadLetter,
+		"POST " + namespace + "/deadletters/redrive":     requireFilterOrAll(a.redriveDeadLetters),
+		"DELETE " + namespace + "/deadletters":           requireFilterOrAll(a.purgeDeadLetters),
+
+		"GET /metrics":                     a.serveMetrics,
+		"GET " + root + "/stats":           a.listStats,
+		"GET " + namespace + "/stats":      a.listStats,
+		"POST " + function + "/rollback":   a.rollBackFunction,
+		"POST " + function + "/publish":    a.publishVersion,
+		"GET " + function + "/versions":    a.listVersions,
+		"DELETE " + function + "/versions": a.deleteOldVersions,
+
+		"GET " + root + "/health":                       a.listHealth,
+		"GET " + namespace + "/health":                  a.listHealth,
+		"GET " + namespace + "/httptriggers/{name}/url": a.getRouteURL,
+
+		"GET " + root + "/instances":                     a.listInstances,
+		"GET " + root + "/checks":                        a.listChecks,
+		"GET " + root + "/info":                          a.getInfo,
+		"GET " + namespace + "/archives":                 a.listArchives,
+		"POST " + namespace + "/archives":                a.uploadArchive,
+		"GET " + namespace + "/archives/{id}":            a.downloadArchive,
+		"DELETE " + namespace + "/archives/{id}":         a.deleteArchive,
+		"GET " + namespace + "/instances":                a.listInstances,
+		"POST " + namespace + "/packages/{name}/rebuild": a.rebuildPackage,
+		"GET " + function + "/logs":                      a.streamLogs,
+		"POST " + function + "/load":                     a.loadFunction,
+		function + "/invoke":                             a.invokeFunction,
+		function + "/invoke/":                            a.invokeFunction,
+		"/":                                              notFound,
+	}
+}
+
+// authorized returns an HTTP handler that checks the request's token and then calls handle.
+// If either step fails, it writes the error as the response.
+func (a *API) authorized(handle handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		caller, err := a.authorize(r)
+		if err == nil {
+			ctx := context.WithValue(r.Context(), tokenContextKey{}, caller)
+			err = handle(w, r.WithContext(ctx))
+		}
+		isClientConnected := r.Context().Err() == nil
+		if err != nil && isClientConnected {
+			a.writeError(w, r, err)
+		}
+	}
+}
+
+// writeError responds with err as a Kubernetes Status object. It also logs err if err is unexpected.
+func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
+	status := errorStatus(err)
+	switch status.Code {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusInternalServerError:
+		if !errors.As(err, new(*apierrors.StatusError)) {
+			a.Log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+		}
+	}
+	writeJSON(w, int(status.Code), status)
+}
+
+// streamContext returns the context for a request that may run indefinitely, such as a watch.
+// The context ends when the request ends or the server begins to drain.
+// It also ends within about a second after the request's token expires or is revoked.
+func (a *API) streamContext(r *http.Request) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(r.Context())
 	go func() {
 		defer cancel()
-		for tick := time.Tick(time.Second); ; {
+		tick := time.Tick(time.Second)
+		for {
 			select {
 			case <-ctx.Done():
 				return
@@ -175,14 +209,4 @@ func (a *API) whileServing(r *http.Request) (context.Context, context.CancelFunc
 		}
 	}()
 	return ctx, cancel
-}
-
-func keyOf(r *http.Request) store.Key {
-	return store.Key{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
-}
-
-// isSet reports whether a query parameter is true.
-func isSet(r *http.Request, name string) bool {
-	value := r.URL.Query().Get(name)
-	return value == "true" || value == "1"
 }

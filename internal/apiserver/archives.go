@@ -17,7 +17,12 @@ import (
 )
 
 func storedArchive(info blob.Info) v1.StoredArchive {
-	return v1.StoredArchive{ID: info.Sum, URL: v1.UploadedArchivePrefix + info.Sum, Size: info.Size, Created: info.Created.UTC()}
+	return v1.StoredArchive{
+		ID:      info.Sum,
+		URL:     v1.UploadedArchivePrefix + info.Sum,
+		Size:    info.Size,
+		Created: info.Created.UTC(),
+	}
 }
 
 func (a *API) listArchives(w http.ResponseWriter, r *http.Request) error {
@@ -41,15 +46,16 @@ func (a *API) uploadArchive(w http.ResponseWriter, r *http.Request) error {
 		info, err = a.Blobs.Put(r.Context(), r.PathValue("namespace"), body)
 	}
 	switch {
-	case errors.As(err, new(*limit.Exceeded)):
+	case errors.As(err, new(*limit.ExceededError)):
 		return fmt.Errorf("the archive is %w", err)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return apierrors.NewBadRequest("the upload was cut short")
 	case err != nil:
-		_, _ = io.Copy(io.Discard, body) // a client that is still sending would see a reset, and not the reason
+		// Read the remainder of the body. Otherwise a client that is still sending would get a connection reset instead of the error.
+		_, _ = io.Copy(io.Discard, body)
 		return fmt.Errorf("store the archive: %w", err)
 	}
-	a.Uploaded(r.Context(), r.PathValue("namespace"), info.Sum)
+	a.OnArchiveUploaded(r.Context(), r.PathValue("namespace"), info.Sum)
 	writeJSON(w, http.StatusCreated, storedArchive(info))
 	return nil
 }
@@ -66,15 +72,16 @@ func (a *API) downloadArchive(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) deleteArchive(w http.ResponseWriter, r *http.Request) error {
-	namespace, sum := r.PathValue("namespace"), r.PathValue("id")
-	users, err := a.users(r.Context(), namespace, []*kind.Kind{kind.Package, kind.FunctionVersion}, func(user v1.Object) bool {
+	namespace := r.PathValue("namespace")
+	sum := r.PathValue("id")
+	users, err := a.findUsers(r.Context(), namespace, []*kind.Kind{kind.Package, kind.FunctionVersion}, func(user v1.Object) bool {
 		return slices.Contains(kind.Archives(user), sum)
 	})
 	if err != nil {
 		return err
 	}
-	if len(users) > 0 && !isSet(r, "force") {
-		return inUse("archive", sum, users)
+	if len(users) > 0 && !isQueryFlagSet(r, "force") {
+		return inUseError("archive", sum, users)
 	}
 	if err := a.Blobs.Delete(r.Context(), namespace, sum); err != nil {
 		return archiveError(r, err)
@@ -83,9 +90,10 @@ func (a *API) deleteArchive(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+// archiveError turns [blob.ErrNotFound] into a 404 error, and returns any other error unchanged.
 func archiveError(r *http.Request, err error) error {
 	if errors.Is(err, blob.ErrNotFound) {
-		return refusal(http.StatusNotFound, metav1.StatusReasonNotFound, "namespace %s has no archive %s", r.PathValue("namespace"), r.PathValue("id"))
+		return newStatusError(http.StatusNotFound, metav1.StatusReasonNotFound, "namespace %s has no archive %s", r.PathValue("namespace"), r.PathValue("id"))
 	}
 	return err
 }

@@ -18,21 +18,9 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// dependents lists who may use each kind. Those that need it refuse its
-// deletion unless it is forced; the others are named in a warning, since
-// Fission's users are used to deleting in that order.
-var dependents = map[*kind.Kind]struct{ need, mention []*kind.Kind }{
-	kind.Environment:     {need: []*kind.Kind{kind.Function}, mention: []*kind.Kind{kind.Package}},
-	kind.Secret:          {need: []*kind.Kind{kind.Function, kind.QueueTrigger}},
-	kind.ConfigMap:       {need: []*kind.Kind{kind.Function}},
-	kind.Package:         {need: []*kind.Kind{kind.Function}},
-	kind.Function:        {mention: append([]*kind.Kind{kind.Alias}, kind.Triggers...)},
-	kind.Alias:           {need: append([]*kind.Kind{kind.Canary}, kind.Triggers...)},
-	kind.FunctionVersion: {need: append([]*kind.Kind{kind.Function, kind.Alias, kind.Canary}, kind.Triggers...)},
-}
-
-func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
-	obj, err := a.find(r)
+// deleteObject deletes an object. It refuses while another object needs the object, unless the request has force=true.
+func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
+	obj, err := a.findObject(r)
 	if err != nil {
 		return err
 	}
@@ -41,84 +29,103 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 	}
 
 	k := kind.Of(obj)
-	uses := func(user v1.Object) bool {
-		return kind.Uses(user, k, obj.GetName()) || a.servesFrom(r.Context(), user, obj)
+	kindsThatNeed := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.Needs, k) })
+	kindsThatMention := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.Mentions, k) })
+	usesObject := func(user v1.Object) bool {
+		if user.GetUID() == obj.GetUID() {
+			return false // A function that sends its results to itself does not count as a user.
+		}
+		return kind.Uses(user, k, obj.GetName()) || a.isStillServingFrom(r.Context(), user, obj)
 	}
-	needing, err := a.users(r.Context(), obj.GetNamespace(), dependents[k].need, uses)
+	blockingUsers, err := a.findUsers(r.Context(), obj.GetNamespace(), kindsThatNeed, usesObject)
 	if err != nil {
 		return err
 	}
-	if len(needing) > 0 && !isSet(r, "force") {
-		return inUse(k.Noun, obj.GetName(), needing)
+	if len(blockingUsers) > 0 && !isQueryFlagSet(r, "force") {
+		return inUseError(k.Noun, obj.GetName(), blockingUsers)
 	}
-	others, err := a.users(r.Context(), obj.GetNamespace(), dependents[k].mention, uses)
+	otherUsers, err := a.findUsers(r.Context(), obj.GetNamespace(), kindsThatMention, usesObject)
 	if err != nil {
 		return err
 	}
 
-	if obj, err = a.Store.Delete(r.Context(), obj); err != nil {
+	deleted, err := a.Store.Delete(r.Context(), obj)
+	if err != nil {
 		return err
 	}
-	if users := slices.Concat(needing, others); len(users) > 0 {
-		warn(w, title(obj), "was still used by "+some(users))
+	if users := slices.Concat(blockingUsers, otherUsers); len(users) > 0 {
+		warn(w, describe(deleted), "was still used by "+joinFirstFew(users))
 	}
-	a.spread(w, r, store.MarkOf(obj), title(obj))
-	writeJSON(w, http.StatusOK, redact(obj))
+	a.waitForRouters(w, r, store.MarkOf(deleted), describe(deleted))
+	redactSecret(deleted)
+	writeJSON(w, http.StatusOK, deleted)
 	return nil
 }
 
-// applyPreconditions makes obj the one that a request's DeleteOptions expect.
+// applyPreconditions copies the UID and the resource version from the request's DeleteOptions to obj.
+// The store then refuses the deletion if the stored object has different values.
+// Without a resource version in the options, any version of the object may be deleted.
 func (a *API) applyPreconditions(r *http.Request, obj v1.Object) error {
 	var options metav1.DeleteOptions
-	if err := json.NewDecoder(a.Limits.Resource.Reader(r.Body)).Decode(&options); err != nil && !errors.Is(err, io.EOF) {
+	err := json.NewDecoder(a.Limits.Resource.Reader(r.Body)).Decode(&options)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return apierrors.NewBadRequest("cannot read the DeleteOptions: " + err.Error())
 	}
 	obj.SetResourceVersion("")
-	if p := options.Preconditions; p != nil {
-		if p.UID != nil {
-			obj.SetUID(*p.UID)
-		}
-		if p.ResourceVersion != nil {
-			obj.SetResourceVersion(*p.ResourceVersion)
-		}
+	preconditions := options.Preconditions
+	if preconditions == nil {
+		return nil
+	}
+	if preconditions.UID != nil {
+		obj.SetUID(*preconditions.UID)
+	}
+	if preconditions.ResourceVersion != nil {
+		obj.SetResourceVersion(*preconditions.ResourceVersion)
 	}
 	return nil
 }
 
-// servesFrom reports whether user is a function that has moved away from an
-// environment, but whose serving version has not.
-func (a *API) servesFrom(ctx context.Context, user, used v1.Object) bool {
-	fn, ok := user.(*v1.Function)
-	if !ok || kind.Of(used) != kind.Environment || fn.Status.Version == fn.Status.LatestVersion {
+// isStillServingFrom reports whether user is a function that serves an older version than its latest, and that version runs in the environment.
+// The function's spec may name another environment by now. The result is false if environment is another kind of object.
+func (a *API) isStillServingFrom(ctx context.Context, user, environment v1.Object) bool {
+	fn, isFunction := user.(*v1.Function)
+	if !isFunction || kind.Of(environment) != kind.Environment || fn.Status.Version == fn.Status.LatestVersion {
 		return false
 	}
-	version, err := a.Store.Get(ctx, kind.FunctionVersion, store.Beside(fn, fn.Status.Version))
-	return err == nil && version.(*v1.FunctionVersion).Spec.Snapshot.Environment.Name == used.GetName()
+	version, err := a.Store.Get(ctx, kind.FunctionVersion, store.SameNamespace(fn, fn.Status.Version))
+	if err != nil {
+		return false
+	}
+	return version.(*v1.FunctionVersion).Spec.Snapshot.Environment.Name == environment.GetName()
 }
 
-// users names the objects of some kinds for which uses is true.
-func (a *API) users(ctx context.Context, namespace string, kinds []*kind.Kind, uses func(v1.Object) bool) ([]string, error) {
-	var names []string
+// findUsers returns a description, such as "function hello", of each object of the given kinds for which isUser returns true.
+func (a *API) findUsers(ctx context.Context, namespace string, kinds []*kind.Kind, isUser func(v1.Object) bool) ([]string, error) {
+	var users []string
 	for _, k := range kinds {
 		objects, _, err := a.Store.List(ctx, k, namespace)
 		if err != nil {
 			return nil, err
 		}
-		for _, user := range slices.DeleteFunc(objects, func(obj v1.Object) bool { return !uses(obj) }) {
-			names = append(names, k.Noun+" "+user.GetName())
+		for _, obj := range objects {
+			if isUser(obj) {
+				users = append(users, describe(obj))
+			}
 		}
 	}
-	return names, nil
+	return users, nil
 }
 
-func inUse(noun, name string, users []string) error {
-	return refusal(http.StatusConflict, metav1.StatusReasonConflict, "%s %s is used by %s; delete or change what uses it first, or force the deletion", noun, name, some(users))
+func inUseError(noun, name string, users []string) error {
+	return newStatusError(http.StatusConflict, metav1.StatusReasonConflict,
+		"%s %s is used by %s; delete or change what uses it first, or force the deletion", noun, name, joinFirstFew(users))
 }
 
-func some(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+// joinFirstFew joins names with commas. It shortens a long list to its first few names and the number of names omitted.
+func joinFirstFew(names []string) string {
+	const maxNames = 5
+	if len(names) > maxNames {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNames], ", "), len(names)-maxNames)
 	}
 	return strings.Join(names, ", ")
 }

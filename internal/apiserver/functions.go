@@ -7,81 +7,81 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
-	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
-// invokeDepth counts the segments of an invoke URL that are not the function's.
-const invokeDepth = 8
+// invokePrefixSegments is the number of path segments in /apis/stoke/v1/namespaces/NAMESPACE/functions/NAME/invoke.
+// The function receives the part of the path that follows them.
+const invokePrefixSegments = 8
 
-func (a *API) info(w http.ResponseWriter, r *http.Request) error {
-	info := a.Info
-	info.Token = bearerOf(r)
-	writeJSON(w, http.StatusOK, info)
+func (a *API) listInstances(w http.ResponseWriter, r *http.Request) error {
+	function := r.URL.Query().Get("function")
+	environment := r.URL.Query().Get("environment")
+	instances := slices.DeleteFunc(a.Instances(namespaceToRead(r)), func(instance v1.Instance) bool {
+		isOtherFunction := function != "" && instance.Function != function
+		isOtherEnvironment := environment != "" && instance.Environment != environment
+		return isOtherFunction || isOtherEnvironment
+	})
+	writeItems(w, instances)
 	return nil
 }
 
-func (a *API) checks(w http.ResponseWriter, r *http.Request) error {
-	writeItems(w, a.Checks(r.Context()))
-	return nil
-}
-
-func (a *API) instances(w http.ResponseWriter, r *http.Request) error {
-	function, environment := r.URL.Query().Get("function"), r.URL.Query().Get("environment")
-	writeItems(w, slices.DeleteFunc(a.Instances(scopeOf(r)), func(in v1.Instance) bool {
-		return (function != "" && in.Function != function) || (environment != "" && in.Environment != environment)
-	}))
-	return nil
-}
-
-func (a *API) load(w http.ResponseWriter, r *http.Request) error {
-	err := a.Releases.Load(r.Context(), keyOf(r))
-	if f, ok := errors.AsType[*failure.Error](err); ok {
-		return refusal(int32(f.Status), v1.ReasonLoadFailed, "%v", f)
-	} else if err != nil {
+func (a *API) loadFunction(w http.ResponseWriter, r *http.Request) error {
+	err := a.Releases.Load(r.Context(), objectKey(r))
+	if loadFailure, ok := errors.AsType[*failure.Error](err); ok {
+		return newStatusError(int32(loadFailure.Status), v1.ReasonLoadFailed, "%v", loadFailure)
+	}
+	if err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-func (a *API) rollback(w http.ResponseWriter, r *http.Request) error {
-	fn, err := a.Releases.Rollback(r.Context(), keyOf(r), r.URL.Query().Get("to"))
-	if err == nil {
-		writeJSON(w, http.StatusOK, fn)
+func (a *API) rollBackFunction(w http.ResponseWriter, r *http.Request) error {
+	fn, err := a.Releases.Rollback(r.Context(), objectKey(r), r.URL.Query().Get("to"))
+	if err != nil {
+		return err
 	}
-	return err
+	writeJSON(w, http.StatusOK, fn)
+	return nil
 }
 
 func (a *API) publishVersion(w http.ResponseWriter, r *http.Request) error {
-	version, err := a.Releases.Publish(r.Context(), keyOf(r), r.URL.Query().Get("description"))
-	if err == nil {
-		writeJSON(w, http.StatusOK, version)
+	version, err := a.Releases.Publish(r.Context(), objectKey(r), r.URL.Query().Get("description"))
+	if err != nil {
+		return err
 	}
-	return err
+	writeJSON(w, http.StatusOK, version)
+	return nil
 }
 
-func (a *API) rebuild(w http.ResponseWriter, r *http.Request) error {
-	if err := a.Rebuild(r.Context(), keyOf(r)); err != nil {
+func (a *API) rebuildPackage(w http.ResponseWriter, r *http.Request) error {
+	if err := a.Rebuild(r.Context(), objectKey(r)); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-// invoke calls a function for its owner, who is shown why it failed.
-func (a *API) invoke(w http.ResponseWriter, r *http.Request) error {
-	if t := bearerOf(r); t.Access != v1.AccessFull {
-		return forbidden(t, "is read-only, and a function may do anything")
+// invokeFunction forwards the request to a function. The caller has full access, so a failure is shown with its details.
+func (a *API) invokeFunction(w http.ResponseWriter, r *http.Request) error {
+	caller := requestToken(r)
+	if caller.Access != v1.AccessFull {
+		return forbidden(caller, "is read-only, so it cannot call a function, which may change data")
 	}
-	call := dispatch.Target(r.PathValue("namespace"), r.PathValue("name"))
-	_, call.Path = pathpattern.Of(r).After(invokeDepth)
-	call.Trusted, call.Caller = true, dispatch.TokenCaller(bearerOf(r).Name)
+	call := proxy.NewCall(r.PathValue("namespace"), kind.ParseCallee(r.PathValue("name")))
+	_, call.Path = pathpattern.FromRequest(r).CutAfter(invokePrefixSegments)
+	call.Trusted = true
+	call.Caller = proxy.TokenCaller(caller.Name)
 
-	// The function must not see the API's token. Its own travels under another name.
-	r = dispatch.Rewrite(r, call.Path)
+	// The function must not see the API token in the Authorization header.
+	// A client sends the Authorization header that is meant for the function as X-Stoke-Authorization.
+	r = proxy.RewritePath(r, call.Path)
 	r.Header = r.Header.Clone()
 	r.Header["Authorization"] = r.Header["X-Stoke-Authorization"]
-	a.Dispatcher.Serve(w, r, call)
+	a.Proxy.Serve(w, r, call)
 	return nil
 }

@@ -18,65 +18,88 @@ import (
 )
 
 const (
-	defaultTail, maxTail = 20, 100_000
-	maxSearch            = 1000
+	// defaultTail and maxTail are the default and the largest number of past log lines that a request returns.
+	defaultTail = 20
+	maxTail     = 100_000
+
+	maxSearchBytes = 1000
 )
 
-func (a *API) logs(w http.ResponseWriter, r *http.Request) error {
-	fn, err := a.Store.Get(r.Context(), kind.Function, keyOf(r))
+func (a *API) streamLogs(w http.ResponseWriter, r *http.Request) error {
+	fn, err := a.Store.Get(r.Context(), kind.Function, objectKey(r))
 	if err != nil {
 		return err
 	}
-	query, err := logQuery(fn, r.URL.Query())
+	query, err := parseLogQuery(fn, r.URL.Query())
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
 
-	ctx, cancel := a.whileServing(r)
+	ctx, cancel := a.streamContext(r)
 	defer cancel()
-	out, begun := startStream(w), false
-	for page, err := range a.Logs.Tail(ctx, query, isSet(r, "follow")) {
-		if err != nil && !begun {
-			return refusal(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, "the log cannot be read: %v", err)
+	stream := newJSONStream(w)
+	// Only a followed log has a second page. If that page cannot be read, the stream ends, which the client treats as an error.
+	hasResponded := false
+	for page, err := range a.Logs.Tail(ctx, query, isQueryFlagSet(r, "follow")) {
+		if err != nil && !hasResponded {
+			return newStatusError(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, "the log cannot be read: %v", err)
 		}
 		entries := make([]any, len(page))
 		for i := range page {
 			entries[i] = page[i].LogEntry
 		}
-		if begun = true; !out.send(entries...) {
+		hasResponded = true
+		if !stream.send(entries...) {
 			break
 		}
 	}
 	return nil
 }
 
-// logQuery does not ask that a version exists, since its lines outlive it.
-func logQuery(fn v1.Object, params url.Values) (q logs.Query, err error) {
-	q = logs.Query{
-		Function: fn.GetUID(), Version: kind.VersionName(fn.GetName(), params.Get("version")), Instance: params.Get("instance"),
-		Stream: params.Get("stream"), RequestID: params.Get("requestId"), Text: params.Get("text"), Limit: defaultTail,
+// parseLogQuery builds a query for a function's log from a request's query parameters.
+// It does not check that the version exists, because log lines are kept after their version is deleted.
+func parseLogQuery(fn v1.Object, params url.Values) (logs.Query, error) {
+	query := logs.Query{
+		Function:  fn.GetUID(),
+		Version:   kind.VersionName(fn.GetName(), params.Get("version")),
+		Instance:  params.Get("instance"),
+		Stream:    params.Get("stream"),
+		RequestID: params.Get("requestId"),
+		Text:      params.Get("text"),
+		Limit:     defaultTail,
 	}
 	if tail := params.Get("tail"); tail != "" {
-		if q.Limit, err = strconv.Atoi(tail); err != nil || q.Limit < 0 || q.Limit > maxTail {
-			return q, fmt.Errorf("the number of log lines must be between 0 and %d, not %s", maxTail, tail)
+		lines, err := strconv.Atoi(tail)
+		if err != nil || lines < 0 || lines > maxTail {
+			return query, fmt.Errorf("the number of log lines must be between 0 and %d, not %s", maxTail, tail)
+		}
+		query.Limit = lines
+	}
+	for name, bound := range map[string]*time.Time{"since": &query.Since, "until": &query.Until} {
+		text := params.Get(name)
+		if text == "" {
+			continue
+		}
+		if err := bound.UnmarshalText([]byte(text)); err != nil {
+			return query, fmt.Errorf("%s must be a time such as 2026-01-02T15:04:05Z, not %q", name, text)
 		}
 	}
-	for name, t := range map[string]*time.Time{"since": &q.Since, "until": &q.Until} {
-		if text := params.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
-			return q, fmt.Errorf("%s must be a time such as 2026-01-02T15:04:05Z, not %q", name, text)
-		}
-	}
+	return query, validateLogQuery(fn.GetName(), query)
+}
+
+func validateLogQuery(function string, query logs.Query) error {
+	callee := kind.Callee{Function: function, Pin: query.Version}
 	switch {
-	case !q.Until.IsZero() && !q.Since.Before(q.Until):
-		err = fmt.Errorf("since (%s) must be before until (%s)", q.Since.Format(time.RFC3339), q.Until.Format(time.RFC3339))
-	case !slices.Contains([]string{"", v1.StreamStdout, v1.StreamStderr, v1.StreamPlatform}, q.Stream):
-		err = fmt.Errorf("the stream must be %s, %s or %s, not %q", v1.StreamStdout, v1.StreamStderr, v1.StreamPlatform, q.Stream)
-	case q.Version != "" && !(kind.Callee{Function: fn.GetName(), Pin: q.Version}).IsVersion():
-		err = fmt.Errorf("the version must be a number, or a name such as %s, not %q", kind.VersionName(fn.GetName(), "1"), q.Version)
-	case q.RequestID != "" && !logs.IsRequestID(q.RequestID):
-		err = fmt.Errorf("%.80q is not a request id; a response has its own in X-Fission-Request-ID", q.RequestID)
-	case len(q.Text) > maxSearch || !utf8.ValidString(q.Text):
-		err = fmt.Errorf("the text to search for must be UTF-8, of at most %d bytes", maxSearch)
+	case !query.Until.IsZero() && !query.Since.Before(query.Until):
+		return fmt.Errorf("since (%s) must be before until (%s)", query.Since.Format(time.RFC3339), query.Until.Format(time.RFC3339))
+	case !slices.Contains([]string{"", v1.StreamStdout, v1.StreamStderr, v1.StreamPlatform}, query.Stream):
+		return fmt.Errorf("the stream must be %s, %s or %s, not %q", v1.StreamStdout, v1.StreamStderr, v1.StreamPlatform, query.Stream)
+	case query.Version != "" && !callee.IsVersion():
+		return fmt.Errorf("the version must be a number, or a name such as %s, not %q", kind.VersionName(function, "1"), query.Version)
+	case query.RequestID != "" && !logs.IsRequestID(query.RequestID):
+		return fmt.Errorf("%.80q is not a request id; each response has its id in the header X-Fission-Request-ID", query.RequestID)
+	case len(query.Text) > maxSearchBytes || !utf8.ValidString(query.Text):
+		return fmt.Errorf("the text to search for must be UTF-8, of at most %d bytes", maxSearchBytes)
 	}
-	return q, err
+	return nil
 }

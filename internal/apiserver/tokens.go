@@ -16,29 +16,32 @@ func (a *API) listTokens(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (a *API) createToken(w http.ResponseWriter, r *http.Request) error {
-	var t v1.Token
+	var requested v1.Token
 	decoder := json.NewDecoder(a.Limits.Resource.Reader(r.Body))
-	decoder.DisallowUnknownFields() // a misspelt limit must not make a token without it
-	if err := decoder.Decode(&t); err != nil {
+	// If a misspelt field were ignored, the token would lack a limit that the client meant it to have.
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&requested); err != nil {
 		return apierrors.NewBadRequest("cannot read the token: " + err.Error())
 	}
-	if a.Unconfined && t.Namespace != "" && t.Access != v1.AccessRead && t.Access != v1.AccessCall {
-		return apierrors.NewBadRequest("a token that writes cannot be kept to a namespace: " + unconfined + "; 'stoke check' says why")
+	canWrite := requested.Access != v1.AccessRead && requested.Access != v1.AccessCall
+	if a.Unsandboxed && requested.Namespace != "" && canWrite {
+		return apierrors.NewBadRequest("a token that can write cannot be limited to a namespace: " + unsandboxedReason + "; 'stoke check' says why")
 	}
-	t, err := a.Tokens.Create(r.Context(), t)
+	created, err := a.Tokens.Create(r.Context(), requested)
 	if err != nil {
 		return err
 	}
-	a.spread(w, r, store.Mark{}, "token "+t.Name)
-	writeJSON(w, http.StatusCreated, t)
+	a.waitForRouters(w, r, store.Mark{}, "token "+created.Name)
+	writeJSON(w, http.StatusCreated, created)
 	return nil
 }
 
 func (a *API) revokeToken(w http.ResponseWriter, r *http.Request) error {
-	if err := a.Tokens.Revoke(r.Context(), r.PathValue("name")); err != nil {
+	name := r.PathValue("name")
+	if err := a.Tokens.Revoke(r.Context(), name); err != nil {
 		return err
 	}
-	a.spread(w, r, store.Mark{}, "token "+r.PathValue("name"))
+	a.waitForRouters(w, r, store.Mark{}, "token "+name)
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }

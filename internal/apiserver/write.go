@@ -14,137 +14,191 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/apiserver/ignored"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/project/spec"
 	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/manifest"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-func (a *API) create(w http.ResponseWriter, r *http.Request) error {
-	return a.write(w, r, http.StatusCreated, a.Store.Create)
+// routerSyncTimeout is how long a write waits for the routers to see it.
+const routerSyncTimeout = 5 * time.Second
+
+var errVersionIsReadOnly = newStatusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
+	"versions are made by Stoke, and never change; update the function")
+
+func (a *API) createObject(w http.ResponseWriter, r *http.Request) error {
+	return a.writeObject(w, r, http.StatusCreated, a.Store.Create)
 }
 
-var errVersion = refusal(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "versions are made by Stoke, and never change; update the function")
-
-// isRestored reports whether a version is one that its function waits to be given.
-func (a *API) isRestored(ctx context.Context, version *v1.FunctionVersion) bool {
-	s := &version.Spec
-	fn, err := a.Store.Get(ctx, kind.Function, store.Beside(version, s.FunctionName))
-	return err == nil && fn.GetUID() == s.FunctionUID && fn.GetAnnotations()[kind.RestoringAnnotation] != "" &&
-		version.Name == kind.VersionName(s.FunctionName, fmt.Sprint(s.Sequence))
-}
-
-func (a *API) replace(w http.ResponseWriter, r *http.Request) error {
-	return a.write(w, r, http.StatusOK, func(ctx context.Context, obj v1.Object) (v1.Object, error) {
-		if k := kind.Of(obj); k == kind.Environment || k.IsCore() {
-			stored, err := a.find(r)
-			if err != nil {
-				return nil, err
-			}
-			if problem := spec.CheckChange(stored, obj); problem != nil {
-				return nil, invalid(obj, field.ErrorList{problem})
-			}
+func (a *API) replaceObject(w http.ResponseWriter, r *http.Request) error {
+	return a.writeObject(w, r, http.StatusOK, func(ctx context.Context, obj v1.Object) (v1.Object, error) {
+		if err := a.checkImmutableFields(r, obj); err != nil {
+			return nil, err
 		}
 		return a.Store.Update(ctx, obj)
 	})
 }
 
-// spread waits until routers have acted on a change that has no status to say so.
-func (a *API) spread(w http.ResponseWriter, r *http.Request, mark store.Mark, about string) {
-	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
-	defer cancel()
-	if a.Sync(ctx, mark) != nil {
-		warn(w, about, "not every router has seen the change yet")
+// checkImmutableFields returns an error if obj alters an immutable field of the stored object that it replaces.
+func (a *API) checkImmutableFields(r *http.Request, obj v1.Object) error {
+	if k := kind.Of(obj); k != kind.Environment && !k.IsCore() {
+		return nil
 	}
-}
-
-func (a *API) write(w http.ResponseWriter, r *http.Request, code int, put func(context.Context, v1.Object) (v1.Object, error)) error {
-	obj, unknown, err := a.receive(r)
+	stored, err := a.findObject(r)
 	if err != nil {
 		return err
 	}
-	if version, ok := obj.(*v1.FunctionVersion); ok && !a.isRestored(r.Context(), version) {
-		return errVersion
+	if problem := manifest.CheckChange(stored, obj); problem != nil {
+		return invalidObject(obj, field.ErrorList{problem})
 	}
-	obj.Default()
-	if problems := obj.Validate(); len(problems) > 0 {
-		return invalid(obj, problems)
-	}
-	if err := bound(bearerOf(r), obj); err != nil {
-		return err
-	}
-	if err := a.checkAllowLocal(r, obj); err != nil {
-		return err
-	}
-	if obj, err = put(r.Context(), obj); err != nil {
-		return err
-	}
-	if kind.Of(obj).IsCore() {
-		a.spread(w, r, store.MarkOf(obj), title(obj))
-	}
-	for _, path := range unknown {
-		warn(w, title(obj), spec.UnknownField(obj, path))
-	}
-	for _, warning := range spec.Ineffective(obj, a.Ignored(obj)) {
-		warn(w, title(obj), warning)
-	}
-	if fn, ok := obj.(*v1.Function); ok && fn.Spec.Invocation != nil {
-		a.checkDestinations(w, r, fn)
-	}
-	writeJSON(w, code, obj)
 	return nil
 }
 
-func (a *API) checkDestinations(w http.ResponseWriter, r *http.Request, fn *v1.Function) {
-	for _, to := range []*v1.Destination{fn.Spec.Invocation.OnSuccess, fn.Spec.Invocation.OnFailure} {
-		if to == nil || to.Function == nil {
+// writeObject reads an object from the request, checks it, and stores it by calling save.
+// It responds with successCode and the stored object.
+func (a *API) writeObject(w http.ResponseWriter, r *http.Request, successCode int, save func(context.Context, v1.Object) (v1.Object, error)) error {
+	obj, unknownFields, err := a.readObject(r)
+	if err != nil {
+		return err
+	}
+	if err := a.admitObject(r, obj); err != nil {
+		return err
+	}
+	stored, err := save(r.Context(), obj)
+	if err != nil {
+		return err
+	}
+	if kind.Of(stored).IsCore() {
+		a.waitForRouters(w, r, store.MarkOf(stored), describe(stored))
+	}
+
+	for _, path := range unknownFields {
+		warn(w, describe(stored), manifest.UnknownField(stored, path))
+	}
+	for _, warning := range ignored.Warnings(stored, a.IgnoredFields(stored)) {
+		warn(w, describe(stored), warning)
+	}
+	if fn, ok := stored.(*v1.Function); ok {
+		a.warnOfMissingDestinations(w, r, fn)
+	}
+	writeJSON(w, successCode, stored)
+	return nil
+}
+
+// admitObject fills in the defaults of obj. It returns an error if obj is invalid, or if the request's token may not write it.
+func (a *API) admitObject(r *http.Request, obj v1.Object) error {
+	if version, ok := obj.(*v1.FunctionVersion); ok && !a.isBeingRestored(r.Context(), version) {
+		return errVersionIsReadOnly
+	}
+	obj.Default()
+	if problems := obj.Validate(); len(problems) > 0 {
+		return invalidObject(obj, problems)
+	}
+	if err := applyNamespaceLimits(requestToken(r), obj); err != nil {
+		return err
+	}
+	return a.checkAllowLocal(r, obj)
+}
+
+// isBeingRestored reports whether a version belongs to a function that is being restored from a dump, and is named for that function.
+// A client may create a version only in that case.
+func (a *API) isBeingRestored(ctx context.Context, version *v1.FunctionVersion) bool {
+	spec := &version.Spec
+	fn, err := a.Store.Get(ctx, kind.Function, store.SameNamespace(version, spec.FunctionName))
+	if err != nil {
+		return false
+	}
+	belongsToFunction := fn.GetUID() == spec.FunctionUID
+	isRestoring := fn.GetAnnotations()[kind.RestoringAnnotation] != ""
+	hasExpectedName := version.Name == kind.VersionName(spec.FunctionName, fmt.Sprint(spec.Sequence))
+	return belongsToFunction && isRestoring && hasExpectedName
+}
+
+// waitForRouters waits until every router has seen a write. If the wait fails, it adds a warning about subject to the response.
+// It is for changes that have no Ready condition on which the client could wait.
+func (a *API) waitForRouters(w http.ResponseWriter, r *http.Request, mark store.Mark, subject string) {
+	ctx, cancel := context.WithTimeout(r.Context(), routerSyncTimeout)
+	defer cancel()
+	if err := a.SyncRouters(ctx, mark); err != nil {
+		warn(w, subject, "not every router has seen the change yet")
+	}
+}
+
+// warnOfMissingDestinations adds a warning for each function that is to receive the results of fn but does not exist.
+func (a *API) warnOfMissingDestinations(w http.ResponseWriter, r *http.Request, fn *v1.Function) {
+	for _, destination := range destinationsOf(fn) {
+		if destination.Function == nil {
 			continue
 		}
-		if _, err := a.Store.Get(r.Context(), kind.Function, store.Beside(fn, to.Function.Name)); apierrors.IsNotFound(err) {
-			warn(w, title(fn), "its results go to function "+to.Function.Name+", and are dead letters until that exists")
+		name := destination.Function.Name
+		_, err := a.Store.Get(r.Context(), kind.Function, store.SameNamespace(fn, name))
+		if apierrors.IsNotFound(err) {
+			warn(w, describe(fn), "its results go to function "+name+", which does not exist; they become dead letters until you create it")
 		}
 	}
 }
 
-func invalid(obj v1.Object, problems field.ErrorList) error {
+func invalidObject(obj v1.Object, problems field.ErrorList) error {
 	return apierrors.NewInvalid(obj.GetObjectKind().GroupVersionKind().GroupKind(), obj.GetName(), problems)
 }
 
-// receive reads the object in a request's body, and checks it against the path.
-func (a *API) receive(r *http.Request) (obj v1.Object, unknown []string, err error) {
-	k, err := kindOf(r)
+// readObject decodes the object in a request's body, and checks that it is the object that the URL names.
+// It also returns the paths of the fields in the body that the object's kind does not have.
+func (a *API) readObject(r *http.Request) (obj v1.Object, unknownFields []string, err error) {
+	k, err := requestedKind(r)
 	if err != nil {
 		return nil, nil, err
 	}
 	if k == kind.FunctionVersion && r.Method != http.MethodPost {
-		return nil, nil, errVersion
+		return nil, nil, errVersionIsReadOnly
 	}
-	var data []byte
-	if err = a.Limits.Resource.Check(r.ContentLength); err == nil {
-		data, err = io.ReadAll(a.Limits.Resource.Reader(r.Body))
-	}
-	if errors.As(err, new(*limit.Exceeded)) {
-		return nil, nil, fmt.Errorf("the %s is %w", k.Noun, err)
-	}
-	obj = k.New()
-	if err == nil {
-		unknown, err = spec.Decode(data, obj)
-	}
-	if err != nil {
-		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("cannot read the %s: %v", k.Noun, err))
+	unreadable := func(err error) error {
+		return apierrors.NewBadRequest(fmt.Sprintf("cannot read the %s: %v", k.Noun, err))
 	}
 
-	key := keyOf(r)
+	data, err := a.readResourceBody(r)
+	if errors.As(err, new(*limit.ExceededError)) {
+		return nil, nil, fmt.Errorf("the %s is %w", k.Noun, err)
+	}
+	if err != nil {
+		return nil, nil, unreadable(err)
+	}
+	obj = k.New()
+	unknownFields, err = manifest.Decode(data, obj)
+	if err != nil {
+		return nil, nil, unreadable(err)
+	}
+	if err := applyURLIdentity(obj, k, objectKey(r)); err != nil {
+		return nil, nil, err
+	}
+	return obj, unknownFields, nil
+}
+
+// readResourceBody reads a request's body. It returns a [limit.ExceededError] if the body is too large for a resource.
+func (a *API) readResourceBody(r *http.Request) ([]byte, error) {
+	if err := a.Limits.Resource.Check(r.ContentLength); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(a.Limits.Resource.Reader(r.Body))
+}
+
+// applyURLIdentity gives obj the kind, the namespace and the name that the URL names.
+// It returns an error if obj already has a different kind, namespace or name. The URL of a POST has no name.
+func applyURLIdentity(obj v1.Object, k *kind.Kind, key store.Key) error {
 	if obj.GetNamespace() == "" {
 		obj.SetNamespace(key.Namespace)
 	}
 	if obj.GetName() == "" {
 		obj.SetName(key.Name)
 	}
-	given := obj.GetObjectKind().GroupVersionKind().Kind
-	if obj.GetNamespace() != key.Namespace || (key.Name != "" && obj.GetName() != key.Name) || (given != "" && !strings.EqualFold(given, k.Name)) {
-		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("%s %s/%s in the body is not what the URL names", given, obj.GetNamespace(), obj.GetName()))
+	kindInBody := obj.GetObjectKind().GroupVersionKind().Kind
+	isOtherKind := kindInBody != "" && !strings.EqualFold(kindInBody, k.Name)
+	isOtherNamespace := obj.GetNamespace() != key.Namespace
+	isOtherName := key.Name != "" && obj.GetName() != key.Name
+	if isOtherKind || isOtherNamespace || isOtherName {
+		return apierrors.NewBadRequest(fmt.Sprintf("%s %s/%s in the body is not what the URL names", kindInBody, obj.GetNamespace(), obj.GetName()))
 	}
-	k.Stamp(obj)
-	return obj, unknown, nil
+	k.SetTypeMeta(obj)
+	return nil
 }

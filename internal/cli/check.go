@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,45 +11,52 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/backend/kube/admin"
+	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-var checkColumns = []column[v1.Check]{
-	{"CHECK", false, func(c v1.Check) any { return c.Name }},
-	{"STATUS", false, func(c v1.Check) any {
+var checkColumns = []command.Column[v1.Check]{
+	command.NewColumn("CHECK", func(c v1.Check) any { return c.Name }),
+	command.NewColumn("STATUS", func(c v1.Check) any {
 		if c.Healthy && c.Degraded {
 			return "reduced"
 		}
-		return map[bool]string{true: "ok", false: "FAILED"}[c.Healthy]
-	}},
-	{"MESSAGE", false, func(c v1.Check) any { return c.Message }},
+		if c.Healthy {
+			return "ok"
+		}
+		return "FAILED"
+	}),
+	command.NewColumn("MESSAGE", func(c v1.Check) any { return c.Message }),
 }
 
-func (a *app) checkCommand() *cobra.Command {
+func newCheckCommand(a *command.App) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "check", Short: "Say what is unhealthy, in the platform and among its resources",
+		Use:     "check",
+		Short:   "Check the health of the platform and its resources",
 		Example: "  stoke check\n  stoke check --kube-context prod\n  stoke check --pre",
-		Args:    atMost(0),
+		Args:    command.MaxArgs(0),
 	}
-	pre := cmd.Flags().Bool("pre", false, "check that Stoke can be installed in a cluster (default: the kubeconfig's current one)")
-	output := formatFlag(cmd)
+	pre := cmd.Flags().Bool("pre", false, "check that Stoke can be installed in a cluster (default: the kubeconfig's current context)")
+	output := command.AddFormatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), a.timeout)
+		ctx, cancel := context.WithTimeout(cmd.Context(), a.Timeout)
 		defer cancel()
 		var checks []v1.Check
 		if *pre {
-			cluster, err := admin.Connect(a.chosenContext())
+			cluster, err := admin.Connect(a.KubeContext())
 			if err != nil {
 				return err
 			}
 			checks = admin.Preflight(ctx, cluster)
 		} else {
-			checks = a.runChecks(ctx)
+			checks = runChecks(ctx, a)
 		}
-		if err := printList(a.out, output, checks, checkColumns); err != nil {
+		if err := command.PrintList(a.Out, output, checks, checkColumns); err != nil {
 			return err
 		}
-		if failed := slices.DeleteFunc(slices.Clone(checks), func(c v1.Check) bool { return c.Healthy }); len(failed) > 0 {
+		failed := slices.DeleteFunc(slices.Clone(checks), func(c v1.Check) bool { return c.Healthy })
+		if len(failed) > 0 {
 			return fmt.Errorf("%d of %d checks failed", len(failed), len(checks))
 		}
 		return nil
@@ -56,42 +64,56 @@ func (a *app) checkCommand() *cobra.Command {
 	return cmd
 }
 
-// runChecks goes from the outside in, as far as it gets.
-func (a *app) runChecks(ctx context.Context) (checks []v1.Check) {
-	if a.chosenContext() != "" {
-		cluster, err := a.locate(ctx)
+// runChecks checks the cluster if one was chosen, then the API, the server's components and the resources.
+// It stops early if it cannot reach the cluster or the API.
+func runChecks(ctx context.Context, a *command.App) (checks []v1.Check) {
+	if a.KubeContext() != "" {
+		cluster, err := a.FindCluster(ctx)
 		if err != nil {
-			return []v1.Check{condition.Check("cluster", "", err)}
+			return []v1.Check{condition.HealthCheck("cluster", "", err)}
 		}
-		checks = append(admin.Preflight(ctx, cluster), admin.Inspect(ctx, cluster, a.installation)...)
+		checks = append(admin.Preflight(ctx, cluster), admin.Inspect(ctx, cluster, a.Installation)...)
 	}
 	var info v1.ServerInfo
-	var inside []v1.Check
-	err := a.connect(ctx)
+	var serverChecks []v1.Check
+	err := a.Connect(ctx)
 	if err == nil {
-		info, err = a.client.Info(ctx)
+		info, err = a.Client.Info(ctx)
 	}
 	if err == nil {
-		inside, err = a.client.Checks(ctx)
+		serverChecks, err = a.Client.Checks(ctx)
 	}
-	if checks = append(checks, condition.Check("api", "version "+info.Version, err)); err != nil {
+	checks = append(checks, condition.HealthCheck("api", "version "+info.Version, err))
+	if err != nil {
 		return checks
 	}
-	return slices.Concat(checks, inside,
-		failing[*v1.Environment](ctx, a), failing[*v1.Package](ctx, a), failing[*v1.Function](ctx, a), failing[alias](ctx, a), failing[route](ctx, a),
-		failing[timer](ctx, a), failing[queueTrigger](ctx, a), failing[watchTrigger](ctx, a))
+	return slices.Concat(checks, serverChecks, checkResources(ctx, a))
 }
 
-// failing reports the objects of a kind, in every namespace, that have a failed condition.
-func failing[T v1.Object](ctx context.Context, a *app) (checks []v1.Check) {
-	objects, err := list[T](ctx, a, client.AllNamespaces)
+// checkResources returns a check for each object, in any namespace, that the server does not consider healthy.
+func checkResources(ctx context.Context, a *command.App) []v1.Check {
+	report, err := a.Client.Health(ctx, client.AllNamespaces, client.HealthOptions{})
 	if err != nil {
-		return []v1.Check{condition.Check("resources", "", err)}
+		return []v1.Check{condition.HealthCheck("resources", "", err)}
 	}
-	for _, obj := range objects {
-		if state := standing(obj); state.IsFalse() {
-			checks = append(checks, v1.Check{Name: title(obj) + " in " + obj.GetNamespace(), Message: describeState(state)})
+	var checks []v1.Check
+	for _, health := range report {
+		hasProblem := health.Level == v1.HealthDegraded || health.Level == v1.HealthOutdated || health.Level == v1.HealthFailing
+		if !hasProblem {
+			continue
 		}
+		// Failed calls are listed, but do not fail the command, because any caller can cause them.
+		onlyCallsFailed := health.Reason == ""
+		noun := health.Kind
+		if k := kind.Named(health.Kind); k != nil {
+			noun = k.Noun
+		}
+		checks = append(checks, v1.Check{
+			Name:     noun + " " + health.Name + " in " + health.Namespace,
+			Healthy:  onlyCallsFailed,
+			Degraded: onlyCallsFailed,
+			Message:  command.DescribeState(condition.State{Reason: cmp.Or(health.Reason, health.Summary), Message: health.Message}),
+		})
 	}
 	return checks
 }

@@ -11,40 +11,43 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/console"
 )
 
-// ticketLife is short, because other users of a machine can see a browser's arguments.
-const ticketLife = 5 * time.Minute
+// signInLinkLifetime is short because the link is passed to a browser as an argument, which other users of the machine can see.
+const signInLinkLifetime = 5 * time.Minute
 
-func (a *app) consoleCommand() *cobra.Command {
+func newConsoleCommand(a *command.App) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "console [FUNCTION]", Short: "Open the web console, signed in",
-		Long:    "Open the web console in a browser, signed in with this command's token.\nIf no browser can be opened, print a link that works once, for 5 minutes.",
-		Example: "  stoke console\n  stoke console hello --print",
-		Args:    atMost(1), ValidArgsFunction: completeNames[*v1.Function](a),
+		Use:               "console [FUNCTION]",
+		Short:             "Open the web console, signed in",
+		Long:              "Open the web console in a browser, signed in with this command's token.\nIf no browser can be opened, print a link that works once, for 5 minutes.",
+		Example:           "  stoke console\n  stoke console hello --print",
+		Args:              command.MaxArgs(1),
+		ValidArgsFunction: command.CompleteNames[*v1.Function](a),
 	}
-	onlyPrint := cmd.Flags().Bool("print", false, "print the link, and open no browser")
-	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
+	onlyPrint := cmd.Flags().Bool("print", false, "print the link instead of opening a browser")
+	cmd.RunE = a.RunConnected(func(ctx context.Context, args []string) error {
 		var function string
 		if len(args) > 0 {
 			function = args[0]
-			if _, err := get[*v1.Function](ctx, a, function); err != nil {
+			if _, err := command.Get[*v1.Function](ctx, a, function); err != nil {
 				return err
 			}
 		}
-		link, err := console.Link(ctx, a.config, a.namespace, function, ticketLife)
+		link, err := console.SignInLink(ctx, a.ClientConfig, a.Namespace, function, signInLinkLifetime)
 		if err != nil {
 			return err
 		}
 		if !*onlyPrint && openBrowser(link) {
-			a.notef("Opened the console in your browser. If it did not appear, add --print.")
+			a.Notef("Opened the console in your browser. If it did not appear, add --print.")
 		} else {
-			fmt.Fprintln(a.out, link)
-			a.notef("Open this link within 5 minutes. It signs one browser in.")
+			fmt.Fprintln(a.Out, link)
+			a.Notef("Open this link within 5 minutes. It works only once.")
 		}
-		if a.chosenContext() != "" {
-			a.notef("Forwarding a port to the cluster. Press Ctrl-C to stop.")
+		if a.KubeContext() != "" {
+			a.Notef("Forwarding a port to the cluster. Press Ctrl-C to stop.")
 			<-ctx.Done()
 		}
 		return nil
@@ -52,21 +55,23 @@ func (a *app) consoleCommand() *cobra.Command {
 	return cmd
 }
 
-// noteConsole prints a link to a function's page, for whenever it may be wanted.
-func (a *app) noteConsole(ctx context.Context, function string) {
-	if link, err := console.Link(ctx, a.config, a.namespace, function, console.SessionLife); err == nil {
-		a.notef("Console: %s", link)
+// printConsoleLink prints a sign-in link to a function's page in the console. The link lasts as long as a console session.
+func printConsoleLink(ctx context.Context, a *command.App, function string) {
+	link, err := console.SignInLink(ctx, a.ClientConfig, a.Namespace, function, console.SessionLifetime)
+	if err == nil {
+		a.Notef("Console: %s", link)
 	} else if ctx.Err() == nil {
-		a.warnf("there is no link to the console: %v", err)
+		a.Warnf("cannot create a link to the console: %v", err)
 	}
 }
 
-// openBrowser reports whether a browser seems to have taken a link.
+// openBrowser opens a link in a browser, and reports whether that appears to have worked.
 func openBrowser(link string) bool {
 	var cmd *exec.Cmd
-	switch chosen := os.Getenv("BROWSER"); {
-	case chosen != "":
-		cmd = exec.Command(chosen, link)
+	browser := os.Getenv("BROWSER")
+	switch {
+	case browser != "":
+		cmd = exec.Command(browser, link)
 	case runtime.GOOS == "darwin":
 		cmd = exec.Command("open", link)
 	case runtime.GOOS == "windows":
@@ -84,7 +89,7 @@ func openBrowser(link string) bool {
 	select {
 	case err := <-ended:
 		return err == nil
-	case <-time.After(2 * time.Second): // it may be the browser itself, which goes on
+	case <-time.After(2 * time.Second): // The process may be the browser itself, which keeps running.
 		return true
 	}
 }

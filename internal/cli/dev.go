@@ -13,78 +13,95 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/cli/command"
+	"github.com/stokefn/stoke/internal/cli/deployment"
+	"github.com/stokefn/stoke/internal/cli/function"
+	"github.com/stokefn/stoke/internal/project"
+	"github.com/stokefn/stoke/internal/project/deploy"
+	"github.com/stokefn/stoke/internal/project/filewatch"
 	"github.com/stokefn/stoke/internal/server"
 	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
-func (a *app) devCommand() *cobra.Command {
+func newDevCommand(a *command.App) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "dev PATH", Short: "Run a function on a throwaway server, and reload it on save",
-		Long:    "Run a function on a throwaway server: print its URL, show its output,\nand reload it whenever PATH changes.\nVariables come from a .env in or beside it. Nothing is kept but the cache of builds.",
+		Use:   "dev PATH",
+		Short: "Run a function on a temporary server, and reload it when you save",
+		Long: "Run a function on a temporary server: print its URL, show its output, and reload it whenever PATH changes.\n" +
+			"Environment variables come from a .env file in or beside PATH. Only the build cache is kept afterwards.",
 		Example: "  stoke dev hello.js\n  stoke dev ./shop --listen 127.0.0.1:3000",
 	}
-	d := deploymentFlags(cmd)
-	d.local = true
-	listen := cmd.Flags().String("listen", "", "the address to answer on (default $STOKE_LISTEN, or 127.0.0.1:8888, or a free port if that is taken)")
-	config := server.Defaults()
-	sandboxFlags(cmd.Flags(), &config)
-	buildFlags(cmd.Flags(), &config)
+	deployFlags := deployment.AddFlags(cmd)
+	listen := cmd.Flags().String("listen", "", "the address to listen on (default $STOKE_LISTEN, or 127.0.0.1:8888, or a free port if that is taken)")
+	serverFlags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	config := server.NewConfig(serverFlags)
+	for _, name := range []string{"sandbox", "sandbox-read", "build-timeout", "build-env"} {
+		cmd.Flags().AddFlag(serverFlags.Lookup(name))
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for _, name := range []string{"server", "token", "data-dir", "kube-context", "installation"} {
 			if cmd.Flags().Changed(name) {
-				return usagef("dev runs a throwaway server of its own, and takes no --%s; use 'stoke deploy' for any other", name)
+				return command.Usagef("dev runs a temporary server of its own, and takes no --%s; use 'stoke deploy' for any other server", name)
 			}
 		}
-		files := envFiles(d.function)
-		if len(files) == 0 {
-			d.dotenv = dotenvOf(args[0])
-			files = []string{d.dotenv}
+		request := deployFlags.Request(args[0])
+		request.UseInstalled = true
+		envFiles := request.EnvFiles
+		if len(envFiles) == 0 {
+			request.OptionalEnvFile = dotenvPath(args[0])
+			envFiles = []string{request.OptionalEnvFile}
 		}
-		changes, err := watchPath(args[0], files)
+		changes, err := filewatch.New(args[0], envFiles)
 		if err != nil {
-			return pathError(err)
+			return err
 		}
-		defer changes.close()
+		defer changes.Close()
 
-		config.Listen = cmp.Or(*listen, os.Getenv("STOKE_LISTEN"), freeOrAny(config.Listen))
-		config.APIListen, config.Log = "127.0.0.1:0", a.logger(slog.LevelError)
-		config.DrainTimeout, config.AllowAllLocal = devDrain, true
-		if config.DataDir, err = os.MkdirTemp("", "stoke-dev-"); err != nil {
+		config.Listen.Router = cmp.Or(*listen, os.Getenv("STOKE_LISTEN"), addressOrAnyPort(config.Listen.Router))
+		config.Listen.API = "127.0.0.1:0"
+		config.Log = newLogger(a, slog.LevelError)
+		config.DrainTimeout = devDrainTimeout
+		config.Local.AllowAllServices = true
+		config.DataDir, err = os.MkdirTemp("", "stoke-dev-")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(config.DataDir)
 		if cache, err := os.UserCacheDir(); err == nil {
-			config.CacheDir = filepath.Join(cache, "stoke")
+			config.Local.CacheDir = filepath.Join(cache, "stoke")
 		}
 
 		ctx, stop := context.WithCancel(cmd.Context())
 		defer stop()
-		var developErr error
-		err = server.Run(ctx, config, func(contact datadir.Contact) {
+		var deployErr error
+		err = server.Run(ctx, config, func(endpoints datadir.Endpoints) {
 			defer stop()
-			a.server, a.token, a.dataDir = contact.API, contact.Token, config.DataDir
-			developErr = a.develop(ctx, d, args[0], changes)
+			a.Server = endpoints.API
+			a.Token = endpoints.Token
+			a.DataDir = config.DataDir
+			deployErr = deployOnEachChange(ctx, a, request, changes)
 		})
-		return errors.Join(developErr, err)
+		return errors.Join(deployErr, err)
 	}
 	return cmd
 }
 
-// dotenvOf returns the path of the .env in a directory, or beside a file.
-func dotenvOf(path string) string {
+// dotenvPath returns the path of the .env file in a directory, or beside a file.
+func dotenvPath(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		path = filepath.Dir(path)
 	}
 	return filepath.Join(path, ".env")
 }
 
-// devDrain is short: whoever stops a throwaway server does not want to wait.
-const devDrain = 2 * time.Second
+// devDrainTimeout is how long the temporary server waits for requests when it stops. It is short so that Ctrl-C is quick.
+const devDrainTimeout = 2 * time.Second
 
-// freeOrAny returns an address if it is free, or else one for any port.
-func freeOrAny(address string) string {
+// addressOrAnyPort returns address if it is free. Otherwise it returns a loopback address for which the system picks a port.
+func addressOrAnyPort(address string) string {
 	listener, err := net.Listen("tcp", address)
 	if err != nil || listener.Close() != nil {
 		return "127.0.0.1:0"
@@ -92,13 +109,13 @@ func freeOrAny(address string) string {
 	return address
 }
 
-// develop deploys path now and after each change, until ctx ends.
-func (a *app) develop(ctx context.Context, d *deployment, path string, changes *watcher) error {
-	name, err := d.nameFor(path)
+// deployOnEachChange deploys the request now and after each change to its files, until ctx ends.
+func deployOnEachChange(ctx context.Context, a *command.App, request *deploy.Request, changes *filewatch.Watcher) error {
+	name, err := request.FunctionName()
 	if err != nil {
 		return err
 	}
-	if err := a.connect(ctx); err != nil {
+	if err := a.Connect(ctx); err != nil {
 		return err
 	}
 
@@ -106,43 +123,47 @@ func (a *app) develop(ctx context.Context, d *deployment, path string, changes *
 	defer logs.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	following, announced := false, false
+	isFollowingLogs := false
+	printedURL := false
 	for {
-		url, err := a.quietly().deploy(ctx, d, path)
+		url, err := deploy.Run(ctx, a.Session().Quiet(), request)
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case errors.As(err, new(usageError)):
+		case errors.As(err, new(project.UsageError)):
 			return err
 		case err != nil:
-			a.fail(err)
-			a.notef("Waiting for %s to change.", path)
-		case announced:
-			a.notef("Reloaded %s.", name)
+			a.PrintError(err)
+			a.Notef("Waiting for %s to change.", request.Path)
+		case printedURL:
+			a.Notef("Reloaded %s.", name)
 		default:
-			announced = true
-			fmt.Fprintln(a.out, url)
-			a.noteConsole(ctx, name)
-			a.notef("Watching for changes. Press Ctrl-C to stop. Other commands reach this server with --data-dir %s", a.dataDir)
+			printedURL = true
+			fmt.Fprintln(a.Out, url)
+			printConsoleLink(ctx, a, name)
+			a.Notef("Watching for changes. Press Ctrl-C to stop. Other commands reach this server with --data-dir %s", a.DataDir)
 		}
-		if _, err := a.client.Functions(a.namespace).Get(ctx, name); err == nil && !following {
-			following = true
-			logs.Go(func() { a.showLogs(ctx, name) })
+		if _, err := a.Client.Functions(a.Namespace).Get(ctx, name); err == nil && !isFollowingLogs {
+			isFollowingLogs = true
+			logs.Go(func() { followLogs(ctx, a, name) })
 		}
-		if err := changes.next(ctx); ctx.Err() != nil {
+		err = changes.AwaitChange(ctx)
+		if ctx.Err() != nil {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
 }
 
-func (a *app) showLogs(ctx context.Context, function string) {
+// followLogs prints a function's log to stderr until ctx ends.
+func followLogs(ctx context.Context, a *command.App, name string) {
 	toStderr := *a
-	toStderr.out = a.errOut
-	for entry, err := range a.client.Logs(ctx, a.namespace, function, client.LogOptions{Follow: true, Tail: new(1000)}) {
+	toStderr.Out = a.ErrOut
+	for entry, err := range a.Client.Logs(ctx, a.Namespace, name, client.LogOptions{Follow: true, Tail: new(1000)}) {
 		if err == nil {
-			toStderr.printLogEntry(entry, false)
+			function.PrintLogEntry(&toStderr, entry, false)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stokefn/stoke/internal/cli/clitest"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
@@ -34,7 +35,7 @@ func TestEveryCommandAndFlagIsDescribed(t *testing.T) {
 
 func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	walk(Tree(), func(cmd *cobra.Command) {
-		shown := cmd.HasSubCommands() // a group's help is the list of its commands
+		shown := cmd.HasSubCommands() // A group needs no example, because its help lists its commands.
 		for line := range strings.Lines(cmd.Example) {
 			calls := clitest.Calls(line)
 			if len(calls) == 0 || !strings.HasPrefix(line, "  ") {
@@ -54,7 +55,7 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	})
 }
 
-// The race detector finds what they share.
+// The race detector reports any state that two command trees share.
 func TestTreesCanBeBuiltAndUsedAtOnce(t *testing.T) {
 	var wg sync.WaitGroup
 	for range 8 {
@@ -102,5 +103,19 @@ func TestMistakenExamplesDoNotParse(t *testing.T) {
 	got := clitest.Calls("stoke a 'b | c' \\\n --d=\"e f\" > g # stoke h")
 	if want := [][]string{{"a", "b | c", "--d=e f"}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// Messages and examples tell the user to run "stoke " + kind.Command, so that group must exist.
+func TestEveryKindHasItsCommandGroup(t *testing.T) {
+	root := Tree()
+	for _, k := range kind.All {
+		if k.Command == "" {
+			continue
+		}
+		group, unmatched, err := root.Find([]string{k.Command})
+		if err != nil || len(unmatched) > 0 || !group.HasSubCommands() {
+			t.Errorf("kind %s names the command group %q, which newRoot does not add", k.Name, k.Command)
+		}
 	}
 }

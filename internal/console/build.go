@@ -7,30 +7,37 @@ import (
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
+// buildTab is the template data for the Build tab.
 type buildTab struct {
 	*v1.Package
 	Health health
 }
 
-// loadBuild returns nil for a function that has no package.
-func loadBuild(p *functionPage) (any, error) {
-	if kind.IsContainer(&p.Fn.Spec) {
+// loadBuildTab fetches the function's package and the state of its build. It returns nil if the function has no package.
+func loadBuildTab(page *functionPage) (any, error) {
+	fn := page.Function
+	if kind.IsContainer(&fn.Spec) {
 		return nil, nil
 	}
-	pkg, err := p.api.Packages(p.Fn.Namespace).Get(p.ctx, p.Fn.Spec.Package.PackageRef.Name)
+	pkg, err := page.api.Packages(fn.Namespace).Get(page.ctx, fn.Spec.Package.PackageRef.Name)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	t := buildTab{pkg, healthOfObject(pkg)}
+	tab := buildTab{Package: pkg}
+	tab.Health, err = page.fetchHealthOf(pkg)
+	if err != nil {
+		return nil, err
+	}
 	switch pkg.Status.BuildStatus {
 	case v1.BuildRunning:
-		t.Health.Tone, t.Health.Label = busy, "Building"
+		tab.Health.setBadge(severityBusy, "Building")
 	case v1.BuildSucceeded:
-		t.Health.Tone, t.Health.Label = good, "Built"
+		tab.Health.setBadge(severityGood, "Built")
 	case v1.BuildFailed:
-		t.Health.Tone, t.Health.Label = bad, "Failed"
+		tab.Health.setBadge(severityBad, "Failed")
 	}
-	return t, nil
+	return tab, nil
 }

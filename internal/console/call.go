@@ -16,113 +16,176 @@ import (
 
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/failure"
-	"github.com/stokefn/stoke/internal/serving/dispatch"
 )
 
 const (
-	callPatience  = time.Minute
-	longestAnswer = 256 << 10
+	// callTimeout limits a call from the Call tab, including the time to read the response body.
+	callTimeout = time.Minute
+	// maxResponseBytes is how much of a function's response body the Call tab shows.
+	maxResponseBytes = 256 << 10
 )
 
-// An answer is what came of a call.
-type answer struct {
-	Status  health
-	Seconds float64
-	Header  http.Header
-	Body    []byte
-	// Cause is why the function or the platform failed, and Note why the body is not whole.
-	Cause, Note string
-	LogsLink    string
+// A callResult is the template data for a function's response on the Call tab.
+type callResult struct {
+	Status         health
+	LatencySeconds float64
+	Header         http.Header
+	Body           []byte
+	// Failure is the function's stack trace or the platform's error message, if the call failed.
+	Failure string
+	// TruncationNote explains why Body is incomplete. It is empty if Body is complete.
+	TruncationNote string
+	// LogsURL links to the log lines that the call wrote.
+	LogsURL string
 }
 
-// loadCall returns the versions that can be called.
-func loadCall(p *functionPage) (any, error) { return p.versions() }
+// loadCallTab returns the function's versions, for the menu that selects the version to call.
+func loadCallTab(page *functionPage) (any, error) {
+	return page.versionsNewestFirst(), nil
+}
 
-func invocationOf(form url.Values) (client.Invocation, error) {
-	call := client.Invocation{Method: form.Get("method"), Version: form.Get("version"), Async: form.Has("async"), Header: http.Header{}}
-	path, query, _ := strings.Cut(strings.TrimSpace(form.Get("path")), "?")
-	call.Path = strings.ReplaceAll(path, "#", "%23")
-	_, err := url.PathUnescape(path)
-	if err == nil {
-		call.Query, err = url.ParseQuery(query)
+// callFunction calls a function with the request that the Call tab's form describes.
+// It responds with an HTML fragment that shows the function's response.
+func callFunction(req *pageRequest) error {
+	if err := req.r.ParseForm(); err != nil {
+		return apierrors.NewBadRequest("the form cannot be read: " + err.Error())
+	}
+	invocation, err := parseCallForm(req.r.PostForm)
+	if err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	ctx, cancel := context.WithTimeout(req.ctx, callTimeout)
+	defer cancel()
+	namespace, name := req.functionInPath()
+	start := time.Now()
+	resp, err := req.api.Invoke(ctx, namespace, name, invocation)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return apierrors.NewTimeoutError("the function did not respond within a minute; use 'stoke fn test --timeout' to wait longer", 0)
 	}
 	if err != nil {
-		return call, fmt.Errorf("the path cannot be sent: %w", err)
+		return err
 	}
-	for line := range strings.Lines(form.Get("headers")) {
-		if line = strings.TrimSpace(line); line == "" {
-			continue
-		}
-		name, value, ok := strings.Cut(line, ":")
-		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return call, fmt.Errorf("write each header as 'Name: value', not %.80q", line)
-		}
-		call.Header.Add(name, strings.TrimSpace(value))
+	defer resp.Body.Close()
+	result := readCallResult(resp)
+	result.LatencySeconds = time.Since(start).Seconds()
+	if requestID := resp.Header.Get(failure.RequestIDHeader); requestID != "" {
+		result.LogsURL = requestLogsURL(namespace, name, requestID)
 	}
-	if body := form.Get("body"); body != "" {
-		call.Body = strings.NewReader(body)
-		if call.Header.Get("Content-Type") == "" {
-			call.Header.Set("Content-Type", contentTypeOf(body))
-		}
-	}
-	return call, nil
+	return req.renderTemplate(http.StatusOK, "call result", result)
 }
 
-func contentTypeOf(body string) string {
+// parseCallForm converts the Call tab's form into a request for the function.
+func parseCallForm(form url.Values) (client.Invocation, error) {
+	path, query, err := parsePathAndQuery(form.Get("path"))
+	if err != nil {
+		return client.Invocation{}, fmt.Errorf("the path or query is not valid in a URL: %w", err)
+	}
+	header, err := parseHeaderLines(form.Get("headers"))
+	if err != nil {
+		return client.Invocation{}, err
+	}
+	invocation := client.Invocation{
+		Method:  form.Get("method"),
+		Version: form.Get("version"),
+		Async:   form.Has("async"),
+		Path:    path,
+		Query:   query,
+		Header:  header,
+	}
+	if body := form.Get("body"); body != "" {
+		invocation.Body = strings.NewReader(body)
+		if header.Get("Content-Type") == "" {
+			header.Set("Content-Type", detectContentType(body))
+		}
+	}
+	return invocation, nil
+}
+
+// parsePathAndQuery splits text such as "/orders?limit=10" into an escaped path and query parameters.
+// A "#" in the path is escaped, so that it does not start a URL fragment.
+func parsePathAndQuery(text string) (string, url.Values, error) {
+	path, rawQuery, _ := strings.Cut(strings.TrimSpace(text), "?")
+	if _, err := url.PathUnescape(path); err != nil {
+		return "", nil, err
+	}
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return "", nil, err
+	}
+	return strings.ReplaceAll(path, "#", "%23"), query, nil
+}
+
+// parseHeaderLines parses text that has one "Name: value" header on each line. It skips blank lines.
+func parseHeaderLines(text string) (http.Header, error) {
+	header := http.Header{}
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if line == "" {
+			continue
+		}
+		name, value, hasColon := strings.Cut(line, ":")
+		if !hasColon || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, fmt.Errorf("write each header as 'Name: value', not %.80q", line)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+func detectContentType(body string) string {
 	if json.Valid([]byte(body)) {
 		return "application/json"
 	}
 	return "text/plain; charset=utf-8"
 }
 
-func call(v *visit) error {
-	if err := v.r.ParseForm(); err != nil {
-		return apierrors.NewBadRequest("the form cannot be read: " + err.Error())
+// readCallResult reads a function's response, with up to maxResponseBytes of its body.
+func readCallResult(resp *http.Response) callResult {
+	result := callResult{
+		Status: health{Severity: severityOfStatusCode(resp.StatusCode), Label: resp.Status},
+		Header: resp.Header,
 	}
-	invocation, err := invocationOf(v.r.PostForm)
-	if err != nil {
-		return apierrors.NewBadRequest(err.Error())
-	}
-	ctx, cancel := context.WithTimeout(v.ctx, callPatience)
-	defer cancel()
-	namespace, name := v.function()
-	began := time.Now()
-	resp, err := v.api.Invoke(ctx, namespace, name, invocation)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return apierrors.NewTimeoutError("no answer began within a minute; 'stoke fn test --timeout' can wait longer", 0)
-	} else if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	a := readAnswer(resp)
-	a.Seconds = time.Since(began).Seconds()
-	if id := resp.Header.Get(failure.RequestIDHeader); id != "" {
-		a.LogsLink = requestLink(namespace, name, id)
-	}
-	return v.fragment(http.StatusOK, "answer", a)
+	result.Body, result.TruncationNote = readResponseBody(resp.Body)
+	result.Failure = describeFailure(resp.Header, result.Body)
+	// The page shows the stack trace separately, so leave it out of the list of headers.
+	result.Header.Del(failure.ExceptionHeader)
+	return result
 }
 
-func readAnswer(resp *http.Response) answer {
-	a := answer{Status: health{Tone: good, Label: resp.Status}, Header: resp.Header}
-	if resp.StatusCode >= http.StatusInternalServerError {
-		a.Status.Tone = bad
-	} else if resp.StatusCode >= http.StatusBadRequest {
-		a.Status.Tone = warn
+func severityOfStatusCode(code int) severity {
+	switch {
+	case code >= http.StatusInternalServerError:
+		return severityBad
+	case code >= http.StatusBadRequest:
+		return severityWarn
 	}
-	var err error
-	switch a.Body, err = io.ReadAll(io.LimitReader(resp.Body, longestAnswer+1)); {
-	case len(a.Body) > longestAnswer:
-		a.Body, a.Note = a.Body[:longestAnswer], "Only the first 256 KiB are shown."
+	return severityGood
+}
+
+// readResponseBody reads up to maxResponseBytes. If the body is incomplete, it also returns an explanation for the user.
+func readResponseBody(reader io.Reader) (body []byte, truncationNote string) {
+	body, err := io.ReadAll(io.LimitReader(reader, maxResponseBytes+1))
+	switch {
+	case len(body) > maxResponseBytes:
+		return body[:maxResponseBytes], "Only the first 256 KiB are shown."
 	case errors.Is(err, context.DeadlineExceeded):
-		a.Note = "The answer had not ended after a minute."
+		return body, "The response had not ended after a minute."
 	case err != nil:
-		a.Note = "The answer broke off."
+		return body, "The response was cut off before it ended."
 	}
-	a.Cause, _ = url.PathUnescape(resp.Header.Get(dispatch.ErrorHeader)) // what is malformed is no trace
-	a.Header.Del(dispatch.ErrorHeader)
-	var platform failure.Body
-	if resp.Header.Get(failure.ComponentHeader) != "" && json.Unmarshal(a.Body, &platform) == nil {
-		a.Cause = (&failure.Error{Message: platform.Message, Detail: platform.Detail}).Error()
+	return body, ""
+}
+
+// describeFailure returns the platform's error message if the response is a platform error.
+// Otherwise it returns the function's stack trace, or "" if the response has no stack trace.
+func describeFailure(header http.Header, body []byte) string {
+	if header.Get(failure.ComponentHeader) != "" {
+		var decoded failure.Body
+		if err := json.Unmarshal(body, &decoded); err == nil {
+			platformErr := &failure.Error{Message: decoded.Message, Detail: decoded.Detail}
+			return platformErr.Error()
+		}
 	}
-	return a
+	stackTrace, _ := url.PathUnescape(header.Get(failure.ExceptionHeader)) // A malformed header is treated as no stack trace.
+	return stackTrace
 }

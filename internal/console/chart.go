@@ -10,134 +10,175 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// A series is one measure of samples, drawn in a box of 100 by 100.
+// A series is one metric plotted on a chart.
 type series struct {
-	Label, Class string
-	// Line draws it as a line, with gaps where it is zero, and not as bars.
-	Line bool
+	Label string
+	// Class is the CSS class that sets the colour of the series.
+	Class string
+	// IsLine is true if the series is drawn as a line, and false if it is drawn as bars.
+	// A line has a gap wherever the value is zero.
+	IsLine bool
+	// Path is the SVG path that draws the series in a box of 100 by 100 units. It is set by newChart.
 	Path string
 
-	of func(v1.Sample) float64
+	// value returns the metric's value in a sample.
+	value func(v1.Sample) float64
 }
 
 var (
-	requestSeries   = series{Label: "Requests", Class: "requests", of: func(s v1.Sample) float64 { return float64(s.Requests) }}
-	errorSeries     = series{Label: "Errors", Class: "errors", of: func(s v1.Sample) float64 { return float64(s.Errors) }}
-	coldStartSeries = series{Label: "Cold starts", Class: "cold", of: func(s v1.Sample) float64 { return float64(s.ColdStarts) }}
-	instanceSeries  = series{Label: "Instances", Class: "instances", of: func(s v1.Sample) float64 { return float64(s.Instances) }}
+	requestSeries   = series{Label: "Requests", Class: "requests", value: func(s v1.Sample) float64 { return float64(s.Requests) }}
+	errorSeries     = series{Label: "Errors", Class: "errors", value: func(s v1.Sample) float64 { return float64(s.Errors) }}
+	coldStartSeries = series{Label: "Cold starts", Class: "cold", value: func(s v1.Sample) float64 { return float64(s.ColdStarts) }}
+	instanceSeries  = series{Label: "Instances", Class: "instances", value: func(s v1.Sample) float64 { return float64(s.Instances) }}
 	latencySeries   = []series{
-		{Label: "p99", Class: "p99", Line: true, of: func(s v1.Sample) float64 { return s.P99 }},
-		{Label: "p95", Class: "p95", Line: true, of: func(s v1.Sample) float64 { return s.P95 }},
-		{Label: "p50", Class: "p50", Line: true, of: func(s v1.Sample) float64 { return s.P50 }},
+		{Label: "p99", Class: "p99", IsLine: true, value: func(s v1.Sample) float64 { return s.P99 }},
+		{Label: "p95", Class: "p95", IsLine: true, value: func(s v1.Sample) float64 { return s.P95 }},
+		{Label: "p50", Class: "p50", IsLine: true, value: func(s v1.Sample) float64 { return s.P50 }},
 	}
 )
 
+// A chart is the template data for an SVG chart of one or more metrics over time.
 type chart struct {
-	Title, Unit string
-	Series      []series
-	X, Y        []tick
-	Empty       bool
-	// Readings is JSON: for each sample, the lines that the pointer or the arrow keys bring up.
-	Readings string
+	Title, Caption string
+	Series         []series
+	XTicks, YTicks []tick
+	// IsEmpty is true if every value in the chart is zero.
+	IsEmpty bool
+	// Tooltips is a JSON array with one entry for each sample. An entry is the lines of text that the browser
+	// shows when the user selects the sample with the pointer or the arrow keys.
+	Tooltips string
 
-	samples []v1.Sample
-	format  func(float64) string
+	samples     []v1.Sample
+	formatValue func(float64) string
 }
 
-// A tick is a label, at a percentage of the way from the left or the top.
+// A tick is a label on one of a chart's axes.
 type tick struct {
-	At    float64
-	Label string
+	// Position is a percentage. It is measured from the left on the X axis, and from the top on the Y axis.
+	Position float64
+	Label    string
 }
 
-// fill returns a sample for every step of a window, the one that has begun included.
-func fill(stats v1.Stats, window, step time.Duration, now time.Time) []v1.Sample {
-	samples, from := make([]v1.Sample, window/step+1), now.Add(-window).Truncate(step)
+// fillMissingSamples returns a sample for every step of the window that ends at now, including the current,
+// unfinished step. The API omits steps with no activity, so those steps get samples whose metrics are zero.
+func fillMissingSamples(stats v1.Stats, window, step time.Duration, now time.Time) []v1.Sample {
+	start := now.Add(-window).Truncate(step)
+	samples := make([]v1.Sample, window/step+1)
 	for i := range samples {
-		samples[i].Time = from.Add(time.Duration(i) * step)
+		samples[i].Time = start.Add(time.Duration(i) * step)
 	}
-	for _, s := range stats.Samples {
-		if i := int(s.Time.Sub(from) / step); i >= 0 && i < len(samples) {
-			samples[i] = s
+	for _, sample := range stats.Samples {
+		if i := int(sample.Time.Sub(start) / step); i >= 0 && i < len(samples) {
+			samples[i] = sample
 		}
 	}
 	return samples
 }
 
-func newChart(samples []v1.Sample, format func(float64) string, measures ...series) *chart {
-	var most float64
-	for _, m := range measures {
-		for _, s := range samples {
-			most = max(most, m.of(s))
+// newChart plots metrics on a shared Y axis. The chart has no title, time axis or tooltips until the caller adds them.
+func newChart(samples []v1.Sample, formatValue func(float64) string, metrics ...series) *chart {
+	var maxValue float64
+	for _, metric := range metrics {
+		for _, sample := range samples {
+			maxValue = max(maxValue, metric.value(sample))
 		}
 	}
-	c := &chart{Empty: most == 0, samples: samples, format: format}
-	if !measures[0].Line {
-		most = max(most, 2) // so that half of it is a whole number
+	c := &chart{
+		YTicks:      []tick{{100, "0"}},
+		IsEmpty:     maxValue == 0,
+		samples:     samples,
+		formatValue: formatValue,
 	}
-	top := roundUp(most)
-	if c.Y = []tick{{100, "0"}}; !c.Empty {
-		c.Y = append(c.Y, tick{50, format(top / 2)}, tick{0, format(top)})
+	if !metrics[0].IsLine {
+		// Bars show counts. An axis that reaches at least 2 has a whole number at its middle tick.
+		maxValue = max(maxValue, 2)
 	}
-	for _, m := range measures {
-		m.Path = m.draw(samples, top)
-		c.Series = append(c.Series, m)
+	axisMax := roundAxisMax(maxValue)
+	if !c.IsEmpty {
+		c.YTicks = append(c.YTicks, tick{50, formatValue(axisMax / 2)}, tick{0, formatValue(axisMax)})
+	}
+	for _, metric := range metrics {
+		metric.Path = metric.svgPath(samples, axisMax)
+		c.Series = append(c.Series, metric)
 	}
 	return c
 }
 
-// roundUp returns the top of an axis that holds x, and whose half is round too.
-func roundUp(x float64) float64 {
-	if x <= 0 {
+// roundAxisMax rounds a chart's highest value up to a round number for the top of the Y axis.
+// Half of the result is also a round number, for the tick in the middle of the axis.
+func roundAxisMax(maxValue float64) float64 {
+	if maxValue <= 0 {
 		return 1
 	}
-	unit := math.Pow(10, math.Floor(math.Log10(x)))
+	powerOfTen := math.Pow(10, math.Floor(math.Log10(maxValue)))
 	for _, multiple := range []float64{1, 2, 4, 6, 8} {
-		if x <= multiple*unit {
-			return multiple * unit
+		if maxValue <= multiple*powerOfTen {
+			return multiple * powerOfTen
 		}
 	}
-	return 10 * unit
+	return 10 * powerOfTen
 }
 
-func (m series) draw(samples []v1.Sample, top float64) string {
+// svgPath returns the SVG path that draws the series in a box of 100 by 100 units. A value of axisMax reaches the top of the box.
+func (s series) svgPath(samples []v1.Sample, axisMax float64) string {
+	// The bar's margin and width are fractions of the width of one sample.
+	const (
+		barMargin    = 0.12
+		barWidth     = 0.76
+		minBarHeight = 2
+	)
 	var path strings.Builder
-	width, joined := 100/float64(len(samples)), false
-	for i, s := range samples {
-		x, height := float64(i)*width, 100*m.of(s)/top
+	width := 100 / float64(len(samples))
+	continuesLine := false
+	for i, sample := range samples {
+		x := float64(i) * width
+		height := 100 * s.value(sample) / axisMax
 		switch {
 		case height == 0:
-		case !m.Line:
-			fmt.Fprintf(&path, "M%.2f 100v-%.1fh%.2fV100z", x+width*0.12, max(height, 2), width*0.76)
-		case joined:
+			// A zero value is drawn as a gap.
+		case !s.IsLine:
+			fmt.Fprintf(&path, "M%.2f 100v-%.1fh%.2fV100z", x+width*barMargin, max(height, minBarHeight), width*barWidth)
+		case continuesLine:
 			fmt.Fprintf(&path, "L%.2f %.1f", x+width/2, 100-height)
-		default: // a point alone shows as a dash
+		default:
+			// Start each line with a short horizontal dash, so that a point with a gap on both sides is visible.
 			fmt.Fprintf(&path, "M%.2f %.1fh%.2f", x+width/4, 100-height, width/4)
 		}
-		joined = height > 0
+		continuesLine = height > 0
 	}
 	return path.String()
 }
 
-// label gives a chart its words and its time axis.
-func (c *chart) label(title, unit string, w window, zone *time.Location) *chart {
-	c.Title, c.Unit = title, unit
-	from, span := c.samples[0].Time.In(zone), time.Duration(len(c.samples))*w.step
-	_, offset := from.Zone()
-	shift := time.Duration(offset) * time.Second
-	for t := from.Add(shift).Truncate(w.tick).Add(w.tick - shift); t.Sub(from) < span; t = t.Add(w.tick) {
-		if at := math.Round(1000*float64(t.Sub(from))/float64(span)) / 10; at > 3 && at < 97 {
-			c.X = append(c.X, tick{at, t.Format("15:04")})
+// addTimeAxis adds ticks to the X axis at round times of day in zone.
+func (c *chart) addTimeAxis(window timeWindow, zone *time.Location) {
+	// A tick within this percentage of either end of the axis is left out, because its label would overhang the chart.
+	const edgeMargin = 3
+
+	start := c.samples[0].Time.In(zone)
+	span := time.Duration(len(c.samples)) * window.step
+
+	// Truncate ignores time zones. Adding the zone's offset first makes it round to the local clock.
+	_, offsetSeconds := start.Zone()
+	offset := time.Duration(offsetSeconds) * time.Second
+	firstTick := start.Add(offset).Truncate(window.tickInterval).Add(window.tickInterval - offset)
+
+	for t := firstTick; t.Sub(start) < span; t = t.Add(window.tickInterval) {
+		position := math.Round(1000*float64(t.Sub(start))/float64(span)) / 10
+		if position > edgeMargin && position < 100-edgeMargin {
+			c.XTicks = append(c.XTicks, tick{position, t.Format("15:04")})
 		}
 	}
-	readings := make([][]string, len(c.samples))
-	for i, s := range c.samples {
-		readings[i] = []string{s.Time.In(zone).Format(time.TimeOnly)}
-		for _, m := range c.Series {
-			readings[i] = append(readings[i], m.Label+": "+c.format(m.of(s)))
+}
+
+// addTooltips sets c.Tooltips. A sample's tooltip has the sample's time, and then one line for each series.
+func (c *chart) addTooltips(zone *time.Location) {
+	tooltips := make([][]string, len(c.samples))
+	for i, sample := range c.samples {
+		tooltips[i] = []string{sample.Time.In(zone).Format(time.TimeOnly)}
+		for _, metric := range c.Series {
+			tooltips[i] = append(tooltips[i], metric.Label+": "+c.formatValue(metric.value(sample)))
 		}
 	}
-	encoded, _ := json.Marshal(readings) // strings always can be
-	c.Readings = string(encoded)
-	return c
+	encoded, _ := json.Marshal(tooltips) // Encoding strings cannot fail.
+	c.Tooltips = string(encoded)
 }

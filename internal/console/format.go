@@ -16,76 +16,84 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// none stands where there is nothing to measure.
-const none = "–"
+// noValue is shown in place of a metric that has no data, such as the latency of a function with no calls.
+const noValue = "–"
 
+// functionPath returns the URL path of a function's page.
 func functionPath(namespace, name string) string {
-	return root + "functions/" + url.PathEscape(namespace) + "/" + url.PathEscape(name)
+	return rootPath + "functions/" + url.PathEscape(namespace) + "/" + url.PathEscape(name)
 }
 
-// shortVersion turns hello-v3 into v3.
-func shortVersion(name string) string { return name[strings.LastIndex(name, "-v")+1:] }
+// shortVersion removes the function's name from a version's name. For example, it returns "v3" for "hello-v3".
+func shortVersion(name string) string {
+	return name[strings.LastIndex(name, "-v")+1:]
+}
 
-func count(n int64) string { return humanize.Comma(n) }
+// formatCount formats n with commas between the thousands.
+func formatCount(n int64) string {
+	return humanize.Comma(n)
+}
 
-func plural(n int, noun string) string {
+// formatPlural returns a count followed by a noun, such as "1 event" or "2 events".
+func formatPlural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return count(int64(n)) + " " + noun
+	return formatCount(int64(n)) + " " + noun
 }
 
-// figure rounds to about three digits.
-func figure(x float64) string {
+// formatNumber rounds x to about three digits. Large numbers get the suffix k or M.
+func formatNumber(x float64) string {
 	switch {
 	case x >= 1e6:
-		return figure(x/1e6) + "M"
+		return formatNumber(x/1e6) + "M"
 	case x >= 1e4:
-		return figure(x/1e3) + "k"
+		return formatNumber(x/1e3) + "k"
 	case x >= 100:
-		return count(int64(math.Round(x)))
+		return formatCount(int64(math.Round(x)))
 	case x >= 1:
 		return strconv.FormatFloat(math.Round(x*10)/10, 'f', -1, 64)
 	}
 	return strconv.FormatFloat(math.Round(x*100)/100, 'f', -1, 64)
 }
 
-func percent(part, whole int64) string {
+func formatPercent(part, whole int64) string {
 	switch {
 	case whole == 0:
-		return none
+		return noValue
 	case part > 0 && part*1000 < whole:
 		return "<0.1%"
 	}
-	return figure(100*float64(part)/float64(whole)) + "%"
+	return formatNumber(100*float64(part)/float64(whole)) + "%"
 }
 
-func latency(seconds float64) string {
+func formatLatency(seconds float64) string {
 	switch {
 	case seconds == 0:
-		return none
+		return noValue
 	case seconds < 1:
-		return figure(seconds*1000) + " ms"
+		return formatNumber(seconds*1000) + " ms"
 	}
-	return figure(seconds) + " s"
+	return formatNumber(seconds) + " s"
 }
 
-func rate(perSecond float64) string {
+func formatRate(perSecond float64) string {
 	if perSecond == 0 {
-		return none
+		return noValue
 	}
-	return figure(perSecond) + "/s"
+	return formatNumber(perSecond) + "/s"
 }
 
-func ago(t time.Time) string {
+// formatRelativeTime describes t relative to the current time, such as "3 minutes ago" or "2 hours from now".
+func formatRelativeTime(t time.Time) string {
 	if time.Since(t).Abs() < time.Second {
 		return "just now"
 	}
 	return humanize.Time(t)
 }
 
-// sentence makes one of an error's text.
-func sentence(text string) string {
+// formatSentence turns an error message into a sentence, with a capital first letter and a final full stop.
+func formatSentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	if size == 0 {
 		return ""
@@ -93,17 +101,42 @@ func sentence(text string) string {
 	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[size:], ".") + "."
 }
 
-// readable returns a body as text: JSON indented, and the start of what is not text in hex.
-func readable(body []byte) string {
-	const mostHex, mostIndented = 1 << 10, 64 << 10
-	text := bytes.ToValidUTF8(body, nil)
-	if len(body)-len(text) >= utf8.UTFMax || bytes.IndexByte(body, 0) >= 0 { // a cut may have split one character
-		return fmt.Sprintf("%s that are not text\n\n%s", plural(len(body), "byte"), hex.Dump(body[:min(len(body), mostHex)]))
+// formatBody formats a request or response body for display. It indents JSON, and leaves other text as it is.
+// For binary data, it returns the size and a hex dump of the first bytes.
+func formatBody(body []byte) string {
+	const maxHexDumpBytes = 1 << 10
+	if isBinary(body) {
+		dump := hex.Dump(body[:min(len(body), maxHexDumpBytes)])
+		return fmt.Sprintf("%s of binary data\n\n%s", formatPlural(len(body), "byte"), dump)
 	}
-	// Indentation grows with the square of the depth.
-	var indented bytes.Buffer
-	if nests := bytes.Count(body, []byte("[")) + bytes.Count(body, []byte("{")); len(body) <= mostIndented && nests <= 500 && json.Indent(&indented, body, "", "  ") == nil {
-		return indented.String()
+	if indented, ok := indentJSON(body); ok {
+		return indented
 	}
 	return strings.ToValidUTF8(string(body), "\uFFFD")
+}
+
+// isBinary reports whether body contains a NUL byte or is not UTF-8. It allows up to three invalid bytes,
+// because a text body may have been truncated in the middle of a character.
+func isBinary(body []byte) bool {
+	invalidBytes := len(body) - len(bytes.ToValidUTF8(body, nil))
+	return invalidBytes >= utf8.UTFMax || bytes.IndexByte(body, 0) >= 0
+}
+
+// indentJSON returns body as indented JSON. It returns false if body is not JSON, is too large, or may be nested too deeply.
+func indentJSON(body []byte) (string, bool) {
+	const (
+		maxBytes = 64 << 10
+		// The size of the indented text grows with the square of the nesting depth.
+		// The number of opening brackets is an upper bound on that depth.
+		maxOpeningBrackets = 500
+	)
+	openingBrackets := bytes.Count(body, []byte("[")) + bytes.Count(body, []byte("{"))
+	if len(body) > maxBytes || openingBrackets > maxOpeningBrackets {
+		return "", false
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, body, "", "  "); err != nil {
+		return "", false
+	}
+	return indented.String(), true
 }

@@ -1,87 +1,93 @@
 package console
 
 import (
-	"fmt"
-	"time"
-
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// A tone is how much attention something needs. Its name is a class in the style sheet.
-type tone int
+// A severity is how much attention a status needs. A higher value needs more attention.
+// The severity sets the colour of the status on a page.
+type severity int
 
 const (
-	idle tone = iota
-	good
-	busy
-	warn
-	bad
+	severityIdle severity = iota
+	severityGood
+	severityBusy
+	severityWarn
+	severityBad
 )
 
-func (t tone) String() string { return [...]string{"idle", "good", "busy", "warn", "bad"}[t] }
+// String returns the name of the CSS class for the severity.
+func (s severity) String() string {
+	return [...]string{"idle", "good", "busy", "warn", "bad"}[s]
+}
 
-// A health is a word for how something fares, and the reason if it is not well.
+// severityByLevel maps each level of [v1.Health] to a severity.
+var severityByLevel = map[string]severity{
+	v1.HealthIdle:     severityIdle,
+	v1.HealthOK:       severityGood,
+	v1.HealthPending:  severityBusy,
+	v1.HealthDegraded: severityWarn,
+	v1.HealthOutdated: severityWarn,
+	v1.HealthFailing:  severityBad,
+}
+
+// A health is the status of an object, which a page shows as a coloured badge.
 type health struct {
-	Tone           tone
-	Label, Message string
+	Severity severity
+	// Label is the text of the badge, such as "Failing".
+	Label string
+	// Message explains the status. It is usually empty if the object is healthy.
+	Message string
 }
 
-// Troubled reports whether someone should look at it.
-func (h health) Troubled() bool { return h.Tone >= warn }
-
-// recentStats are what health and rates are judged from.
-var recentStats = struct{ window, step time.Duration }{15 * time.Minute, time.Minute}
-
-// recent sums the last whole minute and the one that has begun.
-func recent(stats v1.Stats, now time.Time) (requests, errors int64, perSecond float64) {
-	from := now.Add(-recentStats.step).Truncate(recentStats.step)
-	for _, s := range stats.Samples {
-		if !s.Time.Before(from) {
-			requests, errors = requests+s.Requests, errors+s.Errors
-		}
-	}
-	return requests, errors, float64(requests) / now.Sub(from).Seconds()
+// NeedsAttention reports whether the status is a warning or a failure.
+func (h health) NeedsAttention() bool {
+	return h.Severity >= severityWarn
 }
 
-func alarming(errors, requests int64) bool { return errors > 0 && errors*100 >= requests }
-
-func healthOf(fn *v1.Function, stats v1.Stats, now time.Time) health {
-	ready, healthy, canary := condition.Ready(fn), condition.Of(fn, v1.ConditionHealthy), fn.Status.Canary
-	requests, errors, _ := recent(stats, now)
-	failed := percent(errors, requests) + " of recent calls failed"
-	switch {
-	case ready.IsFalse() && fn.Status.Version == "":
-		return health{bad, "Not ready", ready.Message}
-	case healthy.IsFalse():
-		return health{bad, "Failing", healthy.Message}
-	case errors > 0 && errors*2 >= requests:
-		return health{bad, "Failing", failed}
-	case ready.Reason == v1.ReasonCanaryFailed:
-		return health{warn, "Canary failed", ready.Message}
-	case ready.IsFalse() && (ready.Reason == v1.ReasonLoadFailed || ready.Reason == v1.ReasonPackageNotReady):
-		return health{warn, "Update failed", ready.Message}
-	case ready.IsFalse():
-		return health{bad, "Not ready", ready.Message}
-	case alarming(errors, requests):
-		return health{warn, "Errors", failed}
-	case canary != nil && canary.Status == v1.CanaryPending:
-		return health{busy, fmt.Sprintf("Canary %d%%", canary.Weight), ready.Message}
-	case !ready.IsTrue():
-		return health{busy, "Deploying", ready.Message}
-	case requests == 0 && stats.Total.Instances == 0:
-		return health{idle, "Idle", ""}
-	}
-	return health{good, "Healthy", ""}
+// setBadge replaces the severity and the label, and keeps the message.
+func (h *health) setBadge(severity severity, label string) {
+	h.Severity = severity
+	h.Label = label
 }
 
-func healthOfObject(obj v1.Object) health {
-	switch ready := condition.Ready(obj); {
-	case ready.IsTrue():
-		return health{good, "Ready", ""}
-	case ready.IsFalse():
-		return health{bad, "Not ready", ready.Message}
-	default:
-		return health{busy, "Pending", ready.Message}
+// A healthReport holds the health of a set of objects, as the API returned it.
+type healthReport map[objectKey]health
+
+type objectKey struct {
+	kind, namespace, name string
+}
+
+// healthOf returns an object's health. An object that is missing from the report was created after the
+// report was fetched, so its health is "Pending".
+func (r healthReport) healthOf(obj v1.Object) health {
+	key := objectKey{kind.Of(obj).Name, obj.GetNamespace(), obj.GetName()}
+	if found, ok := r[key]; ok {
+		return found
 	}
+	return health{Severity: severityBusy, Label: "Pending"}
+}
+
+func (req *pageRequest) fetchHealthReport(namespace string, opts client.HealthOptions) (healthReport, error) {
+	items, err := req.api.Health(req.ctx, namespace, opts)
+	report := healthReport{}
+	for _, item := range items {
+		key := objectKey{item.Kind, item.Namespace, item.Name}
+		report[key] = health{Severity: severityByLevel[item.Level], Label: item.Summary, Message: item.Message}
+	}
+	return report, err
+}
+
+// fetchHealthOf fetches the health of one object from the API.
+func (req *pageRequest) fetchHealthOf(obj v1.Object) (health, error) {
+	opts := client.HealthOptions{Kind: kind.Of(obj).Name, Name: obj.GetName()}
+	report, err := req.fetchHealthReport(obj.GetNamespace(), opts)
+	return report.healthOf(obj), err
+}
+
+// isErrorRateHigh reports whether at least 1% of the requests failed. Pages show such an error rate in red.
+func isErrorRateHigh(errors, requests int64) bool {
+	return errors > 0 && errors*100 >= requests
 }

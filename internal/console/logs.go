@@ -14,89 +14,127 @@ import (
 )
 
 const (
+	// tailLines is the number of recent lines that the Logs tab starts with.
 	tailLines = 300
-	// longestLine keeps a page of the longest lines within what a browser lays out quickly.
-	longestLine = 8 << 10
+	// maxLineBytes is the length at which a log line is truncated. The limit lets a browser lay out the page
+	// quickly even if every line is long.
+	maxLineBytes = 8 << 10
+	// streamWriteTimeout limits the time to send one streamed log line to the browser.
+	streamWriteTimeout = time.Minute
 )
 
+// logsTab is the template data for the Logs tab.
 type logsTab struct {
-	Versions []*v1.FunctionVersion
-	Lines    []line
-	Filtered bool
-	// Problem is why the lines cannot be read. The filters stay, since they may be the cause.
-	Problem string
-	// Stream is the URL of the same lines and those that follow.
-	Stream string
+	Versions   []*v1.FunctionVersion
+	Lines      []logLine
+	IsFiltered bool
+	// Error explains why the log could not be read. The tab still shows the filter form with the error,
+	// because an invalid filter may be the cause.
+	Error string
+	// StreamURL is the URL that streams the same recent lines as Lines, and then new lines as they are written.
+	StreamURL string
 }
 
-type line struct {
+// A logLine is the template data for one log entry.
+type logLine struct {
 	v1.LogEntry
-	// Key lets the browser skip the lines of a stream that it has already.
-	Key         uint64
-	Day, Clock  string
-	RequestLink string
+	// Key is a hash of the entry. The browser uses it to skip streamed lines that are already on the page.
+	Key uint64
+	// Date and TimeOfDay are the entry's time, formatted in the browser's time zone.
+	Date, TimeOfDay string
+	// RequestLogsURL links to all the log lines of the request that wrote this line.
+	RequestLogsURL string
 }
 
-func (v *visit) logOptions() client.LogOptions {
-	q := v.Query
+// logOptions returns options that select the most recent log lines that match the filters in the query string.
+func (req *pageRequest) logOptions() client.LogOptions {
 	return client.LogOptions{
-		Tail: new(tailLines), Text: q.Get("text"), Stream: q.Get("stream"), Version: q.Get("version"), RequestID: strings.TrimSpace(q.Get("request")),
+		Tail:      new(tailLines),
+		Text:      req.Query.Get("text"),
+		Stream:    req.Query.Get("stream"),
+		Version:   req.Query.Get("version"),
+		RequestID: strings.TrimSpace(req.Query.Get("request")),
 	}
 }
 
-func requestLink(namespace, function, id string) string {
-	return functionPath(namespace, function) + "/logs?request=" + url.QueryEscape(id)
+// requestLogsURL returns the URL of a function's Logs tab, filtered to the lines of one request.
+func requestLogsURL(namespace, function, requestID string) string {
+	return functionPath(namespace, function) + "/logs?request=" + url.QueryEscape(requestID)
 }
 
-func (v *visit) lineOf(e v1.LogEntry) line {
-	key := fnv.New64a()
-	fmt.Fprint(key, e.Time.UnixNano(), e.Instance, e.Stream, e.Message)
-	if len(e.Message) > longestLine {
-		e.Message = strings.ToValidUTF8(e.Message[:longestLine], "") + "… (cut: 'stoke fn log' has the rest)"
+func (req *pageRequest) newLogLine(entry v1.LogEntry) logLine {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, entry.Time.UnixNano(), entry.Instance, entry.Stream, entry.Message)
+	if len(entry.Message) > maxLineBytes {
+		entry.Message = strings.ToValidUTF8(entry.Message[:maxLineBytes], "") + "… (truncated; 'stoke fn log' shows the whole line)"
 	}
-	namespace, function := v.function()
-	return line{e, key.Sum64(), v.Time("Jan 2", e.Time), v.Time("15:04:05.000", e.Time), requestLink(namespace, function, e.RequestID)}
+	namespace, function := req.functionInPath()
+	return logLine{
+		LogEntry:       entry,
+		Key:            hash.Sum64(),
+		Date:           req.FormatTime("Jan 2", entry.Time),
+		TimeOfDay:      req.FormatTime("15:04:05.000", entry.Time),
+		RequestLogsURL: requestLogsURL(namespace, function, entry.RequestID),
+	}
 }
 
-func loadLogs(p *functionPage) (any, error) {
-	opts := p.logOptions()
-	t := logsTab{Filtered: opts.Text+opts.Stream+opts.Version+opts.RequestID != "", Stream: p.Path() + "/logs/lines?" + p.Query.Encode()}
-	var err error
-	// A page that has its lines gets new ones from the stream.
-	if t.Versions, err = p.versions(); err != nil || p.r.Header.Get("X-Has-Lines") != "" {
-		return t, err
+func loadLogsTab(page *functionPage) (any, error) {
+	opts := page.logOptions()
+	tab := logsTab{
+		Versions:   page.versionsNewestFirst(),
+		IsFiltered: opts.Text != "" || opts.Stream != "" || opts.Version != "" || opts.RequestID != "",
+		StreamURL:  page.Path() + "/logs/lines?" + page.Query.Encode(),
 	}
-	for entry, err := range p.api.Logs(p.ctx, p.Fn.Namespace, p.Fn.Name, opts) {
+	// The browser sends X-Has-Lines when it refreshes a page that already shows the log. That page gets
+	// new lines from the stream, so there is no need to read the log again.
+	if page.r.Header.Get("X-Has-Lines") != "" {
+		return tab, nil
+	}
+	for entry, err := range page.api.Logs(page.ctx, page.Function.Namespace, page.Function.Name, opts) {
 		if err != nil {
-			t.Problem = sentence(err.Error())
+			tab.Error = formatSentence(err.Error())
 			break
 		}
-		t.Lines = append(t.Lines, p.lineOf(entry))
+		tab.Lines = append(tab.Lines, page.newLogLine(entry))
 	}
-	return t, nil
+	return tab, nil
 }
 
-// followLogs streams lines as HTML, each ended by a NUL, which a template never writes.
-func followLogs(v *visit) error {
-	namespace, function := v.function()
-	opts, browser, begun := v.logOptions(), http.NewResponseController(v.w), false
+// streamLogLines streams a function's recent log lines, and then its new lines as they are written.
+// Each line is an HTML fragment followed by a NUL byte. NUL is a safe separator because html/template never outputs it.
+//
+// An error is returned only if it happens before the first line is sent. A later error ends the stream.
+func streamLogLines(req *pageRequest) error {
+	namespace, function := req.functionInPath()
+	opts := req.logOptions()
 	opts.Follow = true
-	v.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	defer func() { _ = browser.SetWriteDeadline(time.Time{}) }()
-	for entry, err := range v.api.Logs(v.ctx, namespace, function, opts) {
+	req.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	hasStarted := false
+	for entry, err := range req.api.Logs(req.ctx, namespace, function, opts) {
 		var html bytes.Buffer
 		if err == nil {
-			err = templates().ExecuteTemplate(&html, "line", v.lineOf(entry))
+			err = templates().ExecuteTemplate(&html, "log line", req.newLogLine(entry))
 		}
-		if err != nil && !begun {
+		if err != nil && !hasStarted {
 			return err
 		}
-		begun = true
-		_ = browser.SetWriteDeadline(time.Now().Add(time.Minute))
-		if _, writeErr := v.w.Write(append(html.Bytes(), 0)); err != nil || writeErr != nil || browser.Flush() != nil {
+		hasStarted = true
+		sendErr := sendStreamedLine(req.w, html.Bytes())
+		if err != nil || sendErr != nil {
 			break
 		}
-		_ = browser.SetWriteDeadline(time.Time{})
 	}
 	return nil
+}
+
+// sendStreamedLine writes a line's HTML and a NUL separator, and flushes them to the browser.
+// It clears the write deadline afterwards, because the next line may not be logged for a long time.
+func sendStreamedLine(w http.ResponseWriter, html []byte) error {
+	controller := http.NewResponseController(w)
+	_ = controller.SetWriteDeadline(time.Now().Add(streamWriteTimeout))
+	defer func() { _ = controller.SetWriteDeadline(time.Time{}) }()
+	if _, err := w.Write(append(html, 0)); err != nil {
+		return err
+	}
+	return controller.Flush()
 }

@@ -3,11 +3,10 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,194 +17,241 @@ import (
 )
 
 const (
-	rowsPerPage    = 50
-	mostPools      = 24
-	checksPatience = 3 * time.Second
+	// The overview's metrics cover the last overviewWindow, with one sample for each overviewStep.
+	overviewWindow = 15 * time.Minute
+	overviewStep   = time.Minute
+
+	maxPoolsShown = 24
+
+	// checksTimeout limits the wait for the platform's health checks. It is short because a hung component
+	// delays the checks, and users need the overview most when a component is hung.
+	checksTimeout = 3 * time.Second
 )
 
-type overview struct {
-	*visit
+// An overviewPage is the template data for the console's home page, which lists functions and pools.
+type overviewPage struct {
+	*pageRequest
+	// Namespaces are the choices in the namespace menu.
 	Namespaces []string
-	Checks     []v1.Check
-	// These are of the chosen namespace, whatever the filter.
-	Functions, Troubled, Warm int
-	Total                     v1.Sample
-	Rate                      float64
-	Slowest                   row
-	Pools                     []pool
-	MorePools                 int
-
-	Rows []row
-	// First and Last number the page's rows among those that match. Previous and Next are pages, or empty.
-	First, Last, Matches int
-	Previous, Next       string
+	// Checks are the platform's health checks that are failing or degraded.
+	Checks []v1.Check
+	Totals overviewTotals
+	Table  functionTable
+	Pools  []poolCard
+	// OmittedPools is the number of pools that are left out because of maxPoolsShown.
+	OmittedPools int
 }
 
-type row struct {
-	*v1.Function
-	Health health
-	Stats  v1.Stats
-	Rate   float64
+// overviewTotals summarizes the selected namespace, or all namespaces if none is selected.
+// The search filter does not affect the totals.
+type overviewTotals struct {
+	Functions int
+	// UnhealthyFunctions is the number of functions whose status is a warning or a failure.
+	UnhealthyFunctions int
+	Requests, Errors   int64
+	RequestsPerSecond  float64
+	Instances          int
+	WarmRuntimes       int
+	// Slowest is the function with the highest p95 latency. Its Function field is nil if there were no calls.
+	Slowest functionRow
 }
 
-type pool struct {
+// A poolCard is the template data for one environment's pool of warm runtimes.
+type poolCard struct {
 	*v1.Environment
-	Warm, Size, Functions int
+	Health       health
+	WarmRuntimes int
+	// Size is the number of warm runtimes that the pool is configured to keep.
+	Size int
+	// Functions is the number of functions that use the environment.
+	Functions int
 }
 
-// orders put the rows that matter most first.
-var orders = map[string]func(a, b row) int{
-	"": func(a, b row) int {
-		return cmp.Or(cmp.Compare(b.Health.Tone, a.Health.Tone), cmp.Compare(b.errorShare(), a.errorShare()), cmp.Compare(b.Stats.Total.Requests, a.Stats.Total.Requests))
-	},
-	"name":      func(a, b row) int { return cmp.Compare(a.Name, b.Name) },
-	"rate":      func(a, b row) int { return cmp.Compare(b.Rate, a.Rate) },
-	"errors":    func(a, b row) int { return cmp.Compare(b.errorShare(), a.errorShare()) },
-	"p50":       func(a, b row) int { return cmp.Compare(b.Stats.Total.P50, a.Stats.Total.P50) },
-	"p95":       func(a, b row) int { return cmp.Compare(b.Stats.Total.P95, a.Stats.Total.P95) },
-	"instances": func(a, b row) int { return cmp.Compare(b.Stats.Total.Instances, a.Stats.Total.Instances) },
+// overviewData holds the API responses from which the overview is built. They cover every namespace that the token can read.
+type overviewData struct {
+	functions     []*v1.Function
+	environments  []*v1.Environment
+	healthReport  healthReport
+	failingChecks []v1.Check
+	stats         []v1.Stats
+	instances     []v1.Instance
 }
 
-func (r row) errorShare() float64 {
-	return float64(r.Stats.Total.Errors) / float64(max(1, r.Stats.Total.Requests))
+func showOverview(req *pageRequest) error {
+	data, err := req.fetchOverviewData()
+	if err != nil {
+		return err
+	}
+	page := &overviewPage{pageRequest: req, Checks: data.failingChecks}
+	page.Namespaces = page.namespaceChoices(data.functions)
+	rows := page.functionRows(data)
+	for _, row := range rows {
+		page.Totals.addFunction(row)
+	}
+	page.Table = newFunctionTable(req, rows)
+	page.addPools(data)
+	return req.renderPage(http.StatusOK, "Functions", "overview", page)
 }
 
-// Sparkline has a bar for each minute's calls, and over it one for those that failed.
-func (r row) Sparkline() []series {
-	samples := fill(r.Stats, recentStats.window, recentStats.step, time.Now())
-	return newChart(samples, figure, requestSeries, errorSeries).Series
-}
-
-func showOverview(v *visit) error {
-	var (
-		o            = &overview{visit: v}
-		functions    []*v1.Function
-		environments []*v1.Environment
-		stats        []v1.Stats
-		instances    []v1.Instance
-		group        errgroup.Group
-	)
-	group.Go(func() (err error) { functions, err = list[*v1.Function](v, client.AllNamespaces); return err })
-	group.Go(func() (err error) { environments, err = list[*v1.Environment](v, client.AllNamespaces); return err })
-	group.Go(func() error { o.Checks = v.failingChecks(); return nil })
+// fetchOverviewData makes the overview's API calls concurrently.
+func (req *pageRequest) fetchOverviewData() (*overviewData, error) {
+	var data overviewData
+	var group errgroup.Group
 	group.Go(func() (err error) {
-		stats, err = v.api.Stats(v.ctx, client.AllNamespaces, client.StatsOptions{Window: recentStats.window, Step: recentStats.step})
+		data.functions, err = listObjects[*v1.Function](req, client.AllNamespaces)
 		return err
 	})
 	group.Go(func() (err error) {
-		instances, err = v.api.Instances(v.ctx, client.AllNamespaces, client.InstanceOptions{})
+		data.environments, err = listObjects[*v1.Environment](req, client.AllNamespaces)
+		return err
+	})
+	group.Go(func() (err error) {
+		data.healthReport, err = req.fetchHealthReport(client.AllNamespaces, client.HealthOptions{})
+		return err
+	})
+	group.Go(func() error {
+		data.failingChecks = req.fetchFailingChecks()
+		return nil
+	})
+	group.Go(func() (err error) {
+		opts := client.StatsOptions{Window: overviewWindow, Step: overviewStep}
+		data.stats, err = req.api.Stats(req.ctx, client.AllNamespaces, opts)
+		return err
+	})
+	group.Go(func() (err error) {
+		data.instances, err = req.api.Instances(req.ctx, client.AllNamespaces, client.InstanceOptions{})
 		return err
 	})
 	if err := group.Wait(); err != nil {
-		return err
+		return nil, err
 	}
-	o.choose(o.survey(functions, stats))
-	o.surveyPools(environments, functions, instances)
-	return v.page(http.StatusOK, "Functions", "overview", o)
+	return &data, nil
 }
 
-// failingChecks does not wait long, since a part that hangs is when the page is needed most.
-func (v *visit) failingChecks() []v1.Check {
-	ctx, cancel := context.WithTimeout(v.ctx, checksPatience)
+// fetchFailingChecks returns the platform's health checks that are failing or degraded. If the checks cannot be
+// fetched, or take longer than checksTimeout, it returns a single failing check that describes that problem.
+func (req *pageRequest) fetchFailingChecks() []v1.Check {
+	ctx, cancel := context.WithTimeout(req.ctx, checksTimeout)
 	defer cancel()
-	checks, err := v.api.Checks(ctx)
-	if err != nil {
-		return []v1.Check{{Name: "platform", Message: "its checks are slow to answer; 'stoke check' waits for them"}}
+	checks, err := req.api.Checks(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return []v1.Check{{Name: "platform", Message: "the health checks did not respond in time; run 'stoke check', which waits longer"}}
 	}
-	return slices.DeleteFunc(checks, func(c v1.Check) bool { return c.Healthy && !c.Degraded })
+	if err != nil {
+		return []v1.Check{{Name: "platform", Message: "the health checks cannot be read: " + err.Error()}}
+	}
+	return slices.DeleteFunc(checks, func(check v1.Check) bool { return check.Healthy && !check.Degraded })
 }
 
-func keyOf(namespace, name string) types.NamespacedName {
+func namespacedName(namespace, name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: namespace, Name: name}
 }
 
-func (o *overview) covers(obj v1.Object) bool {
-	return cmp.Or(o.Query.Get("namespace"), obj.GetNamespace()) == obj.GetNamespace()
+// isInSelectedNamespace reports whether obj is in the namespace that the user selected.
+// It returns true for every object if no namespace is selected.
+func (p *overviewPage) isInSelectedNamespace(obj v1.Object) bool {
+	selected := p.Query.Get("namespace")
+	return selected == "" || selected == obj.GetNamespace()
 }
 
-// survey returns a row for each function of the chosen namespace, and sums them.
-func (o *overview) survey(functions []*v1.Function, stats []v1.Stats) (rows []row) {
-	now, statsOf, namespaces := time.Now(), map[types.NamespacedName]v1.Stats{}, map[string]bool{}
-	for _, s := range stats {
-		statsOf[keyOf(s.Namespace, s.Function)] = s
-	}
+// namespaceChoices returns the sorted names of the namespaces that have functions.
+// It includes the selected namespace even if that namespace is empty.
+func (p *overviewPage) namespaceChoices(functions []*v1.Function) []string {
+	namespaces := map[string]bool{}
 	for _, fn := range functions {
-		if namespaces[fn.Namespace] = true; !o.covers(fn) {
+		namespaces[fn.Namespace] = true
+	}
+	if selected := p.Query.Get("namespace"); selected != "" {
+		namespaces[selected] = true
+	}
+	return slices.Sorted(maps.Keys(namespaces))
+}
+
+// functionRows returns a table row for each function in the selected namespace.
+func (p *overviewPage) functionRows(data *overviewData) []functionRow {
+	now := time.Now()
+	statsByFunction := map[types.NamespacedName]v1.Stats{}
+	for _, stats := range data.stats {
+		statsByFunction[namespacedName(stats.Namespace, stats.Function)] = stats
+	}
+	var rows []functionRow
+	for _, fn := range data.functions {
+		if !p.isInSelectedNamespace(fn) {
 			continue
 		}
-		r := row{Function: fn, Stats: statsOf[keyOf(fn.Namespace, fn.Name)]}
-		_, _, r.Rate = recent(r.Stats, now)
-		if r.Health = healthOf(fn, r.Stats, now); r.Health.Troubled() {
-			o.Troubled++
-		}
-		if r.Stats.Total.P95 > o.Slowest.Stats.Total.P95 {
-			o.Slowest = r
-		}
-		o.Rate += r.Rate
-		o.Total.Requests += r.Stats.Total.Requests
-		o.Total.Errors += r.Stats.Total.Errors
-		o.Total.Instances += r.Stats.Total.Instances
-		rows = append(rows, r)
+		stats := statsByFunction[namespacedName(fn.Namespace, fn.Name)]
+		rows = append(rows, functionRow{
+			Function:          fn,
+			Health:            data.healthReport.healthOf(fn),
+			Stats:             stats,
+			RequestsPerSecond: recentRequestsPerSecond(stats, now),
+		})
 	}
-	if chosen := o.Query.Get("namespace"); chosen != "" {
-		namespaces[chosen] = true
-	}
-	o.Functions, o.Namespaces = len(rows), slices.Sorted(maps.Keys(namespaces))
 	return rows
 }
 
-// choose filters and sorts rows, and keeps a page of them.
-func (o *overview) choose(rows []row) {
-	words := strings.Fields(strings.ToLower(o.Query.Get("q")))
-	rows = slices.DeleteFunc(rows, func(r row) bool {
-		text := strings.ToLower(r.Namespace + "/" + r.Name + " " + r.Spec.Environment.Name + " " + r.Health.Label)
-		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
-	})
-	if order := orders[o.Query.Get("sort")]; order != nil {
-		slices.SortStableFunc(rows, order)
-	}
-	page, _ := strconv.Atoi(o.Query.Get("page")) // what is no number is the first
-	page = max(1, min(page, (len(rows)+rowsPerPage-1)/rowsPerPage))
-	o.First, o.Last, o.Matches = (page-1)*rowsPerPage+1, min(page*rowsPerPage, len(rows)), len(rows)
-	o.Rows = rows[o.First-1 : o.Last]
-	if page > 1 {
-		o.Previous = o.With("page", strconv.Itoa(page-1))
-	}
-	if o.Last < o.Matches {
-		o.Next = o.With("page", strconv.Itoa(page+1))
-	}
-}
-
-func (o *overview) surveyPools(environments []*v1.Environment, functions []*v1.Function, instances []v1.Instance) {
-	warm, users := map[types.NamespacedName]int{}, map[types.NamespacedName]int{}
-	for _, in := range instances {
-		if in.State == v1.InstanceWarm {
-			warm[keyOf(in.Namespace, in.Environment)]++
+// recentRequestsPerSecond returns a function's mean request rate over the current minute and the previous minute.
+func recentRequestsPerSecond(stats v1.Stats, now time.Time) float64 {
+	since := now.Add(-overviewStep).Truncate(overviewStep)
+	var requests int64
+	for _, sample := range stats.Samples {
+		if !sample.Time.Before(since) {
+			requests += sample.Requests
 		}
 	}
-	for _, fn := range functions {
-		users[keyOf(fn.Namespace, fn.Spec.Environment.Name)]++
+	return float64(requests) / now.Sub(since).Seconds()
+}
+
+func (t *overviewTotals) addFunction(row functionRow) {
+	t.Functions++
+	if row.Health.NeedsAttention() {
+		t.UnhealthyFunctions++
 	}
-	for _, env := range environments {
-		if key := keyOf(env.Namespace, env.Name); o.covers(env) {
-			env.Default()
-			o.Warm += warm[key]
-			o.Pools = append(o.Pools, pool{env, warm[key], *env.Spec.Poolsize, users[key]})
+	if row.Stats.Total.P95 > t.Slowest.Stats.Total.P95 {
+		t.Slowest = row
+	}
+	t.RequestsPerSecond += row.RequestsPerSecond
+	t.Requests += row.Stats.Total.Requests
+	t.Errors += row.Stats.Total.Errors
+	t.Instances += row.Stats.Total.Instances
+}
+
+// addPools adds the pools of the selected namespace to the page, and adds their warm runtimes to the totals.
+// The least healthy pools come first. Pools of equal health are ordered by how many functions use them, most first.
+func (p *overviewPage) addPools(data *overviewData) {
+	warmByEnvironment := map[types.NamespacedName]int{}
+	for _, instance := range data.instances {
+		if instance.State == v1.InstanceWarm {
+			warmByEnvironment[namespacedName(instance.Namespace, instance.Environment)]++
 		}
 	}
-	slices.SortStableFunc(o.Pools, func(a, b pool) int {
-		return cmp.Or(cmp.Compare(healthOfObject(b.Environment).Tone, healthOfObject(a.Environment).Tone), cmp.Compare(b.Functions, a.Functions))
+	functionsByEnvironment := map[types.NamespacedName]int{}
+	for _, fn := range data.functions {
+		functionsByEnvironment[namespacedName(fn.Namespace, fn.Spec.Environment.Name)]++
+	}
+	for _, env := range data.environments {
+		if !p.isInSelectedNamespace(env) {
+			continue
+		}
+		key := namespacedName(env.Namespace, env.Name)
+		env.Default()
+		p.Totals.WarmRuntimes += warmByEnvironment[key]
+		p.Pools = append(p.Pools, poolCard{
+			Environment:  env,
+			Health:       data.healthReport.healthOf(env),
+			WarmRuntimes: warmByEnvironment[key],
+			Size:         *env.Spec.Poolsize,
+			Functions:    functionsByEnvironment[key],
+		})
+	}
+	slices.SortStableFunc(p.Pools, func(a, b poolCard) int {
+		return cmp.Or(
+			cmp.Compare(b.Health.Severity, a.Health.Severity),
+			cmp.Compare(b.Functions, a.Functions),
+		)
 	})
-	o.MorePools = max(0, len(o.Pools)-mostPools)
-	o.Pools = o.Pools[:len(o.Pools)-o.MorePools]
-}
-
-// A heading is that of a column, which sorts by it.
-type heading struct {
-	Key, Label, URL string
-	Sorted          bool
-}
-
-func (o *overview) Heading(key, label string) heading {
-	return heading{cmp.Or(key, "health"), label, o.With("sort", key, "page", ""), o.Query.Get("sort") == key}
+	if len(p.Pools) > maxPoolsShown {
+		p.OmittedPools = len(p.Pools) - maxPoolsShown
+		p.Pools = p.Pools[:maxPoolsShown]
+	}
 }

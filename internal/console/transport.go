@@ -1,40 +1,45 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
 )
 
-// inProcess is a transport that hands requests to a handler, as if from a browser's connection.
-// Responses stream, and closing one ends its request.
-type inProcess struct {
+// An inProcessTransport is an [http.RoundTripper] that calls a handler directly, without using the network.
+// Response bodies are streamed. Closing a response body cancels the handler's request.
+type inProcessTransport struct {
 	handler http.Handler
-	browser *http.Request
+	// browserRequest supplies the remote address and TLS state, so that each request appears to the handler
+	// to come from the browser's connection.
+	browserRequest *http.Request
 }
 
-func (t inProcess) RoundTrip(req *http.Request) (*http.Response, error) {
+// RoundTrip runs the handler in a new goroutine, and returns as soon as the handler has written the response header.
+func (t inProcessTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(req.Context())
-	r := req.Clone(ctx)
-	r.RequestURI, r.RemoteAddr, r.TLS = r.URL.RequestURI(), t.browser.RemoteAddr, t.browser.TLS
-	r.Body = cmp.Or[io.ReadCloser](r.Body, http.NoBody)
+	serverRequest := t.newServerRequest(ctx, req)
 
-	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
-	w := &pipedResponse{header: http.Header{}, body: writer, begun: make(chan struct{})}
-	ended := make(chan error, 1)
+	bodyReader, bodyWriter := io.Pipe()
+	context.AfterFunc(ctx, func() { bodyWriter.CloseWithError(ctx.Err()) })
+	w := &pipeResponseWriter{
+		header:        http.Header{},
+		body:          bodyWriter,
+		headerWritten: make(chan struct{}),
+	}
+	handlerDone := make(chan error, 1)
 	go func() {
-		defer r.Body.Close()
-		err := serve(t.handler, w, r)
-		writer.CloseWithError(err)
-		ended <- err
+		defer serverRequest.Body.Close()
+		err := serveAndRecover(t.handler, w, serverRequest)
+		bodyWriter.CloseWithError(err)
+		handlerDone <- err
 	}()
+
 	select {
-	case <-w.begun:
-	case err := <-ended:
-		if w.status == 0 {
+	case <-w.headerWritten:
+	case err := <-handlerDone:
+		if w.status == 0 { // The handler panicked before it wrote the header.
 			cancel()
 			return nil, err
 		}
@@ -43,15 +48,33 @@ func (t inProcess) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, ctx.Err()
 	}
 	return &http.Response{
-		StatusCode: w.status, Status: fmt.Sprint(w.status, " ", http.StatusText(w.status)),
-		Header: w.sent, Body: cancelOnClose{reader, cancel}, ContentLength: -1, Request: req,
+		StatusCode:    w.status,
+		Status:        fmt.Sprint(w.status, " ", http.StatusText(w.status)),
+		Header:        w.sentHeader,
+		Body:          cancelOnClose{bodyReader, cancel},
+		ContentLength: -1,
+		Request:       req,
 	}, nil
 }
 
-// serve turns a panic into an error, as a server would: that is how a handler breaks an answer off.
-func serve(handler http.Handler, w http.ResponseWriter, r *http.Request) (err error) {
+// newServerRequest copies a client's request, and sets the fields that an HTTP server sets on an incoming request.
+func (t inProcessTransport) newServerRequest(ctx context.Context, req *http.Request) *http.Request {
+	r := req.Clone(ctx)
+	r.RequestURI = r.URL.RequestURI()
+	r.RemoteAddr = t.browserRequest.RemoteAddr
+	r.TLS = t.browserRequest.TLS
+	if r.Body == nil {
+		r.Body = http.NoBody
+	}
+	return r
+}
+
+// serveAndRecover calls a handler, and returns an error if the handler panics. Like an HTTP server, it must
+// recover from panics, because a handler aborts its response by panicking with [http.ErrAbortHandler].
+func serveAndRecover(handler http.Handler, w http.ResponseWriter, r *http.Request) (err error) {
 	defer func() {
-		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // it is never wrapped
+		cause := recover()
+		if cause == http.ErrAbortHandler { //nolint:errorlint // ErrAbortHandler is never wrapped.
 			err = io.ErrUnexpectedEOF
 		} else if cause != nil {
 			err = fmt.Errorf("the API failed: %v", cause)
@@ -62,6 +85,7 @@ func serve(handler http.Handler, w http.ResponseWriter, r *http.Request) (err er
 	return nil
 }
 
+// A cancelOnClose is a response body whose Close method cancels the request's context.
 type cancelOnClose struct {
 	io.Reader
 	cancel context.CancelFunc
@@ -72,27 +96,32 @@ func (c cancelOnClose) Close() error {
 	return nil
 }
 
-type pipedResponse struct {
+// A pipeResponseWriter is an [http.ResponseWriter] that writes the response body to a pipe.
+type pipeResponseWriter struct {
 	header http.Header
 	body   io.Writer
-	// begun is closed once status and sent are set.
-	begun  chan struct{}
-	status int
-	sent   http.Header
+	// headerWritten is closed once status and sentHeader are set.
+	headerWritten chan struct{}
+	status        int
+	// sentHeader is a copy of header, made when the status was written.
+	sentHeader http.Header
 }
 
-func (w *pipedResponse) Header() http.Header { return w.header }
+func (w *pipeResponseWriter) Header() http.Header { return w.header }
 
-func (w *pipedResponse) WriteHeader(status int) {
+// WriteHeader records the response's status and header. It ignores 1xx statuses, and does nothing once a status is recorded.
+func (w *pipeResponseWriter) WriteHeader(status int) {
 	if w.status == 0 && status >= http.StatusOK {
-		w.status, w.sent = status, w.header.Clone()
-		close(w.begun)
+		w.status = status
+		w.sentHeader = w.header.Clone()
+		close(w.headerWritten)
 	}
 }
 
-func (w *pipedResponse) Write(p []byte) (int, error) {
+func (w *pipeResponseWriter) Write(p []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
 	return w.body.Write(p)
 }
 
-func (w *pipedResponse) Flush() { w.WriteHeader(http.StatusOK) }
+// Flush sends the response header if it has not been sent. The body needs no flushing, because the pipe has no buffer.
+func (w *pipeResponseWriter) Flush() { w.WriteHeader(http.StatusOK) }

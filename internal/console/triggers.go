@@ -4,90 +4,135 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// A trigger is one of any kind, in words.
-type trigger struct {
-	Kind, Name, Source string
-	Health             health
-	Facts              []string
+// A triggerRow is one row of the Triggers tab. It describes a trigger of any kind.
+type triggerRow struct {
+	Kind, Name string
+	// Source is where the trigger's calls come from, such as a URL, a schedule or a topic.
+	Source string
+	Health health
+	// Details are short phrases that the page shows below the source, such as "Needs a token".
+	Details []string
 }
 
-func loadTriggers(p *functionPage) (any, error) {
-	routes, routesErr := users[*v1.HTTPTrigger](p)
-	timers, timersErr := users[*v1.TimeTrigger](p)
-	queues, queuesErr := users[*v1.MessageQueueTrigger](p)
-	watches, watchesErr := users[*v1.KubernetesWatchTrigger](p)
-	var all []trigger
-	for _, t := range routes {
-		all = append(all, describeRoute(t, p.Server.Router))
-	}
-	for _, t := range timers {
-		all = append(all, describeTimer(t))
-	}
-	for _, t := range queues {
-		broker := strings.Replace(t.Spec.MessageQueueType, v1.QueueBuiltIn, "Built-in topic", 1)
-		all = append(all, describe("Queue", t, t.Spec.Topic, broker).consuming(t.Status))
-	}
-	for _, t := range watches {
-		all = append(all, describe("Watch", t, t.Spec.Type).consuming(t.Status))
-	}
-	return all, cmp.Or(routesErr, timersErr, queuesErr, watchesErr)
-}
-
-func describe(word string, obj v1.Object, source string, facts ...string) trigger {
-	ref := kind.Target(obj)
-	if pin := cmp.Or(ref.Version, ref.Alias); pin != "" {
-		facts = append(facts, "Pinned to "+pin)
-	}
-	for _, target := range slices.Sorted(maps.Keys(ref.FunctionWeights)) {
-		facts = append(facts, fmt.Sprintf("%d%% to %s", ref.FunctionWeights[target], target))
-	}
-	return trigger{word, obj.GetName(), source, healthOfObject(obj), facts}
-}
-
-func describeRoute(route *v1.HTTPTrigger, router string) trigger {
-	s := &route.Spec
-	if u, err := url.Parse(router); err == nil && s.Host != "" {
-		router = u.Scheme + "://" + s.Host
-	}
-	methods := slices.Compact(slices.Sorted(slices.Values(strings.Fields(strings.Join(s.Methods, " ") + " " + s.Method))))
-	t := describe("Route", route, router+cmp.Or(s.Prefix, s.RelativeURL), cmp.Or(strings.Join(methods, ", "), "Any method"))
-	if s.Prefix != "" {
-		t.Facts = append(t.Facts, "Paths below it too")
-	}
-	if s.RequireToken {
-		t.Facts = append(t.Facts, "Needs a token")
-	}
-	if s.InvocationMode == v1.InvokeAsync {
-		t.Facts = append(t.Facts, "Asynchronous")
-	}
-	return t
-}
-
-func describeTimer(timer *v1.TimeTrigger) trigger {
-	t := describe("Timer", timer, timer.Spec.Cron)
-	if next := timer.Status.NextRun; !next.IsZero() {
-		t.Facts = append(t.Facts, "Next run "+ago(next.Time))
-	}
-	if last := timer.Status.LastRun; last != nil {
-		t.Facts = append(t.Facts, "Last run "+strings.ToLower(last.Result)+" "+ago(last.Time.Time))
-		if last.Result == v1.FiringFailed && t.Health.Tone == good {
-			t.Health = health{warn, "Last run failed", last.Message}
+// loadTriggersTab returns a row for each trigger that calls the function.
+func loadTriggersTab(page *functionPage) (any, error) {
+	var rows []triggerRow
+	for _, triggerKind := range kind.Triggers {
+		prototype := triggerKind.New()
+		prototype.SetNamespace(page.Function.Namespace)
+		list, err := page.api.Like(prototype).List(page.ctx, client.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		for _, trigger := range list.Items {
+			if !kind.Uses(trigger, kind.Function, page.Function.Name) {
+				continue
+			}
+			row, err := page.describeTrigger(trigger)
+			if err != nil {
+				return nil, err
+			}
+			rows = append(rows, row)
 		}
 	}
-	return t
+	return rows, nil
 }
 
-func (t trigger) consuming(status v1.ConsumerStatus) trigger {
-	if t.Facts = append(t.Facts, count(status.Lag)+" waiting"); status.LastError != "" && t.Health.Message == "" {
-		t.Health.Message = "Last error, " + ago(status.LastErrorTime.Time) + ": " + status.LastError
+// describeTrigger returns the row for a trigger of any kind.
+// Routes, timers, message queue triggers and watches get extra details that are specific to their kind.
+func (p *functionPage) describeTrigger(trigger v1.Object) (triggerRow, error) {
+	triggerHealth, err := p.fetchHealthOf(trigger)
+	if err != nil {
+		return triggerRow{}, err
 	}
-	return t
+	noun := kind.Of(trigger).Noun
+	row := triggerRow{
+		Kind:   strings.ToUpper(noun[:1]) + noun[1:],
+		Name:   trigger.GetName(),
+		Source: kind.Source(trigger),
+		Health: triggerHealth,
+	}
+	switch trigger := trigger.(type) {
+	case *v1.HTTPTrigger:
+		row.Source, err = p.api.RouteURL(p.ctx, trigger.Namespace, trigger.Name)
+		if err != nil {
+			return triggerRow{}, err
+		}
+		row.Details = routeDetails(&trigger.Spec)
+	case *v1.TimeTrigger:
+		row.Details = timerDetails(&trigger.Status)
+	case *v1.MessageQueueTrigger:
+		row.Kind = "Queue"
+		row.Source = trigger.Spec.Topic
+		row.Details = []string{strings.Replace(trigger.Spec.MessageQueueType, v1.QueueBuiltIn, "Built-in topic", 1)}
+		row.addConsumerStatus(&trigger.Status)
+	case *v1.KubernetesWatchTrigger:
+		row.addConsumerStatus(&trigger.Status)
+	}
+	row.Details = append(row.Details, targetDetails(kind.Target(trigger))...)
+	return row, nil
+}
+
+// targetDetails describes the version or alias that a trigger is pinned to, and how the trigger splits calls between functions.
+func targetDetails(target *v1.FunctionReference) []string {
+	var details []string
+	if pinned := cmp.Or(target.Version, target.Alias); pinned != "" {
+		details = append(details, "Pinned to "+pinned)
+	}
+	for _, name := range slices.Sorted(maps.Keys(target.FunctionWeights)) {
+		details = append(details, fmt.Sprintf("%d%% to %s", target.FunctionWeights[name], name))
+	}
+	return details
+}
+
+func routeDetails(spec *v1.HTTPTriggerSpec) []string {
+	details := []string{describeMethods(spec)}
+	if spec.Prefix != "" {
+		details = append(details, "Includes subpaths")
+	}
+	if spec.RequireToken {
+		details = append(details, "Needs a token")
+	}
+	if spec.InvocationMode == v1.InvokeAsync {
+		details = append(details, "Asynchronous")
+	}
+	return details
+}
+
+// describeMethods lists the HTTP methods in a route's Methods and Method fields, sorted and without duplicates.
+func describeMethods(spec *v1.HTTPTriggerSpec) string {
+	methods := strings.Fields(strings.Join(spec.Methods, " ") + " " + spec.Method)
+	if len(methods) == 0 {
+		return "Any method"
+	}
+	slices.Sort(methods)
+	return strings.Join(slices.Compact(methods), ", ")
+}
+
+func timerDetails(status *v1.TimeTriggerStatus) []string {
+	var details []string
+	if !status.NextRun.IsZero() {
+		details = append(details, "Next run "+formatRelativeTime(status.NextRun.Time))
+	}
+	if last := status.LastRun; last != nil {
+		details = append(details, "Last run "+strings.ToLower(last.Result)+" "+formatRelativeTime(last.Time.Time))
+	}
+	return details
+}
+
+// addConsumerStatus adds the number of waiting messages to the row's details.
+// It also shows the consumer's last error, unless the row already has a health message.
+func (r *triggerRow) addConsumerStatus(status *v1.ConsumerStatus) {
+	r.Details = append(r.Details, formatCount(status.Lag)+" waiting")
+	if status.LastError != "" && r.Health.Message == "" {
+		r.Health.Message = "Last error, " + formatRelativeTime(status.LastErrorTime.Time) + ": " + status.LastError
+	}
 }

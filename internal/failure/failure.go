@@ -1,5 +1,5 @@
-// Package failure is how the platform tells a caller that a request did not
-// reach its function, or got no answer from it.
+// Package failure defines the HTTP error responses that Stoke itself sends, when a
+// request did not reach its function or the function did not answer.
 package failure
 
 import (
@@ -11,15 +11,16 @@ import (
 	"net/http"
 )
 
-// Headers that a failure's response carries.
+// The headers of an error response.
 const (
 	ComponentHeader = "X-Fission-Component"
 	RequestIDHeader = "X-Fission-Request-Id"
-	// TraceIDHeader is on any response whose request was traced.
+	// TraceIDHeader is set on the response to every traced request, whether or not the request failed.
 	TraceIDHeader = "X-Stoke-Trace-Id"
 )
 
-// A Kind is a way of failing, in Fission's words where it has them.
+// A Kind is a category of failure: an HTTP status, the component at fault, and a machine-readable reason.
+// Where Fission has the same failure, Component and Reason use Fission's names.
 type Kind struct {
 	Status            int
 	Component, Reason string
@@ -34,7 +35,7 @@ var (
 	FunctionNotFound = Kind{http.StatusNotFound, "router", "function_not_found"}
 	MethodNotAllowed = Kind{http.StatusMethodNotAllowed, "router", "method_not_allowed"}
 	BodyTooLarge     = Kind{http.StatusRequestEntityTooLarge, "router", "body_too_large"}
-	HeadTooLarge     = Kind{http.StatusRequestHeaderFieldsTooLarge, "router", "headers_too_large"}
+	HeadersTooLarge  = Kind{http.StatusRequestHeaderFieldsTooLarge, "router", "headers_too_large"}
 	CapacityExceeded = Kind{http.StatusTooManyRequests, "executor", "capacity_exceeded"}
 	QueueFull        = Kind{http.StatusTooManyRequests, "router", "queue_full"}
 	LoadFailed       = Kind{http.StatusInternalServerError, "executor", "specialization_failed"}
@@ -46,22 +47,22 @@ var (
 	Timeout          = Kind{http.StatusGatewayTimeout, "function", "function_timeout"}
 )
 
-// An Error is a failure of one request.
+// An Error describes why one request failed.
 type Error struct {
 	Kind
-	// Message may be shown to anyone.
+	// Message is safe to show to any caller.
 	Message string
-	// Detail is for the function's owner alone: it may hold a stack trace.
+	// Detail is shown only to the function's owner, because it may contain a stack trace.
 	Detail string
 }
 
-// New returns a failure of this kind with a public message.
+// New returns an Error of this kind. The formatted message may be shown to any caller.
 func (k Kind) New(format string, args ...any) *Error {
 	return &Error{Kind: k, Message: fmt.Sprintf(format, args...)}
 }
 
-// Because adds the cause, which public callers do not see.
-func (e *Error) Because(cause string) *Error {
+// WithDetail sets the error's Detail to cause, and returns the same error. Untrusted callers never see the cause.
+func (e *Error) WithDetail(cause string) *Error {
 	e.Detail = cause
 	return e
 }
@@ -73,7 +74,7 @@ func (e *Error) Error() string {
 	return e.Message + ": " + e.Detail
 }
 
-// Body is a failure as it is sent.
+// Body is the JSON body of an error response.
 type Body struct {
 	Component string `json:"component"`
 	Reason    string `json:"reason"`
@@ -83,25 +84,30 @@ type Body struct {
 	Detail    string `json:"detail,omitempty"`
 }
 
-// Write answers a request with the failure, and with its detail if the caller
-// is trusted with that.
+// Write sends the error as a JSON response. The response includes Detail only if trusted is true.
 func (e *Error) Write(w http.ResponseWriter, trusted bool) {
-	h := w.Header()
-	body := Body{Component: e.Component, Reason: e.Reason, RequestID: RequestID(w), TraceID: h.Get(TraceIDHeader), Message: e.Message}
+	header := w.Header()
+	body := Body{
+		Component: e.Component,
+		Reason:    e.Reason,
+		RequestID: RequestID(w),
+		TraceID:   header.Get(TraceIDHeader),
+		Message:   e.Message,
+	}
 	if trusted {
 		body.Detail = e.Detail
 	}
-	h.Set("Content-Type", "application/json")
-	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set(ComponentHeader, e.Component)
+	header.Set("Content-Type", "application/json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set(ComponentHeader, e.Component)
 	if e.Status == http.StatusTooManyRequests {
-		h.Set("Retry-After", "1")
+		header.Set("Retry-After", "1")
 	}
 	w.WriteHeader(e.Status)
-	_ = json.NewEncoder(w).Encode(body) // the caller may have gone
+	_ = json.NewEncoder(w).Encode(body) // a write fails only if the client has disconnected
 }
 
-// RequestID returns the id that a response carries, giving it one if need be.
+// RequestID returns the request ID in the response's headers. If the header is absent, RequestID first sets it to a random ID.
 func RequestID(w http.ResponseWriter) string {
 	if id := w.Header()[RequestIDHeader]; len(id) > 0 {
 		return id[0]

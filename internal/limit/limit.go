@@ -1,5 +1,6 @@
-// Package limit holds the limits that an operator can set. Each knows its
-// name and its flag, so a refusal says which limit was met and how to raise it.
+// Package limit defines the limits that an operator can set with server flags. Each limit has a
+// description and a flag name, so that an error can state which limit was exceeded and how to raise it.
+// The package that a limit protects enforces it. A limit that users set on a route is not here, but in serving/router.
 package limit
 
 import (
@@ -11,72 +12,83 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
+// unbounded is the largest value that a limit can have. In practice it means no limit.
 const unbounded = 1 << 60
 
-// A Limit is the most of something that is allowed. It is a flag.Value.
+// A Limit is a maximum count, or a maximum size in bytes. It implements flag.Value.
 type Limit struct {
 	Max int64
-	// Flag is the server flag that sets it, and Name what messages call it.
-	Flag, Name string
-	bytes      bool
+	// Flag is the name of the server flag that sets the limit.
+	Flag string
+	// Name describes what is limited. In help and in errors it follows the words "the limit on".
+	Name   string
+	isSize bool // whether Max is a number of bytes
 }
 
-// Set is all the limits.
+// A Set holds every limit of a server. [Defaults] gives the flag and the description of each field.
 type Set struct {
-	RequestBody, Waiting                     Limit
+	RequestBody, WaitingRequests             Limit
 	Connections, BufferedBodies              Limit
-	Archive, Unpacked, Files                 Limit
+	Archive, UnpackedSize, ArchiveFiles      Limit
 	Resource                                 Limit
 	LogLine, LogRate, LogStore, CodeCache    Limit
 	Builds, BuildMemory, BuildCache          Limit
 	AsyncBody, Queued, QueueShare, QueueSize Limit
-	// These are for one machine. Memory bounds all runtimes together.
+	// These four limits apply only to the one-machine backend. Memory limits the total memory of all runtimes.
 	Memory, InstanceMemory, InstanceProcesses, InstanceTemp Limit
 }
 
-// Defaults returns the limits that apply unless they are changed.
+func sizeLimit(bytes int64, flag, name string) Limit {
+	return Limit{Max: bytes, Flag: flag, Name: name, isSize: true}
+}
+
+func countLimit(count int64, flag, name string) Limit {
+	return Limit{Max: count, Flag: flag, Name: name}
+}
+
+// Defaults returns every limit with its default value.
 func Defaults() Set {
 	return Set{
-		RequestBody:    Limit{100 << 20, "max-request-body", "request body", true},
-		Waiting:        Limit{10_000, "max-waiting", "waiting requests per function", false},
-		Connections:    Limit{20_000, "max-connections", "connections to the router", false},
-		BufferedBodies: Limit{4 << 30, "max-buffered-bodies", "slow clients' bodies kept on disk", true},
-		Archive:        Limit{512 << 20, "max-archive-size", "archive size", true},
-		Unpacked:       Limit{2 << 30, "max-unpacked-size", "unpacked archive size", true},
-		Files:          Limit{200_000, "max-archive-files", "files per archive", false},
-		Resource:       Limit{1 << 20, "max-resource-size", "resource size", true},
-		LogLine:        Limit{64 << 10, "max-log-line", "log line length", true},
-		LogRate:        Limit{256 << 10, "max-log-rate", "log output per second per function", true},
-		LogStore:       Limit{64 << 20, "max-log-size", "stored logs per function", true},
-		CodeCache:      Limit{4 << 30, "max-code-cache", "unused code kept unpacked", true},
-		Builds:         Limit{2, "max-builds", "builds at once", false},
-		BuildMemory:    Limit{2 << 30, "max-build-memory", "the memory of a build", true},
-		BuildCache:     Limit{4 << 30, "max-build-cache", "what builds keep for later ones, on one machine", true},
-		AsyncBody:      Limit{1 << 20, "max-async-body", "the body of an asynchronous call or a published message", true},
-		Queued:         Limit{200_000, "max-queued", "queued events per function or trigger", false},
-		QueueShare:     Limit{256 << 20, "max-queue-share", "one function's queued events and dead letters", true},
-		QueueSize:      Limit{2 << 30, "max-queue-size", "all queued events and dead letters", true},
+		RequestBody:     sizeLimit(100<<20, "max-request-body", "request body"),
+		WaitingRequests: countLimit(10_000, "max-waiting", "waiting requests per function"),
+		Connections:     countLimit(20_000, "max-connections", "connections to the router"),
+		BufferedBodies:  sizeLimit(4<<30, "max-buffered-bodies", "slow clients' bodies kept on disk"),
+		Archive:         sizeLimit(512<<20, "max-archive-size", "archive size"),
+		UnpackedSize:    sizeLimit(2<<30, "max-unpacked-size", "unpacked archive size"),
+		ArchiveFiles:    countLimit(200_000, "max-archive-files", "files per archive"),
+		Resource:        sizeLimit(1<<20, "max-resource-size", "resource size"),
+		LogLine:         sizeLimit(64<<10, "max-log-line", "log line length"),
+		LogRate:         sizeLimit(256<<10, "max-log-rate", "log output per second per function"),
+		LogStore:        sizeLimit(64<<20, "max-log-size", "stored logs per function"),
+		CodeCache:       sizeLimit(4<<30, "max-code-cache", "the cache of unpacked code"),
+		Builds:          countLimit(2, "max-builds", "builds at once"),
+		BuildMemory:     sizeLimit(2<<30, "max-build-memory", "the memory of a build"),
+		BuildCache:      sizeLimit(4<<30, "max-build-cache", "the build cache, on one machine"),
+		AsyncBody:       sizeLimit(1<<20, "max-async-body", "the body of an asynchronous call or a published message"),
+		Queued:          countLimit(200_000, "max-queued", "queued events per function or trigger"),
+		QueueShare:      sizeLimit(256<<20, "max-queue-share", "one function's queued events and dead letters"),
+		QueueSize:       sizeLimit(2<<30, "max-queue-size", "all queued events and dead letters"),
 
-		Memory:            Limit{unbounded, "max-memory", "the memory of all instances", true},
-		InstanceMemory:    Limit{512 << 20, "max-instance-memory", "the memory of an instance that sets none", true},
-		InstanceProcesses: Limit{512, "max-instance-processes", "processes and threads per instance", false},
-		InstanceTemp:      Limit{512 << 20, "max-instance-tmp", "an instance's /tmp", true},
+		Memory:            sizeLimit(unbounded, "max-memory", "the memory of all instances"),
+		InstanceMemory:    sizeLimit(512<<20, "max-instance-memory", "an instance's memory, if its function sets no limit"),
+		InstanceProcesses: countLimit(512, "max-instance-processes", "processes and threads per instance"),
+		InstanceTemp:      sizeLimit(512<<20, "max-instance-tmp", "an instance's /tmp"),
 	}
 }
 
-// All returns every limit of the set.
+// All returns a pointer to every limit in the set.
 func (s *Set) All() []*Limit {
 	return []*Limit{
-		&s.RequestBody, &s.Waiting, &s.Connections, &s.BufferedBodies, &s.Archive, &s.Unpacked, &s.Files,
+		&s.RequestBody, &s.WaitingRequests, &s.Connections, &s.BufferedBodies, &s.Archive, &s.UnpackedSize, &s.ArchiveFiles,
 		&s.Resource, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
 		&s.Builds, &s.BuildMemory, &s.BuildCache, &s.AsyncBody, &s.Queued, &s.QueueShare, &s.QueueSize,
 		&s.Memory, &s.InstanceMemory, &s.InstanceProcesses, &s.InstanceTemp,
 	}
 }
 
-// String returns the limit as one would type it, never rounded.
+// String formats the limit as a flag value, such as 100MiB. A size that no unit expresses exactly is given in bytes.
 func (l *Limit) String() string {
-	if !l.bytes {
+	if !l.isSize {
 		return strconv.FormatInt(l.Max, 10)
 	}
 	size := uint64(l.Max)
@@ -88,7 +100,7 @@ func (l *Limit) String() string {
 	return strconv.FormatUint(size, 10) + "B"
 }
 
-// Set parses a count, or a size such as 100MiB.
+// Set sets the limit from a flag value: a count, or a size such as 100MiB.
 func (l *Limit) Set(text string) error {
 	n, err := humanize.ParseBytes(text)
 	if err != nil || n == 0 || n > unbounded {
@@ -98,43 +110,43 @@ func (l *Limit) Set(text string) error {
 	return nil
 }
 
-// Type names the flag's value in help.
+// Type returns the placeholder that help text shows for the flag's value.
 func (l *Limit) Type() string {
-	if l.bytes {
+	if l.isSize {
 		return "size"
 	}
 	return "number"
 }
 
-// Check returns an [*Exceeded] if n is over the limit.
+// Check returns an [*Exceeded] error if n is over the limit.
 func (l Limit) Check(n int64) error {
 	if n > l.Max {
-		return &Exceeded{l}
+		return &ExceededError{l}
 	}
 	return nil
 }
 
-// Exceeded is the error for something that is over a limit.
-type Exceeded struct{ Limit Limit }
+// ExceededError is the error for a count or a size that is over a limit. Its message names the flag that raises the limit.
+type ExceededError struct{ Limit Limit }
 
-func (e *Exceeded) Error() string {
+func (e *ExceededError) Error() string {
 	return fmt.Sprintf("over the limit on %s, %s (the server's --%s)", e.Limit.Name, &e.Limit, e.Limit.Flag)
 }
 
-// Reader returns a reader that fails with [*Exceeded] once r passes the limit.
-func (l Limit) Reader(r io.Reader) io.Reader { return &reader{r: r, limit: l} }
+// Reader wraps r in a reader that fails with [*Exceeded] once more than l.Max bytes have been read.
+func (l Limit) Reader(r io.Reader) io.Reader { return &limitedReader{source: r, limit: l} }
 
-type reader struct {
-	r     io.Reader
-	limit Limit
-	read  int64
+type limitedReader struct {
+	source    io.Reader
+	limit     Limit
+	bytesRead int64
 }
 
-func (r *reader) Read(p []byte) (int, error) {
-	n, err := r.r.Read(p)
-	r.read += int64(n)
-	if over := r.limit.Check(r.read); over != nil {
-		return 0, over
+func (r *limitedReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	r.bytesRead += int64(n)
+	if exceeded := r.limit.Check(r.bytesRead); exceeded != nil {
+		return 0, exceeded
 	}
 	return n, err
 }

@@ -42,7 +42,8 @@ func TestSetTakesPositiveSizesOnly(t *testing.T) {
 		err := l.Set(text)
 		if want == 0 && (err == nil || err.Error() != "want a positive size, such as 512MiB") {
 			t.Errorf("%q: got %v, want a refusal with an example", text, err)
-		} else if want != 0 && (err != nil || l.Max != want) {
+		}
+		if want != 0 && (err != nil || l.Max != want) {
 			t.Errorf("%q: got %d, %v; want %d", text, l.Max, err, want)
 		}
 	}
@@ -52,7 +53,9 @@ func TestALimitIsPrintedExactly(t *testing.T) {
 	for size, want := range map[int64]string{1: "1B", 200: "200B", 1025: "1025B", 3 << 19: "1.5MiB", 100e6: "100MB", 1500 << 20: "1572864000B"} {
 		l := limit.Defaults().Archive
 		l.Max = size
-		if got := l.String(); got != want || l.Set(got) != nil || l.Max != size {
+		got := l.String()
+		err := l.Set(got)
+		if got != want || err != nil || l.Max != size {
 			t.Errorf("%d is printed as %s, which reads as %d; want %s", size, got, l.Max, want)
 		}
 	}
@@ -64,7 +67,7 @@ func TestAReaderFailsOncePastTheLimit(t *testing.T) {
 		if got, err := io.ReadAll(l.Reader(wrap(strings.NewReader("abc")))); err != nil || string(got) != "abc" {
 			t.Errorf("at the limit: got %q, %v", got, err)
 		}
-		if got, err := io.ReadAll(l.Reader(wrap(strings.NewReader("abcd")))); !errors.As(err, new(*limit.Exceeded)) || len(got) > 3 {
+		if got, err := io.ReadAll(l.Reader(wrap(strings.NewReader("abcd")))); !errors.As(err, new(*limit.ExceededError)) || len(got) > 3 {
 			t.Errorf("over the limit: got %q, %v", got, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package release
 
 import (
-	"context"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,56 +11,80 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// This file runs the canary between a function's version and its next, which all its callers take part in.
+// This file runs canaries between a function's serving version and its next version. Such a canary splits the calls
+// from all of the function's callers. A CanaryConfig, in canaryconfigs.go, splits only the calls through one route.
 
-// canaryOf returns the steps by which a version is to take over, or nil if at once.
-func canaryOf(fn *v1.Function, version string) *v1.CanarySteps {
-	if v := fn.Spec.Versioning; v != nil && v.Canary != nil && (v.Canary.From == "" || v.Canary.From == fn.Status.Version) && rollbackTarget(fn) != version {
-		return &v.Canary.CanarySteps
+// canaryStepsFor returns the steps of the canary that the named version must pass before it serves.
+// It returns nil if the version may take all calls at once.
+func canaryStepsFor(fn *v1.Function, versionName string) *v1.CanarySteps {
+	if fn.Spec.Versioning == nil || fn.Spec.Versioning.Canary == nil {
+		return nil
 	}
-	return nil
+	canary := fn.Spec.Versioning.Canary
+	isForAnotherRelease := canary.From != "" && canary.From != fn.Status.Version
+	if isForAnotherRelease || rollbackTarget(fn) == versionName {
+		return nil
+	}
+	return &canary.CanarySteps
 }
 
-// reviewCanary judges the version that is taking calls, whatever else the function waits for.
-func (c *Controller) reviewCanary(fn *v1.Function, status *v1.FunctionStatus) {
-	if status.Canary != nil && canaryOf(fn, status.Canary.Version) == nil {
+func hasPendingCanary(status *v1.FunctionStatus) bool {
+	return status.Canary != nil && status.Canary.Status == v1.CanaryPending
+}
+
+// evaluateCanary updates the progress of a function's canary in status. It runs on every reconcile,
+// even while the function waits for something else, because the new version is already taking calls.
+func (c *Controller) evaluateCanary(fn *v1.Function, status *v1.FunctionStatus) {
+	if status.Canary != nil && canaryStepsFor(fn, status.Canary.Version) == nil {
 		status.Canary = nil
 	}
 	key := store.KeyOf(fn)
-	if status.Canary == nil || status.Canary.Status != v1.CanaryPending {
-		c.jury.dismiss(key)
+	if !hasPendingCanary(status) {
+		c.evaluator.forget(key)
 		return
 	}
-	version := status.Canary.Version
-	callsTo := func(version string) selection {
-		return selection{key, func(k meter.Key) bool { return k.Version == version && k.Pin == "" }}
+	newVersion := status.Canary.Version
+	compared := comparison{
+		id:       fmt.Sprint(fn.UID, " ", newVersion),
+		newCalls: unpinnedCallsTo(key, newVersion),
+		oldCalls: unpinnedCallsTo(key, status.Version),
 	}
-	calls := candidate{fmt.Sprint(fn.UID, " ", version), callsTo(version), callsTo(status.Version)}
-	status.Canary.CanaryProgress = c.jury.review(key, calls, canaryOf(fn, version), status.Canary.CanaryProgress)
+	status.Canary.CanaryProgress = c.evaluator.evaluate(key, compared, canaryStepsFor(fn, newVersion), status.Canary.CanaryProgress)
 }
 
-// holdBack starts a canary for a version that has loaded, if one is wanted, and reports whether the version may not serve yet.
-func (c *Controller) holdBack(ctx context.Context, fn *v1.Function, version *v1.FunctionVersion, status *v1.FunctionStatus) (state condition.State, held bool, err error) {
-	steps := canaryOf(fn, version.Name)
+// unpinnedCallsTo selects the calls that a version answered, except calls that asked for a specific version or alias.
+func unpinnedCallsTo(function store.Key, versionName string) callFilter {
+	return callFilter{
+		function: function,
+		matches:  func(key meter.Key) bool { return key.Version == versionName && key.Pin == "" },
+	}
+}
+
+// ensureCanary starts a canary for a version that has passed its trial load, if the function's spec asks for a canary.
+// blocksRelease is true while the canary is pending and after it has failed. In those two cases,
+// ready is the state for the function's Ready condition.
+func ensureCanary(fn *v1.Function, version *v1.FunctionVersion, status *v1.FunctionStatus) (ready condition.State, blocksRelease bool) {
+	steps := canaryStepsFor(fn, version.Name)
 	if steps == nil {
-		return state, false, nil
-	} else if status.Canary == nil {
+		return condition.State{}, false
+	}
+	if status.Canary == nil {
 		status.Canary = &v1.VersionCanaryStatus{Version: version.Name, CanaryProgress: firstStep(steps)}
 	}
-	switch progress := status.Canary; progress.Status {
+	switch status.Canary.Status {
 	case v1.CanaryPending:
-		return condition.State{Status: metav1.ConditionTrue, Reason: v1.ReasonCanary, Message: fmt.Sprintf("%s takes %d%% of the calls", version.Name, progress.Weight)}, true, nil
+		message := fmt.Sprintf("%s takes %d%% of the calls", version.Name, status.Canary.Weight)
+		return condition.State{Status: metav1.ConditionTrue, Reason: v1.ReasonCanary, Message: message}, true
 	case v1.CanaryFailed:
-		state = condition.False(v1.ReasonCanaryFailed, "%s was rolled back: %s", version.Name, progress.Message)
-		return state, true, c.mark(ctx, version, state)
+		return condition.False(v1.ReasonCanaryFailed, "%s was rolled back: %s", version.Name, status.Canary.Message), true
 	}
-	return state, false, nil
+	return condition.State{}, false
 }
 
-// split describes where a function's calls go.
-func split(status *v1.FunctionStatus) string {
-	if c := status.Canary; c != nil && c.Weight > 0 {
-		return fmt.Sprintf("%s, with %d%% for %s", status.Version, c.Weight, c.Version)
+// describeTraffic formats the versions that get a function's calls, as in "f-v1, with 20% for f-v2".
+func describeTraffic(status *v1.FunctionStatus) string {
+	if canary := status.Canary; canary != nil && canary.Weight > 0 {
+		return fmt.Sprintf("%s, with %d%% for %s", status.Version, canary.Weight, canary.Version)
 	}
 	return status.Version
 }

@@ -13,20 +13,23 @@ import (
 )
 
 const (
-	// step is the default duration of a canary's step, and review how often its calls are looked at.
-	step   = 2 * time.Minute
-	review = time.Second
+	// step is the default duration of a canary's step.
+	step = 2 * time.Minute
+	// evaluationInterval is how often the controller evaluates a canary's calls.
+	evaluationInterval = time.Second
 	// enoughCalls is the default number of calls that a step needs.
 	enoughCalls = 10
 )
 
 var steps = v1.CanarySteps{WeightIncrement: 40}
 
-// A canary is a canary of either kind, which has just begun its first step.
+// A canary is a version canary or a CanaryConfig that has just begun its first step.
 type canary struct {
-	// judged is the key of the calls that it is judged by, and ignored that of other calls to the same code.
-	judged, ignored meter.Key
-	// old is the key of the calls that those are compared with.
+	// evaluated is the key of the calls to the new code that the canary counts.
+	evaluated meter.Key
+	// ignored is the key of calls to the new code that the canary must not count.
+	ignored meter.Key
+	// old is the key of the calls to the old code.
 	old meter.Key
 	// share returns the percentage of calls that routers send to the new code.
 	share   func() int
@@ -37,9 +40,9 @@ func startVersionCanary(f *fixture) canary {
 	f.create("f", &v1.Versioning{Canary: &v1.VersionCanary{CanarySteps: steps}})
 	f.change()
 	return canary{
-		judged:  meter.Key{Function: storetest.Key("f"), Version: "f-v2"},
-		old:     meter.Key{Function: storetest.Key("f"), Version: "f-v1"},
-		ignored: meter.Key{Function: storetest.Key("f"), Version: "f-v2", Pin: "f-v2"},
+		evaluated: meter.Key{Function: storetest.Key("f"), Version: "f-v2"},
+		old:       meter.Key{Function: storetest.Key("f"), Version: "f-v1"},
+		ignored:   meter.Key{Function: storetest.Key("f"), Version: "f-v2", Pin: "f-v2"},
 		share: func() int {
 			status := f.function("f").Status
 			if status.Version == "f-v2" {
@@ -59,9 +62,9 @@ func startCanaryConfig(f *fixture) canary {
 	spec := v1.CanaryConfigSpec{Trigger: "shop", OldFunction: "old", NewFunction: "new", CanarySteps: steps}
 	storetest.Create(f.t, f.store, &v1.CanaryConfig{ObjectMeta: storetest.Named("c"), Spec: spec})
 	return canary{
-		judged:  meter.Key{Function: storetest.Key("new"), Version: "new-v1", Route: "shop"},
-		old:     meter.Key{Function: storetest.Key("old"), Version: "old-v1", Route: "shop"},
-		ignored: meter.Key{Function: storetest.Key("new"), Version: "new-v1", Route: "another"},
+		evaluated: meter.Key{Function: storetest.Key("new"), Version: "new-v1", Route: "shop"},
+		old:       meter.Key{Function: storetest.Key("old"), Version: "old-v1", Route: "shop"},
+		ignored:   meter.Key{Function: storetest.Key("new"), Version: "new-v1", Route: "another"},
 		share: func() int {
 			return storetest.Get[*v1.HTTPTrigger](f.t, f.store, "shop").Spec.FunctionReference.FunctionWeights["new"]
 		},
@@ -69,7 +72,7 @@ func startCanaryConfig(f *fixture) canary {
 	}
 }
 
-// withEachCanary runs a test for the canary between a function's versions, and for a CanaryConfig.
+// withEachCanary runs a test twice: with a canary between a function's versions, and with a CanaryConfig.
 func withEachCanary(t *testing.T, test func(*testing.T, *fixture, canary)) {
 	for name, start := range map[string]func(*fixture) canary{"version": startVersionCanary, "CanaryConfig": startCanaryConfig} {
 		t.Run(name, func(t *testing.T) {
@@ -80,12 +83,12 @@ func withEachCanary(t *testing.T, test func(*testing.T, *fixture, canary)) {
 
 func TestACanaryTakesAStepAfterEachInterval(t *testing.T) {
 	withEachCanary(t, func(t *testing.T, f *fixture, c canary) {
-		stoketest.Advance(review / 2) // so that no check below falls on the moment of a review
+		stoketest.Advance(evaluationInterval / 2) // Keep the checks below from coinciding with an evaluation.
 		for _, share := range []int{40, 80} {
-			f.report(c.judged, http.StatusOK, enoughCalls)
-			stoketest.Advance(step - review)
+			f.report(c.evaluated, http.StatusOK, enoughCalls)
+			stoketest.Advance(step - evaluationInterval)
 			stoketest.Equal(t, "the share as the step ends", c.share(), share)
-			stoketest.Advance(review + review/4)
+			stoketest.Advance(evaluationInterval + evaluationInterval/4)
 		}
 		stoketest.Equal(t, "the share after the last step", c.share(), 100)
 	})
@@ -94,13 +97,13 @@ func TestACanaryTakesAStepAfterEachInterval(t *testing.T) {
 func TestAStepWaitsForEnoughCalls(t *testing.T) {
 	withEachCanary(t, func(t *testing.T, f *fixture, c canary) {
 		f.report(c.ignored, http.StatusInternalServerError, 100)
-		f.report(c.judged, http.StatusOK, enoughCalls-1)
+		f.report(c.evaluated, http.StatusOK, enoughCalls-1)
 		stoketest.Advance(2 * step)
-		stoketest.Equal(t, "the message", c.message(), "0 of 9 calls failed at 40%; waiting for 10")
+		stoketest.Equal(t, "the message", c.message(), "0 of 9 calls failed in the 40% step; waiting for 10")
 		stoketest.Equal(t, "the share", c.share(), 40)
 
-		f.report(c.judged, http.StatusOK, 1)
-		stoketest.Advance(review)
+		f.report(c.evaluated, http.StatusOK, 1)
+		stoketest.Advance(evaluationInterval)
 		stoketest.Equal(t, "the share after the tenth call", c.share(), 80)
 	})
 }
@@ -116,11 +119,11 @@ func TestA4xxCountsAsFarAsTheNewVersionGivesMore(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withEachCanary(t, func(t *testing.T, f *fixture, canary canary) {
-				for key, rejected := range map[meter.Key]int{canary.old: c.old, canary.judged: c.new} {
+				for key, rejected := range map[meter.Key]int{canary.old: c.old, canary.evaluated: c.new} {
 					f.report(key, http.StatusBadRequest, rejected)
 					f.report(key, http.StatusOK, 100-rejected)
 				}
-				stoketest.Advance(step + review)
+				stoketest.Advance(step + evaluationInterval)
 				stoketest.Equal(t, "the share", canary.share(), c.share)
 			})
 		})
@@ -129,42 +132,42 @@ func TestA4xxCountsAsFarAsTheNewVersionGivesMore(t *testing.T) {
 
 func TestManyFailuresEndACanaryAtOnce(t *testing.T) {
 	withEachCanary(t, func(t *testing.T, f *fixture, c canary) {
-		f.report(c.judged, http.StatusInternalServerError, enoughCalls)
-		stoketest.Advance(review)
+		f.report(c.evaluated, http.StatusInternalServerError, enoughCalls)
+		stoketest.Advance(evaluationInterval)
 		stoketest.Equal(t, "the share", c.share(), 0)
-		stoketest.Equal(t, "the message", c.message(), "10 of 10 calls failed at 40%, and the threshold is 10%")
+		stoketest.Equal(t, "the message", c.message(), "10 of 10 calls failed in the 40% step, and the threshold is 10%")
 	})
 }
 
 func TestAFewFailuresEndACanaryWhenTheStepDoes(t *testing.T) {
 	withEachCanary(t, func(t *testing.T, f *fixture, c canary) {
-		f.report(c.judged, http.StatusOK, 8)
-		f.report(c.judged, http.StatusInternalServerError, 2)
-		stoketest.Advance(step - review)
+		f.report(c.evaluated, http.StatusOK, 8)
+		f.report(c.evaluated, http.StatusInternalServerError, 2)
+		stoketest.Advance(step - evaluationInterval)
 		stoketest.Equal(t, "the share as the step ends", c.share(), 40)
-		stoketest.Advance(2 * review)
+		stoketest.Advance(2 * evaluationInterval)
 		stoketest.Equal(t, "the share after the step", c.share(), 0)
 	})
 }
 
 func TestARestartBeginsACanarysStepAgainAtTheSameShare(t *testing.T) {
 	withEachCanary(t, func(t *testing.T, f *fixture, c canary) {
-		f.report(c.judged, http.StatusOK, enoughCalls)
+		f.report(c.evaluated, http.StatusOK, enoughCalls)
 		stoketest.Advance(step + step/2)
 		f.stop()
 		f.start()
-		f.report(c.judged, http.StatusOK, enoughCalls)
-		stoketest.Advance(step - review)
+		f.report(c.evaluated, http.StatusOK, enoughCalls)
+		stoketest.Advance(step - evaluationInterval)
 		stoketest.Equal(t, "the share until a whole step has passed", c.share(), 80)
-		stoketest.Advance(2 * review)
+		stoketest.Advance(2 * evaluationInterval)
 		stoketest.Equal(t, "the share after that", c.share(), 100)
 	})
 }
 
-func TestAFunctionSaysThatItsCanaryFailed(t *testing.T) {
+func TestAFunctionReportsThatItsCanaryFailed(t *testing.T) {
 	withControllers(t, func(t *testing.T, f *fixture) {
 		c := startVersionCanary(f)
-		f.report(c.judged, http.StatusInternalServerError, enoughCalls)
+		f.report(c.evaluated, http.StatusInternalServerError, enoughCalls)
 		stoketest.Advance(2 * step)
 		stoketest.Equal(t, "the version that serves", f.function("f").Status.Version, "f-v1")
 		stoketest.Equal(t, "the function's reason", condition.Ready(f.function("f")).Reason, v1.ReasonCanaryFailed)

@@ -22,16 +22,16 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// A fixture is the package's controllers and a pool, on a real store that has a package named p.
+// A fixture runs the release controllers and a pool on a real store. The store has one Package, named p.
 type fixture struct {
 	t      *testing.T
 	store  store.Store
 	driver *pooltest.Driver
 
-	// These are replaced by each call of start.
+	// Each call of start replaces the fields below.
 	view       *store.View
 	controller *release.Controller
-	ledger     *metrics.Ledger
+	aggregator *metrics.Aggregator
 	stop       func()
 }
 
@@ -51,10 +51,10 @@ func withControllers(t *testing.T, test func(*testing.T, *fixture)) {
 func (f *fixture) start() {
 	f.view = store.NewView(f.store)
 	instances := pool.New(f.driver, f.view, pooltest.Options())
-	f.ledger = metrics.NewLedger(metrics.Sources{View: f.view})
-	f.controller = release.New(f.view, instances, f.ledger, func(*v1.Function) error { return nil }, stoketest.Quiet)
-	aliases := release.NewAliases(f.view, instances.Sync, stoketest.Quiet)
-	canaries := release.NewCanaries(f.view, f.ledger, stoketest.Quiet)
+	f.aggregator = metrics.NewAggregator(metrics.Sources{View: f.view})
+	f.controller = release.New(f.view, instances, f.aggregator, func(*v1.Function) error { return nil }, stoketest.DiscardLogger)
+	aliases := release.NewAliases(f.view, instances.Sync, stoketest.DiscardLogger)
+	canaries := release.NewCanaries(f.view, f.aggregator, stoketest.DiscardLogger)
 	stopView := storetest.RunView(f.t, f.view)
 	stopControllers := stoketest.Background(f.t, instances.Run, f.controller.Run, aliases.Run, canaries.Run)
 	f.stop = func() {
@@ -64,7 +64,7 @@ func (f *fixture) start() {
 	synctest.Wait()
 }
 
-// setCode does the builder's part: it marks the package as ready, with the digest of some code.
+// setCode stands in for the builder. It marks package p as ready, with the digest of the given code.
 func (f *fixture) setCode(code string) {
 	storetest.EditStatus(f.t, f.store, "p", func(pkg *v1.Package) {
 		pkg.Status.ContentHash = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(code)))
@@ -81,7 +81,7 @@ func (f *fixture) create(name string, versioning *v1.Versioning) {
 	stoketest.Equal(f.t, "the first version that serves", f.function(name).Status.Version, name+"-v1")
 }
 
-// change makes a change to the function f that needs a new version.
+// change edits the function named f in a way that creates a new version.
 func (f *fixture) change() {
 	storetest.Edit(f.t, f.store, "f", func(fn *v1.Function) { fn.Spec.FunctionTimeout++ })
 }
@@ -100,12 +100,12 @@ func (f *fixture) versions() string {
 	return strings.Join(names, " ")
 }
 
-// report tells the ledger of calls that got a status, as a router does.
+// report adds calls with the given HTTP status to the metrics aggregator, as a router would.
 func (f *fixture) report(key meter.Key, status, calls int) {
-	tally := meter.Tally{Key: key}
-	tally.Classes[status/100] = int64(calls)
+	counts := meter.KeyedCounts{Key: key}
+	counts.Classes[status/100] = int64(calls)
 	for range calls {
-		tally.Latency.Observe(time.Millisecond)
+		counts.Latency.Observe(time.Millisecond)
 	}
-	f.ledger.Add([]meter.Tally{tally})
+	f.aggregator.Add([]meter.KeyedCounts{counts})
 }

@@ -14,58 +14,113 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// Publish marks the version that serves a function. Its errors are Kubernetes'.
+// History returns a function's versions, and the version that a rollback would restore by default. Errors are Kubernetes status errors.
+func (c *Controller) History(ctx context.Context, key store.Key) (v1.VersionHistory, error) {
+	fn, err := c.readFromStore(ctx, key)
+	if err != nil {
+		return v1.VersionHistory{}, err
+	}
+	history := v1.VersionHistory{Items: []*v1.FunctionVersion{}}
+	for _, version := range listVersions(c.view, key) {
+		if version.Spec.FunctionUID == fn.UID {
+			history.Items = append(history.Items, version)
+		}
+	}
+	if target, err := c.chooseRollbackVersion(fn, ""); err == nil {
+		history.RollbackTarget = target.Name
+	}
+	return history, nil
+}
+
+// Publish marks a function's serving version as published. An empty description keeps any earlier description.
+// Publish fails unless the function is ready and its latest version is serving. Errors are Kubernetes status errors.
 func (c *Controller) Publish(ctx context.Context, key store.Key, description string) (*v1.FunctionVersion, error) {
-	fn, err := c.current(ctx, key)
+	fn, err := c.readFromStore(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	version := c.serving(fn).DeepCopy()
+	version := c.servingVersion(fn).DeepCopy()
 	if version == nil || fn.Status.LatestVersion != version.Name || !condition.Ready(fn).IsTrue() {
-		return nil, apierrors.NewBadRequest("function " + fn.Name + " is not served as it is written: " + condition.Ready(fn).Message)
+		return nil, apierrors.NewBadRequest("function " + fn.Name + " cannot be published until its latest version is ready and serving: " + condition.Ready(fn).Message)
 	}
-	metav1.SetMetaDataAnnotation(&version.ObjectMeta, v1.PublishedAnnotation, cmp.Or(description, version.Annotations[v1.PublishedAnnotation]))
+	description = cmp.Or(description, version.Annotations[v1.PublishedAnnotation])
+	metav1.SetMetaDataAnnotation(&version.ObjectMeta, v1.PublishedAnnotation, description)
 	if problems := version.Validate(); len(problems) > 0 {
 		return nil, apierrors.NewBadRequest(problems.ToAggregate().Error())
 	}
 	return store.Write(ctx, c.view, store.Store.Update, version)
 }
 
-// surplus returns those of a function's versions, which are given oldest first, that its settings do not keep. It spares the newest,
-// so that no number is used twice, and the one that a rollback would go to. Only those that have served count.
-func surplus(fn *v1.Function, versions []*v1.FunctionVersion) (old []*v1.FunctionVersion) {
+// surplusVersions returns the versions that a function's retention settings do not keep. versions must be sorted oldest first.
+// If keep is not zero, it replaces the number to retain. Only versions that have served count towards the number to retain. The newest version is always kept, so that
+// its sequence number is not reused. The version that a rollback would restore is always kept too.
+func surplusVersions(fn *v1.Function, versions []*v1.FunctionVersion, keep int) []*v1.FunctionVersion {
 	settings := *cmp.Or(fn.Spec.Versioning, &v1.Versioning{})
-	settings.Canary = nil
+	settings.Canary = nil // Default must not modify the canary settings, which this copy shares with fn.
 	settings.Default()
-	var previous string
+	keep = cmp.Or(keep, settings.Retain)
+
+	var surplus []*v1.FunctionVersion
+	var beforeServing string
+	retained := 0
 	for i, version := range slices.Backward(versions) {
-		_, published := version.Annotations[v1.PublishedAnnotation]
 		if version.Name == fn.Status.Version {
-			previous = version.Spec.Previous
+			beforeServing = version.Spec.Previous
 		}
-		if condition.Ready(version).IsTrue() && (published || settings.Mode == v1.VersioningAuto) && settings.Retain > 0 {
-			settings.Retain--
-		} else if i < len(versions)-1 && version.Name != previous && version.Name != rollbackTarget(fn) && !kind.Uses(fn, kind.FunctionVersion, version.Name) {
-			old = append(old, version)
+		_, isPublished := version.Annotations[v1.PublishedAnnotation]
+		isHistory := condition.Ready(version).IsTrue() && (isPublished || settings.Mode == v1.VersioningAuto)
+		if isHistory && retained < keep {
+			retained++
+			continue
+		}
+		isNewest := i == len(versions)-1
+		isForRollback := version.Name == beforeServing || version.Name == rollbackTarget(fn)
+		if !isNewest && !isForRollback && !kind.Uses(fn, kind.FunctionVersion, version.Name) {
+			surplus = append(surplus, version)
 		}
 	}
-	return old
+	return surplus
 }
 
-// collect deletes a function's surplus versions, but for those that something points at.
-// Their archives are then swept like any other that nothing uses.
-func (c *Controller) collect(ctx context.Context, key store.Key) error {
+// DeleteOldVersions applies a function's retention settings immediately, and returns the names of the deleted versions.
+// If keep is not zero, it replaces the number of versions to retain. Errors are Kubernetes status errors.
+func (c *Controller) DeleteOldVersions(ctx context.Context, key store.Key, keep int) ([]string, error) {
+	fn, err := c.readFromStore(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return c.deleteSurplusVersions(ctx, fn, keep)
+}
+
+// applyRetention is the reconcile step that deletes a function's old versions.
+func (c *Controller) applyRetention(ctx context.Context, key store.Key) error {
 	fn := c.view.Functions.Get(key)
-	if fn == nil || fn.Annotations[kind.RestoringAnnotation] != "" || !condition.Valid(fn).IsTrue() {
+	if fn == nil {
 		return nil
 	}
-	for _, version := range surplus(fn, versionsNamed(c.view, key)) {
+	_, err := c.deleteSurplusVersions(ctx, fn, 0)
+	return err
+}
+
+// deleteSurplusVersions deletes a function's surplus versions, except versions that another object is pinned to.
+// It does not delete their archives. The builder's sweeper does that later, once nothing uses them.
+func (c *Controller) deleteSurplusVersions(ctx context.Context, fn *v1.Function, keep int) ([]string, error) {
+	if fn.Annotations[kind.RestoringAnnotation] != "" || !condition.Valid(fn).IsTrue() {
+		return nil, nil
+	}
+	var deleted []string
+	for _, version := range slices.Backward(surplusVersions(fn, listVersions(c.view, store.KeyOf(fn)), keep)) {
 		if c.view.Pinned(store.KeyOf(version)) {
 			continue
 		}
-		if _, err := store.Write(ctx, c.view, store.Store.Delete, version); err != nil {
-			return err
+		_, err := store.Write(ctx, c.view, store.Store.Delete, version)
+		if apierrors.IsNotFound(err) {
+			continue
 		}
+		if err != nil {
+			return deleted, err
+		}
+		deleted = append(deleted, version.Name)
 	}
-	return nil
+	return deleted, nil
 }

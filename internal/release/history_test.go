@@ -1,6 +1,7 @@
 package release_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -43,7 +44,49 @@ func TestAVersionIsKeptWhileSomethingPointsAtItOrItIsPublished(t *testing.T) {
 		storetest.Delete[*v1.HTTPTrigger](t, f.store, "pinned")
 		storetest.Delete[*v1.FunctionAlias](t, f.store, "old")
 		stoketest.Advance(5 * time.Second)
-		// These are the published version, the version before the one that serves, and the one that serves.
+		// f-v3 is published, f-v6 is serving, and f-v5 is where a rollback would go.
 		stoketest.Equal(t, "the list of versions that nothing points at", f.versions(), "f-v3 f-v5 f-v6")
+	})
+}
+
+func TestAVersionIsKeptWhileItIsADestination(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.create("f", &v1.Versioning{Retain: 2})
+		f.change()
+		f.create("caller", nil)
+		pinned := func(version string) *v1.Destination {
+			return &v1.Destination{Function: &v1.FunctionReference{Name: "f", Version: version}}
+		}
+		setDestinations := func(onSuccess, onFailure *v1.Destination) {
+			storetest.Edit(t, f.store, "caller", func(fn *v1.Function) {
+				fn.Spec.Invocation = &v1.InvocationConfig{OnSuccess: onSuccess, OnFailure: onFailure}
+			})
+		}
+		setDestinations(pinned("f-v1"), pinned("f-v2"))
+		for range 3 {
+			f.change()
+		}
+		stoketest.Advance(time.Minute)
+		stoketest.Equal(t, "the list of versions", f.versions(), "caller-v1 f-v1 f-v2 f-v4 f-v5")
+
+		setDestinations(nil, pinned("f-v2"))
+		stoketest.Advance(time.Minute)
+		stoketest.Equal(t, "the list of versions once f-v1 is no destination", f.versions(), "caller-v1 f-v2 f-v4 f-v5")
+	})
+}
+
+func TestDeletingOldVersionsOnRequestKeepsTheRollbackTarget(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.create("f", nil)
+		for range 3 {
+			f.change()
+		}
+		deleted, err := f.controller.DeleteOldVersions(t.Context(), storetest.Key("f"), 1)
+		stoketest.Must(t, err)
+		stoketest.Equal(t, "the deleted versions", strings.Join(deleted, " "), "f-v1 f-v2")
+		history, err := f.controller.History(t.Context(), storetest.Key("f"))
+		stoketest.Must(t, err)
+		stoketest.Equal(t, "the number of versions left", len(history.Items), 2)
+		stoketest.Equal(t, "the rollback target", history.RollbackTarget, "f-v3")
 	})
 }

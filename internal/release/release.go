@@ -1,7 +1,8 @@
-// Package release decides which version of each function serves. It makes a
-// version for every change of code or settings, however the change arrived,
-// and lets a later version serve only after it has loaded, and passed any canary.
-// It also keeps aliases, undoes releases, and collects old versions.
+// Package release has the controllers that decide which version of each function serves calls.
+//
+// Every change to a function's code or settings creates a version, whichever client made the change.
+// The first version serves at once. A later version serves only after it has passed a trial load
+// and any canary. The package also resolves aliases, performs rollbacks and deletes old versions.
 package release
 
 import (
@@ -17,62 +18,70 @@ import (
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/release/builder"
-	"github.com/stokefn/stoke/internal/resource/binding"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/reconcile"
+	"github.com/stokefn/stoke/internal/resource/secrets"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 const (
-	// packagePause lets a change to a function catch up with the change to its
-	// package, so that the two make one version.
-	packagePause = 25 * time.Millisecond
-	// healthPause bounds the status writes that a crashing function causes.
-	healthPause = 100 * time.Millisecond
-	// collectionPause lets what is being written with a function come to point at its versions.
-	collectionPause = 5 * time.Second
+	// packageChangeDelay is how long after a package changes its functions are reconciled.
+	// If a function is updated within this time too, the two changes create one version.
+	packageChangeDelay = 25 * time.Millisecond
+	// healthChangeDelay is how long after a function's health changes the function is reconciled.
+	// The delay limits the number of status writes that a crashing function causes.
+	healthChangeDelay = 100 * time.Millisecond
+	// collectionDelay is how long the controller waits before it deletes a function's old versions.
+	// It gives routes and aliases that are written along with the function time to refer to those versions.
+	collectionDelay = 5 * time.Second
 )
 
-// A Controller keeps the status of functions, and their versions.
+// A Controller creates, releases and deletes the versions of functions.
+// It writes the status of functions and of versions.
 type Controller struct {
-	view   *store.View
-	pool   *pool.Pool
-	check  func(*v1.Function) error
-	loop   *reconcile.Loop
-	trials *trials
-	jury   *jury
-	// collection has the functions that may have versions to spare.
+	view           *store.View
+	pool           *pool.Pool
+	checkSupported func(*v1.Function) error
+	loop           *reconcile.Loop
+	trials         *trials
+	evaluator      *canaryEvaluator
+	// collection is the queue of functions that may have old versions to delete.
 	collection *reconcile.Loop
 }
 
-// New returns a controller, which must be run. check says why the backend
-// cannot run a function.
-func New(view *store.View, p *pool.Pool, ledger *metrics.Ledger, check func(*v1.Function) error, log *slog.Logger) *Controller {
-	c := &Controller{view: view, pool: p, check: check, jury: newJury(ledger)}
+// New returns a controller, which does nothing until Run is called.
+// checkSupported must return an error if the backend cannot run a function.
+func New(view *store.View, instances *pool.Pool, aggregator *metrics.Aggregator, checkSupported func(*v1.Function) error, log *slog.Logger) *Controller {
+	c := &Controller{
+		view:           view,
+		pool:           instances,
+		checkSupported: checkSupported,
+		evaluator:      newCanaryEvaluator(aggregator),
+	}
 	c.loop = reconcile.NewLoop(log, c.reconcile)
-	c.trials = newTrials(p, c.loop)
-	c.collection = reconcile.NewLoop(log, c.collect)
+	c.trials = newTrials(instances, c.loop)
+	c.collection = reconcile.NewLoop(log, c.applyRetention)
 	view.OnUnpinned(func(key store.Key) {
 		if version := view.Versions.Get(key); version != nil {
-			c.collection.AddAfter(collectionPause, store.Beside(version, version.Spec.FunctionName))
+			c.collection.AddAfter(collectionDelay, functionKeyOf(version))
 		}
 	})
 
-	view.Functions.OnChange(store.Either(func(fn *v1.Function) { c.loop.Add(store.KeyOf(fn)) }))
-	view.Versions.OnChange(store.Either(func(v *v1.FunctionVersion) { c.loop.Add(store.Beside(v, v.Spec.FunctionName)) }))
-	view.Packages.OnChange(store.Either(func(pkg *v1.Package) {
-		c.loop.AddAfter(packagePause, view.Functions.Using(kind.Package, store.KeyOf(pkg))...)
+	view.Functions.OnChange(store.OnLatest(func(fn *v1.Function) { c.loop.Add(store.KeyOf(fn)) }))
+	view.Versions.OnChange(store.OnLatest(func(version *v1.FunctionVersion) { c.loop.Add(functionKeyOf(version)) }))
+	view.Packages.OnChange(store.OnLatest(func(pkg *v1.Package) {
+		c.loop.AddAfter(packageChangeDelay, view.Functions.Using(kind.Package, store.KeyOf(pkg))...)
 	}))
-	view.Environments.OnChange(store.Either(func(env *v1.Environment) {
+	view.Environments.OnChange(store.OnLatest(func(env *v1.Environment) {
 		c.loop.Add(view.Functions.Using(kind.Environment, store.KeyOf(env))...)
 	}))
-	view.OnValues(func(k *kind.Kind, key store.Key) { c.loop.Add(view.Functions.Using(k, key)...) })
-	p.OnHealth(func(function store.Key) { c.loop.AddAfter(healthPause, function) })
+	view.OnValuesChange(func(k *kind.Kind, key store.Key) { c.loop.Add(view.Functions.Using(k, key)...) })
+	instances.OnHealthChange(func(function store.Key) { c.loop.AddAfter(healthChangeDelay, function) })
 	return c
 }
 
-// Run works until ctx ends.
+// Run reconciles functions until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -83,166 +92,228 @@ func (c *Controller) Run(ctx context.Context) {
 
 func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 	fn := c.view.Functions.Get(key)
-	if err := c.deleteOrphans(ctx, key, fn); err != nil || fn == nil {
+	err := c.deleteOrphans(ctx, key, fn)
+	if err != nil || fn == nil {
 		c.trials.forget(key)
-		c.jury.dismiss(key)
+		c.evaluator.forget(key)
 		return err
 	}
-	c.collection.AddAfter(collectionPause, key)
+	c.collection.AddAfter(collectionDelay, key)
 
 	status := fn.Status.DeepCopy()
-	c.reviewCanary(fn, status)
-	state, err := c.advance(ctx, fn, status)
+	c.evaluateCanary(fn, status)
+	ready, err := c.advance(ctx, fn, status)
 	if err != nil {
 		return err
-	} else if status.Canary != nil && status.Canary.Status == v1.CanaryPending {
-		c.loop.AddAfter(reviewPause, key)
 	}
-	write := func(state condition.State) (err error) {
-		fn, err = reconcile.Status(ctx, c.view, fn, func(fn *v1.Function) {
-			fn.Status = *status.DeepCopy()
-			condition.Set(&fn.Status.Conditions, fn, v1.ConditionReady, state)
-		})
-		return err
+	if hasPendingCanary(status) {
+		c.loop.AddAfter(evaluationInterval, key)
 	}
+	c.setHealthCondition(fn, status)
+	return c.syncAndWriteStatus(ctx, fn, status, ready)
+}
 
-	c.reportHealth(fn, status, status.Version != fn.Status.Version)
-	moved := split(status) != split(&fn.Status)
-	if moved {
-		if err := write(condition.Progressing("telling routers of %s", split(status))); err != nil {
+// syncAndWriteStatus writes a function's new status. If the status sends calls to different versions,
+// or makes the function ready, Ready is set only after every router has seen the change.
+func (c *Controller) syncAndWriteStatus(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus, ready condition.State) error {
+	trafficChanged := describeTraffic(status) != describeTraffic(&fn.Status)
+	if trafficChanged {
+		updated, err := c.writeStatus(ctx, fn, status, condition.Progressing("waiting for routers to switch to %s", describeTraffic(status)))
+		if err != nil {
 			return err
 		}
+		fn = updated
 	}
-	if moved || (state.IsTrue() && !condition.Ready(fn).IsTrue()) {
+	becomesReady := ready.IsTrue() && !condition.Ready(fn).IsTrue()
+	if trafficChanged || becomesReady {
 		if err := c.pool.Sync(ctx, store.MarkOf(fn)); err != nil {
 			return err
 		}
 	}
-	return write(state)
+	_, err := c.writeStatus(ctx, fn, status, ready)
+	return err
 }
 
-// advance takes a function as far towards its spec as it can go now. It
-// updates status, and returns what the Ready condition should say.
+func (c *Controller) writeStatus(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus, ready condition.State) (*v1.Function, error) {
+	return reconcile.UpdateStatus(ctx, c.view, fn, func(fn *v1.Function) {
+		fn.Status = *status.DeepCopy()
+		condition.Set(&fn.Status.Conditions, fn, v1.ConditionReady, ready)
+	})
+}
+
+// advance finds or creates the version that matches a function's spec, and releases that version if it can.
+// It updates status in place, and returns the state for the function's Ready condition.
 func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (condition.State, error) {
-	status.ObservedValues = binding.Observed(c.view, fn)
+	status.ObservedValues = secrets.ResourceVersions(c.view, fn)
 	if valid := condition.Valid(fn); !valid.IsTrue() {
 		return valid, nil
 	}
-	if err := c.check(fn); err != nil {
+	if err := c.checkSupported(fn); err != nil {
 		return condition.False(v1.ReasonUnsupported, "%v", err), nil
 	}
 	if fn.Annotations[kind.RestoringAnnotation] != "" {
-		return c.restore(ctx, fn, status)
+		return c.adoptRestoredVersions(ctx, fn, status)
 	}
 
-	env, pkg, state, err := c.inputs(ctx, fn, status)
-	if err != nil || !state.IsTrue() {
-		return state, err
+	inputs, err := c.findInputs(ctx, fn, status)
+	if err != nil || !inputs.ready.IsTrue() {
+		return inputs.ready, err
 	}
-	version, err := c.versionFor(ctx, fn, pkg, env)
+	version, err := c.findOrCreateVersion(ctx, fn, inputs.pkg, inputs.env)
 	if err != nil {
 		return condition.State{}, err
 	}
-	if status.LatestVersion = version.Name; status.Canary != nil && status.Canary.Version != version.Name {
+	status.LatestVersion = version.Name
+	if status.Canary != nil && status.Canary.Version != version.Name {
 		status.Canary = nil
 	}
+	return c.release(ctx, fn, version, inputs.env, status)
+}
+
+// release sets version as the serving version in status. If it would replace another version,
+// it must first pass its trial load and any canary. release returns the state for the function's Ready condition.
+func (c *Controller) release(
+	ctx context.Context, fn *v1.Function, version *v1.FunctionVersion, env *v1.Environment, status *v1.FunctionStatus,
+) (condition.State, error) {
+	ready := condition.True
 	if !kind.IsContainer(&fn.Spec) {
-		state = dependency(env, v1.ReasonEnvironmentNotReady)
+		ready = dependencyState(env, v1.ReasonEnvironmentNotReady)
 	}
-	values, err := binding.Resolve(c.view, version)
+	values, err := secrets.Resolve(c.view, version)
 	if err != nil {
-		state = condition.False(v1.ReasonValueNotFound, "%v", err)
+		ready = condition.False(v1.ReasonValueNotFound, "%v", err)
 	}
-	if serving := c.serving(fn); serving != nil && serving.UID != version.UID {
-		if !state.IsTrue() {
-			return state, nil
+
+	serving := c.servingVersion(fn)
+	if serving != nil && serving.UID != version.UID {
+		if !ready.IsTrue() {
+			return ready, nil
 		}
-		if state = c.trials.verdict(version, env, values.Revision); !state.IsTrue() {
-			if health, _ := c.pool.Health(version); !state.IsFalse() && health.Reason == v1.ReasonStartDelayed {
-				state.Message += ": " + health.Message
-			}
-			return state, c.mark(ctx, version, state)
+		ready = c.trialState(version, env, values.Revision)
+		if !ready.IsTrue() {
+			return ready, c.setVersionReady(ctx, version, ready)
 		}
-		if state, held, err := c.holdBack(ctx, fn, version, status); held {
-			return state, err
+		canaryState, blocksRelease := ensureCanary(fn, version, status)
+		if canaryState.IsFalse() {
+			return canaryState, c.setVersionReady(ctx, version, canaryState)
+		}
+		if blocksRelease {
+			return canaryState, nil
 		}
 	}
 	c.trials.forget(store.KeyOf(fn))
-	status.Version, status.Canary = version.Name, nil
-	return state, c.mark(ctx, version, condition.True)
+	status.Version = version.Name
+	status.Canary = nil
+	return ready, c.setVersionReady(ctx, version, condition.True)
 }
 
-// inputs returns the environment and the package that a version is made from,
-// or a state that says which is lacking. A container function's are blank.
-func (c *Controller) inputs(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (*v1.Environment, *v1.Package, condition.State, error) {
-	status.ObservedEnvironmentGeneration, status.ObservedPackageGeneration, status.ObservedPackageDigest = 0, 0, ""
+// trialState returns the state of a version's trial load, and starts the trial if necessary.
+// If the pool has delayed the start of the trial's instance, the message includes the reason.
+func (c *Controller) trialState(version *v1.FunctionVersion, env *v1.Environment, valuesRevision string) condition.State {
+	state := c.trials.resultOrStart(version, env, valuesRevision)
+	if state.IsTrue() || state.IsFalse() {
+		return state
+	}
+	if health, _ := c.pool.Health(version); health.Reason == v1.ReasonStartDelayed {
+		state.Message += ": " + health.Message
+	}
+	return state
+}
+
+// versionInputs holds the environment and the package that a version is created from.
+// For a container function both are empty objects.
+type versionInputs struct {
+	env *v1.Environment
+	pkg *v1.Package
+	// ready is True if env and pkg are set. Otherwise its message explains which is missing or not ready.
+	ready condition.State
+}
+
+// findInputs looks up a function's environment and package, and records their generations in status.
+func (c *Controller) findInputs(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (versionInputs, error) {
+	status.ObservedEnvironmentGeneration = 0
+	status.ObservedPackageGeneration = 0
+	status.ObservedPackageDigest = ""
 	if kind.IsContainer(&fn.Spec) {
-		return &v1.Environment{}, &v1.Package{}, condition.True, nil
+		return versionInputs{env: &v1.Environment{}, pkg: &v1.Package{}, ready: condition.True}, nil
 	}
-	env, err := builder.Environment(ctx, c.view, store.Beside(fn, fn.Spec.Environment.Name))
+	env, err := builder.EnsureEnvironment(ctx, c.view, store.SameNamespace(fn, fn.Spec.Environment.Name))
 	if err != nil {
-		return nil, nil, condition.State{}, err
+		return versionInputs{}, err
 	}
-	pkg := c.view.Packages.Get(store.Beside(fn, fn.Spec.Package.PackageRef.Name))
+	pkg := c.packageOf(fn)
 	if pkg == nil {
-		return nil, nil, condition.False(v1.ReasonPackageNotFound, "package %s does not exist", fn.Spec.Package.PackageRef.Name), nil
+		return versionInputs{ready: condition.False(v1.ReasonPackageNotFound, "package %s does not exist", fn.Spec.Package.PackageRef.Name)}, nil
 	}
-	status.ObservedPackageGeneration, status.ObservedPackageDigest = pkg.Generation, pkg.Status.ContentHash
-	if state := dependency(pkg, v1.ReasonPackageNotReady); !state.IsTrue() {
-		return nil, nil, state, nil
+	status.ObservedPackageGeneration = pkg.Generation
+	status.ObservedPackageDigest = pkg.Status.ContentHash
+	if state := dependencyState(pkg, v1.ReasonPackageNotReady); !state.IsTrue() {
+		return versionInputs{ready: state}, nil
 	}
 	if env == nil {
-		return nil, nil, condition.False(v1.ReasonEnvironmentNotFound, "environment %s does not exist", fn.Spec.Environment.Name), nil
+		return versionInputs{ready: condition.False(v1.ReasonEnvironmentNotFound, "environment %s does not exist", fn.Spec.Environment.Name)}, nil
 	}
 	status.ObservedEnvironmentGeneration = env.Generation
-	return env, pkg, condition.True, nil
+	return versionInputs{env: env, pkg: pkg, ready: condition.True}, nil
 }
 
-// dependency turns another object's readiness into that of a function which needs it.
-func dependency(obj v1.Object, reason string) condition.State {
-	switch state := condition.Ready(obj); {
+// dependencyState converts the Ready condition of a package or an environment into the Ready state
+// of a function that depends on it. If the dependency has failed, the state has the given reason.
+func dependencyState(dependency v1.Object, reason string) condition.State {
+	state := condition.Ready(dependency)
+	switch {
 	case state.IsTrue():
 		return state
 	case state.IsFalse():
-		return condition.False(reason, "%s %s: %s", kind.Of(obj).Noun, obj.GetName(), state.Message)
+		return condition.False(reason, "%s %s: %s", kind.Of(dependency).Noun, dependency.GetName(), state.Message)
 	}
-	return condition.Progressing("waiting for %s %s", kind.Of(obj).Noun, obj.GetName())
+	return condition.Progressing("waiting for %s %s", kind.Of(dependency).Noun, dependency.GetName())
 }
 
-func (c *Controller) serving(fn *v1.Function) *v1.FunctionVersion {
-	return c.view.Versions.Get(store.Beside(fn, fn.Status.Version))
+// servingVersion returns the version that serves a function's calls, or nil.
+func (c *Controller) servingVersion(fn *v1.Function) *v1.FunctionVersion {
+	return c.view.Versions.Get(store.SameNamespace(fn, fn.Status.Version))
 }
 
-// reportHealth sets the Healthy condition from what the pool knows, and keeps
-// what it said before if the pool has no news of the same version.
-func (c *Controller) reportHealth(fn *v1.Function, status *v1.FunctionStatus, switched bool) {
-	version := c.view.Versions.Get(store.Beside(fn, status.Version))
+// packageOf returns the package that a function's spec refers to, or nil.
+func (c *Controller) packageOf(fn *v1.Function) *v1.Package {
+	return c.view.Packages.Get(store.SameNamespace(fn, fn.Spec.Package.PackageRef.Name))
+}
+
+// setHealthCondition copies the serving version's health from the pool into the Healthy condition of status.
+// If the pool has no record of that version, the previous condition is kept, unless the serving version has just changed.
+func (c *Controller) setHealthCondition(fn *v1.Function, status *v1.FunctionStatus) {
+	version := c.view.Versions.Get(store.SameNamespace(fn, status.Version))
 	if version == nil {
 		return
 	}
 	if health, known := c.pool.Health(version); known {
 		condition.Set(&status.Conditions, fn, v1.ConditionHealthy, health)
-	} else if switched {
+		return
+	}
+	if status.Version != fn.Status.Version {
 		meta.RemoveStatusCondition(&status.Conditions, v1.ConditionHealthy)
-	} else if last := meta.FindStatusCondition(status.Conditions, v1.ConditionHealthy); last != nil {
-		last.ObservedGeneration = fn.Generation
+		return
+	}
+	if previous := meta.FindStatusCondition(status.Conditions, v1.ConditionHealthy); previous != nil {
+		previous.ObservedGeneration = fn.Generation
 	}
 }
 
-// Load gives the version that a function's spec asks for an instance, or says
-// why it cannot have one. A version whose trial failed gets another.
+// Load waits until a function's latest version has an instance, or returns the reason why the version cannot load.
+// The outcome replaces the result of the version's trial load, so Load retries a trial that failed.
 func (c *Controller) Load(ctx context.Context, key store.Key) error {
 	fn := c.view.Functions.Get(key)
 	if fn == nil {
 		return apierrors.NewNotFound(kind.Function.Resource(), key.Name)
 	}
-	version := c.view.Versions.Get(store.Beside(fn, fn.Status.LatestVersion))
+	version := c.view.Versions.Get(store.SameNamespace(fn, fn.Status.LatestVersion))
 	if version == nil {
 		return apierrors.NewServiceUnavailable("the function has no version: " + condition.Ready(fn).Message)
 	}
 	err := c.pool.Load(ctx, version)
 	if ctx.Err() == nil {
-		c.trials.overrule(version, err)
+		c.trials.replaceResult(version, err)
 		c.loop.Add(key)
 	}
 	return err

@@ -18,27 +18,33 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// Rollback makes a function's spec that of a version, which then serves again under its own
-// name once it has loaded. With no version it goes back one release. Its errors are Kubernetes'.
-func (c *Controller) Rollback(ctx context.Context, key store.Key, to string) (fn *v1.Function, err error) {
-	for range 20 { // the status of a function in trouble changes often
-		if fn, err = c.current(ctx, key); err != nil {
+// maxRollbackAttempts is how many times Rollback tries to update a function when its writes conflict.
+// Conflicts are common, because the status of a failing function changes often.
+const maxRollbackAttempts = 20
+
+// Rollback replaces a function's spec with the spec of an earlier version. No version is created:
+// the earlier version serves again once it has loaded. If versionName is empty, Rollback goes back one release.
+// Errors are Kubernetes status errors.
+func (c *Controller) Rollback(ctx context.Context, key store.Key, versionName string) (*v1.Function, error) {
+	for attempt := 1; ; attempt++ {
+		fn, err := c.readFromStore(ctx, key)
+		if err != nil {
 			return nil, err
 		}
-		var version *v1.FunctionVersion
-		if version, err = c.rollbackVersion(fn, to); err != nil {
+		version, err := c.chooseRollbackVersion(fn, versionName)
+		if err != nil {
 			return nil, err
 		}
-		to = version.Name
-		if fn, err = c.restoreSpec(ctx, fn, version); !apierrors.IsConflict(err) {
-			break
+		versionName = version.Name // A retry must go to the same version.
+		fn, err = c.restoreSpec(ctx, fn, version)
+		if !apierrors.IsConflict(err) || attempt == maxRollbackAttempts {
+			return fn, err
 		}
 	}
-	return fn, err
 }
 
-// current returns a function as it is stored now, and not as the view may still have it.
-func (c *Controller) current(ctx context.Context, key store.Key) (*v1.Function, error) {
+// readFromStore reads a function directly from the store, because the view's copy may be out of date.
+func (c *Controller) readFromStore(ctx context.Context, key store.Key) (*v1.Function, error) {
 	stored, err := c.view.Store().Get(ctx, kind.Function, key)
 	if err != nil {
 		return nil, err
@@ -47,24 +53,28 @@ func (c *Controller) current(ctx context.Context, key store.Key) (*v1.Function, 
 	return stored.(*v1.Function), nil
 }
 
-func (c *Controller) rollbackVersion(fn *v1.Function, to string) (*v1.FunctionVersion, error) {
-	serving := c.serving(fn)
-	switch version := c.view.VersionOf(fn, kind.VersionName(fn.Name, to)); {
+// chooseRollbackVersion returns the version that a rollback should restore.
+// requested is the version that the user asked for, and may be empty.
+func (c *Controller) chooseRollbackVersion(fn *v1.Function, requested string) (*v1.FunctionVersion, error) {
+	serving := c.servingVersion(fn)
+	version := c.view.VersionOf(fn, kind.VersionName(fn.Name, requested))
+	switch {
 	case version != nil && condition.Ready(version).Reason == v1.ReasonLoadFailed:
 		return nil, apierrors.NewBadRequest(condition.Ready(version).Message)
 	case version != nil:
 		return version, nil
-	case to != "":
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version %s; see 'stoke fn versions %[1]s'", fn.Name, to))
+	case requested != "":
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version %s; see 'stoke fn versions %[1]s'", fn.Name, requested))
 	case serving == nil:
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("no version of function %s has served", fn.Name))
-	case !c.amountsTo(fn, serving):
+	case !c.matchesVersion(fn, serving):
+		// The function's last change has not been released, so the rollback undoes only that change.
 		return serving, nil
 	}
 	if previous := c.view.VersionOf(fn, serving.Spec.Previous); previous != nil {
 		return previous, nil
 	}
-	for _, version := range slices.Backward(versionsNamed(c.view, store.KeyOf(fn))) {
+	for _, version := range slices.Backward(listVersions(c.view, store.KeyOf(fn))) {
 		if version.Spec.Sequence < serving.Spec.Sequence && condition.Ready(version).IsTrue() {
 			return version, nil
 		}
@@ -72,76 +82,103 @@ func (c *Controller) rollbackVersion(fn *v1.Function, to string) (*v1.FunctionVe
 	return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version from before %s", fn.Name, serving.Name))
 }
 
-// amountsTo reports whether a function's spec and package, as they are, are those of a version.
-func (c *Controller) amountsTo(fn *v1.Function, version *v1.FunctionVersion) bool {
+// matchesVersion reports whether a function's current spec and package have the same code and settings as a version.
+func (c *Controller) matchesVersion(fn *v1.Function, version *v1.FunctionVersion) bool {
 	pkg := &v1.Package{}
 	if !kind.IsContainer(&fn.Spec) {
-		pkg = c.view.Packages.Get(store.Beside(fn, fn.Spec.Package.PackageRef.Name))
+		pkg = c.packageOf(fn)
 	}
-	return pkg != nil && runsTheSame(version, draft(fn, pkg))
+	return pkg != nil && areEquivalent(version, draftVersion(fn, pkg))
 }
 
-func (c *Controller) restoreSpec(ctx context.Context, fn *v1.Function, version *v1.FunctionVersion) (_ *v1.Function, err error) {
-	left := c.view.Packages.Get(store.Beside(fn, fn.Spec.Package.PackageRef.Name))
+// restoreSpec updates a function to the spec that is recorded in a version. The function keeps its live settings.
+func (c *Controller) restoreSpec(ctx context.Context, fn *v1.Function, version *v1.FunctionVersion) (*v1.Function, error) {
+	currentPackage := c.packageOf(fn)
 	edited := fn.DeepCopy()
 	edited.Spec = withLiveSettings(*version.Spec.Snapshot.DeepCopy(), edited.Spec)
-	if v := edited.Spec.Versioning; v != nil && v.Canary != nil && v.Canary.From != "" {
-		v.Canary = nil // it was for the release that is being undone
+	versioning := edited.Spec.Versioning
+	if versioning != nil && versioning.Canary != nil && versioning.Canary.From != "" {
+		versioning.Canary = nil // This canary applied only to the release that is being undone.
 	}
 	if !kind.IsContainer(&edited.Spec) {
-		ref := &edited.Spec.Package.PackageRef
-		ref.Namespace, ref.ResourceVersion = fn.Namespace, ""
-		if ref.Name, err = c.packageFor(ctx, version, left); err != nil {
+		packageName, err := c.findOrCreatePackage(ctx, version, currentPackage)
+		if err != nil {
 			return nil, err
 		}
+		edited.Spec.Package.PackageRef = v1.PackageRef{Reference: v1.Reference{Namespace: fn.Namespace, Name: packageName}}
 	}
 	generation := fn.Generation
 	if !equality.Semantic.DeepEqual(fn.Spec, edited.Spec) {
 		generation++
 	}
 	metav1.SetMetaDataAnnotation(&edited.ObjectMeta, kind.RollbackAnnotation, fmt.Sprint(version.Name, " ", generation))
-	defer c.dropPackages(context.WithoutCancel(ctx), fn, edited)
-	return store.Write(ctx, c.view, store.Store.Update, edited)
+
+	updated, err := store.Write(ctx, c.view, store.Store.Update, edited)
+	// If the update succeeded, the old spec's package may now be unused. If it failed, the new spec's package may be.
+	cleanupCtx := context.WithoutCancel(ctx)
+	c.deletePackageIfUnused(cleanupCtx, fn)
+	c.deletePackageIfUnused(cleanupCtx, edited)
+	return updated, err
 }
 
-// dropPackages deletes whichever package the outcome of a rollback has left unused, if that was the function's own.
-func (c *Controller) dropPackages(ctx context.Context, specs ...*v1.Function) {
-	for _, fn := range specs {
-		pkg := c.view.Packages.Get(store.Beside(fn, fn.Spec.Package.PackageRef.Name))
-		stored, err := c.current(ctx, store.KeyOf(fn))
-		if err == nil && pkg != nil && kind.IsMadeFor(pkg, fn.Name) && !kind.Uses(stored, kind.Package, pkg.Name) && !c.view.Functions.AnyUsing(kind.Package, store.KeyOf(pkg)) {
-			_, _ = store.Write(ctx, c.view, store.Store.Delete, pkg) // if it stays, it is only litter
-		}
+// deletePackageIfUnused deletes the package that fn's spec refers to,
+// if Stoke created the package for this function and no stored function uses it.
+func (c *Controller) deletePackageIfUnused(ctx context.Context, fn *v1.Function) {
+	pkg := c.packageOf(fn)
+	stored, err := c.readFromStore(ctx, store.KeyOf(fn))
+	if err != nil || pkg == nil || !kind.IsCreatedFor(pkg, fn.Name) {
+		return
 	}
+	if kind.Uses(stored, kind.Package, pkg.Name) || c.view.Functions.AnyUsing(kind.Package, store.KeyOf(pkg)) {
+		return
+	}
+	_, _ = store.Write(ctx, c.view, store.Store.Delete, pkg) // A leftover package does no harm.
 }
 
-// rollbackTarget names the version that a function's spec was rolled back to, if it has not changed since.
+// rollbackTarget returns the name of the version that a function was last rolled back to.
+// It returns "" if there was no rollback, or if the function's spec has changed since.
 func rollbackTarget(fn *v1.Function) string {
-	if name, generation, _ := strings.Cut(fn.Annotations[kind.RollbackAnnotation], " "); generation == fmt.Sprint(fn.Generation) {
-		return name
+	name, generation, _ := strings.Cut(fn.Annotations[kind.RollbackAnnotation], " ")
+	if generation != fmt.Sprint(fn.Generation) {
+		return ""
 	}
-	return ""
+	return name
 }
 
-// packageFor names a package with a version's code, which it makes if the one that it came in has changed or gone.
-func (c *Controller) packageFor(ctx context.Context, version *v1.FunctionVersion, present *v1.Package) (string, error) {
-	s := &version.Spec
-	holds := func(pkg *v1.Package) bool {
-		return pkg != nil && condition.Ready(pkg).IsTrue() && pkg.Status.ContentHash == s.PackageDigest && pkg.Spec.Deployment.Filename == s.Filename
-	}
-	for _, pkg := range []*v1.Package{present, c.view.Packages.Get(store.Beside(version, s.Snapshot.Package.PackageRef.Name))} {
-		if holds(pkg) {
+// findOrCreatePackage returns the name of a package that holds a version's code. It tries the function's current package,
+// which may be nil, and then the version's original package. If neither holds the code, it creates a package.
+func (c *Controller) findOrCreatePackage(ctx context.Context, version *v1.FunctionVersion, current *v1.Package) (string, error) {
+	spec := &version.Spec
+	original := c.view.Packages.Get(store.SameNamespace(version, spec.Snapshot.Package.PackageRef.Name))
+	for _, pkg := range []*v1.Package{current, original} {
+		if pkg != nil && holdsCodeOf(pkg, version) {
 			return pkg.Name, nil
 		}
 	}
 
-	sum := blob.Sum(s.PackageDigest)
-	pkg := &v1.Package{Spec: v1.PackageSpec{Environment: s.Snapshot.Environment, Deployment: v1.Archive{URL: v1.UploadedArchivePrefix + sum, Filename: s.Filename}}}
-	pkg.Namespace, pkg.Name, pkg.Labels = version.Namespace, s.FunctionName+"-"+uuid.NewString(), map[string]string{kind.DeployedLabel: s.FunctionName}
-	if present != nil {
-		pkg.Spec.BuildCommand = present.Spec.BuildCommand // for the next deploy, which keeps it
+	pkg := &v1.Package{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: version.Namespace,
+			Name:      spec.FunctionName + "-" + uuid.NewString(),
+			Labels:    map[string]string{kind.DeployedLabel: spec.FunctionName},
+		},
+		Spec: v1.PackageSpec{
+			Environment: spec.Snapshot.Environment,
+			Deployment:  v1.Archive{URL: v1.UploadedArchivePrefix + blob.Sum(spec.PackageDigest), Filename: spec.Filename},
+		},
+	}
+	if current != nil {
+		// This package is never built, but the next deploy reuses its build command.
+		pkg.Spec.BuildCommand = current.Spec.BuildCommand
 	}
 	pkg.Default()
 	_, err := store.Write(ctx, c.view, store.Store.Create, pkg)
 	return pkg.Name, err
+}
+
+// holdsCodeOf reports whether a package is ready and has the same archive as a version.
+func holdsCodeOf(pkg *v1.Package, version *v1.FunctionVersion) bool {
+	return condition.Ready(pkg).IsTrue() &&
+		pkg.Status.ContentHash == version.Spec.PackageDigest &&
+		pkg.Spec.Deployment.Filename == version.Spec.Filename
 }

@@ -16,11 +16,11 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// retrial is how soon a version is tried again when its code was not at fault.
-const retrial = 10 * time.Second
+// trialRetryDelay is how soon a trial load is repeated after a failure that the function's code did not cause.
+const trialRetryDelay = 10 * time.Second
 
-// trials loads new versions before they serve. Loads run apart from the
-// controller's workers, so code that hangs as it loads delays no other function.
+// trials runs trial loads, which check that a new version can load before it serves calls.
+// Each load has its own goroutine, so code that hangs while loading does not block the controller's workers.
 type trials struct {
 	pool    *pool.Pool
 	loop    *reconcile.Loop
@@ -30,90 +30,111 @@ type trials struct {
 	byFunction map[store.Key]*trial
 }
 
-// A subject is what a verdict holds for. Code that failed is tried again only
-// when one of these changes, or when someone asks.
-type subject struct {
-	version, environment types.UID
-	generation           int64  // the environment's
-	values               string // their revision
+// trialInputs identifies everything that the result of a trial load depends on.
+// Code that failed to load is tried again only when an input changes, or through [Controller.Load].
+type trialInputs struct {
+	versionUID            types.UID
+	environmentUID        types.UID
+	environmentGeneration int64
+	valuesRevision        string // The revision of the Secrets and ConfigMaps that the version uses.
 }
 
+// A trial is a trial load that is running or has finished.
 type trial struct {
-	subject
+	inputs  trialInputs
 	cancel  context.CancelFunc
-	verdict condition.State
-	expires time.Time // if set
+	result  condition.State
+	retryAt time.Time // When to repeat the trial. It is zero if the trial is running or its result is final.
 }
 
-func newTrials(p *pool.Pool, loop *reconcile.Loop) *trials {
-	return &trials{pool: p, loop: loop, byFunction: map[store.Key]*trial{}}
+func newTrials(instances *pool.Pool, loop *reconcile.Loop) *trials {
+	return &trials{pool: instances, loop: loop, byFunction: map[store.Key]*trial{}}
 }
 
-// verdict says whether a version loads, and starts to find out if that is not
-// known. The function is reconciled again when it is.
-func (t *trials) verdict(version *v1.FunctionVersion, env *v1.Environment, values string) condition.State {
-	key, s := store.Beside(version, version.Spec.FunctionName), subject{version.UID, env.UID, env.Generation, values}
+// resultOrStart returns the result of a version's trial load. If there is no current result, it starts a trial
+// and returns Progressing. When the trial ends, the version's function is queued to be reconciled.
+func (t *trials) resultOrStart(version *v1.FunctionVersion, env *v1.Environment, valuesRevision string) condition.State {
+	key := functionKeyOf(version)
+	inputs := trialInputs{
+		versionUID:            version.UID,
+		environmentUID:        env.UID,
+		environmentGeneration: env.Generation,
+		valuesRevision:        valuesRevision,
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if known := t.byFunction[key]; known != nil {
-		if known.subject == s && known.expires.IsZero() {
-			return known.verdict
+	previous := t.byFunction[key]
+	if previous != nil && previous.inputs == inputs {
+		if previous.retryAt.IsZero() {
+			return previous.result
 		}
-		if left := time.Until(known.expires); known.subject == s && left > 0 {
-			t.loop.AddAfter(left, key) // each time, since the loop keeps only a key's earliest appointment
-			return known.verdict
+		if untilRetry := time.Until(previous.retryAt); untilRetry > 0 {
+			// Schedule the retry on every call, because the loop keeps only the earliest time for each key.
+			t.loop.AddAfter(untilRetry, key)
+			return previous.result
 		}
-		known.cancel()
+	}
+	if previous != nil {
+		previous.cancel()
 	}
 
 	ctx, cancel := context.WithCancel(context.Background())
-	current := &trial{subject: s, cancel: cancel, verdict: condition.Progressing("loading %s", version.Name)}
+	current := &trial{inputs: inputs, cancel: cancel, result: condition.Progressing("loading %s", version.Name)}
 	t.byFunction[key] = current
 	t.running.Go(func() {
-		if err := t.pool.Load(ctx, version); ctx.Err() == nil {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			t.concludeLocked(current, version, err)
+		err := t.pool.Load(ctx, version)
+		if ctx.Err() != nil {
+			return
 		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.setResultLocked(current, version, err)
 	})
-	return current.verdict
+	return current.result
 }
 
-// overrule replaces the verdict on a version with the result of a later load.
-func (t *trials) overrule(version *v1.FunctionVersion, err error) {
+// replaceResult replaces the result of a version's trial with the outcome of a later load.
+// It does nothing if the version has no trial.
+func (t *trials) replaceResult(version *v1.FunctionVersion, loadErr error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if known := t.byFunction[store.Beside(version, version.Spec.FunctionName)]; known != nil && known.version == version.UID {
-		t.concludeLocked(known, version, err)
+	current := t.byFunction[functionKeyOf(version)]
+	if current != nil && current.inputs.versionUID == version.UID {
+		t.setResultLocked(current, version, loadErr)
 	}
 }
 
-func (t *trials) concludeLocked(current *trial, version *v1.FunctionVersion, err error) {
-	key := store.Beside(version, version.Spec.FunctionName)
-	current.verdict, current.expires = condition.True, time.Time{}
-	if f, ok := errors.AsType[*failure.Error](err); ok && f.Kind == failure.LoadFailed {
-		current.verdict = condition.False(v1.ReasonLoadFailed, "%s failed to load: %s", version.Name, f.Detail)
-	} else if err != nil {
-		current.verdict = condition.False(v1.ReasonLoadFailed, "%s could not be tried: %v", version.Name, err)
-		current.expires = time.Now().Add(retrial)
+// setResultLocked records the outcome of a load in a trial, and queues the version's function to be reconciled.
+func (t *trials) setResultLocked(current *trial, version *v1.FunctionVersion, loadErr error) {
+	current.retryAt = time.Time{}
+	cause, isFailure := errors.AsType[*failure.Error](loadErr)
+	switch {
+	case loadErr == nil:
+		current.result = condition.True
+	case isFailure && cause.Kind == failure.LoadFailed:
+		current.result = condition.False(v1.ReasonLoadFailed, "%s failed to load: %s", version.Name, cause.Detail)
+	default:
+		current.result = condition.False(v1.ReasonLoadFailed, "%s could not be tried: %v", version.Name, loadErr)
+		current.retryAt = time.Now().Add(trialRetryDelay)
 	}
-	t.loop.Add(key)
+	t.loop.Add(functionKeyOf(version))
 }
 
-// forget ends a function's trial, if it has one.
+// forget cancels a function's trial, if there is one, and discards its result.
 func (t *trials) forget(function store.Key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if known := t.byFunction[function]; known != nil {
-		known.cancel()
+	if current := t.byFunction[function]; current != nil {
+		current.cancel()
 		delete(t.byFunction, function)
 	}
 }
 
+// stop cancels every trial, and waits for their goroutines to return.
 func (t *trials) stop() {
 	t.mu.Lock()
-	for _, known := range t.byFunction {
-		known.cancel()
+	for _, current := range t.byFunction {
+		current.cancel()
 	}
 	t.mu.Unlock()
 	t.running.Wait()

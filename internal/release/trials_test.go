@@ -16,7 +16,7 @@ import (
 func TestAVersionServesOnlyWhenItHasLoaded(t *testing.T) {
 	withControllers(t, func(t *testing.T, f *fixture) {
 		f.create("f", nil)
-		f.driver.Behave(pooltest.Behavior{LoadTime: time.Minute})
+		f.driver.SetBehavior(pooltest.Behavior{LoadTime: time.Minute})
 		f.change()
 		stoketest.Advance(time.Minute - time.Millisecond)
 		stoketest.Equal(t, "the version that serves during the load", f.function("f").Status.Version, "f-v1")
@@ -28,13 +28,13 @@ func TestAVersionServesOnlyWhenItHasLoaded(t *testing.T) {
 func TestATrialIsRepeatedEveryTenSecondsIfTheCodeWasNotAtFault(t *testing.T) {
 	withControllers(t, func(t *testing.T, f *fixture) {
 		f.create("f", nil)
-		f.driver.Behave(pooltest.Behavior{LoadError: errors.New("checksum mismatch")})
+		f.driver.SetBehavior(pooltest.Behavior{LoadError: errors.New("checksum mismatch")})
 		f.change()
 		stoketest.Advance(25 * time.Second)
 		stoketest.Contains(t, condition.Ready(f.function("f")).Message, "f-v2 could not be tried", "checksum mismatch")
 		stoketest.Equal(t, "the version that serves meanwhile", f.function("f").Status.Version, "f-v1")
 
-		f.driver.Behave(pooltest.Behavior{})
+		f.driver.SetBehavior(pooltest.Behavior{})
 		stoketest.Advance(time.Minute)
 		stoketest.Equal(t, "the version that serves", f.function("f").Status.Version, "f-v2")
 		const pause = 10 * time.Second
@@ -45,9 +45,9 @@ func TestATrialIsRepeatedEveryTenSecondsIfTheCodeWasNotAtFault(t *testing.T) {
 func TestCodeThatFailedItsTrialIsTriedAgainOnlyOnRequest(t *testing.T) {
 	withControllers(t, func(t *testing.T, f *fixture) {
 		f.create("f", nil)
-		f.driver.Behave(pooltest.Behavior{LoadError: &pool.CodeError{Message: "SyntaxError"}})
+		f.driver.SetBehavior(pooltest.Behavior{LoadError: &pool.CodeError{Message: "SyntaxError"}})
 		f.change()
-		f.driver.Behave(pooltest.Behavior{})
+		f.driver.SetBehavior(pooltest.Behavior{})
 		stoketest.Advance(10 * time.Minute)
 		stoketest.Equal(t, "the function's message", condition.Ready(f.function("f")).Message, "f-v2 failed to load: SyntaxError")
 		stoketest.Equal(t, "the number of loads", len(f.driver.Loads()), 1)

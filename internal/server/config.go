@@ -1,170 +1,117 @@
 package server
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
-	"net/netip"
-	"runtime/debug"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
 	"go.opentelemetry.io/otel/trace"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/observe/otlp"
 )
 
-// The backends.
+// The roles that a process can have.
 const (
-	Local      = "local"
-	Kubernetes = "kubernetes"
+	roleControl   = "control"
+	roleRouter    = "router"
+	roleCollector = "collector"
 )
 
-// The roles.
-const (
-	Control   = "control"
-	Router    = "router"
-	Collector = "collector"
-)
-
-// KubernetesConfig is the settings that only that backend has.
-type KubernetesConfig struct {
-	Context string
-	// Namespaces are those that are served, or none for all.
-	Namespaces []string
-	KeysDir    string
-	// PeerListen is where control listens for the other roles, and ControlAddress
-	// where they find it. HealthListen is where every role answers probes.
-	PeerListen, ControlAddress, HealthListen string
-	// PodIP is where standbys reach this process while it leads.
-	PodIP string
-	// ShutdownDelay is how long a router that was told to stop goes on taking requests.
-	ShutdownDelay time.Duration
-
-	S3URL, S3Region string
-
-	FetcherImage, PullPolicy string
-	RuntimeImages            map[string]string
-	PullSecrets              []string
-	// FetcherResources is a container's resources, as JSON.
-	FetcherResources string
-	PodSecurity      string
-	ServiceAccounts  []string
-
-	// These are described in kube.Exposure.
-	IngressClass                    string
-	IngressAnnotations, SharedHosts []string
-	// NetworkPolicies has control keep a kube.Isolator.
-	NetworkPolicies bool
-
-	Node, PodLogs string
-}
-
-// Config is a server's settings.
+// Config holds a server's settings. The flags that [NewConfig] declares describe each setting, and give its default.
 type Config struct {
-	// Backend is [Local] or [Kubernetes].
-	Backend string
-	// Roles are those that this process plays. On one machine that is all of them.
-	Roles   []string
+	// DataDir and Log have no flag here. The caller must set them.
 	DataDir string
-	// PublicURL, if set, is where users reach the router.
-	PublicURL string
-	// The addresses of the public router, the API, and the router that only
-	// functions can use.
-	Listen, APIListen, InternalListen string
+	Log     *slog.Logger
 
-	// TLS is the router's, and APITLS the API's.
-	TLS, APITLS KeyPair
-
-	// These are described in local.DriverOptions.
-	Sandbox     string
-	SandboxRead []string
-	// AllowLocal are the services on this machine that every function and build may reach. AllowAllLocal opens them all.
-	AllowLocal    []v1.LocalService
-	AllowAllLocal bool
-
-	// These are described in dispatch.Options.
-	TrustedProxies         []netip.Prefix
-	DialTimeout, KeepAlive time.Duration
-	Retries                int
-
-	// DrainTimeout bounds the wait for requests in flight when the server stops.
+	Backend      string
+	Roles        []string
 	DrainTimeout time.Duration
-	// MaxInstances is described in pool.Options.
-	MaxInstances int
-	// PoolShrinkAfter is how long after a burst a pool returns to its size.
-	PoolShrinkAfter time.Duration
+	Limits       limit.Set
 
-	// These are described in builder.Options.
-	BuildTimeout   time.Duration
-	BuildVariables map[string]string
-	// CacheDir, if set, holds the builds' cache in place of DataDir.
-	CacheDir string
-
-	// ArchiveGrace is how long an archive that nothing refers to is kept, or 0 for ever.
-	ArchiveGrace time.Duration
-
+	Listen     ListenConfig
+	Proxy      ProxyConfig
+	Control    ControlConfig
 	Events     EventsConfig
-	Telemetry  otlp.Config
 	Logs       LogsConfig
+	Telemetry  TelemetryConfig
+	Local      LocalConfig
 	Kubernetes KubernetesConfig
-	Limits     limit.Set
-	Log        *slog.Logger
 
-	tracer trace.Tracer // while the server runs, if it traces
+	tracer trace.Tracer // set while the server runs, if it exports traces
 }
 
-// Defaults returns the settings that apply unless they are changed.
-func Defaults() Config {
-	limits := limit.Defaults()
+// NewConfig returns the default settings, and adds a flag for each setting to flags.
+func NewConfig(flags *pflag.FlagSet) *Config {
+	c := &Config{}
+	flags.StringVar(&c.Backend, "backend", v1.BackendLocal, "where functions run: local or kubernetes")
+	flags.StringSliceVar(&c.Roles, "roles", []string{roleControl, roleRouter, roleCollector}, "the roles of this process; on Kubernetes each role can run in its own pods")
+	flags.DurationVar(&c.DrainTimeout, "drain-timeout", time.Minute, "how long requests in flight may take to finish when the server stops")
+	c.addLimitFlags(flags)
+	c.Listen.addFlags(flags)
+	c.Proxy.addFlags(flags)
+	c.Control.addFlags(flags)
+	c.Events.addFlags(flags)
+	c.Logs.addFlags(flags)
+	c.Telemetry.addFlags(flags)
+	c.Local.addFlags(flags)
+	c.Kubernetes.addFlags(flags)
+	return c
+}
+
+func (c *Config) addLimitFlags(flags *pflag.FlagSet) {
+	c.Limits = limit.Defaults()
 	if total := local.MachineMemory(); total > 0 {
-		limits.Memory.Max = total * 3 / 4 >> 20 << 20
+		c.Limits.Memory.Max = total * 3 / 4 >> 20 << 20 // in whole MiB
 	}
-	return Config{
-		Sandbox:      local.SandboxAuto,
-		Backend:      Local,
-		Roles:        []string{Control, Router, Collector},
-		ArchiveGrace: 24 * time.Hour,
-		BuildTimeout: 15 * time.Minute,
-		Telemetry:    otlp.Config{Signals: []string{otlp.Traces, otlp.Logs}, Ratio: 1},
-		Events:       EventsConfig{QueueName: "stoke"},
-		Logs:         LogsConfig{Retention: 7 * 24 * time.Hour},
-		Kubernetes: KubernetesConfig{
-			KeysDir:    "/etc/stoke/keys",
-			PeerListen: ":8891", ControlAddress: "127.0.0.1:8891", HealthListen: ":8892",
-			PodIP:              "127.0.0.1",
-			ShutdownDelay:      5 * time.Second,
-			PullPolicy:         "IfNotPresent",
-			PodSecurity:        "baseline",
-			FetcherResources:   "{}",
-			IngressAnnotations: []string{"*"},
-			NetworkPolicies:    true,
-			PodLogs:            "/var/log/pods",
-		},
-		Listen:          "127.0.0.1:8888",
-		APIListen:       "127.0.0.1:8889",
-		InternalListen:  "127.0.0.1:0",
-		DialTimeout:     2 * time.Second,
-		KeepAlive:       time.Minute,
-		Retries:         3,
-		DrainTimeout:    time.Minute,
-		MaxInstances:    256,
-		PoolShrinkAfter: 15 * time.Second,
-		Limits:          limits,
-		Log:             slog.Default(),
+	for _, setting := range c.Limits.All() {
+		flags.Var(setting, setting.Flag, "the limit on "+setting.Name)
 	}
+	flags.Lookup(c.Limits.Memory.Flag).DefValue = "3/4 of the machine's" // so that the help is the same on every machine
 }
 
-// version is stamped into a release by the linker.
-var version string
+func (c *Config) validate() error {
+	return errors.Join(c.validateRoles(), c.Listen.validate(), c.Proxy.validate(), c.Control.validate(), c.Events.validate(), c.Telemetry.Validate())
+}
 
-// Version is that of this build.
-func Version() string {
-	if version != "" {
-		return version
+func (c *Config) validateRoles() error {
+	for _, role := range c.Roles {
+		if role != roleControl && role != roleRouter && role != roleCollector {
+			return fmt.Errorf("--roles: %q is none of %s, %s and %s", role, roleControl, roleRouter, roleCollector)
+		}
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
+	switch {
+	case c.Backend != v1.BackendLocal && c.Backend != v1.BackendKubernetes:
+		return fmt.Errorf("--backend: %q is neither %s nor %s", c.Backend, v1.BackendLocal, v1.BackendKubernetes)
+	case len(c.Roles) == 0, c.Backend == v1.BackendLocal && (!c.hasRole(roleControl) || !c.hasRole(roleRouter)):
+		return errors.New("--roles: one machine runs every role in one process, and Kubernetes needs at least one")
 	}
-	return "devel"
+	return nil
+}
+
+func (c *Config) hasRole(role string) bool { return slices.Contains(c.Roles, role) }
+
+// splitList splits a flag's value at commas and spaces.
+func splitList(list string) []string {
+	return strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })
+}
+
+// pairSetter returns a function that parses KEY=VALUE into a map.
+func pairSetter(pairs *map[string]string) func(string) error {
+	return func(pair string) error {
+		key, value, found := strings.Cut(pair, "=")
+		if key == "" || !found {
+			return fmt.Errorf("%q is not KEY=VALUE", pair)
+		}
+		if *pairs == nil {
+			*pairs = map[string]string{}
+		}
+		(*pairs)[key] = value
+		return nil
+	}
 }

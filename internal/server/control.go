@@ -2,191 +2,196 @@ package server
 
 import (
 	"context"
-	"net/http"
+	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"github.com/spf13/pflag"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/apiserver"
 	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/console"
-	"github.com/stokefn/stoke/internal/events/event"
 	"github.com/stokefn/stoke/internal/events/watch"
 	"github.com/stokefn/stoke/internal/observe/logs"
 	"github.com/stokefn/stoke/internal/observe/meter"
 	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/release"
 	"github.com/stokefn/stoke/internal/release/builder"
-	"github.com/stokefn/stoke/internal/resource/condition"
-	"github.com/stokefn/stoke/internal/resource/kind"
-	"github.com/stokefn/stoke/internal/resource/reconcile"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 	"github.com/stokefn/stoke/internal/serving/router"
 	"github.com/stokefn/stoke/internal/storage/blob"
-	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
-// shutdownGrace bounds functions' shutdown handlers once requests have drained.
-const shutdownGrace = 10 * time.Second
-
-// A backend is what the control role stands on.
-type backend struct {
-	view     *store.View
-	blobs    blob.Store
-	recorder *logs.Recorder
-	driver   pool.Driver
-	runner   builder.Runner
-	// watchable is what watch triggers watch.
-	watchable watch.Source
-	// link joins the control role's own dispatcher to the pool, and confirm is described in dispatch.Options.
-	link    func(*pool.Pool, []pool.Loan) *pool.Session
-	confirm func(ctx context.Context, instance string, address pool.Address) error
-	// maxStarting is described in pool.Options.
-	maxStarting int
-	// memory is described there too.
-	memory int64
-	// unconfined is described in apiserver.API.
-	unconfined bool
-	// checkFunction says why a function cannot run here.
-	checkFunction func(*v1.Function) error
-	// ignored is described in apiserver.API.
-	ignored func(v1.Object) map[string]bool
-	// checks reports on what only this backend has.
-	checks func() []v1.Check
+// ControlConfig holds the settings of the pool and of builds.
+type ControlConfig struct {
+	MaxInstances    int
+	PoolShrinkAfter time.Duration
+	ArchiveGrace    time.Duration
+	BuildTimeout    time.Duration
+	BuildVariables  map[string]string
 }
 
-// control is the role that decides: the pool, the controllers, the triggers and the API.
+func (c *ControlConfig) addFlags(flags *pflag.FlagSet) {
+	flags.IntVar(&c.MaxInstances, "max-instances", 256,
+		"how many instances all functions share; a function still gets its first instance, or its --minscale")
+	flags.DurationVar(&c.PoolShrinkAfter, "pool-shrink-after", 15*time.Second, "how long after a burst a warm pool returns to its normal size")
+	flags.DurationVar(&c.ArchiveGrace, "archive-grace", 24*time.Hour, "how long an archive that nothing refers to is kept; 0 keeps it for ever")
+	flags.DurationVar(&c.BuildTimeout, "build-timeout", 15*time.Minute, "how long a build may take")
+	flags.Func("build-env", "a `KEY=VALUE` variable for every build, such as a registry or a proxy (repeatable)", pairSetter(&c.BuildVariables))
+}
+
+func (c *ControlConfig) validate() error {
+	if c.BuildTimeout <= 0 || c.MaxInstances < 0 || c.ArchiveGrace < 0 {
+		return errors.New("--build-timeout must be positive, and --max-instances and --archive-grace must not be negative")
+	}
+	return nil
+}
+
+// shutdownGrace is how long functions' shutdown handlers may take, once requests have drained.
+const shutdownGrace = 10 * time.Second
+
+// backendParts are the components and facts that a backend gives to the control role.
+type backendParts struct {
+	view        *store.View
+	blobs       blob.Store
+	recorder    *logs.Recorder
+	driver      pool.Driver
+	buildRunner builder.Runner
+	watchSource watch.Source
+	api         *endpoint
+	// routerURL is where users reach the router.
+	routerURL string
+
+	// connectPool links the control role's own dispatcher to the pool.
+	connectPool func(*pool.Pool, []link.Loan) *pool.Session
+	// confirmAddress is described at [proxy.Proxy.ConfirmAddress].
+	confirmAddress func(ctx context.Context, instance string, address link.Address) error
+	// maxStarting and maxMemory become MaxStarting and Memory of [pool.Options].
+	maxStarting int
+	maxMemory   int64
+	// unsandboxed and ignoredFields are described at [apiserver.API].
+	unsandboxed   bool
+	ignoredFields func(v1.Object) map[string]bool
+	// checkFunction returns an error if a function cannot run on the backend.
+	checkFunction func(*v1.Function) error
+	// backendChecks reports the health of the parts that only this backend has.
+	backendChecks func() []v1.Check
+}
+
+// control is the role that runs the pool, the controllers, the triggers and the API.
 type control struct {
 	*Config
-	backend
-	pool       *pool.Pool
-	dispatcher *dispatch.Dispatcher
-	ledger     *metrics.Ledger
-	events     events
-	releases   *release.Controller
-	packages   *builder.Controller
-	// controllers run once the view has synced.
+	backendParts
+	pool     *pool.Pool
+	proxy    *proxy.Proxy
+	metrics  *metrics.Aggregator
+	events   *events
+	releases *release.Controller
+	packages *builder.Controller
+	// controllers run while this process is the leader.
 	controllers []func(context.Context)
 }
 
-// newControl must be called before the view runs.
-func newControl(config *Config, b backend) *control {
-	c := &control{Config: config, backend: b}
-	c.ledger = metrics.NewLedger(metrics.Sources{
-		View:      b.view,
+// newControl creates the control role's parts. Call it before the view runs, because the parts register handlers with the view.
+func newControl(config *Config, parts backendParts) *control {
+	c := &control{Config: config, backendParts: parts}
+	// Some parts refer to parts that are created after them, so those references are closures.
+	c.metrics = metrics.NewAggregator(metrics.Sources{
+		View:      c.view,
 		Instances: func(namespace string) []v1.Instance { return c.pool.Instances(namespace) },
-		Queued:    func() (map[event.Owner]int64, int64) { return c.events.courier.Queue.Depths() },
+		Queued:    func() ([]metrics.Backlog, int64) { return c.events.backlogs() },
 	})
-	c.pool = pool.New(b.driver, b.view, pool.Options{
-		MaxStarting:   b.maxStarting,
-		MaxInstances:  c.MaxInstances,
-		Memory:        b.memory,
-		ShrinkAfter:   c.PoolShrinkAfter,
+	c.pool = pool.New(c.driver, c.view, pool.Options{
+		MaxStarting:   c.maxStarting,
+		MaxInstances:  c.Control.MaxInstances,
+		MaxMemory:     c.maxMemory,
+		ShrinkAfter:   c.Control.PoolShrinkAfter,
 		ShutdownGrace: shutdownGrace,
-		Note:          b.recorder.Note,
-		ColdStart:     c.ledger.ColdStart,
-		Unfetched:     func(version *v1.FunctionVersion) { c.packages.Mend(version) },
+		LogLine:       c.recorder.LogPlatform,
+		OnColdStart:   c.metrics.RecordColdStart,
+		OnFetchFailed: func(version *v1.FunctionVersion) { c.packages.Repair(version) },
 		Log:           c.Log,
 	})
-	c.dispatcher = c.newDispatcher(b.view, dispatch.Options{
-		Connect: func(_ context.Context, held []pool.Loan) (pool.Link, error) { return b.link(c.pool, held), nil },
-		Confirm: b.confirm,
-		Store: func(ctx context.Context, e *event.Event, key string) (string, error) {
-			return c.events.calls.Store(ctx, e, key)
-		},
+	c.proxy = c.newProxy(c.view, dispatch.Options{
+		Connect: func(_ context.Context, held []link.Loan) (link.Pool, error) { return c.connectPool(c.pool, held), nil },
 	})
 	c.events = c.newEvents()
-	c.releases = release.New(b.view, c.pool, c.ledger, b.checkFunction, c.Log)
+	c.proxy.ConfirmAddress = c.confirmAddress
+	c.proxy.StoreCall = c.events.calls.Accept
+
+	c.releases = release.New(c.view, c.pool, c.metrics, c.checkFunction, c.Log)
 	c.packages = builder.New(builder.Options{
-		View: b.view, Blobs: b.blobs, Runner: b.runner, Limits: c.Limits, Timeout: c.BuildTimeout, Variables: c.BuildVariables, Log: c.Log,
+		View:      c.view,
+		Blobs:     c.blobs,
+		Runner:    c.buildRunner,
+		Limits:    c.Limits,
+		Timeout:   c.Control.BuildTimeout,
+		Variables: c.Control.BuildVariables,
+		Log:       c.Log,
 	})
+	archiveSweeper := &builder.Sweeper{View: c.view, Blobs: c.blobs, Grace: c.Control.ArchiveGrace, Log: c.Log}
 	c.controllers = []func(context.Context){
 		c.releases.Run,
-		release.NewAliases(b.view, c.pool.Sync, c.Log).Run,
-		release.NewCanaries(b.view, c.ledger, c.Log).Run,
-		c.ledger.Run,
-		c.meter,
+		release.NewAliases(c.view, c.pool.Sync, c.Log).Run,
+		release.NewCanaries(c.view, c.metrics, c.Log).Run,
+		c.metrics.Run,
+		c.aggregateOwnCounts,
 		c.packages.Run,
-		(&builder.Sweeper{View: b.view, Blobs: b.blobs, Grace: c.ArchiveGrace, Log: c.Log}).Run,
-		router.NewAdmission(b.view, c.pool.Sync, c.Log).Run,
-		c.logPruner(),
+		archiveSweeper.Run,
+		router.NewAdmission(c.view, c.pool.Sync, c.Log).Run,
+		c.newLogPruner(),
 	}
 	return c
 }
 
-// meter hands the counts of this role's own dispatcher to the ledger.
-func (c *control) meter(ctx context.Context) {
-	c.dispatcher.Meter.Run(ctx, func(batch []meter.Tally) error {
-		c.ledger.Add(batch)
+// aggregateOwnCounts passes the request counts of this process's proxy to the aggregator, until ctx ends.
+func (c *control) aggregateOwnCounts(ctx context.Context) {
+	c.proxy.Meter.Run(ctx, func(batch []meter.KeyedCounts) error {
+		c.metrics.Add(batch)
 		return nil
 	})
 }
 
-// logPruner returns a controller that deletes the logs of deleted functions.
-func (c *control) logPruner() func(context.Context) {
-	loop := reconcile.NewLoop(c.Log, func(ctx context.Context, _ store.Key) error {
-		return c.recorder.Prune(ctx, func() sets.Set[types.UID] {
-			existing := sets.New[types.UID]()
-			for fn := range c.view.Functions.All() {
-				existing.Insert(fn.UID)
-			}
-			return existing
-		})
-	})
-	loop.Add(store.Key{})
-	c.view.Functions.OnChange(func(_, fn *v1.Function) {
-		if fn == nil {
-			loop.AddAfter(time.Minute, store.Key{}) // its instances may have more to say as they stop
-		}
-	})
-	return func(ctx context.Context) { loop.Run(ctx, 1) }
+// mountAPI makes the API's endpoint serve the API and the console.
+func (c *control) mountAPI(ctx context.Context, tokens *token.Registry) {
+	serving, stopServing := context.WithCancel(ctx)
+	c.api.server.RegisterOnShutdown(stopServing)
+	api := &apiserver.API{
+		Tokens:            tokens,
+		Unsandboxed:       c.unsandboxed,
+		Info:              v1.ServerInfo{Version: Version(), Backend: c.Backend, Router: c.routerURL},
+		Limits:            c.Limits,
+		Log:               c.Log,
+		Store:             c.view.Store(),
+		View:              c.view,
+		Blobs:             c.blobs,
+		Logs:              c.recorder,
+		Proxy:             c.proxy,
+		Deliverer:         c.events.deliverer,
+		Timers:            c.events.timers,
+		Topics:            c.events.topics,
+		Instances:         c.pool.Instances,
+		Releases:          c.releases,
+		Metrics:           c.metrics,
+		Rebuild:           c.packages.Rebuild,
+		OnArchiveUploaded: c.packages.OnUploaded,
+		SyncRouters:       c.syncRouters,
+		IgnoredFields:     c.ignoredFields,
+		Checks:            c.checkHealth,
+		Serving:           serving,
+	}
+	c.api.server.Handler = console.Mount(api.Handler())
 }
 
-// api returns the API, whose watches end with serving, and the console.
-func (c *control) api(serving context.Context, tokens *token.Registry, routerURL string) http.Handler {
-	return console.Beside((&apiserver.API{
-		Tokens:     tokens,
-		Unconfined: c.unconfined,
-		Info:       v1.ServerInfo{Version: Version(), Backend: c.Backend, Router: routerURL},
-		Limits:     c.Limits,
-		Log:        c.Log,
-		Store:      c.view.Store(),
-		Blobs:      c.blobs,
-		Logs:       c.recorder,
-		Dispatcher: c.dispatcher,
-		Courier:    c.events.courier,
-		Timers:     c.events.timers,
-		Topics:     c.events.topics,
-		Instances:  c.pool.Instances,
-		Releases:   c.releases,
-		Metrics:    c.ledger,
-		Rebuild:    c.packages.Rebuild,
-		Uploaded:   c.packages.Uploaded,
-		Sync:       c.sync,
-		Ignored:    c.ignored,
-		Checks:     c.check,
-		Serving:    serving,
-	}).Handler())
-}
-
-// sync lets the pool act on a change first, so that routers hear what came of that too.
-func (c *control) sync(ctx context.Context, mark store.Mark) error {
+// syncRouters waits until every router has seen a write.
+// It first waits for the pool to see the write, so that the routers also get the recalls that the write causes.
+func (c *control) syncRouters(ctx context.Context, mark store.Mark) error {
 	if err := c.view.Await(ctx, mark); err != nil {
 		return err
 	}
 	return c.pool.Sync(ctx, mark)
-}
-
-func (c *control) check(ctx context.Context) []v1.Check {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	_, _, storeErr := c.view.Store().List(ctx, kind.Environment, "")
-	_, blobsErr := c.blobs.Namespaces(ctx)
-	checks := []v1.Check{condition.Check("resources", "can be read", storeErr), condition.Check("archives", "can be read", blobsErr), c.checkQueue(ctx), c.checkLogs(ctx)}
-	checks = append(checks, condition.Check("disk", "can be written", datadir.CheckRoom(c.DataDir)))
-	return append(checks, c.checks()...)
 }

@@ -5,26 +5,25 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
 	"slices"
-	"syscall"
 	"time"
 
-	"github.com/stokefn/stoke/internal/serving/dispatch"
 	"github.com/stokefn/stoke/internal/serving/listener"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
-// An endpoint is an address that the server answers HTTP on.
+const anyLoopbackPort = "127.0.0.1:0"
+
+// An endpoint is an HTTP server and its listeners. It is a [service].
 type endpoint struct {
-	listener net.Listener
-	// secure, if set, is the address that was asked for, with TLS. listener is then a
-	// port on loopback, for this machine's callers: the certificate would not name it.
-	secure net.Listener
-	// forFunctions, if set, takes the connections that this machine's functions make to the address that was asked for.
+	// plain listens without TLS, at the configured address. If the endpoint has TLS, secure listens at that address,
+	// and plain listens on a loopback port for callers on this machine, which the certificate would not be valid for.
+	plain, secure net.Listener
+	// forFunctions, if set, gets the connections that sandboxed functions make to the configured address.
 	forFunctions net.Listener
 	// isInternal is set if only functions call the endpoint.
 	isInternal bool
@@ -34,25 +33,18 @@ type endpoint struct {
 	server  *http.Server
 }
 
-// listen binds an address, which the named flag sets, for at most so many connections.
-func (c *Config) listen(flag, address string, connections int) (*endpoint, error) {
-	e := &endpoint{limiter: listener.NewLimiter(connections)}
+func newEndpoint(address string, maxConnections int, log *slog.Logger) (*endpoint, error) {
+	e := &endpoint{limiter: listener.NewLimiter(maxConnections)}
 	e.server = &http.Server{
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		BaseContext:       e.baseContext,
-		ErrorLog:          slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	var err error
-	if e.listener, err = e.bind(address); errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: %w; choose another address with --%s", address, syscall.EADDRINUSE, flag)
-	} else if err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-	return e, nil
+	e.plain, err = e.bind(address)
+	return e, err
 }
-
-const anyLoopbackPort = "127.0.0.1:0"
 
 func (e *endpoint) bind(address string) (net.Listener, error) {
 	tcp, err := net.Listen("tcp", address)
@@ -62,51 +54,50 @@ func (e *endpoint) bind(address string) (net.Listener, error) {
 	return e.limiter.Listen(tcp.(*net.TCPListener)), nil
 }
 
-// publicConnections is how many connections the router takes. Each can need two more descriptors, for an instance
-// and a spool, and the other endpoints and the instances need theirs.
-func (c *Config) publicConnections() int {
-	return int(max(min(c.Limits.Connections.Max, descriptorLimit()/4), 1))
-}
-
-// otherConnections is how many each of the other endpoints takes, so that a full router keeps nobody from them.
-func (c *Config) otherConnections() int {
-	const least = 64
-	return max(c.publicConnections()/4, least)
-}
-
-// protect puts the endpoint behind TLS, if there is a key pair. Its flags begin with a prefix.
-func (e *endpoint) protect(pair KeyPair, prefix string, log *slog.Logger) (err error) {
-	if e.tls, err = pair.config(prefix, log); e.tls == nil {
+// enableTLS serves the configured address with TLS. It does nothing if the key pair is empty.
+// flagPrefix is what the names of the pair's flags begin with, for errors.
+func (e *endpoint) enableTLS(pair KeyPair, flagPrefix string, log *slog.Logger) error {
+	config, err := pair.tlsConfig(flagPrefix, log)
+	if config == nil {
 		return err
 	}
-	plain, err := e.bind(anyLoopbackPort)
-	if err == nil {
-		e.listener, e.secure = plain, tls.NewListener(e.listener, e.tls)
+	loopback, err := e.bind(anyLoopbackPort)
+	if err != nil {
+		return err
 	}
-	return err
+	e.tls = config
+	e.secure = tls.NewListener(e.plain, config)
+	e.plain = loopback
+	return nil
 }
 
-// asked returns the listener at the address that was asked for.
-func (e *endpoint) asked() net.Listener { return cmp.Or(e.secure, e.listener) }
+// configured returns the listener at the configured address.
+func (e *endpoint) configured() net.Listener { return cmp.Or(e.secure, e.plain) }
 
-// listenForFunctions opens forFunctions, with TLS if the address that was asked for has it.
-func (e *endpoint) listenForFunctions() (err error) {
-	if e.forFunctions, err = e.bind(anyLoopbackPort); err == nil && e.tls != nil {
-		e.forFunctions = tls.NewListener(e.forFunctions, e.tls)
+// listenForFunctions opens forFunctions. It has TLS if the configured address does.
+func (e *endpoint) listenForFunctions() error {
+	loopback, err := e.bind(anyLoopbackPort)
+	if err != nil {
+		return err
 	}
-	return err
+	e.forFunctions = loopback
+	if e.tls != nil {
+		e.forFunctions = tls.NewListener(loopback, e.tls)
+	}
+	return nil
 }
 
-// baseContext says whether a proxy can be in front of one of the endpoint's listeners.
+// baseContext marks the requests of every listener that cannot have a trusted proxy in front of it.
 func (e *endpoint) baseContext(l net.Listener) context.Context {
-	if e.isInternal || l != e.asked() {
-		return dispatch.Direct(context.Background())
+	if e.isInternal || l != e.configured() {
+		return proxy.WithDirectClients(context.Background())
 	}
 	return context.Background()
 }
 
 func (e *endpoint) listeners() []net.Listener {
-	return slices.DeleteFunc([]net.Listener{e.listener, e.secure, e.forFunctions}, func(l net.Listener) bool { return l == nil })
+	all := []net.Listener{e.plain, e.secure, e.forFunctions}
+	return slices.DeleteFunc(all, func(l net.Listener) bool { return l == nil })
 }
 
 func addressOf(l net.Listener) netip.AddrPort {
@@ -114,10 +105,10 @@ func addressOf(l net.Listener) netip.AddrPort {
 	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
 }
 
-// url is how this machine reaches the endpoint.
-func (e *endpoint) url() string { return urlOf("http", e.listener) }
+// plainURL returns the URL at which callers on this machine reach the endpoint without TLS.
+func (e *endpoint) plainURL() string { return urlOf("http", e.plain) }
 
-// secureURL is where the endpoint has TLS, or is empty.
+// secureURL returns the endpoint's HTTPS URL, or "" if it has no TLS.
 func (e *endpoint) secureURL() string {
 	if e.secure == nil {
 		return ""
@@ -133,10 +124,9 @@ func urlOf(scheme string, l net.Listener) string {
 	return scheme + "://" + address.String()
 }
 
-// exposed reports whether other machines can reach the endpoint without TLS.
-func (e *endpoint) exposed() bool { return !e.listener.Addr().(*net.TCPAddr).IP.IsLoopback() }
+// isExposedWithoutTLS reports whether other machines can reach the endpoint without TLS.
+func (e *endpoint) isExposedWithoutTLS() bool { return !e.plain.Addr().(*net.TCPAddr).IP.IsLoopback() }
 
-// serve answers requests until the endpoint is drained, or a listener fails.
 func (e *endpoint) serve() error {
 	e.limiter.Configure(e.server)
 	ended := make(chan error, len(e.listeners()))
@@ -149,9 +139,9 @@ func (e *endpoint) serve() error {
 	return nil
 }
 
-// drain takes no more requests, and cuts off those still in flight when ctx ends.
+// drain closes the connections of the requests that are still in flight when ctx ends.
 func (e *endpoint) drain(ctx context.Context) {
-	if e.server.Shutdown(ctx) != nil {
+	if err := e.server.Shutdown(ctx); err != nil {
 		_ = e.server.Close()
 	}
 }

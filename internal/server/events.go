@@ -1,160 +1,166 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/nats-io/nats.go"
+	"github.com/spf13/pflag"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/async"
 	"github.com/stokefn/stoke/internal/events/broker"
 	"github.com/stokefn/stoke/internal/events/broker/jetstream"
+	"github.com/stokefn/stoke/internal/events/delivery"
+	"github.com/stokefn/stoke/internal/events/event"
 	"github.com/stokefn/stoke/internal/events/mq"
 	"github.com/stokefn/stoke/internal/events/queue"
 	"github.com/stokefn/stoke/internal/events/timer"
-	"github.com/stokefn/stoke/internal/events/trigger"
 	"github.com/stokefn/stoke/internal/events/watch"
-	"github.com/stokefn/stoke/internal/resource/condition"
-	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// noQueue is the queue URL of a server that has nowhere durable to keep events.
-const noQueue = "none"
+const (
+	// noQueue is the --queue-url of a server that has nowhere durable to keep events.
+	noQueue = "none"
+	// defaultQueueName begins the names of the queue's streams. The embedded queue always uses it.
+	defaultQueueName = "stoke"
+)
 
-const queueDir = "queue"
-
-// EventsConfig is the settings for triggers and asynchronous calls.
+// EventsConfig holds the settings for triggers and asynchronous calls.
 type EventsConfig struct {
-	// QueueURL is that of a NATS cluster, "none", or empty for the embedded server.
-	QueueURL string
-	// These are described in queue.Options.
+	QueueURL      string
 	QueueName     string
 	QueueReplicas int
-
-	Brokers broker.Defaults
-	// WatchKinds are those that watch triggers may name, or nil for the backend's usual ones.
+	Brokers       broker.Defaults
+	// WatchKinds is nil unless its flag is given. Each backend has its own default.
 	WatchKinds []string
 }
 
-var queueName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
+func (e *EventsConfig) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&e.QueueURL, "queue-url", "", "keep events in this NATS cluster, and not in the data directory; the value none refuses all events")
+	flags.StringVar(&e.QueueName, "queue-name", defaultQueueName, "the prefix of the names of the queue's streams")
+	flags.IntVar(&e.QueueReplicas, "queue-replicas", 0, "how many replicas the queue's new streams have (default 3 in a cluster)")
+	flags.Func("broker", "a `TYPE.KEY=VALUE` setting for triggers that name no broker, such as kafka.bootstrapServers=HOST:9092 (repeatable)",
+		pairSetter(&e.Brokers.Given))
+	flags.StringVar(&e.Brokers.Dir, "broker-dir", "", "a directory with more --broker settings, such as passwords, each in a file named TYPE.KEY")
+	flags.StringSliceVar(&e.WatchKinds, "watch-kinds", nil, "the kinds that watch triggers may name, each as PLURAL or PLURAL.GROUP")
+}
+
+var validQueueName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
 func (e *EventsConfig) validate() error {
-	if !queueName.MatchString(e.QueueName) {
+	if !validQueueName.MatchString(e.QueueName) {
 		return fmt.Errorf("--queue-name: want lower-case letters, digits and '-', not %q", e.QueueName)
 	}
 	if e.QueueReplicas < 0 || e.QueueReplicas > 5 {
 		return errors.New("--queue-replicas: JetStream keeps from 1 to 5")
 	}
-	_, err := e.Brokers.For(broker.Queue)
+	_, err := e.Brokers.For(broker.ServerQueue)
 	return err
 }
 
-// ownKinds returns what watch triggers may name on one machine. By default that leaves
-// out Secrets, and watch triggers, whose status would change with each event.
-func (e *EventsConfig) ownKinds() (plurals []string, err error) {
-	for _, name := range e.WatchKinds {
-		if kind.Named(name) == nil {
-			return nil, fmt.Errorf("--watch-kinds: one machine has only Stoke's own kinds, and no %s", name)
-		}
-	}
-	for _, k := range kind.All {
-		if k != kind.Secret && k != kind.WatchTrigger {
-			plurals = append(plurals, k.Plural)
-		}
-	}
-	if e.WatchKinds != nil {
-		return e.WatchKinds, nil
-	}
-	return plurals, nil
-}
+func (c *Config) embeddedQueueDir() string { return filepath.Join(c.DataDir, "queue") }
 
 func (c *Config) newQueue() *queue.Queue {
-	e := &c.Events
-	opts := queue.Options{Name: e.QueueName, Replicas: e.QueueReplicas, Limits: c.Limits, Log: c.Log}
-	switch e.QueueURL {
+	opts := queue.Options{Name: c.Events.QueueName, Replicas: c.Events.QueueReplicas, Limits: c.Limits, Log: c.Log}
+	switch c.Events.QueueURL {
 	case noQueue:
 	case "":
-		opts.Dir, opts.Name, opts.Replicas = filepath.Join(c.DataDir, queueDir), Defaults().Events.QueueName, 1
+		opts.Dir = c.embeddedQueueDir()
+		opts.Name = defaultQueueName
+		opts.Replicas = 1
 	default:
-		opts.Dial = func(options ...nats.Option) (*nats.Conn, error) {
-			settings, err := e.Brokers.For(broker.Queue)
-			if err != nil {
-				return nil, err
-			}
-			settings.Set(broker.AddressKey(v1.QueueNATS), e.QueueURL)
-			return jetstream.Connect(settings, options...)
-		}
+		opts.Dial = c.Events.dialQueue
 	}
 	return queue.New(opts)
 }
 
-// events is the part of the control role that calls functions.
-type events struct {
-	courier *trigger.Courier
-	calls   *async.Calls
-	timers  *timer.Controller
-	topics  *mq.Controller
-	watches *watch.Controller
+func (e *EventsConfig) dialQueue(options ...nats.Option) (*nats.Conn, error) {
+	settings, err := e.Brokers.For(broker.ServerQueue)
+	if err != nil {
+		return nil, err
+	}
+	settings.Set(broker.AddressKey(v1.QueueNATS), e.QueueURL)
+	return jetstream.Connect(settings, options...)
 }
 
-func (c *control) newEvents() events {
-	e := events{courier: trigger.NewCourier(trigger.Options{Queue: c.newQueue(), Dispatcher: c.dispatcher, Note: c.note, Count: c.ledger.Event, Log: c.Log})}
-	e.topics = mq.New(c.view, e.courier, c.Events.Brokers)
-	e.calls = async.New(c.view, e.courier, e.topics.PublishResult)
-	e.timers = timer.New(c.view, e.courier, c.pool.Load)
-	e.watches = watch.New(c.view, e.courier, c.watchable)
+// events is the part of the control role that delivers events to functions. It is a [service].
+type events struct {
+	deliverer *delivery.Deliverer
+	calls     *async.Calls
+	timers    *timer.Controller
+	topics    *mq.Controller
+	// tasks run while the service does. A trigger's controller adds its Run method here.
+	tasks []func(context.Context)
+
+	draining, drained chan struct{}
+}
+
+func (c *control) newEvents() *events {
+	e := &events{draining: make(chan struct{}), drained: make(chan struct{})}
+	e.deliverer = delivery.NewDeliverer(delivery.Options{
+		Queue:    c.newQueue(),
+		Sender:   c.proxy,
+		LogLine:  c.logAboutEvent,
+		OnResult: c.countEvent,
+		Log:      c.Log,
+	})
+	e.topics = mq.New(c.view, e.deliverer, c.Events.Brokers)
+	e.calls = async.New(c.view, e.deliverer, e.topics.PublishResult)
+	e.timers = timer.New(c.view, e.deliverer, c.pool.Load)
+	watches := watch.New(c.view, e.deliverer, c.watchSource)
+	e.tasks = append(e.tasks, e.deliverer.Run, e.timers.Run, e.topics.Run, watches.Run)
 	return e
 }
 
-// note adds a line about an event to the log of a function, if it has one.
-func (c *control) note(function store.Key, eventID, message string) {
-	if fn := c.view.Functions.Get(function); fn != nil {
-		if version := c.view.Versions.Get(store.Beside(fn, fn.Status.Version)); version != nil {
-			c.recorder.NoteRequest(version, eventID, message)
-		}
+// logAboutEvent adds a line to a function's log. It does nothing if no version of the function serves.
+func (c *control) logAboutEvent(function store.Key, eventID, message string) {
+	fn := c.view.Functions.Get(function)
+	if fn == nil {
+		return
+	}
+	if version := c.view.Versions.Get(store.SameNamespace(fn, fn.Status.Version)); version != nil {
+		c.recorder.LogPlatformForRequest(version, eventID, message)
 	}
 }
 
-// start delivers events until drain is called, which waits for the calls in flight while its context lasts.
-func (e events) start() (drain func(context.Context)) {
-	stop := start(e.courier.Run, e.timers.Run, e.topics.Run, e.watches.Run)
-	return func(deadline context.Context) {
-		defer context.AfterFunc(deadline, e.courier.Abandon)()
-		stop()
-	}
+func (c *control) countEvent(e *event.Event, result string) {
+	c.metrics.RecordEvent(store.Key{Namespace: e.Owner.Namespace, Name: e.Function}, e.Owner.Kind, result)
 }
 
-// close follows the last request that could store an event.
-func (e events) close() {
+// backlogs returns the number of queued events of each owner, and the size of the queue in bytes.
+func (e *events) backlogs() ([]metrics.Backlog, int64) {
+	depths, bytes := e.deliverer.Queue.Depths()
+	var backlogs []metrics.Backlog
+	for owner, depth := range depths {
+		backlogs = append(backlogs, metrics.Backlog{Kind: owner.Kind, Namespace: owner.Namespace, Name: owner.Name, Events: depth})
+	}
+	return backlogs, bytes
+}
+
+func (e *events) serve() error {
+	defer close(e.drained)
+	stop := startTasks(e.tasks...)
+	<-e.draining
+	stop()
+	return nil
+}
+
+// drain aborts the calls that are still in flight when ctx ends. Their events are delivered again later.
+func (e *events) drain(ctx context.Context) {
+	cancelAbort := context.AfterFunc(ctx, e.deliverer.Abort)
+	defer cancelAbort()
+	close(e.draining)
+	<-e.drained
+}
+
+// close must come after the last request that could store an event.
+func (e *events) close() {
 	e.topics.Close()
-	e.courier.Queue.Close()
-}
-
-func (c *control) checkQueue(ctx context.Context) v1.Check {
-	q := c.events.courier.Queue
-	if err := q.Absent(); err != nil {
-		return v1.Check{Name: "queue", Healthy: true, Degraded: true, Message: err.Error()}
-	} else if q.Unused() {
-		return condition.Check("queue", "starts when it is first needed", nil)
-	}
-	usage, err := q.Usage(ctx)
-	report := fmt.Sprintf("%s and %s, in %s of %s", english.Plural(int(usage.Events), "event", ""), english.Plural(int(usage.DeadLetters), "dead letter", ""),
-		humanize.IBytes(uint64(usage.Bytes)), &c.Limits.QueueSize)
-	if usage.Bytes > c.Limits.QueueSize.Max/10*9 {
-		err = cmp.Or(err, errors.New("nearly full: "+report))
-	}
-	check, embedded := condition.Check("queue", report, err), filepath.Join(c.DataDir, queueDir)
-	if _, absent := os.Stat(embedded); absent == nil && c.Events.QueueURL != "" {
-		check.Degraded, check.Message = check.Healthy, check.Message+"; what was queued in "+embedded+" is not read: delete that, or run without --queue-url until it has drained"
-	}
-	return check
+	e.deliverer.Queue.Close()
 }

@@ -2,7 +2,9 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
 	"sync/atomic"
 
@@ -12,24 +14,27 @@ import (
 	"github.com/stokefn/stoke/internal/auth/peer"
 	"github.com/stokefn/stoke/internal/backend/kube"
 	"github.com/stokefn/stoke/internal/backend/kube/collector"
-	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// A member is one process of an installation on Kubernetes.
-type member struct {
+// A kubeProcess is one of Stoke's processes on Kubernetes. It holds what the process's roles share.
+type kubeProcess struct {
 	*Config
+	stops   *stopStack
 	cluster *kube.Cluster
 	store   *kube.Store
 	view    *store.View
+	// readyRoles counts the roles that can take requests.
+	readyRoles atomic.Int32
 }
 
-// A role is wired when it is made, before the view runs. It calls ready once it
-// can be sent requests, and runs until ctx ends and it has drained.
-type role func(ctx context.Context, ready func()) error
+// A role runs until ctx ends and it has drained. It adds itself to readyRoles once it can take requests.
+// Every role is created before the view runs.
+type role func(ctx context.Context) error
 
-func runKubernetes(ctx context.Context, config *Config) error {
-	if config.TLS != (KeyPair{}) || config.APITLS != (KeyPair{}) {
+func runKubernetes(ctx context.Context, config *Config, stops *stopStack) error {
+	if config.Listen.RouterTLS != (KeyPair{}) || config.Listen.APITLS != (KeyPair{}) {
 		return errors.New("the TLS flags are for one machine; on Kubernetes an Ingress or a Gateway ends TLS")
 	}
 	klog.SetSlogLogger(config.Log)
@@ -37,81 +42,109 @@ func runKubernetes(ctx context.Context, config *Config) error {
 	if err != nil {
 		return err
 	}
-	m := &member{Config: config, cluster: cluster, store: &kube.Store{Cluster: cluster, Namespaces: config.Kubernetes.Namespaces}}
-	m.view = store.NewView(m.store, m.Kubernetes.Namespaces...)
-	if !m.plays(Control) {
-		// Routers need none of these, and may not read them.
-		m.view.Omit(kind.Environment, kind.Package, kind.Secret, kind.ConfigMap, kind.TimeTrigger, kind.QueueTrigger, kind.WatchTrigger, kind.Canary)
+	p := &kubeProcess{Config: config, stops: stops, cluster: cluster}
+	p.store = &kube.Store{Cluster: cluster, Namespaces: config.Kubernetes.Namespaces}
+	p.view = store.NewView(p.store, config.Kubernetes.Namespaces...)
+	if !p.hasRole(roleControl) {
+		p.view.LimitToRouting()
 	}
 
-	var roles []role
-	for name, wire := range map[string]func(context.Context) (role, error){Control: m.control, Router: m.router, Collector: m.collector} {
-		if m.plays(name) {
-			r, err := wire(ctx)
-			if err != nil {
-				return err
-			}
-			roles = append(roles, r)
-		}
-	}
-	if m.plays(Control) || m.plays(Router) {
-		defer start(func(ctx context.Context) { m.view.Run(ctx, m.Log) })()
-	}
-
-	var ready atomic.Int32
-	health, err := m.listenHealth(func() bool { return int(ready.Load()) == len(roles) })
+	roles, err := p.newRoles(ctx)
 	if err != nil {
 		return err
 	}
-	defer health.drain(ctx)
-	go func() { _ = health.serve() }() // if it fails, so do the probes
-
-	m.Log.Info("starting", "roles", m.Roles, "installation", cluster.Namespace, "version", Version())
-	group, running := errgroup.WithContext(ctx)
-	for _, r := range roles {
-		group.Go(func() error { return r(running, func() { ready.Add(1) }) })
+	if p.hasRole(roleControl) || p.hasRole(roleRouter) {
+		stops.start(func(ctx context.Context) { p.view.Run(ctx, p.Log) })
 	}
-	if err := group.Wait(); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+	if err := p.serveProbes(len(roles)); err != nil {
 		return err
 	}
-	return nil
+
+	p.Log.Info("starting", "roles", p.Roles, "installation", cluster.Namespace, "version", Version())
+	group, running := errgroup.WithContext(ctx)
+	for _, run := range roles {
+		group.Go(func() error { return run(running) })
+	}
+	return group.Wait()
 }
 
-func (m *member) listenHealth(ready func() bool) (*endpoint, error) {
-	health, err := m.listen("health-listen", m.Kubernetes.HealthListen, m.otherConnections())
+func (p *kubeProcess) newRoles(ctx context.Context) ([]role, error) {
+	constructors := map[string]func(context.Context) (role, error){
+		roleControl:   p.newControlRole,
+		roleRouter:    p.newRouterRole,
+		roleCollector: p.newCollectorRole,
+	}
+	var roles []role
+	for name, newRole := range constructors {
+		if !p.hasRole(name) {
+			continue
+		}
+		created, err := newRole(ctx)
+		if err != nil {
+			return nil, err
+		}
+		roles = append(roles, created)
+	}
+	return roles, nil
+}
+
+// serveProbes answers the kubelet's probes. The process is ready once all of its roles are.
+func (p *kubeProcess) serveProbes(roles int) error {
+	probes, err := p.listen(p.stops, "health-listen", p.Kubernetes.HealthListen, p.maxOtherConnections())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !ready() {
+		if int(p.readyRoles.Load()) < roles {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
-	health.server.Handler = mux
-	return health, nil
+	probes.server.Handler = mux
+	p.stops.addCloser(probes.server.Close)
+	go func() { _ = probes.serve() }() // if this fails, the probes fail, and the kubelet restarts the container
+	return nil
 }
 
-// keyAndControl returns a role's key, and the public key of the control role.
-func (m *member) keyAndControl(item string) (key peer.Key, control string, err error) {
-	secret, err := kube.ReadKey(m.Kubernetes.KeysDir, item)
-	if err == nil {
-		control, err = kube.ReadKey(m.Kubernetes.KeysDir, kube.ControlPublicItem)
+// readKey reads one of the installation's keys, by its name in the Secret stoke-keys.
+func (p *kubeProcess) readKey(item string) (peer.Key, error) {
+	key, err := kube.ReadKey(p.Kubernetes.KeysDir, item)
+	return peer.Key(key), err
+}
+
+// newLinkClient returns a client that authenticates itself to the control role with a key.
+func (p *kubeProcess) newLinkClient(key peer.Key) (*link.Client, error) {
+	controlPublicKey, err := kube.ReadKey(p.Kubernetes.KeysDir, kube.ControlPublicItem)
+	if err != nil {
+		return nil, err
 	}
-	return peer.Key(secret), control, err
+	dialer := &tls.Dialer{Config: key.Client(controlPublicKey)}
+	dial := func(ctx context.Context) (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp", p.Kubernetes.ControlAddress)
+	}
+	return link.NewClient(dial, p.Log), nil
 }
 
-func (m *member) collector(context.Context) (role, error) {
-	k := &m.Kubernetes
+func (p *kubeProcess) newCollectorRole(context.Context) (role, error) {
+	k := &p.Kubernetes
 	if k.Node == "" {
 		return nil, errors.New("the collector role needs --node, the name of the node that it runs on")
 	}
-	key, control, err := m.keyAndControl(kube.CollectorItem)
-	c := &collector.Collector{Dir: k.PodLogs, Limits: m.Limits, Send: collector.Sender(k.ControlAddress, key.Client(control)), Log: m.Log}
-	return func(ctx context.Context, ready func()) error {
-		ready()
-		c.Run(ctx, m.cluster, k.Namespaces, k.Node)
+	key, err := p.readKey(kube.CollectorItem)
+	if err != nil {
+		return nil, err
+	}
+	client, err := p.newLinkClient(key)
+	if err != nil {
+		return nil, err
+	}
+	podLogs := &collector.Collector{Dir: k.PodLogs, Limits: p.Limits, Send: client.SendLogs, Log: p.Log}
+	return func(ctx context.Context) error {
+		p.readyRoles.Add(1)
+		disconnect := startTasks(client.Run)
+		defer disconnect()
+		podLogs.Run(ctx, p.cluster, k.Namespaces, k.Node)
 		return nil
-	}, err
+	}, nil
 }

@@ -6,101 +6,100 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/stokefn/stoke/internal/auth/peer"
 	"github.com/stokefn/stoke/internal/auth/token"
 	"github.com/stokefn/stoke/internal/backend/kube"
 	"github.com/stokefn/stoke/internal/compute/link"
-	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/events/async"
-	"github.com/stokefn/stoke/internal/observe/meter"
 	"github.com/stokefn/stoke/internal/serving/dispatch"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
-// passKeyOf returns the key that signs functions' passes, given the routers' own.
-func passKeyOf(router peer.Key) []byte { return []byte(router.Derive("passes")) }
+// namespaceKeyOf derives the key that signs the tokens in functions' internal URLs, from the routers' key.
+func namespaceKeyOf(routerKey peer.Key) []byte { return []byte(routerKey.Derive("passes")) }
 
-func (m *member) router(context.Context) (role, error) {
-	key, control, err := m.keyAndControl(kube.RouterItem)
+// A kubeRouter is the router role on Kubernetes.
+type kubeRouter struct {
+	*kubeProcess
+	endpoints routerEndpoints
+	link      *link.Client
+	proxy     *proxy.Proxy
+	// linked is closed once the pool has sent the tokens, which are its first message on a link.
+	linked chan struct{}
+	// isLeaving is set once the process has been told to stop.
+	isLeaving atomic.Bool
+}
+
+func (p *kubeProcess) newRouterRole(context.Context) (role, error) {
+	key, err := p.readKey(kube.RouterItem)
 	if err != nil {
 		return nil, err
 	}
-	f, err := m.listenFront()
+	r := &kubeRouter{kubeProcess: p, linked: make(chan struct{})}
+	r.link, err = p.newLinkClient(key)
 	if err != nil {
 		return nil, err
 	}
-	// The tokens are the first thing that the pool says.
-	tokens, linked := &token.Set{}, make(chan struct{})
-	heard := sync.OnceFunc(func() { close(linked) })
-	dispatcher := m.newDispatcher(m.view, dispatch.Options{
-		Connect: m.connector(key, control), Confirm: kube.Confirm, Store: async.Remote(m.Kubernetes.ControlAddress, key.Client(control)),
+	r.endpoints, err = p.listenForRouting(p.stops)
+	if err != nil {
+		return nil, err
+	}
+
+	tokens := &token.Set{}
+	markLinked := sync.OnceFunc(func() { close(r.linked) })
+	r.proxy = p.newProxy(p.view, dispatch.Options{
+		Connect: r.link.Connect,
 		OnGrants: func(grants []token.Grant) {
 			tokens.Replace(grants)
-			heard()
+			markLinked()
 		},
 	})
-	f.wire(m.view, dispatcher, tokens, passKeyOf(key))
-
-	return func(ctx context.Context, ready func()) error {
-		defer f.close()
-		if err := m.view.AwaitSynced(ctx); err != nil {
-			return err
-		}
-		report := meter.Sender(m.Kubernetes.ControlAddress, key.Client(control))
-		defer start(dispatcher.Run, func(ctx context.Context) { dispatcher.Meter.Run(ctx, report) })()
-		// A router that has never been lent a slot could only queue. Staying unready
-		// keeps a rolling restart from replacing those that have some.
-		select {
-		case <-linked:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		ready()
-		return m.route(ctx, f)
-	}, nil
+	r.proxy.ConfirmAddress = kube.ConfirmAddress
+	r.proxy.StoreCall = func(ctx context.Context, call *proxy.AsyncCall) (string, error) {
+		return r.link.StoreCall(ctx, async.Encode(call))
+	}
+	r.endpoints.mountRouters(p.view, r.proxy, tokens, namespaceKeyOf(key))
+	r.closeConnectionsWhenLeaving(r.endpoints.public)
+	r.closeConnectionsWhenLeaving(r.endpoints.internal)
+	return r.run, nil
 }
 
-// connector links to the control role, and logs each change between success and failure.
-func (m *member) connector(key peer.Key, control string) func(context.Context, []pool.Loan) (pool.Link, error) {
-	config, failing := key.Client(control), false
-	return func(ctx context.Context, held []pool.Loan) (pool.Link, error) {
-		l, err := link.Dial(ctx, m.Kubernetes.ControlAddress, config, held)
-		if err == nil {
-			m.Log.Info("linked to the pool", "loans", len(held))
-		} else if !failing && ctx.Err() == nil {
-			m.Log.Warn("cannot reach the pool; serving from the slots at hand", "error", err)
+// closeConnectionsWhenLeaving makes an endpoint close each connection after its next response, once isLeaving is set.
+// Closing a connection while it is idle would fail a request that its client was just sending.
+func (r *kubeRouter) closeConnectionsWhenLeaving(e *endpoint) {
+	handler := e.server.Handler
+	e.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if r.isLeaving.Load() && req.Header["Upgrade"] == nil {
+			w.Header().Set("Connection", "close")
 		}
-		failing = err != nil
-		return l, err
-	}
+		handler.ServeHTTP(w, req)
+	})
 }
 
-// route serves until ctx ends. Then it goes on for a while, since Services take
-// time to drop a pod, and closes each connection after its next answer. Closing
-// one while it is idle would fail a request that was just being sent.
-func (m *member) route(ctx context.Context, f front) error {
-	var leaving atomic.Bool
-	endpoints, serving := errgroup.WithContext(ctx)
-	for _, e := range []*endpoint{f.public, f.internal} {
-		handler := e.server.Handler
-		e.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if leaving.Load() && r.Header["Upgrade"] == nil {
-				w.Header().Set("Connection", "close")
-			}
-			handler.ServeHTTP(w, r)
-		})
-		endpoints.Go(e.serve)
+func (r *kubeRouter) run(ctx context.Context) error {
+	if err := r.view.AwaitSynced(ctx); err != nil {
+		return err
 	}
-	<-serving.Done()
+	// The meter stops first, so that its last counts are sent while the link is still open.
+	stopDispatcher := startTasks(r.proxy.Dispatcher.Run)
+	defer stopDispatcher()
+	stopMeter := startTasks(func(ctx context.Context) { r.proxy.Meter.Run(ctx, r.link.SendCounts) })
+	defer stopMeter()
 
-	m.Log.Info("draining")
-	leaving.Store(true)
-	sleep.For(context.WithoutCancel(ctx), m.Kubernetes.ShutdownDelay)
-	deadline, cancel := m.draining()
-	defer cancel()
-	f.public.drain(deadline)
-	f.internal.drain(deadline)
-	return endpoints.Wait()
+	// A router that has never been linked has no slots, and could only queue requests.
+	// While it stays unready, a rolling restart does not replace the routers that have slots.
+	select {
+	case <-r.linked:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	r.readyRoles.Add(1)
+
+	front := r.endpoints.frontend()
+	front.beforeDrain = func() error {
+		r.isLeaving.Store(true)
+		return nil
+	}
+	front.drainDelay = r.Kubernetes.ShutdownDelay // a Service takes a while to stop sending requests to a pod
+	return front.serve(ctx, context.Background(), r.Config)
 }

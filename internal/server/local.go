@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/spf13/pflag"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/auth/token"
@@ -18,21 +20,61 @@ import (
 	"github.com/stokefn/stoke/internal/backend/local/firewall"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/events/watch"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
-// A machine is the whole platform in one process.
-type machine struct {
-	*control
-	front
-	apiEndpoint *endpoint
-	tokens      *token.Registry
-	ownToken    string
+// LocalConfig holds the settings that apply only on one machine.
+type LocalConfig struct {
+	Sandbox     string
+	SandboxRead []string
+	CacheDir    string
+	// The flag --allow-local sets both of these.
+	AllowedServices  []v1.LocalService
+	AllowAllServices bool
 }
 
-func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) (err error) {
-	watchKinds, err := config.Events.ownKinds()
+func (l *LocalConfig) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&l.Sandbox, "sandbox", local.SandboxAuto,
+		"auto uses the sandbox layers that the kernel allows, strict refuses to start unless it allows all of them, and off is for debugging")
+	flags.StringSliceVar(&l.SandboxRead, "sandbox-read", nil, "more files and directories that every function may read")
+	flags.StringVar(&l.CacheDir, "cache-dir", "", "where builds keep what they download and compile (default: in the data directory)")
+	flags.Func("allow-local", "the `services` on this machine that every function and build may connect to: all, or PORT or HOST:PORT with commas between",
+		l.allowServices)
+}
+
+func (l *LocalConfig) allowServices(list string) error {
+	for _, text := range splitList(list) {
+		if strings.EqualFold(text, "all") {
+			l.AllowAllServices = true
+			continue
+		}
+		service := v1.LocalService(text)
+		if _, _, err := service.Split(); err != nil {
+			return fmt.Errorf("%q %w, or all", text, err)
+		}
+		l.AllowedServices = append(l.AllowedServices, service)
+	}
+	return nil
+}
+
+// A localBackend runs the whole platform in one process. It is a [backend].
+type localBackend struct {
+	*Config
+	routers routerEndpoints
+	api     *endpoint
+	tokens  *token.Registry
+	driver  *local.Driver
+	// closeDriver may be called twice.
+	closeDriver func() error
+	// endpoints is what clients on this machine read from the data directory.
+	endpoints datadir.Endpoints
+	ready     func(datadir.Endpoints)
+}
+
+func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(datadir.Endpoints)) error {
+	watchKinds, err := localWatchKinds(config.Events.WatchKinds)
 	if err != nil {
 		return err
 	}
@@ -40,94 +82,138 @@ func runLocal(ctx context.Context, config *Config, ready func(datadir.Contact)) 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, data.Close()) }()
+	stops.addCloser(data.Close)
 	if err := datadir.Unpublish(config.DataDir); err != nil {
 		return err
 	}
 
-	var m machine
-	if m.front, err = config.listenFront(); err != nil {
+	b := &localBackend{Config: config, ready: ready}
+	if err := b.openEndpoints(stops); err != nil {
 		return err
 	}
-	defer m.close()
-	if m.apiEndpoint, err = config.listen("api-listen", config.APIListen, config.otherConnections()); err != nil {
+	if err := b.openTokens(ctx, data); err != nil {
 		return err
 	}
-	defer m.apiEndpoint.close()
-	if err := errors.Join(m.public.protect(config.TLS, "", config.Log), m.apiEndpoint.protect(config.APITLS, "api-", config.Log)); err != nil {
-		return err
-	}
-	if err := m.public.listenForFunctions(); err != nil {
-		return err
-	}
-	if m.ownToken, err = datadir.Token(config.DataDir); err != nil {
-		return err
-	}
-	if m.tokens, err = token.Open(ctx, data.Tokens(), m.ownToken, func([]token.Grant) {}); err != nil {
-		return err
-	}
-
-	recorder, closeLogs, err := config.openLogs(ctx)
+	recorder, err := config.openRecorder(ctx, stops)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, closeLogs()) }()
-
-	view, passKey := store.NewView(data.Store), []byte(rand.Text())
-	driver, err := data.NewDriver(local.DriverOptions{
-		Recorder: recorder, Variables: variables(m.public.url(), m.internal.url(), passKey),
-		Sandbox: config.Sandbox, Readable: config.SandboxRead, Hidden: []string{config.TLS.Key, config.APITLS.Key, config.Events.Brokers.Dir},
-		Firewall: m.firewallRules(config), AllowedFor: allowedLocal(view),
-		BuildCache: config.CacheDir, BuildVariables: config.BuildVariables,
+	view := store.NewView(data.Store)
+	namespaceKey := []byte(rand.Text())
+	b.driver, err = data.NewDriver(local.DriverOptions{
+		Recorder:        recorder,
+		Variables:       routerVariables(b.routers.public.plainURL(), b.routers.internal.plainURL(), namespaceKey),
+		Sandbox:         config.Local.Sandbox,
+		Readable:        config.Local.SandboxRead,
+		Hidden:          []string{config.Listen.RouterTLS.Key, config.Listen.APITLS.Key, config.Events.Brokers.Dir},
+		Firewall:        b.firewallRules(),
+		AllowedServices: allowedServicesLookup(view),
+		BuildCache:      config.Local.CacheDir,
+		BuildVariables:  config.Control.BuildVariables,
 	})
 	if err != nil {
 		return err
 	}
-	m.control = newControl(config, backend{
-		view: view, blobs: data.Blobs, recorder: recorder, driver: driver, runner: driver,
-		watchable: watch.OwnKinds(data.Store, watchKinds), link: (*pool.Pool).Connect, confirm: driver.Confirm,
-		maxStarting:   2 * runtime.GOMAXPROCS(0),
-		checkFunction: local.CheckFunction,
-		ignored:       local.Ignored,
-		checks:        driver.Checks,
-		memory:        config.Limits.Memory.Max,
-		unconfined:    !driver.Confines(),
-	})
-	m.wire(view, m.dispatcher, &m.tokens.Set, passKey)
+	b.closeDriver = sync.OnceValue(b.driver.Close)
+	stops.add(func() { _ = b.closeDriver() }) // for a server that stops before it leads
 
-	// Deferred calls stop the parts in the reverse of this order, so instances
-	// stop while their slots can still come back and their output be stored.
-	defer m.events.close()
-	defer start(recorder.Run)()
-	defer func() { err = errors.Join(err, driver.Close()) }()
-	defer start(func(ctx context.Context) { view.Run(ctx, config.Log) })()
-	synced := view.AwaitSynced(ctx) == nil
-	defer start(m.dispatcher.Run)()
-	defer start(m.pool.Run)()
-	defer start(m.controllers...)()
-	if !synced {
-		return nil
-	}
-	return m.serve(ctx, ready)
+	c := newControl(config, backendParts{
+		view:           view,
+		blobs:          data.Blobs,
+		recorder:       recorder,
+		driver:         b.driver,
+		buildRunner:    b.driver,
+		watchSource:    watch.StoreSource(data.Store, watchKinds),
+		api:            b.api,
+		routerURL:      cmp.Or(config.Listen.publicURL(), b.endpoints.Router),
+		connectPool:    (*pool.Pool).Connect,
+		confirmAddress: b.driver.ConfirmAddress,
+		maxStarting:    2 * runtime.GOMAXPROCS(0),
+		maxMemory:      config.Limits.Memory.Max,
+		unsandboxed:    !b.driver.IsSandboxed(),
+		ignoredFields:  local.IgnoredFields,
+		checkFunction:  local.CheckFunction,
+		backendChecks:  b.driver.Checks,
+	})
+	b.routers.mountRouters(view, c.proxy, &b.tokens.Set, namespaceKey)
+	stops.start(func(ctx context.Context) { view.Run(ctx, config.Log) })
+	return c.run(ctx, b)
 }
 
-// firewallRules returns what every sandbox may reach on this machine. A function's connections to the router
-// go to a listener of their own, since they would otherwise come from the same address as a trusted proxy's.
-func (f front) firewallRules(config *Config) firewall.Rules {
-	rules := firewall.Rules{
-		All: config.AllowAllLocal, Services: slices.Clone(config.AllowLocal),
-		Redirects: []firewall.Redirect{{From: addressOf(f.public.asked()), To: addressOf(f.public.forFunctions)}},
+// localWatchKinds returns the kinds that watch triggers may name on one machine. configured is the value of --watch-kinds.
+// The default leaves out Secrets. It also leaves out watch triggers, because each event would change a trigger's status.
+func localWatchKinds(configured []string) ([]string, error) {
+	for _, name := range configured {
+		if kind.Named(name) == nil {
+			return nil, fmt.Errorf("--watch-kinds: one machine has only Stoke's own kinds, and no %s", name)
+		}
 	}
-	for _, l := range slices.Concat(f.public.listeners(), f.internal.listeners()) {
+	if configured != nil {
+		return configured, nil
+	}
+	var plurals []string
+	for _, k := range kind.All {
+		if k != kind.Secret && k != kind.KubernetesWatchTrigger {
+			plurals = append(plurals, k.Plural)
+		}
+	}
+	return plurals, nil
+}
+
+func (b *localBackend) openEndpoints(stops *stopStack) error {
+	var err error
+	b.routers, err = b.listenForRouting(stops)
+	if err != nil {
+		return err
+	}
+	b.api, err = b.listen(stops, "api-listen", b.Listen.API, b.maxOtherConnections())
+	if err != nil {
+		return err
+	}
+	public := b.routers.public
+	routerErr := public.enableTLS(b.Listen.RouterTLS, "", b.Log)
+	apiErr := b.api.enableTLS(b.Listen.APITLS, "api-", b.Log)
+	if err := errors.Join(routerErr, apiErr); err != nil {
+		return err
+	}
+	b.endpoints = datadir.Endpoints{
+		API:       b.api.plainURL(),
+		SecureAPI: b.api.secureURL(),
+		Router:    cmp.Or(public.secureURL(), public.plainURL()),
+	}
+	return public.listenForFunctions()
+}
+
+func (b *localBackend) openTokens(ctx context.Context, data *local.Backend) error {
+	var err error
+	b.endpoints.Token, err = datadir.Token(b.DataDir)
+	if err != nil {
+		return err
+	}
+	b.tokens, err = token.Open(ctx, data.Tokens(), b.endpoints.Token, func([]token.Grant) {})
+	return err
+}
+
+// firewallRules returns what every sandbox may reach on this machine. A function's connections to the router are
+// redirected to a separate listener. Otherwise they would come from the same address as a trusted proxy's connections.
+func (b *localBackend) firewallRules() firewall.Rules {
+	public := b.routers.public
+	rules := firewall.Rules{
+		AllowAll:  b.Local.AllowAllServices,
+		Services:  slices.Clone(b.Local.AllowedServices),
+		Redirects: []firewall.Redirect{{From: addressOf(public.configured()), To: addressOf(public.forFunctions)}},
+	}
+	for _, l := range slices.Concat(public.listeners(), b.routers.internal.listeners()) {
 		rules.Services = append(rules.Services, v1.LocalService(addressOf(l).String()))
 	}
 	return rules
 }
 
-// allowedLocal returns what looks up a function's own --allow-local. That belongs to no version, so taking it away works at once.
-func allowedLocal(view *store.View) func(*v1.FunctionVersion) []v1.LocalService {
+// allowedServicesLookup returns a function that looks up the --allow-local of a version's function.
+// The setting is read from the function and not from the version, so that removing a service takes effect at once.
+func allowedServicesLookup(view *store.View) func(*v1.FunctionVersion) []v1.LocalService {
 	return func(version *v1.FunctionVersion) []v1.LocalService {
-		fn := view.Functions.Get(store.Beside(version, version.Spec.FunctionName))
+		fn := view.Functions.Get(store.SameNamespace(version, version.Spec.FunctionName))
 		if fn == nil || fn.UID != version.Spec.FunctionUID {
 			return nil
 		}
@@ -135,47 +221,48 @@ func allowedLocal(view *store.View) func(*v1.FunctionVersion) []v1.LocalService 
 	}
 }
 
-// serve answers requests until ctx ends or an endpoint fails, and then drains.
-func (m *machine) serve(ctx context.Context, ready func(datadir.Contact)) error {
-	contact := datadir.Contact{API: m.apiEndpoint.url(), SecureAPI: m.apiEndpoint.secureURL(), Router: cmp.Or(m.public.secureURL(), m.public.url()), Token: m.ownToken}
-	endpoints, serving := errgroup.WithContext(ctx)
-	m.apiEndpoint.server.Handler = m.api(serving, m.tokens, cmp.Or(m.PublicURL, contact.Router))
-	endpoints.Go(m.public.serve)
-	endpoints.Go(m.internal.serve)
-	endpoints.Go(m.apiEndpoint.serve)
-	drainEvents := m.events.start()
-
-	m.logWalls()
-	err := datadir.Publish(m.DataDir, contact)
-	if err == nil {
-		m.Log.Info("serving", "router", contact.Router, "api", cmp.Or(contact.SecureAPI, contact.API), "data", m.DataDir, "version", Version())
-		ready(contact)
-		<-serving.Done()
-	}
-
-	m.Log.Info("draining")
-	err = errors.Join(err, datadir.Unpublish(m.DataDir))
-	deadline, cancel := m.draining()
-	defer cancel()
-	var wg sync.WaitGroup
-	wg.Go(func() { m.public.drain(deadline) })
-	wg.Go(func() { m.apiEndpoint.drain(deadline) })
-	wg.Go(func() { drainEvents(deadline) })
-	wg.Wait()
-	m.internal.drain(deadline) // last, since requests in flight may call other functions
-	return errors.Join(err, endpoints.Wait())
+// whileLeading calls lead at once. The lock on the data directory has already made this process the only leader.
+func (b *localBackend) whileLeading(ctx context.Context, lead func(leading, mayDrain context.Context) error) error {
+	return lead(ctx, context.Background())
 }
 
-// logWalls says what protects the server, and what does not.
-func (m *machine) logWalls() {
-	for _, layer := range m.checks() {
+func (b *localBackend) prepare(_ context.Context, stops *stopStack) (*token.Registry, error) {
+	stops.addCloser(b.closeDriver)
+	return b.tokens, nil
+}
+
+func (b *localBackend) frontend() frontend {
+	front := b.routers.frontend()
+	front.afterStart = b.publishEndpoints
+	front.beforeDrain = func() error { return datadir.Unpublish(b.DataDir) }
+	return front
+}
+
+// detach does nothing. On one machine, instances stop with the server.
+func (b *localBackend) detach() {}
+
+// publishEndpoints tells clients on this machine that the server is running.
+func (b *localBackend) publishEndpoints() error {
+	b.logProtection()
+	if err := datadir.Publish(b.DataDir, b.endpoints); err != nil {
+		return err
+	}
+	api := cmp.Or(b.endpoints.SecureAPI, b.endpoints.API)
+	b.Log.Info("serving", "router", b.endpoints.Router, "api", api, "data", b.DataDir, "version", Version())
+	b.ready(b.endpoints)
+	return nil
+}
+
+// logProtection logs the state of each sandbox layer, and warns if the API is open without TLS.
+func (b *localBackend) logProtection() {
+	for _, layer := range b.driver.Checks() {
 		level := slog.LevelInfo
 		if layer.Degraded {
 			level = slog.LevelWarn
 		}
-		m.Log.Log(context.Background(), level, "sandbox", "layer", layer.Name, "state", layer.Message)
+		b.Log.Log(context.Background(), level, "sandbox", "layer", layer.Name, "state", layer.Message)
 	}
-	if m.apiEndpoint.exposed() {
-		m.Log.Warn("the API is open to other machines without TLS, so tokens travel in the clear; give --api-tls-cert and --api-tls-key")
+	if b.api.isExposedWithoutTLS() {
+		b.Log.Warn("the API is open to other machines without TLS, so tokens travel in the clear; give --api-tls-cert and --api-tls-key")
 	}
 }

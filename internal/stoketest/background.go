@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// Quiet is a logger that discards everything.
-var Quiet = slog.New(slog.DiscardHandler)
+// DiscardLogger is a logger that discards everything.
+var DiscardLogger = slog.New(slog.DiscardHandler)
 
-// Background runs each task on a goroutine until the test ends, or until stop is called.
-// Stopping ends the tasks' context and waits for them to return.
+// Background runs each task in a goroutine until the test ends, or until stop is called.
+// stop cancels the tasks' context and waits for the tasks to return.
 func Background(tb testing.TB, tasks ...func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -28,7 +28,7 @@ func Background(tb testing.TB, tasks ...func(context.Context)) (stop func()) {
 	return stop
 }
 
-// Advance moves the clock of testing/synctest on, and returns when all work that is due has been done.
+// Advance moves the fake clock of testing/synctest forward, and returns when all work that became due has finished.
 func Advance(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()

@@ -10,16 +10,16 @@ import (
 	"testing"
 )
 
-// programs are the stoke executables that a platform runs.
+// programs are the stoke executables that a test runs.
 type programs struct {
 	// server runs `stoke serve` and `stoke dev`, and client runs every other command.
 	server, client string
-	// dir, if set, is their working directory.
+	// dir, if set, is the working directory of both programs.
 	dir string
 }
 
-// ServerProgram returns the path of the stoke that tests run as a server: $STOKE_TEST_SERVER, or else the stoke on PATH.
-// That variable lets the race detector watch the server without slowing the tests and the thousands of commands that they run.
+// ServerProgram returns the path of the stoke executable that tests run as a server: $STOKE_TEST_SERVER, or else the stoke on PATH.
+// The variable lets the server run with the race detector, without slowing the tests and the thousands of commands that they run.
 func ServerProgram(tb testing.TB) string {
 	tb.Helper()
 	path, err := exec.LookPath(cmp.Or(os.Getenv("STOKE_TEST_SERVER"), "stoke"))
@@ -27,7 +27,7 @@ func ServerProgram(tb testing.TB) string {
 	return path
 }
 
-// Command returns a stoke command that reaches this platform, and no other.
+// Command returns a stoke command that connects to this platform, whatever servers the user has configured.
 func (p *Platform) Command(args ...string) *exec.Cmd {
 	program := p.programs.client
 	if args[0] == "serve" || args[0] == "dev" {
@@ -37,7 +37,8 @@ func (p *Platform) Command(args ...string) *exec.Cmd {
 		args = append(slices.Clone(args), "--host="+p.Host)
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = p.programs.dir, p.Environment()
+	cmd.Dir = p.programs.dir
+	cmd.Env = p.Environment()
 	return cmd
 }
 
@@ -49,14 +50,14 @@ func hasFlag(args []string, flags ...string) bool {
 	})
 }
 
-// Environment returns this process's variables, with the user's own settings for Stoke replaced by the platform's.
+// Environment returns this process's environment variables, with the user's Stoke settings replaced by this platform's settings.
 func (p *Platform) Environment() []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		// No test calls a host that needs more certificates, and reading them doubles the time that Node.js takes to start.
+		// No test needs extra CA certificates, and reading them doubles the time that Node.js takes to start.
 		return strings.HasPrefix(name, "STOKE_") || strings.HasPrefix(name, "FISSION_") || name == "NODE_EXTRA_CA_CERTS"
 	})
-	return slices.Concat(inherited, p.variables, []string{"GORACE=atexit_sleep_ms=0", "XDG_CONFIG_HOME=" + p.configDir})
+	return slices.Concat(inherited, p.connectionEnv, []string{"GORACE=atexit_sleep_ms=0", "XDG_CONFIG_HOME=" + p.configDir})
 }
 
 // Try runs a stoke command, and returns its output and whether it succeeded.
@@ -64,7 +65,8 @@ func (p *Platform) Try(args ...string) (stdout, stderr string, ok bool) {
 	p.tb.Helper()
 	var out, errOut strings.Builder
 	cmd := p.Command(args...)
-	cmd.Stdout, cmd.Stderr = &out, &errOut
+	cmd.Stdout = &out
+	cmd.Stderr = &errOut
 	err := cmd.Run()
 	if err != nil && !errors.As(err, new(*exec.ExitError)) {
 		p.tb.Fatal(err)

@@ -14,21 +14,27 @@ import (
 	"time"
 )
 
-var firstPort, portsTried = rand.Int32N(1 << 16), atomic.Int32{}
+var (
+	// firstPort is random so that test processes which run at the same time try different ports.
+	firstPort  = rand.Int32N(1 << 16)
+	portsTried atomic.Int32
+)
 
-// FreePort returns one below those that the system hands out, which nothing takes while its server is down.
+// FreePort returns an unused port on host. The port is below the range that the system assigns automatically,
+// so no other socket takes the port while a test restarts its server.
 func FreePort(tb testing.TB, host string) (port string) {
 	tb.Helper()
 	Eventually(tb, "a port of "+host+" is free", func() bool {
 		port = strconv.Itoa(int(10_000 + (firstPort+portsTried.Add(1))%20_000))
-		return Vacant(net.JoinHostPort(host, port))
+		return IsPortFree(net.JoinHostPort(host, port))
 	})
 	return port
 }
 
-// Vacant reports whether nothing listens at an address. Listening there would not tell: a
-// program that another test is starting keeps a closed listener open until it has started.
-func Vacant(address string) bool {
+// IsPortFree reports whether nothing listens at an address.
+// It dials, because a trial listener could outlive the check: a child process
+// that another test is starting holds a copy of every open socket until it calls exec.
+func IsPortFree(address string) bool {
 	conn, err := net.Dial("tcp", address)
 	if err == nil {
 		conn.Close()
@@ -39,23 +45,30 @@ func Vacant(address string) bool {
 // daemonStartTimeout is long because RabbitMQ needs several seconds of a core to start, and shares the cores with other tests.
 const daemonStartTimeout = 5 * time.Minute
 
-// A Daemon is another maker's server, which can be killed and started again.
+// A Daemon is a third-party server, such as a broker or a database, that a test can kill and restart.
 type Daemon struct {
 	tb           testing.TB
 	command, env []string
 	ready        func() bool
-	log          string
+	logPath      string
 	cmd          *exec.Cmd
 	exited       chan struct{}
 }
 
-// StartDaemon runs a command, with more variables, until the test ends. It returns once ready says that it serves.
+// StartDaemon runs a command with extra environment variables until the test ends. It returns once ready returns true.
 func StartDaemon(tb testing.TB, ready func() bool, env []string, command ...string) *Daemon {
 	tb.Helper()
-	d := &Daemon{tb: tb, command: command, env: env, ready: ready, log: filepath.Join(tb.TempDir(), "log")}
+	d := &Daemon{
+		tb:      tb,
+		command: command,
+		env:     env,
+		ready:   ready,
+		logPath: filepath.Join(tb.TempDir(), "log"),
+	}
 	tb.Cleanup(func() {
 		d.Kill()
-		if log, _ := os.ReadFile(d.log); tb.Failed() {
+		if tb.Failed() {
+			log, _ := os.ReadFile(d.logPath)
 			tb.Logf("the end of %s's log:\n%s", command[0], log[max(0, len(log)-3000):])
 		}
 	})
@@ -63,19 +76,24 @@ func StartDaemon(tb testing.TB, ready func() bool, env []string, command ...stri
 	return d
 }
 
-// Launch starts the program, and returns once it serves.
+// Launch starts the program, and waits until the program is ready.
 func (d *Daemon) Launch() {
 	d.tb.Helper()
-	log, err := os.OpenFile(d.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	log, err := os.OpenFile(d.logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	Must(d.tb, err)
 	defer log.Close()
-	cmd, exited := exec.Command(d.command[0], d.command[1:]...), make(chan struct{})
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = filepath.Dir(d.log), append(os.Environ(), d.env...), log, log
+	cmd := exec.Command(d.command[0], d.command[1:]...)
+	exited := make(chan struct{})
+	cmd.Dir = filepath.Dir(d.logPath)
+	cmd.Env = append(os.Environ(), d.env...)
+	cmd.Stdout = log
+	cmd.Stderr = log
 	Must(d.tb, cmd.Start())
-	d.cmd, d.exited = cmd, exited
+	d.cmd = cmd
+	d.exited = exited
 	go func() {
 		defer close(exited)
-		_ = cmd.Wait() // it ends by being killed
+		_ = cmd.Wait() // the program is always killed, so the error means nothing
 	}()
 	eventuallyWithin(d.tb, daemonStartTimeout, d.command[0]+" is ready", func() bool {
 		select {
@@ -90,7 +108,7 @@ func (d *Daemon) Launch() {
 // Kill ends the program with SIGKILL.
 func (d *Daemon) Kill() {
 	if d.cmd != nil {
-		_ = d.cmd.Process.Kill() // it may have ended
+		_ = d.cmd.Process.Kill() // the process may have exited already
 		<-d.exited
 	}
 }

@@ -11,7 +11,8 @@ import (
 	"testing"
 )
 
-// A Gate holds the functions that get its URL until it is opened.
+// A Gate is an HTTP endpoint that blocks every request until Open is called.
+// A test has a function fetch the gate's URL in order to keep that function busy.
 type Gate struct {
 	URL  string
 	Open func()
@@ -21,14 +22,14 @@ type Gate struct {
 	arrived  func() int
 }
 
-// Await returns once n requests have come to the gate.
+// Await waits until at least n requests have arrived at the gate.
 func (g *Gate) Await(n int) {
 	g.tb.Helper()
 	Eventually(g.tb, fmt.Sprint(n, " requests are at the gate"), func() bool { return g.arrived() >= n })
 }
 
-// Hold sends n requests with the gate's URL as the parameter gate, and returns
-// once they are there.
+// Hold sends n requests to a function's path, with the gate's URL in the query parameter gate.
+// It returns once all n are blocked at the gate. answers waits for their responses.
 func (g *Gate) Hold(path string, n int) (answers func() []Response) {
 	g.tb.Helper()
 	before := g.arrived()
@@ -37,24 +38,30 @@ func (g *Gate) Hold(path string, n int) (answers func() []Response) {
 	return answers
 }
 
-// NewGate returns a gate in this process.
+// NewGate returns a gate that the test's process serves on loopback.
 func (s *Server) NewGate(tb testing.TB) *Gate { return listenAsGate(tb, s.Platform, "127.0.0.1") }
 
 // listenAsGate returns a gate that this process serves, at an IP address of this machine.
-func listenAsGate(tb testing.TB, p *Platform, address string) *Gate {
+func listenAsGate(tb testing.TB, platform *Platform, address string) *Gate {
 	var arrived atomic.Int32
 	opened := make(chan struct{})
 	url := Serve(tb, address, func(http.ResponseWriter, *http.Request) {
 		arrived.Add(1)
 		<-opened
 	})
-	g := &Gate{URL: url, Open: sync.OnceFunc(func() { close(opened) }), tb: tb, platform: p, arrived: func() int { return int(arrived.Load()) }}
-	tb.Cleanup(g.Open)
-	return g
+	gate := &Gate{
+		URL:      url,
+		Open:     sync.OnceFunc(func() { close(opened) }),
+		tb:       tb,
+		platform: platform,
+		arrived:  func() int { return int(arrived.Load()) },
+	}
+	tb.Cleanup(gate.Open)
+	return gate
 }
 
-// gatesPod keeps any number of gates. It is no function, so that it works
-// whatever a test does to Stoke.
+// gatesPod is a pod that serves any number of gates.
+// It is a plain pod, not a function, so that it keeps working whatever a test does to Stoke.
 const gatesPod = `
 apiVersion: v1
 kind: Pod
@@ -80,18 +87,19 @@ spec:
           }).listen(8080);
 `
 
+// startGates starts [gatesPod], and returns the URLs at which other pods and the test can reach it.
 func (c *Cluster) startGates() (forPods, forTests string) {
 	c.KubectlApply(fmt.Sprintf(gatesPod, c.Image("node-env")))
-	c.Kubectl("wait", "pod/gates", "--for=condition=Ready", "--timeout="+patience.String())
+	c.Kubectl("wait", "pod/gates", "--for=condition=Ready", "--timeout="+waitTimeout.String())
 	ip := c.Kubectl("get", "pod/gates", "-o", "jsonpath={.status.podIP}")
-	return "http://" + net.JoinHostPort(ip, "8080"), c.reach(c.Namespace, "pod/gates", ip, 8080)
+	return "http://" + net.JoinHostPort(ip, "8080"), c.urlFor(c.Namespace, "pod/gates", ip, 8080)
 }
 
 // NewGate returns a gate that functions' pods can reach. For a parallel test that runs inside the cluster,
 // the gate is in this process, which saves starting a pod. For any other test it is in a pod.
 func (c *Cluster) NewGate(tb testing.TB) *Gate {
 	tb.Helper()
-	if c.Inside && c.shared {
+	if c.CanReachPods && c.isShared {
 		return listenAsGate(tb, c.Platform, c.OwnAddress())
 	}
 	forPods, forTests := c.gates()
@@ -101,10 +109,16 @@ func (c *Cluster) NewGate(tb testing.TB) *Gate {
 		Must(tb, err)
 		return c.Do(req)
 	}
-	g := &Gate{URL: forPods + path, Open: func() { call("open") }, tb: tb, platform: c.Platform, arrived: func() int {
-		n, _ := strconv.Atoi(call("count").Expect(tb, http.StatusOK, "").Body)
-		return n
-	}}
-	tb.Cleanup(g.Open)
-	return g
+	gate := &Gate{
+		URL:      forPods + path,
+		Open:     func() { call("open") },
+		tb:       tb,
+		platform: c.Platform,
+		arrived: func() int {
+			n, _ := strconv.Atoi(call("count").Expect(tb, http.StatusOK, "").Body)
+			return n
+		},
+	}
+	tb.Cleanup(gate.Open)
+	return gate
 }

@@ -8,22 +8,38 @@ import (
 	"testing"
 )
 
-// nodeModules is where npm ci puts the libraries, as seen from a test's directory.
-const nodeModules = "../node_modules"
+// findNodeModules returns the directory in which `npm ci` installs the repository's libraries.
+// That directory is beside go.mod, which may be any number of levels above a test's working directory.
+func findNodeModules(tb testing.TB) string {
+	dir, err := os.Getwd()
+	Must(tb, err)
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return filepath.Join(dir, "node_modules")
+		}
+		dir = filepath.Dir(dir)
+	}
+	tb.Fatal("there is no go.mod above the working directory")
+	return ""
+}
 
-// NeedNodeLibrary needs one of the repository's development dependencies, and copies
-// it into a function's directory under a name, with all that it depends on.
+// NeedNodeLibrary copies one of the repository's npm development dependencies, and all that the library depends on,
+// into dir/node_modules. The copy is named as. The test is skipped, as by [Need], if the libraries are not installed.
 func NeedNodeLibrary(tb testing.TB, dir, library, as string) {
 	tb.Helper()
 	Need(tb, NodeLibraries)
 	copyLibrary(tb, filepath.Join(dir, "node_modules"), library, as)
 }
 
+// copyLibrary copies a library to the directory into/as, and then copies its dependencies beside it.
 func copyLibrary(tb testing.TB, into, library, as string) {
-	from, to := filepath.Join(nodeModules, library), filepath.Join(into, as)
-	_, missing := os.Stat(from) // one that npm nested has come with its parent
-	if _, err := os.Stat(to); err == nil || missing != nil {
-		return
+	from := filepath.Join(findNodeModules(tb), library)
+	to := filepath.Join(into, as)
+	if _, err := os.Stat(from); err != nil {
+		return // npm nested this library inside another, so it was copied with that library
+	}
+	if _, err := os.Stat(to); err == nil {
+		return // already copied
 	}
 	files := os.DirFS(from)
 	Must(tb, os.CopyFS(to, files))

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// A Response is a whole answer. One that did not come has only Err.
+// A Response is an HTTP response whose body has been read. If no response arrived, only Err is set.
 type Response struct {
 	Status int
 	Header http.Header
@@ -23,19 +23,21 @@ type Response struct {
 func (p *Platform) Request(method, path string, body io.Reader, headers ...string) *http.Request {
 	req, err := http.NewRequestWithContext(p.tb.Context(), method, p.Router+path, body)
 	if err != nil {
-		panic(err) // a mistake in the test, which may not be on its own goroutine
+		// The test has a bug. Fatal cannot be used, because this may not be the test's goroutine.
+		panic(err)
 	}
 	req.Host = cmp.Or(p.Host, req.Host)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		if req.Header.Add(name, value); name == "Host" {
+		req.Header.Add(name, value)
+		if name == "Host" {
 			req.Host = value
 		}
 	}
 	return req
 }
 
-// Do sends a request and reads the answer. Any goroutine may call it.
+// Do sends a request and reads the whole response. Any goroutine may call it.
 func (p *Platform) Do(req *http.Request) Response {
 	resp, err := p.HTTP.Do(req)
 	if err != nil {
@@ -43,7 +45,7 @@ func (p *Platform) Do(req *http.Request) Response {
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	return Response{resp.StatusCode, resp.Header, string(body), err}
+	return Response{Status: resp.StatusCode, Header: resp.Header, Body: string(body), Err: err}
 }
 
 // Get sends a GET to the router.
@@ -56,7 +58,7 @@ func (p *Platform) Post(path, body string, headers ...string) Response {
 	return p.Do(p.Request(http.MethodPost, path, strings.NewReader(body), headers...))
 }
 
-// Expect ends the test unless the answer has a status, and contains a text.
+// Expect ends the test unless the response has the given status and its body contains text. It returns r.
 func (r Response) Expect(tb testing.TB, status int, text string) Response {
 	tb.Helper()
 	if r.Err != nil || r.Status != status || !strings.Contains(r.Body, text) {
@@ -65,7 +67,7 @@ func (r Response) Expect(tb testing.TB, status int, text string) Response {
 	return r
 }
 
-// InParallel starts n calls, and returns a function that waits for their results.
+// InParallel runs call in n goroutines, and returns a function that waits for their results.
 func InParallel(n int, call func(i int) Response) func() []Response {
 	results := make([]Response, n)
 	var wg sync.WaitGroup
@@ -78,17 +80,20 @@ func InParallel(n int, call func(i int) Response) func() []Response {
 	}
 }
 
-// SteadyLoad calls a path from several connections until the function that it
-// returns is called, which fails the test if any call did.
+// SteadyLoad sends requests to a path from four goroutines until stop is called. stop fails the test if any request failed.
 func (p *Platform) SteadyLoad(tb testing.TB, path string) (stop func()) {
 	var stopped atomic.Bool
 	var served atomic.Int64
-	const most = 2_000_000
+	const maxRequests = 2_000_000
 	wait := InParallel(4, func(int) (last Response) {
-		for last.Status = http.StatusOK; last.Status == http.StatusOK && last.Err == nil && !stopped.Load() && served.Add(1) < most; {
-			// Go's client would quietly send a GET again on a connection that broke.
+		last.Status = http.StatusOK
+		for !stopped.Load() && served.Add(1) < maxRequests {
+			// Use POST, because Go's client silently retries a GET whose connection broke.
 			last = p.Post(path, "")
 			time.Sleep(p.loadPause)
+			if last.Status != http.StatusOK || last.Err != nil {
+				break
+			}
 		}
 		stopped.Store(true)
 		return last
@@ -101,7 +106,7 @@ func (p *Platform) SteadyLoad(tb testing.TB, path string) (stop func()) {
 		for _, last := range wait() {
 			last.Expect(tb, http.StatusOK, "")
 		}
-		if served.Load() >= most {
+		if served.Load() >= maxRequests {
 			tb.Fatal("the load ran out before it was stopped")
 		}
 	}

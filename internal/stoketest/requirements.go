@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// A Requirement is a program, a library or a right that some tests need and a machine may lack.
+// A Requirement is a program, a library or a privilege that some tests need and a machine may lack.
 type Requirement struct {
 	Name string
 	// Remedy says how to meet the requirement.
@@ -24,7 +24,7 @@ func NewRequirement(name, remedy string, command ...string) Requirement {
 	return Requirement{Name: name, Remedy: remedy, Check: sync.OnceValue(check)}
 }
 
-// DebianProgram returns the requirement that a program, which a Debian package provides, is on PATH.
+// DebianProgram returns a requirement that is met if program is on PATH. Its remedy is to install debianPackage.
 func DebianProgram(program, debianPackage string) Requirement {
 	check := func() error {
 		_, err := exec.LookPath(program)
@@ -38,16 +38,17 @@ func pythonLibrary(name string) Requirement {
 	return NewRequirement(name+" for python3", "python3 -m pip install "+name, "python3", "-c", script)
 }
 
-// RabbitMQServer is the script behind Debian's rabbitmq-server command, which only root may run.
+// RabbitMQServer is the script that Debian's rabbitmq-server command wraps.
+// Tests run the script directly, because only root may run the command.
 const RabbitMQServer = "/usr/lib/rabbitmq/bin/rabbitmq-server"
 
-// NATSServer returns the path of nats-server. Debian puts it where only root's PATH finds it.
+// NATSServer returns the path of nats-server. Debian installs it in /usr/sbin, which is not on an ordinary user's PATH.
 func NATSServer() string {
-	path, _ := exec.LookPath("nats-server") // it is empty if the program is not found
+	path, _ := exec.LookPath("nats-server") // path is empty if the program is not found
 	return cmp.Or(path, "/usr/sbin/nats-server")
 }
 
-// What `make test` needs in order to skip no test.
+// These are the requirements that a machine must meet for `make test` to skip no test.
 var (
 	Node          = NewRequirement("Node.js with npm", "apt install nodejs npm", "sh", "-c", "command -v node && command -v npm")
 	NodeLibraries = NewRequirement("node_modules", "npm ci", "node", "-e", "['express', 'express4', 'ws'].forEach((name) => require.resolve(name))")

@@ -14,30 +14,33 @@ import (
 	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
-// A Server is a running `stoke serve`, on this machine.
+// A Server is a `stoke serve` process on this machine.
 type Server struct {
 	*Platform
 	DataDir string
 
-	setup  Setup
-	log    string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	setup   Setup
+	logPath string
+	cmd     *exec.Cmd
+	exited  chan struct{}
 }
 
-// A Setup says how to run a server. Every field is optional.
+// A Setup configures a server before it starts. Every field is optional.
 type Setup struct {
-	// Env are more variables, as KEY=VALUE.
-	Env, Flags []string
-	DataDir    string
-	// Program is a stoke to run as both server and client, in place of [ServerProgram] and the stoke on PATH.
+	// Env holds extra environment variables, as KEY=VALUE.
+	Env []string
+	// Flags holds extra flags for `stoke serve`.
+	Flags []string
+	// DataDir is the data directory. The default is a new temporary directory.
+	DataDir string
+	// Program is a stoke executable to run as both server and client, in place of [ServerProgram] and the stoke on PATH.
 	Program string
 	// Dir is the working directory of the server and of commands.
 	Dir string
-	// Firewalled keeps functions from this machine's services, as a server does by default.
-	// Otherwise they can reach the gates, registries and brokers that tests run on loopback.
+	// Firewalled blocks functions from connecting to this machine's services, as a server does by default.
+	// If it is false, functions can reach the gates, registries and brokers that tests run on loopback.
 	Firewalled bool
-	// Prepare may change the command before it starts.
+	// Prepare, if set, is called with the server's command before each start, and may change the command.
 	Prepare func(*exec.Cmd)
 }
 
@@ -51,46 +54,57 @@ func Start(tb testing.TB, flags ...string) *Server {
 func (setup Setup) Start(tb testing.TB) *Server {
 	tb.Helper()
 	dir := tb.TempDir()
-	s := &Server{DataDir: cmp.Or(setup.DataDir, filepath.Join(dir, "data")), setup: setup, log: filepath.Join(dir, "server.log")}
-	s.Platform = newPlatform(tb, s)
-	if setup.Program != "" {
-		s.programs = programs{server: setup.Program, client: setup.Program}
+	server := &Server{
+		DataDir: cmp.Or(setup.DataDir, filepath.Join(dir, "data")),
+		setup:   setup,
+		logPath: filepath.Join(dir, "server.log"),
 	}
-	s.programs.dir = setup.Dir
-	s.Namespace, s.CodeDir, s.variables = "default", s.DataDir, []string{"STOKE_DATA_DIR=" + s.DataDir}
+	server.Platform = newPlatform(tb, server)
+	if setup.Program != "" {
+		server.programs = programs{server: setup.Program, client: setup.Program}
+	}
+	server.programs.dir = setup.Dir
+	server.Namespace = "default"
+	server.CodeDir = server.DataDir
+	server.connectionEnv = []string{"STOKE_DATA_DIR=" + server.DataDir}
 	tb.Cleanup(func() {
-		if s.cmd != nil {
-			s.Stop()
+		if server.cmd != nil {
+			server.Stop()
 		}
-		if log := s.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") || tb.Failed() {
+		log := server.Log()
+		hasCrashOrRace := strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic")
+		if hasCrashOrRace || tb.Failed() {
 			tb.Errorf("the server's log:\n%s", log)
 		}
 	})
-	s.Launch()
-	return s
+	server.Launch()
+	return server
 }
 
-// Launch starts the server again after Stop or Kill, on new ports.
+// Launch starts the server on new ports, and waits until it is ready. Call it to restart after Stop or Kill.
 func (s *Server) Launch() {
 	s.tb.Helper()
 	Must(s.tb, datadir.Unpublish(s.DataDir))
-	log, err := os.OpenFile(s.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	log, err := os.OpenFile(s.logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	Must(s.tb, err)
 	defer log.Close()
 	cmd := s.Command(append([]string{"serve", "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0"}, s.setup.Flags...)...)
 	if !s.setup.Firewalled {
 		cmd.Args = append(cmd.Args, "--allow-local=all")
 	}
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, s.setup.Env...), log, log
+	cmd.Env = append(cmd.Env, s.setup.Env...)
+	cmd.Stdout = log
+	cmd.Stderr = log
 	if s.setup.Prepare != nil {
 		s.setup.Prepare(cmd)
 	}
 	Must(s.tb, cmd.Start())
 	exited := make(chan struct{})
-	s.cmd, s.exited = cmd, exited
+	s.cmd = cmd
+	s.exited = exited
 	go func() {
 		defer close(exited)
-		_ = cmd.Wait() // Wait reads the outcome
+		_ = cmd.Wait() // Server.Wait reads the result from cmd.ProcessState
 	}()
 
 	Eventually(s.tb, "the server is ready", func() bool {
@@ -99,7 +113,7 @@ func (s *Server) Launch() {
 			s.tb.Fatal("the server did not start")
 		default:
 		}
-		s.Contact, err = datadir.ReadContact(s.DataDir)
+		s.Endpoints, err = datadir.ReadEndpoints(s.DataDir)
 		return err == nil
 	})
 	s.connect()
@@ -107,17 +121,17 @@ func (s *Server) Launch() {
 
 // Log returns what the server has logged.
 func (s *Server) Log() string {
-	log, _ := os.ReadFile(s.log) // it is absent only if the server never started
+	log, _ := os.ReadFile(s.logPath) // the file is missing only if the server never started
 	return string(log)
 }
 
-// ServerPID is the server's process id.
+// ServerPID returns the server's process ID.
 func (s *Server) ServerPID() int { return s.cmd.Process.Pid }
 
 // Signal sends the server a signal.
 func (s *Server) Signal(sig os.Signal) { Must(s.tb, s.cmd.Process.Signal(sig)) }
 
-// Wait returns how the server ended.
+// Wait blocks until the server exits, and returns its exit state.
 func (s *Server) Wait() *os.ProcessState {
 	<-s.exited
 	state := s.cmd.ProcessState
@@ -125,11 +139,11 @@ func (s *Server) Wait() *os.ProcessState {
 	return state
 }
 
-// Stop drains the server, which must end cleanly.
+// Stop sends SIGTERM and waits for the server to exit. The test fails unless the exit status is 0.
 func (s *Server) Stop() {
 	s.tb.Helper()
 	s.HTTP.CloseIdleConnections()
-	_ = s.cmd.Process.Signal(syscall.SIGTERM) // if it has ended already, its status says how
+	_ = s.cmd.Process.Signal(syscall.SIGTERM) // if the server has exited already, Wait reports how
 	if state := s.Wait(); !state.Success() {
 		s.tb.Errorf("the server ended with %v", state)
 	}
@@ -141,10 +155,10 @@ func (s *Server) Kill() {
 	s.Wait()
 }
 
-// NewNamespace returns the word, since a server is one test's own.
-func (s *Server) NewNamespace(word string) string { return word }
+// NewNamespace returns prefix unchanged. Only one test uses a server, so the name cannot collide.
+func (s *Server) NewNamespace(prefix string) string { return prefix }
 
-// PID returns an instance's process id, or 0 if it has ended.
+// PID returns an instance's process ID, or 0 if the server no longer lists the instance.
 func (s *Server) PID(instance string) int {
 	s.tb.Helper()
 	for _, in := range s.Instances("") {
@@ -169,11 +183,13 @@ func (s *Server) AwaitGone(instances ...string) {
 	}
 }
 
-// Alive reports whether a process runs.
+// Alive reports whether a process is running. A zombie process is not running.
 func Alive(pid int) bool {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)) // the first can end before the others
-	return signal(pid, 0) == nil && (!bytes.Contains(stat, []byte(") Z ")) || len(threads) > 1)
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	// The main thread shows as a zombie as soon as it exits, even while other threads still run.
+	isZombie := bytes.Contains(stat, []byte(") Z ")) && len(threads) <= 1
+	return signal(pid, 0) == nil && !isZombie
 }
 
 func signal(pid int, sig syscall.Signal) error {

@@ -1,6 +1,6 @@
-// Package stoketest drives a real server or cluster, through its command line,
-// its API and its router, for tests and benchmarks. It also has the helpers that
-// all tests share: requirements, assertions, and waiting on real time or under testing/synctest.
+// Package stoketest drives a real server or cluster through the command line, the API and the router,
+// for tests and benchmarks. It also has the helpers that all tests share: requirements, assertions,
+// and waiting, both in real time and under testing/synctest.
 package stoketest
 
 import (
@@ -12,17 +12,18 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is only reached when a test fails.
-const patience = 90 * time.Second
+// waitTimeout bounds how long a helper waits. Only a failing test waits this long.
+const waitTimeout = 90 * time.Second
 
-// GoFlags are those that the Makefile compiles with. A test that runs the go command
-// with them, and with CGO_ENABLED=0, finds its dependencies in the build cache.
+// GoFlags are the flags that the Makefile compiles with. A test that runs the go command
+// with these flags and CGO_ENABLED=0 finds its dependencies in the build cache.
 const GoFlags = "-trimpath -gcflags=all=-dwarf=false"
 
-// Eventually waits until something is so.
+// Eventually polls done until it returns true, and ends the test if that takes over 90 seconds.
+// what describes the condition, for the failure message.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
-	eventuallyWithin(tb, patience, what, done)
+	eventuallyWithin(tb, waitTimeout, what, done)
 }
 
 func eventuallyWithin(tb testing.TB, timeout time.Duration, what string, done func() bool) {
@@ -36,7 +37,8 @@ func eventuallyWithin(tb testing.TB, timeout time.Duration, what string, done fu
 		if time.Now().After(deadline) {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
-		// A check that runs a program is slow, and repeating it at once would take the CPU from the work that it waits for.
+		// Wait longer after a slow check, such as running a program.
+		// Repeating the check at once would take the CPU from the work that the test is waiting for.
 		time.Sleep(max(pause, min(2*time.Since(began), time.Second)))
 	}
 }
@@ -47,7 +49,7 @@ func File(tb testing.TB, name, content string) string {
 	return filepath.Join(Dir(tb, map[string]string{name: content}), name)
 }
 
-// Dir writes files, by slash-separated path, in a new directory and returns that.
+// Dir writes files in a new temporary directory, and returns the directory. files maps slash-separated paths to contents.
 func Dir(tb testing.TB, files map[string]string) string {
 	tb.Helper()
 	dir := tb.TempDir()
@@ -67,7 +69,8 @@ func Must(tb testing.TB, err error) {
 	}
 }
 
-// Equal fails the test, and lets it go on, unless two values are deeply equal. what names the value that it got.
+// Equal marks the test as failed unless got and want are deeply equal. The test continues.
+// what names the value in the failure message.
 func Equal[T any](tb testing.TB, what string, got, want T) {
 	tb.Helper()
 	if !reflect.DeepEqual(got, want) {
@@ -75,7 +78,7 @@ func Equal[T any](tb testing.TB, what string, got, want T) {
 	}
 }
 
-// Contains fails the test, and lets it go on, unless got contains each wanted text.
+// Contains marks the test as failed unless got contains every string in want. The test continues.
 func Contains(tb testing.TB, got string, want ...string) {
 	tb.Helper()
 	for _, text := range want {

@@ -1,2 +1,2 @@
-// Package binary is the runtime that runs a script or an executable for each request.
+// Package binary implements the runtime that runs a script or an executable once for each request, in the manner of CGI.
 package binary

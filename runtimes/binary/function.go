@@ -21,100 +21,135 @@ import (
 	"github.com/stokefn/stoke/runtimes/go/host"
 )
 
-// A function runs a program for each request.
+// A function is an HTTP handler that runs a program for each request.
 type function struct {
 	args []string
-	// name is what the program at path is called in messages.
-	dir, path, name string
-	// running is read-locked by each request, so that orphans are reaped between them.
+	dir  string
+	path string
+	// displayName replaces the program's path in error messages.
+	displayName string
+	// running is read-locked while a request's program runs. Orphaned processes are reaped only when no request holds the lock.
 	running sync.RWMutex
 }
 
-// Load is a [host.Loader].
-func Load(order host.Order) (http.Handler, error) {
-	path, name, f := order.Filepath, cmp.Or(order.Filename, "the script"), &function{dir: filepath.Dir(order.Filepath)}
-	info, err := os.Stat(path)
-	if err == nil && info.IsDir() {
-		name, err = choose(path, order.FunctionName)
-		f.dir, path = path, filepath.Join(path, name)
-	}
+// Load finds the program in a function's code, and returns a handler that runs it. Load is a [host.Loader].
+func Load(request host.LoadRequest) (http.Handler, error) {
+	info, err := os.Stat(request.Filepath)
 	if err != nil {
 		return nil, err
 	}
-	f.path, f.name = path, name
-	if f.args, err = Command(path, name, os.TempDir()); err != nil {
+	f := &function{
+		dir:         filepath.Dir(request.Filepath),
+		path:        request.Filepath,
+		displayName: cmp.Or(request.Filename, "the script"),
+	}
+	if info.IsDir() {
+		name, err := findProgram(request.Filepath, request.FunctionName)
+		if err != nil {
+			return nil, err
+		}
+		f.dir = request.Filepath
+		f.path = filepath.Join(f.dir, name)
+		f.displayName = name
+	}
+	f.args, err = Command(f.path, f.displayName, os.TempDir())
+	if err != nil {
 		return nil, err
 	}
 	return f, os.Setenv("PATH", os.Getenv("PATH")+":"+f.dir)
 }
 
 func (f *function) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	out := &output{w: w}
-	var said lastWords
-	log := host.LogOf(r)
-	err := f.run(r, out, io.MultiWriter(log, &said))
+	stdout := &output{w: w}
+	var stderrTail tailBuffer
+	log := host.NewRequestLog(r)
+	err := f.run(r, stdout, io.MultiWriter(log, &stderrTail))
 	log.Flush()
-	out.hold()
-	_, _ = io.Copy(io.Discard, r.Body) // or a caller that is still sending might miss the answer
+	stdout.markProgramEnded()
+	// Drain the request's body, because a caller that is still sending it might miss the response.
+	_, _ = io.Copy(io.Discard, r.Body)
 	if err != nil {
 		fmt.Fprintln(log, "the program failed:", err)
-		// The router shows this to the function's owner alone.
-		w.Header().Set("X-Stoke-Error", url.PathEscape(strings.ReplaceAll(string(said), f.path, f.name)+f.name+" ended with "+err.Error()))
+		details := strings.ReplaceAll(string(stderrTail), f.path, f.displayName) + f.displayName + " ended with " + err.Error()
+		// The router shows this header only to the function's owner.
+		w.Header().Set("X-Stoke-Error", url.PathEscape(details))
 	}
-	out.finish(err == nil)
+	stdout.finish(err == nil)
 }
 
-// lastWords keeps the end of what is written to it.
-type lastWords []byte
+const maxTailBytes = 2 << 10
 
-func (l *lastWords) Write(p []byte) (int, error) {
-	*l = append(*l, p...)
-	*l = (*l)[max(0, len(*l)-2<<10):]
+// A tailBuffer keeps the last maxTailBytes bytes that were written to it.
+type tailBuffer []byte
+
+func (b *tailBuffer) Write(p []byte) (int, error) {
+	*b = append(*b, p...)
+	*b = (*b)[max(0, len(*b)-maxTailBytes):]
 	return len(p), nil
 }
 
-func (f *function) run(r *http.Request, out, errOut io.Writer) error {
+// run runs the program with the request's body as its stdin. The program is killed if the request is cancelled.
+func (f *function) run(r *http.Request, stdout, stderr io.Writer) error {
 	defer f.reapOrphans()
 	f.running.RLock()
 	defer f.running.RUnlock()
 	cmd := exec.CommandContext(r.Context(), f.args[0], f.args[1:]...)
-	// Where a header and a variable of the function's own have one name, the later wins.
-	cmd.Dir, cmd.Env = f.dir, append(variables(r), os.Environ()...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = r.Body, out, errOut
+	cmd.Dir = f.dir
+	// The function's environment variables come last, so that a request header cannot override them.
+	cmd.Env = append(requestVariables(r), os.Environ()...)
+	cmd.Stdin = r.Body
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // some sandboxes allow no groups
+		// Some sandboxes forbid signalling a process group, so the program is also killed directly.
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		return cmd.Process.Kill()
 	}
-	cmd.WaitDelay = time.Second // what it left in the background may hold its output open
+	// A background process that the program started may keep stdout open after the program exits.
+	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); !errors.Is(err, exec.ErrWaitDelay) {
 		return err
 	}
 	return nil
 }
 
-// reapOrphans does the duty of a sandbox's first process.
+// reapOrphans collects exited child processes, which the runtime inherits when it is process 1 of a sandbox.
+// It does nothing while a request is running, because it could take the exit status of that request's program.
 func (f *function) reapOrphans() {
-	if f.running.TryLock() {
-		defer f.running.Unlock()
-		for pid := 1; pid > 0; {
-			pid, _ = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+	if !f.running.TryLock() {
+		return
+	}
+	defer f.running.Unlock()
+	for {
+		pid, _ := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			return
 		}
 	}
 }
 
-// variables describe a request, as Fission does and as CGI does.
-func variables(r *http.Request) []string {
-	all := []string{
-		"REQUEST_METHOD=" + r.Method, "REQUEST_URI=" + r.RequestURI, "QUERY_STRING=" + r.URL.RawQuery,
-		"PATH_INFO=" + strings.ReplaceAll(r.URL.Path, "\x00", "%00"), "HTTP_HOST=" + r.Host,
-		"CONTENT_LENGTH=" + strconv.FormatInt(r.ContentLength, 10), "CONTENT_TYPE=" + r.Header.Get("Content-Type"),
+// requestVariables returns the environment variables that describe a request to the program.
+// Each header appears in Fission's spelling (HTTP_USER-AGENT) and in CGI's spelling (HTTP_USER_AGENT).
+func requestVariables(r *http.Request) []string {
+	variables := []string{
+		"REQUEST_METHOD=" + r.Method,
+		"REQUEST_URI=" + r.RequestURI,
+		"QUERY_STRING=" + r.URL.RawQuery,
+		"PATH_INFO=" + strings.ReplaceAll(r.URL.Path, "\x00", "%00"),
+		"HTTP_HOST=" + r.Host,
+		"CONTENT_LENGTH=" + strconv.FormatInt(r.ContentLength, 10),
+		"CONTENT_TYPE=" + r.Header.Get("Content-Type"),
 	}
 	for header, values := range r.Header {
-		// Proxy would become HTTP_PROXY, and a name with an underscore could pass for another.
-		if name := "HTTP_" + strings.ToUpper(header); header != "Proxy" && !strings.Contains(header, "_") {
-			all = append(all, name+"="+values[0], strings.ReplaceAll(name, "-", "_")+"="+values[0])
+		// A Proxy header would set HTTP_PROXY, which redirects the program's outgoing requests.
+		// A header such as X_User could impersonate the header X-User, since both become HTTP_X_USER.
+		if header == "Proxy" || strings.Contains(header, "_") {
+			continue
 		}
+		fissionName := "HTTP_" + strings.ToUpper(header)
+		cgiName := strings.ReplaceAll(fissionName, "-", "_")
+		variables = append(variables, fissionName+"="+values[0], cgiName+"="+values[0])
 	}
-	return all
+	return variables
 }

@@ -8,63 +8,70 @@ import (
 	"time"
 )
 
-// A program's status comes after its output, so that much is held back, for that long.
+// A program's exit status is known only after its output, but the HTTP status must be sent first.
+// Output is therefore buffered until it exceeds either of these limits. After that it is streamed with status 200.
 const (
-	heldBytes = 64 << 10
-	heldTime  = 500 * time.Millisecond
+	maxBufferedBytes = 64 << 10
+	maxBufferTime    = 500 * time.Millisecond
 )
 
-// An output is a program's stdout, on its way to being a response.
+// An output turns a program's stdout into an HTTP response.
 type output struct {
 	w http.ResponseWriter
 
-	mu        sync.Mutex
-	held      []byte
-	timer     *time.Timer
-	streaming bool
-	ended     bool
+	mu           sync.Mutex
+	buffered     []byte
+	streamTimer  *time.Timer
+	isStreaming  bool
+	programEnded bool
 }
 
 func (o *output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.held = append(o.held, p...); o.streaming || len(o.held) > heldBytes {
+	o.buffered = append(o.buffered, p...)
+	if o.isStreaming || len(o.buffered) > maxBufferedBytes {
 		return len(p), o.streamLocked()
 	}
-	if o.timer == nil {
-		o.timer = time.AfterFunc(heldTime, func() {
-			o.mu.Lock()
-			defer o.mu.Unlock()
-			if !o.ended {
-				_ = o.streamLocked() // the next write fails too
-			}
-		})
+	if o.streamTimer == nil {
+		o.streamTimer = time.AfterFunc(maxBufferTime, o.streamUnlessEnded)
 	}
 	return len(p), nil
 }
 
+func (o *output) streamUnlessEnded() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.programEnded {
+		_ = o.streamLocked() // if this fails, the next Write fails too and returns the error
+	}
+}
+
+// streamLocked sends the buffered output to the caller, and turns buffering off for later writes.
 func (o *output) streamLocked() error {
-	_, err := o.w.Write(o.held)
-	o.held, o.streaming = o.held[:0], true
+	_, err := o.w.Write(o.buffered)
+	o.buffered = o.buffered[:0]
+	o.isStreaming = true
 	if err != nil {
 		return err
 	}
 	return http.NewResponseController(o.w).Flush()
 }
 
-// hold keeps back whatever has not been sent, now that the program has ended.
-func (o *output) hold() {
+// markProgramEnded stops the buffered output from being sent on a timer. So finish can still choose the HTTP status.
+func (o *output) markProgramEnded() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.ended = true
+	o.programEnded = true
 }
 
+// finish completes the response. If the program failed, finish sends a 500, or aborts a response that has already started.
 func (o *output) finish(succeeded bool) {
 	switch {
 	case succeeded:
-		_, _ = o.w.Write(o.held) // nobody is left to tell
-	case o.streaming:
-		panic(http.ErrAbortHandler) // so that the caller sees that the body is not whole
+		_, _ = o.w.Write(o.buffered) // an error means that the caller has disconnected
+	case o.isStreaming:
+		panic(http.ErrAbortHandler) // the broken connection shows the caller that the body is incomplete
 	default:
 		http.Error(o.w, "Internal Server Error", http.StatusInternalServerError)
 	}

@@ -12,19 +12,19 @@ import (
 )
 
 func TestAFailureIsA500UntilOutputHasBeenSent(t *testing.T) {
-	for wait, want := range map[time.Duration]string{heldTime - 1: "Internal Server Error\n", heldTime + 1: "half"} {
+	for wait, want := range map[time.Duration]string{maxBufferTime - 1: "Internal Server Error\n", maxBufferTime + 1: "half"} {
 		synctest.Test(t, func(t *testing.T) {
 			w := httptest.NewRecorder()
 			defer func() {
-				broken := recover() == http.ErrAbortHandler //nolint:errorlint // as net/http compares it
-				if w.Body.String() != want || broken != (want == "half") {
-					t.Errorf("after %v got %q, broken off: %v", wait, w.Body, broken)
+				aborted := recover() == http.ErrAbortHandler //nolint:errorlint // net/http compares this error with == too
+				if w.Body.String() != want || aborted != (want == "half") {
+					t.Errorf("after %v got %q, aborted: %v", wait, w.Body, aborted)
 				}
 			}()
 			out := &output{w: w}
 			_, _ = io.WriteString(out, "half")
 			time.Sleep(wait)
-			out.hold()
+			out.markProgramEnded()
 			out.finish(false)
 		})
 	}

@@ -11,106 +11,155 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/stokefn/stoke/internal/textfile"
 )
 
-var (
-	bom    = []byte("\xef\xbb\xbf")
-	shells = []string{"sh", "bash", "dash", "ash", "ksh", "zsh"}
-)
+var shells = []string{"sh", "bash", "dash", "ash", "ksh", "zsh"}
 
-// Command returns the arguments that run a file as its author meant, whatever its exec
-// bit and line ends. The file may be read-only, so what needs mending is copied to scratch.
-// Errors call the file by a name.
-func Command(path, name, scratch string) ([]string, error) {
-	f, err := os.Open(path)
+// Command returns the command line that runs a script or an executable, even if the file lacks
+// execute permission or has Windows line endings. The file may be read-only, so Command repairs
+// a copy in scratchDir. Errors refer to the file by displayName.
+func Command(path, displayName, scratchDir string) ([]string, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
+	defer file.Close()
 	head := make([]byte, 256)
-	n, _ := io.ReadFull(f, head) // a second read meets any error again
-	if head = head[:n]; !bytes.HasPrefix(head, []byte("#!")) && bytes.ContainsRune(head, 0) {
-		return executable(f, scratch)
+	n, _ := io.ReadFull(file, head) // a short file is fine, and a real error recurs when the file is read again
+	head = head[:n]
+	isBinary := !bytes.HasPrefix(head, []byte("#!")) && bytes.ContainsRune(head, 0)
+	if isBinary {
+		return executableCommand(file, scratchDir)
 	}
 
-	args := []string{"/bin/sh"}
-	first, _, _ := bytes.Cut(bytes.TrimPrefix(head, bom), []byte("\n"))
-	if line, named := strings.CutPrefix(string(first), "#!"); named && strings.TrimSpace(line) != "" {
-		args = strings.Fields(line)
-	}
-	if filepath.Base(args[0]) == "env" && len(args) > 1 {
-		args = slices.DeleteFunc(args[1:], func(arg string) bool { return arg == "-S" && len(args) > 2 })
-	}
+	args := parseShebang(head)
 	interpreter := filepath.Base(args[0])
-	if args[0], err = exec.LookPath(args[0]); err != nil {
-		if args[0], err = exec.LookPath(interpreter); err != nil {
-			return nil, fmt.Errorf("%s:1: %s is not installed where functions run", name, interpreter)
-		}
+	interpreterPath, err := exec.LookPath(args[0])
+	if err != nil {
+		interpreterPath, err = exec.LookPath(interpreter)
 	}
-	if !slices.Contains(shells, interpreter) { // the rest take CRLF themselves
-		return append(args, path), nil
+	if err != nil {
+		return nil, fmt.Errorf("%s:1: %s is not installed where functions run", displayName, interpreter)
 	}
+	args[0] = interpreterPath
+	if slices.Contains(shells, interpreter) {
+		return shellCommand(args, path, scratchDir)
+	}
+	// Interpreters other than shells accept CRLF line endings, so the script needs no repair.
+	return append(args, path), nil
+}
 
+// parseShebang returns the interpreter and arguments in a script's #! line, without a leading "env" or "env -S".
+// It returns /bin/sh for a script that names no interpreter.
+func parseShebang(head []byte) []string {
+	firstLine, _, _ := bytes.Cut(textfile.Decode(head), []byte("\n"))
+	command, hasShebang := strings.CutPrefix(string(firstLine), "#!")
+	args := strings.Fields(command)
+	if !hasShebang || len(args) == 0 {
+		return []string{"/bin/sh"}
+	}
+	if filepath.Base(args[0]) != "env" || len(args) == 1 {
+		return args
+	}
+	if args[1] == "-S" && len(args) > 2 {
+		return args[2:]
+	}
+	return args[1:]
+}
+
+// shellCommand returns the command line that runs a shell script.
+// If the script has CRLF line endings or a byte order mark, the command runs a repaired copy.
+func shellCommand(shell []string, path, scratchDir string) ([]string, error) {
 	text, err := os.ReadFile(path)
-	mended := bytes.ReplaceAll(bytes.TrimPrefix(text, bom), []byte("\r\n"), []byte("\n"))
-	if err != nil || len(mended) == len(text) {
-		return append(args, path), err
+	if err != nil {
+		return nil, err
 	}
-	copied, err := copyTo(scratch, bytes.NewReader(mended))
-	// The script goes on finding its neighbours by $0.
-	return append(args, "-c", ". '"+strings.ReplaceAll(copied, "'", `'\''`)+"'", path), err
+	repaired := bytes.ReplaceAll(textfile.Decode(text), []byte("\r\n"), []byte("\n"))
+	if len(repaired) == len(text) {
+		return append(shell, path), nil
+	}
+	copyPath, err := writeExecutable(scratchDir, bytes.NewReader(repaired))
+	if err != nil {
+		return nil, err
+	}
+	// The shell sources the copy with $0 set to the original path, so the script can still find the files beside it.
+	quotedPath := "'" + strings.ReplaceAll(copyPath, "'", `'\''`) + "'"
+	return append(shell, "-c", ". "+quotedPath, path), nil
 }
 
-func executable(f *os.File, scratch string) ([]string, error) {
-	info, err := f.Stat()
-	if err != nil || info.Mode()&0o111 != 0 {
-		return []string{f.Name()}, err
+// executableCommand returns the command line that runs a compiled program.
+// If the file lacks execute permission, the command runs a copy.
+func executableCommand(file *os.File, scratchDir string) ([]string, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
 	}
-	copied, err := copyTo(scratch, io.NewSectionReader(f, 0, info.Size()))
-	return []string{copied}, err
+	if hasExecutePermission(info) {
+		return []string{file.Name()}, nil
+	}
+	copyPath, err := writeExecutable(scratchDir, io.NewSectionReader(file, 0, info.Size()))
+	return []string{copyPath}, err
 }
 
-func copyTo(scratch string, content io.Reader) (string, error) {
-	dir, err := os.MkdirTemp(scratch, "program")
+func hasExecutePermission(info os.FileInfo) bool { return info.Mode()&0o111 != 0 }
+
+// writeExecutable writes content to a new executable file below scratchDir, and returns the file's path.
+func writeExecutable(scratchDir string, content io.Reader) (string, error) {
+	dir, err := os.MkdirTemp(scratchDir, "program")
 	if err != nil {
 		return "", err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, "main"), os.O_WRONLY|os.O_CREATE, 0o755)
+	file, err := os.OpenFile(filepath.Join(dir, "main"), os.O_WRONLY|os.O_CREATE, 0o755)
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
-	_, err = io.Copy(f, content)
-	return f.Name(), err
+	defer file.Close()
+	_, err = io.Copy(file, content)
+	return file.Name(), err
 }
 
-// choose returns the file that an entry point names in a directory, or else the obvious one.
-func choose(dir, entry string) (string, error) {
-	if entry != "" {
-		if info, err := os.Stat(filepath.Join(dir, entry)); err != nil || info.IsDir() || !filepath.IsLocal(entry) {
-			return "", fmt.Errorf("the package has no file %s, which --entrypoint names", entry)
-		}
-		return entry, nil
+// findProgram returns the name of the file to run in a directory. If there is an entry point, it must name that file.
+func findProgram(dir, entry string) (string, error) {
+	if entry == "" {
+		return findDefaultProgram(dir)
 	}
+	info, err := os.Stat(filepath.Join(dir, entry))
+	if err != nil || info.IsDir() || !filepath.IsLocal(entry) {
+		return "", fmt.Errorf("the package has no file %s, which --entrypoint names", entry)
+	}
+	return entry, nil
+}
+
+// findDefaultProgram returns the name of the file to run in a directory when there is no entry point.
+// It prefers main or main.sh, then the only executable or .sh file, and then the only file.
+// Hidden files and build.sh do not count.
+func findDefaultProgram(dir string) (string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return "", err
 	}
 	var files, programs []string
-	for _, e := range entries {
-		info, err := os.Stat(filepath.Join(dir, e.Name()))
-		if name := e.Name(); name == "main" || name == "main.sh" {
+	for _, entry := range entries {
+		name := entry.Name()
+		if name == "main" || name == "main.sh" {
 			return name, nil
-		} else if err == nil && !info.IsDir() && name != "build.sh" && !strings.HasPrefix(name, ".") {
-			if files = append(files, name); info.Mode()&0o111 != 0 || strings.HasSuffix(name, ".sh") {
-				programs = append(programs, name)
-			}
+		}
+		info, err := os.Stat(filepath.Join(dir, name))
+		if err != nil || info.IsDir() || name == "build.sh" || strings.HasPrefix(name, ".") {
+			continue
+		}
+		files = append(files, name)
+		if hasExecutePermission(info) || strings.HasSuffix(name, ".sh") {
+			programs = append(programs, name)
 		}
 	}
-	for _, candidates := range [][]string{programs, files} {
-		if len(candidates) == 1 {
-			return candidates[0], nil
-		}
+	if len(programs) == 1 {
+		return programs[0], nil
+	}
+	if len(files) == 1 {
+		return files[0], nil
 	}
 	return "", fmt.Errorf("cannot tell which file to run; name one with --entrypoint (the package has: %.500s)", strings.Join(files, ", "))
 }

@@ -1,35 +1,39 @@
-// Serves an app that has routes of its own, as if it were mounted at the route's prefix.
+// Serves an app that does its own routing, such as an Express or Koa app.
+// The app behaves as if it were mounted at the Stoke route's prefix.
 'use strict';
 
 const http = require('node:http');
 const { createRequire } = require('node:module');
-const { trace } = require('./errors');
-const { sendFailure } = require('./invoke');
-const { refuse } = require('./websocket');
+const { formatStackTrace } = require('./errors');
+const { logAndSendServerError } = require('./invoke');
+const { refuseUpgrade } = require('./websocket');
 
-/** @typedef {import('./load').Order} Order */
+/** @typedef {import('./load').LoadRequest} LoadRequest */
 
-/** A WebSocket's close frame, with the code 1001. */
-const GOING_AWAY = Buffer.from([0x88, 2, 0x03, 0xe9]);
+/** A WebSocket close frame with the status code 1001, "going away". */
+const GOING_AWAY_FRAME = Buffer.from([0x88, 2, 0x03, 0xe9]);
 
+/** Passes requests to the HTTP server of a user's app. That server does not listen on a port. */
 class App {
   /** @type {() => http.Server} */
-  #server;
+  #findServer;
   /** @type {Set<import('node:stream').Duplex>} */
-  #upgraded = new Set();
+  #upgradedSockets = new Set();
 
   /**
    * @param {any} app
    * @param {import('./load').LoadedApp['servers']} servers
-   * @param {Order} order
+   * @param {LoadRequest} loadRequest
    */
-  constructor(app, servers, order) {
+  constructor(app, servers, loadRequest) {
     let server = app;
-    if (!(app instanceof http.Server)) server = new http.Server().addListener('request', listenerOf(app, order));
-    // An app may make its server later, once it has reached its database.
-    this.#server = () => servers.of(app) ?? server;
+    if (!(app instanceof http.Server)) server = new http.Server().addListener('request', toRequestListener(app, loadRequest));
+    // The server is looked up for each request, because an app may create its server after the load,
+    // for example once it has connected to a database.
+    this.#findServer = () => servers.findByListener(app) ?? server;
     for (const listener of server.listeners('request')) {
-      if (listener.handle && listener.set) keepErrorsPrivate(listener, order);
+      const isExpressApp = listener.handle && listener.set;
+      if (isExpressApp) hideExpressErrors(listener, loadRequest);
     }
   }
 
@@ -40,9 +44,10 @@ class App {
   serve(request, response) {
     Object.setPrototypeOf(response, http.ServerResponse.prototype);
     try {
-      this.#server().emit('request', mount(request), response);
+      this.#findServer().emit('request', prepareRequestForApp(request), response);
     } catch (error) {
-      // Thrown from here, it would have left its request's context by the time that it is reported.
+      // Rethrow in a new tick, which keeps the request's async context.
+      // An error thrown directly would leave that context before the uncaughtException handler runs.
       process.nextTick(() => {
         throw error;
       });
@@ -55,48 +60,62 @@ class App {
    * @param {Buffer} head
    */
   upgrade(request, socket, head) {
-    this.#upgraded.add(socket.once('close', () => this.#upgraded.delete(socket)));
-    if (!this.#server().emit('upgrade', mount(request), socket, head)) refuse(socket);
+    socket.once('close', () => this.#upgradedSockets.delete(socket));
+    this.#upgradedSockets.add(socket);
+    const wasHandled = this.#findServer().emit('upgrade', prepareRequestForApp(request), socket, head);
+    if (!wasHandled) refuseUpgrade(socket);
   }
 
-  /** Tells every WebSocket's client that the instance is going away. */
+  /** Sends a "going away" close frame on every open WebSocket, and ends each connection. */
   close() {
-    for (const socket of this.#upgraded) if (socket.writable) socket.end(GOING_AWAY);
+    for (const socket of this.#upgradedSockets) {
+      if (socket.writable) socket.end(GOING_AWAY_FRAME);
+    }
   }
 }
 
 /**
+ * Returns a Node request listener for a Koa app, an Express app or an Express router.
  * @param {any} app
- * @param {Order} order
+ * @param {LoadRequest} loadRequest
  * @returns {http.RequestListener}
  */
-function listenerOf(app, order) {
-  if (typeof app !== 'function') return app.callback(); // Koa
+function toRequestListener(app, loadRequest) {
+  if (typeof app !== 'function') return app.callback(); // only a Koa app is not a function
   const isRouter = typeof app.route === 'function' && !app.set;
-  return isRouter ? createRequire(order.script ?? order.filepath)('express')().use(app) : app;
+  if (!isRouter) return app;
+  const express = createRequire(loadRequest.script ?? loadRequest.filepath)('express');
+  return express().use(app);
 }
 
 /**
- * Express shows an error's stack to any caller, unless NODE_ENV says otherwise.
+ * Stops an Express app from sending stack traces to callers, which Express does by default when NODE_ENV is not set.
  * @param {any} app
- * @param {Order} order
+ * @param {LoadRequest} loadRequest
  */
-function keepErrorsPrivate(app, order) {
+function hideExpressErrors(app, loadRequest) {
   if (!process.env.NODE_ENV && app.get('env') === 'development') app.set('env', 'production');
   /** @type {(error: any, request: unknown, response: any, next: Function) => void} */
-  const last = (error, _request, response, next) =>
-    (error.status ?? error.statusCode) >= 400 ? next(error) : sendFailure(response, trace(error, order));
-  app.use(last);
+  const handleError = (error, _request, response, next) => {
+    const hasHttpStatus = (error.status ?? error.statusCode) >= 400;
+    if (hasHttpStatus) next(error);
+    else logAndSendServerError(response, formatStackTrace(error, loadRequest));
+  };
+  app.use(handleError);
 }
 
 /**
- * Makes a request Node's own again, with what Express expects of a parent app.
+ * Turns the runtime's Request back into a plain http.IncomingMessage.
+ * It also sets baseUrl and originalUrl, as a parent Express app would for an app that is mounted at a prefix.
  * @param {http.IncomingMessage} request
  */
-function mount(request) {
+function prepareRequestForApp(request) {
   Object.setPrototypeOf(request, http.IncomingMessage.prototype);
   const prefix = request.headers['x-stoke-prefix'];
-  return Object.assign(request, { baseUrl: prefix ?? '', originalUrl: prefix ? request.headers['x-fission-full-url'] : request.url });
+  return Object.assign(request, {
+    baseUrl: prefix ?? '',
+    originalUrl: prefix ? request.headers['x-fission-full-url'] : request.url,
+  });
 }
 
 module.exports = { App };

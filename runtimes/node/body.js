@@ -1,4 +1,4 @@
-// Reads and parses request bodies, for the types that Fission's runtime parses.
+// Reads and parses request bodies, for the same content types that Fission's Node runtime parses.
 'use strict';
 
 const querystring = require('node:querystring');
@@ -7,12 +7,12 @@ const budget = require('./budget');
 
 /** @typedef {InstanceType<typeof import('./request').Request>} Request */
 
-/** A body that the caller got wrong, or that is too large. */
+/** The error for a request body that is malformed, incomplete or too large. It carries the HTTP status to send. */
 class BodyError extends Error {
   /**
    * @param {number} status
    * @param {string} message
-   * @param {boolean} [isTemporary] Whether the same body may be taken later.
+   * @param {boolean} [isTemporary] Whether the same body might be accepted if the caller tries again.
    */
   constructor(status, message, isTemporary = false) {
     super(message);
@@ -21,31 +21,31 @@ class BodyError extends Error {
   }
 }
 
-const overLimit = () => new BodyError(413, "the request's body is over BODY_PARSER_LIMIT");
-const unaffordable = () => new BodyError(413, "the request's body needs more memory than the function has; raise --maxmemory, or send it chunked with a type that is not parsed");
-const crowdedOut = () => new BodyError(413, "the function's memory is in use; try again, or raise --maxmemory", true);
-const stalled = () => new BodyError(408, "the request's body stopped arriving, and other requests needed its memory");
+const overLimitError = () => new BodyError(413, "the request's body is over BODY_PARSER_LIMIT");
+const tooLargeForMemoryError = () => new BodyError(413, "the request's body needs more memory than the function has; raise --maxmemory, or send it chunked with a type that is not parsed");
+const memoryInUseError = () => new BodyError(413, "the function's memory is in use; try again, or raise --maxmemory", true);
+const stalledError = () => new BodyError(408, "the request's body stopped arriving, and other requests needed its memory");
 
 /**
  * @typedef {object} Parser
- * @property {string[]} types
+ * @property {string[]} types The content types that the parser handles, as patterns for request.is().
  * @property {(bytes: Buffer, charset: string) => unknown} parse
- * @property {(bytes: Buffer) => number} cost The memory that parsing takes.
+ * @property {(bytes: Buffer) => number} cost Estimates how many bytes of memory parsing the body needs.
  */
 
 /** @type {Parser[]} */
 const PARSERS = [
-  { types: ['json', '+json'], parse: (bytes, charset) => (bytes.length > 0 ? JSON.parse(decode(bytes, charset)) : {}), cost: budget.parsingCost },
-  { types: ['urlencoded'], parse: (bytes, charset) => querystring.parse(decode(bytes, charset), '&', '=', { maxKeys: 0 }), cost: budget.parsingCost },
-  { types: ['text/*'], parse: decode, cost: (bytes) => bytes.length * budget.TEXT_COST },
+  { types: ['json', '+json'], parse: parseJSON, cost: budget.estimateParsingCost },
+  { types: ['urlencoded'], parse: parseForm, cost: budget.estimateParsingCost },
+  { types: ['text/*'], parse: decode, cost: (bytes) => bytes.length * budget.TEXT_COST_FACTOR },
   { types: ['application/octet-stream'], parse: (bytes) => bytes, cost: () => 0 },
 ];
 
 /**
- * Compressed bodies are measured one at a time. This is the last in that line.
+ * Compressed bodies are measured one at a time, to limit memory use. This promise settles when the last queued measurement ends.
  * @type {Promise<unknown>}
  */
-let lastInLine = Promise.resolve();
+let lastMeasurement = Promise.resolve();
 
 /**
  * @param {Buffer} bytes
@@ -55,136 +55,157 @@ function decode(bytes, charset) {
   return new TextDecoder(charset).decode(bytes);
 }
 
-/** BODY_PARSER_LIMIT in bytes. The router has a limit of its own. */
-function parseLimit() {
-  const size = /^([\d.]+)\s*([kmg]?)b?$/i.exec(process.env.BODY_PARSER_LIMIT ?? '');
-  return size ? Math.floor(Number(size[1]) * 1024 ** ['', 'k', 'm', 'g'].indexOf(size[2].toLowerCase())) : Infinity;
+/** @type {Parser['parse']} */
+function parseJSON(bytes, charset) {
+  return bytes.length > 0 ? JSON.parse(decode(bytes, charset)) : {};
+}
+
+/** @type {Parser['parse']} */
+function parseForm(bytes, charset) {
+  return querystring.parse(decode(bytes, charset), '&', '=', { maxKeys: 0 });
 }
 
 /**
- * Sets request.rawBody and request.body. A body of unknown length and a type
- * that is not parsed is left for the function to read as it arrives.
+ * Returns the BODY_PARSER_LIMIT variable in bytes, or Infinity if it is unset or invalid.
+ * The router enforces a separate limit on body size.
+ */
+function readParserLimit() {
+  const match = /^([\d.]+)\s*([kmg]?)b?$/i.exec(process.env.BODY_PARSER_LIMIT ?? '');
+  if (!match) return Infinity;
+  const unit = 1024 ** ['', 'k', 'm', 'g'].indexOf(match[2].toLowerCase());
+  return Math.floor(Number(match[1]) * unit);
+}
+
+/**
+ * Reads the request's body into request.rawBody, and parses it into request.body.
+ * A chunked body whose content type has no parser is not read, so that the function can stream it.
  * @param {Request} request
  * @param {import('node:http').ServerResponse} response
  */
 async function readBody(request, response) {
-  const chunked = 'transfer-encoding' in request.headers;
-  if (!chunked && !('content-length' in request.headers)) {
+  const isChunked = 'transfer-encoding' in request.headers;
+  if (!isChunked && !('content-length' in request.headers)) {
     request.rawBody = Buffer.alloc(0);
     return;
   }
   const parser = PARSERS.find(({ types }) => request.is(types));
-  if (chunked && !parser) return;
+  if (isChunked && !parser) return;
 
   response.once('finish', () => request.resume());
-  const limit = parser ? parseLimit() : Infinity;
-  const bytes = (request.rawBody = await buffer(request, response, limit));
+  const limit = parser ? readParserLimit() : Infinity;
+  const bytes = await bufferBody(request, response, limit);
+  request.rawBody = bytes;
   if (!parser) return;
   const charset = /charset="?([\w-]+)/i.exec(request.headers['content-type'] ?? '')?.[1] ?? 'utf-8';
   const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
   try {
     const isCompressed = encoding !== 'identity';
     const cost = isCompressed ? await measureCompressed(parser, bytes, encoding, limit) : parser.cost(bytes);
-    if (cost > budget.NEGLIGIBLE) await reserveForParsing(response, cost);
-    const plain = isCompressed ? await inflate(bytes, encoding, limit) : bytes;
-    request.body = parser.parse(plain, charset);
+    if (cost > budget.MAX_UNCOUNTED_BYTES) await reserveForParsing(response, cost);
+    const content = isCompressed ? await inflate(bytes, encoding, limit) : bytes;
+    request.body = parser.parse(content, charset);
   } catch (error) {
-    throw error instanceof BodyError ? error : new BodyError(400, `the request's body cannot be parsed: ${/** @type {Error} */ (error).message}`);
+    if (error instanceof BodyError) throw error;
+    throw new BodyError(400, `the request's body cannot be parsed: ${/** @type {Error} */ (error).message}`);
   }
 }
 
 /**
- * Returns the memory that inflating and parsing a body takes. It does not keep the inflated bytes, since the body may have to wait.
+ * Returns how many bytes of memory it takes to inflate and parse a compressed body.
+ * The inflated bytes are discarded, because the request may have to wait until that much memory is free.
  * @param {Parser} parser
  * @param {Buffer} bytes
  * @param {string} encoding
  * @param {number} limit
  */
 function measureCompressed(parser, bytes, encoding, limit) {
-  const measuring = lastInLine.then(async () => {
-    const plain = await inflate(bytes, encoding, limit);
-    return parser.cost(plain) + plain.length;
+  const measurement = lastMeasurement.then(async () => {
+    const inflated = await inflate(bytes, encoding, limit);
+    return parser.cost(inflated) + inflated.length;
   });
-  lastInLine = measuring.catch(() => {});
-  return measuring;
+  lastMeasurement = measurement.catch(() => {});
+  return measurement;
 }
 
 /**
- * Waits until the memory for a parsed body is free, and holds that until the response closes.
+ * Waits until `cost` bytes of the budget for parsed bodies are free, and reserves them until the response closes.
  * @param {import('node:http').ServerResponse} response
  * @param {number} cost
  */
 async function reserveForParsing(response, cost) {
-  if (cost > budget.parsed.size) throw unaffordable();
-  await budget.parsed.takeWhenFree(cost);
+  if (cost > budget.parsed.size) throw tooLargeForMemoryError();
+  await budget.parsed.reserveWhenFree(cost);
   if (response.destroyed) {
-    budget.parsed.give(cost);
+    budget.parsed.release(cost);
     throw new BodyError(400, 'the caller has gone');
   }
-  response.once('close', () => budget.parsed.give(cost));
-  if (!budget.makeRoom(cost)) throw crowdedOut();
+  response.once('close', () => budget.parsed.release(cost));
+  if (!budget.makeRoom(cost)) throw memoryInUseError();
 }
 
 /** @param {number} size */
 function isTooLargeToReceive(size) {
-  return size > budget.NEGLIGIBLE && size > budget.received.size;
+  return size > budget.MAX_UNCOUNTED_BYTES && size > budget.received.size;
 }
 
 /**
- * Reads a whole body and puts it back, so that it can still be piped.
+ * Reads the whole body into memory. It then pushes the bytes back into the request stream, so that the function can still pipe the request.
  * @param {Request} request
  * @param {import('node:http').ServerResponse} response
  * @param {number} limit
  * @returns {Promise<Buffer>}
  */
-function buffer(request, response, limit) {
+function bufferBody(request, response, limit) {
   const length = Number(request.headers['content-length']);
   if (length === 0) return Promise.resolve(Buffer.alloc(0));
-  if (isTooLargeToReceive(length)) return Promise.reject(unaffordable());
+  if (isTooLargeToReceive(length)) return Promise.reject(tooLargeForMemoryError());
   return new Promise((resolve, reject) => {
-    // A large body of known length goes straight to its place, or it would be held twice. Pages take memory only once they are written.
-    let whole = length > budget.NEGLIGIBLE ? Buffer.allocUnsafeSlow(length) : undefined;
+    // A large body of known length is copied into one preallocated buffer, because joining chunks would briefly hold the body twice.
+    // The buffer's pages use no memory until they are written.
+    let preallocated = length > budget.MAX_UNCOUNTED_BYTES ? Buffer.allocUnsafeSlow(length) : undefined;
     /** @type {Buffer[]} */
     const chunks = [];
     let size = 0;
-    const allowance = new budget.Allowance(() => refuse(stalled()));
-    response.once('close', () => allowance.release());
-    function stop() {
+    const reservation = new budget.BodyReservation(() => refuse(stalledError()));
+    response.once('close', () => reservation.release());
+    function stopReading() {
       request.off('readable', read).off('error', fail);
-      allowance.complete();
+      reservation.markComplete();
     }
     /** @param {InstanceType<typeof BodyError>} error */
     function refuse(error) {
-      stop();
-      whole = undefined;
+      stopReading();
+      preallocated = undefined;
       chunks.length = 0;
       reject(error);
     }
     const fail = () => reject(new BodyError(400, "the request's body was cut short"));
     function read() {
-      for (let chunk; request.readableLength > 0; size += chunk.length) {
-        chunk = request.read();
-        if (whole) chunk.copy(whole, size);
+      while (request.readableLength > 0) {
+        const chunk = request.read();
+        if (preallocated) chunk.copy(preallocated, size);
         else chunks.push(chunk);
+        size += chunk.length;
       }
-      if (size > limit) refuse(overLimit());
-      else if (isTooLargeToReceive(size)) refuse(unaffordable());
-      else if (!allowance.growTo(size)) refuse(crowdedOut());
+      if (size > limit) refuse(overLimitError());
+      else if (isTooLargeToReceive(size)) refuse(tooLargeForMemoryError());
+      else if (!reservation.growTo(size)) refuse(memoryInUseError());
       else if (request.complete) {
-        stop();
-        const bytes = whole ?? Buffer.concat(chunks.splice(0), size);
-        if (size > 0) request.unshift(bytes); // in this tick, before the stream can end
+        stopReading();
+        const bytes = preallocated ?? Buffer.concat(chunks.splice(0), size);
+        if (size > 0) request.unshift(bytes); // this must happen in the current tick, before the stream emits 'end'
         resolve(bytes);
       }
     }
-    // Reading past the end would end the stream before the function listens. A
-    // 'readable' listener does just that to an empty body, unless a read is pending.
+    // Reading past the end of the body would emit 'end' before the function can listen for that event.
+    // Adding a 'readable' listener causes such a read on an empty body, unless a read is already pending. read(0) makes a read pending.
     request.read(0);
     request.on('readable', read).on('error', fail);
   });
 }
 
 /**
+ * Decompresses a body. It throws a BodyError if the result would exceed the limit or the memory budget.
  * @param {Buffer} bytes
  * @param {string} encoding
  * @param {number} limit
@@ -194,12 +215,12 @@ async function inflate(bytes, encoding, limit) {
   const zlib = require('node:zlib');
   if (!['br', 'gzip', 'deflate'].includes(encoding)) throw new Error(`unknown Content-Encoding ${encoding}`);
   const decompress = encoding === 'br' ? promisify(zlib.brotliDecompress) : promisify(zlib.unzip);
-  const affordable = Math.floor(budget.parsed.size / (budget.TEXT_COST + 1));
+  const maxInflatedBytes = Math.floor(budget.parsed.size / (budget.TEXT_COST_FACTOR + 1));
   try {
-    return await decompress(bytes, { maxOutputLength: Math.max(Math.min(limit, affordable), 1) });
+    return await decompress(bytes, { maxOutputLength: Math.max(Math.min(limit, maxInflatedBytes), 1) });
   } catch (error) {
     if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'ERR_BUFFER_TOO_LARGE') throw error;
-    throw limit < affordable ? overLimit() : unaffordable();
+    throw limit < maxInflatedBytes ? overLimitError() : tooLargeForMemoryError();
   }
 }
 

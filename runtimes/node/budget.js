@@ -1,43 +1,54 @@
-// Bounds the memory that requests' bodies take, so that no caller can run the instance out of it.
+// Limits the memory that request bodies use, so that callers cannot make the instance run out of memory.
 'use strict';
 
 const v8 = require('node:v8');
 const { collectAllGarbage } = require('./garbage');
 
-/** This follows from the instance's memory limit, and leaves room for Node itself. */
+/** V8's heap limit in bytes. Stoke derives it from the instance's memory limit, and leaves room for Node itself. */
 const HEAP_LIMIT = v8.getHeapStatistics().heap_size_limit;
 
-/** What costs this little is not counted. The instance's slots bound it. */
-const NEGLIGIBLE = 128 << 10;
+/**
+ * A body that needs no more memory than this is not counted against a budget.
+ * The limit on concurrent requests bounds the total of such bodies.
+ */
+const MAX_UNCOUNTED_BYTES = 128 << 10;
 
-/** The bytes that V8 needs for an object or an array, and for a value in one, beside their text. */
+/** The bytes of overhead that V8 needs for each parsed object or array. */
 const CONTAINER_COST = 64;
+/** The bytes of overhead that V8 needs for each key or value in an object or array. */
 const VALUE_COST = 16;
-/** A body's text is held as bytes, as one string of up to twice their size, and then as the parsed strings. */
-const TEXT_COST = 3;
-
-/** The cost of each byte that begins a container or a value. Bytes in strings count too, which errs on the safe side. */
-const COSTS = new Uint8Array(256);
-for (const character of '{[') COSTS[character.charCodeAt(0)] = CONTAINER_COST;
-for (const character of ',:=&') COSTS[character.charCodeAt(0)] = VALUE_COST;
+/**
+ * The bytes of memory needed for each byte of a text body.
+ * The body is decoded to one string of up to twice its size, and then copied into the parsed strings.
+ */
+const TEXT_COST_FACTOR = 3;
 
 /**
- * Estimates the memory that parsing JSON or a form takes. Three bytes of JSON can make an object.
+ * The memory overhead for each character that starts an object, an array or a value.
+ * Such characters inside strings are counted too, so the estimate errs on the high side.
+ */
+const COST_BY_BYTE = new Uint8Array(256);
+for (const character of '{[') COST_BY_BYTE[character.charCodeAt(0)] = CONTAINER_COST;
+for (const character of ',:=&') COST_BY_BYTE[character.charCodeAt(0)] = VALUE_COST;
+
+/**
+ * Estimates how many bytes of memory it takes to parse a JSON or form body.
+ * The body's length alone is a poor guide, because the three bytes `{},` create a whole object.
  * @param {Buffer} bytes
  */
-function parsingCost(bytes) {
-  let cost = bytes.length * TEXT_COST;
-  for (let i = 0; i < bytes.length; i++) cost += COSTS[bytes[i]];
+function estimateParsingCost(bytes) {
+  let cost = bytes.length * TEXT_COST_FACTOR;
+  for (let i = 0; i < bytes.length; i++) cost += COST_BY_BYTE[bytes[i]];
   return cost;
 }
 
-/** A part of the instance's memory, which requests hold until their responses close. */
+/** A fixed amount of memory from which requests reserve bytes. A request keeps its bytes until its response closes. */
 class Budget {
   #used = 0;
   /** @type {(() => void)[]} */
-  #waiting = [];
+  #waiters = [];
 
-  /** @param {number} share Its part of the heap's limit. */
+  /** @param {number} share The budget's size, as a fraction of V8's heap limit. */
   constructor(share) {
     this.size = Math.floor(HEAP_LIMIT * share);
   }
@@ -47,99 +58,111 @@ class Budget {
   }
 
   /**
-   * Takes some bytes if they are free, and reports whether they were.
+   * Reserves the given number of bytes if they are free, and reports whether it did.
    * @param {number} bytes
    */
-  take(bytes) {
+  tryReserve(bytes) {
     if (this.#used + bytes > this.size) return false;
     this.#used += bytes;
     return true;
   }
 
-  /** @param {number} bytes */
-  give(bytes) {
+  /**
+   * Returns bytes to the budget, and wakes the requests that are waiting for memory.
+   * @param {number} bytes
+   */
+  release(bytes) {
     this.#used -= bytes;
-    for (const wake of this.#waiting.splice(0)) wake();
+    for (const wake of this.#waiters.splice(0)) wake();
   }
 
   /**
-   * Takes some bytes, which are no more than the budget's size, once they are free.
+   * Waits until the given number of bytes is free, and reserves them. The number must not exceed the budget's size.
    * @param {number} bytes
    */
-  async takeWhenFree(bytes) {
-    while (!this.take(bytes)) await new Promise((resolve) => this.#waiting.push(() => resolve(undefined)));
+  async reserveWhenFree(bytes) {
+    while (!this.tryReserve(bytes)) {
+      await new Promise((resolve) => this.#waiters.push(() => resolve(undefined)));
+    }
   }
 }
 
-/** For bodies as they were sent. */
+/** The budget for the raw bytes of request bodies. */
 const received = new Budget(1 / 2);
-/** For what they are inflated and parsed into. */
+/** The budget for decompressed and parsed request bodies. */
 const parsed = new Budget(2 / 5);
 
-/** The process's memory is checked each time that bodies have asked for this much more. */
-const CHECK_EVERY = HEAP_LIMIT / 16;
-let askedSinceCheck = 0;
+/** How many bytes request bodies may ask for before makeRoom measures the process's memory again. */
+const CHECK_INTERVAL_BYTES = HEAP_LIMIT / 16;
+let bytesSinceCheck = 0;
 
 /**
- * Reports whether some more bytes fit beside what the function keeps, and collects garbage if memory is short.
- * V8 would collect too late, since it does not count buffers against the heap's limit.
+ * Reports whether the process has room for the given number of extra bytes, counting the memory that the function itself uses.
+ * If memory is short, it first collects garbage. V8 would collect too late, because it does not count buffers against the heap limit.
  * @param {number} bytes
  */
 function makeRoom(bytes) {
-  askedSinceCheck += bytes;
-  if (askedSinceCheck < CHECK_EVERY) return true;
-  askedSinceCheck = 0;
+  bytesSinceCheck += bytes;
+  if (bytesSinceCheck < CHECK_INTERVAL_BYTES) return true;
+  bytesSinceCheck = 0;
   if (process.memoryUsage.rss() + bytes <= HEAP_LIMIT) return true;
   collectAllGarbage();
   return v8.getHeapStatistics().used_heap_size + received.used + bytes <= HEAP_LIMIT;
 }
 
-/** A body is stalled if its client has taken longer than STALL_MS to send PROGRESS_BYTES. */
-const STALL_MS = 3000;
-const PROGRESS_BYTES = 96 << 10;
+/** A body is stalled if its client has taken longer than STALL_TIMEOUT_MS to send MIN_PROGRESS_BYTES. */
+const STALL_TIMEOUT_MS = 3000;
+const MIN_PROGRESS_BYTES = 96 << 10;
 
-/** One body's part of the `received` budget. When that budget runs short, stalled bodies lose their parts. */
-class Allowance {
-  /** @type {Set<Allowance>} */
+/**
+ * The bytes that one request body has reserved from the `received` budget.
+ * When memory runs short, stalled bodies are aborted to free their bytes.
+ */
+class BodyReservation {
+  /** @type {Set<BodyReservation>} The reservations whose bodies are still arriving. */
   static #arriving = new Set();
-  #held = 0;
-  #progress = { size: 0, at: 0 };
+  #reservedBytes = 0;
+  #lastProgress = { size: 0, at: 0 };
   #abort;
 
-  /** @param {() => void} abort Refuses the body, which has stalled. */
+  /** @param {() => void} abort Called to refuse the request if its body stalls while another request needs the memory. */
   constructor(abort) {
     this.#abort = abort;
   }
 
   /**
-   * Grows the allowance to the size of what has arrived, and reports whether there was room.
+   * Grows the reservation to `size`, the number of bytes received so far. It reports whether there was enough memory.
    * @param {number} size
    */
   growTo(size) {
-    if (size <= NEGLIGIBLE) return true;
-    if (size - this.#progress.size >= PROGRESS_BYTES) this.#progress = { size, at: performance.now() };
-    const growth = size - this.#held;
-    while (!makeRoom(growth) || !received.take(growth)) {
-      const stalled = [...Allowance.#arriving].find((other) => other !== this && performance.now() - other.#progress.at > STALL_MS);
+    if (size <= MAX_UNCOUNTED_BYTES) return true;
+    if (size - this.#lastProgress.size >= MIN_PROGRESS_BYTES) this.#lastProgress = { size, at: performance.now() };
+    const growth = size - this.#reservedBytes;
+    while (!makeRoom(growth) || !received.tryReserve(growth)) {
+      const stalled = [...BodyReservation.#arriving].find((other) => other !== this && other.#isStalled());
       if (!stalled) return false;
       stalled.release();
       stalled.#abort();
     }
-    this.#held = size;
-    Allowance.#arriving.add(this);
+    this.#reservedBytes = size;
+    BodyReservation.#arriving.add(this);
     return true;
   }
 
-  /** Notes that the whole body has arrived, so it can no longer stall. */
-  complete() {
-    Allowance.#arriving.delete(this);
+  #isStalled() {
+    return performance.now() - this.#lastProgress.at > STALL_TIMEOUT_MS;
+  }
+
+  /** Records that reading the body has finished or been abandoned, so that the body is never treated as stalled. */
+  markComplete() {
+    BodyReservation.#arriving.delete(this);
   }
 
   release() {
-    this.complete();
-    received.give(this.#held);
-    this.#held = 0;
+    this.markComplete();
+    received.release(this.#reservedBytes);
+    this.#reservedBytes = 0;
   }
 }
 
-module.exports = { Allowance, NEGLIGIBLE, TEXT_COST, makeRoom, parsingCost, received, parsed };
+module.exports = { BodyReservation, MAX_UNCOUNTED_BYTES, TEXT_COST_FACTOR, makeRoom, estimateParsingCost, received, parsed };

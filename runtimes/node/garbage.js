@@ -1,4 +1,4 @@
-// Runs V8's garbage collector on demand, without giving the function a global `gc`.
+// Runs V8's garbage collector on demand, without exposing a global `gc` to the user's function.
 'use strict';
 
 const v8 = require('node:v8');
@@ -7,8 +7,11 @@ const vm = require('node:vm');
 /** @type {((options?: {type: string}) => void) | undefined} */
 let gc;
 
-/** V8 gives `gc` to each context that is made while the flag is set. */
-function collector() {
+/**
+ * Returns V8's `gc` function.
+ * V8 defines `gc` only in contexts that are created while --expose-gc is set, so the flag is set briefly for a throwaway context.
+ */
+function getCollector() {
   if (!gc) {
     v8.setFlagsFromString('--expose-gc');
     gc = /** @type {NonNullable<typeof gc>} */ (vm.runInNewContext('gc'));
@@ -18,11 +21,11 @@ function collector() {
 }
 
 function collectAllGarbage() {
-  collector()();
+  getCollector()();
 }
 
 function collectYoungGarbage() {
-  collector()({ type: 'minor' });
+  getCollector()({ type: 'minor' });
 }
 
 module.exports = { collectAllGarbage, collectYoungGarbage };

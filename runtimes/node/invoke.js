@@ -1,31 +1,33 @@
-// Calls a function for one request, and sends what it answers.
+// Calls the user's function for one request, and sends the function's result as the response.
 'use strict';
 
 const { pipeline } = require('node:stream/promises');
 const { BodyError, readBody } = require('./body');
-const { trace } = require('./errors');
+const { formatStackTrace } = require('./errors');
 
 /** @typedef {InstanceType<typeof import('./request').Request>} Request */
 /** @typedef {InstanceType<typeof import('./response').Response>} Response */
 /** @typedef {{request: Request, response: Response}} Context */
 /** @typedef {{status?: number, body?: unknown, headers?: Record<string, string | string[]>}} Result */
 
-/** The most of a stack trace that goes into a header. */
-const MAX_TRACE = 4000;
-/** Marks an event, which needs no answer. */
+/** The maximum number of characters of a stack trace that are sent in the X-Stoke-Error header. */
+const MAX_TRACE_LENGTH = 4000;
+/** This header is set on requests that deliver an event. A function that handles an event may return nothing. */
 const EVENT_HEADER = 'x-fission-invocation-id';
 const RESULT_KEYS = ['status', 'body', 'headers'];
 
 /**
- * @param {import('./load').Loaded} loaded
+ * Reads the request's body, calls the function, and sends the result.
+ * A function with two or more parameters responds through a callback. Any other function returns its result.
+ * @param {import('./load').LoadedFunction} loaded
  * @param {Request} request
  * @param {Response} response
  */
-async function invoke({ handler, order }, request, response) {
+async function invoke({ handler, loadRequest }, request, response) {
   const context = { request, response };
-  const fail = (/** @type {unknown} */ error) => sendFailure(response, trace(error, order));
-  let piped = false;
-  response.once('pipe', () => (piped = true));
+  const fail = (/** @type {unknown} */ error) => logAndSendServerError(response, formatStackTrace(error, loadRequest));
+  let isPiped = false;
+  response.once('pipe', () => (isPiped = true));
   try {
     await readBody(request, response);
     if (handler.length >= 2) {
@@ -35,10 +37,10 @@ async function invoke({ handler, order }, request, response) {
       return;
     }
     const result = await handler(context);
-    if (response.headersSent || piped) return;
+    if (response.headersSent || isPiped) return;
     if (result !== undefined) await send(response, isResult(result) ? result : { body: result });
     else if (request.headers[EVENT_HEADER]) response.sendStatus(204);
-    else sendFailure(response, 'the function returned nothing; return { status, body, headers }, or a body');
+    else logAndSendServerError(response, 'the function returned nothing; return { status, body, headers }, or a body');
   } catch (error) {
     if (error instanceof BodyError) refuseBody(request, response, error);
     else fail(error);
@@ -46,6 +48,7 @@ async function invoke({ handler, order }, request, response) {
 }
 
 /**
+ * Sends the error response for a body that could not be read or parsed.
  * @param {Request} request
  * @param {Response} response
  * @param {InstanceType<typeof BodyError>} error
@@ -53,13 +56,13 @@ async function invoke({ handler, order }, request, response) {
 function refuseBody(request, response, { status, message, isTemporary }) {
   if (status === 413) console.error(`Refused with 413: ${message}`);
   if (isTemporary) response.set('Retry-After', '1');
-  // An event is not tried again after a 413.
+  // Stoke does not retry an event after a 413, so an event that is refused temporarily gets a 429.
   response.status(isTemporary && request.headers[EVENT_HEADER] ? 429 : status);
   response.type('text').send(message);
 }
 
 /**
- * Tells { status, body, headers } from an object that is itself the body.
+ * Reports whether a function's return value has the form { status, body, headers }. Any other value is sent as the body.
  * @param {any} value
  * @returns {value is Result}
  */
@@ -89,7 +92,7 @@ async function send(response, { status, body, headers }) {
   try {
     await pipeline(body, response);
   } catch (error) {
-    // A caller may leave a stream whenever it likes.
+    // A caller that disconnects during a streamed response is not a failure of the function.
     if (/** @type {NodeJS.ErrnoException} */ (error)?.code !== 'ERR_STREAM_PREMATURE_CLOSE') throw error;
   }
 }
@@ -103,29 +106,30 @@ function isStream(body) {
 }
 
 /**
- * The details go to the log, and into a header that the router shows to the
- * function's owner alone.
+ * Logs the details of a function's failure, and sends a 500 response.
  * @param {Response} response
  * @param {string} details
  */
-function sendFailure(response, details) {
+function logAndSendServerError(response, details) {
   console.error(details);
-  answerFailure(response, details);
+  sendServerError(response, details);
 }
 
 /**
- * Answers 500, or breaks off a response that has begun.
+ * Sends a 500 response, or aborts the connection if an unfinished response has already started.
+ * The details go in the X-Stoke-Error header, which the router shows only to the function's owner.
  * @param {import('node:http').ServerResponse} response
  * @param {string} details
  * @param {Record<string, string>} [headers]
  */
-function answerFailure(response, details, headers) {
+function sendServerError(response, details, headers) {
   if (response.headersSent) {
     if (!response.writableEnded) response.destroy();
     return;
   }
   for (const name of response.getHeaderNames()) response.removeHeader(name);
-  const wellFormed = Buffer.from(details.slice(0, MAX_TRACE)).toString();
+  // Passing the text through a Buffer replaces unpaired surrogates, on which encodeURIComponent would throw.
+  const wellFormed = Buffer.from(details.slice(0, MAX_TRACE_LENGTH)).toString();
   const text = 'Internal Server Error';
   response.writeHead(500, {
     ...headers,
@@ -136,4 +140,4 @@ function answerFailure(response, details, headers) {
   response.end(text);
 }
 
-module.exports = { invoke, sendFailure, answerFailure };
+module.exports = { invoke, logAndSendServerError, sendServerError };

@@ -1,87 +1,94 @@
-// Keeps an app's own servers off the network. Instances share a machine's
-// ports, and in a pod the runtime has one, so listen() only seems to succeed.
+// Intercepts listen() on the HTTP servers that a user's app creates, so that the call appears to succeed but opens no port.
+// A real listen could collide: instances on one machine share its ports, and in a pod the runtime already uses a port.
 'use strict';
 
 const http = require('node:http');
 const net = require('node:net');
 
-const real = /** @type {Record<'on' | 'listen', Function>} */ (net.Server.prototype);
-const patched = /** @type {any} */ (http.Server.prototype);
+const netServerPrototype = /** @type {Record<'on' | 'listen', Function>} */ (net.Server.prototype);
+const httpServerPrototype = /** @type {any} */ (http.Server.prototype);
 
-class Servers {
+/** Records the HTTP servers that the user's code creates, and keeps them from listening on fixed ports. */
+class ServerInterceptor {
   /** @type {WeakMap<object, http.Server>} */
   #byListener = new WeakMap();
-  /** @type {Map<http.Server, unknown[]>} Where each asked to listen. */
-  #held = new Map();
+  /** @type {Map<http.Server, unknown[]>} The arguments of each server's intercepted listen() call. */
+  #deferredListens = new Map();
   /** @type {http.Server | undefined} */
-  #first;
+  #firstServer;
   #onListen = () => {};
 
-  /** Watches every HTTP server that is made from now on. */
+  /** Patches http.Server.prototype, so that every HTTP server is intercepted from now on. */
   constructor() {
     const servers = this;
     /** @type {(this: http.Server, event: string, listener: Function) => unknown} */
-    patched.on = function (event, listener) {
-      // Noted now, since Socket.IO will swap the app for a listener of its own.
-      if (event === 'request' && !servers.of(listener)) servers.#byListener.set(listener, this);
-      return real.on.call(this, event, listener);
+    httpServerPrototype.on = function (event, listener) {
+      // Record the listener's server now, because Socket.IO later replaces the app with a different request listener.
+      if (event === 'request' && !servers.findByListener(listener)) servers.#byListener.set(listener, this);
+      return netServerPrototype.on.call(this, event, listener);
     };
     /** @type {(this: http.Server, ...args: any[]) => unknown} */
-    patched.listen = function (...args) {
-      servers.#first ??= this;
+    httpServerPrototype.listen = function (...args) {
+      servers.#firstServer ??= this;
       servers.#onListen();
       const port = Number(args[0]?.port ?? args[0]);
-      if (!(port > 0)) return real.listen.apply(this, args); // any free port, or a path
-      servers.#held.set(this, args.filter((arg) => typeof arg !== 'function'));
-      return pretend(this, port, args.find((arg) => typeof arg === 'function'));
+      // Listening on port 0 or on a socket path cannot collide with another port, so it is allowed.
+      const isFixedPort = port > 0;
+      if (!isFixedPort) return netServerPrototype.listen.apply(this, args);
+      servers.#deferredListens.set(this, args.filter((arg) => typeof arg !== 'function'));
+      return simulateListen(this, port, args.find((arg) => typeof arg === 'function'));
     };
   }
 
   /**
-   * The server that was made for a request listener.
+   * Returns the first server on which a request listener was registered, if there is such a server.
    * @param {object} listener
    */
-  of(listener) {
+  findByListener(listener) {
     return this.#byListener.get(listener);
   }
 
   /**
-   * The first server to listen, if one does in time.
-   * @param {number} milliseconds
+   * Waits for the first server to call listen(), and returns that server. It returns undefined after the timeout.
+   * @param {number} timeoutMs
    * @returns {Promise<http.Server | undefined>}
    */
-  async first(milliseconds) {
-    if (this.#first) return this.#first;
+  async waitForFirstServer(timeoutMs) {
+    if (this.#firstServer) return this.#firstServer;
     await new Promise((resolve) => {
       this.#onListen = () => resolve(undefined);
-      setTimeout(resolve, milliseconds).unref();
+      setTimeout(resolve, timeoutMs).unref();
     });
-    return this.#first;
+    return this.#firstServer;
   }
 
-  /** Stops watching, and lets servers listen after all: a plain function's are its own business. */
-  release() {
-    patched.on = real.on;
-    patched.listen = real.listen;
-    for (const [server, args] of this.#held) {
-      const open = server.listening;
+  /**
+   * Removes the patches, and makes the intercepted listen() calls for real.
+   * It is called when the code is a plain function and not an app. A plain function may use its servers however it likes.
+   */
+  restore() {
+    httpServerPrototype.on = netServerPrototype.on;
+    httpServerPrototype.listen = netServerPrototype.listen;
+    for (const [server, args] of this.#deferredListens) {
+      const wasListening = server.listening;
       for (const member of ['listening', 'address', 'close']) Reflect.deleteProperty(server, member);
-      if (open) real.listen.apply(server, args);
+      if (wasListening) netServerPrototype.listen.apply(server, args);
     }
   }
 }
 
 /**
+ * Makes a server behave as if it were listening on a port, without opening a socket.
  * @param {http.Server} server
  * @param {number} port
  * @param {() => void} [callback]
  */
-function pretend(server, port, callback) {
+function simulateListen(server, port, callback) {
   Object.defineProperty(server, 'listening', { value: true, configurable: true });
   server.address = () => ({ address: '127.0.0.1', family: 'IPv4', port });
-  server.close = (closed) => {
+  server.close = (onClose) => {
     Object.defineProperty(server, 'listening', { value: false });
-    if (closed) server.once('close', closed);
+    if (onClose) server.once('close', onClose);
     process.nextTick(() => server.emit('close'));
     return server;
   };
@@ -90,4 +97,4 @@ function pretend(server, port, callback) {
   return server;
 }
 
-module.exports = { Servers };
+module.exports = { ServerInterceptor };

@@ -1,8 +1,8 @@
-// Media types: their short names, and how they match.
+// Expands the short names of media types, and matches media types against patterns.
 'use strict';
 
 /** @type {Record<string, string>} */
-const TYPES = {
+const TYPES_BY_SHORT_NAME = {
   bin: 'application/octet-stream',
   css: 'text/css',
   csv: 'text/csv',
@@ -31,26 +31,27 @@ const TYPES = {
 };
 
 /**
- * Expands a short name, an extension or a file name. A full type stays as it is.
+ * Returns the media type for a short name, a file extension or a file name. A full media type is returned unchanged.
  * @param {string} name
  */
 function expand(name) {
   if (name.includes('/')) return name;
   if (name.startsWith('+')) return `*/*${name}`;
   const short = name.slice(name.lastIndexOf('.') + 1).toLowerCase();
-  return Object.hasOwn(TYPES, short) ? TYPES[short] : TYPES.bin;
+  return Object.hasOwn(TYPES_BY_SHORT_NAME, short) ? TYPES_BY_SHORT_NAME[short] : TYPES_BY_SHORT_NAME.bin;
 }
 
 /**
- * A type without its parameters.
+ * Returns a media type in lower case, without parameters such as the charset.
  * @param {string} type
  */
-function essence(type) {
+function stripParameters(type) {
   return type.split(';', 1)[0].trim().toLowerCase();
 }
 
 /**
- * @param {string} pattern A type in which * may stand for a part, or the start of one.
+ * Reports whether a media type matches a pattern.
+ * @param {string} pattern A media type in which the type or the subtype may start with the wildcard *, as in text/* or application/*+json.
  * @param {string} type
  */
 function matches(pattern, type) {
@@ -58,4 +59,4 @@ function matches(pattern, type) {
   return pattern.split('/').every((part, i) => (part.startsWith('*') ? parts[i]?.endsWith(part.slice(1)) : part === parts[i]));
 }
 
-module.exports = { expand, essence, matches };
+module.exports = { expand, stripParameters, matches };

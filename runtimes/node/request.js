@@ -1,16 +1,16 @@
-// The members of Express's request that functions commonly use.
+// The request object that a function receives. It implements the commonly used parts of Express's request API.
 'use strict';
 
 const http = require('node:http');
 const querystring = require('node:querystring');
 const media = require('./media');
 
-const PARAMS = 'x-fission-params-';
+const PARAM_HEADER_PREFIX = 'x-fission-params-';
 
 class Request extends http.IncomingMessage {
   /** @type {unknown} The parsed body. */
   body;
-  /** @type {Buffer | undefined} The body as it was sent, for checking signatures. */
+  /** @type {Buffer | undefined} The body's bytes exactly as they were sent. A function needs them to verify a signature. */
   rawBody;
   /** @type {querystring.ParsedUrlQuery | undefined} */
   #query;
@@ -23,7 +23,8 @@ class Request extends http.IncomingMessage {
    */
   get(name) {
     name = name.toLowerCase();
-    return name === 'referer' || name === 'referrer' ? (this.headers.referer ?? this.headers.referrer) : this.headers[name];
+    if (name === 'referer' || name === 'referrer') return this.headers.referer ?? this.headers.referrer;
+    return this.headers[name];
   }
 
   /** @param {string} name */
@@ -36,22 +37,18 @@ class Request extends http.IncomingMessage {
   }
 
   get query() {
-    return (this.#query ??= querystring.parse(String(this.url).slice(this.path.length + 1)));
+    this.#query ??= querystring.parse(String(this.url).slice(this.path.length + 1));
+    return this.#query;
   }
 
   set query(value) {
     this.#query = value;
   }
 
-  /** The route's variables. */
+  /** The values of the route's path parameters. The router sends each parameter in an X-Fission-Params-NAME header. */
   get params() {
-    return (this.#params ??= Object.fromEntries(
-      this.rawHeaders.flatMap((name, i) =>
-        i % 2 === 0 && name.toLowerCase().startsWith(PARAMS)
-          ? [[name.slice(PARAMS.length), Buffer.from(this.rawHeaders[i + 1], 'latin1').toString()]]
-          : [],
-      ),
-    ));
+    this.#params ??= parseRouteParams(this.rawHeaders);
+    return this.#params;
   }
 
   set params(value) {
@@ -62,7 +59,7 @@ class Request extends http.IncomingMessage {
     return this.get('x-fission-full-url') ?? this.url;
   }
 
-  /** The route's prefix, if it was cut from the path. */
+  /** The route prefix that the router removed from the path, or '' if it removed nothing. */
   get baseUrl() {
     return this.get('x-stoke-prefix') ?? '';
   }
@@ -87,7 +84,7 @@ class Request extends http.IncomingMessage {
     return String(this.get('x-forwarded-for') ?? '').split(/\s*,\s*/).filter(Boolean);
   }
 
-  /** The address that the router or a trusted proxy saw, which a caller cannot forge. */
+  /** The client's IP address, as the router or a trusted proxy saw it. A caller cannot forge this address. */
   get ip() {
     return this.ips[0] ?? this.socket.remoteAddress;
   }
@@ -97,24 +94,26 @@ class Request extends http.IncomingMessage {
   }
 
   /**
-   * Which of the types the body has, or false.
+   * Returns the first of the given types that matches the request's Content-Type, or false if none matches.
+   * If the matching type is a pattern, it returns the actual Content-Type.
    * @param {(string | string[])[]} types
    */
   is(...types) {
-    const actual = media.essence(this.headers['content-type'] ?? '');
+    const actual = media.stripParameters(this.headers['content-type'] ?? '');
     const found = actual && types.flat().find((type) => media.matches(media.expand(type), actual));
     if (!found) return false;
     return /[*+]/.test(found) ? actual : found;
   }
 
   /**
-   * Which of the types the caller likes best, or false.
+   * Returns the given type that the request's Accept header ranks highest, or false if none is acceptable.
+   * With no arguments, it returns all accepted types in order of preference.
    * @param {(string | string[])[]} types
    */
   accepts(...types) {
     const ranges = (this.headers.accept || '*/*')
       .split(',')
-      .map((range) => ({ type: media.essence(range), quality: Number(/;\s*q=([\d.]+)/.exec(range)?.[1] ?? 1) }))
+      .map((range) => ({ type: media.stripParameters(range), quality: Number(/;\s*q=([\d.]+)/.exec(range)?.[1] ?? 1) }))
       .filter(({ quality }) => quality > 0)
       .sort((a, b) => b.quality - a.quality);
     if (types.length === 0) return ranges.map(({ type }) => type);
@@ -124,6 +123,23 @@ class Request extends http.IncomingMessage {
     }
     return false;
   }
+}
+
+/**
+ * Extracts the route's path parameters from a request's raw headers, which keep the case of the parameters' names.
+ * @param {string[]} rawHeaders Header names and values, alternating.
+ * @returns {Record<string, string>}
+ */
+function parseRouteParams(rawHeaders) {
+  const entries = [];
+  for (let i = 0; i < rawHeaders.length; i += 2) {
+    const header = rawHeaders[i];
+    if (!header.toLowerCase().startsWith(PARAM_HEADER_PREFIX)) continue;
+    // Node decodes header values as Latin-1, but the router sends parameters in UTF-8.
+    const value = Buffer.from(rawHeaders[i + 1], 'latin1').toString();
+    entries.push([header.slice(PARAM_HEADER_PREFIX.length), value]);
+  }
+  return Object.fromEntries(entries);
 }
 
 module.exports = { Request };

@@ -1,4 +1,4 @@
-// The members of Express's response that functions commonly use.
+// The response object that a function receives. It implements the commonly used parts of Express's response API.
 'use strict';
 
 const fs = require('node:fs');
@@ -12,7 +12,7 @@ const media = require('./media');
  * @typedef {object} CookieOptions
  * @property {string} [path]
  * @property {string} [domain]
- * @property {number} [maxAge] In milliseconds.
+ * @property {number} [maxAge] The cookie's lifetime in milliseconds.
  * @property {Date} [expires]
  * @property {boolean} [httpOnly]
  * @property {boolean} [secure]
@@ -36,11 +36,12 @@ class Response extends http.ServerResponse {
   }
 
   /**
-   * @param {string | Record<string, HeaderValue>} name A name, or many names and values.
+   * @param {string | Record<string, HeaderValue>} name A header name, or an object that maps header names to values.
    * @param {HeaderValue} [value]
    */
   set(name, value = '') {
-    for (const [key, item] of typeof name === 'string' ? [/** @type {const} */ ([name, value])] : Object.entries(name)) {
+    const entries = typeof name === 'string' ? [/** @type {const} */ ([name, value])] : Object.entries(name);
+    for (const [key, item] of entries) {
       this.setHeader(key, Array.isArray(item) ? item.map(String) : String(item));
     }
     return this;
@@ -72,7 +73,7 @@ class Response extends http.ServerResponse {
     return this.append('Vary', name);
   }
 
-  /** @param {string} type A media type, or a short name or extension for one. */
+  /** @param {string} type A media type, a short name such as 'json', or a file extension. */
   type(type) {
     return this.set('Content-Type', media.expand(type));
   }
@@ -83,7 +84,8 @@ class Response extends http.ServerResponse {
   }
 
   /**
-   * Sends a string as HTML, bytes as they are, and anything else as JSON.
+   * Sends the body and ends the response.
+   * Bytes are sent unchanged, a string is sent as HTML by default, and any other value is sent as JSON.
    * @param {unknown} [body]
    * @returns {this}
    */
@@ -116,7 +118,7 @@ class Response extends http.ServerResponse {
   }
 
   /**
-   * Sends a file. With options.root, the name cannot lead out of that directory.
+   * Sends a file. If options.root is set, the name is resolved inside that directory and cannot escape it.
    * @param {string} name
    * @param {{root?: string}} [options]
    */
@@ -135,16 +137,18 @@ class Response extends http.ServerResponse {
       this.setHeader('Content-Length', stat.size);
       require('node:stream').pipeline(fs.createReadStream(file), this, () => {});
     });
-    this.emit('pipe'); // the answer is under way
+    // The 'pipe' event signals to invoke() that a response is coming, although no headers have been sent yet.
+    this.emit('pipe');
   }
 
   /** @param {string} [filename] */
   attachment(filename) {
     if (!filename) return this.set('Content-Disposition', 'attachment');
     const name = path.basename(filename);
-    const plain = /^[\w .-]+$/.test(name);
+    const isPlainName = /^[\w .-]+$/.test(name);
     const encoded = encodeURIComponent(name).replace(/['()*]/g, (c) => `%${c.charCodeAt(0).toString(16)}`);
-    return this.type(name).set('Content-Disposition', plain ? `attachment; filename="${name}"` : `attachment; filename*=UTF-8''${encoded}`);
+    const disposition = isPlainName ? `attachment; filename="${name}"` : `attachment; filename*=UTF-8''${encoded}`;
+    return this.type(name).set('Content-Disposition', disposition);
   }
 
   /** @param {string} url */

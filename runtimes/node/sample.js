@@ -1,4 +1,4 @@
-// The function that a warm runtime rehearses with.
+// The sample function that the runtime loads and calls during its warm-up.
 'use strict';
 
 /** @param {import('./invoke').Context} context */

@@ -1,38 +1,48 @@
-// What happens on SIGTERM: requests finish, then the function's own handlers run.
+// Shuts the runtime down gracefully on SIGTERM. Requests in flight finish first, and then the function's SIGTERM handlers run.
 'use strict';
 
-/** How long work that a handler started, but did not return a promise for, may go on. */
+/**
+ * How long the process may keep running after the function's SIGTERM handlers have finished.
+ * This gives time to work that the handlers started but did not await.
+ */
 const LINGER_MS = 5000;
 
 /**
+ * Installs the runtime's SIGTERM handler.
  * @param {import('node:http').Server<any, any>} server
- * @param {() => void} closeStreams Ends the connections that would never finish.
- * @returns {() => void} What stops the process as the signal would.
+ * @param {() => void} closeStreams Closes long-lived connections such as WebSockets, which would otherwise delay the shutdown forever.
+ * @returns {() => void} A function that starts the same shutdown without a signal.
  */
 function stopOnSignal(server, closeStreams) {
-  let stopping = false;
+  let isStopping = false;
   function stop() {
-    if (stopping) return;
-    stopping = true;
-    server.close(runHandlers);
+    if (isStopping) return;
+    isStopping = true;
+    server.close(runSigtermHandlers);
     closeStreams();
-    // A connection that is busy now would stay open once its request is answered.
+    // Keep closing idle connections, because a connection that is busy now would stay open after its response.
     setInterval(() => server.closeIdleConnections(), 10).unref();
   }
 
-  async function runHandlers() {
+  async function runSigtermHandlers() {
     const handlers = process.listeners('SIGTERM').filter((handler) => handler !== stop);
     if (handlers.length === 0) process.exit();
-    for (const result of await Promise.allSettled(handlers.map(async (handler) => handler('SIGTERM')))) {
+    const results = await Promise.allSettled(handlers.map(async (handler) => handler('SIGTERM')));
+    for (const result of results) {
       if (result.status === 'rejected') console.error(result.reason);
     }
     setTimeout(() => process.exit(), LINGER_MS).unref();
   }
 
-  // The function's handlers would otherwise run at once, and most end the process.
+  // Intercept the SIGTERM event.
+  // Otherwise the function's handlers would run immediately, and most such handlers exit before requests can finish.
   const emit = /** @type {(...args: any[]) => any} */ (process.emit);
   process.emit = /** @type {typeof emit} */ (
-    (event, ...args) => (event === 'SIGTERM' ? (stop(), true) : emit.call(process, event, ...args))
+    (event, ...args) => {
+      if (event !== 'SIGTERM') return emit.call(process, event, ...args);
+      stop();
+      return true;
+    }
   );
   process.on('SIGTERM', stop);
   return stop;

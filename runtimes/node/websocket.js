@@ -1,63 +1,69 @@
-// WebSocket connections, through the ws library that the function's package brings.
+// Serves WebSocket connections for a plain function. It uses the ws library, which must be in the function's package.
 'use strict';
 
 const { createRequire } = require('node:module');
-const { trace } = require('./errors');
+const { formatStackTrace } = require('./errors');
 
-const MISSING = 'WebSocket handlers need the ws library: add "ws" to the dependencies in package.json, and deploy the directory';
+const MISSING_LIBRARY_MESSAGE = 'WebSocket handlers need the ws library: add "ws" to the dependencies in package.json, and deploy the directory';
 
 class WebSockets {
   /** @type {import('ws').WebSocketServer | undefined} */
   #server;
 
   /**
-   * Completes an upgrade, and calls the function with (ws, clients).
-   * @param {import('./load').Loaded | undefined} loaded
+   * Completes the WebSocket handshake, and calls the function with the new WebSocket and the set of all connected clients.
+   * @param {import('./load').LoadedFunction | undefined} loaded
    * @param {import('node:http').IncomingMessage} request
    * @param {import('node:stream').Duplex} socket
    * @param {Buffer} head
    */
   accept(loaded, request, socket, head) {
-    const server = loaded && (this.#server ??= start(loaded.order));
-    if (!server) {
-      refuse(socket);
+    if (loaded) this.#server ??= createServer(loaded.loadRequest);
+    const server = this.#server;
+    if (!loaded || !server) {
+      refuseUpgrade(socket);
       return;
     }
     server.handleUpgrade(request, socket, head, async (ws) => {
-      ws.on('error', (error) => console.error(trace(error, loaded.order)));
+      ws.on('error', (error) => console.error(formatStackTrace(error, loaded.loadRequest)));
       try {
         await loaded.handler(ws, server.clients);
       } catch (error) {
-        console.error(trace(error, loaded.order));
+        console.error(formatStackTrace(error, loaded.loadRequest));
         ws.close(1011);
       }
     });
   }
 
-  /** Tells every client that the instance is going away. */
+  /** Closes every open WebSocket with the status code 1001, "going away". */
   close() {
     for (const ws of this.#server?.clients ?? []) ws.close(1001);
   }
 }
 
 /**
- * @param {import('./load').Order} order
+ * Creates a WebSocket server with the function's copy of the ws library. If that fails, it logs why and returns undefined.
+ * @param {import('./load').LoadRequest} loadRequest
  * @returns {import('ws').WebSocketServer | undefined}
  */
-function start(order) {
+function createServer(loadRequest) {
   try {
-    const { Server } = createRequire(order.script ?? order.filepath)('ws');
+    const { Server } = createRequire(loadRequest.script ?? loadRequest.filepath)('ws');
     return new Server({ noServer: true });
   } catch (error) {
-    console.error(/** @type {NodeJS.ErrnoException} */ (error).code === 'MODULE_NOT_FOUND' ? MISSING : trace(error, order));
+    const isMissing = /** @type {NodeJS.ErrnoException} */ (error).code === 'MODULE_NOT_FOUND';
+    console.error(isMissing ? MISSING_LIBRARY_MESSAGE : formatStackTrace(error, loadRequest));
     return undefined;
   }
 }
 
-/** @param {import('node:stream').Duplex} socket */
-function refuse(socket) {
+/**
+ * Responds to an upgrade request with 501, and closes the connection.
+ * @param {import('node:stream').Duplex} socket
+ */
+function refuseUpgrade(socket) {
   socket.on('error', () => socket.destroy());
   socket.end('HTTP/1.1 501 Not Implemented\r\nConnection: close\r\nContent-Length: 0\r\n\r\n');
 }
 
-module.exports = { WebSockets, refuse };
+module.exports = { WebSockets, refuseUpgrade };

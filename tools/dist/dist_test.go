@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,8 +23,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// release packs two archives in a new directory, of files with a mode and a time, and returns their checksums.
-func release(t *testing.T, mode os.FileMode, modified time.Time, files ...string) string {
+// packRelease creates input files with a mode and a modification time in a new working directory.
+// It packs them into two archives, and returns the content of SHA256SUMS.
+func packRelease(t *testing.T, mode os.FileMode, modified time.Time, files ...string) string {
 	t.Chdir(t.TempDir())
 	for _, file := range []string{"in/one/stoke", "in/two/stoke", "LICENSE", "deploy/unit"} {
 		check(t, os.MkdirAll(filepath.Dir(file), 0o700))
@@ -37,7 +39,8 @@ func release(t *testing.T, mode os.FileMode, modified time.Time, files ...string
 }
 
 func TestEachArchiveHasItsProgramTheFilesAndAChecksum(t *testing.T) {
-	sums, wantSums := release(t, 0o600, time.Now(), "deploy/unit", "LICENSE"), ""
+	sums := packRelease(t, 0o600, time.Now(), "deploy/unit", "LICENSE")
+	var wantSums string
 	for _, name := range []string{"one", "two"} {
 		archive, err := os.ReadFile("out/" + name + ".tar.gz")
 		check(t, err)
@@ -47,7 +50,11 @@ func TestEachArchiveHasItsProgramTheFilesAndAChecksum(t *testing.T) {
 		check(t, err)
 		var got []string
 		r := tar.NewReader(unzipped)
-		for header, err := r.Next(); err != io.EOF; header, err = r.Next() {
+		for {
+			header, err := r.Next()
+			if errors.Is(err, io.EOF) {
+				break
+			}
 			check(t, err)
 			content, err := io.ReadAll(r)
 			check(t, err)
@@ -64,15 +71,17 @@ func TestEachArchiveHasItsProgramTheFilesAndAChecksum(t *testing.T) {
 }
 
 func TestTheSameInputGivesTheSameArchives(t *testing.T) {
-	first := release(t, 0o600, time.Now(), "deploy/unit", "LICENSE")
-	if second := release(t, 0o755, time.Now().Add(time.Hour), "LICENSE", "deploy/unit"); second != first {
+	first := packRelease(t, 0o600, time.Now(), "deploy/unit", "LICENSE")
+	second := packRelease(t, 0o755, time.Now().Add(time.Hour), "LICENSE", "deploy/unit")
+	if second != first {
 		t.Errorf("got %q, and then %q", first, second)
 	}
 }
 
 func TestAMissingFileIsNamed(t *testing.T) {
-	release(t, 0o600, time.Now())
-	if err := run(strings.Fields("-in in -out out absent"), io.Discard); err == nil || !strings.Contains(err.Error(), "absent") {
+	packRelease(t, 0o600, time.Now())
+	err := run(strings.Fields("-in in -out out absent"), io.Discard)
+	if err == nil || !strings.Contains(err.Error(), "absent") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,10 +1,10 @@
-// Command dist packs release archives and their checksums, and gives the same
-// bytes for the same input. It is run by dist.mk.
+// Command dist packs the release archives, and writes their checksums. Its output
+// is reproducible: the same input always gives the same bytes. dist.mk runs it.
 //
 //	dist -in DIR -out DIR [FILE...]
 //
-// Each directory in -in becomes an archive of its name, which unpacks to that
-// directory with the files added, at their own relative paths.
+// Each subdirectory NAME of -in becomes the archive NAME.tar.gz. The archive unpacks to a directory
+// NAME that holds the subdirectory's programs, and each FILE at the relative path that was given.
 package main
 
 import (
@@ -33,44 +33,46 @@ func main() {
 
 func run(args []string, stdout io.Writer) error {
 	flags := flag.NewFlagSet("dist", flag.ContinueOnError)
-	in := flags.String("in", ".", "the directory with a directory of programs for each archive")
-	out := flags.String("out", ".", "the directory to write the archives and SHA256SUMS in")
+	inDir := flags.String("in", ".", "a directory that has one subdirectory of programs for each archive")
+	outDir := flags.String("out", ".", "the directory to write the archives and SHA256SUMS in")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	releases, err := os.ReadDir(*in)
+	releases, err := os.ReadDir(*inDir)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(*out, 0o755); err != nil {
+	if err := os.MkdirAll(*outDir, 0o755); err != nil {
 		return err
 	}
 	var sums []byte
 	for _, release := range releases {
 		name := release.Name() + ".tar.gz"
-		archive, err := pack(filepath.Join(*in, release.Name()), flags.Args())
+		archive, err := pack(filepath.Join(*inDir, release.Name()), flags.Args())
 		if err != nil {
 			return fmt.Errorf("cannot pack %s: %w", name, err)
 		}
-		if err := os.WriteFile(filepath.Join(*out, name), archive, 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(*outDir, name), archive, 0o644); err != nil {
 			return err
 		}
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
 	}
-	if err := os.WriteFile(filepath.Join(*out, "SHA256SUMS"), sums, 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(*outDir, "SHA256SUMS"), sums, 0o644); err != nil {
 		return err
 	}
 	_, err = stdout.Write(sums)
 	return err
 }
 
-// An entry is a file on this machine, and its mode in an archive. Its own depends on the umask.
+// An entry is a local file to be packed, and the mode that it gets in the archive.
+// The local file's own mode is not used, because that depends on the umask.
 type entry struct {
 	source string
 	mode   int64
 }
 
-func pack(dir string, files []string) ([]byte, error) {
+// pack returns a gzipped tar archive of the programs in dir and of the extra files.
+func pack(dir string, extraFiles []string) ([]byte, error) {
 	programs, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -79,7 +81,7 @@ func pack(dir string, files []string) ([]byte, error) {
 	for _, program := range programs {
 		entries[program.Name()] = entry{filepath.Join(dir, program.Name()), 0o755}
 	}
-	for _, file := range files {
+	for _, file := range extraFiles {
 		entries[filepath.ToSlash(file)] = entry{file, 0o644}
 	}
 
@@ -91,7 +93,12 @@ func pack(dir string, files []string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		header := &tar.Header{Name: path.Join(filepath.Base(dir), name), Mode: entries[name].mode, Size: int64(len(content)), ModTime: time.Unix(0, 0)}
+		header := &tar.Header{
+			Name:    path.Join(filepath.Base(dir), name),
+			Mode:    entries[name].mode,
+			Size:    int64(len(content)),
+			ModTime: time.Unix(0, 0),
+		}
 		if err := w.WriteHeader(header); err != nil {
 			return nil, err
 		}
@@ -99,6 +106,9 @@ func pack(dir string, files []string) ([]byte, error) {
 			return nil, err
 		}
 	}
-	err = errors.Join(w.Close(), zipped.Close())
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	err = zipped.Close()
 	return archive.Bytes(), err
 }

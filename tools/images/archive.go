@@ -17,31 +17,35 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-const formats = "give a tar file, plain or gzipped, of a docker image, an OCI layout or a root file system"
+// supportedFormatsHint ends the error message for a base archive that cannot be used.
+const supportedFormatsHint = "give a tar file, plain or gzipped, of a docker image, an OCI layout or a root file system"
 
-func openArchive(file string, platform v1.Platform, tmp string) (v1.Image, error) {
-	has := map[string]bool{}
-	if err := walk(file, func(header *tar.Header, _ io.Reader) error {
-		has[path.Clean(header.Name)] = true
+// openArchive returns the image in a tar file, which may hold an OCI layout, a docker image or a root file system.
+// An OCI layout is extracted into tempDir.
+func openArchive(file string, platform v1.Platform, tempDir string) (v1.Image, error) {
+	hasEntry := map[string]bool{}
+	err := walkTar(file, func(header *tar.Header, _ io.Reader) error {
+		hasEntry[path.Clean(header.Name)] = true
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	switch {
-	// An archive in both formats may have more platforms in its OCI index.
-	case has["oci-layout"]:
-		return openLayout(file, platform, tmp)
-	case has["manifest.json"]:
+	// An archive can be in both the OCI and the docker format. OCI is preferred, because its index may list more platforms.
+	case hasEntry["oci-layout"]:
+		return openOCILayout(file, platform, tempDir)
+	case hasEntry["manifest.json"]:
 		return tarball.Image(func() (io.ReadCloser, error) { return openTar(file) }, nil)
-	case has["usr"], has["bin"], has["etc"]:
-		return openRoot(file, platform)
+	case hasEntry["usr"], hasEntry["bin"], hasEntry["etc"]:
+		return openRootFS(file, platform)
 	}
-	return nil, errors.New("it holds no image: " + formats)
+	return nil, errors.New("it holds no image: " + supportedFormatsHint)
 }
 
-// openRoot makes an image of a root file system, as 'docker import' does.
-func openRoot(file string, platform v1.Platform) (v1.Image, error) {
-	image, err := scratch(platform)
+// openRootFS returns an image whose only layer is a tar file of a root file system, as 'docker import' would create it.
+func openRootFS(file string, platform v1.Platform) (v1.Image, error) {
+	image, err := scratchImage(platform)
 	if err != nil {
 		return nil, err
 	}
@@ -52,13 +56,66 @@ func openRoot(file string, platform v1.Platform) (v1.Image, error) {
 	return mutate.AppendLayers(image, layer)
 }
 
-func openLayout(file string, platform v1.Platform, tmp string) (v1.Image, error) {
-	root, err := os.OpenRoot(tmp)
+// openOCILayout extracts a tar file of an OCI layout into tempDir, and returns the layout's image for a platform.
+func openOCILayout(file string, platform v1.Platform, tempDir string) (v1.Image, error) {
+	if err := extractTar(file, tempDir); err != nil {
+		return nil, err
+	}
+	index, err := layout.ImageIndexFromPath(tempDir)
 	if err != nil {
 		return nil, err
 	}
+	image, err := findImage(index, platform)
+	if err != nil {
+		return nil, err
+	}
+	if image == nil {
+		return nil, fmt.Errorf("it holds no image for %s: choose another, or set ARCH", platform)
+	}
+	return image, nil
+}
+
+// findImage returns the first image for a platform in an index or its nested indexes, or nil if there is none.
+func findImage(index v1.ImageIndex, platform v1.Platform) (v1.Image, error) {
+	manifest, err := index.IndexManifest()
+	if err != nil {
+		return nil, err
+	}
+	for _, child := range manifest.Manifests {
+		// Other platforms are skipped without being opened, because the archive may not include their files.
+		if child.Platform != nil && !child.Platform.Satisfies(platform) {
+			continue
+		}
+		switch {
+		case child.MediaType.IsIndex():
+			nested, err := index.ImageIndex(child.Digest)
+			if err != nil {
+				return nil, err
+			}
+			if image, err := findImage(nested, platform); image != nil || err != nil {
+				return image, err
+			}
+		case child.MediaType.IsImage():
+			image, err := index.Image(child.Digest)
+			if err != nil {
+				return nil, err
+			}
+			if config, err := image.ConfigFile(); err != nil || isForPlatform(config, platform) {
+				return image, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+// extractTar writes the regular files of a tar file into dir.
+func extractTar(file, dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
 	defer root.Close()
-	if err := walk(file, func(header *tar.Header, content io.Reader) error {
+	return walkTar(file, func(header *tar.Header, content io.Reader) error {
 		if header.Typeflag != tar.TypeReg {
 			return nil
 		}
@@ -71,52 +128,11 @@ func openLayout(file string, platform v1.Platform, tmp string) (v1.Image, error)
 		}
 		_, err = io.Copy(f, content)
 		return errors.Join(err, f.Close())
-	}); err != nil {
-		return nil, err
-	}
-	index, err := layout.ImageIndexFromPath(tmp)
-	if err != nil {
-		return nil, err
-	}
-	image, err := find(index, platform)
-	if image == nil && err == nil {
-		err = fmt.Errorf("it holds no image for %s: choose another, or set ARCH", platform)
-	}
-	return image, err
+	})
 }
 
-// find returns the first image for a platform, or nil.
-func find(index v1.ImageIndex, platform v1.Platform) (v1.Image, error) {
-	manifest, err := index.IndexManifest()
-	if err != nil {
-		return nil, err
-	}
-	for _, child := range manifest.Manifests {
-		switch {
-		// An index may list platforms whose files were left out.
-		case child.Platform != nil && !child.Platform.Satisfies(platform):
-		case child.MediaType.IsIndex():
-			nested, err := index.ImageIndex(child.Digest)
-			if err != nil {
-				return nil, err
-			}
-			if image, err := find(nested, platform); image != nil || err != nil {
-				return image, err
-			}
-		case child.MediaType.IsImage():
-			image, err := index.Image(child.Digest)
-			if err != nil {
-				return nil, err
-			}
-			if file, err := image.ConfigFile(); err != nil || isFor(file, platform) {
-				return image, err
-			}
-		}
-	}
-	return nil, nil
-}
-
-func walk(file string, visit func(*tar.Header, io.Reader) error) error {
+// walkTar calls visit with the header and the content of each entry in a tar file.
+func walkTar(file string, visit func(*tar.Header, io.Reader) error) error {
 	f, err := openTar(file)
 	if err != nil {
 		return err
@@ -127,8 +143,9 @@ func walk(file string, visit func(*tar.Header, io.Reader) error) error {
 		header, err := r.Next()
 		if err == io.EOF {
 			return nil
-		} else if err != nil {
-			return fmt.Errorf("%w: %s", err, formats)
+		}
+		if err != nil {
+			return fmt.Errorf("%w: %s", err, supportedFormatsHint)
 		}
 		if err := visit(header, r); err != nil {
 			return err
@@ -145,7 +162,8 @@ func openTar(file string) (io.ReadCloser, error) {
 	buffered := bufio.NewReader(f)
 	var r io.Reader = buffered
 	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		if r, err = gzip.NewReader(buffered); err != nil {
+		r, err = gzip.NewReader(buffered)
+		if err != nil {
 			return nil, errors.Join(err, f.Close())
 		}
 	}

@@ -19,20 +19,22 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// epoch is the time of everything in an image.
+// epoch is the timestamp of every image and of every file in an image. A fixed time makes builds reproducible.
 var epoch = time.Unix(0, 0).UTC()
 
-// A tree is a layer's entries by absolute path. Their parents are implied.
+// A tree is the content of an image layer. It maps absolute paths to entries, and need not list their parent directories.
 type tree map[string]entry
 
-// An entry is a file, or with nil content a directory. Root owns it.
+// An entry is a file in a layer, or a directory if its content is nil. Every entry is owned by root.
 type entry struct {
 	mode    int64
 	content []byte
 }
 
+// tmpDir is the entry for /tmp: a directory in which every user can write.
 var tmpDir = entry{mode: 0o1777}
 
+// addFile adds the local file source to the tree, at the path name.
 func (t tree) addFile(name, source string, mode int64) error {
 	content, err := os.ReadFile(source)
 	if err != nil {
@@ -42,8 +44,8 @@ func (t tree) addFile(name, source string, mode int64) error {
 	return nil
 }
 
-// addDir adds a directory's files. Of their modes it keeps only whether they
-// can be run, since the rest depends on the umask.
+// addDir adds the files of the local directory source to the tree, under the path name. It preserves
+// only whether each file is executable, because the other permission bits depend on the umask.
 func (t tree) addDir(name, source string) error {
 	return fs.WalkDir(os.DirFS(source), ".", func(file string, d fs.DirEntry, err error) error {
 		if err != nil {
@@ -61,7 +63,7 @@ func (t tree) addDir(name, source string) error {
 	})
 }
 
-// addZip adds the files in a zip archive, none of which can be run.
+// addZip adds the files of the zip archive source to the tree, under the path name. None of the files is made executable.
 func (t tree) addZip(name, source string) error {
 	archive, err := zip.OpenReader(source)
 	if err != nil {
@@ -78,27 +80,41 @@ func (t tree) addZip(name, source string) error {
 	})
 }
 
-func (t tree) layer(mediaType types.MediaType) (v1.Layer, error) {
-	all := maps.Clone(t)
+// withParents returns a copy of the tree that also has an entry for every parent directory.
+func (t tree) withParents() tree {
+	complete := maps.Clone(t)
 	for name := range t {
 		for dir := path.Dir(name); dir != "/"; dir = path.Dir(dir) {
-			if _, ok := all[dir]; !ok {
-				all[dir] = entry{mode: 0o755}
+			if _, ok := complete[dir]; !ok {
+				complete[dir] = entry{mode: 0o755}
 			}
 		}
 	}
+	return complete
+}
+
+// toLayer packs the tree into an image layer.
+func (t tree) toLayer(mediaType types.MediaType) (v1.Layer, error) {
+	entries := t.withParents()
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		e := all[name]
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: name[1:], Mode: e.mode, Size: int64(len(e.content)), ModTime: epoch}
-		if e.content == nil {
-			header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		file := entries[name]
+		header := &tar.Header{
+			Typeflag: tar.TypeReg,
+			Name:     name[1:],
+			Mode:     file.mode,
+			Size:     int64(len(file.content)),
+			ModTime:  epoch,
+		}
+		if file.content == nil {
+			header.Typeflag = tar.TypeDir
+			header.Name += "/"
 		}
 		if err := w.WriteHeader(header); err != nil {
 			return nil, err
 		}
-		if _, err := w.Write(e.content); err != nil {
+		if _, err := w.Write(file.content); err != nil {
 			return nil, err
 		}
 	}

@@ -1,10 +1,10 @@
-// Command images builds one of Stoke's container images without Docker, and
-// gives the same digest for the same input. It is run by images.mk.
+// Command images builds one of Stoke's container images without Docker. Builds are
+// reproducible: the same input always gives the same digest. images.mk runs it.
 //
 //	images [flags] NAME [FILE...]
 //
-// The files are an image's programs, or for node-env and python-env the sources
-// of the runtime.
+// NAME is the image to build. Each FILE is a program to put in the image or,
+// for node-env and python-env, a source file of the runtime.
 package main
 
 import (
@@ -35,57 +35,78 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string, stdout io.Writer) error {
-	var in input
+// options holds the parsed command line.
+type options struct {
+	input
+	registry string
+	tag      string
+	arch     string
+	base     string
+	outDir   string
+	push     bool
+}
+
+func parseArgs(args []string) (options, error) {
+	var opts options
 	flags := flag.NewFlagSet("images", flag.ContinueOnError)
-	registry := flags.String("registry", "localhost", "what comes before the image's name")
-	version := flags.String("tag", "dev", "the image's tag")
-	arch := flags.String("arch", runtime.GOARCH, "the image's architecture, as in GOARCH")
-	from := flags.String("base", "scratch", "scratch, a reference, or the path of an archive")
-	out := flags.String("out", ".", "the directory to write NAME.tar in")
-	push := flags.Bool("push", false, "also push the image")
-	flags.StringVar(&in.dir, "dir", ".", "the directory that a runtime's files are relative to")
-	flags.StringVar(&in.libraries, "libraries", "", "a directory of libraries, for node-env or python-env")
-	flags.StringVar(&in.zones, "zones", "", "Go's zoneinfo.zip, for go-env")
+	flags.StringVar(&opts.registry, "registry", "localhost", "the registry and path that come before the image's name")
+	flags.StringVar(&opts.tag, "tag", "dev", "the image's tag")
+	flags.StringVar(&opts.arch, "arch", runtime.GOARCH, "the image's architecture, as in GOARCH")
+	flags.StringVar(&opts.base, "base", "scratch", "the base image: scratch, an image reference, or the path of an archive")
+	flags.StringVar(&opts.outDir, "out", ".", "the directory to write NAME.tar in")
+	flags.BoolVar(&opts.push, "push", false, "also push the image")
+	flags.StringVar(&opts.sourceDir, "dir", ".", "the directory that a runtime's files are relative to")
+	flags.StringVar(&opts.librariesDir, "libraries", "", "a directory of libraries, for node-env or python-env")
+	flags.StringVar(&opts.zonesZip, "zones", "", "Go's zoneinfo.zip, for go-env")
 	if err := flags.Parse(args); err != nil {
-		return err
+		return options{}, err
 	}
 	if flags.NArg() == 0 {
-		return errors.New("give an image's name, and then its files")
+		return options{}, errors.New("give an image's name, and then its files")
 	}
-	in.name, in.files = flags.Arg(0), flags.Args()[1:]
+	opts.name = flags.Arg(0)
+	opts.files = flags.Args()[1:]
+	return opts, nil
+}
 
-	tag, err := name.NewTag(*registry + "/" + in.name + ":" + *version)
+func run(ctx context.Context, args []string, stdout io.Writer) error {
+	opts, err := parseArgs(args)
+	if err != nil {
+		return err
+	}
+	tag, err := name.NewTag(opts.registry + "/" + opts.name + ":" + opts.tag)
 	if err != nil {
 		return fmt.Errorf("cannot name the image (%w): correct REGISTRY or TAG", err)
 	}
-	recipe, err := recipeFor(in)
+	recipe, err := recipeFor(opts.input)
 	if err != nil {
 		return err
 	}
-	tmp, err := os.MkdirTemp("", "stoke-images-")
+
+	tempDir, err := os.MkdirTemp("", "stoke-images-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(tmp)
-	base, err := openBase(ctx, *from, v1.Platform{OS: "linux", Architecture: *arch}, tmp)
+	defer os.RemoveAll(tempDir)
+	base, err := openBase(ctx, opts.base, v1.Platform{OS: "linux", Architecture: opts.arch}, tempDir)
 	if err != nil {
 		return err
 	}
 	image, err := recipe.build(base)
 	if err != nil {
-		return fmt.Errorf("cannot build %s: %w", in.name, err)
+		return fmt.Errorf("cannot build %s: %w", opts.name, err)
 	}
 	digest, err := image.Digest()
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(*out, in.name+".tar")
+
+	path := filepath.Join(opts.outDir, opts.name+".tar")
 	if err := save(path, tag, image); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	if *push {
-		if err := remote.Write(tag, image, signedIn(ctx)...); err != nil {
+	if opts.push {
+		if err := remote.Write(tag, image, registryOptions(ctx)...); err != nil {
 			return fmt.Errorf("cannot push %s (%w): check REGISTRY, and sign in to it with 'docker login'", tag, err)
 		}
 	}
@@ -93,11 +114,12 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	return err
 }
 
-func signedIn(ctx context.Context) []remote.Option {
+// registryOptions returns the options for requests to a registry, which use the credentials of 'docker login'.
+func registryOptions(ctx context.Context) []remote.Option {
 	return []remote.Option{remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)}
 }
 
-// save writes a docker archive, whole or not at all.
+// save writes an image to path as a docker archive. A failure leaves no partial file behind.
 func save(path string, tag name.Tag, image v1.Image) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err

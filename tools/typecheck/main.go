@@ -1,6 +1,6 @@
-// Typecheck checks that the module in the current directory compiles for the operating systems
-// that its arguments name. It runs only Go's type checker, on the source. Compiling the
-// module's dependencies for another system would take minutes.
+// Command typecheck checks that the module in the current directory compiles for each operating
+// system that is given as an argument. It runs only Go's type checker, because compiling
+// the module's dependencies for another system would take minutes.
 package main
 
 import (
@@ -20,10 +20,10 @@ func main() {
 	}
 }
 
-// check returns the errors in a module's packages, and in their dependencies, on one operating system.
+// check type-checks the module in dir and its dependencies for one operating system, and returns all the errors.
 func check(dir, system string) error {
 	config := &packages.Config{
-		// NeedSyntax with NeedDeps reads dependencies from their source, and so compiles nothing.
+		// With both NeedSyntax and NeedDeps, dependencies are loaded from source, so nothing is compiled.
 		Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedSyntax | packages.NeedTypes,
 		Dir:  dir,
 		Env:  append(os.Environ(), "GOOS="+system, "CGO_ENABLED=0"),

@@ -45,8 +45,9 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: CanaryConfig moves a route's requests from one function to another
-          in steps, and back if too many fail.
+        description: |-
+          CanaryConfig is a canary release on one route. It moves the route's requests from an old function to a new
+          function in steps. If too many calls to the new function fail, it moves all requests back.
         properties:
           apiVersion:
             description: |-
@@ -66,46 +67,55 @@ spec:
           metadata:
             type: object
           spec:
-            description: CanaryConfigSpec describes a canary. A change to it starts
-              one that has ended anew.
+            description: |-
+              CanaryConfigSpec describes a canary release. Changing the spec of a canary that has ended starts the canary
+              again.
             properties:
               duration:
-                description: Duration is the least that a step lasts. The default
+                description: Duration is the minimum length of each step. The default
                   is 2m.
                 type: string
               failureType:
-                description: 'FailureType is status-code: a failure is a 5xx, or an
-                  answer that broke off.'
+                description: |-
+                  FailureType must be status-code, which is the default. A call fails if its response is a 5xx or is cut off. A
+                  4xx counts as a failure only if the new function returns 4xx more often than the old function.
                 type: string
               failurethreshold:
-                description: FailureThreshold is the percentage of a step's calls
-                  that may fail. The default is 10.
+                description: |-
+                  FailureThreshold is the percentage of calls to the new code that may fail during a step. If more fail, the
+                  canary is rolled back. The default is 10.
                 type: integer
               minrequests:
-                description: MinRequests is how many calls a step waits for. The default
-                  is 10. It is Stoke's addition.
+                description: |-
+                  MinRequests is how many calls the new code must get before a step can end. The default is 10. Fission does not
+                  have this field.
                 type: integer
               newfunction:
-                description: NewFunction and OldFunction are each NAME, NAME:VERSION
-                  or NAME:ALIAS.
+                description: NewFunction is the function that requests are moved to,
+                  written as NAME, NAME:VERSION or NAME:ALIAS.
                 type: string
               oldfunction:
+                description: OldFunction is the function that the route calls now,
+                  written as NAME, NAME:VERSION or NAME:ALIAS.
                 type: string
               trigger:
-                description: Trigger names the route, whose functionref the canary
-                  rewrites.
+                description: Trigger is the name of the route (an HTTPTrigger). The
+                  canary rewrites the route's functionref at each step.
                 type: string
               weightincrement:
-                description: WeightIncrement is the percentage of calls that each
-                  step moves. The default is 20.
+                description: WeightIncrement is the percentage of all calls that each
+                  step moves to the new code. The default is 20.
                 type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: CanaryConfigStatus is also the canary's memory, from which
-              a restarted server goes on.
+            description: |-
+              CanaryConfigStatus shows the progress of a canary release. A restarted server resumes the canary from this
+              status.
             properties:
               conditions:
+                description: Conditions holds the Ready condition, which is true when
+                  the route's weights match this status.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -162,13 +172,18 @@ spec:
                   type: object
                 type: array
               message:
-                description: Message gives the counts of the step, or of the one that
-                  ended it.
+                description: |-
+                  Message gives the counts of calls and failures in the current step. After the canary has ended, it gives the
+                  counts of the last step, or the reason why the canary stopped.
                 type: string
               observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status is based on.
                 format: int64
                 type: integer
               status:
+                description: Status is pending while the canary runs, and then succeeded,
+                  failed or aborted.
                 type: string
               weight:
                 description: Weight is the percentage of calls that the new code gets.

@@ -40,8 +40,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          Environment is a language runtime, and the pool of started runtimes that its
-          functions are loaded into.
+          Environment is a language runtime for functions. Stoke keeps a pool of warm runtimes for each environment. A
+          warm runtime has already started, so a function can be loaded into it quickly.
         properties:
           apiVersion:
             description: |-
@@ -61,42 +61,59 @@ spec:
           metadata:
             type: object
           spec:
-            description: EnvironmentSpec describes a runtime and its pool.
+            description: EnvironmentSpec describes an environment's runtime, its builder
+              and its pool.
             properties:
               allowAccessToExternalNetwork:
+                description: AllowAccessToExternalNetwork is a setting for Fission
+                  with Istio. Stoke accepts it, but it has no effect.
                 type: boolean
               allowedFunctionsPerContainer:
+                description: |-
+                  AllowedFunctionsPerContainer is single (the default) or infinite. It is accepted for compatibility with Fission,
+                  and has no effect: a runtime always loads a single function.
                 type: string
               builder:
-                description: Builder is the program that turns source archives into
+                description: Builder is the program that builds source archives into
                   deployment archives.
                 properties:
                   command:
+                    description: Command is the command that runs a build. A package
+                      can override it with buildcmd.
                     type: string
                   container:
+                    description: |-
+                      Container overrides settings of the builder's container. On a single machine, only its environment variables
+                      have an effect.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   image:
+                    description: Image is the container image in which builds run.
                     type: string
                   podspec:
+                    description: PodSpec is merged into the pod of each build. It
+                      has an effect only on Kubernetes.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               imagepullsecret:
+                description: |-
+                  ImagePullSecret is the name of the Secret for pulling the runtime's and the builder's images. It has an effect
+                  only on Kubernetes.
                 type: string
               keeparchive:
-                description: KeepArchive hands a zip archive to the runtime without
-                  unpacking it.
+                description: KeepArchive, if true, passes a zip archive to the runtime
+                  without unpacking it.
                 type: boolean
               poolsize:
                 default: 3
-                description: |-
-                  Poolsize is the number of warm runtimes kept while a function uses the
-                  environment. The default is 3.
+                description: Poolsize is the number of warm runtimes to keep while
+                  any function uses the environment. The default is 3.
                 type: integer
               resources:
-                description: ResourceRequirements describes the compute resource requirements.
+                description: Resources are the CPU and memory requests and limits
+                  of each runtime. A function can override them.
                 properties:
                   claims:
                     description: |-
@@ -155,16 +172,22 @@ spec:
                     type: object
                 type: object
               runtime:
-                description: Runtime is the program that loads and serves functions.
+                description: Runtime is the program that loads a function's code and
+                  serves the function's requests.
                 properties:
                   container:
-                    description: Container gives the runtime's command, arguments
-                      and variables.
+                    description: |-
+                      Container overrides settings of the runtime's container, such as its command, arguments and environment
+                      variables.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   image:
+                    description: Image is the runtime's container image. It is required
+                      unless container has a command.
                     type: string
                   podspec:
+                    description: PodSpec is merged into the pod of each runtime. It
+                      has an effect only on Kubernetes.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
@@ -172,22 +195,25 @@ spec:
               terminationGracePeriod:
                 default: 90
                 description: |-
-                  TerminationGracePeriod is how many seconds an instance gets to finish.
-                  The default is 90.
+                  TerminationGracePeriod is how many seconds an instance has to exit after SIGTERM, before it is killed. The
+                  default is 90.
                 type: integer
               version:
                 default: 3
                 description: |-
-                  Version of the runtime protocol: 1 loads one file, 2 and 3 load archives
-                  and take an entry point. The default is 3.
+                  Version is the version of the protocol that the runtime speaks. Version 1 loads a single file. Versions 2 and 3
+                  load archives, and accept an entry point. The default is 3.
                 type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: EnvironmentStatus says whether the environment's runtimes
-              start.
+            description: EnvironmentStatus shows whether an environment's runtimes
+              can start.
             properties:
               conditions:
+                description: |-
+                  Conditions holds the Ready condition. If runtimes fail to start, Ready is false and its message gives the
+                  reason.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

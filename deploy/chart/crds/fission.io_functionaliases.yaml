@@ -42,8 +42,9 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: FunctionAlias is a name for one of a function's versions, or
-          for a split between two.
+        description: |-
+          FunctionAlias is a name, such as prod, that points to one version of a function. An alias can also split calls
+          between two versions.
         properties:
           apiVersion:
             description: |-
@@ -63,29 +64,43 @@ spec:
           metadata:
             type: object
           spec:
-            description: FunctionAliasSpec says what an alias stands for.
+            description: FunctionAliasSpec selects the versions that an alias points
+              to.
             properties:
               functionName:
+                description: FunctionName is the name of the function, which must
+                  be in the alias's namespace.
                 type: string
               packageDigest:
+                description: |-
+                  PackageDigest selects the newest released version whose code has this digest. Set either version or
+                  packageDigest.
                 type: string
               secondaryVersion:
+                description: |-
+                  SecondaryVersion is the name or the number of the FunctionVersion that gets the remaining calls. It is required
+                  if weight is less than 100.
                 type: string
               version:
-                description: Version names a FunctionVersion. PackageDigest stands
-                  for the newest that has this code.
+                description: |-
+                  Version is the name or the number of the FunctionVersion that the alias points to. Set either version or
+                  packageDigest.
                 type: string
               weight:
-                description: 'Weight is that version''s share of the calls, in percent:
-                  by default 100. SecondaryVersion gets the rest.'
+                description: |-
+                  Weight is the percentage of calls that go to the version selected by version or packageDigest. The remaining
+                  calls go to secondaryVersion. The default is 100.
                 type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: FunctionAliasStatus is what is in effect. A spec that cannot
-              be met leaves it as it was.
+            description: |-
+              FunctionAliasStatus shows where an alias sends calls now. If the spec names a version that cannot take calls,
+              the alias keeps the versions and the weight that it had.
             properties:
               conditions:
+                description: Conditions holds the Ready condition, which is true when
+                  the current spec is in effect.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -142,14 +157,20 @@ spec:
                   type: object
                 type: array
               previousVersion:
-                description: PreviousVersion is what ResolvedVersion was before, and
-                  where a rollback goes.
+                description: |-
+                  PreviousVersion is the version that a rollback of the alias restores. It is normally the version that the alias
+                  pointed to before resolvedVersion.
                 type: string
               resolvedVersion:
+                description: ResolvedVersion is the name of the FunctionVersion that
+                  the alias points to.
                 type: string
               secondaryVersion:
+                description: SecondaryVersion is the name of the FunctionVersion that
+                  gets the remaining calls.
                 type: string
               weight:
+                description: Weight is the percentage of calls that go to resolvedVersion.
                 type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true

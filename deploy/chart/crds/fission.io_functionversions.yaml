@@ -41,8 +41,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          FunctionVersion is an immutable record of a function's code and settings,
-          named FUNCTION-vSEQUENCE. Stoke makes one whenever either changes.
+          FunctionVersion is an immutable record of a function's code and settings. Stoke creates a version whenever the
+          code or the settings change, and names it FUNCTION-vSEQUENCE.
         properties:
           apiVersion:
             description: |-
@@ -62,117 +62,150 @@ spec:
           metadata:
             type: object
           spec:
-            description: FunctionVersionSpec is what a version runs.
+            description: FunctionVersionSpec records the code and the settings that
+              a version runs with.
             properties:
               envObservedGeneration:
+                description: EnvObservedGeneration records the generation that the
+                  function's environment had when the version was created.
                 format: int64
                 type: integer
               envRuntimeImage:
+                description: EnvRuntimeImage records the runtime image that the function's
+                  environment had when the version was created.
                 type: string
               filename:
-                description: Filename is that of the deployment archive. It is Stoke's
-                  addition.
+                description: |-
+                  Filename is the original file name of the deployment archive, if the archive is a single file of code. Fission
+                  does not have this field.
                 type: string
               functionGeneration:
+                description: FunctionGeneration is the generation that the function
+                  had when the version was created.
                 format: int64
                 type: integer
               functionName:
+                description: FunctionName is the name of the function that the version
+                  belongs to.
                 type: string
               functionUID:
                 description: |-
-                  UID is a type that holds unique ID values, including UUIDs.  Because we
-                  don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                  intent and helps make sure that UIDs and names do not get conflated.
+                  FunctionUID is the UID of the version's function. A function that is deleted and created again has a new UID, so
+                  it does not inherit old versions.
                 type: string
               packageDigest:
-                description: PackageDigest is "sha256:" and the digest of the deployment
-                  archive.
+                description: PackageDigest identifies the version's code. It is "sha256:"
+                  followed by the SHA-256 of the deployment archive.
                 type: string
               previous:
-                description: Previous names the version that served when this one
-                  was made, to which a rollback goes. It is Stoke's addition.
+                description: |-
+                  Previous is the name of the version that was serving when this version was created. A rollback from this version
+                  restores that version. Fission does not have this field.
                 type: string
               publishedAt:
+                description: PublishedAt is the time at which the version was created.
                 format: date-time
                 type: string
               sequence:
+                description: Sequence is the version's number. A function's first
+                  version has the number 1.
                 format: int64
                 type: integer
               snapshot:
                 description: |-
-                  Snapshot is the function's spec when the version was made. Its scaling
-                  settings are a record only: the function's own apply.
+                  Snapshot is a copy of the function's spec from when the version was created. Its scaling settings are only a
+                  record: the function's current scaling settings apply to every version.
                 properties:
                   InvokeStrategy:
-                    description: InvokeStrategy holds a function's executor and its
-                      bounds.
+                    description: InvokeStrategy holds the function's executor type,
+                      and its minimum and maximum number of instances.
                     properties:
                       ExecutionStrategy:
-                        description: ExecutionStrategy bounds a function's instances.
+                        description: ExecutionStrategy holds the executor type, and
+                          the minimum and maximum number of instances.
                         properties:
                           ExecutorType:
                             default: poolmgr
-                            description: ExecutorType is poolmgr (the default), newdeploy
-                              or container.
+                            description: |-
+                              ExecutorType is poolmgr (the default), newdeploy or container. With poolmgr and newdeploy, the function's
+                              package runs in its environment. With container, the image in the function's podspec serves the requests itself.
                             type: string
                           MaxScale:
-                            description: MaxScale, if set, bounds the instances as
-                              Concurrency does.
+                            description: MaxScale, if set, is a second limit on the
+                              number of instances. The lower of MaxScale and concurrency
+                              applies.
                             type: integer
                           MinScale:
                             description: MinScale is how many instances are kept loaded,
-                              used or not.
+                              even when there are no requests.
                             type: integer
                           SpecializationTimeout:
                             default: 120
                             description: |-
-                              SpecializationTimeout bounds, in seconds, a load and a request's wait for
-                              an instance. The default is 120.
+                              SpecializationTimeout is how many seconds the function's code may take to load. It is also how long a request
+                              may wait for an instance. The default is 120.
                             type: integer
                           TargetCPUPercent:
+                            description: TargetCPUPercent is a setting for Fission's
+                              autoscaler. Stoke accepts it, but it has no effect.
                             type: integer
                           hpaBehavior:
+                            description: Behavior is a setting for Fission's autoscaler.
+                              Stoke accepts it, but it has no effect.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           hpaMetrics:
+                            description: Metrics is a setting for Fission's autoscaler.
+                              Stoke accepts it, but it has no effect.
                             x-kubernetes-preserve-unknown-fields: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       StrategyType:
+                        description: StrategyType must be execution, which is the
+                          default.
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   allowLocal:
                     description: |-
-                      AllowLocal lists the services on the server's own machine that the function may connect to.
-                      Only a token with no limit can add one. It has no effect on Kubernetes.
+                      AllowLocal lists the services on the server's own machine that the function may connect to, each as PORT or
+                      HOST:PORT. Adding a service requires a token with no limits. This field has no effect on Kubernetes.
                     items:
-                      description: A LocalService is a service on the server's own
-                        machine or link, written as PORT or as HOST:PORT.
+                      description: |-
+                        LocalService is the address of a service on the server's own machine or at a link-local address, written as PORT
+                        or HOST:PORT.
                       type: string
                     type: array
                   concurrency:
                     default: 500
-                    description: Concurrency is the most instances that a version
-                      may have. The default is 500.
+                    description: Concurrency is the maximum number of instances of
+                      each version. The default is 500.
                     type: integer
                   configmaps:
+                    description: ConfigMaps lists ConfigMaps whose keys the function
+                      can read as files.
                     items:
                       description: Mount names a Secret or ConfigMap whose keys a
                         function reads as files.
                       properties:
                         mountPath:
-                          description: MountPath is where they are, below /secrets
-                            or /configs. The default is NAMESPACE/NAME.
+                          description: |-
+                            MountPath is the directory for the files, relative to /secrets for a Secret or to /configs for a ConfigMap. The
+                            default is NAMESPACE/NAME.
                           type: string
                         name:
+                          description: Name is the name of the object that is referred
+                            to.
                           type: string
                         namespace:
+                          description: Namespace must be the namespace of the object
+                            that holds this reference, which is the default.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   env:
+                    description: Env lists environment variables to set for the function.
                     items:
                       description: EnvVar represents an environment variable present
                         in a Container.
@@ -332,6 +365,8 @@ spec:
                       type: object
                     type: array
                   envFrom:
+                    description: EnvFrom lists Secrets and ConfigMaps whose keys become
+                      environment variables of the function.
                     items:
                       description: EnvFromSource represents the source of a set of
                         ConfigMaps or Secrets
@@ -378,183 +413,230 @@ spec:
                       type: object
                     type: array
                   environment:
-                    description: Reference names another object, which must be in
-                      the referrer's namespace.
+                    description: |-
+                      Environment names the Environment that runs the function. It must be in the function's namespace. A container
+                      function needs no environment.
                     properties:
                       name:
+                        description: Name is the name of the object that is referred
+                          to.
                         type: string
                       namespace:
+                        description: Namespace must be the namespace of the object
+                          that holds this reference, which is the default.
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   functionTimeout:
                     default: 60
                     description: |-
-                      FunctionTimeout bounds, in seconds, the wait for the response's headers,
-                      and then the silence between its bytes. The default is 60.
+                      FunctionTimeout is how many seconds to wait for the headers of the function's response. It is also the longest
+                      pause allowed between bytes of the response's body. The default is 60.
                     type: integer
                   idletimeout:
-                    description: IdleTimeout is how many seconds an unused instance
-                      lives. The default is 120.
+                    description: |-
+                      IdleTimeout is how many seconds an instance may be unused before it is stopped. The default is 120, or 60 for a
+                      container function.
                     type: integer
                   invocation:
-                    description: InvocationConfig says how a function's asynchronous
-                      calls are delivered. A change applies to those that wait.
+                    description: |-
+                      Invocation sets how the function's asynchronous calls are retried, and where their results are sent. A change
+                      also applies to calls that are already queued.
                     properties:
                       maxAge:
-                        description: MaxAge is how long after it was accepted a call
-                          may still begin. The default is 6h.
+                        description: MaxAge is how long after a call was accepted
+                          an attempt may still start. The default is 6h.
                         type: string
                       onFailure:
-                        description: Destination is either a function or a topic.
+                        description: OnFailure is the function or topic that is sent
+                          the result of each call that finally fails.
                         properties:
                           function:
-                            description: FunctionReference names the function, in
-                              the trigger's namespace, to call.
+                            description: Function names a function to call with the
+                              result.
                             properties:
                               alias:
+                                description: |-
+                                  Alias, if set, is the name of the FunctionAlias that selects the version to call. It cannot be combined with
+                                  version.
                                 type: string
                               functionweights:
                                 additionalProperties:
                                   type: integer
-                                description: FunctionWeights shares a route's requests
-                                  in percent. Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                                description: |-
+                                  FunctionWeights splits a route's requests between functions. Each key is a function's NAME, NAME:VERSION or
+                                  NAME:ALIAS. Each value is a percentage, and the values must add up to 100. Only a route can use this field.
                                 type: object
                               name:
+                                description: Name is the name of the function to call.
                                 type: string
                               type:
-                                description: Type is name or function-weights. The
-                                  default follows from what is set.
+                                description: |-
+                                  Type is name to call one function, or function-weights to split a route's requests between functions. The
+                                  default is function-weights if only functionweights is set, and name otherwise.
                                 type: string
                               version:
-                                description: Version pins the trigger to the FunctionVersion
-                                  of this name, and Alias to a FunctionAlias.
+                                description: Version, if set, is the name of the FunctionVersion
+                                  to call instead of the version that is serving.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           topic:
-                            description: TopicReference names a built-in topic, or
-                              one of a broker that the server is set up with.
+                            description: Topic names a topic to publish the result
+                              to.
                             properties:
                               messageQueueType:
-                                description: MessageQueueType is statestore by default.
+                                description: MessageQueueType is statestore (the default)
+                                  for a built-in topic, or kafka, nats-jetstream or
+                                  rabbitmq.
                                 type: string
                               topic:
+                                description: Topic is the name of the topic.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       onSuccess:
-                        description: OnSuccess and OnFailure are sent the call's result.
+                        description: OnSuccess is the function or topic that is sent
+                          the result of each call that succeeds.
                         properties:
                           function:
-                            description: FunctionReference names the function, in
-                              the trigger's namespace, to call.
+                            description: Function names a function to call with the
+                              result.
                             properties:
                               alias:
+                                description: |-
+                                  Alias, if set, is the name of the FunctionAlias that selects the version to call. It cannot be combined with
+                                  version.
                                 type: string
                               functionweights:
                                 additionalProperties:
                                   type: integer
-                                description: FunctionWeights shares a route's requests
-                                  in percent. Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                                description: |-
+                                  FunctionWeights splits a route's requests between functions. Each key is a function's NAME, NAME:VERSION or
+                                  NAME:ALIAS. Each value is a percentage, and the values must add up to 100. Only a route can use this field.
                                 type: object
                               name:
+                                description: Name is the name of the function to call.
                                 type: string
                               type:
-                                description: Type is name or function-weights. The
-                                  default follows from what is set.
+                                description: |-
+                                  Type is name to call one function, or function-weights to split a route's requests between functions. The
+                                  default is function-weights if only functionweights is set, and name otherwise.
                                 type: string
                               version:
-                                description: Version pins the trigger to the FunctionVersion
-                                  of this name, and Alias to a FunctionAlias.
+                                description: Version, if set, is the name of the FunctionVersion
+                                  to call instead of the version that is serving.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           topic:
-                            description: TopicReference names a built-in topic, or
-                              one of a broker that the server is set up with.
+                            description: Topic names a topic to publish the result
+                              to.
                             properties:
                               messageQueueType:
-                                description: MessageQueueType is statestore by default.
+                                description: MessageQueueType is statestore (the default)
+                                  for a built-in topic, or kafka, nats-jetstream or
+                                  rabbitmq.
                                 type: string
                               topic:
+                                description: Topic is the name of the topic.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       parallelism:
-                        description: Parallelism is how many calls run at once. The
-                          default is 32. It is Stoke's addition.
+                        description: |-
+                          Parallelism is how many asynchronous calls of the function may run at the same time. The default is 32. Fission
+                          does not have this field.
                         type: integer
                       retry:
-                        description: RetryPolicy says how often a call that fails
-                          is tried, and when.
+                        description: Retry sets how many times a failed call is attempted,
+                          and the pauses between the attempts.
                         properties:
                           backoffBase:
-                            description: The pause doubles from BackoffBase (1s) to
-                              BackoffCap (5m).
+                            description: BackoffBase is the pause before the first
+                              retry. The pause doubles for each later retry. The default
+                              is 1s.
                             type: string
                           backoffCap:
+                            description: BackoffCap is the longest pause between two
+                              attempts. The default is 5m, or backoffBase if that
+                              is longer.
                             type: string
                           jitter:
-                            description: Jitter takes up to half off each pause, at
-                              random. The default is true.
+                            description: Jitter, if true, shortens each pause by a
+                              random amount of up to half. The default is true.
                             type: boolean
                           maxAttempts:
-                            description: MaxAttempts counts the first. The default
-                              is 3.
+                            description: MaxAttempts is the maximum number of attempts,
+                              including the first attempt. The default is 3.
                             type: integer
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   onceOnly:
-                    description: OnceOnly gives every request an instance of its own.
+                    description: OnceOnly, if true, runs every request in a new instance.
                     type: boolean
                   package:
-                    description: FunctionPackage is a function's code.
+                    description: |-
+                      Package names the Package that holds the function's code, and the entry point in that code. A container function
+                      needs no package.
                     properties:
                       functionName:
-                        description: FunctionName is the entry point, in the form
-                          that the runtime takes.
+                        description: FunctionName is the entry point in the package's
+                          code. Its format depends on the runtime.
                         type: string
                       packageref:
                         description: |-
-                          PackageRef names a package. A function follows the package's current
-                          contents, whatever ResourceVersion says.
+                          PackageRef names the Package, which must be in the function's namespace. The function always follows the
+                          package's current contents.
                         properties:
                           name:
+                            description: Name is the name of the object that is referred
+                              to.
                             type: string
                           namespace:
+                            description: Namespace must be the namespace of the object
+                              that holds this reference, which is the default.
                             type: string
                           resourceversion:
+                            description: ResourceVersion is accepted for compatibility
+                              with Fission, and has no effect.
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   podspec:
+                    description: |-
+                      PodSpec is merged into the pod of each instance on Kubernetes. A function that sets it cannot use its
+                      environment's pool. A container function must name its image here.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   provisionedConcurrency:
-                    description: ProvisionedConcurrency keeps instances loaded.
+                    description: ProvisionedConcurrency keeps a number of instances
+                      loaded, even when there are no requests.
                     properties:
                       target:
-                        description: Target is how many, as with MinScale.
+                        description: |-
+                          Target is how many instances to keep loaded. It has the same effect as MinScale, and the larger of the two
+                          applies.
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   requestsPerPod:
                     default: 1
-                    description: RequestsPerPod is how many requests an instance takes
-                      at once. The default is 1.
+                    description: RequestsPerPod is how many requests one instance
+                      handles at the same time. The default is 1.
                     type: integer
                   resources:
-                    description: ResourceRequirements describes the compute resource
-                      requirements.
+                    description: |-
+                      Resources are the CPU and memory requests and limits of each instance. On Kubernetes, a function that sets them
+                      cannot use its environment's pool, and so starts more slowly.
                     properties:
                       claims:
                         description: |-
@@ -613,80 +695,96 @@ spec:
                         type: object
                     type: object
                   retainPods:
-                    description: RetainPods is how many instances are kept however
-                      long they are idle.
+                    description: RetainPods is how many instances, once started, are
+                      kept however long they are idle.
                     type: integer
                   secrets:
+                    description: Secrets lists Secrets whose keys the function can
+                      read as files.
                     items:
                       description: Mount names a Secret or ConfigMap whose keys a
                         function reads as files.
                       properties:
                         mountPath:
-                          description: MountPath is where they are, below /secrets
-                            or /configs. The default is NAMESPACE/NAME.
+                          description: |-
+                            MountPath is the directory for the files, relative to /secrets for a Secret or to /configs for a ConfigMap. The
+                            default is NAMESPACE/NAME.
                           type: string
                         name:
+                          description: Name is the name of the object that is referred
+                            to.
                           type: string
                         namespace:
+                          description: Namespace must be the namespace of the object
+                            that holds this reference, which is the default.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   streaming:
-                    description: Streaming replaces FunctionTimeout with limits that
-                      suit long responses.
+                    description: |-
+                      Streaming, if set, replaces functionTimeout with time limits that suit long responses. Responses are streamed
+                      whether or not it is set.
                     properties:
                       idleTimeoutSeconds:
-                        description: IdleTimeoutSeconds bounds the silence between
-                          bytes. The default is 60.
+                        description: IdleTimeoutSeconds is the longest pause allowed
+                          between bytes of a response. The default is 60.
                         type: integer
                       maxDurationSeconds:
-                        description: MaxDurationSeconds, if set, bounds the whole
-                          response.
+                        description: MaxDurationSeconds, if set, is the longest that
+                          a whole response may take.
                         type: integer
                       protocol:
-                        description: Protocol is auto (the default), sse, chunked
-                          or websocket.
+                        description: |-
+                          Protocol is auto (the default), sse, chunked or websocket. It is accepted for compatibility with Fission, and
+                          has no effect.
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   versioning:
-                    description: Versioning says how a function's versions are released,
-                      and which are kept.
+                    description: Versioning sets how new versions of the function
+                      are released, and how many old versions are kept.
                     properties:
                       canary:
-                        description: Canary has a new version take the calls over
-                          in steps. It is Stoke's addition.
+                        description: |-
+                          Canary, if set, moves calls to each new version in steps, and moves them back if too many fail. Fission does not
+                          have this field.
                         properties:
                           duration:
-                            description: Duration is the least that a step lasts.
+                            description: Duration is the minimum length of each step.
                               The default is 2m.
                             type: string
                           failurethreshold:
-                            description: FailureThreshold is the percentage of a step's
-                              calls that may fail. The default is 10.
+                            description: |-
+                              FailureThreshold is the percentage of calls to the new code that may fail during a step. If more fail, the
+                              canary is rolled back. The default is 10.
                             type: integer
                           from:
-                            description: From, if set, limits it to the release that
-                              replaces the version of this name.
+                            description: From, if set, is the name of a version. The
+                              canary then applies only to the release that replaces
+                              that version.
                             type: string
                           minrequests:
-                            description: MinRequests is how many calls a step waits
-                              for. The default is 10. It is Stoke's addition.
+                            description: |-
+                              MinRequests is how many calls the new code must get before a step can end. The default is 10. Fission does not
+                              have this field.
                             type: integer
                           weightincrement:
-                            description: WeightIncrement is the percentage of calls
-                              that each step moves. The default is 20.
+                            description: WeightIncrement is the percentage of all
+                              calls that each step moves to the new code. The default
+                              is 20.
                             type: integer
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       mode:
-                        description: Mode is auto (the default) or manual.
+                        description: |-
+                          Mode selects the versions that retain keeps. With auto (the default), it keeps versions that have served. With
+                          manual, it keeps only versions that have been published.
                         type: string
                       retain:
-                        description: Retain is how many of the newest versions are
-                          kept, beside those that something points at. The default
-                          is 10.
+                        description: |-
+                          Retain is how many of the newest versions are kept. A version that a trigger, an alias or a canary refers to is
+                          kept regardless. The default is 10.
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -695,11 +793,12 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: |-
-              FunctionVersionStatus says whether a version was released: Ready is true
-              once it has served, and False if its trial load or its canary failed.
+            description: FunctionVersionStatus shows whether a version has been released.
             properties:
               conditions:
+                description: |-
+                  Conditions holds the Ready condition. Ready is true once the version has served, and false if the version's
+                  trial load or canary failed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

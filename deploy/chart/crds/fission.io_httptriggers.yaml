@@ -44,7 +44,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: 'HTTPTrigger is a route: the requests that a function answers.'
+        description: HTTPTrigger is a route, which sends HTTP requests that match
+          a host, a path and a method to a function.
         properties:
           apiVersion:
             description: |-
@@ -64,142 +65,180 @@ spec:
           metadata:
             type: object
           spec:
-            description: HTTPTriggerSpec describes a route.
+            description: HTTPTriggerSpec describes the requests that a route matches,
+              and the function that handles them.
             properties:
               corsConfig:
-                description: CORSConfig lets pages of other origins call a route.
+                description: CORS lets web pages from other origins call the route.
                 properties:
                   allowCredentials:
+                    description: AllowCredentials, if true, lets browsers send credentials
+                      such as cookies with requests from other origins.
                     type: boolean
                   allowHeaders:
+                    description: AllowHeaders lists the request headers that other
+                      origins may send. The value "*" allows any header.
                     items:
                       type: string
                     type: array
                   allowMethods:
+                    description: AllowMethods lists the HTTP methods that other origins
+                      may use. By default any method is allowed.
                     items:
                       type: string
                     type: array
                   allowOrigins:
+                    description: |-
+                      AllowOrigins lists the origins that may call the route. The value "*" allows any origin, and cannot be combined
+                      with allowCredentials.
                     items:
                       type: string
                     type: array
                   exposeHeaders:
+                    description: ExposeHeaders lists the response headers that scripts
+                      from other origins may read.
                     items:
                       type: string
                     type: array
                   maxAge:
-                    description: MaxAge is how long a browser may keep a preflight's
-                      answer, such as "10m".
+                    description: MaxAge is how long a browser may cache the response
+                      to a preflight request, such as "10m".
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               createingress:
-                description: CreateIngress keeps a Kubernetes Ingress for the route,
-                  as IngressConfig describes.
+                description: CreateIngress, if true, creates a Kubernetes Ingress
+                  for the route and keeps it up to date.
                 type: boolean
               functionref:
-                description: FunctionReference names the function, in the trigger's
-                  namespace, to call.
+                description: FunctionReference names the function to call. The function
+                  must be in the same namespace.
                 properties:
                   alias:
+                    description: |-
+                      Alias, if set, is the name of the FunctionAlias that selects the version to call. It cannot be combined with
+                      version.
                     type: string
                   functionweights:
                     additionalProperties:
                       type: integer
-                    description: FunctionWeights shares a route's requests in percent.
-                      Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                    description: |-
+                      FunctionWeights splits a route's requests between functions. Each key is a function's NAME, NAME:VERSION or
+                      NAME:ALIAS. Each value is a percentage, and the values must add up to 100. Only a route can use this field.
                     type: object
                   name:
+                    description: Name is the name of the function to call.
                     type: string
                   type:
-                    description: Type is name or function-weights. The default follows
-                      from what is set.
+                    description: |-
+                      Type is name to call one function, or function-weights to split a route's requests between functions. The
+                      default is function-weights if only functionweights is set, and name otherwise.
                     type: string
                   version:
-                    description: Version pins the trigger to the FunctionVersion of
-                      this name, and Alias to a FunctionAlias.
+                    description: Version, if set, is the name of the FunctionVersion
+                      to call instead of the version that is serving.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               host:
-                description: Host, if set, must be the request's. Without a port it
-                  matches any port.
+                description: Host, if set, limits the route to requests for this host.
+                  A host without a port matches any port.
                 type: string
               ingressconfig:
-                description: IngressConfig describes the Kubernetes Ingress for a
-                  route.
+                description: IngressConfig describes the Ingress that createingress
+                  creates.
                 properties:
                   annotations:
                     additionalProperties:
                       type: string
+                    description: Annotations are added to the Ingress.
                     type: object
                   host:
+                    description: Host is the host of the Ingress's rule. The default
+                      is the route's host. The value "*" matches any host.
                     type: string
                   path:
-                    description: Path and Host are the route's by default. The host
-                      "*" is any.
+                    description: Path is the path of the Ingress's rule. The default
+                      is the route's path.
                     type: string
                   tls:
-                    description: TLS names the Secret with the certificate, in Stoke's
-                      own namespace.
+                    description: |-
+                      TLS is the name of the Secret that holds the Ingress's certificate. The Secret must be in the namespace where
+                      Stoke is installed.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               invocationMode:
                 description: |-
-                  InvocationMode is sync, async, or either to let each client choose. The default is
-                  either on a route that requires a token, and otherwise sync.
+                  InvocationMode is sync, async or either. With sync, the client waits for the function's response. With async,
+                  the request is queued and the client gets 202 at once. With either, the client chooses with the
+                  X-Fission-Invoke-Mode header. The default is either if requireToken is true, and sync otherwise.
                 type: string
               keepPrefix:
+                description: KeepPrefix, if true, passes the request's whole path
+                  to the function, including the prefix.
                 type: boolean
               method:
-                description: Method is added to Methods.
+                description: Method is one more HTTP method that the route matches,
+                  in addition to the list in methods.
                 type: string
               methods:
-                description: 'Methods that the route takes: all, if there are none.
-                  GET implies HEAD.'
+                description: |-
+                  Methods lists the HTTP methods that the route matches. GET also matches HEAD. A route with no methods matches
+                  all methods.
                 items:
                   type: string
                 type: array
               prefix:
                 description: |-
-                  Prefix matches a path and all below it, and wins over RelativeURL. The
-                  function sees the remainder, or with KeepPrefix the whole path.
+                  Prefix makes the route match this path and every path below it. If it is set, relativeurl is ignored. The
+                  function sees the part of the request's path that follows the prefix.
                 type: string
               relativeurl:
                 description: |-
-                  RelativeURL is a path, in which {name} matches one segment and
-                  {name:regexp} whatever the expression does. The function sees "/".
+                  RelativeURL is the path that the route matches. In it, {name} matches any one path segment, and {name:regexp}
+                  matches the text that the regular expression matches. The function sees the request's path as "/".
                 type: string
               requireToken:
-                description: RequireToken refuses a request without a bearer token
-                  that may call this namespace's functions.
+                description: |-
+                  RequireToken, if true, rejects a request unless it has a bearer token that may call functions in the route's
+                  namespace.
                 type: boolean
               routeConfig:
-                description: RouteConfig keeps an Ingress or a Gateway API HTTPRoute,
-                  and wins over CreateIngress.
+                description: |-
+                  RouteConfig, if set, creates an Ingress or a Gateway API HTTPRoute for the route and keeps it up to date. It
+                  takes precedence over createingress.
                 properties:
                   annotations:
                     additionalProperties:
                       type: string
+                    description: Annotations are added to the Ingress or HTTPRoute.
                     type: object
                   gateway:
-                    description: GatewayConfig says which Gateways an HTTPRoute attaches
-                      to.
+                    description: Gateway names the Gateways that the HTTPRoute attaches
+                      to. The gateway provider requires it.
                     properties:
                       parentRefs:
+                        description: ParentRefs lists the Gateways that the HTTPRoute
+                          attaches to.
                         items:
-                          description: |-
-                            GatewayParent names a Gateway, which is in Stoke's own namespace by default,
-                            and optionally one of its listeners.
+                          description: GatewayParent names a Gateway, and optionally
+                            one of the Gateway's listeners.
                           properties:
                             name:
+                              description: Name is the name of the Gateway.
                               type: string
                             namespace:
+                              description: Namespace is the namespace of the Gateway.
+                                The default is the namespace where Stoke is installed.
                               type: string
                             port:
+                              description: Port, if set, selects the Gateway's listeners
+                                on this port.
                               type: integer
                             sectionName:
+                              description: SectionName, if set, selects the Gateway's
+                                listener with this name.
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
@@ -207,28 +246,36 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   hostnames:
-                    description: Hostnames and Path are the route's by default.
+                    description: Hostnames are the hosts that the Ingress or HTTPRoute
+                      matches. The default is the route's host.
                     items:
                       type: string
                     type: array
                   path:
+                    description: Path is the path that the Ingress or HTTPRoute matches.
+                      The default is the route's path.
                     type: string
                   provider:
-                    description: Provider is ingress or gateway. The default is gateway
-                      if Gateway is set.
+                    description: |-
+                      Provider is ingress to create an Ingress, or gateway to create an HTTPRoute. The default is gateway if the
+                      gateway field is set, and ingress otherwise.
                     type: string
                   tls:
-                    description: TLS names the Secret with an Ingress's certificate.
-                      A Gateway has its own.
+                    description: |-
+                      TLS is the name of the Secret that holds the Ingress's certificate. It does not apply to the gateway provider,
+                      because a Gateway has its own certificates.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: HTTPTriggerStatus says whether a route is served.
+            description: HTTPTriggerStatus shows whether a route is being served.
             properties:
               conditions:
+                description: |-
+                  Conditions are Ready, Admitted and Exposed. Ready is true when the route is in effect. Admitted is false if the
+                  route conflicts with an older route. Exposed is true when the route's Ingress or HTTPRoute is up to date.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -42,8 +42,9 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: 'KubernetesWatchTrigger is a watch: it calls a function with
-          each change to objects of a kind.'
+        description: |-
+          KubernetesWatchTrigger is a watch, which calls a function whenever an object of a given kind is added, modified
+          or deleted.
         properties:
           apiVersion:
             description: |-
@@ -63,55 +64,69 @@ spec:
           metadata:
             type: object
           spec:
-            description: KubernetesWatchTriggerSpec describes a watch.
+            description: KubernetesWatchTriggerSpec describes the objects to watch,
+              and the function that handles their changes.
             properties:
               functionref:
-                description: FunctionReference names the function, in the trigger's
-                  namespace, to call.
+                description: FunctionReference names the function to call. The function
+                  must be in the same namespace.
                 properties:
                   alias:
+                    description: |-
+                      Alias, if set, is the name of the FunctionAlias that selects the version to call. It cannot be combined with
+                      version.
                     type: string
                   functionweights:
                     additionalProperties:
                       type: integer
-                    description: FunctionWeights shares a route's requests in percent.
-                      Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                    description: |-
+                      FunctionWeights splits a route's requests between functions. Each key is a function's NAME, NAME:VERSION or
+                      NAME:ALIAS. Each value is a percentage, and the values must add up to 100. Only a route can use this field.
                     type: object
                   name:
+                    description: Name is the name of the function to call.
                     type: string
                   type:
-                    description: Type is name or function-weights. The default follows
-                      from what is set.
+                    description: |-
+                      Type is name to call one function, or function-weights to split a route's requests between functions. The
+                      default is function-weights if only functionweights is set, and name otherwise.
                     type: string
                   version:
-                    description: Version pins the trigger to the FunctionVersion of
-                      this name, and Alias to a FunctionAlias.
+                    description: Version, if set, is the name of the FunctionVersion
+                      to call instead of the version that is serving.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               labelselector:
                 additionalProperties:
                   type: string
-                description: LabelSelector narrows the watch to objects that have
-                  all of these labels.
+                description: LabelSelector, if set, limits the watch to objects that
+                  have all of these labels.
                 type: object
               maxRetries:
-                description: MaxRetries is how many more times an event that fails
-                  is tried. It is Stoke's addition.
+                description: |-
+                  MaxRetries is how many times an event is retried if the function fails. The default is 0. Fission does not have
+                  this field.
                 type: integer
               namespace:
-                description: Namespace must be the trigger's own.
+                description: Namespace is the namespace to watch. It must be the trigger's
+                  own namespace, which is the default.
                 type: string
               type:
-                description: Type is a kind or its plural, in any letter case, and
-                  may end in .GROUP.
+                description: |-
+                  Type is the kind of object to watch, in the singular or the plural, and in any letter case. It may end with an
+                  API group, as in deployments.apps.
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: ConsumerStatus says how a trigger keeps up with its events.
+            description: ConsumerStatus shows whether a message queue trigger or a
+              watch trigger is keeping up with its events.
             properties:
               conditions:
+                description: |-
+                  Conditions holds the Ready condition, which is true when the trigger is reading its source and its function can
+                  be called.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -168,19 +183,22 @@ spec:
                   type: object
                 type: array
               lag:
-                description: Lag counts the events that wait or are being handled.
+                description: Lag is the number of events that are waiting or are being
+                  handled.
                 format: int64
                 type: integer
               lastError:
-                description: LastError is the latest failure, of a delivery or of
-                  the source, however long ago.
+                description: |-
+                  LastError is the most recent error from delivering an event or from reading the trigger's source. It is not
+                  cleared when the trigger recovers.
                 type: string
               lastErrorTime:
+                description: LastErrorTime is the time at which lastError occurred.
                 format: date-time
                 type: string
               observedSecret:
-                description: ObservedSecret is the resource version of the Secret
-                  that the Ready condition takes into account.
+                description: ObservedSecret is the resource version of the trigger's
+                  Secret that the Ready condition is based on.
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true

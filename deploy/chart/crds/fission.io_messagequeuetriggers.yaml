@@ -47,7 +47,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: MessageQueueTrigger calls a function with each message of a topic.
+        description: MessageQueueTrigger calls a function with each message that is
+          published to a topic.
         properties:
           apiVersion:
             description: |-
@@ -67,89 +68,117 @@ spec:
           metadata:
             type: object
           spec:
-            description: MessageQueueTriggerSpec describes a subscription.
+            description: MessageQueueTriggerSpec describes the topic that a trigger
+              reads, and the function that handles its messages.
             properties:
               contentType:
-                description: ContentType is for messages that name none. The default
-                  is application/json.
+                description: |-
+                  ContentType is the Content-Type header that the function gets for a message that has no content type. The
+                  default is application/json.
                 type: string
               cooldownPeriod:
+                description: CooldownPeriod is a setting for KEDA. Stoke accepts it,
+                  but it has no effect.
                 type: integer
               errorTopic:
+                description: ErrorTopic, if set, is the topic that receives the messages
+                  that the function failed to handle.
                 type: string
               functionref:
-                description: FunctionReference names the function, in the trigger's
-                  namespace, to call.
+                description: FunctionReference names the function to call. The function
+                  must be in the same namespace.
                 properties:
                   alias:
+                    description: |-
+                      Alias, if set, is the name of the FunctionAlias that selects the version to call. It cannot be combined with
+                      version.
                     type: string
                   functionweights:
                     additionalProperties:
                       type: integer
-                    description: FunctionWeights shares a route's requests in percent.
-                      Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                    description: |-
+                      FunctionWeights splits a route's requests between functions. Each key is a function's NAME, NAME:VERSION or
+                      NAME:ALIAS. Each value is a percentage, and the values must add up to 100. Only a route can use this field.
                     type: object
                   name:
+                    description: Name is the name of the function to call.
                     type: string
                   type:
-                    description: Type is name or function-weights. The default follows
-                      from what is set.
+                    description: |-
+                      Type is name to call one function, or function-weights to split a route's requests between functions. The
+                      default is function-weights if only functionweights is set, and name otherwise.
                     type: string
                   version:
-                    description: Version pins the trigger to the FunctionVersion of
-                      this name, and Alias to a FunctionAlias.
+                    description: Version, if set, is the name of the FunctionVersion
+                      to call instead of the version that is serving.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               maxReplicaCount:
+                description: MaxReplicaCount is a setting for KEDA. Stoke accepts
+                  it, but it has no effect.
                 type: integer
               maxRetries:
-                description: MaxRetries is how many more times a message that fails
-                  is tried.
+                description: MaxRetries is how many times a message is retried if
+                  the function fails. The default is 0.
                 type: integer
               messageQueueType:
-                description: MessageQueueType is statestore (the default), kafka,
-                  nats-jetstream or rabbitmq.
+                description: MessageQueueType is statestore (the default) for a built-in
+                  topic, or kafka, nats-jetstream or rabbitmq.
                 type: string
               metadata:
                 additionalProperties:
                   type: string
-                description: Metadata, and the keys of the Secret of this name, say
-                  how to reach the broker.
+                description: |-
+                  Metadata holds the settings for connecting to the broker, such as bootstrapServers. It uses the same keys as
+                  KEDA.
                 type: object
               minReplicaCount:
+                description: MinReplicaCount is a setting for KEDA. Stoke accepts
+                  it, but it has no effect.
                 type: integer
               mqtkind:
-                description: Kind is fission or keda. Stoke reads both itself, and
-                  sends keda's functions its connectors' headers too.
+                description: |-
+                  Kind is fission (the default) or keda. Stoke reads the topic itself in both cases, so KEDA is not needed. With
+                  keda, the function also gets the headers that Fission's KEDA connectors send.
                 type: string
               parallelism:
                 description: |-
-                  Parallelism is how many messages are handled at once: by default 16, and
-                  of a built-in topic 1. It is Stoke's addition.
+                  Parallelism is how many messages are handled at the same time. The default is 1 for a built-in topic, and 16 for
+                  a broker. Fission does not have this field.
                 type: integer
               podspec:
+                description: PodSpec is a setting for KEDA. Stoke accepts it, but
+                  it has no effect.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               pollingInterval:
-                description: These are for KEDA, and have no effect.
+                description: PollingInterval is a setting for KEDA. Stoke accepts
+                  it, but it has no effect.
                 type: integer
               respTopic:
-                description: ResponseTopic is sent the function's answers, and ErrorTopic
-                  the messages that it failed on.
+                description: ResponseTopic, if set, is the topic to which the function's
+                  responses are published.
                 type: string
               secret:
+                description: |-
+                  Secret is the name of a Secret that holds more settings for connecting to the broker, such as a password. It
+                  uses the same keys as metadata.
                 type: string
               topic:
-                description: Topic is a Kafka topic, a NATS subject, a RabbitMQ queue
-                  or a built-in topic.
+                description: Topic is the name of the Kafka topic, NATS subject, RabbitMQ
+                  queue or built-in topic to read.
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: ConsumerStatus says how a trigger keeps up with its events.
+            description: ConsumerStatus shows whether a message queue trigger or a
+              watch trigger is keeping up with its events.
             properties:
               conditions:
+                description: |-
+                  Conditions holds the Ready condition, which is true when the trigger is reading its source and its function can
+                  be called.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -206,19 +235,22 @@ spec:
                   type: object
                 type: array
               lag:
-                description: Lag counts the events that wait or are being handled.
+                description: Lag is the number of events that are waiting or are being
+                  handled.
                 format: int64
                 type: integer
               lastError:
-                description: LastError is the latest failure, of a delivery or of
-                  the source, however long ago.
+                description: |-
+                  LastError is the most recent error from delivering an event or from reading the trigger's source. It is not
+                  cleared when the trigger recovers.
                 type: string
               lastErrorTime:
+                description: LastErrorTime is the time at which lastError occurred.
                 format: date-time
                 type: string
               observedSecret:
-                description: ObservedSecret is the resource version of the Secret
-                  that the Ready condition takes into account.
+                description: ObservedSecret is the resource version of the trigger's
+                  Secret that the Ready condition is based on.
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true

@@ -41,7 +41,9 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Package is code that one or more functions run.
+        description: |-
+          Package holds the code of one or more functions. The code is either ready to run, or is source code that Stoke
+          builds.
         properties:
           apiVersion:
             description: |-
@@ -61,35 +63,43 @@ spec:
           metadata:
             type: object
           spec:
-            description: PackageSpec says where a package's code is. The source is
-              built if there is no deployment.
+            description: |-
+              PackageSpec describes where a package's code is. If it has a source archive and no deployment archive, the
+              source is built.
             properties:
               buildcmd:
+                description: |-
+                  BuildCommand is the command that builds the source archive. The default is the command of the environment's
+                  builder.
                 type: string
               deployment:
-                description: Archive is a zip, a gzipped tar or a single file of code,
-                  given inline or by URL.
+                description: Deployment is an archive of code that is ready to run.
                 properties:
                   checksum:
-                    description: Checksum, if set, is checked when the archive is
-                      read.
+                    description: Checksum, if set, is the SHA-256 that the archive
+                      must have.
                     properties:
                       sum:
+                        description: Sum is the archive's SHA-256, as 64 hex digits.
                         type: string
                       type:
+                        description: Type must be sha256, which is the default.
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   filename:
                     description: |-
-                      Filename is the name that a single file had, which error messages use.
-                      It is Stoke's addition.
+                      Filename is the original name of the file, if the archive is a single file of code. Error messages use this
+                      name. Fission does not have this field.
                     type: string
                   literal:
+                    description: Literal is the content of the archive, in base64.
                     format: byte
                     type: string
                   oci:
-                    description: OCIArchive is code inside a container image.
+                    description: |-
+                      OCI names a container image that holds the code. Stoke does not support this, and gives the package the status
+                      Unsupported.
                     properties:
                       digest:
                         type: string
@@ -118,47 +128,57 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   type:
-                    description: Type is literal, url or oci. The default follows
-                      from the field that is set.
+                    description: Type is literal, url or oci. By default it is inferred
+                      from which of those three fields is set.
                     type: string
                   url:
+                    description: URL is the http or https URL to download the archive
+                      from, or the stoke://archives/ URL of an uploaded archive.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               environment:
-                description: Reference names another object, which must be in the
-                  referrer's namespace.
+                description: Environment names the Environment that the code is for.
+                  That environment's builder builds the source archive.
                 properties:
                   name:
+                    description: Name is the name of the object that is referred to.
                     type: string
                   namespace:
+                    description: Namespace must be the namespace of the object that
+                      holds this reference, which is the default.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               source:
-                description: Archive is a zip, a gzipped tar or a single file of code,
-                  given inline or by URL.
+                description: Source is an archive of source code to build. It is not
+                  built if deployment is also set.
                 properties:
                   checksum:
-                    description: Checksum, if set, is checked when the archive is
-                      read.
+                    description: Checksum, if set, is the SHA-256 that the archive
+                      must have.
                     properties:
                       sum:
+                        description: Sum is the archive's SHA-256, as 64 hex digits.
                         type: string
                       type:
+                        description: Type must be sha256, which is the default.
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   filename:
                     description: |-
-                      Filename is the name that a single file had, which error messages use.
-                      It is Stoke's addition.
+                      Filename is the original name of the file, if the archive is a single file of code. Error messages use this
+                      name. Fission does not have this field.
                     type: string
                   literal:
+                    description: Literal is the content of the archive, in base64.
                     format: byte
                     type: string
                   oci:
-                    description: OCIArchive is code inside a container image.
+                    description: |-
+                      OCI names a container image that holds the code. Stoke does not support this, and gives the package the status
+                      Unsupported.
                     properties:
                       digest:
                         type: string
@@ -187,26 +207,37 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   type:
-                    description: Type is literal, url or oci. The default follows
-                      from the field that is set.
+                    description: Type is literal, url or oci. By default it is inferred
+                      from which of those three fields is set.
                     type: string
                   url:
+                    description: URL is the http or https URL to download the archive
+                      from, or the stoke://archives/ URL of an uploaded archive.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: PackageStatus says whether a package can run, and which bytes
-              it stands for.
+            description: PackageStatus shows whether a package is ready to run, and
+              identifies its code.
             properties:
               buildKey:
+                description: |-
+                  BuildKey is a hash of the build's inputs, which are the source archive and the builder's settings. When the key
+                  changes, the package is built again. Fission does not have this field.
                 type: string
               buildlog:
+                description: BuildLog is the last 64 KiB of the build's output, or
+                  the reason why the archive could not be used.
                 type: string
               buildstatus:
+                description: BuildStatus is pending, running, succeeded or failed,
+                  or none if the package needs no build.
                 type: string
               conditions:
+                description: Conditions holds the Ready condition, which is true when
+                  the package's code is stored and ready to run.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -263,21 +294,24 @@ spec:
                   type: object
                 type: array
               contentHash:
-                description: ContentHash is "sha256:" and the digest of the deployment
-                  archive, or of what the build made.
+                description: |-
+                  ContentHash identifies the runnable code. It is "sha256:" followed by the SHA-256 of the deployment archive, or
+                  of the build's output.
                 type: string
               lastUpdateTimestamp:
+                description: LastUpdateTimestamp is the time at which the Ready condition
+                  last changed.
                 format: date-time
                 type: string
               observedEnvironmentGeneration:
-                description: ObservedEnvironmentGeneration is that of the environment
-                  that BuildKey takes into account.
+                description: ObservedEnvironmentGeneration is the generation of the
+                  package's Environment that buildKey is based on.
                 format: int64
                 type: integer
               sourceHash:
                 description: |-
-                  SourceHash is the same for a source that is built, and BuildKey stands for
-                  that and its builder together. They are Stoke's additions.
+                  SourceHash is "sha256:" followed by the SHA-256 of the source archive, if the package is built from source.
+                  Fission does not have this field.
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true

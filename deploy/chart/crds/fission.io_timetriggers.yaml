@@ -47,7 +47,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: 'TimeTrigger is a timer: it calls a function on a schedule.'
+        description: TimeTrigger is a timer, which calls a function on a cron schedule.
         properties:
           apiVersion:
             description: |-
@@ -67,63 +67,79 @@ spec:
           metadata:
             type: object
           spec:
-            description: TimeTriggerSpec describes a timer. Overlap, Deadline and
-              MaxRetries are Stoke's additions.
+            description: |-
+              TimeTriggerSpec describes when a timer fires and what it calls. Fission does not have the overlap, deadline and
+              maxRetries fields.
             properties:
               cron:
                 description: |-
-                  Cron is five fields, six with seconds first, or a word such as @daily or "@every 90s".
-                  CRON_TZ=ZONE may come first; without it the zone is the server's.
+                  Cron is the schedule. It is a cron expression of five fields, or of six fields with the seconds first, or a
+                  shorthand such as @daily or "@every 90s". It may begin with CRON_TZ=ZONE. Otherwise the server's time zone
+                  applies.
                 type: string
               deadline:
-                description: Deadline is how late a firing may begin. The default
+                description: |-
+                  Deadline is how long after its due time a firing may still start, for example after server downtime. The default
                   is 1h.
                 type: string
               functionref:
-                description: FunctionReference names the function, in the trigger's
-                  namespace, to call.
+                description: FunctionReference names the function to call. The function
+                  must be in the same namespace.
                 properties:
                   alias:
+                    description: |-
+                      Alias, if set, is the name of the FunctionAlias that selects the version to call. It cannot be combined with
+                      version.
                     type: string
                   functionweights:
                     additionalProperties:
                       type: integer
-                    description: FunctionWeights shares a route's requests in percent.
-                      Each key is NAME, NAME:VERSION or NAME:ALIAS.
+                    description: |-
+                      FunctionWeights splits a route's requests between functions. Each key is a function's NAME, NAME:VERSION or
+                      NAME:ALIAS. Each value is a percentage, and the values must add up to 100. Only a route can use this field.
                     type: object
                   name:
+                    description: Name is the name of the function to call.
                     type: string
                   type:
-                    description: Type is name or function-weights. The default follows
-                      from what is set.
+                    description: |-
+                      Type is name to call one function, or function-weights to split a route's requests between functions. The
+                      default is function-weights if only functionweights is set, and name otherwise.
                     type: string
                   version:
-                    description: Version pins the trigger to the FunctionVersion of
-                      this name, and Alias to a FunctionAlias.
+                    description: Version, if set, is the name of the FunctionVersion
+                      to call instead of the version that is serving.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               maxRetries:
-                description: MaxRetries is how many more times a firing that fails
-                  is tried.
+                description: MaxRetries is how many times a failed firing is retried.
+                  The default is 0.
                 type: integer
               method:
-                description: Method is POST by default.
+                description: Method is the HTTP method of the request that the function
+                  gets. The default is POST.
                 type: string
               overlap:
-                description: Overlap is allow (the default), skip or wait.
+                description: |-
+                  Overlap sets what happens when the timer is due while an earlier firing is still running. With allow (the
+                  default), both run. With skip, the new firing is dropped. With wait, the new firing starts after the earlier
+                  firing ends.
                 type: string
               subpath:
-                description: Subpath is the path that the function sees, with any
-                  query. The default is /.
+                description: Subpath is the path of the request that the function
+                  gets, and may include a query. The default is /.
                 type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: TimeTriggerStatus is also the timer's memory, from which
-              a restarted server goes on.
+            description: |-
+              TimeTriggerStatus shows a timer's next, current and last firings. A restarted server resumes the timer from this
+              status.
             properties:
               conditions:
+                description: Conditions holds the Ready condition, which is true when
+                  the timer is valid and its function can be called.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -180,35 +196,46 @@ spec:
                   type: object
                 type: array
               lastRun:
-                description: FiringResult is a firing that has ended.
+                description: LastRun is the result of the firing that most recently
+                  ended, or was skipped or missed.
                 properties:
                   id:
-                    description: ID is NAME@TIME, with a suffix for a run by hand.
+                    description: ID identifies the firing, as TIMER@TIME. The ID of
+                      a manual run also has a random suffix.
                     type: string
                   message:
+                    description: Message explains why the firing did not succeed.
                     type: string
                   result:
+                    description: Result is Succeeded, Failed, Skipped or Missed.
                     type: string
                   time:
+                    description: Time is when the firing was due, or when the manual
+                      run was requested.
                     format: date-time
                     type: string
                 type: object
               nextRun:
-                description: NextRun is when ObservedCron is next due.
+                description: NextRun is the time at which the timer is next due.
                 format: date-time
                 type: string
               observedCron:
+                description: ObservedCron is the schedule from which nextRun was computed.
                 type: string
               pending:
-                description: Pending are the firings that have not ended, oldest first.
+                description: Pending lists the firings that are running or waiting
+                  to run, oldest first.
                 items:
-                  description: Firing is one time that a timer was due, or was run
-                    by hand.
+                  description: Firing is one run of a timer, either scheduled or started
+                    manually.
                   properties:
                     id:
-                      description: ID is NAME@TIME, with a suffix for a run by hand.
+                      description: ID identifies the firing, as TIMER@TIME. The ID
+                        of a manual run also has a random suffix.
                       type: string
                     time:
+                      description: Time is when the firing was due, or when the manual
+                        run was requested.
                       format: date-time
                       type: string
                   type: object

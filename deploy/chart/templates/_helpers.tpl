@@ -1,23 +1,23 @@
-{{/* The selector of a role's pods. Takes the role. */}}
+{{/* Renders the labels that select a role's pods. The argument is the role's name. */}}
 {{- define "stoke.selector" -}}
 app.kubernetes.io/name: stoke
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
-{{/* Stoke's custom resources, with spaces between. */}}
+{{/* Renders the plural names of Stoke's custom resources, separated by spaces. 'make generate' writes the file that lists them. */}}
 {{- define "stoke.resources" -}}
-environments packages functions functionversions functionaliases canaryconfigs httptriggers timetriggers messagequeuetriggers kuberneteswatchtriggers
+{{ .Files.Get "resources.txt" | trim | required "the chart lacks resources.txt" | replace "\r" "" | replace "\n" " " }}
 {{- end }}
 
-{{/* Takes the root and an image's name. */}}
+{{/* Renders the full reference of one of Stoke's images. The argument is a list of the root context and the image's name. */}}
 {{- define "stoke.image" -}}
 {{- $image := (first .).Values.image -}}
 {{ $image.registry }}/{{ last . }}:{{ $image.tag }}
 {{- end }}
 
-{{/* What the pods of Stoke itself have in common. */}}
+{{/* Renders the pod spec fields that all of Stoke's own pods share. */}}
 {{- define "stoke.pod" -}}
-enableServiceLinks: false # STOKE_ROUTER_PORT and the like would look like settings
+enableServiceLinks: false # Stoke would mistake variables such as STOKE_ROUTER_PORT for its own settings.
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets: {{ toJson . }}
 {{- end }}
@@ -34,7 +34,10 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
-{{/* A role's container, up to its own flags. Takes the root and the role. */}}
+{{/*
+Renders a role's container. It ends with the args that all roles share, so that the caller can
+append the role's own flags. The argument is a list of the root context and the role's name.
+*/}}
 {{- define "stoke.server" -}}
 {{- $ := first . -}}
 name: {{ last . }}
@@ -69,7 +72,7 @@ args:
   {{- end }}
 {{- end }}
 
-{{/* The variables of a role that exports. */}}
+{{/* Renders the environment variables of a role that exports traces or logs with OTLP. */}}
 {{- define "stoke.otlp" -}}
 {{- with .Values.otlp.headersSecret -}}
 - name: STOKE_OTLP_HEADERS
@@ -77,7 +80,7 @@ args:
 {{- end }}
 {{- end }}
 
-{{/* The volume with some items of the keys. Takes their names. */}}
+{{/* Renders a volume that holds some items of the Secret stoke-keys. The argument is a list of the items' names. */}}
 {{- define "stoke.keys" -}}
 name: keys
 secret:
@@ -89,9 +92,10 @@ secret:
 {{- end }}
 
 {{/*
-Grants rules to an account: in each of some namespaces, or with none in the whole
-cluster. Takes a dict of root, account, namespaces and rules, and optionally a
-suffix for the role's name and annotations.
+Grants RBAC rules to a service account. It renders a Role and a RoleBinding in each of the
+namespaces, or a ClusterRole and a ClusterRoleBinding if the list of namespaces is empty.
+The argument is a dict with the keys root, account, namespaces and rules. It may also have
+the keys annotations and suffix, which is appended to the role's name.
 */}}
 {{- define "stoke.grant" -}}
 {{- range .namespaces | default (list "") | uniq }}

@@ -5,7 +5,7 @@ metadata:
   name: stoke-collector
   labels: {{- include "stoke.selector" "collector" | nindent 4 }}
 spec:
-  # The old and the new may overlap: lines that are sent twice are kept once.
+  # An old and a new collector can safely run on the same node, because the control process discards duplicate lines.
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
@@ -17,7 +17,8 @@ spec:
     spec:
       {{- include "stoke.pod" . | nindent 6 }}
       serviceAccountName: stoke-collector
-      # The kubelet's files are root's. It has no capabilities, and can only read them.
+      # The collector runs as root, because root owns the kubelet's log files.
+      # It has no capabilities, and the log files are mounted read-only.
       securityContext: {runAsUser: 0, runAsGroup: 0}
       nodeSelector: {kubernetes.io/os: linux}
       tolerations:

@@ -10,7 +10,7 @@ metadata:
   labels: {{- include "stoke.selector" "control" | nindent 4 }}
 spec:
   replicas: {{ .Values.control.replicas }}
-  # No surge, since the volume may attach to only one node at a time.
+  # The old pod stops before the new pod starts, because the volume may be attachable to only one node at a time.
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
@@ -46,7 +46,7 @@ spec:
             - --build-timeout={{ .Values.builds.timeout }}
             - --max-builds={{ int .Values.builds.maxConcurrent }}
             - --max-build-memory={{ .Values.builds.maxMemory }}
-            {{- /* The kubelet would expand $(NAME), and turns $$ into $. */}}
+            {{- /* Each $ is escaped as $$, because the kubelet would otherwise expand $(NAME) in an argument. */}}
             {{- range $name, $value := .Values.builds.env }}
             - {{ print "--build-env=" $name "=" $value | replace "$" "$$" | quote }}
             {{- end }}
@@ -128,7 +128,7 @@ kind: PersistentVolumeClaim
 metadata:
   name: stoke-data
   annotations:
-    # The resources outlive the release, and their archives must too.
+    # Users' functions remain after an uninstall, so the volume that holds their archives must remain too.
     helm.sh/resource-policy: keep
 spec:
   accessModes: [ReadWriteOnce]

@@ -1,4 +1,4 @@
-{{- /* Each hook's rights exist only while it runs. */ -}}
+{{- /* This file defines the install and uninstall hooks. Each hook's service account and RBAC roles exist only while the hook runs. */ -}}
 
 {{- define "stoke.rules.install" -}}
 - apiGroups: [apiextensions.k8s.io]

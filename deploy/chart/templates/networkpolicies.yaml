@@ -12,7 +12,7 @@ spec:
 {{- if .Values.networkPolicy.enabled }}
 {{ include "stoke.policy" "control" }}
   ingress:
-    # The API, which wants a token, and the probes.
+    # Any source may reach the API (8889), which requires a token, and the health probes (8892).
     - ports: [{port: 8889}, {port: 8892}]
     - ports: [{port: 8891}]
       from:

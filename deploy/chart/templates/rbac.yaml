@@ -19,7 +19,7 @@
   resources: [networkpolicies]
   resourceNames: [stoke-instances-{{ .Release.Namespace }}]
   verbs: [create, patch]
-# To see which namespace has a host.
+# Control lists Ingresses and HTTPRoutes to find out which namespace already uses a host.
 - apiGroups: [networking.k8s.io, gateway.networking.k8s.io]
   resources: [ingresses, httproutes]
   verbs: [list]

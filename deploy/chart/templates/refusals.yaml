@@ -1,4 +1,4 @@
-{{- /* This file makes nothing. It stops an installation that could not work. */ -}}
+{{- /* This file renders no objects. It fails the installation if the values or the cluster are unsuitable. */ -}}
 
 {{- if and (gt (int .Values.control.replicas) 1) (not .Values.archives.s3.url) }}
 {{- fail "control.replicas can be more than 1 only when the archives are outside the pod: set archives.s3.url" }}
@@ -18,7 +18,7 @@
 {{- fail "functions.podSecurity must be restricted, baseline or privileged" }}
 {{- end }}
 
-{{- /* The install hook looks for Fission too, for tools that render a chart without a cluster. */ -}}
+{{- /* The install hook repeats this check for Fission, because lookup finds nothing when a tool renders the chart without a cluster. */ -}}
 {{- $fission := list }}
 {{- range $deployment := (lookup "apps/v1" "Deployment" "" "").items }}
 {{- range .spec.template.spec.containers }}

@@ -43,7 +43,7 @@ spec:
             - {name: keys, mountPath: /etc/stoke/keys, readOnly: true}
             - {name: data, mountPath: /data}
       volumes:
-        # For the bodies of slow clients.
+        # The router buffers large or slow request and response bodies in this volume.
         - {name: data, emptyDir: {}}
         - {{ include "stoke.keys" (list "router" "control.pub") | indent 10 | trim }}
 ---
@@ -68,7 +68,8 @@ spec:
   ports:
     - {name: http, port: 80, targetPort: http}
 ---
-# Where functions call each other by name. It is never exposed with the router.
+# Functions call each other by name through this Service. It is separate from
+# stoke-router, so that exposing the router outside the cluster never exposes this port.
 apiVersion: v1
 kind: Service
 metadata:

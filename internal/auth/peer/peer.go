@@ -1,6 +1,6 @@
-// Package peer lets the parts of an installation know each other over TLS. Each
-// has a key, and trusts the public keys that it was told of. There is no
-// authority, so nothing expires and no name or address needs to match.
+// Package peer provides mutual TLS between the processes of a Stoke installation, by pinning public keys.
+// Each process has a key, and trusts a fixed list of public keys. There is no certificate
+// authority, so certificates do not expire, and host names and addresses are not checked.
 package peer
 
 import (
@@ -17,56 +17,62 @@ import (
 	"time"
 )
 
-// A Key is a secret of any length, from which an Ed25519 key pair follows.
+// A Key is a secret of any length, from which an Ed25519 key pair is derived.
 type Key string
 
 // NewKey returns a random key.
 func NewKey() Key { return Key(rand.Text() + rand.Text()) }
 
-// Derive returns the key for a purpose. It says nothing of k or of other purposes' keys.
+// Derive returns a new key that is determined by k and purpose.
+// The derived key reveals nothing about k, or about the keys derived for other purposes.
 func (k Key) Derive(purpose string) Key { return Key(hex.EncodeToString(k.expand("key " + purpose))) }
 
 func (k Key) expand(info string) []byte {
 	return must(hkdf.Key(sha256.New, []byte(k), nil, info, ed25519.SeedSize))
 }
 
-func (k Key) private() ed25519.PrivateKey { return ed25519.NewKeyFromSeed(k.expand("identity")) }
+func (k Key) privateKey() ed25519.PrivateKey { return ed25519.NewKeyFromSeed(k.expand("identity")) }
 
-// Public is the name by which others know the key's holder.
-func (k Key) Public() string { return hex.EncodeToString(k.private().Public().(ed25519.PublicKey)) }
+// Public returns the public key in hex. Peers identify the holder of k by this string.
+func (k Key) Public() string { return hex.EncodeToString(k.privateKey().Public().(ed25519.PublicKey)) }
 
-// Server returns the configuration of a server that only some clients may use.
+// Server returns the TLS configuration for a server that accepts only clients with the given public keys.
 func (k Key) Server(clients ...string) *tls.Config {
-	config := k.config(clients)
-	config.ClientAuth, config.SessionTicketsDisabled = tls.RequireAnyClientCert, true
+	config := k.tlsConfig(clients)
+	config.ClientAuth = tls.RequireAnyClientCert
+	config.SessionTicketsDisabled = true
 	return config
 }
 
-// Client returns the configuration for connecting to one server.
+// Client returns the TLS configuration for a client that accepts only a server with the given public key.
 func (k Key) Client(server string) *tls.Config {
-	config := k.config([]string{server})
-	config.InsecureSkipVerify = true // of the chain and the name; the key is verified
+	config := k.tlsConfig([]string{server})
+	// This skips the checks of the certificate chain and the host name. VerifyConnection still checks the public key.
+	config.InsecureSkipVerify = true
 	return config
 }
 
-func (k Key) config(trusted []string) *tls.Config {
-	private := k.private()
+// tlsConfig returns a configuration that presents a self-signed certificate for k,
+// and rejects any peer whose public key is not in trusted.
+func (k Key) tlsConfig(trusted []string) *tls.Config {
+	private := k.privateKey()
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
 	certificate := must(x509.CreateCertificate(rand.Reader, template, template, private.Public(), private))
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS13,
 		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if name := Of(&state); name == "" || !slices.Contains(trusted, name) {
-				return errors.New("the peer's key is not the one expected")
+			if public := PublicKeyOf(&state); public == "" || !slices.Contains(trusted, public) {
+				return errors.New("the peer presented a public key that is not trusted")
 			}
 			return nil
 		},
 	}
 }
 
-// Of returns the public key of a connection's other end.
-func Of(state *tls.ConnectionState) string {
+// PublicKeyOf returns the public key, in hex, that the other end of a TLS connection presented.
+// It returns "" if the other end presented no Ed25519 certificate.
+func PublicKeyOf(state *tls.ConnectionState) string {
 	if state == nil || len(state.PeerCertificates) == 0 {
 		return ""
 	}
@@ -74,7 +80,7 @@ func Of(state *tls.ConnectionState) string {
 	return hex.EncodeToString(public)
 }
 
-// must is for calls that fail only if their constant arguments are wrong.
+// must panics if err is not nil. It wraps calls that can fail only if their constant arguments are wrong.
 func must(b []byte, err error) []byte {
 	if err != nil {
 		panic(err)

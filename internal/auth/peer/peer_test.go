@@ -9,20 +9,25 @@ import (
 	"github.com/stokefn/stoke/internal/auth/peer"
 )
 
-// meet returns who the server takes the client for, or nothing if either refuses.
-func meet(t *testing.T, server, client *tls.Config) string {
+// handshake connects a client to a server, and returns the client's public key as the server saw it.
+// It returns "" if either side rejects the other.
+func handshake(t *testing.T, server, client *tls.Config) string {
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", server)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer listener.Close()
 	go func() {
-		if conn, err := listener.Accept(); err == nil {
-			defer conn.Close()
-			if secure := conn.(*tls.Conn); secure.Handshake() == nil {
-				_, _ = io.WriteString(conn, peer.Of(new(secure.ConnectionState())))
-			}
+		conn, err := listener.Accept()
+		if err != nil {
+			return
 		}
+		defer conn.Close()
+		secure := conn.(*tls.Conn)
+		if err := secure.Handshake(); err != nil {
+			return
+		}
+		_, _ = io.WriteString(conn, peer.PublicKeyOf(new(secure.ConnectionState())))
 	}()
 	conn, err := tls.DialWithDialer(new(net.Dialer), "tcp", listener.Addr().String(), client)
 	if err != nil {
@@ -33,7 +38,7 @@ func meet(t *testing.T, server, client *tls.Config) string {
 	return string(name)
 }
 
-func TestOnlyTheExpectedKeysMeet(t *testing.T) {
+func TestOnlyTrustedKeysConnect(t *testing.T) {
 	control := peer.NewKey()
 	router, collector := control.Derive("router"), control.Derive("collector")
 	for name, c := range map[string]struct {
@@ -46,7 +51,7 @@ func TestOnlyTheExpectedKeysMeet(t *testing.T) {
 		"a client with no key":  {control.Server(router.Public(), ""), &tls.Config{InsecureSkipVerify: true}, ""},
 		"an impostor":           {collector.Server(router.Public()), router.Client(control.Public()), ""},
 	} {
-		if got := meet(t, c.server, c.client); got != c.want {
+		if got := handshake(t, c.server, c.client); got != c.want {
 			t.Errorf("%s: the client was taken for %q, want %q", name, got, c.want)
 		}
 	}

@@ -1,5 +1,5 @@
-// Package token makes, keeps and recognizes bearer tokens. Only their hashes are kept.
-// A token is 128 random bits, so a plain hash is as good as a slow one.
+// Package token creates, stores and authenticates the API's bearer tokens. Only the hash of a token is stored.
+// A token has 128 random bits, so plain SHA-256 protects it as well as a slow password hash would.
 package token
 
 import (
@@ -14,48 +14,59 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// A Grant is a token without its secret, and the hash by which that is recognized.
+// A Grant is the stored form of a token. It has the hash of the token's secret in place of the secret.
 type Grant struct {
 	v1.Token
 	Hash string `json:"sha256"`
 }
 
-func hash(secret string) string {
+func hashSecret(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
 }
 
-// A Set recognizes tokens. It takes no lock, and is empty at first.
+// A Set holds the tokens that requests are authenticated against.
+// It is safe for concurrent use and takes no lock. The zero Set is empty.
 type Set struct {
 	byHash atomic.Pointer[map[string]v1.Token]
 }
 
-// Replace makes the set that of some grants.
+// Replace atomically replaces the contents of the set with grants.
 func (s *Set) Replace(grants []Grant) {
 	byHash := make(map[string]v1.Token, len(grants))
-	for _, g := range grants {
-		byHash[g.Hash] = g.Token
+	for _, grant := range grants {
+		byHash[grant.Hash] = grant.Token
 	}
 	s.byHash.Store(&byHash)
 }
 
-// Identify returns the token that a request bears, or says why it has none.
+var errUnknownToken = errors.New("the token is missing or wrong")
+
+// Identify returns the token that a request's Authorization header carries.
+// It returns an error if the token is missing, unknown or expired.
 func (s *Set) Identify(r *http.Request) (v1.Token, error) {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if byHash := s.byHash.Load(); byHash != nil && strings.EqualFold(scheme, "Bearer") {
-		if t, ok := (*byHash)[hash(strings.TrimSpace(secret))]; ok && !t.Expires.IsZero() && time.Now().After(t.Expires) {
-			return v1.Token{}, errors.New("the token expired at " + t.Expires.UTC().Format(time.RFC3339))
-		} else if ok {
-			return t, nil
-		}
+	byHash := s.byHash.Load()
+	if byHash == nil || !strings.EqualFold(scheme, "Bearer") {
+		return v1.Token{}, errUnknownToken
 	}
-	return v1.Token{}, errors.New("the token is missing or wrong")
+	token, ok := (*byHash)[hashSecret(strings.TrimSpace(secret))]
+	if !ok {
+		return v1.Token{}, errUnknownToken
+	}
+	if !token.Expires.IsZero() && time.Now().After(token.Expires) {
+		return v1.Token{}, errors.New("the token expired at " + token.Expires.UTC().Format(time.RFC3339))
+	}
+	return token, nil
 }
 
-// Reaches reports whether a token is for a namespace.
-func Reaches(t v1.Token, namespace string) bool { return t.Namespace == "" || t.Namespace == namespace }
+// CoversNamespace reports whether a token is valid in a namespace. A token that names no namespace is valid in every namespace.
+func CoversNamespace(t v1.Token, namespace string) bool {
+	return t.Namespace == "" || t.Namespace == namespace
+}
 
-// Unlimited reports whether a token has no limit, and so can gain nothing by making another.
-func Unlimited(t v1.Token) bool {
+// IsUnlimited reports whether a token has full access to every namespace and never expires.
+// The holder of such a token cannot gain more rights by creating another token.
+func IsUnlimited(t v1.Token) bool {
 	return t.Namespace == "" && t.Access == v1.AccessFull && t.Expires.IsZero()
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -16,100 +15,154 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// builderLabel names the environment whose builder a pod is.
+// builderLabel marks a pod as a builder pod. Its value is the name of the environment that the pod builds for.
 const builderLabel = "stoke/builder-of"
 
 const (
-	builderName = "builder"
-	agentDir    = "/stoke"
+	builderContainer = "builder"
+	// agentDir is the directory in a builder pod where the init container installs the agent.
+	agentDir = "/stoke"
+	// builderMemoryRequest is the memory that a builder container requests by default, unless its limit is lower.
+	builderMemoryRequest = 32 << 20
 
 	noSystemPackages = "this builder is not root, so it cannot install system packages. Give the environment a builder image that has them, " +
 		"or one that runs as root, which the chart's functions.podSecurity must allow"
 )
 
-// builderOf returns the image that builds for an environment, and its recipe if it is built in. With
-// no builder of its own, an interpreted language's runtime image will do: it has npm or pip.
-func (t *Template) builderOf(env *v1.Environment) (image, recipe string, err error) {
-	own := env.Spec.Builder.Image
-	if c := env.Spec.Builder.Container; c != nil {
-		own = cmp.Or(c.Image, own)
+// A builderChoice is the image that runs an environment's builds, and the recipe that the agent follows in it.
+type builderChoice struct {
+	image string
+	// recipe is the name of a built-in runtime. It is empty for a custom builder image.
+	recipe string
+}
+
+// chooseBuilder returns the builder for an environment. If an environment of an interpreted
+// language names no builder image, its runtime image is used, because that image has npm or pip.
+func (t *Template) chooseBuilder(env *v1.Environment) (builderChoice, error) {
+	namedImage := env.Spec.Builder.Image
+	if container := env.Spec.Builder.Container; container != nil {
+		namedImage = cmp.Or(container.Image, namedImage)
 	}
-	rt := runtimes.ForImage(env.Spec.Runtime.Image)
-	if own != "" {
-		if rt = runtimes.ForBuilderImage(own); rt == nil || own != rt.BuilderImage() {
-			return own, "", nil
+	runtime := runtimes.ForImage(env.Spec.Runtime.Image)
+	if namedImage != "" {
+		runtime = runtimes.ForBuilderImage(namedImage)
+		if runtime == nil || namedImage != runtime.BuilderImage() {
+			return builderChoice{image: namedImage}, nil
 		}
 	}
+
+	var image string
 	switch {
-	case rt != nil && (own != "" || t.builtIn(env)):
-		image = cmp.Or(t.RuntimeImages[rt.BuilderImage()], t.RuntimeImages[rt.Image()])
-	case rt != nil && rt != runtimes.Go:
+	case runtime != nil && (namedImage != "" || t.isBuiltIn(env)):
+		image = cmp.Or(t.RuntimeImages[runtime.BuilderImage()], t.RuntimeImages[runtime.Image()])
+	case runtime != nil && !runtime.Compiled:
 		image = env.Spec.Runtime.Image
 	}
 	if image == "" {
-		return "", "", errors.New("it has no builder; give it one with 'stoke env update --builder IMAGE'")
+		return builderChoice{}, errors.New("it has no builder; give it one with 'stoke env update --builder IMAGE'")
 	}
-	return image, rt.Name, nil
+	return builderChoice{image: image, recipe: runtime.Name}, nil
 }
 
-// builderPod returns a pod in which the agent takes jobs. An init container brings the
-// agent, so any image will do, and Fission's run their commands without its server.
-func (t *Template) builderPod(name string, env *v1.Environment, memory int64) (*corev1.Pod, error) {
-	spec, err := t.mergedBuilder(env, memory)
+// builderPod returns the manifest of a pod in which the agent runs an environment's builds.
+// An init container copies the agent into the pod, so any image can be a builder.
+// In Fission's builder images the agent runs the build command, and Fission's builder server is not started.
+func (t *Template) builderPod(name string, env *v1.Environment, memoryLimit int64) (*corev1.Pod, error) {
+	spec, err := t.mergeBuilderSpec(env, memoryLimit)
 	if err != nil {
 		return nil, err
 	}
-	pod := &corev1.Pod{ObjectMeta: t.metadata(name, env, nil), Spec: spec}
+	pod := &corev1.Pod{ObjectMeta: t.podMetadata(name, env, nil), Spec: spec}
 	delete(pod.Labels, EnvironmentLabel)
-	pod.Labels[builderLabel], pod.Annotations[RuntimeAnnotation], pod.Annotations[portAnnotation] = env.Name, builderName, fmt.Sprint(sidecar.Port)
-	t.restrain(&pod.Spec)
+	pod.Labels[builderLabel] = env.Name
+	pod.Annotations[RuntimeAnnotation] = builderContainer
+	pod.Annotations[portAnnotation] = fmt.Sprint(sidecar.Port)
+	t.applyCommonSettings(&pod.Spec)
+	if err := t.addAgent(pod); err != nil {
+		return nil, err
+	}
+	return pod, t.PodPolicy.check(pod, t.Installation)
+}
 
+// addAgent makes the agent the command of a builder pod's main container,
+// and adds the init container that installs the agent.
+func (t *Template) addAgent(pod *corev1.Pod) error {
 	main := &pod.Spec.Containers[0]
-	config := agent.Config{Work: "/packages", Cache: "/cache", Listen: fmt.Sprint(":", sidecar.Port), Key: t.keyOf(env.Namespace, name), Client: t.Key.Public()}
-	if s := main.SecurityContext; s != nil && s.RunAsNonRoot != nil && *s.RunAsNonRoot {
+	config := agent.Config{
+		Work:   "/packages",
+		Cache:  "/cache",
+		Listen: fmt.Sprint(":", sidecar.Port),
+		Key:    t.podKey(pod.Namespace, pod.Name),
+		Client: t.Key.Public(),
+	}
+	if mustRunAsNonRoot(main) {
 		config.NoSystemPackages = noSystemPackages
 	}
-	setting, err := json.Marshal(config)
+	encodedConfig, err := json.Marshal(config)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	main.Env = append(main.Env, corev1.EnvVar{Name: agent.Variable, Value: string(setting)})
-	main.Command, main.Args = []string{agentDir + "/" + agent.Name, "build"}, nil
-	main.ReadinessProbe, main.LivenessProbe, main.StartupProbe = nil, nil, nil // they would be for Fission's server
+	main.Env = append(main.Env, corev1.EnvVar{Name: agent.ConfigVariable, Value: string(encodedConfig)})
+	main.Command = []string{agentDir + "/" + agent.Name, "build"}
+	main.Args = nil
+	// Any probes in the environment's settings are meant for Fission's builder server, which does not run here.
+	main.ReadinessProbe = nil
+	main.LivenessProbe = nil
+	main.StartupProbe = nil
 
-	installer := t.ownContainer(agent.Name)
+	installer := t.fetcherImageContainer(agent.Name)
 	installer.Command = []string{"/" + agent.Name, "install", agentDir}
 	for _, dir := range []string{agentDir, config.Work, config.Cache} {
-		share(&pod.Spec, &installer, dir[1:], corev1.StorageMediumDefault)
+		addSharedVolume(&pod.Spec, &installer, dir[1:], corev1.StorageMediumDefault)
 	}
 	pod.Spec.InitContainers = append(pod.Spec.InitContainers, installer)
-	return pod, t.Privilege.check(pod, t.Installation)
+	return nil
 }
 
-func (t *Template) mergedBuilder(env *v1.Environment, memory int64) (spec corev1.PodSpec, err error) {
-	main := corev1.Container{Name: builderName, Resources: corev1.ResourceRequirements{
-		Requests: corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(min(memory, 32<<20), resource.BinarySI)},
-		Limits:   corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(memory, resource.BinarySI)},
-	}}
-	if main.Image, _, err = t.builderOf(env); err != nil {
-		return spec, err
+func mustRunAsNonRoot(container *corev1.Container) bool {
+	security := container.SecurityContext
+	return security != nil && security.RunAsNonRoot != nil && *security.RunAsNonRoot
+}
+
+// mergeBuilderSpec returns the default spec of a builder pod, with the environment's
+// builder.container and then its builder.podspec merged in.
+func (t *Template) mergeBuilderSpec(env *v1.Environment, memoryLimit int64) (corev1.PodSpec, error) {
+	choice, err := t.chooseBuilder(env)
+	if err != nil {
+		return corev1.PodSpec{}, err
 	}
-	ours := slices.Contains(t.ownImages(), main.Image)
-	if ours {
+	main := corev1.Container{
+		Name:  builderContainer,
+		Image: choice.image,
+		Resources: corev1.ResourceRequirements{
+			Requests: memoryResource(min(memoryLimit, builderMemoryRequest)),
+			Limits:   memoryResource(memoryLimit),
+		},
+	}
+	isBuiltInImage := t.isBuiltInImage(main.Image)
+	if isBuiltInImage {
 		main.ImagePullPolicy = t.PullPolicy
 	}
-	if ours || t.Privilege.Level == restricted {
-		main.SecurityContext = confined()
-		main.SecurityContext.RunAsUser = new(int64(nobody))
+	if isBuiltInImage || t.PodPolicy.Level == restrictedLevel {
+		main.SecurityContext = restrictedSecurityContext()
+		main.SecurityContext.RunAsUser = new(int64(nonRootUser))
 	}
-	spec = corev1.PodSpec{Containers: []corev1.Container{main}, TerminationGracePeriodSeconds: new(int64(1))}
-	if name := env.Spec.ImagePullSecret; name != "" {
-		spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: name}}
+	spec := corev1.PodSpec{
+		Containers:                    []corev1.Container{main},
+		TerminationGracePeriodSeconds: new(int64(1)),
+		ImagePullSecrets:              pullSecretsOf(env),
 	}
-	layers := []*corev1.PodSpec{nil, env.Spec.Builder.PodSpec}
-	if c := env.Spec.Builder.Container.DeepCopy(); c != nil {
-		c.Name, c.Image = builderName, ""
-		layers[0] = &corev1.PodSpec{Containers: []corev1.Container{*c}}
+
+	var layers []*corev1.PodSpec
+	if env.Spec.Builder.Container != nil {
+		container := *env.Spec.Builder.Container
+		container.Image = "" // chooseBuilder has already resolved this image.
+		layers = append(layers, containerLayer(builderContainer, container))
 	}
-	return overlayAll(spec, layers, []string{env.Name})
+	layers = append(layers, env.Spec.Builder.PodSpec)
+	return mergeLayers(spec, layers, []string{env.Name})
+}
+
+func memoryResource(bytes int64) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(bytes, resource.BinarySI)}
 }

@@ -1,6 +1,9 @@
-// Package kube is the Kubernetes backend: custom resources as the store, and pods
-// as runtimes. It speaks to the API server through client-go's REST client alone,
-// since the full clientset would double the time that the first build takes.
+// Package kube is the Kubernetes backend. It stores Stoke's resources as custom resources, and runs
+// runtimes and builders as pods. It also elects the leader, and keeps the Ingresses, HTTPRoutes and
+// network policies that routes and functions need.
+//
+// The package uses only client-go's REST client to call the API server. Importing the full
+// clientset would double the time that it takes to compile Stoke from scratch.
 package kube
 
 import (
@@ -14,6 +17,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -22,56 +26,67 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// Labels of the objects that Stoke makes. The last two are Fission's.
+// Labels of the objects that Stoke creates.
 const (
-	// InstallationLabel holds the namespace of the installation that made an object.
+	// InstallationLabel holds the namespace of the installation that created an object.
 	InstallationLabel = "stoke/installation"
-	FunctionLabel     = "functionName"
-	EnvironmentLabel  = "environmentName"
+	// FunctionLabel holds the name of the function that a pod has loaded. Fission uses the same label.
+	FunctionLabel = "functionName"
+	// EnvironmentLabel holds the name of a pod's environment. Fission uses the same label.
+	EnvironmentLabel = "environmentName"
 )
 
-// callTimeout bounds every request but a watch.
+// callTimeout is the time limit of every request to the API server, except for watches.
 const callTimeout = 30 * time.Second
 
-// A Cluster is a connection to an API server.
+// listPageSize is the number of items that [Cluster.List] requests at a time.
+const listPageSize = "250"
+
+// A Cluster is a client of a Kubernetes API server.
 type Cluster struct {
 	Config *rest.Config
-	// Namespace is the pod's own, or that of the kubeconfig's context.
+	// Namespace is the namespace of the pod that this process runs in.
+	// Outside a pod, it is the namespace of the kubeconfig's context.
 	Namespace string
 	rest      *rest.RESTClient
 }
 
-// Connect uses a context of the kubeconfig, by default its current one, or in a
-// pod the service account. It makes no request.
+// Connect returns a client for the named context of the kubeconfig, or for the current context
+// if the name is empty. Inside a pod it uses the pod's service account. It sends no request.
 func Connect(kubeContext string) (*Cluster, error) {
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
-		clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{CurrentContext: kubeContext})
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: kubeContext}
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), overrides)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("no Kubernetes cluster is configured; set %s to a kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	c := &Cluster{Config: config}
-	if c.Namespace, _, err = loader.Namespace(); err != nil {
+	namespace, _, err := loader.Namespace()
+	if err != nil {
 		return nil, err
 	}
+
 	scheme := runtime.NewScheme()
 	if err := corev1.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	config.GroupVersion, config.APIPath = &corev1.SchemeGroupVersion, "/api"
+	config.GroupVersion = &corev1.SchemeGroupVersion
+	config.APIPath = "/api"
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.UserAgent, config.WarningHandler = "stoke", rest.NoWarnings{}
-	config.QPS = -1 // callers bound their own parallelism, and the API server has fair queues
-	c.rest, err = rest.RESTClientFor(config)
-	return c, err
+	config.UserAgent = "stoke"
+	config.WarningHandler = rest.NoWarnings{}
+	// Client-side rate limiting is off. Callers limit their own concurrency, and the API server queues requests fairly.
+	config.QPS = -1
+	client, err := rest.RESTClientFor(config)
+	return &Cluster{Config: config, Namespace: namespace, rest: client}, err
 }
 
-// A Resource is a kind of Kubernetes object, as URLs name it.
+// A Resource identifies a kind of Kubernetes object by the parts that appear in its URLs.
 type Resource struct{ APIVersion, Plural string }
 
-// The resources that Stoke uses beside its own.
+// Built-in Kubernetes resources that Stoke uses.
 var (
 	Pods    = Resource{"v1", "pods"}
 	Secrets = Resource{"v1", "secrets"}
@@ -79,8 +94,8 @@ var (
 	leases  = Resource{"coordination.k8s.io/v1", "leases"}
 )
 
-// Path returns that of an object, or with no name that of a collection. With no
-// namespace it is the whole cluster's.
+// Path returns the URL path of the named object, or of the collection if no name is given.
+// A second name selects a subresource. With an empty namespace, the path covers the whole cluster.
 func (r Resource) Path(namespace string, name ...string) string {
 	root := "/apis"
 	if r.APIVersion == "v1" {
@@ -92,27 +107,63 @@ func (r Resource) Path(namespace string, name ...string) string {
 	return path.Join(root, r.APIVersion, namespace, r.Plural, path.Join(name...))
 }
 
-// Get decodes what is at a path into out.
+// Get requests a path, and decodes the JSON response into out.
 func (c *Cluster) Get(ctx context.Context, path string, query url.Values, out any) error {
-	return send(ctx, c.request(http.MethodGet, path, query), nil, out)
+	return send(ctx, c.newRequest(http.MethodGet, path, query), nil, out)
 }
 
-// Call sends in, and decodes the answer into out. Either may be nil.
+// Call sends a request with in as its JSON body, and decodes the response into out.
+// Both in and out may be nil. A PATCH is sent as a JSON merge patch.
 func (c *Cluster) Call(ctx context.Context, method, path string, in, out any) error {
-	req := c.request(method, path, nil)
+	req := c.newRequest(method, path, nil)
 	if method == http.MethodPatch {
 		req.SetHeader("Content-Type", string(types.MergePatchType))
 	}
 	return send(ctx, req, in, out)
 }
 
-// Apply makes the object at a path what in says, creating it if need be.
-func (c *Cluster) Apply(ctx context.Context, path string, in any) error {
-	req := c.request(http.MethodPatch, path, url.Values{"fieldManager": {"stoke"}, "force": {"true"}})
-	return send(ctx, req.SetHeader("Content-Type", string(types.ApplyPatchType)), in, nil)
+// Apply creates or updates the object at a path to match the manifest, with a forced server-side apply.
+func (c *Cluster) Apply(ctx context.Context, path string, manifest any) error {
+	req := c.newRequest(http.MethodPatch, path, url.Values{"fieldManager": {"stoke"}, "force": {"true"}})
+	req.SetHeader("Content-Type", string(types.ApplyPatchType))
+	return send(ctx, req, manifest, nil)
 }
 
-func (c *Cluster) request(method, path string, query url.Values) *rest.Request {
+// DeleteIfExists deletes the object at a path. It is not an error if the object does not exist.
+func (c *Cluster) DeleteIfExists(ctx context.Context, path string) error {
+	return ignoreNotFound(c.Call(ctx, http.MethodDelete, path, nil, nil))
+}
+
+// List calls visit with each item of a collection, which it fetches a page at a time.
+// It returns the resource version from which a watch can continue.
+func (c *Cluster) List(ctx context.Context, path string, query url.Values, visit func(json.RawMessage) error) (string, error) {
+	query.Set("limit", listPageSize)
+	for {
+		var page struct {
+			Metadata metav1.ListMeta
+			Items    []json.RawMessage
+		}
+		if err := c.Get(ctx, path, query, &page); err != nil {
+			return page.Metadata.ResourceVersion, err
+		}
+		for _, item := range page.Items {
+			if err := visit(item); err != nil {
+				return page.Metadata.ResourceVersion, err
+			}
+		}
+		if page.Metadata.Continue == "" {
+			return page.Metadata.ResourceVersion, nil
+		}
+		query.Set("continue", page.Metadata.Continue)
+	}
+}
+
+// OwnedSelector returns a query that selects the objects that an installation has created.
+func OwnedSelector(installation string) url.Values {
+	return url.Values{"labelSelector": {InstallationLabel + "=" + installation}}
+}
+
+func (c *Cluster) newRequest(method, path string, query url.Values) *rest.Request {
 	req := c.rest.Verb(method).AbsPath(path).SetHeader("Content-Type", runtime.ContentTypeJSON)
 	for name := range query {
 		req.Param(name, query.Get(name))
@@ -120,6 +171,7 @@ func (c *Cluster) request(method, path string, query url.Values) *rest.Request {
 	return req
 }
 
+// send sends req with in as its JSON body, and decodes the response into out. Both in and out may be nil.
 func send(ctx context.Context, req *rest.Request, in, out any) error {
 	if in != nil {
 		body, err := json.Marshal(in)
@@ -131,34 +183,20 @@ func send(ctx context.Context, req *rest.Request, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	result := req.Do(ctx)
-	if err := result.Error(); errors.As(err, new(*url.Error)) {
+	err := result.Error()
+	if errors.As(err, new(*url.Error)) {
 		return fmt.Errorf("cannot reach Kubernetes' API server: %w", err)
-	} else if err != nil || out == nil {
+	}
+	if err != nil || out == nil {
 		return err
 	}
-	data, _ := result.Raw() // its error is the one above, with less detail
+	data, _ := result.Raw() // Raw's error is a less detailed form of result.Error, which was checked above.
 	return json.Unmarshal(data, out)
 }
 
-// Made selects the objects that an installation has made.
-func Made(installation string) url.Values {
-	return url.Values{"labelSelector": {InstallationLabel + "=" + installation}}
-}
-
-// List passes on a collection's items a page at a time, and returns the resource version to watch from.
-func (c *Cluster) List(ctx context.Context, path string, query url.Values, each func(json.RawMessage) error) (string, error) {
-	for query.Set("limit", "250"); ; {
-		var page struct {
-			Metadata metav1.ListMeta
-			Items    []json.RawMessage
-		}
-		err := c.Get(ctx, path, query, &page)
-		for i := 0; err == nil && i < len(page.Items); i++ {
-			err = each(page.Items[i])
-		}
-		if err != nil || page.Metadata.Continue == "" {
-			return page.Metadata.ResourceVersion, err
-		}
-		query.Set("continue", page.Metadata.Continue)
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
 	}
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"strings"
 	"time"
 
@@ -18,98 +17,121 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// resync is how soon an entrance that someone changed or deleted is put right.
-const resync = time.Minute
+// resyncInterval is how often Ingresses, HTTPRoutes and network policies are applied again,
+// to restore any that someone has changed or deleted.
+const resyncInterval = time.Minute
 
-// survey is the key under which the exposer looks at what entrances exist.
-var survey = store.Key{}
+// scanKey is a special key in the exposer's queue. Reconciling it lists the existing Ingresses and HTTPRoutes.
+var scanKey = store.Key{}
 
-// An Exposer keeps each route's Ingress or HTTPRoute, and its Exposed condition.
+// An Exposer is the controller that keeps each route's Ingress or HTTPRoute in step with the route.
+// It reports the outcome in the route's Exposed condition.
 type Exposer struct {
 	cluster  *Cluster
 	view     *store.View
-	exposure Exposure
+	exposure IngressSettings
 	loop     *reconcile.Loop
-	// made holds the entrances that may exist. It belongs to the loop's one worker.
-	made map[placement]bool
-	// claims are the hosts of the cluster's entrances, as listed at claimsAt or made since. They are the worker's too.
-	claims   []claim
-	claimsAt time.Time
+
+	// The fields below need no lock, because the loop has a single worker.
+
+	// mayExist is the set of Ingresses and HTTPRoutes that the exposer has applied or found, and not yet deleted.
+	mayExist map[ingressKey]bool
+	// claims caches the hosts that the cluster's Ingresses and HTTPRoutes use.
+	// It holds the hosts listed at claimsListedAt, and the hosts that the exposer has applied since.
+	claims         []hostClaim
+	claimsListedAt time.Time
 }
 
-type placement struct {
+// An ingressKey identifies the Ingress or the HTTPRoute of a route.
+type ingressKey struct {
 	route    store.Key
 	resource Resource
 }
 
-// NewExposer returns a controller, which must be run.
-func NewExposer(cluster *Cluster, view *store.View, exposure Exposure, log *slog.Logger) *Exposer {
-	e := &Exposer{cluster: cluster, view: view, exposure: exposure, made: map[placement]bool{}}
+// NewExposer returns an Exposer. The caller must start [Exposer.Run].
+func NewExposer(cluster *Cluster, view *store.View, exposure IngressSettings, log *slog.Logger) *Exposer {
+	e := &Exposer{cluster: cluster, view: view, exposure: exposure, mayExist: map[ingressKey]bool{}}
 	e.loop = reconcile.NewLoop(log, e.reconcile)
-	e.loop.Add(survey)
-	view.Routes.OnChange(store.Either(func(t *v1.HTTPTrigger) { e.loop.Add(store.KeyOf(t)) }))
+	e.loop.Add(scanKey)
+	view.Routes.OnChange(store.OnLatest(func(route *v1.HTTPTrigger) { e.loop.Add(store.KeyOf(route)) }))
 	return e
 }
 
-// Run works until ctx ends.
+// Run reconciles routes until ctx ends.
 func (e *Exposer) Run(ctx context.Context) { e.loop.Run(ctx, 1) }
 
 func (e *Exposer) reconcile(ctx context.Context, key store.Key) error {
-	if key == survey {
-		e.loop.AddAfter(resync, survey)
-		return errors.Join(e.survey(ctx, ingresses), e.survey(ctx, httpRoutes))
-	}
-	t := e.view.Routes.Get(key)
-	var wanted entrance
-	var state condition.State
-	if t != nil && exposureOf(t) != nil {
-		switch admitted, forbidden := condition.Of(t, v1.ConditionAdmitted), e.exposure.forbidden(exposureOf(t)); {
-		case admitted.IsFalse():
-		case !admitted.IsTrue():
-			return nil // the last verdict stands until there is a new one
-		case forbidden != "":
-			state = condition.False(v1.ReasonUnsupported, "a route may not set the annotation %s; the operator lists those that it may in the chart's ingress.annotations", forbidden)
-		default:
-			var err error
-			if state, err = e.checkHosts(ctx, t, exposedHosts(t)); err != nil {
-				return err
-			} else if state.IsTrue() {
-				wanted = e.exposure.entranceFor(t, exposureOf(t), e.cluster.Namespace)
-			}
-			e.loop.AddAfter(resync, key)
-		}
+	if key == scanKey {
+		e.loop.AddAfter(resyncInterval, scanKey)
+		ingressErr := e.scan(ctx, ingresses)
+		httpRouteErr := e.scan(ctx, httpRoutes)
+		return errors.Join(ingressErr, httpRouteErr)
 	}
 
-	if wanted.manifest != nil {
-		state = e.apply(ctx, key, wanted)
-		for _, host := range exposedHosts(t) {
-			e.claims = append(e.claims, claim{t.Namespace, host})
+	route := e.view.Routes.Get(key)
+	var result exposeResult
+	if route != nil && routeConfigOf(route) != nil {
+		admitted := condition.Of(route, v1.ConditionAdmitted)
+		if !admitted.IsTrue() && !admitted.IsFalse() {
+			return nil // Nothing changes until the router has admitted or rejected the route's latest spec.
 		}
-	}
-	for _, resource := range Entrances {
-		if old := (placement{key, resource}); e.made[old] && resource != wanted.resource {
-			if err := ignoreNotFound(e.cluster.Call(ctx, http.MethodDelete, resource.Path(e.cluster.Namespace, entranceName(key)), nil, nil)); err != nil {
+		if admitted.IsTrue() {
+			var err error
+			result, err = e.expose(ctx, route)
+			if err != nil {
 				return err
 			}
-			delete(e.made, old)
 		}
 	}
-	if t == nil {
+	if err := e.deleteUnwanted(ctx, key, result.resource); err != nil {
+		return err
+	}
+	if route == nil {
 		return nil
 	}
-	_, err := reconcile.Status(ctx, e.view, t, func(t *v1.HTTPTrigger) {
-		if state == (condition.State{}) {
-			meta.RemoveStatusCondition(&t.Status.Conditions, v1.ConditionExposed)
-		} else {
-			condition.Set(&t.Status.Conditions, t, v1.ConditionExposed, state)
-		}
-	})
-	return err
+	return e.setExposedCondition(ctx, route, result.state)
 }
 
-func (e *Exposer) apply(ctx context.Context, route store.Key, wanted entrance) condition.State {
-	e.made[placement{route, wanted.resource}] = true
-	err := e.cluster.Apply(ctx, wanted.resource.Path(e.cluster.Namespace, entranceName(route)), wanted.manifest)
+// An exposeResult is the outcome of exposing a route. The zero value stands for a route that is not to be exposed.
+type exposeResult struct {
+	// state is the route's Exposed condition.
+	state condition.State
+	// resource is the kind of object that was applied for the route. It is zero if the route was refused.
+	resource Resource
+}
+
+// expose applies the Ingress or HTTPRoute of an admitted route,
+// unless the route sets a forbidden annotation or uses another namespace's host.
+func (e *Exposer) expose(ctx context.Context, route *v1.HTTPTrigger) (exposeResult, error) {
+	if forbidden := e.exposure.forbiddenAnnotation(routeConfigOf(route)); forbidden != "" {
+		state := condition.False(v1.ReasonUnsupported,
+			"a route may not set the annotation %s; the operator lists those that it may in the chart's ingress.annotations", forbidden)
+		return exposeResult{state: state}, nil
+	}
+	key := store.KeyOf(route)
+	hosts := exposedHosts(route)
+	state, err := e.checkHosts(ctx, route, hosts)
+	if err != nil {
+		return exposeResult{}, err
+	}
+	e.loop.AddAfter(resyncInterval, key)
+	if !state.IsTrue() {
+		return exposeResult{state: state}, nil
+	}
+
+	desired := e.exposure.ingressObjectFor(route, e.cluster.Namespace)
+	state = e.apply(ctx, key, desired)
+	for _, host := range hosts {
+		e.claims = append(e.claims, hostClaim{route.Namespace, host})
+	}
+	return exposeResult{state: state, resource: desired.resource}, nil
+}
+
+// apply writes a route's Ingress or HTTPRoute, and returns the outcome as the route's Exposed condition.
+func (e *Exposer) apply(ctx context.Context, route store.Key, desired ingressObject) condition.State {
+	key := ingressKey{route, desired.resource}
+	e.mayExist[key] = true
+	err := e.cluster.Apply(ctx, e.pathOf(key), desired.manifest)
 	switch {
 	case err == nil:
 		return condition.True
@@ -119,17 +141,50 @@ func (e *Exposer) apply(ctx context.Context, route store.Key, wanted entrance) c
 	return condition.False(v1.ReasonExposeFailed, "%v", err)
 }
 
-// survey finds entrances whose routes changed or went while nobody was watching.
-func (e *Exposer) survey(ctx context.Context, resource Resource) error {
+// deleteUnwanted deletes a route's Ingress and HTTPRoute, except for the object of the wanted resource.
+func (e *Exposer) deleteUnwanted(ctx context.Context, route store.Key, wanted Resource) error {
+	for _, resource := range IngressResources {
+		key := ingressKey{route, resource}
+		if !e.mayExist[key] || resource == wanted {
+			continue
+		}
+		if err := e.cluster.DeleteIfExists(ctx, e.pathOf(key)); err != nil {
+			return err
+		}
+		delete(e.mayExist, key)
+	}
+	return nil
+}
+
+func (e *Exposer) pathOf(key ingressKey) string {
+	return key.resource.Path(e.cluster.Namespace, ingressName(key.route))
+}
+
+// setExposedCondition writes a route's Exposed condition. A zero state removes the condition.
+func (e *Exposer) setExposedCondition(ctx context.Context, route *v1.HTTPTrigger, state condition.State) error {
+	_, err := reconcile.UpdateStatus(ctx, e.view, route, func(route *v1.HTTPTrigger) {
+		if state == (condition.State{}) {
+			meta.RemoveStatusCondition(&route.Status.Conditions, v1.ConditionExposed)
+		} else {
+			condition.Set(&route.Status.Conditions, route, v1.ConditionExposed, state)
+		}
+	})
+	return err
+}
+
+// scan lists the installation's Ingresses or HTTPRoutes, and queues the route of each object that the exposer
+// does not know yet. This cleans up after routes that were changed or deleted while no leader was running.
+func (e *Exposer) scan(ctx context.Context, resource Resource) error {
 	var list metav1.PartialObjectMetadataList
-	if err := e.cluster.Get(ctx, resource.Path(e.cluster.Namespace), Made(e.cluster.Namespace), &list); err != nil {
+	if err := e.cluster.Get(ctx, resource.Path(e.cluster.Namespace), OwnedSelector(e.cluster.Namespace), &list); err != nil {
 		return ignoreNotFound(err)
 	}
 	for _, item := range list.Items {
 		namespace, name, _ := strings.Cut(item.Annotations[routeAnnotation], "/")
-		if found := (placement{store.Key{Namespace: namespace, Name: name}, resource}); name != "" && !e.made[found] {
-			e.made[found] = true
-			e.loop.Add(found.route)
+		key := ingressKey{store.Key{Namespace: namespace, Name: name}, resource}
+		if name != "" && !e.mayExist[key] {
+			e.mayExist[key] = true
+			e.loop.Add(key.route)
 		}
 	}
 	return nil

@@ -8,14 +8,21 @@ import (
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// releaseDeleted lets obj's deleted namesake go, if Fission's finalizer holds it, and reports whether it did.
-func (s *Store) releaseDeleted(ctx context.Context, obj v1.Object) bool {
+// removeFissionFinalizers completes a deletion that is stuck on Fission's finalizers, which no controller removes any more.
+// It acts on the stored object that has obj's name, if that object is terminating. It reports whether it removed a finalizer.
+func (s *Store) removeFissionFinalizers(ctx context.Context, obj v1.Object) bool {
 	k := kind.Of(obj)
 	path := resourceOf(k).Path(obj.GetNamespace(), obj.GetName())
-	stored, err := s.exchange(ctx, k, http.MethodGet, path, nil)
-	if err != nil || stored.GetDeletionTimestamp() == nil || len(kind.LiveFinalizers(stored.Object)) == len(stored.GetFinalizers()) {
+	stored, err := s.roundTrip(ctx, k, http.MethodGet, path, nil)
+	if err != nil || stored.GetDeletionTimestamp() == nil {
 		return false
 	}
-	stored.tree["metadata"].(map[string]any)["finalizers"] = kind.LiveFinalizers(stored.Object)
-	return s.Cluster.Call(ctx, http.MethodPut, path, stored.tree, nil) == nil
+	remaining := kind.LiveFinalizers(stored.Object)
+	if len(remaining) == len(stored.GetFinalizers()) {
+		return false
+	}
+	metadata := stored.tree["metadata"].(map[string]any)
+	metadata["finalizers"] = remaining
+	err = s.Cluster.Call(ctx, http.MethodPut, path, stored.tree, nil)
+	return err == nil
 }

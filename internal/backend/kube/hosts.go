@@ -15,73 +15,94 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// This file keeps a route's entrance from claiming a host that another namespace had first.
+// This file prevents a route from being exposed at a host that another namespace used first.
 
-// claimsLife is how long a list of the cluster's Ingresses is used.
-const claimsLife = 5 * time.Second
+// claimsCacheTTL is how long the exposer reuses its list of the hosts in the cluster's Ingresses and HTTPRoutes.
+const claimsCacheTTL = 5 * time.Second
 
-// A claim is a host that a namespace uses. The host may begin with "*.".
-type claim struct{ namespace, host string }
+// A hostClaim records that a namespace uses a host. The host may be a wildcard that begins with "*.".
+type hostClaim struct{ namespace, host string }
 
-// overlaps reports whether some request could be for both hosts.
-func overlaps(a, b string) bool {
-	covers := func(wildcard, host string) bool {
-		suffix, isWildcard := strings.CutPrefix(wildcard, "*")
-		return isWildcard && strings.HasSuffix(host, suffix)
-	}
-	return a == b || covers(a, b) || covers(b, a)
+// hostsOverlap reports whether a single request could match both hosts, either of which may be a wildcard.
+func hostsOverlap(a, b string) bool {
+	return a == b || wildcardMatches(a, b) || wildcardMatches(b, a)
 }
 
-// takenHost returns the claim of another namespace that keeps a namespace from some hosts, if there is one.
-// A namespace that has an entrance for a host keeps it, whoever else has one.
-func takenHost(namespace string, hosts []string, entrances, olderRoutes []claim, shared []string) (claim, bool) {
+func wildcardMatches(pattern, host string) bool {
+	suffix, isWildcard := strings.CutPrefix(pattern, "*")
+	return isWildcard && strings.HasSuffix(host, suffix)
+}
+
+// findConflict returns another namespace's claim that prevents a namespace from using one of the hosts.
+// A shared host never conflicts. Neither does a host for which the namespace already has an
+// Ingress or HTTPRoute, even if other namespaces claim that host too.
+func findConflict(namespace string, hosts []string, ingressClaims, olderRouteClaims []hostClaim, sharedHosts []string) (hostClaim, bool) {
 	for _, host := range hosts {
-		if slices.Contains(entrances, claim{namespace, host}) || slices.Contains(shared, host) || slices.Contains(shared, "*") {
+		isShared := slices.Contains(sharedHosts, host) || slices.Contains(sharedHosts, "*")
+		if isShared || slices.Contains(ingressClaims, hostClaim{namespace, host}) {
 			continue
 		}
-		for _, other := range slices.Concat(entrances, olderRoutes) {
-			if other.namespace != namespace && overlaps(other.host, host) {
+		for _, other := range slices.Concat(ingressClaims, olderRouteClaims) {
+			if other.namespace != namespace && hostsOverlap(other.host, host) {
 				return other, true
 			}
 		}
 	}
-	return claim{}, false
+	return hostClaim{}, false
 }
 
-// checkHosts says why a route may not be exposed at its hosts, or returns True.
-func (e *Exposer) checkHosts(ctx context.Context, t *v1.HTTPTrigger, hosts []string) (condition.State, error) {
-	if len(hosts) > 0 && time.Since(e.claimsAt) > claimsLife {
-		claims, err := e.listClaims(ctx)
+// checkHosts returns a True condition if a route may be exposed at the hosts.
+// Otherwise it returns a False condition that names the namespace that owns the host.
+func (e *Exposer) checkHosts(ctx context.Context, route *v1.HTTPTrigger, hosts []string) (condition.State, error) {
+	if len(hosts) > 0 && time.Since(e.claimsListedAt) > claimsCacheTTL {
+		claims, err := e.listIngressClaims(ctx)
 		if err != nil {
 			return condition.State{}, err
 		}
-		e.claims, e.claimsAt = claims, time.Now()
+		e.claims = claims
+		e.claimsListedAt = time.Now()
 	}
-	var olderRoutes []claim
-	for other := range e.view.Routes.All() {
-		// Timestamps are in whole seconds, so a tie goes to the namespace that sorts first.
-		isOlder := cmp.Or(other.CreationTimestamp.Compare(t.CreationTimestamp.Time), cmp.Compare(other.Namespace, t.Namespace)) < 0
-		if host := hostnameOf(other); host != "" && isOlder && condition.Of(other, v1.ConditionAdmitted).IsTrue() {
-			olderRoutes = append(olderRoutes, claim{other.Namespace, host})
-		}
-	}
-	if other, taken := takenHost(t.Namespace, hosts, e.claims, olderRoutes, e.exposure.SharedHosts); taken {
+	conflict, found := findConflict(route.Namespace, hosts, e.claims, e.olderRouteClaims(route), e.exposure.SharedHosts)
+	if found {
 		return condition.False(v1.ReasonRouteConflict,
-			"namespace %s has the host %s; choose another, or have the operator list it in the chart's ingress.sharedHosts", other.namespace, other.host), nil
+			"namespace %s has the host %s; choose another, or have the operator list it in the chart's ingress.sharedHosts",
+			conflict.namespace, conflict.host), nil
 	}
 	return condition.True, nil
 }
 
-// listClaims returns the hosts of the Ingresses and HTTPRoutes in the namespaces that Stoke can see.
-func (e *Exposer) listClaims(ctx context.Context) (claims []claim, err error) {
+// olderRouteClaims returns the hosts of the admitted routes that were created before a route.
+func (e *Exposer) olderRouteClaims(route *v1.HTTPTrigger) []hostClaim {
+	var claims []hostClaim
+	for other := range e.view.Routes.All() {
+		host := hostnameOf(other)
+		if host != "" && isOlder(other, route) && condition.Of(other, v1.ConditionAdmitted).IsTrue() {
+			claims = append(claims, hostClaim{other.Namespace, host})
+		}
+	}
+	return claims
+}
+
+// isOlder reports whether route a was created before route b. Creation times are
+// in whole seconds, so in a tie the route whose namespace sorts first counts as older.
+func isOlder(a, b *v1.HTTPTrigger) bool {
+	byTime := a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	return cmp.Or(byTime, cmp.Compare(a.Namespace, b.Namespace)) < 0
+}
+
+// listIngressClaims returns the hosts of all Ingresses and HTTPRoutes in the
+// namespaces that the installation serves, and in the installation's own namespace.
+func (e *Exposer) listIngressClaims(ctx context.Context) ([]hostClaim, error) {
 	scopes := store.Scopes(e.exposure.Namespaces)
 	if len(e.exposure.Namespaces) > 0 {
 		scopes = append(slices.Clone(scopes), e.cluster.Namespace)
 	}
+	var claims []hostClaim
 	for _, scope := range scopes {
-		for _, resource := range Entrances {
-			var list struct{ Items []listedEntrance }
-			if err := e.cluster.Get(ctx, resource.Path(scope), nil, &list); err != nil && !apierrors.IsNotFound(err) {
+		for _, resource := range IngressResources {
+			var list struct{ Items []listedIngress }
+			err := e.cluster.Get(ctx, resource.Path(scope), nil, &list)
+			if err != nil && !apierrors.IsNotFound(err) {
 				return nil, err
 			}
 			for _, item := range list.Items {
@@ -92,8 +113,8 @@ func (e *Exposer) listClaims(ctx context.Context) (claims []claim, err error) {
 	return claims, nil
 }
 
-// A listedEntrance is the part of an Ingress or an HTTPRoute that names hosts.
-type listedEntrance struct {
+// A listedIngress holds the metadata and the host fields of an Ingress or an HTTPRoute.
+type listedIngress struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
 		Hostnames []string `json:"hostnames"`
@@ -103,17 +124,21 @@ type listedEntrance struct {
 	} `json:"spec"`
 }
 
-func (l listedEntrance) claims(installation string) (claims []claim) {
+// claims returns the hosts that the object uses. If Stoke created the object for a route,
+// the hosts belong to the route's namespace, and not to the installation's namespace.
+func (l listedIngress) claims(installation string) []hostClaim {
 	namespace := l.Metadata.Namespace
-	if route := l.Metadata.Annotations[routeAnnotation]; route != "" && namespace == installation {
+	route := l.Metadata.Annotations[routeAnnotation]
+	if route != "" && namespace == installation {
 		namespace, _, _ = strings.Cut(route, "/")
 	}
+	var claims []hostClaim
 	for _, host := range l.Spec.Hostnames {
-		claims = append(claims, claim{namespace, host})
+		claims = append(claims, hostClaim{namespace, host})
 	}
 	for _, rule := range l.Spec.Rules {
 		if rule.Host != "" {
-			claims = append(claims, claim{namespace, rule.Host})
+			claims = append(claims, hostClaim{namespace, rule.Host})
 		}
 	}
 	return claims

@@ -14,64 +14,77 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// NetworkPolicies is the resource by which functions' pods are isolated.
+// NetworkPolicies is the NetworkPolicy resource, which Stoke uses to isolate the pods of functions.
 var NetworkPolicies = Resource{"networking.k8s.io/v1", "networkpolicies"}
 
-// An Isolator keeps a network policy in each namespace that has functions. The policy lets only Stoke
-// reach functions' and builders' pods, so that no other pod can call an instance past its route's token.
-// A nil Isolator keeps none.
+// An Isolator is the controller that keeps a network policy in each namespace that has functions.
+// The policy allows only Stoke's own pods to connect to function pods and builder pods. Without it,
+// any pod could call an instance directly, and so bypass the token that the function's route requires.
+//
+// A nil Isolator creates no policies.
 type Isolator struct {
 	cluster *Cluster
 	view    *store.View
 	loop    *reconcile.Loop
-	// applied maps a namespace to when its policy was last written.
-	applied sync.Map
+	// appliedAt maps a namespace's name to the time when its policy was last applied.
+	appliedAt sync.Map
 }
 
-// NewIsolator returns a controller, which must be run.
+// NewIsolator returns an Isolator. The caller must start [Isolator.Run].
 func NewIsolator(cluster *Cluster, view *store.View, log *slog.Logger) *Isolator {
 	i := &Isolator{cluster: cluster, view: view}
 	i.loop = reconcile.NewLoop(log, i.reconcile)
-	view.Functions.OnChange(store.Either(func(fn *v1.Function) { i.loop.Add(store.Key{Name: fn.Namespace}) }))
+	view.Functions.OnChange(store.OnLatest(func(fn *v1.Function) { i.loop.Add(store.Key{Name: fn.Namespace}) }))
 	return i
 }
 
-// Run puts back the policies that someone changes or deletes, until ctx ends.
+// Run applies the network policies until ctx ends. It restores any policy that someone changes or deletes.
 func (i *Isolator) Run(ctx context.Context) { i.loop.Run(ctx, 1) }
 
-func (i *Isolator) reconcile(ctx context.Context, namespace store.Key) error {
+// reconcile applies the policy of the namespace in key.Name, if that namespace has any function.
+func (i *Isolator) reconcile(ctx context.Context, key store.Key) error {
+	namespace := key.Name
 	for fn := range i.view.Functions.All() {
-		if fn.Namespace == namespace.Name {
-			i.loop.AddAfter(resync, namespace)
-			return i.cover(ctx, namespace.Name)
+		if fn.Namespace == namespace {
+			i.loop.AddAfter(resyncInterval, key)
+			return i.ensurePolicy(ctx, namespace)
 		}
 	}
-	i.applied.Delete(namespace.Name) // the namespace may be deleted, and made again
+	// The namespace may be deleted and created again, and would then need its policy at once.
+	i.appliedAt.Delete(namespace)
 	return nil
 }
 
-// cover returns once a namespace has its policy.
-func (i *Isolator) cover(ctx context.Context, namespace string) error {
+// ensurePolicy applies the network policy in a namespace, unless it was applied there recently.
+func (i *Isolator) ensurePolicy(ctx context.Context, namespace string) error {
 	if i == nil {
 		return nil
 	}
-	if at, known := i.applied.Load(namespace); known && time.Since(at.(time.Time)) < resync/2 {
+	appliedAt, found := i.appliedAt.Load(namespace)
+	if found && time.Since(appliedAt.(time.Time)) < resyncInterval/2 {
 		return nil
 	}
+
 	installation := i.cluster.Namespace
-	name, made := "stoke-instances-"+installation, map[string]string{InstallationLabel: installation}
-	stoke := object{
-		"namespaceSelector": object{"matchLabels": object{"kubernetes.io/metadata.name": installation}},
-		"podSelector":       object{"matchLabels": object{"app.kubernetes.io/name": "stoke"}},
+	name := "stoke-instances-" + installation
+	installationLabels := map[string]string{InstallationLabel: installation}
+	stokePods := jsonObject{
+		"namespaceSelector": jsonObject{"matchLabels": jsonObject{"kubernetes.io/metadata.name": installation}},
+		"podSelector":       jsonObject{"matchLabels": jsonObject{"app.kubernetes.io/name": "stoke"}},
 	}
-	err := i.cluster.Apply(ctx, NetworkPolicies.Path(namespace, name), object{
-		"apiVersion": NetworkPolicies.APIVersion, "kind": "NetworkPolicy",
-		"metadata": metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: made},
-		"spec":     object{"podSelector": object{"matchLabels": made}, "policyTypes": []string{"Ingress"}, "ingress": []object{{"from": []object{stoke}}}},
-	})
-	if err != nil {
+	policy := jsonObject{
+		"apiVersion": NetworkPolicies.APIVersion,
+		"kind":       "NetworkPolicy",
+		"metadata":   metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: installationLabels},
+		"spec": jsonObject{
+			"podSelector": jsonObject{"matchLabels": installationLabels},
+			"policyTypes": []string{"Ingress"},
+			"ingress":     []jsonObject{{"from": []jsonObject{stokePods}}},
+		},
+	}
+	if err := i.cluster.Apply(ctx, NetworkPolicies.Path(namespace, name), policy); err != nil {
 		return fmt.Errorf("write the network policy: %w", err)
 	}
-	i.applied.Store(namespace, time.Now())
+	i.appliedAt.Store(namespace, time.Now())
 	return nil
 }

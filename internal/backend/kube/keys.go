@@ -10,10 +10,11 @@ import (
 	"github.com/stokefn/stoke/internal/auth/peer"
 )
 
-// KeysSecret holds an installation's keys. Each pod mounts only its role's items.
+// KeysSecret is the name of the Secret that holds an installation's keys and its API token.
+// Each of Stoke's pods mounts only the items that its role needs.
 const KeysSecret = "stoke-keys"
 
-// The items of [KeysSecret].
+// The names of the items in [KeysSecret].
 const (
 	TokenItem         = "token"
 	ControlItem       = "control"
@@ -22,8 +23,8 @@ const (
 	CollectorItem     = "collector"
 )
 
-// NewKeys returns the content of a new [KeysSecret]. The other roles' keys follow
-// from the control key, so that it alone is enough to recognize them.
+// NewKeys returns the content of a new [KeysSecret]. The router and collector keys are derived
+// from the control key, so the control role needs only its own key to authenticate those roles.
 func NewKeys() map[string]string {
 	control := peer.NewKey()
 	return map[string]string{
@@ -35,7 +36,7 @@ func NewKeys() map[string]string {
 	}
 }
 
-// ReadKey returns an item from the directory where [KeysSecret] is mounted.
+// ReadKey reads an item of [KeysSecret] from the directory where the Secret is mounted.
 func ReadKey(dir, item string) (string, error) {
 	data, err := os.ReadFile(filepath.Join(dir, item))
 	key := strings.TrimSpace(string(data))

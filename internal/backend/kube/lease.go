@@ -12,94 +12,116 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
 const (
 	leaseName = "stoke"
-	// A holder that has not renewed for leaseDoubt stops, before another may
-	// start at leaseDuration. Each is measured on its own reader's clock.
+	// leaseDuration is how long a standby must see the Lease unchanged before it takes over.
 	leaseDuration = 10 * time.Second
-	leaseDoubt    = 7 * time.Second
-	leaseInterval = time.Second
+	// leaseRenewDeadline is how long a leader may go without renewing the Lease before it must stop leading.
+	// It is shorter than leaseDuration, so the leader stops before a standby starts.
+	// Each process measures these durations on its own clock, so the clocks need not agree.
+	leaseRenewDeadline = 7 * time.Second
+	leaseRenewInterval = time.Second
+	// leaseWriteTimeout is short enough that a leader's last renewal times out before a standby takes over.
+	leaseWriteTimeout = leaseDuration - leaseRenewDeadline - leaseRenewInterval/2
 )
 
-// A Lease decides which control process leads. client-go's leaderelection would
-// bring the whole clientset with it.
+// A Lease elects the leader among the control processes, by means of a Kubernetes Lease object.
+// It replaces client-go's leaderelection package, which would import the whole clientset.
 type Lease struct {
 	Cluster *Cluster
-	// Identity is this process's. A successor with the same one need not wait.
+	// Identity names this process in the Lease. A restarted process that has
+	// the same identity takes the Lease at once, without waiting for it to expire.
 	Identity string
-	// Alone says that there is no standby, so the holder may go on while the API
-	// server is away.
-	Alone bool
-	Log   *slog.Logger
+	// HasNoStandby is true if no standby process can exist. The leader then keeps
+	// leading even while it cannot reach the API server to renew the Lease.
+	HasNoStandby bool
+	Log          *slog.Logger
 
-	holder  atomic.Value // string
-	version string       // the resource version last seen
-	changed time.Time    // when that was first seen
+	// holder is the string that Holder returns.
+	holder atomic.Value
+	// resourceVersion is the latest version of the Lease that this process has read.
+	resourceVersion string
+	// changedAt is when this process first read that resourceVersion.
+	changedAt time.Time
 }
 
-// Holder is the identity of the leader as last seen, or empty.
+// Holder returns the identity of the last known leader, or "" if no leader is known.
 func (l *Lease) Holder() string {
 	holder, _ := l.holder.Load().(string)
 	return holder
 }
 
-// Acquire returns once this process leads, or ctx has ended.
+// Acquire blocks until this process holds the Lease. It returns an error only if ctx ends first.
 func (l *Lease) Acquire(ctx context.Context) error {
-	for warned := false; ctx.Err() == nil; sleep.For(ctx, leaseInterval/2) {
-		held, err := l.try(ctx, l.Identity)
-		if held {
+	hasWarned := false
+	for ctx.Err() == nil {
+		isHeld, err := l.trySetHolder(ctx, l.Identity)
+		if isHeld {
 			return nil
 		}
-		if err != nil && !warned && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-			warned = true
+		lostRace := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+		if err != nil && !lostRace && !hasWarned && ctx.Err() == nil {
+			hasWarned = true
 			l.Log.Warn("cannot take the lease; trying again", "error", err)
 		}
+		retry.Sleep(ctx, leaseRenewInterval/2)
 	}
 	return ctx.Err()
 }
 
-// Hold renews the lease until ctx ends, and then gives it up. If it is lost
-// first, Hold says why, and the caller must stop leading at once.
+// Hold renews the Lease until ctx ends, and then releases it. If the Lease is lost
+// before then, Hold returns an error, and the caller must stop leading at once.
 func (l *Lease) Hold(ctx context.Context) error {
-	renewed := time.Now()
-	for sleep.For(ctx, leaseInterval); ctx.Err() == nil; sleep.For(ctx, leaseInterval) {
-		began := time.Now()
-		switch held, err := l.try(context.WithoutCancel(ctx), l.Identity); {
-		case held:
-			renewed = began
+	renewedAt := time.Now()
+	for retry.Sleep(ctx, leaseRenewInterval) {
+		attemptedAt := time.Now()
+		isHeld, err := l.trySetHolder(context.WithoutCancel(ctx), l.Identity)
+		switch {
+		case isHeld:
+			renewedAt = attemptedAt
 		case err == nil:
 			return errors.New("the lease was taken by " + l.Holder())
-		case !l.Alone && time.Since(renewed) > leaseDoubt-leaseInterval:
+		case !l.HasNoStandby && time.Since(renewedAt) > leaseRenewDeadline-leaseRenewInterval:
 			return errors.Join(errors.New("the lease could not be renewed"), err)
 		}
 	}
-	_, _ = l.try(context.WithoutCancel(ctx), "") // or else it expires
+	_, _ = l.trySetHolder(context.WithoutCancel(ctx), "") // If this release fails, the Lease expires instead.
 	return nil
 }
 
-// try writes a holder into the lease, unless another process has it.
-func (l *Lease) try(ctx context.Context, holder string) (written bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, leaseDuration-leaseDoubt-leaseInterval/2)
+// trySetHolder writes a holder into the Lease, and creates the Lease if it does not exist. An empty holder
+// releases the Lease. If another process holds the Lease, trySetHolder returns false with no error.
+func (l *Lease) trySetHolder(ctx context.Context, holder string) (written bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, leaseWriteTimeout)
 	defer cancel()
+
 	var lease coordinationv1.Lease
-	method, path := http.MethodPut, leases.Path(l.Cluster.Namespace, leaseName)
-	if err := l.Cluster.Get(ctx, path, nil, &lease); apierrors.IsNotFound(err) {
-		method, path, lease.Name = http.MethodPost, leases.Path(l.Cluster.Namespace), leaseName
+	method := http.MethodPut
+	path := leases.Path(l.Cluster.Namespace, leaseName)
+	err = l.Cluster.Get(ctx, path, nil, &lease)
+	if apierrors.IsNotFound(err) {
+		method = http.MethodPost
+		path = leases.Path(l.Cluster.Namespace)
+		lease.Name = leaseName
 	} else if err != nil {
 		return false, err
 	}
-	if lease.ResourceVersion != l.version {
-		l.version, l.changed = lease.ResourceVersion, time.Now()
+	if lease.ResourceVersion != l.resourceVersion {
+		l.resourceVersion = lease.ResourceVersion
+		l.changedAt = time.Now()
 	}
-	if current := lease.Spec.HolderIdentity; current != nil && *current != "" && *current != l.Identity && time.Since(l.changed) < leaseDuration {
+	current := lease.Spec.HolderIdentity
+	isHeldByOther := current != nil && *current != "" && *current != l.Identity
+	if isHeldByOther && time.Since(l.changedAt) < leaseDuration {
 		l.holder.Store(*current)
 		return false, nil
 	}
 
-	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &holder, new(metav1.NowMicro())
+	lease.Spec.HolderIdentity = &holder
+	lease.Spec.RenewTime = new(metav1.NowMicro())
 	lease.Spec.LeaseDurationSeconds = new(int32(leaseDuration / time.Second))
 	if err := l.Cluster.Call(ctx, method, path, &lease, nil); err != nil {
 		return false, err

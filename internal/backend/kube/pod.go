@@ -17,147 +17,184 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/compute/fetcher/sidecar"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
-// lastWords is how long the kubelet is given to say how a runtime ended.
-const lastWords = 5 * time.Second
-
-// The endings that say nothing of what ran in the pod.
 const (
-	deleted = pool.Evicted
-	unready = "stopped being ready"
+	// exitStatusTimeout is how long to wait for the kubelet to report how a container ended.
+	exitStatusTimeout = 5 * time.Second
+	// delayReportInterval is how often the reason for a pod's slow start is reported.
+	delayReportInterval = 5 * time.Second
+
+	// A pod is labelled with its version shortly after the load, so that the API call does not slow the cold start.
+	// If the load is slow, the pod is labelled during the load instead.
+	labelDelayAfterLoad  = 20 * time.Millisecond
+	labelDelayDuringLoad = time.Second
 )
 
-// A pod is one runtime, or a builder. It implements [pool.Runtime].
+// These exit reasons are caused by the cluster, and do not indicate a fault in the code that ran in the pod.
+const (
+	exitDeleted = pool.ExitEvicted
+	exitUnready = "stopped being ready"
+)
+
+// A pod is the driver's record of a runtime pod or a builder pod. It implements [pool.Runtime].
 type pod struct {
 	driver *Driver
 	key    store.Key
 	env    *v1.Environment
-	cpu    gauge
-	// longestGrace is the pod's own, which a podspec may have set.
-	longestGrace time.Duration
+	cpu    cpuGauge
+	// maxGrace is the termination grace period in the pod's spec. A user's podspec may have set it.
+	maxGrace time.Duration
 
-	// address and sidecar are set before ready is closed.
+	// ready is closed when Kubernetes first reports the pod as ready. The fields address and sidecar are set before then.
 	ready   chan struct{}
-	address pool.Address
+	address link.Address
 	sidecar *sidecar.Client
-	// The cause of ended says how the runtime did.
-	ended context.Context
-	end   context.CancelCauseFunc
+	// ended is cancelled when the runtime has ended. The context's cause is the exit reason.
+	ended     context.Context
+	markEnded context.CancelCauseFunc
 
-	mu         sync.Mutex
-	obstacle   string
-	unrecorded *v1.FunctionVersion // loaded, and not yet in the pod's labels
-	grace      *int64              // set once it is to be deleted
+	mu sync.Mutex
+	// pendingReason is the latest result of [PendingReason] for this pod.
+	pendingReason string
+	// versionToLabel is the version that the pod was given to load, until the driver has written it to the pod's labels.
+	versionToLabel *v1.FunctionVersion
+	// deleteGraceSeconds is the grace period with which the driver is to delete the pod. It is nil until a deletion is scheduled.
+	deleteGraceSeconds *int64
 }
 
-func newPod(d *Driver, manifest *corev1.Pod, env *v1.Environment) *pod {
-	p := &pod{driver: d, key: store.Key{Namespace: manifest.Namespace, Name: manifest.Name}, env: env, ready: make(chan struct{})}
-	p.ended, p.end = context.WithCancelCause(context.Background())
-	p.longestGrace, p.cpu.cores = time.Duration(*manifest.Spec.TerminationGracePeriodSeconds)*time.Second, 1
-	if limit, err := strconv.Atoi(manifest.Annotations[cpuLimitAnnotation]); err == nil && limit > 0 {
-		p.cpu.cores = min(1, float64(limit)/1000)
+func newPod(driver *Driver, manifest *corev1.Pod, env *v1.Environment) *pod {
+	p := &pod{
+		driver:   driver,
+		key:      keyOfPod(manifest),
+		env:      env,
+		cpu:      cpuGauge{maxCores: 1},
+		maxGrace: time.Duration(*manifest.Spec.TerminationGracePeriodSeconds) * time.Second,
+		ready:    make(chan struct{}),
+	}
+	p.ended, p.markEnded = context.WithCancelCause(context.Background())
+	millicores, err := strconv.Atoi(manifest.Annotations[cpuLimitAnnotation])
+	if err == nil && millicores > 0 {
+		p.cpu.maxCores = min(1, float64(millicores)/1000)
 	}
 	return p
 }
 
 func (p *pod) Name() string           { return p.key.Name }
-func (p *pod) Address() pool.Address  { return p.address }
+func (p *pod) Address() link.Address  { return p.address }
 func (p *pod) PID() int               { return 0 }
 func (p *pod) Memory() int64          { return 0 }
 func (p *pod) Done() <-chan struct{}  { return p.ended.Done() }
-func (p *pod) Ending() string         { return context.Cause(p.ended).Error() }
+func (p *pod) ExitReason() string     { return context.Cause(p.ended).Error() }
 func (p *pod) CPUTime() time.Duration { return p.cpu.read(p.ended, p.sidecar) }
 
-// observe acts on news of the pod.
-func (p *pod) observe(seen *corev1.Pod, gone bool) {
+func (p *pod) hasEnded() bool   { return p.ended.Err() != nil }
+func (p *pod) wasEvicted() bool { return p.hasEnded() && p.ExitReason() == exitDeleted }
+
+// observe updates the record from a watch event for the pod. It marks the pod as ready or as ended.
+func (p *pod) observe(observed *corev1.Pod, isDeleted bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.obstacle = Obstacle(seen)
-	// One that was told to stop goes on until its runtime has finished.
-	unbidden := p.grace == nil
-	switch ending := endingOf(seen); {
-	case p.ended.Err() != nil:
-	case ending != "":
-		p.endLocked(ending)
-	case gone, unbidden && seen.DeletionTimestamp != nil:
-		p.endLocked(deleted)
-	case unbidden && p.sidecar != nil && (!IsReady(seen) || p.address.Addr != addressOf(seen)):
-		p.endLocked(unready)
-	case p.sidecar == nil && IsReady(seen):
-		public := p.driver.Template.keyOf(seen.Namespace, seen.Name).Public()
-		p.address = pool.Address{Network: "tcp", Addr: addressOf(seen), Proof: public}
-		p.sidecar = sidecar.NewClient(sidecarAt(seen.Status.PodIP), p.driver.Template.Key, public)
-		close(p.ready)
+	p.pendingReason = PendingReason(observed)
+	if p.hasEnded() {
+		return
+	}
+
+	// A pod that the driver is stopping is expected to become terminating and unready.
+	// It counts as running until its runtime has exited, or the pod is gone.
+	isStopping := p.deleteGraceSeconds != nil
+	isTerminating := observed.DeletionTimestamp != nil
+	wasReady := p.sidecar != nil
+	isReadyAtSameAddress := IsReady(observed) && p.address.Addr == runtimeAddress(observed)
+	exitReason := exitReasonOf(observed)
+	switch {
+	case exitReason != "":
+		p.endLocked(exitReason)
+	case isDeleted, isTerminating && !isStopping:
+		p.endLocked(exitDeleted)
+	case wasReady && !isReadyAtSameAddress && !isStopping:
+		p.endLocked(exitUnready)
+	case !wasReady && IsReady(observed):
+		p.markReadyLocked(observed)
 	}
 }
 
-func addressOf(seen *corev1.Pod) string {
-	return net.JoinHostPort(seen.Status.PodIP, seen.Annotations[portAnnotation])
+func (p *pod) markReadyLocked(observed *corev1.Pod) {
+	template := p.driver.Template
+	publicKey := template.podKey(observed.Namespace, observed.Name).Public()
+	p.address = link.Address{Network: "tcp", Addr: runtimeAddress(observed), Proof: publicKey}
+	p.sidecar = sidecar.NewClient(fetcherAddress(observed.Status.PodIP), template.Key, publicKey)
+	close(p.ready)
 }
 
-// endLocked gives the runtime up, and has its pod deleted.
-func (p *pod) endLocked(how string) {
-	p.end(errors.New(how))
+func runtimeAddress(observed *corev1.Pod) string {
+	return net.JoinHostPort(observed.Status.PodIP, observed.Annotations[portAnnotation])
+}
+
+// endLocked marks the runtime as ended, and schedules the pod's deletion.
+func (p *pod) endLocked(exitReason string) {
+	p.markEnded(errors.New(exitReason))
 	if p.sidecar != nil {
 		p.sidecar.Close()
 	}
-	if p.grace == nil {
-		p.grace = new(max(1, int64(p.longestGrace.Seconds()))) // requests may be in flight
+	if p.deleteGraceSeconds == nil {
+		// The pod gets its whole grace period, because requests may still be in flight.
+		p.deleteGraceSeconds = new(max(1, int64(p.maxGrace.Seconds())))
 	}
 	p.driver.loop.Add(p.key)
 }
 
-// doom has the pod deleted. A grace of none would make Kubernetes forget the pod
-// before it has stopped.
-func (p *pod) doom(grace time.Duration) {
+// scheduleDeletion queues the pod for deletion. If a deletion is already scheduled, its grace period is kept.
+// The grace period is at least a second, because with zero Kubernetes would remove the pod object before its containers had stopped.
+func (p *pod) scheduleDeletion(grace time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.grace == nil {
-		p.grace = new(max(1, int64(math.Ceil(grace.Seconds()))))
+	if p.deleteGraceSeconds == nil {
+		p.deleteGraceSeconds = new(max(1, int64(math.Ceil(grace.Seconds()))))
 	}
 	p.driver.loop.Add(p.key)
 }
 
-// discard is doom, for a pod that nobody waits for.
+// discard schedules the pod's deletion, and marks the runtime as ended without waiting for it to exit.
 func (p *pod) discard(grace time.Duration) {
-	p.doom(grace)
+	p.scheduleDeletion(grace)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.endLocked("was stopped")
 }
 
+// Stop implements [pool.Runtime]. The time until ctx's deadline becomes the grace period of the pod's deletion.
 func (p *pod) Stop(ctx context.Context) {
 	deadline, _ := ctx.Deadline()
-	grace := min(max(0, time.Until(deadline)), p.longestGrace)
-	p.doom(grace)
+	grace := min(max(0, time.Until(deadline)), p.maxGrace)
+	p.scheduleDeletion(grace)
 	select {
 	case <-p.ended.Done():
 	case <-p.driver.running.Done():
-	case <-time.After(grace + lastWords):
+	case <-time.After(grace + exitStatusTimeout):
 	}
 	p.discard(0)
 }
 
-// pending returns what is still to be done to the pod through the API.
-func (p *pod) pending() (unrecorded *v1.FunctionVersion, grace *int64) {
+// pendingWrites returns the version with which the driver has yet to label the pod, and the
+// grace period with which it is to delete the pod. A nil result means that the write is not needed.
+func (p *pod) pendingWrites() (versionToLabel *v1.FunctionVersion, deleteGraceSeconds *int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.unrecorded, p.grace
+	return p.versionToLabel, p.deleteGraceSeconds
 }
 
-func (p *pod) record(version *v1.FunctionVersion) {
+func (p *pod) setVersionToLabel(version *v1.FunctionVersion) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unrecorded = version
+	p.versionToLabel = version
 }
 
-func (p *pod) recorded() { p.record(nil) }
-
-// whileAlive returns a context that also ends with the runtime.
+// whileAlive returns a child of ctx that is also cancelled when the runtime ends.
 func (p *pod) whileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(p.ended, cancel)
@@ -167,24 +204,25 @@ func (p *pod) whileAlive(ctx context.Context) (context.Context, context.CancelFu
 	}
 }
 
-// delay says what a pod that has not started is waiting for.
-func (p *pod) delay() string {
+// delayReason returns a message that explains why the runtime has not started yet.
+func (p *pod) delayReason() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// The address is set only once the pod is ready.
 	if _, port, err := net.SplitHostPort(p.address.Addr); err == nil {
 		return "its pod runs, and nothing accepts connections on port " + port
 	}
-	return cmp.Or(p.obstacle, "its pod is pending")
+	return cmp.Or(p.pendingReason, "its pod is pending")
 }
 
-// reportDelay tells of it every few seconds, until it is stopped.
-func (p *pod) reportDelay(delayed func(why string)) (stop func()) {
-	const patience = 5 * time.Second
+// reportDelay calls onDelay every few seconds with the reason that the runtime has not started.
+// The calls continue until the runtime ends, or the caller calls stop.
+func (p *pod) reportDelay(onDelay func(reason string)) (stop func()) {
 	ctx, cancel := context.WithCancel(p.ended)
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		for sleep.For(ctx, patience); ctx.Err() == nil; sleep.For(ctx, patience) {
-			delayed(p.delay())
+		for retry.Sleep(ctx, delayReportInterval) {
+			onDelay(p.delayReason())
 		}
 	})
 	return func() {
@@ -193,69 +231,79 @@ func (p *pod) reportDelay(delayed func(why string)) (stop func()) {
 	}
 }
 
-// awaitReady returns once the runtime accepts connections. A readiness probe
-// would say so a second or more later.
+// awaitReady blocks until the pod's fetcher reports that the runtime accepts connections.
+// A Kubernetes readiness probe would report the same thing a second or more later.
 func (p *pod) awaitReady(ctx context.Context) error {
 	alive, cancel := p.whileAlive(ctx)
 	defer cancel()
 	var err error
 	select {
 	case <-p.ready:
-		if err = p.sidecar.AwaitReady(alive); err == nil {
+		err = p.sidecar.AwaitReady(alive)
+		if err == nil {
 			return nil
 		}
 	case <-alive.Done():
 	}
 
 	switch {
-	case p.ended.Err() != nil:
-		return errors.New("it " + p.Ending())
+	case p.hasEnded():
+		return errors.New("it " + p.ExitReason())
 	case ctx.Err() != nil:
-		return fmt.Errorf("%w: %s", context.Cause(ctx), p.delay())
+		return fmt.Errorf("%w: %s", context.Cause(ctx), p.delayReason())
 	}
 	return err
 }
 
-func (p *pod) Load(ctx context.Context, w pool.Workload) error {
-	version := w.Version
-	// The labels are written after the load, so as not to compete with it.
-	p.record(version)
-	defer p.driver.loop.AddAfter(20*time.Millisecond, p.key)
-	p.driver.loop.AddAfter(time.Second, p.key)
+// Load implements [pool.Runtime]. It sends the version's code, Secrets and ConfigMaps to the pod's fetcher.
+func (p *pod) Load(ctx context.Context, workload pool.Workload) error {
+	version := workload.Version
+	p.setVersionToLabel(version)
+	p.driver.loop.AddAfter(labelDelayDuringLoad, p.key)
+	defer p.driver.loop.AddAfter(labelDelayAfterLoad, p.key)
 
-	var order *fetcher.Order
+	// A container function's code is in its image, so it needs no load request and no archive.
+	var request *fetcher.LoadRequest
 	var archive io.Reader
-	if p.env.Name != "" {
-		order = new(w.Order(p.env, p.driver.Template.builtIn(p.env)))
-		r, _, err := p.driver.Blobs.Open(ctx, order.Code.Namespace, order.Code.Sum)
+	if !isContainerEnvironment(p.env) {
+		request = new(workload.LoadRequest(p.env, p.driver.Template.isBuiltIn(p.env)))
+		blob, _, err := p.driver.Blobs.Open(ctx, request.Code.Namespace, request.Code.Sum)
 		if err != nil {
-			return fmt.Errorf("fetch archive %.12s: %w", order.Code.Sum, err)
+			return fmt.Errorf("fetch archive %.12s: %w", request.Code.Sum, err)
 		}
-		defer r.Close()
-		archive = r
+		defer blob.Close()
+		archive = blob
 	}
 	alive, cancel := p.whileAlive(ctx)
 	defer cancel()
-	claim := sidecar.Claim{Name: version.Name, UID: string(version.UID), Revision: w.Revision}
-	err := p.sidecar.Load(alive, claim, order, w.Files, archive, p.driver.Limits)
-	died := errors.Is(err, fetcher.ErrHungUp) && p.endsSoon(ctx)
+	claim := sidecar.Claim{Name: version.Name, UID: string(version.UID), Revision: workload.Revision}
+	if err := p.sidecar.Load(alive, claim, request, workload.Files, archive, p.driver.Limits); err != nil {
+		return p.classifyLoadError(ctx, err)
+	}
+	return nil
+}
+
+// classifyLoadError converts the error of a failed load. It returns [pool.ErrRuntimeLost] if the pool
+// should try another pod, and a [pool.CodeError] if the function's code is at fault.
+func (p *pod) classifyLoadError(ctx context.Context, err error) error {
+	hungUp := errors.Is(err, fetcher.ErrHungUp)
+	exited := hungUp && p.awaitEnd(ctx)
 	switch {
-	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed), err != nil && p.wasEvicted():
-		return fmt.Errorf("%w: %w", pool.ErrLost, err)
-	case died:
-		return &pool.CodeError{Message: "while loading, the process " + p.Ending()}
-	case errors.Is(err, fetcher.ErrHungUp), errors.As(err, new(*fetcher.RefusedError)):
+	case errors.Is(err, fetcher.ErrUnreachable), errors.Is(err, fetcher.ErrClaimed), p.wasEvicted():
+		return fmt.Errorf("%w: %w", pool.ErrRuntimeLost, err)
+	case exited:
+		return &pool.CodeError{Message: "while loading, the process " + p.ExitReason()}
+	case hungUp, errors.As(err, new(*fetcher.RefusedError)):
 		return &pool.CodeError{Message: err.Error()}
 	}
 	return err
 }
 
-func (p *pod) wasEvicted() bool { return p.ended.Err() != nil && p.Ending() == deleted }
-
-// endsSoon waits for news of a runtime that seems to have died.
-func (p *pod) endsSoon(ctx context.Context) bool {
-	ctx, cancel := p.whileAlive(ctx)
+// awaitEnd waits up to exitStatusTimeout for Kubernetes to confirm that a
+// runtime that seems to have died has ended. It reports whether the runtime has ended.
+func (p *pod) awaitEnd(ctx context.Context) bool {
+	alive, cancel := p.whileAlive(ctx)
 	defer cancel()
-	sleep.For(ctx, lastWords)
-	return p.ended.Err() != nil
+	retry.Sleep(alive, exitStatusTimeout)
+	return p.hasEnded()
 }

@@ -12,44 +12,69 @@ import (
 )
 
 const (
-	restricted     = string(psa.LevelRestricted)
-	defaultAccount = "default"
-	// ownPrefix begins the names of the installation's Secrets and claims.
-	ownPrefix = "stoke-"
+	restrictedLevel       = string(psa.LevelRestricted)
+	defaultServiceAccount = "default"
+	// reservedPrefix begins the names of the Secrets, volumes and PersistentVolumeClaims that belong to Stoke itself.
+	reservedPrefix = "stoke-"
 )
 
-// Privilege is the most that the operator lets a function's pod have. Stoke makes
-// pods with its own rights, so whoever can write a podspec would otherwise have those.
-type Privilege struct {
-	// Level is a Pod Security level.
+// PodPolicy is the operator's limit on what function pods and builder pods may do. Stoke creates pods with its
+// own permissions, so without this limit anyone who can write a podspec could run any pod that Stoke can create.
+type PodPolicy struct {
+	// Level is the Pod Security level that pods must meet: restricted, baseline or privileged.
 	Level string
-	// ServiceAccounts are those that a pod may name, each as NAME or NAMESPACE/NAME.
+	// ServiceAccounts lists the service accounts that a pod may use, each as NAME or NAMESPACE/NAME.
 	ServiceAccounts []string
 }
 
-// Validate says what is wrong with the settings.
-func (p Privilege) Validate() error {
+// Validate returns an error if Level is not a Pod Security level.
+func (p PodPolicy) Validate() error {
 	_, err := psa.ParseLevel(p.Level)
 	return err
 }
 
-func accountOf(spec *corev1.PodSpec) string {
-	return cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, defaultAccount)
+// check returns an error if a pod needs more privilege than the operator allows.
+func (p PodPolicy) check(pod *corev1.Pod, installation string) error {
+	if err := p.checkServiceAccount(pod); err != nil {
+		return err
+	}
+	if err := checkReservedNames(pod, installation); err != nil {
+		return err
+	}
+	return p.checkLevel(pod)
 }
 
-func (p Privilege) check(pod *corev1.Pod, installation string) error {
-	spec, account := &pod.Spec, accountOf(&pod.Spec)
-	if !slices.Contains(p.ServiceAccounts, account) && !slices.Contains(p.ServiceAccounts, pod.Namespace+"/"+account) && (account != defaultAccount || wantsToken(spec)) {
-		return fmt.Errorf("the pod may not use service account %s; the operator lists those that it may in the chart's functions.serviceAccounts", account)
+// checkServiceAccount returns an error if a pod uses a service account that the operator has not listed.
+// The default account needs no listing, as long as the pod gets no credentials for it.
+func (p PodPolicy) checkServiceAccount(pod *corev1.Pod) error {
+	account := serviceAccountOf(&pod.Spec)
+	if slices.Contains(p.ServiceAccounts, account) || slices.Contains(p.ServiceAccounts, pod.Namespace+"/"+account) {
+		return nil
 	}
-	if pod.Namespace == installation {
-		for _, name := range storageOf(spec) {
-			if strings.HasPrefix(name, ownPrefix) {
-				return fmt.Errorf("the pod may not use %s: in namespace %s, names that begin with %s are Stoke's own", name, installation, ownPrefix)
-			}
+	if account == defaultServiceAccount && !mountsCredentials(&pod.Spec) {
+		return nil
+	}
+	return fmt.Errorf("the pod may not use service account %s; the operator lists those that it may in the chart's functions.serviceAccounts", account)
+}
+
+// checkReservedNames returns an error if a pod in the installation's namespace uses one of Stoke's own Secrets or volume claims.
+func checkReservedNames(pod *corev1.Pod, installation string) error {
+	if pod.Namespace != installation {
+		return nil
+	}
+	for _, name := range secretAndClaimNames(&pod.Spec) {
+		if strings.HasPrefix(name, reservedPrefix) {
+			return fmt.Errorf("the pod may not use %s: in namespace %s, names that begin with %s are Stoke's own", name, installation, reservedPrefix)
 		}
 	}
-	if p.Level != string(psa.LevelPrivileged) && (spec.NodeName != "" || strings.HasPrefix(spec.PriorityClassName, "system-")) {
+	return nil
+}
+
+// checkLevel returns an error if a pod violates the Pod Security level. Below the privileged
+// level it also refuses nodeName and the system priority classes, which Pod Security does not cover.
+func (p PodPolicy) checkLevel(pod *corev1.Pod) error {
+	overridesScheduling := pod.Spec.NodeName != "" || strings.HasPrefix(pod.Spec.PriorityClassName, "system-")
+	if overridesScheduling && p.Level != string(psa.LevelPrivileged) {
 		return fmt.Errorf("the pod may not set nodeName or a system priority class at Pod Security level %s (the chart's functions.podSecurity)", p.Level)
 	}
 
@@ -58,44 +83,73 @@ func (p Privilege) check(pod *corev1.Pod, installation string) error {
 		return err
 	}
 	level := psa.LevelVersion{Level: psa.Level(p.Level), Version: psa.LatestVersion()}
-	if result := policy.AggregateCheckResults(evaluator.EvaluatePod(level, &pod.ObjectMeta, spec)); !result.Allowed {
+	result := policy.AggregateCheckResults(evaluator.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec))
+	if !result.Allowed {
 		return fmt.Errorf("the pod would exceed Pod Security level %s (the chart's functions.podSecurity): %s", p.Level, result.ForbiddenDetail())
 	}
 	return nil
 }
 
-func wantsToken(spec *corev1.PodSpec) bool {
-	return *spec.AutomountServiceAccountToken || slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool {
-		return v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool {
-			return s.ServiceAccountToken != nil || s.PodCertificate != nil
-		})
+func serviceAccountOf(spec *corev1.PodSpec) string {
+	return cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, defaultServiceAccount)
+}
+
+// mountsCredentials reports whether a pod gets a token or a certificate for its service account.
+// The spec's AutomountServiceAccountToken must not be nil.
+func mountsCredentials(spec *corev1.PodSpec) bool {
+	if *spec.AutomountServiceAccountToken {
+		return true
+	}
+	isCredential := func(source corev1.VolumeProjection) bool {
+		return source.ServiceAccountToken != nil || source.PodCertificate != nil
+	}
+	return slices.ContainsFunc(spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, isCredential)
 	})
 }
 
-// storageOf names the Secrets and claims that a pod can read.
-func storageOf(spec *corev1.PodSpec) (names []string) {
-	for _, v := range spec.Volumes {
-		switch {
-		case v.Secret != nil:
-			names = append(names, v.Secret.SecretName)
-		case v.PersistentVolumeClaim != nil:
-			names = append(names, v.PersistentVolumeClaim.ClaimName)
-		case v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil: // which can be a clone
-			claim := &v.Ephemeral.VolumeClaimTemplate.Spec
-			names = append(names, cmp.Or(claim.DataSource, &corev1.TypedLocalObjectReference{}).Name, cmp.Or(claim.DataSourceRef, &corev1.TypedObjectReference{}).Name)
-		case v.Projected != nil:
-			for _, source := range v.Projected.Sources {
-				names = append(names, cmp.Or(source.Secret, &corev1.SecretProjection{}).Name)
+// secretAndClaimNames returns the names of the Secrets and PersistentVolumeClaims whose content a pod can read.
+func secretAndClaimNames(spec *corev1.PodSpec) []string {
+	var names []string
+	for _, volume := range spec.Volumes {
+		names = append(names, volumeSourceNames(volume)...)
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, source := range container.EnvFrom {
+			if source.SecretRef != nil {
+				names = append(names, source.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+				names = append(names, variable.ValueFrom.SecretKeyRef.Name)
 			}
 		}
 	}
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		for _, from := range c.EnvFrom {
-			names = append(names, cmp.Or(from.SecretRef, &corev1.SecretEnvSource{}).Name)
+	return names
+}
+
+// volumeSourceNames returns the names of the Secrets and PersistentVolumeClaims that a volume's content comes from.
+func volumeSourceNames(volume corev1.Volume) []string {
+	var names []string
+	switch {
+	case volume.Secret != nil:
+		names = append(names, volume.Secret.SecretName)
+	case volume.PersistentVolumeClaim != nil:
+		names = append(names, volume.PersistentVolumeClaim.ClaimName)
+	case volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil:
+		// An ephemeral volume can start as a clone of an existing claim.
+		claim := &volume.Ephemeral.VolumeClaimTemplate.Spec
+		if claim.DataSource != nil {
+			names = append(names, claim.DataSource.Name)
 		}
-		for _, v := range c.Env {
-			if v.ValueFrom != nil && v.ValueFrom.SecretKeyRef != nil {
-				names = append(names, v.ValueFrom.SecretKeyRef.Name)
+		if claim.DataSourceRef != nil {
+			names = append(names, claim.DataSourceRef.Name)
+		}
+	case volume.Projected != nil:
+		for _, source := range volume.Projected.Sources {
+			if source.Secret != nil {
+				names = append(names, source.Secret.Name)
 			}
 		}
 	}

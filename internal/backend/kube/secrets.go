@@ -13,28 +13,30 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// helmReleasePrefix begins the names of Helm's Secrets.
-const helmReleasePrefix = "sh.helm.release."
+const (
+	// helmReleasePrefix begins the names of the Secrets in which Helm stores its releases.
+	helmReleasePrefix     = "sh.helm.release."
+	secretPrecheckTimeout = 10 * time.Second
+)
 
-// checkPod takes the results of a template, and returns the template's error or the reason that the pod is forbidden.
-func (d *Driver) checkPod(pod *corev1.Pod, templateErr error) error {
-	if templateErr != nil {
-		return templateErr
-	}
-	ctx, cancel := context.WithTimeout(d.running, 10*time.Second)
+var errForbiddenSecret = errors.New("the pod may not use a service account's token or a Helm release")
+
+// precheckSecrets returns an error if a pod uses a forbidden Secret. Unlike [Driver.checkSecrets], it
+// ignores a failure to read a Secret, because the Secrets are checked again before the pod is created.
+func (d *Driver) precheckSecrets(pod *corev1.Pod) error {
+	ctx, cancel := context.WithTimeout(d.running, secretPrecheckTimeout)
 	defer cancel()
 	if err := d.checkSecrets(ctx, pod); errors.Is(err, errForbiddenSecret) {
 		return err
 	}
-	return nil // a Secret that could not be read is looked at again before the pod is made
+	return nil
 }
 
-var errForbiddenSecret = errors.New("the pod may not use a service account's token or a Helm release")
-
-// checkSecrets refuses a pod that reads a service account's token or a Helm release. The kubelet would give it any Secret of its namespace.
+// checkSecrets returns an error if a pod reads a Secret that holds a service account's token or a Helm release.
+// Stoke must check this itself, because the kubelet gives a pod any Secret in the pod's namespace.
 func (d *Driver) checkSecrets(ctx context.Context, pod *corev1.Pod) error {
-	for _, name := range storageOf(&pod.Spec) {
-		// The view leaves out forbidden Secrets, so a Secret that it has is allowed.
+	for _, name := range secretAndClaimNames(&pod.Spec) {
+		// The view omits forbidden Secrets, so any Secret that is in the view is allowed.
 		if name == "" || d.View.Secrets.Get(store.Key{Namespace: pod.Namespace, Name: name}) != nil {
 			continue
 		}
@@ -42,9 +44,11 @@ func (d *Driver) checkSecrets(ctx context.Context, pod *corev1.Pod) error {
 		if err := ignoreNotFound(d.Cluster.Get(ctx, Secrets.Path(pod.Namespace, name), nil, &secret)); err != nil {
 			return err
 		}
-		// The name of Helm's next release is known in advance, and the kubelet fills in an optional Secret later.
-		if !isUsable(&secret) || strings.HasPrefix(name, helmReleasePrefix) {
-			return fmt.Errorf("%w, and Secret %s is one; the operator lists the accounts that pods may use in the chart's functions.serviceAccounts", errForbiddenSecret, name)
+		// Helm's names are refused even if no such Secret exists yet. The name of Helm's next release
+		// is predictable, and the kubelet would fill an optional Secret volume once that release exists.
+		if !hasAllowedType(&secret) || strings.HasPrefix(name, helmReleasePrefix) {
+			return fmt.Errorf("%w, and Secret %s is one; the operator lists the accounts that pods may use in the chart's functions.serviceAccounts",
+				errForbiddenSecret, name)
 		}
 	}
 	return nil

@@ -11,23 +11,27 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func environment(t *testing.T, namespace, runtime string) *v1.Environment {
+// newEnvironment returns a Node.js environment in a namespace. runtimeFields is YAML that is added to its spec.runtime.
+func newEnvironment(t *testing.T, namespace, runtimeFields string) *v1.Environment {
+	text := fmt.Appendf(nil, "{metadata: {name: e, namespace: %s}, spec: {runtime: {image: node-env, %s}}}", namespace, runtimeFields)
 	env := &v1.Environment{}
-	stoketest.Must(t, yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: {name: e, namespace: %s}, spec: {runtime: {image: node-env, %s}}}", namespace, runtime), env))
+	stoketest.Must(t, yaml.UnmarshalStrict(text, env))
 	env.Default()
 	return env
 }
 
-func template(level string) *Template {
+func newTemplate(podSecurityLevel string) *Template {
 	return &Template{
-		Installation: "stoke", FetcherImage: "fetcher", RuntimeImages: map[string]string{"node-env": "built-in"},
-		Variables: func(string) map[string]string { return nil },
-		Privilege: Privilege{Level: level, ServiceAccounts: []string{"anywhere", "team/local"}},
+		Installation:  "stoke",
+		FetcherImage:  "fetcher",
+		RuntimeImages: map[string]string{"node-env": "built-in"},
+		Variables:     func(string) map[string]string { return nil },
+		PodPolicy:     PodPolicy{Level: podSecurityLevel, ServiceAccounts: []string{"anywhere", "team/local"}},
 	}
 }
 
 func TestPrivilegeIsBoundedByTheOperator(t *testing.T) {
-	for _, c := range []struct{ level, namespace, runtime, refusal string }{
+	for _, tc := range []struct{ level, namespace, runtimeFields, wantError string }{
 		{"restricted", "team", "", ""},
 		{"restricted", "team", "container: {securityContext: {runAsUser: 0}}", "runAsUser=0"},
 		{"baseline", "team", "container: {securityContext: {runAsUser: 0}}", ""},
@@ -43,26 +47,30 @@ func TestPrivilegeIsBoundedByTheOperator(t *testing.T) {
 		{"privileged", "stoke", "container: {envFrom: [{secretRef: {name: stoke-keys}}]}", "Stoke's own"},
 		{"baseline", "team", "container: {envFrom: [{secretRef: {name: stoke-keys}}]}", ""},
 	} {
-		_, err := template(c.level).pod("p", environment(t, c.namespace, c.runtime), nil)
-		if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
-			t.Errorf("%s in %s at %s: got %v, want %q", c.runtime, c.namespace, c.level, err, c.refusal)
+		env := newEnvironment(t, tc.namespace, tc.runtimeFields)
+		_, err := newTemplate(tc.level).runtimePod("p", env, nil)
+		if (err == nil) != (tc.wantError == "") || !strings.Contains(fmt.Sprint(err), tc.wantError) {
+			t.Errorf("%s in %s at %s: got %v, want %q", tc.runtimeFields, tc.namespace, tc.level, err, tc.wantError)
 		}
 	}
 }
 
 func TestOnlyWhatChangesAPodChangesItsRevision(t *testing.T) {
-	revision := func(name string, edit func(*v1.Environment)) string {
-		env := environment(t, "team", "")
+	revision := func(podName string, edit func(*v1.Environment)) string {
+		env := newEnvironment(t, "team", "")
 		edit(env)
-		pod, err := template("baseline").pod(name, env, nil)
+		pod, err := newTemplate("baseline").runtimePod(podName, env, nil)
 		stoketest.Must(t, err)
-		return pod.Annotations[revisionAnnotation] + pod.Annotations[environmentAnnotation]
+		return pod.Annotations[podRevisionAnnotation] + pod.Annotations[environmentRevisionAnnotation]
 	}
-	first := revision("a", func(*v1.Environment) {})
-	if revision("b", func(e *v1.Environment) { e.Spec.Poolsize = new(9) }) != first {
+	original := revision("a", func(*v1.Environment) {})
+	if revision("b", func(env *v1.Environment) { env.Spec.Poolsize = new(9) }) != original {
 		t.Error("a pod would not be adopted after a change of poolsize")
 	}
-	if revision("a", func(e *v1.Environment) { e.Spec.ImagePullSecret = "s" }) == first || revision("a", func(e *v1.Environment) { e.UID = "again" }) == first {
-		t.Error("a pod of another environment would be adopted")
+	if revision("a", func(env *v1.Environment) { env.Spec.ImagePullSecret = "s" }) == original {
+		t.Error("a pod would be adopted after a change of its environment's pull secret")
+	}
+	if revision("a", func(env *v1.Environment) { env.UID = "again" }) == original {
+		t.Error("a pod of another environment with the same name would be adopted")
 	}
 }

@@ -7,22 +7,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const tokensSecret, tokensItem = ownPrefix + "tokens", "tokens.json"
+const (
+	tokensSecret = reservedPrefix + "tokens"
+	tokensItem   = "tokens.json"
+)
 
-// Tokens keeps the hashes of tokens in a Secret of the installation's. It implements token.Keeper.
-type Tokens struct{ Cluster *Cluster }
+// TokenStore stores the hashes of API tokens in a Secret in the installation's namespace.
+// It is the Kubernetes backend's storage for package token.
+type TokenStore struct{ Cluster *Cluster }
 
-// Load returns what was saved, or nothing.
-func (t Tokens) Load(ctx context.Context) ([]byte, error) {
+// Load returns the data that Save last stored, or nil if nothing has been stored.
+func (t TokenStore) Load(ctx context.Context) ([]byte, error) {
 	var secret corev1.Secret
 	err := t.Cluster.Get(ctx, Secrets.Path(t.Cluster.Namespace, tokensSecret), nil, &secret)
 	return secret.Data[tokensItem], ignoreNotFound(err)
 }
 
-// Save replaces it.
-func (t Tokens) Save(ctx context.Context, data []byte) error {
+// Save replaces the stored data. It creates the Secret if necessary.
+func (t TokenStore) Save(ctx context.Context, data []byte) error {
 	return t.Cluster.Apply(ctx, Secrets.Path(t.Cluster.Namespace, tokensSecret), corev1.Secret{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: tokensSecret},
-		Data: map[string][]byte{tokensItem: data},
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Name: tokensSecret},
+		Data:       map[string][]byte{tokensItem: data},
 	})
 }

@@ -13,20 +13,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/apiserver/ignored"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/reconcile"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// Warner returns a controller that names, in an Event, the fields of a changed
-// object that have no effect. What kubectl writes never passes Stoke's API,
-// which would have said so in its answer.
-func Warner(s *Store, view *store.View, log *slog.Logger) func(context.Context) {
-	loops := []*reconcile.Loop{
-		warnOf(s, view.Environments, log), warnOf(s, view.Packages, log), warnOf(s, view.Functions, log), warnOf(s, view.Routes, log),
-		warnOf(s, view.Timers, log), warnOf(s, view.Consumers, log), warnOf(s, view.Watches, log),
+// NewWarningController returns a controller that records a Kubernetes Event for each changed object with fields that have no effect.
+// Stoke's own API returns these warnings in its response, but objects that kubectl writes never pass through that API.
+func NewWarningController(s *Store, view *store.View, log *slog.Logger) func(context.Context) {
+	var loops []*reconcile.Loop
+	for _, k := range kind.All {
+		if !k.IsCore() && !k.ServerMade {
+			loops = append(loops, s.newWarningLoop(k, view, log))
+		}
 	}
 	return func(ctx context.Context) {
 		var wg sync.WaitGroup
@@ -37,37 +38,37 @@ func Warner(s *Store, view *store.View, log *slog.Logger) func(context.Context) 
 	}
 }
 
-// Ignored maps the fields that mean nothing on Kubernetes to whether obj sets them.
-func Ignored(obj v1.Object) map[string]bool {
+// IgnoredFields returns the paths of the fields that have no effect on Kubernetes. A path maps to true if obj sets that field.
+func IgnoredFields(obj v1.Object) map[string]bool {
 	if fn, ok := obj.(*v1.Function); ok {
 		return map[string]bool{"spec.allowLocal": len(fn.Spec.AllowLocal) > 0}
 	}
 	return nil
 }
 
-func warnOf[T interface {
-	comparable
-	v1.Object
-}](s *Store, mirror *store.Mirror[T], log *slog.Logger) *reconcile.Loop {
+func (s *Store) newWarningLoop(k *kind.Kind, view *store.View, log *slog.Logger) *reconcile.Loop {
 	loop := reconcile.NewLoop(log, func(ctx context.Context, key store.Key) error {
-		return ignoreNotFound(s.warn(ctx, kind.For[T](), key))
+		return ignoreNotFound(s.recordWarnings(ctx, k, key))
 	})
-	var none T
-	mirror.OnChange(func(old, obj T) {
-		// One that has a verdict already was seen before this process started.
-		if obj != none && (old == none || old.GetGeneration() != obj.GetGeneration()) && condition.Ready(obj).Reason == v1.ReasonProgressing {
-			loop.Add(store.KeyOf(obj))
+	view.OnChange(k, func(old, current v1.Object) {
+		if current == nil {
+			return
+		}
+		specChanged := old == nil || old.GetGeneration() != current.GetGeneration()
+		// If the Ready condition is final already, an earlier process has handled this generation.
+		if specChanged && condition.Ready(current).Reason == v1.ReasonProgressing {
+			loop.Add(store.KeyOf(current))
 		}
 	})
 	return loop
 }
 
-func (s *Store) warn(ctx context.Context, k *kind.Kind, key store.Key) error {
+func (s *Store) recordWarnings(ctx context.Context, k *kind.Kind, key store.Key) error {
 	stored, err := s.read(ctx, k, key)
 	if err != nil {
 		return err
 	}
-	warnings := spec.Ineffective(stored.Object, Ignored(stored.Object))
+	warnings := ignored.Warnings(stored.Object, IgnoredFields(stored.Object))
 	for _, path := range stored.unknown {
 		warnings = append(warnings, path+" is not a field that Stoke knows, and has no effect")
 	}
@@ -75,12 +76,25 @@ func (s *Store) warn(ctx context.Context, k *kind.Kind, key store.Key) error {
 		return nil
 	}
 	now := metav1.Now()
-	err = s.Cluster.Call(ctx, http.MethodPost, events.Path(key.Namespace), corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("stoke.%s.%d", stored.GetUID(), stored.GetGeneration())},
-		InvolvedObject: corev1.ObjectReference{APIVersion: v1.APIVersion, Kind: k.Name, Namespace: key.Namespace, Name: key.Name, UID: stored.GetUID()},
-		Type:           corev1.EventTypeWarning, Reason: "IgnoredFields", Message: fmt.Sprintf("%.1000s", strings.Join(warnings, "; ")),
-		Source: corev1.EventSource{Component: "stoke"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, nil)
+	event := corev1.Event{
+		// The name makes sure that each generation gets one event at most.
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("stoke.%s.%d", stored.GetUID(), stored.GetGeneration())},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: v1.APIVersion,
+			Kind:       k.Name,
+			Namespace:  key.Namespace,
+			Name:       key.Name,
+			UID:        stored.GetUID(),
+		},
+		Type:           corev1.EventTypeWarning,
+		Reason:         "IgnoredFields",
+		Message:        fmt.Sprintf("%.1000s", strings.Join(warnings, "; ")),
+		Source:         corev1.EventSource{Component: "stoke"},
+		FirstTimestamp: now,
+		LastTimestamp:  now,
+		Count:          1,
+	}
+	err = s.Cluster.Call(ctx, http.MethodPost, events.Path(key.Namespace), event, nil)
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}

@@ -13,83 +13,115 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/stokefn/stoke/internal/events/trigger"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/watch"
 )
 
-// Watchable returns the source for watch triggers. Each allowed resource is PLURAL or PLURAL.GROUP.
-func (c *Cluster) Watchable(allowed []string) watch.Source {
+// notStokeSelector is a label selector that excludes Stoke's own objects from watch triggers. The specs of function
+// pods contain keys. Also, an event about a function's pod could start another pod, and so cause another event.
+const notStokeSelector = "!" + InstallationLabel + ",app.kubernetes.io/name!=stoke"
+
+// WatchSource returns the source from which watch triggers read Kubernetes objects.
+// Triggers may watch only the allowed resources, each of which is written as PLURAL or PLURAL.GROUP.
+func (c *Cluster) WatchSource(allowed []string) watch.Source {
 	return func(ctx context.Context, kindName, namespace, selector string) (watch.Collection, error) {
-		name, wantedGroup, qualified := strings.Cut(kindName, ".")
+		name, wantedGroup, hasGroup := strings.Cut(kindName, ".")
 		for _, entry := range allowed {
 			plural, group, _ := strings.Cut(entry, ".")
-			if qualified && group != wantedGroup {
+			if hasGroup && group != wantedGroup {
 				continue
 			}
-			apiVersion, r, err := c.discover(ctx, group, plural)
+			resource, err := c.discover(ctx, group, plural)
 			if err != nil {
 				return nil, err
-			} else if r.Namespaced && (name == plural || strings.EqualFold(name, r.Kind) || slices.Contains(r.ShortNames, name)) {
-				// Stoke's own objects are left out: functions' pods hold keys, and an event would cause the next.
-				selector = strings.TrimPrefix(selector+",!"+InstallationLabel+",app.kubernetes.io/name!=stoke", ",")
-				return collection{c, Resource{apiVersion, plural}.Path(namespace), apiVersion, r.Kind, selector}, nil
 			}
+			if !resource.Namespaced || !resource.isNamed(name) {
+				continue
+			}
+			return collection{
+				cluster:    c,
+				path:       Resource{resource.apiVersion, plural}.Path(namespace),
+				apiVersion: resource.apiVersion,
+				kind:       resource.Kind,
+				selector:   strings.TrimPrefix(selector+","+notStokeSelector, ","),
+			}, nil
 		}
-		return nil, trigger.Unsupported{Err: fmt.Errorf("%s cannot be watched in this installation, which allows %s (the chart's value watches.resources)", kindName, strings.Join(allowed, ", "))}
+		err := fmt.Errorf("%s cannot be watched in this installation, which allows %s (the chart's value watches.resources)",
+			kindName, strings.Join(allowed, ", "))
+		return nil, delivery.UnsupportedError{Err: err}
 	}
 }
 
-// discover describes a resource in its group's preferred version, or else in the first that has it.
-// One that the cluster lacks is blank.
-func (c *Cluster) discover(ctx context.Context, group, plural string) (apiVersion string, found metav1.APIResource, err error) {
-	g := metav1.APIGroup{PreferredVersion: metav1.GroupVersionForDiscovery{GroupVersion: "v1"}}
-	if group != "" {
-		if err := c.Get(ctx, "/apis/"+group, nil, &g); err != nil {
-			return "", found, ignoreNotFound(err)
+// A discoveredResource is a resource as the API server's discovery API describes it.
+type discoveredResource struct {
+	metav1.APIResource
+	apiVersion string
+}
+
+// isNamed reports whether name is the resource's plural name, its kind, or one of its short names.
+func (r discoveredResource) isNamed(name string) bool {
+	return name == r.Name || strings.EqualFold(name, r.Kind) || slices.Contains(r.ShortNames, name)
+}
+
+// discover looks up a resource in its API group's preferred version, and then in the group's other versions.
+// It returns the zero value if the cluster does not have the resource.
+func (c *Cluster) discover(ctx context.Context, groupName, plural string) (discoveredResource, error) {
+	// The core group has no name, and its only version is v1.
+	group := metav1.APIGroup{PreferredVersion: metav1.GroupVersionForDiscovery{GroupVersion: "v1"}}
+	if groupName != "" {
+		if err := c.Get(ctx, "/apis/"+groupName, nil, &group); err != nil {
+			return discoveredResource{}, ignoreNotFound(err)
 		}
 	}
-	for _, version := range slices.Compact(slices.Insert(g.Versions, 0, g.PreferredVersion)) {
+	versions := slices.Compact(slices.Insert(group.Versions, 0, group.PreferredVersion))
+	for _, version := range versions {
 		var list metav1.APIResourceList
 		if err := c.Get(ctx, Resource{APIVersion: version.GroupVersion}.Path(""), nil, &list); err != nil {
-			return "", found, err
+			return discoveredResource{}, err
 		}
-		if i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }); i >= 0 {
-			return version.GroupVersion, list.APIResources[i], nil
+		for _, resource := range list.APIResources {
+			if resource.Name == plural {
+				return discoveredResource{resource, version.GroupVersion}, nil
+			}
 		}
 	}
-	return "", found, nil
+	return discoveredResource{}, nil
 }
 
+// A collection is the set of Kubernetes objects that one watch trigger selects. It implements [watch.Collection].
 type collection struct {
-	cluster                          *Cluster
-	path, apiVersion, kind, selector string
+	cluster    *Cluster
+	path       string
+	apiVersion string
+	kind       string
+	selector   string
 }
 
-// decode adds what the items of a list lack.
+// decode parses an object, and sets its apiVersion and kind, which the API server omits from the items of a list.
 func (c collection) decode(data json.RawMessage) (watch.Object, error) {
 	obj := &unstructured.Unstructured{}
-	err := utiljson.Unmarshal(data, &obj.Object) // which keeps integers whole
+	err := utiljson.Unmarshal(data, &obj.Object) // Unlike encoding/json, this does not turn integers into floats.
 	obj.SetAPIVersion(c.apiVersion)
 	obj.SetKind(c.kind)
 	return obj, err
 }
 
-func (c collection) List(ctx context.Context, each func(watch.Object) error) (string, error) {
+func (c collection) List(ctx context.Context, visit func(watch.Object) error) (string, error) {
 	return c.cluster.List(ctx, c.path, url.Values{"labelSelector": {c.selector}}, func(item json.RawMessage) error {
 		obj, err := c.decode(item)
 		if err != nil {
 			return err
 		}
-		return each(obj)
+		return visit(obj)
 	})
 }
 
 func (c collection) Watch(ctx context.Context, after string) iter.Seq2[watch.Change, error] {
 	return func(yield func(watch.Change, error) bool) {
-		for e, err := range c.cluster.watch(ctx, c.path, url.Values{"labelSelector": {c.selector}}, after) {
-			change := watch.Change{Type: e.Type}
+		for event, err := range c.cluster.watch(ctx, c.path, url.Values{"labelSelector": {c.selector}}, after) {
+			change := watch.Change{Type: event.Type}
 			if err == nil {
-				change.Object, err = c.decode(e.Object)
+				change.Object, err = c.decode(event.Object)
 			}
 			if !yield(change, err) || err != nil {
 				return

@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,13 +11,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/sandbox"
@@ -30,107 +25,150 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-const noSystemPackages = "a build on one machine cannot install system packages. Install them on the server, where builds and functions see them, and take this step out"
+// noSystemPackagesMessage is the error that a build reports when its script tries to install a system package.
+const noSystemPackagesMessage = "a build on one machine cannot install system packages. " +
+	"Install them on the server, where builds and functions see them, and take this step out"
 
-// buildProcesses is how many times an instance's processes a build may have. Compilers start some for each core.
-const buildProcesses = 16
+// buildProcessLimitFactor is how many times more processes a build may have than an instance.
+// A build needs more because compilers start several processes for each core.
+const buildProcessLimitFactor = 16
 
-// buildSettings begin the names of the server's variables that builds get too: where packages come from.
-var buildSettings = []string{"NPM_CONFIG_", "npm_config_", "YARN_", "PIP_", "GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE"}
-
-// Recipe implements [builder.Runner].
+// Recipe returns the name of the built-in runtime whose builder an environment uses, or an empty string if there is none.
+// It returns an error if this machine cannot build for the environment.
 func (d *Driver) Recipe(env *v1.Environment) (string, error) {
-	rt := builtIn(env)
+	builtIn := builtInRuntime(env)
 	if image := env.Spec.Builder.Image; image != "" {
-		if rt = runtimes.ForBuilderImage(image); rt == nil {
+		builtIn = runtimes.ForBuilderImage(image)
+		if builtIn == nil {
 			return "", fmt.Errorf("builder image %s needs Kubernetes; on one machine leave it out for the built-in builder", image)
 		}
 	}
-	if rt == nil {
+	if builtIn == nil {
 		return "", nil
-	} else if _, err := exec.LookPath(rt.Tool); err != nil && rt.Tool != "" {
-		return "", fmt.Errorf("%s is not installed, or not on the server's PATH", rt.Tool)
 	}
-	return rt.Name, nil
+	if builtIn.Tool != "" {
+		if err := checkInstalled(builtIn.Tool); err != nil {
+			return "", err
+		}
+	}
+	return builtIn.Name, nil
 }
 
-// Stage implements [builder.Runner]. It unpacks into the cache, so that the first request need not.
-func (d *Driver) Stage(ctx context.Context, env *v1.Environment, namespace, sum string) {
+// Preload unpacks a built archive into the code cache, so that the function's first request does not wait for that.
+// It ignores errors, because a later load unpacks the archive again and reports any failure.
+func (d *Driver) Preload(ctx context.Context, env *v1.Environment, namespace, sum string) {
 	code := fetcher.Code{Namespace: namespace, Sum: sum, Packed: env.Spec.KeepArchive}
-	if _, release, err := d.cache.Acquire(ctx, code); err == nil { // or the load tries again, and says why
+	_, release, err := d.codeCache.Acquire(ctx, code)
+	if err == nil {
 		release()
 	}
 }
 
-// WithBuilder implements [builder.Runner]. Each build has a sandbox of its own.
-func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, note func(string), work func(io.ReadWriter) error) error {
-	id := strings.ToLower(rand.Text()[:idLength])
-	p := &process{driver: d, env: env, name: "build-" + id, processes: d.limits.InstanceProcesses}
-	p.nameDirs()
-	p.processes.Max *= buildProcesses
+// WithBuilder starts a build agent in a new sandbox, calls work with a connection to the agent, and then stops the agent.
+// The sandbox's firewall calls logLine for each connection that it refuses.
+func (d *Driver) WithBuilder(ctx context.Context, env *v1.Environment, logLine func(string), work func(io.ReadWriter) error) error {
+	id := newProcessID()
+	p := &process{
+		driver:       d,
+		env:          env,
+		name:         "build-" + id,
+		processLimit: d.limits.InstanceProcesses,
+	}
+	p.chooseDirs()
+	p.processLimit.Max *= buildProcessLimitFactor
 	defer p.cleanUp()
-	cache, release, err := d.buildCache.acquire(env.Namespace)
+	cacheDir, release, err := d.buildCache.acquire(env.Namespace)
 	if err != nil {
 		return err
 	}
 	defer release()
-	memory := corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(d.limits.BuildMemory.Max, resource.BinarySI)}
-	if err := errors.Join(p.prepare(id, memory), os.Mkdir(filepath.Join(p.dir, workDir), 0o755)); err != nil {
+	if err := p.createDirsAndCgroup(id, memoryLimitList(d.limits.BuildMemory.Max)); err != nil {
 		return err
 	}
-	return p.converse(ctx, func(files []*os.File) error { return p.startBuilder(ctx, cache, files, note) }, work)
-}
-
-// buildSettingVariables returns those of the server's variables that buildSettings names.
-func buildSettingVariables() map[string]string {
-	variables := map[string]string{}
-	for _, v := range os.Environ() {
-		name, value, _ := strings.Cut(v, "=")
-		if isBuildSetting(name) {
-			variables[name] = value
-		}
+	if err := os.Mkdir(filepath.Join(p.dir, buildDirName), 0o755); err != nil {
+		return err
 	}
-	return variables
+
+	pipes, err := newAgentPipes()
+	if err != nil {
+		return err
+	}
+	defer pipes.close()
+	if err := p.startAgent(ctx, cacheDir, pipes.agentEnds(), logLine); err != nil {
+		return err
+	}
+	closeAll(pipes.agentEnds()...)
+	return p.runBuild(ctx, pipes, work)
 }
 
-func isBuildSetting(name string) bool {
-	return slices.ContainsFunc(buildSettings, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+// A pipe holds both ends of an operating-system pipe.
+type pipe struct{ reader, writer *os.File }
+
+// agentPipes are the pipes between the server and a build agent.
+type agentPipes struct {
+	// output carries the agent's stdout and stderr. The server reads it only if the agent ends unexpectedly.
+	output pipe
+	// jobs carries the job and its source to the agent.
+	jobs pipe
+	// reports carries the build's log and result to the server.
+	reports pipe
 }
 
-// startBuilder starts the agent in a sandbox, with some files as its descriptors from 1 up.
-func (p *process) startBuilder(ctx context.Context, cache string, files []*os.File, note func(string)) error {
+func newAgentPipes() (*agentPipes, error) {
+	pipes := &agentPipes{}
+	for _, each := range []*pipe{&pipes.output, &pipes.jobs, &pipes.reports} {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			pipes.close()
+			return nil, err
+		}
+		*each = pipe{reader: reader, writer: writer}
+	}
+	return pipes, nil
+}
+
+// agentEnds returns the files that become the agent's descriptors 1 to 4.
+func (a *agentPipes) agentEnds() []*os.File {
+	return []*os.File{a.output.writer, a.output.writer, a.jobs.reader, a.reports.writer}
+}
+
+// close closes both ends of every pipe. An end that is nil or already closed is harmless.
+func (a *agentPipes) close() {
+	for _, each := range []pipe{a.reports, a.jobs, a.output} {
+		closeAll(each.reader, each.writer)
+	}
+}
+
+// startAgent starts the build agent in a sandbox, with files as its descriptors from 1 up.
+func (p *process) startAgent(ctx context.Context, cacheDir string, files []*os.File, logLine func(string)) error {
 	d := p.driver
-	l := launch{Command: supervisor.Command{Dir: "/", Files: files}, variables: p.machineVariables()}
-	for name, value := range buildSettingVariables() {
-		l.variables[name], l.needs = value, append(l.needs, pathsIn(value)...)
-	}
-	for _, value := range d.opts.BuildVariables {
-		l.needs = append(l.needs, pathsIn(value)...)
-	}
-	if own := p.env.Spec.Builder.Container; own != nil {
-		maps.Copy(l.variables, kind.Literals(own.Env))
-	}
-	// A script for one language often calls another's tools.
-	for _, rt := range runtimes.All {
-		if _, err := exec.LookPath(rt.Tool); err == nil {
-			_ = p.interpret(ctx, &l, rt) // the build says so if it needs one that is broken
-		}
-	}
+	cmd := p.newBuildCommand(ctx, files)
 
-	writable := []sandbox.Mount{{Source: filepath.Join(p.dir, workDir), Target: d.inside(p.dir, workDir)}, {Source: cache, Target: cache}}
-	if d.walls.Namespaces {
-		writable[1].Target = "/cache"
+	workMount := sandbox.Mount{Source: filepath.Join(p.dir, buildDirName), Target: d.pathInside(p.dir, buildDirName)}
+	cacheMount := sandbox.Mount{Source: cacheDir, Target: cacheDir}
+	if d.layers.Namespaces {
+		cacheMount.Target = "/cache"
 	}
-	config, err := json.Marshal(agent.Config{Work: writable[0].Target, Cache: writable[1].Target, Temp: p.temp, NoSystemPackages: noSystemPackages})
-	l.variables[agent.Variable] = string(config)
-	if err := errors.Join(err, d.runAgent(&l, "build")); err != nil {
+	config, err := json.Marshal(agent.Config{
+		Work:             workMount.Target,
+		Cache:            cacheMount.Target,
+		Temp:             p.tempDir,
+		NoSystemPackages: noSystemPackagesMessage,
+	})
+	if err != nil {
 		return err
 	}
-	err = p.startChild(ctx, &l, note, func(l *launch) (*supervisor.Process, error) {
-		return d.supervisor.Start(p.enclose(l, func(spec *sandbox.Spec) {
-			// One user for a namespace's builds lets each use what the last left in the cache.
-			spec.Writable, spec.User = writable, 1+int(crc32.ChecksumIEEE([]byte(p.env.Namespace))>>1)
-		}))
+	cmd.variables[agent.ConfigVariable] = string(config)
+	if err := d.useAgent(cmd, "build"); err != nil {
+		return err
+	}
+
+	adjustSandbox := func(spec *sandbox.Spec) {
+		spec.Writable = []sandbox.Mount{workMount, cacheMount}
+		spec.User = buildUser(p.env.Namespace)
+	}
+	err = p.startChild(ctx, cmd, logLine, func(cmd *pendingCommand) (*supervisor.Process, error) {
+		return d.supervisor.Start(p.finishCommand(cmd, adjustSandbox))
 	})
 	if err != nil {
 		return fmt.Errorf("%w: %w", builder.ErrInterrupted, err)
@@ -138,61 +176,87 @@ func (p *process) startBuilder(ctx context.Context, cache string, files []*os.Fi
 	return nil
 }
 
-// pathsIn returns the files that one of the operator's settings may name.
-func pathsIn(setting string) (paths []string) {
-	for word := range strings.FieldsFuncSeq(setting, func(c rune) bool { return strings.ContainsRune(" ,|", c) }) {
-		paths = append(paths, strings.TrimPrefix(word, "file://"))
-	}
-	return paths
+// buildUser returns the [sandbox.Spec.User] for a namespace's builds, which is always positive.
+// All builds of a namespace run as one user, so that each can use the files that earlier builds left in the build cache.
+func buildUser(namespace string) int {
+	return 1 + int(crc32.ChecksumIEEE([]byte(namespace))>>1)
 }
 
-// converse runs the agent for as long as work talks to it.
-func (p *process) converse(ctx context.Context, start func([]*os.File) error, work func(io.ReadWriter) error) error {
-	var ends [3][2]*os.File
-	for i := range ends {
-		var err error
-		if ends[i][0], ends[i][1], err = os.Pipe(); err != nil {
-			return err
+// newBuildCommand returns a command with a build's variables and needed paths. The caller must still set its program.
+func (p *process) newBuildCommand(ctx context.Context, files []*os.File) *pendingCommand {
+	cmd := &pendingCommand{
+		Command:   supervisor.Command{Dir: "/", Files: files},
+		variables: p.baseVariables(),
+	}
+	for name, value := range buildSettingVariables() {
+		cmd.variables[name] = value
+		cmd.neededPaths = append(cmd.neededPaths, possiblePaths(value)...)
+	}
+	for _, value := range p.driver.opts.BuildVariables {
+		cmd.neededPaths = append(cmd.neededPaths, possiblePaths(value)...)
+	}
+	if container := p.env.Spec.Builder.Container; container != nil {
+		maps.Copy(cmd.variables, kind.LiteralVariables(container.Env))
+	}
+	// A build gets the tools of every installed language, because a script for one language often runs another language's tools.
+	for _, runtime := range runtimes.All {
+		if _, err := exec.LookPath(runtime.Tool); err == nil {
+			// A broken tool is skipped. If the build needs that tool, the build itself reports the failure.
+			_ = p.useInterpreter(ctx, cmd, runtime)
 		}
-		defer closeAll(ends[i][:])
 	}
-	diagnostics, jobs, reports := ends[0], ends[1], ends[2]
-	files := []*os.File{diagnostics[1], diagnostics[1], jobs[0], reports[1]}
-	if err := start(files); err != nil {
-		return err
-	}
-	closeAll(files)
-	p.driver.census.add(p)
-	defer p.driver.census.remove(p)
-	// SIGTERM lets the agent end its commands, which are groups of their own.
-	defer context.AfterFunc(ctx, p.terminate)()
-	defer context.AfterFunc(ctx, func() { closeAll([]*os.File{jobs[1], reports[0]}) })()
+	return cmd
+}
 
-	err := work(struct {
+// runBuild calls work with a connection to the started agent, and then stops the agent.
+// If ctx ends first, it breaks the connection and sends the agent SIGTERM.
+func (p *process) runBuild(ctx context.Context, pipes *agentPipes, work func(io.ReadWriter) error) error {
+	p.driver.sampler.add(p)
+	defer p.driver.sampler.remove(p)
+	// The agent gets SIGTERM, not SIGKILL, so that it can kill its commands, which run in separate process groups.
+	cancelTerminate := context.AfterFunc(ctx, p.terminate)
+	defer cancelTerminate()
+	cancelDisconnect := context.AfterFunc(ctx, func() { closeAll(pipes.jobs.writer, pipes.reports.reader) })
+	defer cancelDisconnect()
+
+	conn := struct {
 		io.Reader
 		io.Writer
-	}{reports[0], jobs[1]})
+	}{pipes.reports.reader, pipes.jobs.writer}
+	err := work(conn)
 	if !errors.Is(err, agent.ErrLost) {
 		p.terminate()
 	}
 	select {
 	case <-p.child.Done:
-	case <-time.After(lastWords):
+	case <-time.After(exitTimeout):
 		p.child.Signal(syscall.SIGKILL)
 		<-p.child.Done
 	}
+	if err != nil {
+		return p.classifyBuildError(err, pipes.output.reader)
+	}
+	return nil
+}
 
-	why := p.killedFor.Load()
-	switch {
-	case err == nil:
-	case p.cgroup.RanOutOfMemory() || (why != nil && *why == p.outOfMemory()):
-		return fmt.Errorf("it ran out of memory, at %s (the server's --%s)", &p.driver.limits.BuildMemory, p.driver.limits.BuildMemory.Flag)
-	case why != nil:
-		return errors.New("it " + *why)
-	case errors.Is(err, agent.ErrLost):
-		_ = diagnostics[0].SetReadDeadline(time.Now().Add(lastWords))
-		said, _ := io.ReadAll(io.LimitReader(diagnostics[0], 2<<10))
-		return errors.New(strings.TrimSuffix("its builder "+p.child.Ending+": "+strings.TrimSpace(string(said)), ": "))
+// classifyBuildError replaces the error of a failed build with a more exact cause, if the build exceeded a limit
+// or its agent ended unexpectedly. Otherwise it returns err. The agent must have ended.
+func (p *process) classifyBuildError(err error, agentOutput *os.File) error {
+	killReason := p.killReason.Load()
+	wasKilledForMemory := killReason != nil && *killReason == p.outOfMemoryReason()
+	if p.cgroup.RanOutOfMemory() || wasKilledForMemory {
+		memoryLimit := &p.driver.limits.BuildMemory
+		return fmt.Errorf("it ran out of memory, at %s (the server's --%s)", memoryLimit, memoryLimit.Flag)
+	}
+	if killReason != nil {
+		return errors.New("it " + *killReason)
+	}
+	if errors.Is(err, agent.ErrLost) {
+		const maxOutputBytes = 2 << 10
+		_ = agentOutput.SetReadDeadline(time.Now().Add(exitTimeout))
+		output, _ := io.ReadAll(io.LimitReader(agentOutput, maxOutputBytes))
+		message := "its builder " + p.child.ExitReason + ": " + strings.TrimSpace(string(output))
+		return errors.New(strings.TrimSuffix(message, ": "))
 	}
 	return err
 }

@@ -6,33 +6,37 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// Where there is no /proc these read zero, and instances are added for waiting
-// requests alone.
+// On a system with no /proc, both measurements in this file are zero.
+// The pool then adds instances only for waiting requests, and never because instances are short of CPU.
 
+// cpuTime returns the CPU time that a process has used, not counting its children.
 func cpuTime(pid int) time.Duration {
-	stat, _ := statOf(pid)
+	stat, _ := readProcStat(pid)
 	return time.Duration(stat.CPUTime() * float64(time.Second))
 }
 
-// An idleMeter measures the machine's idle cores from one reading to the next.
+// An idleMeter measures how many of the machine's cores are idle, averaged from one reading to the next.
 type idleMeter struct {
-	at      time.Time
-	seconds float64
+	lastReadAt      time.Time
+	lastIdleSeconds float64
 }
 
+// read returns the average number of idle cores since the last call. The first call returns 0.
 func (m *idleMeter) read() (cores float64) {
-	fs, err := procfs.NewDefaultFS()
+	proc, err := procfs.NewDefaultFS()
 	if err != nil {
 		return 0
 	}
-	stat, err := fs.Stat()
+	stat, err := proc.Stat()
 	if err != nil {
 		return 0
 	}
-	now, idle := time.Now(), stat.CPUTotal.Idle+stat.CPUTotal.Iowait
-	if !m.at.IsZero() {
-		cores = (idle - m.seconds) / now.Sub(m.at).Seconds()
+	now := time.Now()
+	idleSeconds := stat.CPUTotal.Idle + stat.CPUTotal.Iowait
+	if !m.lastReadAt.IsZero() {
+		cores = (idleSeconds - m.lastIdleSeconds) / now.Sub(m.lastReadAt).Seconds()
 	}
-	m.at, m.seconds = now, idle
+	m.lastReadAt = now
+	m.lastIdleSeconds = idleSeconds
 	return cores
 }

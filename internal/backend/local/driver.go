@@ -3,7 +3,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -18,201 +17,250 @@ import (
 	"github.com/stokefn/stoke/internal/backend/local/firewall"
 	"github.com/stokefn/stoke/internal/backend/local/supervisor"
 	"github.com/stokefn/stoke/internal/compute/fetcher"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/observe/logs"
-	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// DriverOptions are what a [Driver] needs from the rest of the server.
+// DriverOptions configure a [Driver].
 type DriverOptions struct {
+	// Recorder stores the output of runtimes.
 	Recorder *logs.Recorder
-	// Variables returns the platform's variables for a namespace's functions.
+	// Variables returns the environment variables that Stoke gives every function of a namespace.
 	Variables func(namespace string) map[string]string
-	// Sandbox is a mode. Readable are more paths that a sandbox shows, and Hidden
-	// those beside the data directory that it must not.
-	Sandbox          string
-	Readable, Hidden []string
-	// Firewall is what every sandbox may reach on this machine, beside the server's proxies and registries.
-	// AllowedFor returns what a version's function may reach as well.
-	Firewall   firewall.Rules
-	AllowedFor func(*v1.FunctionVersion) []v1.LocalService
-	// BuildCache is a directory, and BuildVariables are those that the operator gives builds.
-	BuildCache     string
+	// Sandbox is the sandbox mode: [SandboxAuto], [SandboxStrict] or [SandboxOff].
+	Sandbox string
+	// Readable lists extra paths of the machine that every sandbox can read.
+	Readable []string
+	// Hidden lists paths that no sandbox may read. The data directory and the build cache are always hidden.
+	Hidden []string
+	// Firewall lists the services on this machine that every sandbox may reach.
+	// The driver adds the proxies and package registries that the server is configured with.
+	Firewall firewall.Rules
+	// AllowedServices returns the additional services on this machine that a version's function may reach.
+	AllowedServices func(*v1.FunctionVersion) []v1.LocalService
+	// BuildCache is the directory in which the build cache is created. If it is empty, the data directory is used.
+	BuildCache string
+	// BuildVariables are the environment variables that the operator gives every build.
 	BuildVariables map[string]string
 }
 
-// A Driver runs runtimes as processes. It implements [pool.Driver] and [builder.Runner].
+// A Driver runs runtimes and builds as child processes. It implements [pool.Driver] and [builder.Runner].
 type Driver struct {
-	opts         DriverOptions
-	dir          string // holds the runtimes' sources, and a directory for each process
-	sockets      string
-	temps        string // holds each process's temporary directory, where there are no namespaces
-	limits       limit.Set
-	walls        walls
-	hidden       []string
-	census       *census
-	stopCensus   func()
-	cache        *fetcher.Cache
+	opts   DriverOptions
+	limits limit.Set
+
+	// dir is the data directory's runDir. It holds the runtimes' sources, the code cache and a directory for each process.
+	dir string
+	// socketsDir holds the Unix socket of each built-in runtime.
+	socketsDir string
+	// tempsDir holds each process's temporary directory. It exists only if sandboxes have no namespaces.
+	tempsDir string
+	// hiddenPaths are the absolute paths that no sandbox may read.
+	hiddenPaths []string
+
+	layers       sandboxLayers
+	sampler      *usageSampler
+	stopSampler  func()
+	codeCache    *fetcher.Cache
 	supervisor   *supervisor.Supervisor
-	interpreters interpreters
-	forks        forkServers
-	programs     programs
+	interpreters interpreterCache
+	forkServers  forkServerSet
+	programs     programInstaller
 	buildCache   buildCache
-	idle         idleMeter
+	idleMeter    idleMeter
 	resolver     resolverCopy
-	// addresses maps each pool.Address in use to its runtime's name.
+	// addresses maps each link.Address that is in use to the name of the runtime that has it.
 	addresses sync.Map
 }
 
-// idLength is that of the random part of a runtime's name.
-const idLength = 8
-
-// NewDriver returns a driver that works in the backend's data directory. It must be closed.
-func (b *Backend) NewDriver(opts DriverOptions) (_ *Driver, err error) {
-	d := &Driver{opts: opts, dir: filepath.Join(b.dir, "run"), limits: b.limits, supervisor: &supervisor.Supervisor{}, census: newCensus()}
-	d.supervisor.Privileged, d.forks.byNamespace = supervisor.Privileged(), map[string]*forkServer{}
-	d.opts.Firewall.Services = slices.Concat(opts.Firewall.Services, givenServices(opts.BuildVariables))
-	if err := removeAll(d.dir); err != nil {
+// NewDriver returns a driver that keeps its files in the backend's data directory. The caller must close the driver.
+func (b *Backend) NewDriver(opts DriverOptions) (*Driver, error) {
+	d := &Driver{
+		opts:        opts,
+		limits:      b.limits,
+		dir:         filepath.Join(b.dir, runDir),
+		sampler:     newUsageSampler(),
+		supervisor:  &supervisor.Supervisor{Settings: supervisor.Settings{Privileged: supervisor.Privileged()}},
+		forkServers: forkServerSet{byNamespace: map[string]*forkServer{}},
+	}
+	d.opts.Firewall.Services = slices.Concat(opts.Firewall.Services, proxiesAndRegistries(opts.BuildVariables))
+	if err := d.resetRunDir(); err != nil {
 		return nil, err
 	}
-	openUmask()
-	// Sandboxes' users can read what is in here, and other users must not get to it.
-	for _, name := range []string{"", rootDir, tempDir, instancesDir} {
-		if err := os.Mkdir(filepath.Join(d.dir, name), 0o700); err != nil {
-			return nil, err
-		}
-	}
-	if err := os.CopyFS(filepath.Join(d.dir, runtimesDir), runtimes.Files()); err != nil {
+	codeCache, err := fetcher.OpenCache(filepath.Join(d.dir, codeCacheDir), b.Blobs, b.limits)
+	if err != nil {
 		return nil, err
 	}
-	// Node looks upwards for a package.json, and must not find one that happens
-	// to lie above the data directory.
-	if err := os.WriteFile(filepath.Join(d.dir, "package.json"), []byte("{}\n"), 0o600); err != nil {
+	d.codeCache = codeCache
+	if err := d.choosePaths(b.dir); err != nil {
 		return nil, err
 	}
-	if d.cache, err = fetcher.OpenCache(filepath.Join(d.dir, cacheDir), b.Blobs, b.limits); err != nil {
+	if err := d.resolveReadablePaths(); err != nil {
 		return nil, err
 	}
 
-	d.sockets = d.dirForSockets("sockets", len("/")+idLength)
-	d.temps = d.dirForSockets("temps", len("/")+idLength+socketNameRoom)
-	if d.buildCache.dir, err = filepath.Abs(cmp.Or(opts.BuildCache, b.dir)); err != nil {
-		return nil, err
-	}
-	// All of it may be removed, so it is never the directory that was named.
-	d.buildCache.dir, d.buildCache.most = filepath.Join(d.buildCache.dir, "build-cache"), b.limits.BuildCache.Max
-	for _, path := range append(opts.Hidden, b.dir, d.buildCache.dir) {
-		if absolute, _ := filepath.Abs(path); path != "" {
-			d.hidden = append(d.hidden, absolute)
-		}
-	}
-	for i, path := range opts.Readable {
-		if d.opts.Readable[i], _ = filepath.Abs(path); len(showable(d.opts.Readable[i:i+1], d.hidden)) == 0 {
-			return nil, fmt.Errorf("--sandbox-read: %s does not exist, or is a home directory, /tmp or the server's own", path)
-		}
-	}
 	ctx, cancel := context.WithCancel(context.Background())
-	d.stopCensus = cancel
-	d.resolver.from, d.resolver.to = resolverPath, filepath.Join(d.dir, "resolv.conf")
-	go d.census.run(ctx, d.resolver.refresh)
-	if err := errors.Join(os.Mkdir(d.sockets, 0o700), d.raiseWalls()); err != nil {
+	d.stopSampler = cancel
+	go d.sampler.run(ctx, d.resolver.refresh)
+
+	socketsErr := os.Mkdir(d.socketsDir, 0o700)
+	sandboxErr := d.chooseLayers()
+	if err := errors.Join(socketsErr, sandboxErr); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
-	if !d.walls.Namespaces {
-		err = os.Mkdir(d.temps, 0o700)
+	if d.layers.Namespaces {
+		return d, nil
 	}
-	if d.walls.on && !d.walls.Namespaces {
-		err = errors.Join(err, os.Chmod(filepath.Join(d.dir, cacheDir), unlistable), os.Chmod(filepath.Join(d.dir, instancesDir), unlistable))
+	if err := d.prepareDirsWithoutNamespaces(); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
-	return d, err
+	return d, nil
 }
 
-// Close kills whatever functions have left running.
+// choosePaths sets the paths of the driver's sockets, temporary directories, build cache and copy of resolv.conf.
+// It also lists the paths that are hidden from sandboxes. It creates no files.
+func (d *Driver) choosePaths(dataDir string) error {
+	d.socketsDir = d.chooseSocketDir("sockets", len("/")+idLength)
+	d.tempsDir = d.chooseSocketDir("temps", len("/")+idLength+tempSocketNameLength)
+	d.resolver.source = resolverPath
+	d.resolver.path = filepath.Join(d.dir, "resolv.conf")
+
+	cacheParent, err := filepath.Abs(cmp.Or(d.opts.BuildCache, dataDir))
+	if err != nil {
+		return err
+	}
+	// The whole build cache may be deleted, so it is a subdirectory, and never the directory that the operator named.
+	d.buildCache.dir = filepath.Join(cacheParent, "build-cache")
+	d.buildCache.maxBytes = d.limits.BuildCache.Max
+
+	for _, path := range append(d.opts.Hidden, dataDir, d.buildCache.dir) {
+		if path != "" {
+			absolute, _ := filepath.Abs(path)
+			d.hiddenPaths = append(d.hiddenPaths, absolute)
+		}
+	}
+	return nil
+}
+
+// resolveReadablePaths makes each path in opts.Readable absolute. It returns an error if sandboxes could read nothing of a path.
+func (d *Driver) resolveReadablePaths() error {
+	for i, path := range d.opts.Readable {
+		absolute, _ := filepath.Abs(path)
+		d.opts.Readable[i] = absolute
+		if len(selectVisible([]string{absolute}, d.hiddenPaths)) == 0 {
+			return fmt.Errorf("--sandbox-read: %s does not exist, or is a home directory, /tmp or the server's own data", path)
+		}
+	}
+	return nil
+}
+
+// Close kills every process that is still running, and removes the driver's cgroups and files.
 func (d *Driver) Close() error {
-	d.stopCensus()
+	d.stopSampler()
 	d.supervisor.Close()
-	d.walls.cgroups.Remove()
-	return errors.Join(os.RemoveAll(d.sockets), removeAll(d.temps), removeAll(d.dir))
+	d.layers.cgroups.Remove()
+	socketsErr := os.RemoveAll(d.socketsDir)
+	tempsErr := forceRemoveAll(d.tempsDir)
+	runErr := forceRemoveAll(d.dir)
+	return errors.Join(socketsErr, tempsErr, runErr)
 }
 
-// builtIn returns the built-in runtime that an environment means, or nil.
-func builtIn(env *v1.Environment) *runtimes.Runtime {
-	if c := env.Spec.Runtime.Container; c != nil && len(c.Command) > 0 {
+// customCommand returns the command that an environment runs in place of a built-in runtime. It is empty if there is none.
+func customCommand(env *v1.Environment) []string {
+	if container := env.Spec.Runtime.Container; container != nil {
+		return container.Command
+	}
+	return nil
+}
+
+// builtInRuntime returns the built-in runtime that an environment's image stands for.
+// It returns nil if the image is unknown, or if the environment has a custom command.
+func builtInRuntime(env *v1.Environment) *runtimes.Runtime {
+	if len(customCommand(env)) > 0 {
 		return nil
 	}
 	return runtimes.ForImage(env.Spec.Runtime.Image)
 }
 
-// Check implements [pool.Driver].
+// Check returns an error if an environment cannot run on this machine. It starts nothing.
 func (d *Driver) Check(env *v1.Environment) error {
-	var program string
-	switch rt, c := builtIn(env), env.Spec.Runtime.Container; {
-	case rt != nil && !rt.Interpreted:
-		return nil
-	case rt != nil:
-		program = rt.Tool
-	case c != nil && len(c.Command) > 0:
-		program = c.Command[0]
-	default:
+	if command := customCommand(env); len(command) > 0 {
+		return checkInstalled(command[0])
+	}
+	builtIn := builtInRuntime(env)
+	if builtIn == nil {
 		var images []string
-		for _, rt := range runtimes.All {
-			images = append(images, rt.Image())
+		for _, runtime := range runtimes.All {
+			images = append(images, runtime.Image())
 		}
 		return fmt.Errorf("image %s needs Kubernetes; on one machine use one of %s, or set runtime.container.command",
 			env.Spec.Runtime.Image, strings.Join(images, ", "))
 	}
+	if builtIn.Interpreted {
+		return checkInstalled(builtIn.Tool)
+	}
+	return nil
+}
+
+// checkInstalled returns an error if a program is not on the server's PATH.
+func checkInstalled(program string) error {
 	if _, err := exec.LookPath(program); err != nil {
 		return fmt.Errorf("%s is not installed, or not on the server's PATH", program)
 	}
 	return nil
 }
 
-// CheckFunction says why a function cannot run on one machine.
-func CheckFunction(fn *v1.Function) error {
-	if kind.IsContainer(&fn.Spec) {
-		return errors.New("a container function needs Kubernetes")
-	}
-	return nil
-}
-
-// Fits implements [pool.Driver]. Only built-in runtimes take variables at load, and some runtimes take a memory limit only as they start.
-func (d *Driver) Fits(env *v1.Environment, version *v1.FunctionVersion) bool {
-	spec := &version.Spec.Snapshot
+// CanLoad reports whether a warm runtime of env can load version. If it cannot, a runtime must be started for that version.
+func (d *Driver) CanLoad(env *v1.Environment, version *v1.FunctionVersion) bool {
+	// Some runtimes read their memory limit only when they start, so the version must not change that limit.
 	if setting := d.memorySetting(env); setting != nil && setting.AtStart {
-		generic, own := d.limitsOf(env, nil), d.limitsOf(env, version)
-		if !generic.Memory().Equal(*own.Memory()) {
+		warmLimits := d.resourceLimits(env, nil)
+		versionLimits := d.resourceLimits(env, version)
+		if !warmLimits.Memory().Equal(*versionLimits.Memory()) {
 			return false
 		}
 	}
-	return len(spec.Env)+len(spec.EnvFrom) == 0 || builtIn(env) != nil
+	// Only built-in runtimes accept environment variables when they load a function.
+	spec := &version.Spec.Snapshot
+	hasVariables := len(spec.Env) > 0 || len(spec.EnvFrom) > 0
+	return !hasVariables || builtInRuntime(env) != nil
 }
 
-// StartTimeout implements [pool.Driver].
+// StartTimeout returns how long a runtime may take to start.
 func (d *Driver) StartTimeout() time.Duration { return 2 * time.Minute }
 
-// FreeCores implements [pool.Driver].
-func (d *Driver) FreeCores() float64 { return d.idle.read() }
+// FreeCores returns the average number of the machine's cores that were idle since the last call.
+func (d *Driver) FreeCores() float64 { return d.idleMeter.read() }
 
-// Confirm checks that an address is still that of the named runtime.
-func (d *Driver) Confirm(_ context.Context, name string, address pool.Address) error {
+// ConfirmAddress returns an error unless an address still belongs to the named runtime.
+func (d *Driver) ConfirmAddress(_ context.Context, name string, address link.Address) error {
 	if owner, _ := d.addresses.Load(address); owner != name {
 		return fmt.Errorf("instance %s has ended", name)
 	}
 	return nil
 }
 
-// Start implements [pool.Driver].
-func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.Workload, waiter pool.Waiter) (pool.Runtime, error) {
-	id := strings.ToLower(rand.Text()[:idLength])
-	p := &process{driver: d, env: env, builtIn: builtIn(env), name: env.Name + "-" + id, processes: d.limits.InstanceProcesses, done: make(chan struct{})}
-	p.nameDirs()
-	if err := p.launch(ctx, id, madeFor); err != nil {
+// Start starts a runtime of env, and returns it once it is ready to load a function.
+// If workload is not nil, the runtime starts with that workload's variables and limits.
+func (d *Driver) Start(ctx context.Context, env *v1.Environment, workload *pool.Workload, hooks pool.StartHooks) (pool.Runtime, error) {
+	id := newProcessID()
+	p := &process{
+		driver:       d,
+		env:          env,
+		builtIn:      builtInRuntime(env),
+		name:         env.Name + "-" + id,
+		processLimit: d.limits.InstanceProcesses,
+		done:         make(chan struct{}),
+	}
+	p.chooseDirs()
+	if err := p.startRuntime(ctx, id, workload); err != nil {
 		p.cleanUp()
 		return nil, err
 	}
-	if err := p.awaitReady(ctx, waiter.Urgent); err != nil {
+	if err := p.awaitReady(ctx, hooks.IsUrgent); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -12,36 +11,41 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// An interpreter is where a program really is, and where it looks for libraries.
-// What PATH finds is often a version manager's script, which can take longer than
-// the interpreter, and does not work in a sandbox.
+// An interpreter holds the real path of a runtime's interpreter or compiler, and the directories of its libraries.
+//
+// The program that PATH finds is often a version manager's wrapper script. Such a script can take longer
+// to start than the interpreter itself, and does not work in a sandbox.
 type interpreter struct {
 	path      string
 	libraries []string
 }
 
-// interpreters remembers each for as long as it exists.
-type interpreters struct {
-	mu    sync.Mutex
-	known map[*runtimes.Runtime]interpreter
+// An interpreterCache remembers the interpreter of each runtime for as long as the interpreter's file exists.
+type interpreterCache struct {
+	mu        sync.Mutex
+	byRuntime map[*runtimes.Runtime]interpreter
 }
 
-func (i *interpreters) find(ctx context.Context, rt *runtimes.Runtime) (interpreter, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if _, err := os.Stat(i.known[rt].path); err == nil {
-		return i.known[rt], nil
+// find returns a runtime's interpreter. If it is not cached, find runs the runtime's tool, which prints its own paths.
+func (c *interpreterCache) find(ctx context.Context, runtime *runtimes.Runtime) (interpreter, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cached := c.byRuntime[runtime]; exists(cached.path) {
+		return cached, nil
 	}
-	out, err := exec.CommandContext(ctx, rt.Tool, rt.Locate...).Output()
-	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		return interpreter{}, fmt.Errorf("%s does not run: %w: %s", rt.Tool, err, strings.TrimSpace(string(failed.Stderr)))
-	} else if err != nil {
+
+	output, err := exec.CommandContext(ctx, runtime.Tool, runtime.Locate...).Output()
+	if exitErr, ok := errors.AsType[*exec.ExitError](err); ok {
+		return interpreter{}, fmt.Errorf("%s does not run: %w: %s", runtime.Tool, err, strings.TrimSpace(string(exitErr.Stderr)))
+	}
+	if err != nil {
 		return interpreter{}, err
 	}
-	if i.known == nil {
-		i.known = map[*runtimes.Runtime]interpreter{}
+	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+	found := interpreter{path: lines[0], libraries: lines[1:]}
+	if c.byRuntime == nil {
+		c.byRuntime = map[*runtimes.Runtime]interpreter{}
 	}
-	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
-	i.known[rt] = interpreter{lines[0], lines[1:]}
-	return i.known[rt], nil
+	c.byRuntime[runtime] = found
+	return found, nil
 }

@@ -3,123 +3,181 @@ package local
 import (
 	"cmp"
 	"crypto/rand"
-	"io/fs"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/stokefn/stoke/internal/backend/local/sandbox"
-	"github.com/stokefn/stoke/internal/resource/binding"
+	"github.com/stokefn/stoke/internal/resource/secrets"
+	"github.com/stokefn/stoke/runtimes"
 )
 
-// Directories in the driver's own.
+// This file says where the driver's and each process's files are: on the machine, and as seen from inside a sandbox.
+
+// These are the subdirectories of the driver's directory.
 const (
-	rootDir      = "root"
-	runtimesDir  = "runtimes"
-	cacheDir     = "code"
+	// sandboxRootDir is the empty mount point on which each sandbox builds its file tree.
+	sandboxRootDir = "root"
+	// runtimesDir holds the built-in runtimes' sources, the agent and the init program.
+	runtimesDir = "runtimes"
+	// codeCacheDir holds the unpacked code of functions.
+	codeCacheDir = "code"
+	// instancesDir holds the private directory of each process.
 	instancesDir = "instances"
 )
 
-// The directories in a process's own.
+// These are the names of a process's directories. [Driver.pathInside] returns the path at which the process finds each directory.
 const (
-	tempDir = "tmp"
-	codeDir = "userfunc"
-	workDir = "packages" // a build's
+	tempDirName  = "tmp"
+	codeDirName  = "userfunc"
+	buildDirName = "packages" // Only a build has this directory, and works in it.
 )
 
-// ownDirs are made before a process starts. Its code's is made when it is loaded.
-var ownDirs = []string{binding.SecretsDir, binding.ConfigsDir}
+// valueDirs are the names of a process's directories for Secrets and ConfigMaps.
+// Unlike the code's directory, which is attached at load, they are part of a sandbox from its start.
+var valueDirs = []string{secrets.SecretsDir, secrets.ConfigsDir}
 
 const (
-	// longestSocketPath is the limit on a Unix socket's path on macOS. Linux allows four bytes more.
-	longestSocketPath = 103
-	// socketNameRoom is what programs get for the paths of their sockets below $TMPDIR. Python's multiprocessing takes 32 bytes.
-	socketNameRoom = 48
+	// maxSocketPathLength is the limit on the length of a Unix socket's path on macOS. Linux allows four more bytes.
+	maxSocketPathLength = 103
+	// tempSocketNameLength is how many bytes of a socket's path are left for a program to use below $TMPDIR.
+	// Python's multiprocessing module needs 32.
+	tempSocketNameLength = 48
 )
 
-// dirForSockets returns the path of a directory below which sockets can have paths of some length. That is
-// in the driver's directory, or in /tmp if the driver's path is too long. It does not make the directory.
-func (d *Driver) dirForSockets(name string, room int) string {
+// resetRunDir deletes whatever an earlier server left in the driver's directory.
+// It then creates the subdirectories, and writes the built-in runtimes' sources.
+func (d *Driver) resetRunDir() error {
+	if err := forceRemoveAll(d.dir); err != nil {
+		return err
+	}
+	setUmask()
+	// The files in these directories are world-readable, so that sandboxes' users can read them through mounts.
+	// The directories have mode 0700, so that other users of the machine cannot reach those files.
+	// The empty name is the driver's directory itself, and tempDirName is the temporary directory of trial sandboxes.
+	for _, name := range []string{"", sandboxRootDir, tempDirName, instancesDir} {
+		if err := os.Mkdir(filepath.Join(d.dir, name), 0o700); err != nil {
+			return err
+		}
+	}
+	for _, runtime := range runtimes.All {
+		if err := os.CopyFS(filepath.Join(d.dir, runtimesDir), runtime.Sources); err != nil {
+			return err
+		}
+	}
+	// Node searches parent directories for a package.json.
+	// This empty package.json ends the search before Node finds an unrelated file above the data directory.
+	return os.WriteFile(filepath.Join(d.dir, "package.json"), []byte("{}\n"), 0o600)
+}
+
+// prepareDirsWithoutNamespaces does the extra setup that is needed when processes share the machine's file tree.
+// It creates the parent of their temporary directories. If sandboxes are enabled, it also keeps a process from
+// listing the code cache or the directories of other processes.
+func (d *Driver) prepareDirsWithoutNamespaces() error {
+	tempsErr := os.Mkdir(d.tempsDir, 0o700)
+	if !d.layers.isEnabled {
+		return tempsErr
+	}
+	const unlistable = 0o300 // Even the owner cannot list a directory that has this mode.
+	codeCacheErr := os.Chmod(filepath.Join(d.dir, codeCacheDir), unlistable)
+	instancesErr := os.Chmod(filepath.Join(d.dir, instancesDir), unlistable)
+	return errors.Join(tempsErr, codeCacheErr, instancesErr)
+}
+
+// chooseSocketDir returns a directory path that is still short enough for a Unix socket after suffixLength more bytes.
+// The path is in the driver's directory if that is short enough, and otherwise in /tmp. The directory is not created.
+func (d *Driver) chooseSocketDir(name string, suffixLength int) string {
 	dir := filepath.Join(d.dir, name)
-	if len(dir)+room > longestSocketPath {
+	if len(dir)+suffixLength > maxSocketPathLength {
 		dir = filepath.Join("/tmp", "stoke-"+rand.Text())
 		d.supervisor.Scratch = append(d.supervisor.Scratch, dir)
 	}
 	return dir
 }
 
-// nameDirs chooses the process's directories. Their names are random, since other processes must not learn them.
-// The temporary directory is apart from the rest because any process can list the paths of the sockets in it.
-func (p *process) nameDirs() {
+// chooseDirs sets the paths of the process's directories. The names are random, because other processes must not guess them.
+//
+// The temporary directory is kept outside the process's private directory. Any process can list the paths
+// of the machine's Unix sockets, so a socket in the temporary directory would otherwise reveal the private directory's name.
+func (p *process) chooseDirs() {
 	p.dir = filepath.Join(p.driver.dir, instancesDir, rand.Text())
-	if !p.driver.walls.Namespaces {
-		p.temp = filepath.Join(p.driver.temps, rand.Text()[:idLength])
+	if !p.driver.layers.Namespaces {
+		p.tempDir = filepath.Join(p.driver.tempsDir, rand.Text()[:idLength])
 	}
 }
 
-// tempInside returns where the process finds its temporary directory.
-func (p *process) tempInside() string { return cmp.Or(p.temp, "/"+tempDir) }
+// tempDirInside returns the path at which the process finds its temporary directory.
+func (p *process) tempDirInside() string { return cmp.Or(p.tempDir, "/"+tempDirName) }
 
-// inside returns where a process finds one of the directories in its own: with
-// namespaces at the root, as in a pod.
-func (d *Driver) inside(own, name string) string {
-	if d.walls.Namespaces {
+// pathInside returns the path at which a process finds the subdirectory name of its private directory processDir.
+// With namespaces, the subdirectory is directly below the root, as it is in a pod.
+func (d *Driver) pathInside(processDir, name string) string {
+	if d.layers.Namespaces {
 		return "/" + name
 	}
-	return filepath.Join(own, name)
+	return filepath.Join(processDir, name)
 }
 
-// runtimesInside is where a process finds the built-in runtimes' sources.
-func (d *Driver) runtimesInside() string {
-	if d.walls.Namespaces {
+// runtimesDirInside returns the path at which a process finds the built-in runtimes' sources.
+func (d *Driver) runtimesDirInside() string {
+	if d.layers.Namespaces {
 		return "/stoke"
 	}
 	return filepath.Join(d.dir, runtimesDir)
 }
 
-func (d *Driver) initInside() string { return filepath.Join(d.runtimesInside(), sandbox.InitName) }
+// initPathInside returns the path at which a sandbox finds the init program.
+func (d *Driver) initPathInside() string {
+	return filepath.Join(d.runtimesDirInside(), sandbox.InitName)
+}
 
-// sandboxFor describes the sandbox of a process with a directory of its own, which
-// may also read some of the machine's paths.
-func (d *Driver) sandboxFor(own string, visible []string) sandbox.Spec {
-	spec := sandbox.Spec{
-		Layers: d.walls.Layers, Root: filepath.Join(d.dir, rootDir), Code: d.inside(own, codeDir), Init: d.initInside(),
-		Temp: d.inside(own, tempDir), TempSize: d.limits.InstanceTemp.Max, Processes: d.limits.InstanceProcesses.Max,
-		Visible: []sandbox.Mount{{Source: filepath.Join(d.dir, runtimesDir), Target: d.runtimesInside()}},
-	}
-	for _, name := range []string{binding.SecretsDir, binding.ConfigsDir} {
-		spec.Visible = append(spec.Visible, sandbox.Mount{Source: filepath.Join(own, name), Target: d.inside(own, name)})
-	}
-	if !spec.Namespaces {
-		// Landlock's rules are fixed before the code is known, so they allow the whole
-		// cache. It cannot be listed, and the names in it cannot be guessed. The same goes
-		// for the directories of instances, whose links would give those names away.
-		visible = append(visible, filepath.Join(d.dir, cacheDir), filepath.Join(d.dir, "package.json"))
-	}
-	for _, path := range visible {
-		spec.Visible = append(spec.Visible, sandbox.Mount{Source: path, Target: path})
-	}
-	// The operator may show all of /etc, with the machine's own file.
-	if spec.Namespaces && !slices.ContainsFunc(visible, func(path string) bool { return contains(path, resolverPath) }) {
-		d.resolver.refresh()
-		spec.Visible = append(spec.Visible, sandbox.Mount{Source: d.resolver.to, Target: resolverPath})
-	}
+// sandboxSpec returns the spec of the process's sandbox. visible lists the machine's paths that the sandbox can read.
+func (p *process) sandboxSpec(visible []string) sandbox.Spec {
+	spec := p.driver.baseSandboxSpec(p.dir, visible)
+	spec.Temp = p.tempDirInside()
+	spec.Hostname = p.name
+	spec.Cgroups = p.cgroup.JoinFiles()
+	spec.Processes = p.processLimit.Max
 	return spec
 }
 
-// unlistable is the mode of a directory that even its owner cannot list.
-const unlistable = 0o300
-
-// removeAll removes directories that their owner has been locked out of, too.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
+// baseSandboxSpec returns a sandbox spec with the driver's layers, directories and default limits.
+// processDir is the process's private directory, and visible lists the machine's paths that the sandbox can read.
+func (d *Driver) baseSandboxSpec(processDir string, visible []string) sandbox.Spec {
+	return sandbox.Spec{
+		Layers:    d.layers.Layers,
+		Root:      filepath.Join(d.dir, sandboxRootDir),
+		Code:      d.pathInside(processDir, codeDirName),
+		Init:      d.initPathInside(),
+		Temp:      d.pathInside(processDir, tempDirName),
+		TempSize:  d.limits.InstanceTemp.Max,
+		Processes: d.limits.InstanceProcesses.Max,
+		Visible:   d.readOnlyMounts(processDir, visible),
 	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // the removal says what this could not help
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
+}
+
+// readOnlyMounts returns all that a sandbox can read: the runtimes' sources, the process's Secrets and ConfigMaps,
+// and the visible paths of the machine.
+func (d *Driver) readOnlyMounts(processDir string, visible []string) []sandbox.Mount {
+	mounts := []sandbox.Mount{{Source: filepath.Join(d.dir, runtimesDir), Target: d.runtimesDirInside()}}
+	for _, name := range valueDirs {
+		mounts = append(mounts, sandbox.Mount{Source: filepath.Join(processDir, name), Target: d.pathInside(processDir, name)})
+	}
+	if !d.layers.Namespaces {
+		// Landlock's rules are fixed before the function is known, so they must allow the whole code cache.
+		// Other functions' code stays private, because the cache cannot be listed and the names in it cannot be guessed.
+		// instancesDir cannot be listed either, because each process's directory has a link that reveals such a name.
+		visible = append(visible, filepath.Join(d.dir, codeCacheDir), filepath.Join(d.dir, "package.json"))
+	}
+	for _, path := range visible {
+		mounts = append(mounts, sandbox.Mount{Source: path, Target: path})
+	}
+	// The operator may have made all of /etc visible. The sandbox then reads the machine's resolv.conf, and needs no copy.
+	seesMachineResolver := slices.ContainsFunc(visible, func(path string) bool { return containsPath(path, resolverPath) })
+	if d.layers.Namespaces && !seesMachineResolver {
+		d.resolver.refresh()
+		mounts = append(mounts, sandbox.Mount{Source: d.resolver.path, Target: resolverPath})
+	}
+	return mounts
 }

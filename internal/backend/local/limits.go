@@ -20,9 +20,10 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// limitsOf returns the limits of a runtime that is generic, or made for a version.
-func (d *Driver) limitsOf(env *v1.Environment, version *v1.FunctionVersion) corev1.ResourceList {
-	limits := corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(d.limits.InstanceMemory.Max, resource.BinarySI)}
+// resourceLimits returns the memory and CPU limits of a runtime. version is nil for a warm runtime.
+// A version's limits override the environment's limits, which override the server's default.
+func (d *Driver) resourceLimits(env *v1.Environment, version *v1.FunctionVersion) corev1.ResourceList {
+	limits := memoryLimitList(d.limits.InstanceMemory.Max)
 	maps.Copy(limits, env.Spec.Resources.Limits)
 	if version != nil {
 		maps.Copy(limits, version.Spec.Snapshot.Resources.Limits)
@@ -30,105 +31,143 @@ func (d *Driver) limitsOf(env *v1.Environment, version *v1.FunctionVersion) core
 	return limits
 }
 
-// memorySetting returns how an environment's runtimes are told their memory limit, or nil if they are not.
-func (d *Driver) memorySetting(env *v1.Environment) *runtimes.MemorySetting {
-	rt := builtIn(env)
-	if c := env.Spec.Runtime.Container; c != nil && len(c.Command) > 0 {
-		rt = runtimes.ForInterpreter(filepath.Base(c.Command[0]))
-	}
-	if rt == nil || !d.walls.on {
-		return nil
-	}
-	return rt.Memory
+// memoryLimitList returns a list of limits that has only a memory limit.
+func memoryLimitList(bytes int64) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceMemory: *resource.NewQuantity(bytes, resource.BinarySI)}
 }
 
-// tellMemoryLimit returns variables with the one that states the process's memory limit, if the runtime reads it at that time.
-func (p *process) tellMemoryLimit(variables map[string]string, atStart bool) map[string]string {
-	setting, limit := p.driver.memorySetting(p.env), p.memoryLimit.Load()
-	if setting == nil || setting.AtStart != atStart || limit == 0 {
+// memorySetting returns the environment variable setting that passes the memory limit to an environment's runtimes.
+// It returns nil if the runtime has no such setting, or if sandboxes are off and so no limit applies.
+func (d *Driver) memorySetting(env *v1.Environment) *runtimes.MemorySetting {
+	known := builtInRuntime(env)
+	if command := customCommand(env); len(command) > 0 {
+		known = runtimes.ForInterpreter(filepath.Base(command[0]))
+	}
+	if known == nil || !d.layers.isEnabled {
+		return nil
+	}
+	return known.Memory
+}
+
+// These are the values of withMemoryVariable's isStarting argument.
+const (
+	atStart = true
+	atLoad  = false
+)
+
+// withMemoryVariable returns a copy of variables that includes the variable that states the process's memory limit.
+// A runtime reads that variable either when it starts or when it loads a function.
+// At the other of those two times, or if there is no such variable or no limit, variables is returned unchanged.
+func (p *process) withMemoryVariable(variables map[string]string, isStarting bool) map[string]string {
+	setting := p.driver.memorySetting(p.env)
+	limit := p.memoryLimit.Load()
+	if setting == nil || setting.AtStart != isStarting || limit == 0 {
 		return variables
 	}
-	told := map[string]string{}
-	if c := p.env.Spec.Runtime.Container; c != nil {
-		told[setting.Variable] = kind.Literals(c.Env)[setting.Variable]
+	result := map[string]string{}
+	if container := p.env.Spec.Runtime.Container; container != nil {
+		result[setting.Variable] = kind.LiteralVariables(container.Env)[setting.Variable]
 	}
-	maps.Copy(told, variables)
-	setting.Apply(told, limit)
-	return told
+	maps.Copy(result, variables)
+	setting.Apply(result, limit)
+	return result
 }
 
-// ranOutOfMemory reports whether the kernel, or the runtime's own limit, ended a process that has ended.
-func (p *process) ranOutOfMemory() bool {
-	if p.capture.Saw() {
-		return strings.HasPrefix(p.child.Ending, "was killed")
-	}
-	return p.cgroup.RanOutOfMemory() && p.child.Ending == killed
-}
-
-// limit applies the limits that are set, over those that the process has.
-func (p *process) limit(resources corev1.ResourceRequirements) error {
-	if !p.driver.walls.on {
+// applyLimits sets the process's memory and CPU limits. A limit that is absent from limits keeps its current value.
+func (p *process) applyLimits(limits corev1.ResourceList) error {
+	if !p.driver.layers.isEnabled {
 		return nil
 	}
-	if memory := resources.Limits.Memory().Value(); memory > 0 {
+	if memory := limits.Memory().Value(); memory > 0 {
 		p.memoryLimit.Store(min(memory, p.driver.limits.Memory.Max))
 		if err := p.cgroup.LimitMemory(p.memoryLimit.Load()); err != nil {
 			return fmt.Errorf("a memory limit of %s is less than the runtime needs; raise --maxmemory", humanize.IBytes(uint64(memory)))
 		}
 	}
-	if cpu := resources.Limits.Cpu().MilliValue(); cpu > 0 {
-		p.cpuLimit.Store(cpu)
-		return p.cgroup.LimitCPU(min(cpu, 1000*int64(runtime.NumCPU())))
+	if millicores := limits.Cpu().MilliValue(); millicores > 0 {
+		p.cpuLimit.Store(millicores)
+		machineMillicores := 1000 * int64(runtime.NumCPU())
+		return p.cgroup.LimitCPU(min(millicores, machineMillicores))
 	}
 	return nil
 }
 
-// yield stands in for a CPU limit where no cgroup can set one.
-func (p *process) yield() {
-	if p.cpuLimit.Load() > 0 && p.cgroup.Version(cgroup.CPU) == 0 {
+// hasCgroup reports whether the process's cgroup has a controller.
+func (p *process) hasCgroup(controller string) bool { return p.cgroup.Version(controller) > 0 }
+
+// approximateCPULimit lowers the process's scheduling priority if it has a CPU limit that no cgroup can enforce.
+func (p *process) approximateCPULimit() {
+	if p.cpuLimit.Load() > 0 && !p.hasCgroup(cgroup.CPU) {
 		lowerPriority(p.child.PID)
 	}
 }
 
-// weigh returns the bytes that the runtime's processes have.
-func (p *process) weigh(pids ...int) int64 {
-	if memory, known := p.cgroup.Memory(); known {
+// measureMemory returns the bytes of memory that the process's cgroup uses.
+// If there is no memory cgroup, it returns the total for pids instead.
+func (p *process) measureMemory(pids ...int) int64 {
+	if memory, isKnown := p.cgroup.MemoryUsage(); isKnown {
 		return memory
-	} else if p.forked {
-		return exactly.read(pids...)
 	}
-	return roughly.read(pids...)
+	if p.isForked {
+		// A forked runtime shares many pages with its fork server, and resident memory would count those pages in full.
+		return proportionalMemory.read(pids...)
+	}
+	return residentMemory.read(pids...)
 }
 
-// measured takes the census's count, and enforces what no cgroup does.
-func (p *process) measured(u usage) {
-	memory, known := p.weigh(u.pids...), p.cgroup.Version(cgroup.Memory) > 0
-	p.memory.Store(memory)
-	switch walls := &p.driver.walls; {
-	case !walls.on:
-	case !known && memory > p.memoryLimit.Load() && exactly.read(u.pids...) > p.memoryLimit.Load():
-		p.kill(p.outOfMemory())
-	case p.cgroup.Version(cgroup.Processes) == 0 && !walls.Namespaces && u.threads > p.processes.Max:
-		p.kill(fmt.Sprint("was killed, being ", p.processes.Check(u.threads)))
+// applySample updates the process's memory usage from a sample.
+// It kills the process if it is over a memory or process limit that the kernel is not enforcing.
+func (p *process) applySample(sample usageSample) {
+	memory := p.measureMemory(sample.pids...)
+	p.memoryUsage.Store(memory)
+	if !p.driver.layers.isEnabled {
+		return
+	}
+
+	// The quick measurement can count a shared page several times, so a slower, exact measurement must confirm it.
+	seemsOverMemory := !p.hasCgroup(cgroup.Memory) && memory > p.memoryLimit.Load()
+	if seemsOverMemory && proportionalMemory.read(sample.pids...) > p.memoryLimit.Load() {
+		p.kill(p.outOfMemoryReason())
+		return
+	}
+	// With namespaces, RLIMIT_NPROC enforces the limit on processes.
+	kernelLimitsProcesses := p.hasCgroup(cgroup.Processes) || p.driver.layers.Namespaces
+	if !kernelLimitsProcesses && sample.threads > p.processLimit.Max {
+		p.kill(fmt.Sprint("was killed, being ", p.processLimit.Check(sample.threads)))
 	}
 }
 
-func (p *process) kill(why string) {
-	p.killedFor.CompareAndSwap(nil, &why)
+// kill sends the process SIGKILL. The reason from the first call becomes the process's exit reason.
+func (p *process) kill(reason string) {
+	p.killReason.CompareAndSwap(nil, &reason)
 	p.child.Signal(syscall.SIGKILL)
 }
 
-func (p *process) outOfMemory() string {
-	return fmt.Sprintf("%s, at its limit of %s (--maxmemory)", pool.OutOfMemory, humanize.IBytes(uint64(p.memoryLimit.Load())))
+// ranOutOfMemory reports whether a runtime that has ended did so for lack of memory.
+// Either the runtime aborted at the limit that it enforces itself, or the kernel killed it at its cgroup's limit.
+func (p *process) ranOutOfMemory() bool {
+	if printedOutOfMemory := p.capture.SawWatchedText(); printedOutOfMemory {
+		return strings.HasPrefix(p.child.ExitReason, "was killed")
+	}
+	return p.cgroup.RanOutOfMemory() && p.child.ExitReason == killedBySIGKILL
 }
 
-func (p *process) Memory() int64 { return p.memory.Load() }
+// outOfMemoryReason returns the exit reason for a process that has run out of memory.
+func (p *process) outOfMemoryReason() string {
+	return fmt.Sprintf("%s, at its limit of %s (--maxmemory)", pool.ExitOutOfMemory, humanize.IBytes(uint64(p.memoryLimit.Load())))
+}
 
-// CPUTime counts in shares of the limit, so a runtime that is held to it shows as fully busy.
+// Memory returns the latest measurement of the runtime's memory, in bytes.
+func (p *process) Memory() int64 { return p.memoryUsage.Load() }
+
+// CPUTime returns the CPU time that the runtime has used. If a cgroup limits the runtime to less than one core,
+// the time is scaled up, so that a runtime that is throttled at its limit appears fully busy.
 func (p *process) CPUTime() time.Duration {
 	used := cpuTime(p.PID())
-	if limit := p.cpuLimit.Load(); limit > 0 && limit < 1000 && p.cgroup.Version(cgroup.CPU) > 0 {
-		return used * 1000 / time.Duration(limit)
+	millicores := p.cpuLimit.Load()
+	isUnderOneCore := millicores > 0 && millicores < 1000
+	if isUnderOneCore && p.hasCgroup(cgroup.CPU) {
+		return used * 1000 / time.Duration(millicores)
 	}
 	return used
 }

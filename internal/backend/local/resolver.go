@@ -6,24 +6,32 @@ import (
 	"sync"
 )
 
-// resolverPath is where programs read which name servers to ask.
+// resolverPath is the file from which programs read the addresses of DNS servers.
 const resolverPath = "/etc/resolv.conf"
 
-// A resolverCopy is the file that sandboxes with namespaces have at resolverPath. Network managers replace
-// the machine's file, and a mount of the old one would go stale or vanish. The copy is rewritten in place.
+// A resolverCopy is a copy of the machine's resolv.conf, which is mounted in every sandbox that has namespaces.
+//
+// The machine's file is not mounted, because network managers replace that file, and a mount of the old file
+// would go stale or vanish. The copy is overwritten in place, so existing mounts see each change.
 type resolverCopy struct {
-	from, to string
+	// source is the path of the machine's file, and path is the path of the copy.
+	source, path string
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// content is what was last written to the copy.
 	content []byte
 }
 
-// refresh brings the copy up to date. If the machine's file is missing for a moment, the copy stays as it is.
+// refresh rewrites the copy if the machine's file has changed.
+// If the machine's file is missing, as it can be while it is replaced, the copy is left unchanged.
 func (r *resolverCopy) refresh() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	content, err := os.ReadFile(r.from)
-	if err == nil && !bytes.Equal(content, r.content) && os.WriteFile(r.to, content, 0o644) == nil {
+	content, err := os.ReadFile(r.source)
+	if err != nil || bytes.Equal(content, r.content) {
+		return
+	}
+	if err := os.WriteFile(r.path, content, 0o644); err == nil {
 		r.content = content
 	}
 }

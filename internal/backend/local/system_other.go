@@ -2,5 +2,5 @@
 
 package local
 
-func openUmask()        {}
+func setUmask()         {}
 func lowerPriority(int) {}

@@ -10,14 +10,14 @@ import (
 	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
-// Tokens is the file that keeps the hashes of tokens. It implements token.Keeper.
-type Tokens string
+// TokenFile is the path of the file that stores the hashes of API tokens. It implements token.Keeper.
+type TokenFile string
 
-// Tokens returns the backend's.
-func (b *Backend) Tokens() Tokens { return Tokens(filepath.Join(b.dir, "tokens.json")) }
+// Tokens returns the file in the data directory that stores the hashes of API tokens.
+func (b *Backend) Tokens() TokenFile { return TokenFile(filepath.Join(b.dir, "tokens.json")) }
 
-// Load returns what was saved, or nothing.
-func (t Tokens) Load(context.Context) ([]byte, error) {
+// Load returns the file's content, or nil if the file does not exist yet.
+func (t TokenFile) Load(context.Context) ([]byte, error) {
 	data, err := os.ReadFile(string(t))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -25,7 +25,7 @@ func (t Tokens) Load(context.Context) ([]byte, error) {
 	return data, err
 }
 
-// Save replaces it.
-func (t Tokens) Save(_ context.Context, data []byte) error {
+// Save replaces the file's content. Only the server's user can read the file.
+func (t TokenFile) Save(_ context.Context, data []byte) error {
 	return datadir.WritePrivate(string(t), data)
 }

@@ -11,28 +11,39 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func TestWhatIsHiddenIsNeverShown(t *testing.T) {
-	root := resolved(stoketest.Dir(t, map[string]string{
-		"usr/bin/a": "", "usr/var/data/token": "", "usr/var/other": "", "home/.ssh/key": "", "home/.nvm/bin/node": "", "real/lib/b": "",
+func TestAHiddenPathIsNeverVisible(t *testing.T) {
+	root := realPath(stoketest.Dir(t, map[string]string{
+		"usr/bin/a":          "",
+		"usr/var/data/token": "",
+		"usr/var/other":      "",
+		"home/.ssh/key":      "",
+		"home/.nvm/bin/node": "",
+		"real/lib/b":         "",
 	}))
 	t.Setenv("HOME", filepath.Join(root, "home"))
-	for link, target := range map[string]string{"alias": "real", "usr/var/way": "../../home/.ssh", "back": "usr/var/data"} {
+	links := map[string]string{"alias": "real", "usr/var/way": "../../home/.ssh", "back": "usr/var/data"}
+	for link, target := range links {
 		stoketest.Must(t, os.Symlink(target, filepath.Join(root, link)))
 	}
-	for wanted, want := range map[string]string{
+	hidden := []string{filepath.Join(root, "usr/var/data")}
+
+	// Each key lists the paths that are asked for, and its value lists the paths that become visible.
+	tests := map[string]string{
 		"usr usr/bin":          "usr/bin usr/var/other",
 		"home home/.nvm/bin":   "home/.nvm/bin",
 		"alias/lib absent":     "alias/lib real/lib",
 		"back back/token":      "",
 		"usr/var/data/../data": "",
-	} {
+	}
+	for requested, want := range tests {
 		var paths []string
-		for _, path := range strings.Fields(wanted) {
+		for _, path := range strings.Fields(requested) {
 			paths = append(paths, root+"/"+path)
 		}
-		shown := showable(append(paths, "/", "/tmp", "/proc/self", "relative"), []string{filepath.Join(root, "usr/var/data")})
-		if got := strings.ReplaceAll(strings.Join(shown, " "), root+"/", ""); got != want {
-			t.Errorf("%s shows %q, want %q", wanted, got, want)
+		paths = append(paths, "/", "/tmp", "/proc/self", "relative") // None of these may ever become visible.
+		visible := selectVisible(paths, hidden)
+		if got := strings.ReplaceAll(strings.Join(visible, " "), root+"/", ""); got != want {
+			t.Errorf("%s shows %q, want %q", requested, got, want)
 		}
 	}
 }

@@ -17,8 +17,8 @@ var (
 	redirection  = regexp.MustCompile(`^\d?[<>]`)
 )
 
-// Calls returns the arguments of each call of stoke in a line of shell, those in
-// pipes and substitutions included. Operators must stand between spaces.
+// Calls returns the arguments of each call of stoke in a line of shell, including calls in pipelines and substitutions.
+// Shell operators must have spaces around them.
 func Calls(line string) (calls [][]string) {
 	for _, inner := range substitution.FindAllStringSubmatch(line, -1) {
 		calls = append(calls, Calls(inner[1])...)
@@ -36,15 +36,16 @@ func Calls(line string) (calls [][]string) {
 				calls = append(calls, command[len(program):])
 			}
 		}
-		if command = nil; comment {
+		command = nil
+		if comment {
 			break
 		}
 	}
 	return calls
 }
 
-// Parse returns the command that some arguments would run, or why they would be
-// refused. Flags keep their values, so root must be new.
+// Parse returns the command that args would run, or the error with which args would be rejected.
+// Flags keep their parsed values, so each call needs a new root.
 func Parse(root *cobra.Command, args []string) (*cobra.Command, error) {
 	cmd, rest, err := root.Find(args)
 	if err != nil {
@@ -54,7 +55,8 @@ func Parse(root *cobra.Command, args []string) (*cobra.Command, error) {
 	if err := cmd.ParseFlags(rest); err != nil {
 		return nil, err
 	}
-	if rest = cmd.Flags().Args(); cmd.HasSubCommands() && len(rest) > 0 {
+	rest = cmd.Flags().Args()
+	if cmd.HasSubCommands() && len(rest) > 0 {
 		return nil, fmt.Errorf("%s has no command %q", cmd.CommandPath(), rest[0])
 	}
 	return cmd, cmd.ValidateArgs(rest)

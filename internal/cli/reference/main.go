@@ -1,4 +1,4 @@
-// Reference prints docs/cli.md, from the commands' own help.
+// Reference prints the command reference, docs/cli.md, which it generates from the commands' help.
 package main
 
 import (
@@ -18,42 +18,44 @@ const preface = `# Commands
 
 <!-- Written by "make generate" from the help in internal/cli. Edit that. -->
 
-Results go to stdout and all else to stderr, and a failure exits with 1. A name may be given as an argument or with ` + "`--name`" + `.
-A duration is written as 90s, 1h30m or 7d. A flag that several commands have is described at the first.
+Results go to stdout, and everything else goes to stderr. A command that fails exits with status 1.
+A name may be given as an argument or with ` + "`--name`" + `.
+A duration is written as 90s, 1h30m or 7d. A flag that several commands have is described under the first of those commands.
 `
 
 func main() { fmt.Print(render(cli.Tree())) }
 
-// A page is the reference so far.
+// A page is the Markdown that has been generated so far.
 type page struct {
 	strings.Builder
-	// described has the command under which each row of a table of flags stands.
+	// described maps a flag's table row to the first command whose section has that row.
 	described map[string]*cobra.Command
 }
 
 func render(root *cobra.Command) string {
 	p := &page{described: map[string]*cobra.Command{}}
 	p.WriteString(preface + "\n| Command | Does |\n|---|---|\n")
-	for _, cmd := range children(root) {
-		p.WriteString(row(link(cmd), prose(cmd.Short)))
+	for _, cmd := range visibleSubcommands(root) {
+		p.WriteString(tableRow(link(cmd), escapeMarkdown(cmd.Short)))
 	}
 	p.WriteString("\n## Flags of every command\n")
-	p.WriteString(p.flags(root).String())
-	for _, cmd := range children(root) {
-		p.section(cmd, "##", p.flags(cmd))
+	p.WriteString(p.describeFlags(root).String())
+	for _, cmd := range visibleSubcommands(root) {
+		p.writeSection(cmd, "##", p.describeFlags(cmd))
 	}
 	return p.String()
 }
 
-func children(cmd *cobra.Command) []*cobra.Command {
+func visibleSubcommands(cmd *cobra.Command) []*cobra.Command {
 	return slices.DeleteFunc(slices.Clone(cmd.Commands()), func(c *cobra.Command) bool { return !c.IsAvailableCommand() })
 }
 
-// section describes a command and those below it. One with little to say gets only a row of a table.
-func (p *page) section(cmd *cobra.Command, level string, flags flagText) {
-	fmt.Fprintf(p, "\n%s %s\n\n", level, name(cmd))
+// writeSection writes the section for a command and its subcommands.
+// A subcommand with no new flags, long help, subcommands or multi-line example gets only a table row.
+func (p *page) writeSection(cmd *cobra.Command, level string, flags flagText) {
+	fmt.Fprintf(p, "\n%s %s\n\n", level, commandName(cmd))
 	if _, operands, found := strings.Cut(cmd.Use, " "); found {
-		p.WriteString(code(name(cmd)+" "+operands) + ": ")
+		p.WriteString(inlineCode(commandName(cmd)+" "+operands) + ": ")
 	}
 	p.WriteString(description(cmd) + "\n")
 	if cmd.Example != "" {
@@ -63,17 +65,17 @@ func (p *page) section(cmd *cobra.Command, level string, flags flagText) {
 
 	header := "\n| Command | Does | Example |\n|---|---|---|\n"
 	var sections []func()
-	for _, child := range children(cmd) {
+	for _, child := range visibleSubcommands(cmd) {
 		if cmd.Name() == "completion" {
-			child.Long = "" // cobra's is a page for each shell
+			child.Long = "" // Cobra's help for each shell is a page long.
 			child.ResetFlags()
 		}
-		flags := p.flags(child)
+		flags := p.describeFlags(child)
 		if flags.rows != "" || child.Long != "" || child.HasSubCommands() || strings.Contains(child.Example, "\n") {
-			sections = append(sections, func() { p.section(child, "###", flags) })
+			sections = append(sections, func() { p.writeSection(child, "###", flags) })
 			continue
 		}
-		p.WriteString(header + row(code(child.Use), strings.TrimSpace(description(child)+" "+flags.shared), code(example(child))))
+		p.WriteString(header + tableRow(inlineCode(child.Use), strings.TrimSpace(description(child)+" "+flags.shared), inlineCode(example(child))))
 		header = ""
 	}
 	for _, write := range sections {
@@ -82,9 +84,9 @@ func (p *page) section(cmd *cobra.Command, level string, flags flagText) {
 }
 
 func description(cmd *cobra.Command) string {
-	text := prose(strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short+".")))
+	text := escapeMarkdown(strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short+".")))
 	if len(cmd.Aliases) > 0 {
-		text += " Also " + code(cmd.Aliases...) + "."
+		text += " Also " + inlineCode(cmd.Aliases...) + "."
 	}
 	return text
 }
@@ -93,7 +95,8 @@ func example(cmd *cobra.Command) string {
 	return strings.ReplaceAll(strings.TrimSpace(cmd.Example), "\n  ", "\n")
 }
 
-// A flagText has a table's rows for the flags that are new, and a sentence for the others.
+// A flagText describes a command's flags. It has table rows for the flags that no earlier command has,
+// and a sentence that links to the descriptions of the other flags.
 type flagText struct{ rows, shared string }
 
 func (t flagText) String() (text string) {
@@ -106,7 +109,7 @@ func (t flagText) String() (text string) {
 	return text
 }
 
-func (p *page) flags(cmd *cobra.Command) (text flagText) {
+func (p *page) describeFlags(cmd *cobra.Command) (text flagText) {
 	var owners []*cobra.Command
 	shared := map[*cobra.Command][]string{}
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
@@ -127,7 +130,7 @@ func (p *page) flags(cmd *cobra.Command) (text flagText) {
 	})
 	var lists []string
 	for _, owner := range owners {
-		lists = append(lists, code(shared[owner]...)+" as for "+link(owner))
+		lists = append(lists, inlineCode(shared[owner]...)+" as for "+link(owner))
 	}
 	if lists != nil {
 		text.shared = "Takes " + strings.Join(lists, "; ") + "."
@@ -144,25 +147,25 @@ func flagRow(f *pflag.Flag) string {
 	if !slices.Contains([]string{"", "0", "0s", "false", "[]"}, f.DefValue) {
 		usage += " (default " + strings.Trim(f.DefValue, "[]") + ")"
 	}
-	return row(code(spellings...), prose(usage))
+	return tableRow(inlineCode(spellings...), escapeMarkdown(usage))
 }
 
-func row(cells ...string) string {
+func tableRow(cells ...string) string {
 	for i, cell := range cells {
 		cells[i] = strings.NewReplacer("|", `\|`, "\n", " ").Replace(cell)
 	}
 	return "| " + strings.Join(cells, " | ") + " |\n"
 }
 
-func code(texts ...string) string { return "`" + strings.Join(texts, "`, `") + "`" }
+func inlineCode(texts ...string) string { return "`" + strings.Join(texts, "`, `") + "`" }
 
-func name(cmd *cobra.Command) string { return strings.TrimPrefix(cmd.CommandPath(), "stoke ") }
+func commandName(cmd *cobra.Command) string { return strings.TrimPrefix(cmd.CommandPath(), "stoke ") }
 
 func link(cmd *cobra.Command) string {
-	return "[" + name(cmd) + "](#" + strings.ReplaceAll(name(cmd), " ", "-") + ")"
+	return "[" + commandName(cmd) + "](#" + strings.ReplaceAll(commandName(cmd), " ", "-") + ")"
 }
 
 var markup = regexp.MustCompile(`[*<$~]`)
 
-// prose keeps Markdown from reading plain text as markup.
-func prose(text string) string { return markup.ReplaceAllString(text, `\$0`) }
+// escapeMarkdown escapes the characters that Markdown would read as markup.
+func escapeMarkdown(text string) string { return markup.ReplaceAllString(text, `\$0`) }

@@ -4,16 +4,20 @@ package agent
 
 import "os"
 
+func init() { recipes["binary"] = buildBinary }
+
+// buildBinary runs the source's build.sh, if the source has that file.
 func buildBinary(b *build) error {
-	if !b.has("build.sh") {
+	if !b.hasFile("build.sh") {
 		return nil
 	}
-	// The script may copy its result to DEPLOY_PKG, or leave it where it is.
-	inPlace := b.deployment
-	b.source, b.deployment = b.dir, b.path("deployment")
+	// The script may copy its result to $DEPLOY_PKG. If it does not, the source directory is the result.
+	sourceDir := b.deployPath
+	b.sourcePath = b.workDir
+	b.deployPath = b.path("deployment")
 	err := b.runScript("build.sh")
-	if _, absent := os.Stat(b.deployment); absent != nil {
-		b.deployment = inPlace
+	if _, statErr := os.Stat(b.deployPath); statErr != nil {
+		b.deployPath = sourceDir
 	}
 	return err
 }

@@ -20,138 +20,186 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// recipes are the built-in builders. Each runs in the source's directory.
-var recipes = map[string]func(*build) error{"node": buildNode, "python": buildPython, "go": buildGo, "binary": buildBinary}
+// recipes holds the build steps of each built-in runtime, by the runtime's name. A recipe runs in the source's directory.
+// Each recipe is registered by the file that defines it.
+var recipes = map[string]func(*build) error{}
 
-// A build is a job that is being done.
+// A build holds the state of a job while the agent runs it.
 type build struct {
 	Job
 	ctx    context.Context
 	config *Config
 	log    io.Writer
-	// root holds all else. dir is where commands run, and source and deployment are what they know as SRC_PKG and DEPLOY_PKG.
-	root, dir, source, deployment string
-	env                           map[string]string
+	// rootDir is the temporary directory that holds the build's files. It is removed after the build.
+	rootDir string
+	// workDir is the working directory of the build's commands.
+	workDir string
+	// sourcePath is the file or directory that commands see as $SRC_PKG.
+	sourcePath string
+	// deployPath is the file or directory that holds the result. Commands see it as $DEPLOY_PKG.
+	deployPath string
+	// env holds the environment variables of the build's commands.
+	env map[string]string
 }
 
-// attend does one job. Its error is the connection's, since a build's is reported.
-func (c *Config) attend(ctx context.Context, in io.Reader, out io.Writer) error {
-	reports, source := reporter{json.NewEncoder(out)}, bufio.NewReader(in)
+// serveJob reads one job and its source from in, runs the build, and writes the log and the result to out.
+// A failed build is reported to the client, and is not returned as an error.
+func (c *Config) serveJob(ctx context.Context, in io.Reader, out io.Writer) error {
+	reports := reportWriter{json.NewEncoder(out)}
+	reader := bufio.NewReader(in)
 	b := &build{ctx: ctx, config: c, log: reports}
-	line, err := source.ReadBytes('\n')
-	if err = cmp.Or(err, json.Unmarshal(line, &b.Job)); err != nil {
+	line, err := reader.ReadBytes('\n')
+	if err != nil {
 		return err
 	}
-	if b.root, err = os.MkdirTemp(c.Work, "build"); err != nil {
+	if err := json.Unmarshal(line, &b.Job); err != nil {
 		return err
 	}
-	defer os.RemoveAll(b.root)
-	if err := archive.WriteFile(b.path("received"), &exactly{source, b.Size}, 0o755); err != nil {
+	b.rootDir, err = os.MkdirTemp(c.Work, "build")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.rootDir)
+	source := &exactReader{reader: reader, remaining: b.Size}
+	if err := archive.WriteFile(b.path("received"), source, 0o755); err != nil {
 		return err
 	}
 
-	result, err := b.make()
+	result, err := b.produceResult()
 	if ctx.Err() != nil {
-		return context.Cause(ctx) // that is not the build's failure
-	} else if err != nil {
-		return reports.Encode(report{Error: fmt.Sprintf("%.2000s", strings.ReplaceAll(err.Error(), b.source+"/", ""))})
+		return context.Cause(ctx) // the agent is stopping, which must not be reported as a failed build
+	}
+	if err != nil {
+		message := strings.ReplaceAll(err.Error(), b.sourcePath+"/", "")
+		return reports.Encode(report{Error: fmt.Sprintf("%.2000s", message)})
 	}
 	defer result.Close()
 	info, err := result.Stat()
-	if err == nil {
-		err = reports.Encode(report{Size: new(info.Size())})
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = io.Copy(out, result)
+	if err := reports.Encode(report{Size: new(info.Size())}); err != nil {
+		return err
 	}
+	_, err = io.Copy(out, result)
 	return err
 }
 
-// A reporter sends what is written to it as output.
-type reporter struct{ *json.Encoder }
+// A reportWriter sends reports to the client. Its Write method sends build output, split into reports of limited size.
+type reportWriter struct{ *json.Encoder }
 
-func (r reporter) Write(p []byte) (int, error) {
-	for part := range slices.Chunk(p, longestOutput) {
-		if err := r.Encode(report{Output: part}); err != nil {
+func (w reportWriter) Write(p []byte) (int, error) {
+	for part := range slices.Chunk(p, maxReportOutput) {
+		if err := w.Encode(report{Output: part}); err != nil {
 			return 0, err
 		}
 	}
 	return len(p), nil
 }
 
-func (b *build) path(name string) string { return filepath.Join(b.root, name) }
+// path returns the path of a name in the build's temporary directory.
+func (b *build) path(name string) string { return filepath.Join(b.rootDir, name) }
 
-// has reports whether the source has a file.
-func (b *build) has(name string) bool {
-	_, err := os.Stat(filepath.Join(b.dir, name))
+// hasFile reports whether a file or directory exists in the build's working directory.
+func (b *build) hasFile(name string) bool {
+	_, err := os.Stat(filepath.Join(b.workDir, name))
 	return err == nil
 }
 
-func (b *build) make() (*os.File, error) {
-	b.dir, b.deployment = b.path("source"), b.path("deployment")
-	if err := cmp.Or(b.unpack(), b.prepare()); err != nil {
+// produceResult unpacks the source and builds it. It returns the open file to send to the client.
+func (b *build) produceResult() (*os.File, error) {
+	b.workDir = b.path("source")
+	b.deployPath = b.path("deployment")
+	if err := b.unpackSource(); err != nil {
 		return nil, err
 	}
-	var err error
-	// Fission's command line writes "build" for a builder's own command.
-	if recipe := recipes[b.Recipe]; recipe != nil && slices.Contains([]string{"", "build", "/build"}, strings.TrimSpace(b.Command)) {
-		// A recipe works in place. An enclosing folder stays, since an entry point may name it.
-		b.deployment, b.dir = b.dir, filepath.Join(b.dir, archive.Enclosing(b.dir))
-		err = recipe(b)
-	} else {
-		err = b.runCommand(strings.Fields(cmp.Or(strings.TrimSpace(b.Command), "/build")))
-	}
-	if err != nil {
+	if err := b.prepareEnvironment(); err != nil {
 		return nil, err
 	}
-	return b.pack()
+	if err := b.runRecipeOrCommand(); err != nil {
+		return nil, err
+	}
+	return b.packResult()
 }
 
-func (b *build) unpack() error {
+// runRecipeOrCommand runs the built-in recipe if the job has a recipe and no custom command. Otherwise it runs the job's command.
+func (b *build) runRecipeOrCommand() error {
+	command := strings.TrimSpace(b.Command)
+	// Fission's CLI sets the command to "build" to mean the builder's default command.
+	isDefaultCommand := command == "" || command == "build" || command == "/build"
+	recipe := recipes[b.Recipe]
+	if recipe == nil || !isDefaultCommand {
+		return b.runUserCommand(strings.Fields(cmp.Or(command, "/build")))
+	}
+	// A recipe builds in place, so the source directory is the result. If the whole source is inside one folder,
+	// the recipe runs in that folder. The folder stays in the result, because an entry point may include its name.
+	b.deployPath = b.workDir
+	b.workDir = filepath.Join(b.workDir, archive.SingleFolder(b.workDir))
+	return recipe(b)
+}
+
+// unpackSource extracts the received archive into the working directory. A source that is a single file is moved there.
+func (b *build) unpackSource() error {
 	received, err := os.Open(b.path("received"))
 	if err != nil {
 		return err
 	}
 	defer received.Close()
-	if b.source = b.dir; !archive.Is(received) {
-		name := "source"
-		if rt := runtimes.Named(b.Recipe); rt != nil {
-			name = rt.MainFile
-		}
-		b.source = filepath.Join(b.dir, filepath.Base(cmp.Or(b.Filename, name)))
-		return cmp.Or(os.Mkdir(b.dir, 0o755), os.Rename(received.Name(), b.source))
+	if !archive.IsArchive(received) {
+		return b.placeSingleFile(received.Name())
 	}
+	b.sourcePath = b.workDir
 	limits := limit.Defaults()
-	limits.Unpacked.Max, limits.Files.Max = b.Unpacked, b.Files
-	a, err := archive.Open(received, b.Size, limits)
+	limits.UnpackedSize.Max = b.Unpacked
+	limits.ArchiveFiles.Max = b.Files
+	source, err := archive.Open(received, b.Size, limits)
 	if err != nil {
 		return err
 	}
-	return a.Unpack(b.dir)
+	return source.Unpack(b.workDir)
 }
 
-func (b *build) pack() (*os.File, error) {
-	info, err := os.Stat(b.deployment)
+// placeSingleFile moves a single-file source into the working directory, under its original name if the job has that name.
+func (b *build) placeSingleFile(receivedPath string) error {
+	defaultName := "source"
+	if runtime := runtimes.Named(b.Recipe); runtime != nil {
+		defaultName = runtime.MainFile
+	}
+	b.sourcePath = filepath.Join(b.workDir, filepath.Base(cmp.Or(b.Filename, defaultName)))
+	if err := os.Mkdir(b.workDir, 0o755); err != nil {
+		return err
+	}
+	return os.Rename(receivedPath, b.sourcePath)
+}
+
+// packResult archives what the build left at deployPath, and returns the open archive.
+// A result that is a single file is returned unchanged if the job sets Packed or uses a built-in builder.
+func (b *build) packResult() (*os.File, error) {
+	info, err := os.Stat(b.deployPath)
 	if err != nil {
-		return nil, errors.New("its command succeeded, and wrote nothing at $DEPLOY_PKG; copy the result there")
+		return nil, errors.New("the build command succeeded, but wrote nothing at $DEPLOY_PKG; copy the result there")
 	}
-	name := ""
-	if !info.IsDir() && (b.Packed || b.Recipe != "") {
-		return os.Open(b.deployment)
-	} else if !info.IsDir() {
-		name = filepath.Base(b.deployment)
+	singleFileName := ""
+	if !info.IsDir() {
+		if b.Packed || b.Recipe != "" {
+			return os.Open(b.deployPath)
+		}
+		singleFileName = filepath.Base(b.deployPath)
 	}
-	files, err := archive.Collect(b.deployment, name, nil)
+	files, err := archive.Collect(b.deployPath, singleFileName, nil)
 	if err != nil {
 		return nil, fmt.Errorf("cannot pack the result: %w", err)
-	} else if len(files) == 0 {
-		return nil, errors.New("its command left $DEPLOY_PKG empty")
+	}
+	if len(files) == 0 {
+		return nil, errors.New("the build command left $DEPLOY_PKG empty; copy the result there")
 	}
 	packed, err := os.Create(b.path("packed"))
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(archive.Pack(packed, files), packed.Close()); err != nil {
+	packErr := archive.Pack(packed, files)
+	closeErr := packed.Close()
+	if err := errors.Join(packErr, closeErr); err != nil {
 		return nil, fmt.Errorf("cannot pack the result: %w", err)
 	}
 	return os.Open(packed.Name())

@@ -20,108 +20,144 @@ import (
 	"github.com/stokefn/stoke/runtimes/binary"
 )
 
-// caches maps the variables by which tools are told of a cache to its directory's name.
-var caches = map[string]string{
-	"npm_config_cache": "npm", "YARN_CACHE_FOLDER": "yarn", "PIP_CACHE_DIR": "pip",
-	"GOCACHE": "go-build", "GOMODCACHE": "go-mod", "XDG_CACHE_HOME": "other",
+// cacheDirs maps each environment variable that locates a build tool's cache to a subdirectory of [Config.Cache].
+var cacheDirs = map[string]string{
+	"npm_config_cache":  "npm",
+	"YARN_CACHE_FOLDER": "yarn",
+	"PIP_CACHE_DIR":     "pip",
+	"GOCACHE":           "go-build",
+	"GOMODCACHE":        "go-mod",
+	"XDG_CACHE_HOME":    "other",
 }
 
-var systemInstallers = []string{"apk", "apt", "apt-get", "dnf", "microdnf", "yum"}
+var systemPackageManagers = []string{"apk", "apt", "apt-get", "dnf", "microdnf", "yum"}
 
-// prepare sets the variables that commands get.
-func (b *build) prepare() error {
+var shellOperators = []string{"&&", "||", "|", ";", ">"}
+
+// prepareEnvironment sets the environment variables of the build's commands, and creates the build's tmp and bin directories.
+func (b *build) prepareEnvironment() error {
 	b.env = map[string]string{}
-	for _, v := range os.Environ() {
-		name, value, _ := strings.Cut(v, "=")
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
 		b.env[name] = value
 	}
-	if b.Recipe != "" { // Fission's Go plugins load only if its builder's paths stay as they are
-		for variable, name := range caches {
-			delete(b.env, strings.ToUpper(variable)) // npm reads either case
-			b.env[variable] = filepath.Join(b.config.Cache, name)
+	// Only built-in builders use Stoke's cache directories. A Go plugin from Fission's builder image
+	// loads only if it was built with that image's original paths.
+	isBuiltIn := b.Recipe != ""
+	if isBuiltIn {
+		for variable, dir := range cacheDirs {
+			delete(b.env, strings.ToUpper(variable)) // npm would also read the upper-case spelling
+			b.env[variable] = filepath.Join(b.config.Cache, dir)
 		}
 	}
 	maps.Copy(b.env, b.Variables)
 	b.env["TMPDIR"] = cmp.Or(b.config.Temp, b.path("tmp"))
-	if b.Recipe != "" || os.Geteuid() != 0 {
+	if isBuiltIn || os.Geteuid() != 0 {
 		b.env["HOME"] = b.path("tmp")
 	}
-	errs := []error{os.Mkdir(b.path("tmp"), 0o755), os.Mkdir(b.path("bin"), 0o755)}
-	if why := b.config.NoSystemPackages; why != "" {
-		b.env["PATH"], b.env["STOKE_NO_SYSTEM_PACKAGES"] = b.path("bin")+":"+b.env["PATH"], why
-		for _, name := range systemInstallers {
-			script := "#!/bin/sh\necho \"" + name + ": $STOKE_NO_SYSTEM_PACKAGES\" >&2\nexit 1\n"
-			errs = append(errs, os.WriteFile(filepath.Join(b.path("bin"), name), []byte(script), 0o755))
+	for _, dir := range []string{"tmp", "bin"} {
+		if err := os.Mkdir(b.path(dir), 0o755); err != nil {
+			return err
 		}
 	}
-	return errors.Join(errs...)
+	if b.config.NoSystemPackages == "" {
+		return nil
+	}
+	return b.stubSystemPackageManagers()
 }
 
-// fallBack sets a variable that nobody else has.
-func (b *build) fallBack(name, value string) {
-	if _, set := b.env[name]; !set {
+// stubSystemPackageManagers puts scripts named apt, apk and so on first on PATH.
+// Each script prints why system packages cannot be installed, and fails.
+func (b *build) stubSystemPackageManagers() error {
+	b.env["PATH"] = b.path("bin") + ":" + b.env["PATH"]
+	b.env["STOKE_NO_SYSTEM_PACKAGES"] = b.config.NoSystemPackages
+	for _, name := range systemPackageManagers {
+		script := "#!/bin/sh\necho \"" + name + ": $STOKE_NO_SYSTEM_PACKAGES\" >&2\nexit 1\n"
+		if err := os.WriteFile(filepath.Join(b.path("bin"), name), []byte(script), 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setDefaultVariable sets an environment variable for the build's commands, unless the variable is already set.
+func (b *build) setDefaultVariable(name, value string) {
+	if _, isSet := b.env[name]; !isSet {
 		b.env[name] = value
 	}
 }
 
-// runCommand runs a command of the user's, which may be a script in the source.
-func (b *build) runCommand(args []string) error {
-	if i := slices.IndexFunc(args, func(arg string) bool { return slices.Contains([]string{"&&", "||", "|", ";", ">"}, arg) }); i >= 0 {
-		return fmt.Errorf("its command has %s, and runs with no shell; put it in a script, and name that", args[i])
+// runUserCommand runs a custom build command. The command may name a script in the source or an installed program.
+func (b *build) runUserCommand(args []string) error {
+	for _, arg := range args {
+		if slices.Contains(shellOperators, arg) {
+			return fmt.Errorf("the build command contains %s, but it runs with no shell; put the command in a script, and give the script as the build command", arg)
+		}
 	}
-	folder := archive.Enclosing(b.dir)
-	if folder != "" && !b.has(args[0]) && b.has(filepath.Join(folder, args[0])) {
-		b.dir = filepath.Join(b.dir, folder)
-		b.source = b.dir
+	program := args[0]
+	// If the whole source is inside one folder and the script is there too, the script runs in that folder.
+	folder := archive.SingleFolder(b.workDir)
+	if folder != "" && !b.hasFile(program) && b.hasFile(filepath.Join(folder, program)) {
+		b.workDir = filepath.Join(b.workDir, folder)
+		b.sourcePath = b.workDir
 	}
-	if info, err := os.Stat(filepath.Join(b.dir, args[0])); err != nil || info.IsDir() || filepath.IsAbs(args[0]) {
-		return b.run(args...)
+	info, err := os.Stat(filepath.Join(b.workDir, program))
+	isInSource := err == nil && !info.IsDir() && !filepath.IsAbs(program)
+	if isInSource {
+		return b.runScript(program, args[1:]...)
 	}
-	return b.runScript(args[0], args[1:]...)
+	return b.run(args...)
 }
 
+// runScript runs a file from the source, even if the file lacks execute permission or has Windows line endings.
 func (b *build) runScript(name string, args ...string) error {
-	command, err := binary.Command(filepath.Join(b.dir, name), name, b.path("tmp"))
+	command, err := binary.Command(filepath.Join(b.workDir, name), name, b.path("tmp"))
 	if err != nil {
 		return err
 	}
-	b.announce(append([]string{name}, args...))
+	b.logCommand(append([]string{name}, args...))
 	return b.execute(name, b.log, append(command, args...))
 }
 
-// run runs a program, with its output in the log.
+// run runs a program, and writes its command line and its output to the build log.
 func (b *build) run(args ...string) error {
-	b.announce(args)
+	b.logCommand(args)
 	return b.execute(args[0], b.log, args)
 }
 
-// ask returns what a program prints.
-func (b *build) ask(args ...string) (string, error) {
-	var out strings.Builder
-	err := b.execute(args[0], &out, args)
-	return out.String(), err
+// captureOutput runs a program and returns its stdout. Its stderr goes to the build log.
+func (b *build) captureOutput(args ...string) (string, error) {
+	var stdout strings.Builder
+	err := b.execute(args[0], &stdout, args)
+	return stdout.String(), err
 }
 
-func (b *build) announce(args []string) { fmt.Fprintln(b.log, "$", strings.Join(args, " ")) }
+func (b *build) logCommand(args []string) { fmt.Fprintln(b.log, "$", strings.Join(args, " ")) }
 
-func (b *build) execute(name string, stdout io.Writer, args []string) error {
+// execute runs a command line in the build's working directory and environment. Errors refer to the command by displayName.
+func (b *build) execute(displayName string, stdout io.Writer, args []string) error {
 	cmd := exec.CommandContext(b.ctx, args[0], args[1:]...)
 	if cmd.Err != nil {
-		return fmt.Errorf("%s is not installed in the builder", name)
+		return fmt.Errorf("%s is not installed in the builder", displayName)
 	}
-	b.env["SRC_PKG"], b.env["DEPLOY_PKG"], b.env["PWD"] = b.source, b.deployment, b.dir
+	b.env["SRC_PKG"] = b.sourcePath
+	b.env["DEPLOY_PKG"] = b.deployPath
+	b.env["PWD"] = b.workDir
 	for name, value := range b.env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	cmd.Dir, cmd.Stdout, cmd.Stderr = b.dir, stdout, b.log
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	cmd.Dir = b.workDir
+	cmd.Stdout = stdout
+	cmd.Stderr = b.log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("cannot run %s: %w", name, errors.Unwrap(err))
+		return fmt.Errorf("cannot run %s: %w", displayName, errors.Unwrap(err))
 	}
 	err := cmd.Wait()
-	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // what it left running
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // kill any background processes that the command left running
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return fmt.Errorf("%s ended with %w", name, err)
+		return fmt.Errorf("%s ended with %w", displayName, err)
 	}
 	return nil
 }

@@ -9,12 +9,9 @@ import (
 	"github.com/stokefn/stoke/internal/storage/archive"
 )
 
-// Install copies this program into a directory, as the agent.
+// Install copies the running executable into dir, under the agent's file name.
 func Install(dir string) error {
-	path, err := os.Executable()
-	if runtime.GOOS == "linux" {
-		path, err = "/proc/self/exe", nil // which an upgrade has not replaced
-	}
+	path, err := runningExecutable()
 	if err != nil {
 		return err
 	}
@@ -23,8 +20,17 @@ func Install(dir string) error {
 		return err
 	}
 	defer self.Close()
-	// A child that was forked meanwhile would hold the copy open, and then it could not be run.
+	// Block forks during the copy. A forked child would inherit the descriptor that is open for writing,
+	// and the kernel refuses to execute a file while any process has it open for writing.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	return archive.WriteFile(filepath.Join(dir, Name), self, 0o755)
+}
+
+func runningExecutable() (string, error) {
+	if runtime.GOOS == "linux" {
+		// This path leads to the running program even after an upgrade has replaced the file on disk.
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
 }

@@ -14,44 +14,58 @@ import (
 	"github.com/stokefn/stoke/runtimes/go/host"
 )
 
-// launcher is the Go runtime while it waits in a pool. It loads a function by becoming its
-// executable, which takes over the listener and answers the load. Plugins' hosts are in dir.
-func launcher(dir string) host.Loader {
-	return func(order host.Order) (http.Handler, error) {
-		program, err := FindGoProgram(order.Filepath)
+// goLoader returns the loader of a warm Go runtime. The loader replaces the current process with the function's executable,
+// or with a plugin host from pluginHostDir if the function is a plugin. The loader returns only if it fails.
+func goLoader(pluginHostDir string) host.Loader {
+	return func(request host.LoadRequest) (http.Handler, error) {
+		program, err := FindGoProgram(request.Filepath)
 		if err != nil {
 			return nil, err
 		}
-		path := program.Path
-		if order.Filepath = path; program.Plugin {
-			path = filepath.Join(dir, program.HostName())
-			if _, err := os.Stat(path); err != nil {
+		request.Filepath = program.Path
+		executable := program.Path
+		if program.Plugin {
+			executable = filepath.Join(pluginHostDir, program.PluginHostName())
+			if _, err := os.Stat(executable); err != nil {
 				return nil, errors.New("the built-in Go image loads no plugins; deploy the source, or use the runtime image that the plugin was built for")
 			}
 		}
 
-		// Its working directory is its code's, which is read-only, as in the other runtimes.
+		// As in the other runtimes, the function's working directory is the read-only directory of its code.
 		if err := os.Chdir(filepath.Dir(program.Path)); err != nil {
 			return nil, err
 		}
-		listener, listenerErr := inheritable(order.Listener.(syscall.Conn))
-		conn, connErr := inheritable(order.Conn.(syscall.Conn))
-		handover, err := json.Marshal(host.Handover{Order: order, FD: conn})
-		if err := errors.Join(listenerErr, connErr, err); err != nil {
-			return nil, err
-		}
-		env := append(os.Environ(), fmt.Sprint(host.ListenVariable, "=", listener), host.HandoverVariable+"="+string(handover))
-		err = syscall.Exec(path, []string{path}, env)
-		return nil, fmt.Errorf("cannot run the function's executable (%w); if it was built for another machine, build it again with 'stoke pkg rebuild'", err)
+		return nil, execWithHandover(executable, request)
 	}
 }
 
-func inheritable(socket syscall.Conn) (fd int, err error) {
+// execWithHandover replaces the current process with an executable, which inherits the listener and responds to the load request.
+// It returns only if it fails.
+func execWithHandover(executable string, request host.LoadRequest) error {
+	listenerFD, err := dupForExec(request.Listener.(syscall.Conn))
+	if err != nil {
+		return err
+	}
+	connFD, err := dupForExec(request.Conn.(syscall.Conn))
+	if err != nil {
+		return err
+	}
+	handover, err := json.Marshal(host.Handover{LoadRequest: request, FD: connFD})
+	if err != nil {
+		return err
+	}
+	env := append(os.Environ(), fmt.Sprint(host.ListenVariable, "=", listenerFD), host.HandoverVariable+"="+string(handover))
+	err = syscall.Exec(executable, []string{executable}, env)
+	return fmt.Errorf("cannot run the function's executable (%w); if it was built for another machine, build it again with 'stoke pkg rebuild'", err)
+}
+
+// dupForExec returns a duplicate of a socket's file descriptor. Unlike the original, the duplicate stays open across exec.
+func dupForExec(socket syscall.Conn) (fd int, err error) {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
 	var dupErr error
-	err = raw.Control(func(own uintptr) { fd, dupErr = syscall.Dup(int(own)) })
+	err = raw.Control(func(original uintptr) { fd, dupErr = syscall.Dup(int(original)) })
 	return fd, errors.Join(err, dupErr)
 }

@@ -4,5 +4,5 @@ package agent
 
 import "log"
 
-// Main ends the process.
+// Main exits with an error, because the agent does not run on this operating system.
 func Main([]string) { log.Fatal(Name, " runs on Linux and macOS") }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -19,16 +20,25 @@ import (
 	"github.com/stokefn/stoke/runtimes/go/host"
 )
 
-// Main plays the part that a command line names, and ends the process.
+// handshakeTimeout is how long a client has to complete the TLS handshake.
+const handshakeTimeout = 10 * time.Second
+
+// An agent that does not listen on an address reads its job from jobFD and writes its reports to reportsFD.
+const (
+	jobFD     = 3
+	reportsFD = 4
+)
+
+// Main runs the agent subcommand that args names. It exits the process and does not return.
 func Main(args []string) {
 	err := errors.New("usage: " + Name + " go | binary | build | install DIR")
 	switch {
 	case len(args) == 2 && args[1] == "go":
-		host.Main(launcher(filepath.Dir(args[0])))
+		host.Main(goLoader(filepath.Dir(args[0])))
 	case len(args) == 2 && args[1] == "binary":
 		host.Main(binary.Load)
 	case len(args) == 2 && args[1] == "build":
-		err = takeJobs()
+		err = runBuilder()
 	case len(args) == 3 && args[1] == "install":
 		err = Install(args[2])
 	}
@@ -39,35 +49,52 @@ func Main(args []string) {
 	os.Exit(0)
 }
 
-func takeJobs() error {
-	var config Config
-	if err := errors.Join(json.Unmarshal([]byte(os.Getenv(Variable)), &config), os.Unsetenv(Variable)); err != nil {
-		return fmt.Errorf("read $%s, which Stoke sets: %w", Variable, err)
+// runBuilder runs builds as the [Config] in the environment describes.
+func runBuilder() error {
+	config, err := takeConfig()
+	if err != nil {
+		return fmt.Errorf("read $%s, which Stoke sets: %w", ConfigVariable, err)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	if config.Listen == "" {
-		syscall.CloseOnExec(3)
-		syscall.CloseOnExec(4)
-		return config.attend(ctx, os.NewFile(3, "job"), os.NewFile(4, "reports"))
+	if config.Listen != "" {
+		return config.listenForJobs(ctx, stop)
 	}
-	listener, err := tls.Listen("tcp", config.Listen, config.Key.Server(config.Client))
+	syscall.CloseOnExec(jobFD)
+	syscall.CloseOnExec(reportsFD)
+	return config.serveJob(ctx, os.NewFile(jobFD, "job"), os.NewFile(reportsFD, "reports"))
+}
+
+// takeConfig parses the agent's configuration variable and unsets it, so that build commands do not inherit the agent's key.
+func takeConfig() (*Config, error) {
+	var config Config
+	if err := json.Unmarshal([]byte(os.Getenv(ConfigVariable)), &config); err != nil {
+		return nil, err
+	}
+	return &config, os.Unsetenv(ConfigVariable)
+}
+
+// listenForJobs accepts TLS connections and serves their jobs one at a time, until ctx ends.
+// If the listener fails, it calls cancel, which must end ctx.
+func (c *Config) listenForJobs(ctx context.Context, cancel context.CancelFunc) error {
+	listener, err := tls.Listen("tcp", c.Listen, c.Key.Server(c.Client))
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	jobs := make(chan io.ReadWriteCloser)
+	authenticated := make(chan io.ReadWriteCloser)
 	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go admit(conn.(*tls.Conn), jobs)
-		}
-		stop()
+		acceptClients(listener, authenticated)
+		cancel()
 	}()
 	for {
 		select {
-		case conn := <-jobs:
-			if err := errors.Join(config.attend(ctx, conn, conn), conn.Close()); err != nil {
-				fmt.Fprintln(os.Stderr, err) // its client knows as much, and decides what becomes of the pod
+		case conn := <-authenticated:
+			jobErr := c.serveJob(ctx, conn, conn)
+			closeErr := conn.Close()
+			if err := errors.Join(jobErr, closeErr); err != nil {
+				// The agent keeps running. The client sees the broken connection, and decides whether to delete the pod.
+				fmt.Fprintln(os.Stderr, err)
 			}
 		case <-ctx.Done():
 			return nil
@@ -75,11 +102,30 @@ func takeJobs() error {
 	}
 }
 
-// admit keeps a stranger's connection from holding up the jobs.
-func admit(conn *tls.Conn, jobs chan<- io.ReadWriteCloser) {
-	if errors.Join(conn.SetDeadline(time.Now().Add(10*time.Second)), conn.Handshake(), conn.SetDeadline(time.Time{})) != nil {
-		_ = conn.Close()
-		return
+// acceptClients sends each connection that completes the TLS handshake to authenticated, until the listener fails.
+// Each handshake runs in a separate goroutine, so that an unauthorized client cannot delay the jobs.
+func acceptClients(listener net.Listener, authenticated chan<- io.ReadWriteCloser) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			if err := handshake(conn.(*tls.Conn)); err != nil {
+				_ = conn.Close()
+				return
+			}
+			authenticated <- conn
+		}()
 	}
-	jobs <- conn
+}
+
+func handshake(conn *tls.Conn) error {
+	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return err
+	}
+	if err := conn.Handshake(); err != nil {
+		return err
+	}
+	return conn.SetDeadline(time.Time{})
 }

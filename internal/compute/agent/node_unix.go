@@ -14,67 +14,133 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// An installer is a package manager, and the lock file that calls for it.
-type installer struct {
-	lock, program string
-	// release is what npm fetches if the program is not installed, and package.json names none.
-	release string
-	// install takes one of all and production, and prune leaves the latter after the former.
-	install, all, production, prune string
+// A packageManager describes how to install a Node project's dependencies with npm, pnpm or Yarn.
+type packageManager struct {
+	// lockFile is the file whose presence in the source selects this package manager.
+	lockFile string
+	program  string
+	// defaultRelease is the release that npm downloads if the program is not installed and package.json names no release.
+	// It is empty for npm itself.
+	defaultRelease string
+	// install is the subcommand that installs dependencies. It is followed by withDev or withoutDev.
+	install string
+	// withDev and withoutDev are the flags that include and exclude development dependencies.
+	withDev, withoutDev string
+	// prune is the subcommand that removes development dependencies. If it is empty, a second install removes them.
+	prune string
 }
 
-var (
-	npmClean   = installer{"package-lock.json", "npm", "", "ci --no-audit --no-fund", "--include=dev", "--omit=dev", "prune --no-audit --no-fund"}
-	installers = []installer{
-		npmClean,
-		{"npm-shrinkwrap.json", "npm", "", npmClean.install, npmClean.all, npmClean.production, npmClean.prune},
-		{"pnpm-lock.yaml", "pnpm", "pnpm@10", "install --frozen-lockfile --config.node-linker=hoisted", "--prod=false", "--prod", ""},
-		{"yarn.lock", "yarn", "yarn@1", "install --frozen-lockfile --non-interactive", "--production=false", "--production", ""},
-		{"package.json", "npm", "", "install --no-audit --no-fund --no-package-lock", npmClean.all, npmClean.production, npmClean.prune + " --no-package-lock"},
-	}
-)
+// packageManagers is in order of preference. The last entry matches a project that has no lock file.
+var packageManagers = []packageManager{
+	npmWithLockFile("package-lock.json"),
+	npmWithLockFile("npm-shrinkwrap.json"),
+	{
+		lockFile:       "pnpm-lock.yaml",
+		program:        "pnpm",
+		defaultRelease: "pnpm@10",
+		install:        "install --frozen-lockfile --config.node-linker=hoisted",
+		withDev:        "--prod=false",
+		withoutDev:     "--prod",
+	},
+	{
+		lockFile:       "yarn.lock",
+		program:        "yarn",
+		defaultRelease: "yarn@1",
+		install:        "install --frozen-lockfile --non-interactive",
+		withDev:        "--production=false",
+		withoutDev:     "--production",
+	},
+	{
+		lockFile:   "package.json",
+		program:    "npm",
+		install:    "install --no-audit --no-fund --no-package-lock",
+		withDev:    "--include=dev",
+		withoutDev: "--omit=dev",
+		prune:      "prune --no-audit --no-fund --no-package-lock",
+	},
+}
 
+func npmWithLockFile(lockFile string) packageManager {
+	return packageManager{
+		lockFile:   lockFile,
+		program:    "npm",
+		install:    "ci --no-audit --no-fund",
+		withDev:    "--include=dev",
+		withoutDev: "--omit=dev",
+		prune:      "prune --no-audit --no-fund",
+	}
+}
+
+// installHooks are the scripts in package.json that a package manager runs during an install.
+var installHooks = []string{"preinstall", "install", "postinstall", "prepare"}
+
+func init() { recipes["node"] = buildNode }
+
+// buildNode installs a Node project's dependencies, and runs its build script if it has one.
 func buildNode(b *build) error {
-	text, err := os.ReadFile(filepath.Join(b.dir, "package.json"))
+	text, err := os.ReadFile(filepath.Join(b.workDir, "package.json"))
 	if err != nil {
-		return nil //nolint:nilerr // it has no dependencies
+		return nil //nolint:nilerr // a source without package.json has nothing to install
 	}
 	project, err := runtimes.ParseNodeProject(text)
 	if err != nil {
 		return err
 	}
-	in := installers[slices.IndexFunc(installers, func(in installer) bool { return b.has(in.lock) })]
-	program := []string{in.program}
-	if named := strings.HasPrefix(project.PackageManager, in.program+"@"); in.release != "" {
-		if release, _, _ := strings.Cut(project.PackageManager, "+"); named {
-			in.release = release
-		}
-		if in.program == "yarn" && !strings.HasPrefix(in.release, "yarn@1") {
-			return fmt.Errorf("package.json asks for %s, and the built-in builder has only Yarn 1; give a script with --buildcmd", in.release)
-		}
-		if _, err := exec.LookPath(in.program); err != nil || named {
-			program = []string{"npm", "exec", "--yes", "--", in.release}
-		}
+	i := slices.IndexFunc(packageManagers, func(m packageManager) bool { return b.hasFile(m.lockFile) })
+	manager := packageManagers[i]
+	command, err := manager.command(project)
+	if err != nil {
+		return err
 	}
-	b.fallBack("npm_config_update_notifier", "false")
-	b.fallBack("npm_config_logs_max", "0") // nobody could read them
-	b.fallBack("CI", "true")               // or pnpm asks before it prunes
+	b.setDefaultVariable("npm_config_update_notifier", "false")
+	b.setDefaultVariable("npm_config_logs_max", "0") // the user has no access to npm's log files
+	b.setDefaultVariable("CI", "true")               // without CI, pnpm asks for confirmation before it removes packages
 
-	// These scripts run as it installs, and mostly with tools that are development dependencies.
-	hooked := slices.ContainsFunc([]string{"preinstall", "install", "postinstall", "prepare"}, func(name string) bool { return project.Scripts[name] != "" })
-	steps := []string{in.install + " " + in.production}
-	if builds := project.Scripts["build"] != ""; builds || hooked {
-		steps = []string{in.install + " " + in.all, "run build", cmp.Or(in.prune, in.install+" --ignore-scripts") + " " + in.production}
-		if !builds {
-			steps = slices.Delete(steps, 1, 2)
-		}
-	}
-	for _, step := range steps {
-		args := slices.Concat(program, strings.Fields(step))
-		b.announce(args)
-		if err := b.execute(in.program, b.log, args); err != nil {
+	for _, step := range manager.steps(project) {
+		args := slices.Concat(command, strings.Fields(step))
+		b.logCommand(args)
+		if err := b.execute(manager.program, b.log, args); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// command returns the command line that starts the package manager.
+// It uses 'npm exec' to download pnpm or Yarn if the program is not installed, or if package.json names a release.
+func (m packageManager) command(project runtimes.NodeProject) ([]string, error) {
+	if m.defaultRelease == "" {
+		return []string{m.program}, nil
+	}
+	release := m.defaultRelease
+	isPinned := strings.HasPrefix(project.PackageManager, m.program+"@")
+	if isPinned {
+		release, _, _ = strings.Cut(project.PackageManager, "+") // a checksum may follow the plus sign
+	}
+	if m.program == "yarn" && !strings.HasPrefix(release, "yarn@1") {
+		return nil, fmt.Errorf("package.json asks for %s, and the built-in builder has only Yarn 1; give a script with --buildcmd", release)
+	}
+	_, err := exec.LookPath(m.program)
+	isInstalled := err == nil
+	if isPinned || !isInstalled {
+		return []string{"npm", "exec", "--yes", "--", release}, nil
+	}
+	return []string{m.program}, nil
+}
+
+// steps returns the package manager's subcommands that build a project, in order.
+// Build scripts and install hooks usually need tools that are development dependencies.
+// For a project with such scripts, development dependencies are installed first and removed at the end.
+func (m packageManager) steps(project runtimes.NodeProject) []string {
+	hasBuildScript := project.Scripts["build"] != ""
+	hasInstallHook := slices.ContainsFunc(installHooks, func(name string) bool { return project.Scripts[name] != "" })
+	if !hasBuildScript && !hasInstallHook {
+		return []string{m.install + " " + m.withoutDev}
+	}
+	steps := []string{m.install + " " + m.withDev}
+	if hasBuildScript {
+		steps = append(steps, "run build")
+	}
+	prune := cmp.Or(m.prune, m.install+" --ignore-scripts")
+	return append(steps, prune+" "+m.withoutDev)
 }

@@ -9,46 +9,57 @@ import (
 	"strings"
 )
 
-// fromPoetry turns the table tool.poetry.dependencies into requirements for pip.
-func fromPoetry(table map[string]any) (requirements []string, err error) {
+// convertPoetryDependencies converts the tool.poetry.dependencies table of a pyproject.toml to pip requirements.
+// It skips optional dependencies, and the constraint on Python's version.
+func convertPoetryDependencies(table map[string]any) ([]string, error) {
+	var requirements []string
 	for _, name := range slices.Sorted(maps.Keys(table)) {
+		// A dependency is either a version string or a table with a version key.
 		details, _ := table[name].(map[string]any)
-		version, plain := table[name].(string)
-		if !plain {
+		version, isString := table[name].(string)
+		if !isString {
 			version, _ = details["version"].(string)
 		}
 		if name == "python" || details["optional"] == true {
 			continue
-		} else if version == "" || strings.Contains(version, "|") {
-			return nil, fmt.Errorf("pyproject.toml: pip cannot be told what Poetry is for %s; run 'poetry export -o requirements.txt'", name)
 		}
+		if version == "" || strings.Contains(version, "|") {
+			return nil, fmt.Errorf("pyproject.toml: the Poetry dependency %s cannot be converted to a pip requirement; run 'poetry export -o requirements.txt'", name)
+		}
+		requirement := name
 		if extras, ok := details["extras"].([]any); ok {
-			name += strings.ReplaceAll(fmt.Sprint(extras), " ", ",")
+			requirement += strings.ReplaceAll(fmt.Sprint(extras), " ", ",")
 		}
-		if name += specifier(strings.TrimSpace(version)); details["markers"] != nil {
-			name += fmt.Sprint("; ", details["markers"])
+		requirement += convertPoetryConstraint(strings.TrimSpace(version))
+		if markers := details["markers"]; markers != nil {
+			requirement += fmt.Sprint("; ", markers)
 		}
-		requirements = append(requirements, name)
+		requirements = append(requirements, requirement)
 	}
 	return requirements, nil
 }
 
-// specifier spells one of Poetry's constraints as pip does.
-func specifier(constraint string) string {
+// convertPoetryConstraint converts a Poetry version constraint to pip's syntax. For example, ^1.2.3 becomes >=1.2.3,==1.*.
+func convertPoetryConstraint(constraint string) string {
 	version := strings.TrimLeft(constraint, "^~ ")
 	parts := strings.Split(version, ".")
-	kept := min(len(parts), 2)
+	var fixedParts int
 	switch {
 	case constraint == "*" || constraint == "":
 		return ""
 	case constraint[0] >= '0' && constraint[0] <= '9':
 		return "==" + constraint
 	case constraint[0] == '^':
-		for kept = 1; kept < len(parts) && parts[kept-1] == "0"; {
-			kept++
+		// A caret allows no change to the version's parts up to and including the first nonzero part.
+		fixedParts = 1
+		for fixedParts < len(parts) && parts[fixedParts-1] == "0" {
+			fixedParts++
 		}
-	case constraint[0] != '~' || strings.HasPrefix(constraint, "~="):
+	case constraint[0] == '~' && !strings.HasPrefix(constraint, "~="):
+		// A tilde allows no change to the major version, nor to the minor version if the constraint has one.
+		fixedParts = min(len(parts), 2)
+	default:
 		return constraint
 	}
-	return ">=" + version + ",==" + strings.Join(parts[:kept], ".") + ".*"
+	return ">=" + version + ",==" + strings.Join(parts[:fixedParts], ".") + ".*"
 }

@@ -1,6 +1,6 @@
-// Package agent is the part of Stoke that runs among users' code, in a sandbox or a pod:
-// it carries out builds, and is the Go and the binary runtime. On one machine it is a
-// copy of the server's program, and in images it is stoke-agent.
+// Package agent is the part of Stoke that runs beside users' code, in a sandbox or a pod.
+// The agent runs builds, and also serves as the Go runtime and the binary runtime.
+// On one machine the agent is a copy of the server's executable. In container images it is the stoke-agent command.
 package agent
 
 import (
@@ -14,95 +14,124 @@ import (
 )
 
 const (
-	// Name is the file name by which a program knows to be the agent.
+	// Name is the agent's file name. Stoke's executable acts as the agent when it is started under this name.
 	Name = "stoke-agent"
-	// Variable holds a [Config], as JSON.
-	Variable = "STOKE_AGENT"
+	// ConfigVariable is the environment variable that holds the agent's [Config], as JSON.
+	ConfigVariable = "STOKE_AGENT"
 )
 
-// Config is where an agent builds, and for whom.
+// Config holds the settings of an agent that runs builds.
 type Config struct {
-	// Work is where builds take place, and Cache is kept between them.
-	Work, Cache string
-	// Temp, if set, is a build's $TMPDIR. A path below Work can be too long for the sockets that tools make there.
+	// Work is the directory in which each build gets a temporary subdirectory.
+	Work string
+	// Cache is the directory for the build tools' caches. It is kept between builds.
+	Cache string
+	// Temp, if set, is a build's $TMPDIR. The default is below Work, and that path can be too long for the Unix sockets that tools create in it.
 	Temp string `json:",omitempty"`
-	// With an address, the agent has a key, and takes jobs from the client with a
-	// public key. Without, it takes one job on descriptor 3 and answers on 4.
-	Listen string   `json:",omitempty"`
-	Key    peer.Key `json:",omitempty"`
-	Client string   `json:",omitempty"`
-	// NoSystemPackages, if set, says why a build cannot install those, and what to do.
+	// Listen is the address on which the agent accepts jobs over TLS.
+	// If it is empty, the agent reads one job from file descriptor 3 and writes its reports to file descriptor 4.
+	Listen string `json:",omitempty"`
+	// Key is the agent's private key for TLS. It is used only with Listen.
+	Key peer.Key `json:",omitempty"`
+	// Client is the public key of the only client that may send jobs. It is used only with Listen.
+	Client string `json:",omitempty"`
+	// NoSystemPackages, if set, is the error message for a build that runs a system package manager such as apt.
+	// The message says why system packages cannot be installed, and what to do instead.
 	NoSystemPackages string `json:",omitempty"`
 }
 
-// A Job is one build. On the wire it is a line of JSON, and then its source.
+// A Job describes one build. It is sent to the agent as a line of JSON, followed by the bytes of the source.
 type Job struct {
-	// Recipe names the built-in runtime whose builder this is, if it is one.
+	// Recipe is the name of the built-in runtime whose build steps apply. It is empty for a custom builder image.
 	Recipe string
-	// Command is empty for the builder's own.
-	Command   string
+	// Command is the build command. If it is empty, the builder's default applies.
+	Command string
+	// Variables are added to the environment of the build's commands.
 	Variables map[string]string
-	// Filename is that of a source that is one file.
+	// Filename is the original name of a source that is a single file.
 	Filename string
-	Size     int64
-	// Packed leaves a result that is one file as it is.
+	// Size is the length of the source in bytes.
+	Size int64
+	// Packed is set if a result that is a single file must be returned unchanged, and not wrapped in an archive.
 	Packed bool
-	// Unpacked and Files are the limits on the source.
-	Unpacked, Files int64
+	// Unpacked is the maximum size of the source after unpacking, in bytes.
+	Unpacked int64
+	// Files is the maximum number of files in the source.
+	Files int64
 }
 
-// A report is a line of JSON from the agent. The last has an error, or the size of the archive that follows it.
+// A report is a line of JSON that the agent sends to its client during a build.
+// The last report holds either an error, or the size of the result whose bytes follow the report.
 type report struct {
 	Output []byte `json:",omitempty"`
 	Error  string `json:",omitempty"`
 	Size   *int64 `json:",omitempty"`
 }
 
-// A Failure is a build that ran to its end, and made nothing.
+// maxReportOutput is the maximum number of bytes of build output in one report.
+const maxReportOutput = 16 << 10
+
+// A Failure is the error for a build that the agent reported as failed, as opposed to a build whose agent was lost.
 type Failure struct{ Message string }
 
 func (f *Failure) Error() string { return f.Message }
 
-// ErrLost says that the agent stopped answering.
+// ErrLost means that the connection to the agent failed before the build's result arrived in full.
 var ErrLost = errors.New("the builder stopped answering")
 
-// Build has the agent at conn do a job, and passes on its output and its result. The
-// build can speak for the agent, so nothing that it says is trusted to be small.
-func Build(conn io.ReadWriter, job Job, source io.Reader, log io.Writer, keep func(archive io.Reader, size int64) error) error {
-	err := json.NewEncoder(conn).Encode(job)
-	if err == nil {
-		_, err = io.CopyN(conn, source, job.Size)
+// Build sends a job and its source to the agent on conn. It copies the build's output to log, and passes the result to saveResult.
+// The user's build commands can impersonate the agent, so Build limits the size of each report that it reads.
+func Build(conn io.ReadWriter, job Job, source io.Reader, log io.Writer, saveResult func(archive io.Reader, size int64) error) error {
+	if err := sendJob(conn, job, source); err != nil {
+		return fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	for in := bufio.NewReaderSize(conn, 4*longestOutput); err == nil; {
-		var r report
-		var line []byte
-		if line, err = in.ReadSlice('\n'); err == nil {
-			err = json.Unmarshal(line, &r)
-		}
-		if _, _ = log.Write(r.Output); r.Error != "" {
-			return &Failure{r.Error}
-		} else if r.Size != nil {
-			return keep(&exactly{in, *r.Size}, *r.Size)
+	reader := bufio.NewReaderSize(conn, 4*maxReportOutput)
+	for {
+		next, err := readReport(reader)
+		_, _ = log.Write(next.Output)
+		switch {
+		case next.Error != "":
+			return &Failure{next.Error}
+		case next.Size != nil:
+			return saveResult(&exactReader{reader: reader, remaining: *next.Size}, *next.Size)
+		case err != nil:
+			return fmt.Errorf("%w: %w", ErrLost, err)
 		}
 	}
-	return fmt.Errorf("%w: %w", ErrLost, err)
 }
 
-// longestOutput is the most output in one report.
-const longestOutput = 16 << 10
-
-// exactly yields so many bytes, or fails.
-type exactly struct {
-	from io.Reader
-	left int64
+func sendJob(conn io.Writer, job Job, source io.Reader) error {
+	if err := json.NewEncoder(conn).Encode(job); err != nil {
+		return err
+	}
+	_, err := io.CopyN(conn, source, job.Size)
+	return err
 }
 
-func (e *exactly) Read(p []byte) (int, error) {
-	if e.left <= 0 {
+// readReport reads the next report. It fails if the report is longer than the reader's buffer.
+func readReport(reader *bufio.Reader) (report, error) {
+	line, err := reader.ReadSlice('\n')
+	if err != nil {
+		return report{}, err
+	}
+	var decoded report
+	err = json.Unmarshal(line, &decoded)
+	return decoded, err
+}
+
+// An exactReader reads a fixed number of bytes. It returns [ErrLost] if the underlying reader ends or fails before the last byte.
+type exactReader struct {
+	reader    io.Reader
+	remaining int64
+}
+
+func (r *exactReader) Read(p []byte) (int, error) {
+	if r.remaining <= 0 {
 		return 0, io.EOF
 	}
-	n, err := e.from.Read(p[:min(int64(len(p)), e.left)])
-	if e.left -= int64(n); err != nil && e.left > 0 {
+	n, err := r.reader.Read(p[:min(int64(len(p)), r.remaining)])
+	r.remaining -= int64(n)
+	if err != nil && r.remaining > 0 {
 		return n, ErrLost
 	}
 	return n, nil

@@ -9,23 +9,30 @@ import (
 	"github.com/stokefn/stoke/internal/compute/agent"
 )
 
-// A build can speak for its agent, so the server may be told anything.
+// A user's build commands can impersonate the agent, so Build must cope with arbitrary bytes in place of reports.
 func FuzzReports(f *testing.F) {
-	for _, seed := range []string{`{"Output": "aGk="}` + "\n" + `{"Size": 2}` + "\nab", `{"Size": 3}` + "\nab", `{"Size": -1}` + "\n", `{"Error": "no"}` + "\n", "{"} {
+	seeds := []string{
+		`{"Output": "aGk="}` + "\n" + `{"Size": 2}` + "\nab",
+		`{"Size": 3}` + "\nab",
+		`{"Size": -1}` + "\n",
+		`{"Error": "no"}` + "\n",
+		"{",
+	}
+	for _, seed := range seeds {
 		f.Add([]byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, said []byte) {
+	f.Fuzz(func(t *testing.T, reports []byte) {
 		conn := struct {
 			io.Reader
 			io.Writer
-		}{bytes.NewReader(said), io.Discard}
-		whole := false
+		}{bytes.NewReader(reports), io.Discard}
+		isComplete := false
 		err := agent.Build(conn, agent.Job{}, strings.NewReader(""), io.Discard, func(archive io.Reader, size int64) error {
 			n, err := io.Copy(io.Discard, archive)
-			whole = n == max(size, 0)
+			isComplete = n == max(size, 0)
 			return err
 		})
-		if err == nil && !whole {
+		if err == nil && !isComplete {
 			t.Error("a build succeeded without the whole of its archive")
 		}
 	})

@@ -16,155 +16,174 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// codeName is what runtimes expect the code's file or directory to be called.
+// codeName is the name that runtimes expect the code's file or directory to have.
 const codeName = "deployarchive"
 
-// Code names an archive and the form that it is wanted in.
+// Code identifies a stored archive, and whether to unpack it.
 type Code struct {
 	Namespace, Sum string
-	// Packed leaves an archive as it is.
+	// Packed is set if the runtime must get the archive file itself, not the unpacked files.
 	Packed bool
 }
 
-// A Source is where archives are fetched from.
+// A Source opens stored archives by namespace and checksum.
 type Source interface {
 	Open(ctx context.Context, namespace, sum string) (blob.Reader, blob.Info, error)
 }
 
-// A Cache holds verified, unpacked code by digest. Code that is in use stays;
-// of the rest, the least recently used goes when there is too much.
+// A Cache holds verified, unpacked code on disk, by digest. Code that is in use is never evicted.
+// When the unused code exceeds the size limit, the least recently used code is deleted.
 type Cache struct {
 	dir    string
 	source Source
 	limits limit.Set
 
 	mu         sync.Mutex
-	entries    map[Code]*entry
-	unused     list.List // of *entry, oldest first
+	entries    map[Code]*cacheEntry
+	unused     list.List // the *cacheEntry values that have no users, least recently used first
 	unusedSize int64
 }
 
-type entry struct {
-	code   Code
-	users  int
-	unused *list.Element
+type cacheEntry struct {
+	code          Code
+	users         int
+	unusedElement *list.Element
 
-	// filling is held by the one user that unpacks. It is a channel so that
-	// the others can give up waiting.
-	filling chan struct{}
-	dir     string // empty until filled
-	size    int64
+	// fillLock is held while a user checks or unpacks the entry's files.
+	// It is a channel and not a mutex, so that other users can stop waiting when their contexts end.
+	fillLock chan struct{}
+	dir      string // empty until the code has been fetched
+	size     int64
 }
 
-// OpenCache returns an empty cache in dir. What an earlier run left there is
-// removed: it was never synced, so a power loss may have damaged it.
+// OpenCache returns an empty cache in dir. It deletes any files that an earlier run left in dir,
+// because the cache does not sync its files and a power loss may have damaged them.
 func OpenCache(dir string, source Source, limits limit.Set) (*Cache, error) {
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
 	}
-	return &Cache{dir: dir, source: source, limits: limits, entries: map[Code]*entry{}}, os.MkdirAll(dir, 0o700)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return &Cache{dir: dir, source: source, limits: limits, entries: map[Code]*cacheEntry{}}, nil
 }
 
-// Acquire returns the path of the code, which stays there until release is called.
+// Acquire returns the path of the code, and first fetches the code if it is not cached.
+// The code stays at that path until release is called.
 func (c *Cache) Acquire(ctx context.Context, code Code) (path string, release func(), err error) {
-	e := c.use(code)
-	select {
-	case e.filling <- struct{}{}:
-		if _, missing := os.Lstat(filepath.Join(e.dir, codeName)); e.dir == "" || missing != nil {
-			err = c.fill(ctx, e)
-		}
-		path = filepath.Join(e.dir, codeName)
-		<-e.filling
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
+	entry := c.addUser(code)
+	path, err = c.ensureFilled(ctx, entry)
 	if err != nil {
-		c.release(e)
+		c.removeUser(entry)
 		return "", nil, err
 	}
-	return path, func() { c.release(e) }, nil
+	return path, func() { c.removeUser(entry) }, nil
 }
 
-// Doubt has code that is in use unpacked anew for its next user, in case this copy has been damaged.
-func (c *Cache) Doubt(code Code) {
+// Invalidate makes the next Acquire fetch the code again, because the cached copy may be damaged.
+// The caller must have acquired the code. The old copy is deleted when its last user releases it.
+func (c *Cache) Invalidate(code Code) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.entries, code)
 }
 
-func (c *Cache) use(code Code) *entry {
+// addUser returns the entry for the code, creating the entry if necessary, and protects it from eviction.
+func (c *Cache) addUser(code Code) *cacheEntry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := c.entries[code]
-	if e == nil {
-		e = &entry{code: code, filling: make(chan struct{}, 1)}
-		c.entries[code] = e
-	} else if e.users == 0 {
-		c.unused.Remove(e.unused)
-		c.unusedSize -= e.size
+	entry := c.entries[code]
+	if entry == nil {
+		entry = &cacheEntry{code: code, fillLock: make(chan struct{}, 1)}
+		c.entries[code] = entry
+	} else if entry.users == 0 {
+		c.unused.Remove(entry.unusedElement)
+		c.unusedSize -= entry.size
 	}
-	e.users++
-	return e
+	entry.users++
+	return entry
 }
 
-func (c *Cache) release(e *entry) {
-	var evicted []string
+// removeUser undoes addUser, and then evicts unused code until the cache is within its size limit.
+func (c *Cache) removeUser(entry *cacheEntry) {
+	var evictedDirs []string
 	c.mu.Lock()
-	switch e.users--; {
-	case e.users > 0:
-	case c.entries[e.code] != e:
-		evicted = append(evicted, e.dir)
-	case e.dir == "":
-		delete(c.entries, e.code)
+	entry.users--
+	switch {
+	case entry.users > 0:
+	case c.entries[entry.code] != entry: // the entry was invalidated
+		evictedDirs = append(evictedDirs, entry.dir)
+	case entry.dir == "": // the code was never fetched
+		delete(c.entries, entry.code)
 	default:
-		e.unused = c.unused.PushBack(e)
-		c.unusedSize += e.size
+		entry.unusedElement = c.unused.PushBack(entry)
+		c.unusedSize += entry.size
 	}
 	for c.unusedSize > c.limits.CodeCache.Max {
-		oldest := c.unused.Remove(c.unused.Front()).(*entry)
+		oldest := c.unused.Remove(c.unused.Front()).(*cacheEntry)
 		c.unusedSize -= oldest.size
 		delete(c.entries, oldest.code)
-		evicted = append(evicted, oldest.dir)
+		evictedDirs = append(evictedDirs, oldest.dir)
 	}
 	c.mu.Unlock()
-	for _, dir := range evicted {
-		_ = os.RemoveAll(dir) // the next start clears what this cannot
+	for _, dir := range evictedDirs {
+		_ = os.RemoveAll(dir) // if this fails, OpenCache deletes the directory at the next start
 	}
 }
 
-func (c *Cache) fill(ctx context.Context, e *entry) error {
-	dir := filepath.Join(c.dir, rand.Text()) // knowing the name may be what lets a runtime read it
+// ensureFilled returns the path of an entry's code. It fetches the code if that was never done, or if the files have disappeared.
+func (c *Cache) ensureFilled(ctx context.Context, entry *cacheEntry) (string, error) {
+	select {
+	case entry.fillLock <- struct{}{}:
+		defer func() { <-entry.fillLock }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	_, statErr := os.Lstat(filepath.Join(entry.dir, codeName))
+	if entry.dir == "" || statErr != nil {
+		if err := c.fill(ctx, entry); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(entry.dir, codeName), nil
+}
+
+// fill fetches an entry's code into a new directory.
+func (c *Cache) fill(ctx context.Context, entry *cacheEntry) error {
+	// The name is random because, in some sandboxes, a runtime can read any code directory whose name it can guess.
+	dir := filepath.Join(c.dir, rand.Text())
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	size, err := c.fetch(ctx, e.code, filepath.Join(dir, codeName))
+	size, err := c.fetch(ctx, entry.code, filepath.Join(dir, codeName))
 	if errors.As(err, new(*blob.ChecksumError)) {
 		err = fmt.Errorf("it is damaged: %w", err)
 	}
 	if err != nil {
 		_ = os.RemoveAll(dir)
-		return fmt.Errorf("fetch archive %.12s: %w", e.code.Sum, err)
+		return fmt.Errorf("fetch archive %.12s: %w", entry.code.Sum, err)
 	}
-	e.dir, e.size = dir, size
+	entry.dir = dir
+	entry.size = size
 	return nil
 }
 
-// fetch writes code to path and returns its size there.
+// fetch verifies the code's checksum, and writes or unpacks the code at path. It returns the size of the files that it wrote.
 func (c *Cache) fetch(ctx context.Context, code Code, path string) (int64, error) {
-	r, info, err := c.source.Open(ctx, code.Namespace, code.Sum)
+	stored, info, err := c.source.Open(ctx, code.Namespace, code.Sum)
 	if err != nil {
 		return 0, err
 	}
-	defer r.Close()
-	if code.Packed || !archive.Is(r) {
-		return info.Size, archive.WriteFile(path, blob.Verify(r, code.Sum), 0o755)
+	defer stored.Close()
+	if code.Packed || !archive.IsArchive(stored) {
+		return info.Size, archive.WriteFile(path, blob.Verify(stored, code.Sum), 0o755)
 	}
-	if _, err := io.Copy(io.Discard, blob.Verify(r, code.Sum)); err != nil {
+	if _, err := io.Copy(io.Discard, blob.Verify(stored, code.Sum)); err != nil {
 		return 0, err
 	}
-	a, err := archive.Open(r, info.Size, c.limits)
+	opened, err := archive.Open(stored, info.Size, c.limits)
 	if err != nil {
 		return 0, err
 	}
-	return a.Size, a.Unpack(path)
+	return opened.Size, opened.Unpack(path)
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// A fixture is a cache, and the source that it fetches from.
+// A fixture holds a cache under test. It is also the cache's source, so that it can count and delay fetches.
 type fixture struct {
 	*fetcher.Cache
 	t                 *testing.T
@@ -30,11 +30,12 @@ type fixture struct {
 	delay             time.Duration
 }
 
-// newFixture returns a cache that keeps so many bytes of unused code.
-func newFixture(t *testing.T, keep int64) *fixture {
+// newFixture returns a cache that keeps up to maxUnusedBytes of unused code.
+func newFixture(t *testing.T, maxUnusedBytes int64) *fixture {
 	f := &fixture{t: t, blobDir: t.TempDir(), cacheDir: stoketest.Dir(t, map[string]string{"earlier/run": ""})}
 	limits := limit.Defaults()
-	limits.CodeCache.Max, limits.Unpacked.Max = keep, 100
+	limits.CodeCache.Max = maxUnusedBytes
+	limits.UnpackedSize.Max = 100
 	var err error
 	f.blobs, err = blob.OpenDir(f.blobDir)
 	stoketest.Must(t, err)
@@ -82,13 +83,18 @@ func wantFile(t *testing.T, path, want string) {
 	}
 }
 
-func TestCodeComesInTheFormAskedFor(t *testing.T) {
-	f, zip := newFixture(t, 1000), zipped(t, "inside")
+func TestAnArchiveIsUnpackedUnlessPackedIsSet(t *testing.T) {
+	f := newFixture(t, 1000)
+	zip := zipped(t, "inside")
 	for _, tc := range []struct {
 		stored     string
 		packed     bool
 		file, want string
-	}{{"plain", false, "", "plain"}, {zip, false, "lib/a.js", "inside"}, {zip, true, "", zip}} {
+	}{
+		{stored: "plain", want: "plain"},
+		{stored: zip, file: "lib/a.js", want: "inside"},
+		{stored: zip, packed: true, want: zip},
+	} {
 		code := f.put(tc.stored)
 		code.Packed = tc.packed
 		path, _ := f.acquire(code)
@@ -96,7 +102,7 @@ func TestCodeComesInTheFormAskedFor(t *testing.T) {
 	}
 }
 
-func TestSimultaneousUsersShareOneFetchAndMayGiveUp(t *testing.T) {
+func TestSimultaneousUsersShareOneFetchAndCanStopWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, 0)
 		f.delay = time.Minute
@@ -112,15 +118,16 @@ func TestSimultaneousUsersShareOneFetchAndMayGiveUp(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, _, err := f.Acquire(ctx, code); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("got %v, want to give up at the deadline", err)
+			t.Errorf("got %v, want DeadlineExceeded", err)
 		}
-		if wg.Wait(); f.fetches.Load() != 1 {
+		wg.Wait()
+		if f.fetches.Load() != 1 {
 			t.Errorf("fetched %d times, want once", f.fetches.Load())
 		}
 	})
 }
 
-func TestCachedCodeIsNotLentToAnotherNamespace(t *testing.T) {
+func TestCachedCodeIsNotSharedWithAnotherNamespace(t *testing.T) {
 	f := newFixture(t, 1000)
 	code := f.put("code")
 	f.acquire(code)
@@ -130,8 +137,8 @@ func TestCachedCodeIsNotLentToAnotherNamespace(t *testing.T) {
 	}
 }
 
-func TestTheLeastRecentlyUsedGoesAndCodeInUseStays(t *testing.T) {
-	f := newFixture(t, 2) // two of the one-byte archives
+func TestEvictionRemovesTheLeastRecentlyUsedCodeThatIsNotInUse(t *testing.T) {
+	f := newFixture(t, 2) // the cache has room for two unused archives of one byte each
 	held, _ := f.acquire(f.put("held"))
 	_, release := f.acquire(f.put("held"))
 	release()
@@ -141,7 +148,8 @@ func TestTheLeastRecentlyUsedGoesAndCodeInUseStays(t *testing.T) {
 		before := f.fetches.Load()
 		path, release := f.acquire(f.put(name))
 		wantFile(t, path, name)
-		if release(); f.fetches.Load() > before {
+		release()
+		if f.fetches.Load() > before {
 			fetched += name
 		}
 	}
@@ -167,8 +175,8 @@ func TestADamagedArchiveIsRefusedUntilItIsStoredAgain(t *testing.T) {
 
 func TestAnArchiveOverALimitIsRefused(t *testing.T) {
 	f := newFixture(t, 1000)
-	if _, _, err := f.Acquire(t.Context(), f.put(zipped(t, strings.Repeat("x", 101)))); !errors.As(err, new(*limit.Exceeded)) {
-		t.Errorf("got %v, want a limit", err)
+	if _, _, err := f.Acquire(t.Context(), f.put(zipped(t, strings.Repeat("x", 101)))); !errors.As(err, new(*limit.ExceededError)) {
+		t.Errorf("got %v, want a limit error", err)
 	}
 	f.wantCached(0)
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// attend returns the fetcher of a runtime that answers with a handler.
-func (f *fixture) attend(runtime http.HandlerFunc) *fetcher.Fetcher {
+// newFetcher starts a fake runtime that serves the given handler, and returns a fetcher for that runtime.
+func (f *fixture) newFetcher(runtime http.HandlerFunc) *fetcher.Fetcher {
 	server := httptest.NewServer(runtime)
 	f.t.Cleanup(server.Close)
 	return fetcher.New("tcp", server.Listener.Addr().String(), f.Cache)
@@ -30,62 +30,78 @@ func TestLoadSpeaksEachVersionOfTheProtocol(t *testing.T) {
 	for protocol, want := range map[int]map[string]any{
 		1: {"request": "POST /specialize"},
 		3: {
-			"request": "POST /v2/specialize", "filepath": "/placed", "functionName": "a.main", "url": "", "envVersion": 3.0,
-			"FunctionMetadata": map[string]any{"name": "f", "namespace": "", "uid": ""}, "filename": "a.py", "variables": map[string]any{"A": "b"},
+			"request":          "POST /v2/specialize",
+			"filepath":         "/placed",
+			"functionName":     "a.main",
+			"url":              "",
+			"envVersion":       3.0,
+			"FunctionMetadata": map[string]any{"name": "f", "namespace": "", "uid": ""},
+			"filename":         "a.py",
+			"variables":        map[string]any{"A": "b"},
 		},
 	} {
 		requests := make(chan map[string]any, 1)
-		attendant := f.attend(func(_ http.ResponseWriter, r *http.Request) {
+		loader := f.newFetcher(func(_ http.ResponseWriter, r *http.Request) {
 			got := map[string]any{"request": r.Method + " " + r.URL.Path}
 			_ = json.NewDecoder(r.Body).Decode(&got)
 			requests <- got
 		})
-		stoketest.Must(t, attendant.Load(t.Context(), fetcher.Order{
-			Code: f.put("code"), Protocol: protocol, Entry: "a.main", Function: fetcher.Function{Name: "f"},
-			Filename: "a.py", Variables: map[string]string{"A": "b"},
-			Place: func(path string) (string, error) { wantFile(t, path, "code"); return "/placed", nil },
+		stoketest.Must(t, loader.Load(t.Context(), fetcher.LoadRequest{
+			Code:      f.put("code"),
+			Protocol:  protocol,
+			Entry:     "a.main",
+			Function:  fetcher.Function{Name: "f"},
+			Filename:  "a.py",
+			Variables: map[string]string{"A": "b"},
+			Place: func(path string) (string, error) {
+				wantFile(t, path, "code")
+				return "/placed", nil
+			},
 		}))
 		if diff := cmp.Diff(want, <-requests); diff != "" {
 			t.Error(diff)
 		}
 		f.wantCached(1)
-		attendant.Close()
+		loader.Close()
 		f.wantCached(0)
 	}
 }
 
 func TestASecondClaimIsRefused(t *testing.T) {
 	f := newFixture(t, 0)
-	order := fetcher.Order{Code: f.put("code"), Protocol: 3}
-	for name, first := range map[string]func(*fetcher.Fetcher) bool{
-		"a load": func(a *fetcher.Fetcher) bool { return a.Load(t.Context(), order) == nil },
+	request := fetcher.LoadRequest{Code: f.put("code"), Protocol: 3}
+	for name, claim := range map[string]func(*fetcher.Fetcher) bool{
+		"a load": func(a *fetcher.Fetcher) bool { return a.Load(t.Context(), request) == nil },
 		"a failed load": func(a *fetcher.Fetcher) bool {
-			return errors.Is(a.Load(t.Context(), fetcher.Order{}), blob.ErrNotFound)
+			return errors.Is(a.Load(t.Context(), fetcher.LoadRequest{}), blob.ErrNotFound)
 		},
-		"Close": func(a *fetcher.Fetcher) bool { a.Close(); return true },
+		"Close": func(a *fetcher.Fetcher) bool {
+			a.Close()
+			return true
+		},
 	} {
 		var requests atomic.Int32
-		attendant := f.attend(func(http.ResponseWriter, *http.Request) { requests.Add(1) })
-		if !first(attendant) {
-			t.Fatalf("%s did not go as planned", name)
+		loader := f.newFetcher(func(http.ResponseWriter, *http.Request) { requests.Add(1) })
+		if !claim(loader) {
+			t.Fatalf("%s did not have the expected result", name)
 		}
 		requests.Store(0)
-		if err := attendant.Load(t.Context(), order); !errors.Is(err, fetcher.ErrClaimed) || requests.Load() > 0 {
+		if err := loader.Load(t.Context(), request); !errors.Is(err, fetcher.ErrClaimed) || requests.Load() > 0 {
 			t.Errorf("after %s: got %v and %d requests, want ErrClaimed and none", name, err, requests.Load())
 		}
 	}
 }
 
-func TestLoadFailuresAreToldApart(t *testing.T) {
+func TestLoadFailuresHaveDistinctErrors(t *testing.T) {
 	f := newFixture(t, 0)
-	order := fetcher.Order{Code: f.put("code"), Protocol: 3}
+	request := fetcher.LoadRequest{Code: f.put("code"), Protocol: 3}
 	for want, runtime := range map[string]http.HandlerFunc{
 		"a.js:1: bad syntax": func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "a.js:1: bad syntax", http.StatusBadRequest)
 		},
 		"the runtime answered 404 Not Found": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotFound) },
 	} {
-		err := f.attend(runtime).Load(t.Context(), order)
+		err := f.newFetcher(runtime).Load(t.Context(), request)
 		if refused, ok := errors.AsType[*fetcher.RefusedError](err); !ok || refused.Message != want {
 			t.Errorf("got %v, want the refusal %q", err, want)
 		}
@@ -93,15 +109,17 @@ func TestLoadFailuresAreToldApart(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	stuck := f.attend(func(_ http.ResponseWriter, r *http.Request) {
+	stuck := f.newFetcher(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		cancel()
 		<-r.Context().Done()
 	})
+	absent := fetcher.New("unix", filepath.Join(t.TempDir(), "s"), f.Cache)
+	crashed := f.newFetcher(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	for name, tc := range map[string]struct{ got, want error }{
-		"absent":  {fetcher.New("unix", filepath.Join(t.TempDir(), "s"), f.Cache).Load(t.Context(), order), fetcher.ErrUnreachable},
-		"crashed": {f.attend(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }).Load(t.Context(), order), fetcher.ErrHungUp},
-		"stuck":   {stuck.Load(ctx, order), fetcher.ErrHungUp},
+		"absent":  {absent.Load(t.Context(), request), fetcher.ErrUnreachable},
+		"crashed": {crashed.Load(t.Context(), request), fetcher.ErrHungUp},
+		"stuck":   {stuck.Load(ctx, request), fetcher.ErrHungUp},
 	} {
 		if !errors.Is(tc.got, tc.want) {
 			t.Errorf("%s: got %v, want %v", name, tc.got, tc.want)

@@ -5,18 +5,18 @@ import (
 	"path/filepath"
 )
 
-// WriteFiles writes a function's secrets and configuration below a directory. Their
-// names are slash-separated, and cannot lead out of it.
+// WriteFiles writes the files of a function's Secrets and ConfigMaps below dir.
+// The map's keys are slash-separated relative paths. A path that would lead outside dir is an error.
 func WriteFiles(dir string, files map[string][]byte) error {
 	for name, content := range files {
-		local, err := filepath.Localize(name)
-		if err == nil {
-			err = os.MkdirAll(filepath.Join(dir, filepath.Dir(local)), 0o755)
-		}
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, local), content, 0o644)
-		}
+		localName, err := filepath.Localize(name)
 		if err != nil {
+			return err
+		}
+		if err := os.MkdirAll(filepath.Join(dir, filepath.Dir(localName)), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, localName), content, 0o644); err != nil {
 			return err
 		}
 	}

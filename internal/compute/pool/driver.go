@@ -6,70 +6,69 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/link"
 )
 
 // A Driver starts runtimes on one backend.
 type Driver interface {
-	// Check says why the backend cannot run an environment, without starting it.
+	// Check returns an error if the backend cannot run an environment. It starts no runtime.
 	Check(env *v1.Environment) error
-	// Fits reports whether a generic runtime of env can load version.
-	Fits(env *v1.Environment, version *v1.FunctionVersion) bool
-	// Start returns a runtime once it accepts connections: a generic one, or
-	// with a workload one that is made for it. ctx bounds the start alone. The
-	// environment of a container function is empty, but for its namespace.
-	Start(ctx context.Context, env *v1.Environment, madeFor *Workload, waiter Waiter) (Runtime, error)
-	// StartTimeout is the longest that a start may take.
+	// CanLoad reports whether a warm runtime of env can load version. If it cannot, the version needs dedicated runtimes.
+	CanLoad(env *v1.Environment, version *v1.FunctionVersion) bool
+	// Start starts a runtime, and returns once the runtime accepts connections. If madeFor is nil, the result is
+	// a warm runtime. Otherwise the runtime is dedicated to that workload.
+	// Cancelling ctx aborts the start, but does not stop a runtime that Start has returned.
+	// For a container function, env has a namespace but no name, and only default settings.
+	Start(ctx context.Context, env *v1.Environment, madeFor *Workload, hooks StartHooks) (Runtime, error)
+	// StartTimeout returns how long a call to Start may take.
 	StartTimeout() time.Duration
-	// FreeCores is how many cores went unused since the last call.
+	// FreeCores returns how many CPU cores were idle since the last call.
 	FreeCores() float64
 }
 
-// A Waiter is the pool, while it waits for a start.
-type Waiter struct {
-	// Delayed may be told why the start is slower than it should be.
-	Delayed func(why string)
-	// Urgent reports whether a function is waiting for the runtime.
-	Urgent func() bool
+// StartHooks are callbacks into the pool, which a driver may call while it starts a runtime.
+type StartHooks struct {
+	// ReportDelay records why the start is slower than it should be, so that users can see the reason.
+	ReportDelay func(reason string)
+	// IsUrgent reports whether a function is waiting for the runtime.
+	IsUrgent func() bool
 }
 
 // A Runtime is a started process or pod.
 type Runtime interface {
-	// Name is unique, and never used again.
+	// Name returns a name that no other runtime has, or will ever have.
 	Name() string
-	Address() Address
-	// PID is the process's id on this machine, or 0.
+	// Address returns where the runtime accepts requests.
+	Address() link.Address
+	// PID returns the runtime's process id, or 0 if the runtime is not a process on this machine.
 	PID() int
-	// Load makes the runtime an instance. It works once.
+	// Load loads a workload into the runtime, which makes the runtime an instance. A runtime can be loaded only once.
 	Load(ctx context.Context, w Workload) error
-	// CPUTime is how much the runtime has used so far, or 0 if that is unknown.
+	// CPUTime returns how much CPU time the runtime has used so far, or 0 if the time is unknown.
 	CPUTime() time.Duration
-	// Memory is how many bytes it was last seen to have, or 0. It must not block.
+	// Memory returns the runtime's memory use in bytes when it was last measured, or 0 if the use is unknown. It must not block.
 	Memory() int64
-	// Stop asks the runtime to finish, kills it when ctx ends, and returns once it is gone.
+	// Stop asks the runtime to exit, and kills the runtime when ctx ends. It returns once the runtime has exited.
 	Stop(ctx context.Context)
-	// Done is closed when the runtime has ended, and Ending then says how.
+	// Done returns a channel that is closed when the runtime has exited.
 	Done() <-chan struct{}
-	Ending() string
+	// ExitReason describes how the runtime exited, such as "exited with status 1". It is valid once Done is closed.
+	ExitReason() string
 }
 
-// OutOfMemory begins the [Runtime.Ending] of one that was killed for that.
-const OutOfMemory = "ran out of memory"
+const (
+	// ExitOutOfMemory is how [Runtime.ExitReason] begins for a runtime that was killed because it used too much memory.
+	ExitOutOfMemory = "ran out of memory"
+	// ExitEvicted is the [Runtime.ExitReason] of a runtime that was removed from outside.
+	// Such an exit is not a sign that the runtime's environment or code is faulty.
+	ExitEvicted = "was deleted or evicted"
+)
 
-// Evicted is the [Runtime.Ending] of one that was taken away, which says nothing of its environment or its code.
-const Evicted = "was deleted or evicted"
+// ErrRuntimeLost is returned by [Runtime.Load] if the runtime had exited, or was already claimed, before it received the code.
+// The pool then tries another runtime.
+var ErrRuntimeLost = errors.New("the runtime was lost before the load")
 
-// An Address is where a runtime listens.
-type Address struct {
-	Network, Addr string
-	// Proof is what the backend needs to confirm who is there.
-	Proof string `json:",omitempty"`
-}
-
-// ErrLost is returned by [Runtime.Load] when the runtime was gone, or taken,
-// before it saw the code. The pool tries another.
-var ErrLost = errors.New("the runtime was lost before the load")
-
-// A CodeError is a load that failed because of the function itself.
+// A CodeError is returned by [Runtime.Load] if the function's own code made the load fail.
 type CodeError struct{ Message string }
 
 func (e *CodeError) Error() string { return e.Message }

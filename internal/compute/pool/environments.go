@@ -14,86 +14,105 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// recheckInterval is how soon a missing interpreter is looked for again.
+// recheckInterval is how often the pool checks again an environment that the driver cannot run.
+// The cause, such as a missing interpreter, can go away without any change in the store.
 const recheckInterval = 5 * time.Second
 
-// reconcileEnvironment gives an environment its reserve, and reports on it.
+// enqueueEnvironment schedules a call to reconcileEnvironment, which updates the environment's warm pool and status.
+func (p *Pool) enqueueEnvironment(env *v1.Environment) { p.environmentLoop.Add(store.KeyOf(env)) }
+
+// reconcileEnvironment creates, updates or closes an environment's warm pool, and writes the environment's Ready condition.
 func (p *Pool) reconcileEnvironment(ctx context.Context, key store.Key) error {
 	env := p.view.Environments.Get(key)
 	if env == nil {
-		p.adopt(key, nil, nil)
+		p.applyEnvironment(key, nil, nil)
 		return nil
 	}
 
-	valid := condition.Valid(env)
-	unusable := errors.New(valid.Message)
-	if valid.IsTrue() {
-		if unusable = p.driver.Check(env); unusable != nil {
-			p.environments.AddAfter(recheckInterval, key)
-		}
-	}
-	state := p.adopt(key, env, unusable)
-	if !valid.IsTrue() {
-		state = valid
-	}
-
-	if state != condition.Ready(env) {
-		// Routers must have let go of the last revision's instances.
+	ready := p.checkAndApplyEnvironment(env)
+	if ready != condition.Ready(env) {
+		// Routers must stop using the previous revision's instances before the status shows the change.
 		if err := p.Sync(ctx, store.MarkOf(env)); err != nil {
 			return err
 		}
 	}
-	_, err := reconcile.Status(ctx, p.view, env, func(env *v1.Environment) {
-		condition.Set(&env.Status.Conditions, env, v1.ConditionReady, state)
+	_, err := reconcile.UpdateStatus(ctx, p.view, env, func(env *v1.Environment) {
+		condition.Set(&env.Status.Conditions, env, v1.ConditionReady, ready)
 	})
 	return err
 }
 
-// adopt makes env, or its absence, the one that the pool works from.
-func (p *Pool) adopt(key store.Key, env *v1.Environment, unusable error) condition.State {
+// checkAndApplyEnvironment checks that an environment is valid and that the driver can run it, and then updates
+// the environment's warm pool. It returns the environment's Ready condition.
+func (p *Pool) checkAndApplyEnvironment(env *v1.Environment) condition.State {
+	key := store.KeyOf(env)
+	if valid := condition.Valid(env); !valid.IsTrue() {
+		p.applyEnvironment(key, env, errors.New(valid.Message))
+		return valid
+	}
+	checkErr := p.driver.Check(env)
+	if checkErr != nil {
+		p.environmentLoop.AddAfter(recheckInterval, key)
+	}
+	return p.applyEnvironment(key, env, checkErr)
+}
+
+// applyEnvironment makes an environment's warm pool match env, and returns the warm pool's Ready condition.
+// env is nil if the environment has been deleted. checkErr is set if the environment cannot be run at all.
+func (p *Pool) applyEnvironment(key store.Key, env *v1.Environment, checkErr error) condition.State {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := p.reserves[key]
-	if r != nil && env != nil && sameRevision(r.env, env) && (r.unusable == nil) == (unusable == nil) {
-		r.env = env
-		r.balanceLocked()
-		p.resizeLocked(key, r)
-		return r.state()
+	wp := p.warmPools[key]
+	canKeepPool := wp != nil && env != nil && isSameRevision(wp.env, env) && (wp.checkErr == nil) == (checkErr == nil)
+	if !canKeepPool {
+		return p.replaceWarmPoolLocked(key, env, checkErr)
 	}
+	wp.env = env
+	wp.checkErr = checkErr
+	wp.fillLocked()
+	p.updateSizedPoolsLocked(key, wp)
+	return wp.readyCondition()
+}
 
-	if r != nil {
-		r.closeLocked()
-		delete(p.reserves, key)
+// replaceWarmPoolLocked closes an environment's warm pool, and creates a new warm pool unless env is nil.
+// The instances that came from the old warm pool are retired. It returns the new warm pool's Ready condition.
+func (p *Pool) replaceWarmPoolLocked(key store.Key, env *v1.Environment, checkErr error) condition.State {
+	if old := p.warmPools[key]; old != nil {
+		old.closeLocked()
+		delete(p.warmPools, key)
 	}
-	var state condition.State
+	var ready condition.State
 	if env != nil {
-		r = p.newReserve(env, unusable)
-		p.reserves[key] = r
-		r.balanceLocked()
-		state = r.state()
+		wp := p.newWarmPool(env, checkErr)
+		p.warmPools[key] = wp
+		wp.fillLocked()
+		ready = wp.readyCondition()
 	}
-	p.resizeLocked(key, p.reserves[key])
-	for _, f := range p.fleets {
-		if f.environment() == key {
-			f.backOffLocked(nil) // the change may be what its code lacked
-			f.balanceLocked()
+	p.updateSizedPoolsLocked(key, p.warmPools[key])
+	for _, set := range p.instanceSets {
+		if set.environmentKey() == key {
+			// Code that failed to load before may load in the changed environment.
+			set.resetBackoffLocked()
+			set.reconcileLocked()
 		}
 	}
-	return state
+	return ready
 }
 
-// reserveLocked returns an environment's reserve, or nil. Container functions
-// have no environment, and share an empty reserve in each namespace.
-func (p *Pool) reserveLocked(key store.Key) *reserve {
-	if key.Name == "" && p.reserves[key] == nil && p.running {
-		p.reserves[key] = p.newReserve(kind.BlankEnvironment(key), nil)
+// basePoolLocked returns an environment's base warm pool, or nil if the environment has no warm pool.
+// Container functions have no environment, so their key has no name. They share one warm pool
+// in each namespace, which is created here on first use and holds no warm runtimes.
+func (p *Pool) basePoolLocked(key store.Key) *warmPool {
+	if key.Name == "" && p.warmPools[key] == nil && p.isRunning {
+		p.warmPools[key] = p.newWarmPool(kind.DefaultEnvironment(key), nil)
 	}
-	return p.reserves[key]
+	return p.warmPools[key]
 }
 
-// sameRevision reports whether runtimes started for a will do for b.
-func sameRevision(a, b *v1.Environment) bool {
-	spec := b.Spec
-	spec.Poolsize = a.Spec.Poolsize
-	return a.UID == b.UID && equality.Semantic.DeepEqual(a.Spec, spec)
+// isSameRevision reports whether two copies of an environment differ in nothing but their pool size.
+// If so, the runtimes that were started before the change can still be used.
+func isSameRevision(before, after *v1.Environment) bool {
+	spec := after.Spec
+	spec.Poolsize = before.Spec.Poolsize
+	return before.UID == after.UID && equality.Semantic.DeepEqual(before.Spec, spec)
 }

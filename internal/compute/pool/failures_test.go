@@ -8,35 +8,38 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/compute/pool/pooltest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// backOff is the pauses between attempts that keep failing.
-const backOff = "[250ms 500ms 1s 2s 4s 8s 10s 10s]"
+// wantPauses lists the expected pauses between attempts that keep failing.
+const wantPauses = "[250ms 500ms 1s 2s 4s 8s 10s 10s]"
 
 func pauses(attempts []time.Time) string { return fmt.Sprint(stoketest.Intervals(attempts)) }
 
 func TestCodeThatFailsToLoadIsTriedWithBackOff(t *testing.T) {
 	withPool(t, func(t *testing.T, f *fixture) {
-		f.driver.Behave(pooltest.Behavior{LoadError: &pool.CodeError{Message: "SyntaxError"}})
+		f.driver.SetBehavior(pooltest.Behavior{LoadError: &pool.CodeError{Message: "SyntaxError"}})
 		f.deploy(0, v1.FunctionSpec{})
 		d := f.connect()
-		for end := time.Now().Add(40 * time.Second); time.Now().Before(end); stoketest.Advance(sweep) {
+		end := time.Now().Add(40 * time.Second)
+		for time.Now().Before(end) {
 			d.call(1)
 			stoketest.Equal(t, "the answer, which comes at once,", d.takeRefusals(), []string{"the function failed to load: SyntaxError"})
+			stoketest.Advance(sweep)
 		}
-		stoketest.Equal(t, "the list of pauses between loads", pauses(f.driver.Loads()), backOff)
+		stoketest.Equal(t, "the list of pauses between loads", pauses(f.driver.Loads()), wantPauses)
 
-		f.driver.Behave(pooltest.Behavior{})
-		stoketest.Must(t, f.pool.Load(t.Context(), f.version)) // which does not wait for the pause to end
+		f.driver.SetBehavior(pooltest.Behavior{})
+		stoketest.Must(t, f.pool.Load(t.Context(), f.version)) // Load does not wait for the backoff to end
 	})
 }
 
 func TestALoadIsBoundedBySpecializationTimeout(t *testing.T) {
 	withPool(t, func(t *testing.T, f *fixture) {
-		f.driver.Behave(pooltest.Behavior{LoadTime: time.Hour})
+		f.driver.SetBehavior(pooltest.Behavior{LoadTime: time.Hour})
 		f.deploy(0, v1.FunctionSpec{})
 		began := time.Now()
 		err := f.pool.Load(t.Context(), f.version)
@@ -49,12 +52,12 @@ func TestInstancesThatKeepCrashingAreReplacedWithBackOff(t *testing.T) {
 	withPool(t, func(t *testing.T, f *fixture) {
 		f.deploy(0, v1.FunctionSpec{ProvisionedConcurrency: &v1.ProvisionedConcurrency{Target: 1}})
 		crash := func() {
-			f.driver.Crash(f.names(v1.InstanceReady)[0])
+			f.driver.Crash(f.runtimeNames(v1.InstanceReady)[0])
 			stoketest.Advance(0)
-			for waited := time.Duration(0); waited < time.Minute && len(f.names(v1.InstanceReady)) == 0; waited += sweep {
+			for waited := time.Duration(0); waited < time.Minute && len(f.runtimeNames(v1.InstanceReady)) == 0; waited += sweep {
 				stoketest.Advance(sweep)
 			}
-			f.expect("within a minute of a crash", 1, v1.InstanceReady)
+			f.expectCount("within a minute of a crash", 1, v1.InstanceReady)
 		}
 		for range 5 {
 			crash()
@@ -73,11 +76,11 @@ func TestACrashShowsForFiveSecondsWhileRequestsAreServed(t *testing.T) {
 		f.deploy(0, v1.FunctionSpec{})
 		d := f.connect()
 		d.call(2)
-		instances := f.names(v1.InstanceReady)
+		instances := f.runtimeNames(v1.InstanceReady)
 		f.driver.Crash(instances[0])
 		healthAfter := func(wait time.Duration) string {
 			stoketest.Advance(wait)
-			d.Report([]pool.Usage{{Instance: instances[1], Served: 1, Peak: 1}})
+			d.Report([]link.Usage{{Instance: instances[1], Served: 1, Peak: 1}})
 			health, _ := f.pool.Health(f.version)
 			return health.Reason
 		}
@@ -88,25 +91,25 @@ func TestACrashShowsForFiveSecondsWhileRequestsAreServed(t *testing.T) {
 
 func TestAnEnvironmentThatDoesNotStartIsTriedWithBackOffAndRecovers(t *testing.T) {
 	withPool(t, func(t *testing.T, f *fixture) {
-		f.driver.Behave(pooltest.Behavior{StartError: errors.New("no licence")})
+		f.driver.SetBehavior(pooltest.Behavior{StartError: errors.New("no licence")})
 		f.deploy(1, v1.FunctionSpec{})
 		stoketest.Advance(40 * time.Second)
-		stoketest.Equal(t, "the list of pauses between starts", pauses(f.driver.Starts()), backOff)
+		stoketest.Equal(t, "the list of pauses between starts", pauses(f.driver.Starts()), wantPauses)
 		stoketest.Equal(t, "the environment's message", f.environmentState().Message, "no licence")
 		d := f.connect()
 		d.call(1)
 		stoketest.Contains(t, strings.Join(d.takeRefusals(), "\n"), "the function's environment is not ready")
 
-		f.driver.Behave(pooltest.Behavior{})
+		f.driver.SetBehavior(pooltest.Behavior{})
 		stoketest.Advance(10 * time.Second)
 		stoketest.Equal(t, "the environment's reason", f.environmentState().Reason, v1.ReasonReady)
-		f.expect("after the next attempt", 1, v1.InstanceWarm)
+		f.expectCount("after the next attempt", 1, v1.InstanceWarm)
 	})
 }
 
 func TestAStartIsBoundedByTheDriversTimeout(t *testing.T) {
 	withPool(t, func(t *testing.T, f *fixture) {
-		f.driver.Behave(pooltest.Behavior{StartTime: time.Hour})
+		f.driver.SetBehavior(pooltest.Behavior{StartTime: time.Hour})
 		f.deploy(1, v1.FunctionSpec{})
 		stoketest.Advance(f.driver.StartTimeout() - time.Millisecond)
 		stoketest.Equal(t, "whether the environment has failed before the timeout", f.environmentState().IsFalse(), false)
@@ -115,11 +118,21 @@ func TestAStartIsBoundedByTheDriversTimeout(t *testing.T) {
 	})
 }
 
+func TestAnEnvironmentShowsItsLatestCheckError(t *testing.T) {
+	withPool(t, func(t *testing.T, f *fixture) {
+		f.driver.SetBehavior(pooltest.Behavior{CheckError: errors.New("node is not installed")})
+		f.deploy(1, v1.FunctionSpec{})
+		f.driver.SetBehavior(pooltest.Behavior{CheckError: errors.New("node is too old")})
+		stoketest.Advance(5 * time.Second)
+		stoketest.Equal(t, "the environment's message", f.environmentState().Message, "node is too old")
+	})
+}
+
 func TestAMissingInterpreterIsLookedForEveryFiveSeconds(t *testing.T) {
 	withPool(t, func(t *testing.T, f *fixture) {
-		f.driver.Behave(pooltest.Behavior{CheckError: errors.New("node is not installed")})
+		f.driver.SetBehavior(pooltest.Behavior{CheckError: errors.New("node is not installed")})
 		f.deploy(1, v1.FunctionSpec{})
-		f.driver.Behave(pooltest.Behavior{})
+		f.driver.SetBehavior(pooltest.Behavior{})
 		stoketest.Advance(5*time.Second - time.Millisecond)
 		stoketest.Equal(t, "the environment's reason within five seconds", f.environmentState().Reason, v1.ReasonUnsupported)
 		stoketest.Advance(time.Millisecond)

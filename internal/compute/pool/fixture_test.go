@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/compute/pool/pooltest"
 	"github.com/stokefn/stoke/internal/resource/condition"
@@ -17,21 +18,21 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// sweep is how often the pool acts on the passing of time, and so how late it may act.
+// sweep is the pool's sweep interval. The pool may act on a timeout this much later than the timeout is due.
 const sweep = 250 * time.Millisecond
 
-// A fixture is a running pool on a real store. Its one function is named f, and its one environment e.
+// A fixture is a running pool with a real store and a fake driver.
 type fixture struct {
 	t        *testing.T
 	store    store.Store
 	driver   *pooltest.Driver
 	pool     *pool.Pool
 	stopPool func()
-	// version is f's first version.
+	// version is the first version of the function that was deployed last.
 	version *v1.FunctionVersion
 }
 
-// withPool runs a test under testing/synctest. The test must call deploy.
+// withPool runs a test with a new fixture, under testing/synctest. The store is empty until the test deploys a function.
 func withPool(t *testing.T, test func(*testing.T, *fixture)) {
 	withOptions(t, pooltest.Options(), test)
 }
@@ -48,7 +49,7 @@ func withOptions(t *testing.T, options pool.Options, test func(*testing.T, *fixt
 	})
 }
 
-// deploy stores the environment with a pool size, and the function with a spec.
+// deploy creates an environment named e with a pool size, and a function named f with a spec. It releases version f-v1.
 func (f *fixture) deploy(poolSize int, spec v1.FunctionSpec) {
 	environment := v1.EnvironmentSpec{Runtime: v1.Runtime{Image: "any"}, Poolsize: &poolSize}
 	storetest.Create(f.t, f.store, &v1.Environment{ObjectMeta: storetest.Named("e"), Spec: environment})
@@ -57,8 +58,8 @@ func (f *fixture) deploy(poolSize int, spec v1.FunctionSpec) {
 	f.version = storetest.Release(f.t, f.store, "f", "f-v1")
 }
 
-// names returns the names of the runtimes that are in a state, oldest first.
-func (f *fixture) names(state string) (names []string) {
+// runtimeNames returns the names of the runtimes that are in a state, oldest first.
+func (f *fixture) runtimeNames(state string) (names []string) {
 	for _, instance := range f.pool.Instances("") {
 		if instance.State == state {
 			names = append(names, instance.Name)
@@ -67,37 +68,37 @@ func (f *fixture) names(state string) (names []string) {
 	return names
 }
 
-// expect checks how many runtimes are in a state.
-func (f *fixture) expect(when string, want int, state string) {
+// expectCount checks how many runtimes are in a state.
+func (f *fixture) expectCount(when string, want int, state string) {
 	f.t.Helper()
-	stoketest.Equal(f.t, when+", the number of "+state+" runtimes", len(f.names(state)), want)
+	stoketest.Equal(f.t, when+", the number of "+state+" runtimes", len(f.runtimeNames(state)), want)
 }
 
 func (f *fixture) environmentState() condition.State {
 	return condition.Ready(storetest.Get[*v1.Environment](f.t, f.store, "e"))
 }
 
-// A dispatcher is the other end of a link to the pool. It has requests for f's first version only.
+// A dispatcher is a fake dispatcher that is connected to the pool. All of its requests are for one version.
 type dispatcher struct {
 	*pool.Session
-	version pool.VersionRef
+	version link.VersionRef
 
 	mu sync.Mutex
-	// requests counts those that are waiting or in flight. While it has any, the dispatcher returns no slot.
+	// requests counts the requests that are waiting or in flight. While it is above zero, the dispatcher returns no slot.
 	requests int
-	// flooded keeps its demand up, whatever it is lent.
-	flooded bool
-	// expired counts the instances whose streams it has been told to end.
+	// If isFlooded is set, the dispatcher never withdraws its demand, however many slots it is lent.
+	isFlooded bool
+	// expired counts the recalls that had Expired set.
 	expired  int
 	slots    int
-	recalls  []pool.Recall
-	refusals []pool.Refusal
+	recalls  []link.Recall
+	refusals []link.Refusal
 }
 
 func (f *fixture) connect() *dispatcher { return f.connectAs(f.pool.Connect(nil)) }
 
 func (f *fixture) connectAs(session *pool.Session) *dispatcher {
-	d := &dispatcher{Session: session, version: pool.RefOf(f.version)}
+	d := &dispatcher{Session: session, version: link.RefOf(f.version)}
 	stoketest.Background(f.t, d.receive)
 	return d
 }
@@ -114,16 +115,16 @@ func (d *dispatcher) receive(ctx context.Context) {
 	}
 }
 
-func (d *dispatcher) handle(notice pool.Notice) {
+func (d *dispatcher) handle(notice link.Notice) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch notice := notice.(type) {
-	case pool.Loan:
+	case link.Loan:
 		d.slots += notice.Slots
-		if d.slots >= d.requests && !d.flooded {
-			d.Ask(pool.Demand{Version: d.version}) // no request waits now
+		if d.slots >= d.requests && !d.isFlooded {
+			d.Ask(link.Demand{Version: d.version}) // no request waits now
 		}
-	case pool.Recall:
+	case link.Recall:
 		if notice.Expired {
 			d.expired++
 		}
@@ -131,9 +132,9 @@ func (d *dispatcher) handle(notice pool.Notice) {
 		if d.requests == 0 {
 			d.returnRecalledLocked()
 		}
-	case pool.Refusal:
+	case link.Refusal:
 		d.refusals = append(d.refusals, notice)
-	case pool.Sync:
+	case link.Sync:
 		d.Acknowledge(notice.ID)
 	}
 }
@@ -146,17 +147,17 @@ func (d *dispatcher) returnRecalledLocked() {
 	d.recalls = nil
 }
 
-// begin starts some slow requests, which last until end is called.
-func (d *dispatcher) begin(requests int) {
+// beginRequests starts a number of slow requests, which last until endRequests is called.
+func (d *dispatcher) beginRequests(requests int) {
 	d.mu.Lock()
 	d.requests = requests
 	d.mu.Unlock()
-	d.Ask(pool.Demand{Version: d.version, Slots: requests, Service: time.Minute})
+	d.Ask(link.Demand{Version: d.version, Slots: requests, Service: time.Minute})
 	synctest.Wait()
 }
 
-// end finishes the requests, and returns the slots that the pool has recalled meanwhile.
-func (d *dispatcher) end() {
+// endRequests finishes the requests, and returns the slots that the pool has recalled meanwhile.
+func (d *dispatcher) endRequests() {
 	d.mu.Lock()
 	d.requests = 0
 	d.returnRecalledLocked()
@@ -164,10 +165,10 @@ func (d *dispatcher) end() {
 	synctest.Wait()
 }
 
-// call makes some requests at once, which end as soon as they have slots.
+// call makes a number of concurrent requests, which end as soon as they have slots.
 func (d *dispatcher) call(requests int) {
-	d.begin(requests)
-	d.end()
+	d.beginRequests(requests)
+	d.endRequests()
 }
 
 func (d *dispatcher) heldSlots() int {
@@ -176,7 +177,7 @@ func (d *dispatcher) heldSlots() int {
 	return d.slots
 }
 
-// takeRefusals returns the refusals that have come since it was last called.
+// takeRefusals returns the messages of the refusals that have arrived since the last call.
 func (d *dispatcher) takeRefusals() (messages []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -6,64 +6,76 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/condition"
-	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// This file is how a fleet backs off from failures, and tells of them.
+// This file holds an instance set's response to failures: it backs off, and it reports the failures to the user.
 
 const (
-	// recovery is how long the loss of an instance shows while others serve.
-	recovery = 5 * time.Second
-	// freeCrashes is how many instances may die in a row before starts are delayed.
-	freeCrashes = 2
+	// minUnhealthyTime is how long a version's health shows a failed instance, even if other instances are serving requests.
+	minUnhealthyTime = 5 * time.Second
+	// crashesBeforeBackoff is how many instances may crash in a row before the next start is delayed.
+	crashesBeforeBackoff = 2
+	// crashResetTime is how long a version must go without a problem before its earlier crashes are forgotten.
+	crashResetTime = time.Minute
 )
 
-// backOffLocked delays the next load after a failure, or with nil ends the delay.
-func (f *fleet) backOffLocked(why *failure.Error) {
-	if f.failure = why; why == nil {
-		f.failures, f.retryAt = 0, time.Time{}
-	} else if now := time.Now(); !now.Before(f.retryAt) { // loads that began together fail as one
-		f.failures++
-		f.retryAt = now.Add(backoff(f.failures))
+// backOffLocked records a failed load, and delays the next load.
+// During the delay, requests fail with refusal unless the set has another instance.
+func (set *instanceSet) backOffLocked(refusal *failure.Error) {
+	set.loadFailure = refusal
+	// A failure during a backoff does not lengthen the backoff, so loads that began together count as one failure.
+	if now := time.Now(); !now.Before(set.retryAt) {
+		set.loadFailures++
+		set.retryAt = now.Add(failureBackoff.PauseAfter(set.loadFailures))
 	}
 }
 
-// crashedLocked delays the next start if instances keep dying. Requests wait
-// for it: the one that kills an instance is seldom the one that comes next.
-func (f *fleet) crashedLocked(in *instance, how string) {
+// resetBackoffLocked forgets the set's failed loads, and allows the next load at once.
+func (set *instanceSet) resetBackoffLocked() {
+	set.loadFailure = nil
+	set.loadFailures = 0
+	set.retryAt = time.Time{}
+}
+
+// recordCrashLocked reports that an instance has crashed, and delays the next start if instances keep crashing.
+// Requests wait during that delay and do not fail, because the next request is seldom the request that caused the crash.
+func (set *instanceSet) recordCrashLocked(inst *instance, message string) {
 	now := time.Now()
-	if now.Sub(f.troubled) > memory {
-		f.crashes = 0
+	if now.Sub(set.lastProblemAt) > crashResetTime {
+		set.crashes = 0
 	}
-	if !now.Before(f.retryAt) {
-		f.crashes++
-		f.retryAt = now.Add(backoff(f.crashes - freeCrashes))
+	if !now.Before(set.retryAt) {
+		set.crashes++
+		set.retryAt = now.Add(failureBackoff.PauseAfter(set.crashes - crashesBeforeBackoff))
 	}
-	f.troubleLocked(in, v1.ReasonInstanceFailed, how)
+	set.reportProblemLocked(inst, v1.ReasonInstanceFailed, message)
 }
 
-// servedLocked notes that requests are being answered.
-func (f *fleet) servedLocked(now time.Time) {
-	f.crashes = 0
-	if f.health.Reason == v1.ReasonInstanceFailed && now.Sub(f.troubled) > recovery {
-		f.setHealthLocked(condition.True)
+// recordSuccessLocked records that an instance has answered a request. That resets the count of crashes.
+// It also marks the version as healthy again, once a failed instance has been shown for minUnhealthyTime.
+func (set *instanceSet) recordSuccessLocked(now time.Time) {
+	set.crashes = 0
+	if set.health.Reason == v1.ReasonInstanceFailed && now.Sub(set.lastProblemAt) > minUnhealthyTime {
+		set.setHealthLocked(condition.True)
 	}
 }
 
-// troubleLocked puts a problem into the function's log and its status.
-func (f *fleet) troubleLocked(in *instance, reason, message string) {
-	name := ""
-	if in != nil {
-		name = in.runtime.Name()
+// reportProblemLocked writes a problem to the function's log, and marks the version as unhealthy.
+// inst is nil if the problem does not concern a particular instance.
+func (set *instanceSet) reportProblemLocked(inst *instance, reason, message string) {
+	instanceName := ""
+	if inst != nil {
+		instanceName = inst.runtime.Name()
 	}
-	f.troubled = time.Now()
-	f.pool.opts.Note(f.version, name, message)
-	f.setHealthLocked(condition.False(reason, "%s", message))
+	set.lastProblemAt = time.Now()
+	set.pool.opts.LogLine(set.version, instanceName, message)
+	set.setHealthLocked(condition.False(reason, "%s", message))
 }
 
-func (f *fleet) setHealthLocked(health condition.State) {
-	if f.health != health {
-		f.health = health
-		f.pool.onHealth(store.Beside(f.version, f.version.Spec.FunctionName))
+// setHealthLocked sets the version's health. If the health has changed, it calls the callback from Pool.OnHealthChange.
+func (set *instanceSet) setHealthLocked(health condition.State) {
+	if set.health != health {
+		set.health = health
+		set.pool.onHealthChange(set.functionKey())
 	}
 }

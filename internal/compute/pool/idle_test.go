@@ -6,7 +6,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
@@ -17,13 +17,13 @@ func TestAnInstanceIsStoppedAfterItsIdleTimeout(t *testing.T) {
 		d := f.connect()
 		d.call(1)
 		stoketest.Advance(time.Minute)
-		d.Report([]pool.Usage{{Instance: f.names(v1.InstanceReady)[0], Served: 1, Peak: 1}})
+		d.Report([]link.Usage{{Instance: f.runtimeNames(v1.InstanceReady)[0], Served: 1, Peak: 1}})
 
 		stoketest.Advance(2 * time.Minute)
-		f.expect("two minutes after the last request", 1, v1.InstanceReady)
+		f.expectCount("two minutes after the last request", 1, v1.InstanceReady)
 		stoketest.Advance(sweep)
-		f.expect("a sweep later", 0, v1.InstanceReady)
-		f.expect("a sweep later", 0, v1.InstanceRetiring)
+		f.expectCount("a sweep later", 0, v1.InstanceReady)
+		f.expectCount("a sweep later", 0, v1.InstanceRetiring)
 	})
 }
 
@@ -31,11 +31,11 @@ func TestRetainedInstancesAreNotStoppedWhenIdle(t *testing.T) {
 	withPool(t, func(_ *testing.T, f *fixture) {
 		f.deploy(0, v1.FunctionSpec{IdleTimeout: new(0), RetainPods: 2})
 		f.connect().call(3)
-		f.expect("after three requests at once", 3, v1.InstanceReady)
+		f.expectCount("after three requests at once", 3, v1.InstanceReady)
 		stoketest.Advance(time.Second)
-		f.expect("a second later", 2, v1.InstanceReady)
+		f.expectCount("a second later", 2, v1.InstanceReady)
 		stoketest.Advance(10 * time.Minute)
-		f.expect("ten minutes later", 2, v1.InstanceReady)
+		f.expectCount("ten minutes later", 2, v1.InstanceReady)
 	})
 }
 
@@ -43,13 +43,13 @@ func TestAnInstanceThatIsInUseIsNotIdle(t *testing.T) {
 	withPool(t, func(_ *testing.T, f *fixture) {
 		f.deploy(0, v1.FunctionSpec{IdleTimeout: new(0)})
 		d := f.connect()
-		d.begin(1)
-		usage := []pool.Usage{{Instance: f.names(v1.InstanceReady)[0], Peak: 1}}
+		d.beginRequests(1)
+		usage := []link.Usage{{Instance: f.runtimeNames(v1.InstanceReady)[0], Peak: 1}}
 		for range 50 {
-			stoketest.Advance(200 * time.Millisecond) // as often as a dispatcher reports
+			stoketest.Advance(200 * time.Millisecond) // this is a real dispatcher's report interval
 			d.Report(usage)
 		}
-		f.expect("during a request of ten seconds", 1, v1.InstanceReady)
+		f.expectCount("during a request of ten seconds", 1, v1.InstanceReady)
 	})
 }
 
@@ -57,11 +57,11 @@ func TestARequestThatBeginsAsItsInstanceGoesIdleHasNoDeadline(t *testing.T) {
 	withPool(t, func(_ *testing.T, f *fixture) {
 		f.deploy(0, v1.FunctionSpec{IdleTimeout: new(1)})
 		d := f.connect()
-		d.begin(1)
+		d.beginRequests(1)
 		stoketest.Advance(10 * time.Minute)
-		f.expect("while the slot is out", 1, v1.InstanceRetiring)
-		d.end()
-		f.expect("when the slot is back", 0, v1.InstanceRetiring)
+		f.expectCount("while the slot is out", 1, v1.InstanceRetiring)
+		d.endRequests()
+		f.expectCount("when the slot is back", 0, v1.InstanceRetiring)
 	})
 }
 
@@ -71,18 +71,18 @@ func TestMinScaleKeepsInstancesAndReplacesThem(t *testing.T) {
 		spec.InvokeStrategy.ExecutionStrategy.MinScale = 2
 		f.deploy(0, spec)
 		stoketest.Advance(10 * time.Minute)
-		f.expect("with no request", 2, v1.InstanceReady)
+		f.expectCount("with no request", 2, v1.InstanceReady)
 
-		crashed := f.names(v1.InstanceReady)[0]
+		crashed := f.runtimeNames(v1.InstanceReady)[0]
 		f.driver.Crash(crashed)
 		stoketest.Advance(0)
-		f.expect("after a crash", 2, v1.InstanceReady)
-		if slices.Contains(f.names(v1.InstanceReady), crashed) {
+		f.expectCount("after a crash", 2, v1.InstanceReady)
+		if slices.Contains(f.runtimeNames(v1.InstanceReady), crashed) {
 			t.Errorf("%s has crashed, and is still listed", crashed)
 		}
 
 		storetest.Edit(t, f.store, "f", func(fn *v1.Function) { fn.Spec.InvokeStrategy.ExecutionStrategy.MinScale = 0 })
 		stoketest.Advance(time.Second)
-		f.expect("without MinScale", 0, v1.InstanceReady)
+		f.expectCount("without MinScale", 0, v1.InstanceReady)
 	})
 }

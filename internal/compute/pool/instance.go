@@ -1,289 +1,202 @@
 package pool
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/compute/link"
 )
-
-// briefGrace is for an instance that has had its time, or cannot use more.
-const briefGrace = time.Second
-
-// streamGrace is how long a stream can keep a retired instance.
-const streamGrace = time.Hour
-
-// A state is where a runtime is in its life, which only goes forward.
-type state string
 
 const (
-	warm     state = v1.InstanceWarm
-	loading  state = v1.InstanceLoading
-	ready    state = v1.InstanceReady
-	retiring state = v1.InstanceRetiring
+	// shortGracePeriod is how long an instance has to exit if it is stuck, broken or past its stop deadline.
+	shortGracePeriod = time.Second
+	// streamGracePeriod is how long a retired instance may keep running for the streams that it is still serving.
+	streamGracePeriod = time.Hour
 )
 
-// An instance is a runtime from its start to its end, warm at first.
+// An instanceState is a stage in a runtime's life. A runtime may skip a stage, but never returns to an earlier stage.
+type instanceState string
+
+const (
+	stateWarm     instanceState = v1.InstanceWarm     // the runtime has started, and has no function
+	stateLoading  instanceState = v1.InstanceLoading  // the runtime belongs to an instance set, and is loading the version
+	stateReady    instanceState = v1.InstanceReady    // the instance has loaded, and its slots may be lent
+	stateRetiring instanceState = v1.InstanceRetiring // the instance is finishing its last requests, or is stopping
+)
+
+// An instance is the pool's record of one runtime, from the runtime's start to its exit. Despite the name, it also covers
+// the time during which the runtime is warm. The pool's mutex guards the fields that change, except for cpu.
 type instance struct {
 	runtime Runtime
-	reserve *reserve
-	started time.Time
-	cpu     cpuMeter // the sweeper's alone
+	// warmPool is the warm pool of the environment that the runtime was started for. Dedicated runtimes have it too.
+	warmPool  *warmPool
+	startedAt time.Time
+	// cpu is used only by the goroutine that sweeps, so it needs no lock.
+	cpu cpuMeter
 
-	// assigned is closed when fleet is set, and ctx ends when grace is.
+	// assigned is closed when the runtime is assigned to an instance set. The runtime's goroutine then loads the workload.
 	assigned chan struct{}
-	ctx      context.Context
-	cancel   context.CancelFunc
+	// ctx is cancelled by stopLocked. The runtime's goroutine then stops the runtime, and kills it after gracePeriod.
+	ctx         context.Context
+	cancel      context.CancelFunc
+	gracePeriod time.Duration
 
-	state    state
-	fleet    *fleet
-	workload Workload
-	shares   map[*Session]*share
-	readyAt  time.Time
-	lastUsed time.Time
-	// justLoaded is how long its load took, while it is first lent.
-	justLoaded time.Duration
-	fault      Fault
-	// superseded is set on one that serves until another is ready in its place.
-	superseded bool
-	// evictedIdle is set if it had no request when it was retired to make room.
-	evictedIdle bool
-	// absent counts the slots that a dispatcher may hold without a session.
-	absent      int
-	absentUntil time.Time
-	// deadline, if set, is when a retiring instance stops without its slots. By requestsEndBy, only streams can be left on it.
-	deadline, requestsEndBy time.Time
-	grace                   time.Duration
-	// givenUp is when it was condemned or told to stop.
-	givenUp time.Time
+	state instanceState
+	// set is the instance set that the runtime was assigned to. It is nil while the runtime is warm.
+	set        *instanceSet
+	workload   Workload
+	readyAt    time.Time
+	lastUsedAt time.Time
+
+	// loans holds the slots that each dispatcher has borrowed.
+	loans map[*Session]*loan
+	// reservedSlots counts the slots that a disconnected dispatcher may still be using. They are not lent again before reservedUntil.
+	reservedSlots int
+	reservedUntil time.Time
+	// loadTimeToReport is the load's duration, which is copied into the first loans after the load. At all other times it is zero.
+	loadTimeToReport time.Duration
+
+	// fault is set if a dispatcher has reported that the instance must get no more requests.
+	fault link.Fault
+	// isSuperseded is set if the instance should be replaced, but may serve until its replacement is ready.
+	isSuperseded bool
+	// wasEvictedIdle is set if the instance had no request when it was evicted, and so will stop almost at once.
+	wasEvictedIdle bool
+	// requestsDeadline is set when the instance retires. By that time every request except a stream has ended or timed out.
+	requestsDeadline time.Time
+	// stopDeadline is set when the instance retires. At that time the instance is stopped, even if its slots have not come back.
+	stopDeadline time.Time
+	// stoppingSince is when the instance was first marked as failed or asked to stop. It is zero until then.
+	stoppingSince time.Time
 }
 
-// counts reports whether the instance counts against its version's limit. One
-// that is slow to go does not keep its replacement from starting.
-func (in *instance) counts(now time.Time) bool {
-	return !in.superseded && !in.hasOnlyStreams(now) && (in.givenUp.IsZero() || now.Sub(in.givenUp) < briefGrace+sweepInterval)
-}
-
-// hasOnlyStreams reports whether the instance was retired so long ago that every ordinary request on it has ended.
-func (in *instance) hasOnlyStreams(now time.Time) bool {
-	return !in.requestsEndBy.IsZero() && now.After(in.requestsEndBy)
-}
-
-// isKeptByStreams reports whether the instance would have been stopped by now, but for its streams.
-func (in *instance) isKeptByStreams(now time.Time) bool {
-	return in.hasOnlyStreams(now) && in.ctx.Err() == nil
-}
-
-// hostLocked starts a runtime, generic or made for a fleet, on a goroutine that
-// attends it until it has ended.
-func (p *Pool) hostLocked(r *reserve, madeFor *fleet) {
-	env := r.env
-	ctx, cancel := context.WithCancel(r.ctx)
-	var w *Workload
-	forget := func() bool { return false }
-	if madeFor != nil {
-		w, forget = new(madeFor.workload()), context.AfterFunc(madeFor.wanted, cancel)
+// addInstanceLocked registers a runtime that has started, and returns its record in the warm state.
+func (p *Pool) addInstanceLocked(runtime Runtime, wp *warmPool, startedAt time.Time) *instance {
+	inst := &instance{
+		runtime:   runtime,
+		warmPool:  wp,
+		startedAt: startedAt,
+		state:     stateWarm,
+		assigned:  make(chan struct{}),
 	}
-	p.hosts.Go(func() {
-		in := p.start(ctx, r, env, madeFor, w)
-		forget()
-		cancel()
-		if in != nil {
-			p.attendWarm(in)
-		}
-	})
+	inst.ctx, inst.cancel = context.WithCancel(context.Background())
+	p.instances[runtime.Name()] = inst
+	return inst
 }
 
-// attendWarm is attend for a runtime that has yet to be loaded.
-func (p *Pool) attendWarm(in *instance) {
-	select {
-	case <-in.assigned:
-		p.load(in)
-	case <-in.ctx.Done():
-	case <-in.runtime.Done():
-	}
-	p.attend(in)
+// isStopping reports whether stopLocked has been called.
+func (inst *instance) isStopping() bool { return inst.ctx.Err() != nil }
+
+// countsTowardMax reports whether the instance counts against its version's maximum number of instances.
+// An instance that is superseded, has only streams left or is slow to exit does not count, so that its replacement can start.
+func (inst *instance) countsTowardMax(now time.Time) bool {
+	isSlowToExit := !inst.stoppingSince.IsZero() && now.Sub(inst.stoppingSince) >= shortGracePeriod+sweepInterval
+	return !inst.isSuperseded && !inst.hasOnlyStreams(now) && !isSlowToExit
 }
 
-// attend returns once an instance has ended, by itself or because it was told to.
-func (p *Pool) attend(in *instance) {
-	select {
-	case <-in.ctx.Done():
-		ctx, cancel := context.WithTimeout(p.alive, in.grace)
-		in.runtime.Stop(ctx)
-		cancel()
-	case <-in.runtime.Done():
-	}
-	p.ended(in)
+// hasOnlyStreams reports whether the instance was retired so long ago that every request on it, except streams, has ended.
+func (inst *instance) hasOnlyStreams(now time.Time) bool {
+	return !inst.requestsDeadline.IsZero() && now.After(inst.requestsDeadline)
 }
 
-func (p *Pool) admitLocked(runtime Runtime, r *reserve, started time.Time) *instance {
-	in := &instance{runtime: runtime, reserve: r, started: started, state: warm, assigned: make(chan struct{})}
-	in.ctx, in.cancel = context.WithCancel(context.Background())
-	p.instances[runtime.Name()] = in
-	return in
+// isKeptByStreams reports whether the instance is retired, and is still running only because it is serving streams.
+func (inst *instance) isKeptByStreams(now time.Time) bool {
+	return inst.hasOnlyStreams(now) && !inst.isStopping()
 }
 
-func (p *Pool) start(ctx context.Context, r *reserve, env *v1.Environment, madeFor *fleet, w *Workload) *instance {
-	timeout := p.driver.StartTimeout()
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it did not accept connections within %v", timeout))
-	defer cancel()
-	began := time.Now()
-	runtime, err := p.driver.Start(ctx, env, w, p.waiter(r, madeFor))
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var in *instance
-	if err == nil {
-		in = p.admitLocked(runtime, r, time.Now())
-	}
-	if madeFor != nil {
-		madeFor.startedLocked(r, in, *w, err)
-	} else {
-		r.startedLocked(in, time.Since(began), err)
-	}
-	return in
+func (inst *instance) isPastStopDeadline(now time.Time) bool {
+	return inst.state == stateRetiring && !inst.stopDeadline.IsZero() && now.After(inst.stopDeadline)
 }
 
-func (p *Pool) waiter(r *reserve, madeFor *fleet) (w Waiter) {
-	w.Urgent = func() bool {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		return madeFor != nil || len(r.claims) > 0
-	}
-	w.Delayed = func(why string) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		waiting := r.claims
-		if madeFor != nil {
-			waiting = []*fleet{madeFor}
-		} else {
-			r.delay = why
-			p.environments.Add(store.KeyOf(r.env))
-		}
-		for _, f := range waiting {
-			if message := "an instance is slow to start: " + why; f.health.Message != message {
-				f.troubleLocked(nil, v1.ReasonStartDelayed, message)
-			}
-		}
-	}
-	return w
+// assignLocked adds the runtime to an instance set. It does no I/O: it wakes the runtime's goroutine, which loads the set's workload.
+func (inst *instance) assignLocked(set *instanceSet) {
+	inst.set = set
+	inst.workload = set.workload()
+	inst.state = stateLoading
+	inst.loans = map[*Session]*loan{}
+	set.instances = append(set.instances, inst)
+	close(inst.assigned)
 }
 
-// assignLocked is the claim. It is made in memory; the load follows.
-func (in *instance) assignLocked(f *fleet) {
-	in.fleet, in.workload, in.state, in.shares = f, f.workload(), loading, map[*Session]*share{}
-	f.instances = append(f.instances, in)
-	close(in.assigned)
+func (inst *instance) markReadyLocked() {
+	now := time.Now()
+	inst.state = stateReady
+	inst.readyAt = now
+	inst.lastUsedAt = now
 }
 
-func (p *Pool) load(in *instance) {
-	f := in.fleet
-	p.mu.Lock()
-	timeout, w := f.settings.loadTimeout, in.workload
-	p.mu.Unlock()
-
-	ctx, cancel := context.WithTimeout(in.ctx, timeout)
-	defer cancel()
-	began := time.Now()
-	err := in.runtime.Load(ctx, w)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = &CodeError{fmt.Sprintf("the code did not finish loading within SpecializationTimeout (%v)", timeout)}
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if in.state == loading {
-		f.loadedLocked(in, time.Since(began), err)
-	}
-}
-
-func (p *Pool) ended(in *instance) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	was, ending := in.state, in.runtime.Ending()
-	in.stopLocked(0)
-	delete(p.instances, in.runtime.Name())
-	f := in.fleet
-	if f == nil {
-		if was == warm {
-			in.reserve.diedLocked(in, errors.New("a warm runtime "+ending))
-		}
+// markFailedLocked retires an instance for which a dispatcher has reported a fault.
+// It does nothing if the instance already has a fault, or is already stopping.
+func (inst *instance) markFailedLocked(fault link.Fault) {
+	if inst.fault != 0 || inst.isStopping() {
 		return
 	}
-
-	for s := range in.shares {
-		s.sendLocked(Ended{RefOf(f.version), in.runtime.Name(), strings.HasPrefix(ending, OutOfMemory)})
+	inst.fault = fault
+	inst.stoppingSince = time.Now()
+	switch fault {
+	case link.Stuck:
+		inst.set.reportProblemLocked(inst, v1.ReasonInstanceFailed, "a request outlasted the function's timeout, so its instance is replaced")
+	case link.Unhealthy:
+		inst.set.recordCrashLocked(inst, "the instance had an uncaught exception, so it is replaced once its requests have finished")
 	}
-	in.recallAllLocked()
-	f.instances = slices.DeleteFunc(f.instances, func(other *instance) bool { return other == in })
-	if was == ready || in.fault == Broken {
-		f.crashedLocked(in, "the instance "+ending)
-	}
-	f.balanceLocked()
+	inst.retireLocked()
 }
 
-func (in *instance) condemnLocked(why Fault) {
-	if in.fault != 0 || in.ctx.Err() != nil {
+// retireLocked recalls all of the instance's slots. The instance stops once the slots are back, or at its stop deadline.
+// The function's timeout ends every request except a stream that keeps sending, so only such a stream can last until that deadline.
+func (inst *instance) retireLocked() {
+	if inst.stopDeadline.IsZero() {
+		now := time.Now()
+		functionTimeout := seconds(inst.set.version.Spec.Snapshot.FunctionTimeout)
+		timeForRequests := max(functionTimeout, inst.warmPool.gracePeriod())
+		inst.requestsDeadline = now.Add(timeForRequests)
+		inst.stopDeadline = now.Add(max(timeForRequests, streamGracePeriod))
+	}
+	if inst.state == stateLoading {
+		inst.stopLocked(0)
+	}
+	inst.state = stateRetiring
+	inst.recallAllLocked()
+	inst.stopIfDrainedLocked()
+}
+
+// expireLocked stops a retiring instance whose slots have not come back. It first notifies the dispatchers that their streams will end.
+func (inst *instance) expireLocked() {
+	if inst.isStopping() {
 		return
 	}
-	in.fault, in.givenUp = why, time.Now()
-	switch why {
-	case Stuck:
-		in.fleet.troubleLocked(in, v1.ReasonInstanceFailed, "a request outlasted the function's timeout, so its instance is replaced")
-	case Unsound:
-		in.fleet.crashedLocked(in, "the instance had an uncaught exception, so it is replaced once its requests have finished")
+	version := inst.set.version
+	name := inst.runtime.Name()
+	for session := range inst.loans {
+		session.sendLocked(link.Recall{Version: link.RefOf(version), Instance: name, Expired: true})
 	}
-	in.retireLocked()
+	inst.set.pool.opts.LogLine(version, name, "the instance was retired and cannot keep running any longer, so its open streams are being closed")
+	inst.stopLocked(min(shortGracePeriod, inst.warmPool.gracePeriod()))
 }
 
-// retireLocked recalls the instance's slots, and stops it when they are back. Each request is bounded
-// by its function's timeout, except a stream that keeps sending. That has until the deadline.
-func (in *instance) retireLocked() {
-	if in.deadline.IsZero() {
-		ordinary := max(seconds(in.fleet.version.Spec.Snapshot.FunctionTimeout), in.reserve.grace())
-		in.requestsEndBy, in.deadline = time.Now().Add(ordinary), time.Now().Add(max(ordinary, streamGrace))
-	}
-	if in.state == loading {
-		in.stopLocked(0)
-	}
-	in.state = retiring
-	in.recallAllLocked()
-	in.stopIfReturnedLocked()
-}
-
-// expireLocked stops a retiring instance whose slots have not come back by its deadline.
-func (in *instance) expireLocked() {
-	if in.ctx.Err() != nil {
+// stopIfDrainedLocked stops the instance if it is retiring and all of its slots are back.
+func (inst *instance) stopIfDrainedLocked() {
+	if inst.state != stateRetiring || inst.lentSlots() > 0 {
 		return
 	}
-	for s := range in.shares {
-		s.sendLocked(Recall{Version: RefOf(in.fleet.version), Instance: in.runtime.Name(), Expired: true})
+	gracePeriod := inst.warmPool.gracePeriod()
+	if inst.fault == link.Stuck || inst.fault == link.Broken {
+		gracePeriod = min(gracePeriod, shortGracePeriod)
 	}
-	in.fleet.pool.opts.Note(in.fleet.version, in.runtime.Name(), "the instance is retired and its time is up, so the streams that it still has are ended")
-	in.stopLocked(min(briefGrace, in.reserve.grace()))
+	inst.stopLocked(gracePeriod)
 }
 
-func (in *instance) stopIfReturnedLocked() {
-	switch {
-	case in.state != retiring || in.lent() > 0:
-	case in.fault == Stuck || in.fault == Broken:
-		in.stopLocked(min(briefGrace, in.reserve.grace()))
-	default:
-		in.stopLocked(in.reserve.grace())
+// stopLocked signals the runtime's goroutine to stop the runtime, and to kill the runtime after gracePeriod.
+// It does not wait. Calls after the first call have no effect.
+func (inst *instance) stopLocked(gracePeriod time.Duration) {
+	if inst.isStopping() {
+		return
 	}
-}
-
-// stopLocked has the instance's goroutine stop the runtime. The first call decides.
-func (in *instance) stopLocked(grace time.Duration) {
-	if in.ctx.Err() == nil {
-		in.state, in.grace, in.givenUp = retiring, grace, cmp.Or(in.givenUp, time.Now())
-		in.cancel()
+	inst.state = stateRetiring
+	inst.gracePeriod = gracePeriod
+	if inst.stoppingSince.IsZero() {
+		inst.stoppingSince = time.Now()
 	}
+	inst.cancel()
 }

@@ -3,192 +3,260 @@ package pool
 import (
 	"slices"
 	"time"
+
+	"github.com/stokefn/stoke/internal/compute/link"
 )
 
-// absence is how long slots are kept for a dispatcher that is not connected.
-const absence = 5 * time.Second
+// reconnectTimeout is how long the pool keeps slots reserved for a dispatcher that is not connected.
+const reconnectTimeout = 5 * time.Second
 
-// A share is the slots of one instance that one dispatcher holds. Those that
-// are recalled stay lent until they come back.
-type share struct{ lent, recalled int }
-
-func (s *share) kept() int { return s.lent - s.recalled }
-
-func (in *instance) shareOf(s *Session) *share {
-	if in.shares[s] == nil {
-		in.shares[s] = &share{}
-	}
-	return in.shares[s]
+// A loan counts the slots of one instance that one dispatcher holds.
+type loan struct {
+	// slots counts all the slots that the dispatcher holds. A recalled slot is included until the dispatcher returns it.
+	slots int
+	// recalled counts the slots that the pool has asked the dispatcher to return.
+	recalled int
 }
 
-// awaitAbsentLocked sets slots aside for whoever may connect and say that it holds them.
-func (in *instance) awaitAbsentLocked(slots int) {
-	in.absent, in.absentUntil = in.absent+slots, time.Now().Add(absence)
-	if in.fleet.version.Spec.Snapshot.OnceOnly {
-		in.retireLocked() // nobody may be left to say that it was used
+// kept returns how many of the loan's slots have not been recalled.
+func (l *loan) kept() int { return l.slots - l.recalled }
+
+// ensureLoanLocked returns the instance's loan to a dispatcher. It adds an empty loan if the dispatcher has no loan yet.
+func (inst *instance) ensureLoanLocked(session *Session) *loan {
+	if inst.loans[session] == nil {
+		inst.loans[session] = &loan{}
+	}
+	return inst.loans[session]
+}
+
+// reserveSlotsLocked keeps some slots from being lent until reconnectTimeout has passed.
+// A dispatcher that is not connected may still be using those slots, and may reconnect and report that it holds them.
+func (inst *instance) reserveSlotsLocked(slots int) {
+	inst.reservedSlots += slots
+	inst.reservedUntil = time.Now().Add(reconnectTimeout)
+	if inst.set.version.Spec.Snapshot.OnceOnly {
+		// The instance may have served its one request, and the dispatcher may never reconnect to report that.
+		inst.retireLocked()
 	}
 }
 
-func (in *instance) lent() int {
-	n := in.absent
-	for _, share := range in.shares {
-		n += share.lent
+// releaseReservedSlotsLocked frees the instance's reserved slots, if their dispatcher has not reconnected in time.
+func (inst *instance) releaseReservedSlotsLocked(now time.Time) {
+	if inst.reservedSlots > 0 && now.After(inst.reservedUntil) {
+		inst.reservedSlots = 0
+		inst.stopIfDrainedLocked()
 	}
-	return n
 }
 
-func (in *instance) free() int {
-	if in.state != ready {
-		return 0
+// lentSlots returns how many of the instance's slots are lent, including the recalled slots and the reserved slots.
+func (inst *instance) lentSlots() int {
+	slots := inst.reservedSlots
+	for _, l := range inst.loans {
+		slots += l.slots
 	}
-	return in.fleet.settings.slots - in.lent()
-}
-
-func (in *instance) lendLocked(s *Session, slots int) {
-	if slots <= 0 {
-		return
-	}
-	in.shareOf(s).lent += slots
-	version := in.fleet.version
-	s.sendLocked(Loan{RefOf(version), in.runtime.Name(), in.runtime.Address(), slots, version.Spec.Snapshot.OnceOnly, in.justLoaded})
-}
-
-// recallLocked asks s for up to so many slots, and returns how many.
-func (in *instance) recallLocked(s *Session, slots int) int {
-	share := in.shares[s]
-	if share == nil {
-		return 0
-	}
-	if slots = min(slots, share.kept()); slots <= 0 {
-		return 0
-	}
-	share.recalled += slots
-	s.sendLocked(Recall{Version: RefOf(in.fleet.version), Instance: in.runtime.Name(), Slots: slots})
 	return slots
 }
 
-func (in *instance) recallAllLocked() {
-	for s, share := range in.shares {
-		in.recallLocked(s, share.lent)
+// freeSlots returns how many more of the instance's slots can be lent. It is negative if too many slots are lent.
+func (inst *instance) freeSlots() int {
+	if inst.state != stateReady {
+		return 0
+	}
+	return inst.set.settings.slotsPerInstance - inst.lentSlots()
+}
+
+// lendLocked lends some of the instance's slots to a dispatcher. It does nothing unless slots is positive.
+func (inst *instance) lendLocked(session *Session, slots int) {
+	if slots <= 0 {
+		return
+	}
+	inst.ensureLoanLocked(session).slots += slots
+	version := inst.set.version
+	session.sendLocked(link.Loan{
+		Version:  link.RefOf(version),
+		Instance: inst.runtime.Name(),
+		Address:  inst.runtime.Address(),
+		Slots:    slots,
+		Once:     version.Spec.Snapshot.OnceOnly,
+		Loaded:   inst.loadTimeToReport,
+	})
+}
+
+// recallLocked asks a dispatcher to return up to maxSlots of the instance's slots. It returns how many slots it recalled.
+func (inst *instance) recallLocked(session *Session, maxSlots int) int {
+	l := inst.loans[session]
+	if l == nil {
+		return 0
+	}
+	slots := min(maxSlots, l.kept())
+	if slots <= 0 {
+		return 0
+	}
+	l.recalled += slots
+	session.sendLocked(link.Recall{Version: link.RefOf(inst.set.version), Instance: inst.runtime.Name(), Slots: slots})
+	return slots
+}
+
+func (inst *instance) recallAllLocked() {
+	for session, l := range inst.loans {
+		inst.recallLocked(session, l.slots)
 	}
 }
 
-func (in *instance) takeBackLocked(s *Session, slots int) {
-	share := in.shareOf(s)
-	share.lent, share.recalled = share.lent-slots, max(0, share.recalled-slots)
-	if share.lent <= 0 {
-		delete(in.shares, s)
+// recallExcessLocked recalls slots if more are lent than the instance has.
+// That happens after the function's requestsPerPod is lowered, or when a dispatcher reconnects after its slots were lent again.
+func (inst *instance) recallExcessLocked() {
+	excess := -inst.set.settings.slotsPerInstance
+	for _, l := range inst.loans {
+		excess += l.kept()
 	}
-	in.stopIfReturnedLocked()
-}
-
-// spreadLocked lends what is left of a new instance evenly, so that its first
-// request finds a slot without asking.
-func (in *instance) spreadLocked() {
-	sessions := slices.DeleteFunc(slices.Clone(in.fleet.pool.sessions), func(s *Session) bool { return s.guest })
-	for i, s := range sessions {
-		others := len(sessions) - i
-		in.lendLocked(s, (in.free()+others-1)/others)
+	for session := range inst.loans {
+		excess -= inst.recallLocked(session, excess)
 	}
 }
 
-// unmet is how many of a dispatcher's requests have no slot.
-func (f *fleet) unmet(s *Session) int {
-	slots := f.demands[s].Slots
-	for _, in := range f.instances {
-		if share := in.shares[s]; share != nil {
-			slots -= share.lent
+// takeBackLocked records that a dispatcher no longer holds some slots. A retiring instance stops when its last slot is back.
+func (inst *instance) takeBackLocked(session *Session, slots int) {
+	l := inst.ensureLoanLocked(session)
+	l.slots -= slots
+	l.recalled = max(0, l.recalled-slots)
+	if l.slots <= 0 {
+		delete(inst.loans, session)
+	}
+	inst.stopIfDrainedLocked()
+}
+
+// spreadFreeSlotsLocked divides a new instance's free slots evenly among the dispatchers, except the on-demand dispatchers.
+// A dispatcher's first request for the version then finds a slot without asking the pool.
+func (inst *instance) spreadFreeSlotsLocked() {
+	sessions := slices.Clone(inst.set.pool.sessions)
+	sessions = slices.DeleteFunc(sessions, func(session *Session) bool { return session.isOnDemand })
+	for i, session := range sessions {
+		remaining := len(sessions) - i
+		share := (inst.freeSlots() + remaining - 1) / remaining // rounded up
+		inst.lendLocked(session, share)
+	}
+}
+
+// unmetDemand returns how many of a dispatcher's requests for the version have no slot.
+func (set *instanceSet) unmetDemand(session *Session) int {
+	unmet := set.demands[session].Slots
+	for _, inst := range set.instances {
+		if l := inst.loans[session]; l != nil {
+			unmet -= l.slots
 		}
 	}
-	return max(0, slots)
+	return max(0, unmet)
 }
 
-// held counts the slots of ready instances that s may keep, and those that are
-// on their way back from anyone.
-func (f *fleet) held(s *Session) (kept, returning int) {
-	for _, in := range f.instances {
-		if in.state != ready {
+// keptSlots returns how many slots of the set's ready instances a dispatcher holds, without the recalled slots.
+func (set *instanceSet) keptSlots(session *Session) int {
+	kept := 0
+	for _, inst := range set.instances {
+		if l := inst.loans[session]; l != nil && inst.state == stateReady {
+			kept += l.kept()
+		}
+	}
+	return kept
+}
+
+// recalledSlots returns how many slots of the set's ready instances have been recalled, from any dispatcher, and are not back yet.
+func (set *instanceSet) recalledSlots() int {
+	recalled := 0
+	for _, inst := range set.instances {
+		if inst.state != stateReady {
 			continue
 		}
-		for holder, share := range in.shares {
-			returning += share.recalled
-			if holder == s {
-				kept += share.kept()
-			}
+		for _, l := range inst.loans {
+			recalled += l.recalled
 		}
 	}
-	return kept, returning
+	return recalled
 }
 
-// lendLocked moves slots to the dispatchers that wait for them.
-func (f *fleet) lendLocked() {
-	for _, in := range f.instances {
-		// There is an excess after requestsPerPod is lowered, or loans are relearnt.
-		excess := -f.settings.slots
-		for _, share := range in.shares {
-			excess += share.kept()
-		}
-		for s := range in.shares {
-			excess -= in.recallLocked(s, excess)
-		}
+// lendSlotsLocked lends the set's free slots to the dispatchers that have requests waiting.
+// When the free slots run out, it recalls slots from other dispatchers.
+func (set *instanceSet) lendSlotsLocked() {
+	for _, inst := range set.instances {
+		inst.recallExcessLocked()
 	}
-
-	for s := f.neediest(); s != nil; s = f.neediest() {
-		unmet := f.unmet(s)
-		for _, in := range f.instances {
-			if free := in.free(); free > 0 && unmet > 0 {
-				slots := min(free, unmet)
-				if !s.guest {
-					slots = max(slots, free/len(f.pool.sessions))
-				}
-				in.lendLocked(s, slots)
-				unmet -= slots
-			}
+	for {
+		borrower := set.nextBorrower()
+		if borrower == nil {
+			return
 		}
+		unmet := set.lendFreeSlotsLocked(borrower)
 		if unmet > 0 {
-			f.recallForLocked(s, unmet)
+			set.recallForLocked(borrower, unmet)
 			return
 		}
 	}
 }
 
-// neediest returns the waiting dispatcher that holds the fewest slots, or of
-// equals the one that gave a slot up least recently.
-func (f *fleet) neediest() *Session {
-	var found *Session
-	fewest := 0
-	for _, s := range f.pool.sessions {
-		if f.unmet(s) == 0 {
+// nextBorrower returns the dispatcher to lend slots to next, or nil if no dispatcher has unmet demand.
+// It chooses the dispatcher that holds the fewest slots. In a tie, it chooses the dispatcher that yielded a slot least recently.
+func (set *instanceSet) nextBorrower() *Session {
+	var next *Session
+	fewestSlots := 0
+	for _, session := range set.pool.sessions {
+		if set.unmetDemand(session) == 0 {
 			continue
 		}
-		if kept, _ := f.held(s); found == nil || kept < fewest || (kept == fewest && s.yielded < found.yielded) {
-			found, fewest = s, kept
+		kept := set.keptSlots(session)
+		if next == nil || kept < fewestSlots || (kept == fewestSlots && session.lastYield < next.lastYield) {
+			next = session
+			fewestSlots = kept
 		}
 	}
-	return found
+	return next
 }
 
-// recallForLocked asks other dispatchers for slots on behalf of one that waits.
-// One with no queue gives half of its own. One that waits too gives only to
-// even things out, or to take turns with a single slot.
-func (f *fleet) recallForLocked(needy *Session, unmet int) {
-	has, returning := f.held(needy)
-	unmet -= returning
-	for _, s := range f.pool.sessions {
-		if s == needy || unmet <= 0 {
+// lendFreeSlotsLocked lends free slots to a dispatcher until its demand is met.
+// It returns how many of the dispatcher's requests still have no slot, which is negative if it lent more slots than were needed.
+func (set *instanceSet) lendFreeSlotsLocked(borrower *Session) (unmet int) {
+	unmet = set.unmetDemand(borrower)
+	for _, inst := range set.instances {
+		free := inst.freeSlots()
+		if free <= 0 || unmet <= 0 {
 			continue
 		}
-		kept, _ := f.held(s)
-		give := (kept + 1) / 2
-		if f.unmet(s) > 0 && has+returning > 0 {
-			give = (kept - has - returning) / 2
+		slots := min(free, unmet)
+		if !borrower.isOnDemand {
+			// Lend at least an even share of the free slots, so that the dispatcher need not ask again soon.
+			slots = max(slots, free/len(set.pool.sessions))
 		}
-		give = min(give, unmet)
-		for _, in := range f.instances {
-			if n := in.recallLocked(s, give); n > 0 {
-				give, unmet = give-n, unmet-n
-				f.pool.yields++
-				s.yielded = f.pool.yields
+		inst.lendLocked(borrower, slots)
+		unmet -= slots
+	}
+	return unmet
+}
+
+// recallForLocked recalls slots from other dispatchers, for a borrower that has unmet requests without a slot.
+//
+// A dispatcher with no waiting request yields up to half of its slots, rounded up. A dispatcher that also has waiting requests yields
+// only enough slots to make both dispatchers equal. But if the borrower has no slot and no slot is on its way back,
+// every dispatcher yields up to half. That makes dispatchers take turns when there is only one slot.
+func (set *instanceSet) recallForLocked(borrower *Session, unmet int) {
+	returning := set.recalledSlots()
+	borrowerSlots := set.keptSlots(borrower) + returning
+	unmet -= returning
+	for _, holder := range set.pool.sessions {
+		if holder == borrower || unmet <= 0 {
+			continue
+		}
+		holderSlots := set.keptSlots(holder)
+		toRecall := (holderSlots + 1) / 2
+		if set.unmetDemand(holder) > 0 && borrowerSlots > 0 {
+			toRecall = (holderSlots - borrowerSlots) / 2
+		}
+		toRecall = min(toRecall, unmet)
+		for _, inst := range set.instances {
+			recalled := inst.recallLocked(holder, toRecall)
+			if recalled > 0 {
+				toRecall -= recalled
+				unmet -= recalled
+				set.pool.yieldCount++
+				holder.lastYield = set.pool.yieldCount
 			}
 		}
 	}

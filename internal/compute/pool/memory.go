@@ -1,107 +1,124 @@
 package pool
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
-	// leastFootprint stands for what a runtime will take before that is known.
-	leastFootprint = 16 << 20
-	// One part in headroom of the budget is kept free, so that a cold request seldom
-	// waits for an eviction.
-	headroom = 10
+	// minMemoryEstimate is the memory that a runtime is assumed to need until it has been measured, in bytes.
+	minMemoryEstimate = 16 << 20
+	// memorySettleTime is how long an instance must have been ready before the measurement of its memory is trusted.
+	memorySettleTime = 2 * sweepInterval
 )
 
-func (f *fleet) footprint() int64 { return max(f.memory, leastFootprint) }
+// headroom returns how much memory the pool tries to keep free, which is a tenth of MaxMemory.
+// With that much free, a cold request seldom has to wait for an eviction.
+func (p *Pool) headroom() int64 { return p.opts.MaxMemory / 10 }
 
-// weight is what an instance has, or while it is too new to have been measured will have.
-func (in *instance) weight(now time.Time) int64 {
-	if in.state == loading || (in.state == ready && now.Sub(in.readyAt) < 2*sweepInterval) {
-		return max(in.runtime.Memory(), in.fleet.footprint())
+// memoryEstimate returns how many bytes a new instance of the set is expected to use.
+func (set *instanceSet) memoryEstimate() int64 { return max(set.instanceMemory, minMemoryEstimate) }
+
+// memoryInUse returns how many bytes of the memory budget an instance uses.
+// An instance that is too new to have been measured is charged at least its set's estimate.
+func (inst *instance) memoryInUse(now time.Time) int64 {
+	isNew := inst.state == stateLoading || (inst.state == stateReady && now.Sub(inst.readyAt) < memorySettleTime)
+	if isNew {
+		return max(inst.runtime.Memory(), inst.set.memoryEstimate())
 	}
-	return in.runtime.Memory()
+	return inst.runtime.Memory()
 }
 
-// memoryBudgetLocked returns the state of Options.Memory.
+// memoryBudgetLocked returns the current budget for Options.MaxMemory.
 func (p *Pool) memoryBudgetLocked(now time.Time) budget {
 	b := budget{
-		flag: "max-memory", free: p.opts.Memory, mayStopLastIdle: true,
-		held: func(in *instance) int64 { return in.weight(now) }, cost: (*fleet).footprint,
+		flag:             "max-memory",
+		free:             p.opts.MaxMemory,
+		heldBy:           func(inst *instance) int64 { return inst.memoryInUse(now) },
+		costOf:           (*instanceSet).memoryEstimate,
+		mayEvictLastIdle: true,
 	}
-	for _, in := range p.instances {
-		b.free -= in.weight(now)
-		b.countRetired(in, now)
+	for _, inst := range p.instances {
+		b.free -= inst.memoryInUse(now)
+		b.countIfRetiring(inst, now)
 	}
-	for _, r := range p.reserves {
-		b.free -= int64(r.custom+max(0, r.starting-len(r.claims))) * leastFootprint
-		for _, f := range r.claims {
-			b.free -= f.footprint()
+	for _, wp := range p.warmPools {
+		unclaimedStarts := max(0, wp.starting-len(wp.claims))
+		b.free -= int64(wp.dedicatedStarts+unclaimedStarts) * minMemoryEstimate
+		for _, set := range wp.claims {
+			b.free -= set.memoryEstimate()
 		}
 	}
 	return b
 }
 
-// grantMemoryLocked returns how many of n more instances fit in memory now, and makes room
-// for the rest. A function that is larger than the budget can still run alone.
-func (p *Pool) grantMemoryLocked(f *fleet, n int, now time.Time) int {
-	if p.opts.Memory == 0 {
-		return n
+// grantMemoryLocked returns how many of the instances that a set wants fit in MaxMemory now.
+// It starts to make room for the instances that do not fit.
+func (p *Pool) grantMemoryLocked(set *instanceSet, wanted int, now time.Time) int {
+	if p.opts.MaxMemory == 0 {
+		return wanted
 	}
-	granted := p.grantWithinLocked(p.memoryBudgetLocked(now), f, n, now)
-	if granted < n && len(f.instances) == 0 {
+	granted := p.grantFromBudgetLocked(p.memoryBudgetLocked(now), set, wanted, now)
+	if granted < wanted && len(set.instances) == 0 {
+		// A version's first instance matters more than the runtimes of other warm pools.
 		b := p.memoryBudgetLocked(now)
-		p.dropWarmLocked(int64(n)*f.footprint()-b.free-b.freedSoon, p.reserveForLocked(f.version))
+		bytesToFree := int64(wanted)*set.memoryEstimate() - b.free - b.freedSoon
+		p.stopWarmRuntimesLocked(bytesToFree, p.warmPoolForLocked(set.version))
 	}
-	if granted == 0 && !p.hasWorkLocked() {
+	// A function that needs more memory than the whole budget may still run, if no other instance is running.
+	if granted == 0 && !p.hasOrAwaitsInstancesLocked() {
 		return 1
 	}
 	return granted
 }
 
-// dropWarmLocked stops the warm runtimes of all reserves but one, until some bytes are on their way back.
-func (p *Pool) dropWarmLocked(lacking int64, except *reserve) {
-	for _, r := range p.reserves {
-		for ; r != except && len(r.warm) > 0 && lacking > 0; r.warm = slices.Delete(r.warm, 0, 1) {
-			lacking -= r.warm[0].runtime.Memory()
-			r.warm[0].stopLocked(0)
+// stopWarmRuntimesLocked stops warm runtimes until their memory adds up to bytesToFree. It skips the warm pool named by except.
+func (p *Pool) stopWarmRuntimesLocked(bytesToFree int64, except *warmPool) {
+	for _, wp := range p.warmPools {
+		if wp == except {
+			continue
+		}
+		for len(wp.runtimes) > 0 && bytesToFree > 0 {
+			inst := wp.takeOldestLocked()
+			bytesToFree -= inst.runtime.Memory()
+			inst.stopLocked(0)
 		}
 	}
 }
 
-// hasWorkLocked reports whether any function has an instance, or one on its way.
-func (p *Pool) hasWorkLocked() bool {
-	for _, f := range p.fleets {
-		if len(f.instances)+f.claims+f.custom > 0 {
+// hasOrAwaitsInstancesLocked reports whether any version has an instance, or is waiting for a runtime.
+func (p *Pool) hasOrAwaitsInstancesLocked() bool {
+	for _, set := range p.instanceSets {
+		if set.hasOrAwaitsInstances() {
 			return true
 		}
 	}
 	return false
 }
 
-// spareLocked returns how many of n more warm runtimes fit, leaving the headroom.
-func (p *Pool) spareLocked(n int) int {
-	if p.opts.Memory == 0 {
-		return n
+// grantWarmRuntimesLocked returns how many of the wanted warm runtimes fit in MaxMemory without using the headroom.
+func (p *Pool) grantWarmRuntimesLocked(wanted int) int {
+	if p.opts.MaxMemory == 0 {
+		return wanted
 	}
-	return int(max(0, min(int64(n), (p.memoryBudgetLocked(time.Now()).free-p.opts.Memory/headroom)/leastFootprint)))
+	spareBytes := p.memoryBudgetLocked(time.Now()).free - p.headroom()
+	fitting := max(0, spareBytes/minMemoryEstimate)
+	return int(min(int64(wanted), fitting))
 }
 
-// keepHeadroomLocked stops idle instances until the headroom is on its way back.
-func (p *Pool) keepHeadroomLocked(now time.Time) {
-	if p.opts.Memory == 0 {
+// restoreHeadroomLocked evicts idle instances until the memory that is free, or soon will be, covers the headroom.
+func (p *Pool) restoreHeadroomLocked(now time.Time) {
+	if p.opts.MaxMemory == 0 {
 		return
 	}
 	b := p.memoryBudgetLocked(now)
-	lacking := p.opts.Memory/headroom - b.free - b.freedSoon
-	if lacking <= 0 {
+	bytesToFree := p.headroom() - b.free - b.freedSoon
+	if bytesToFree <= 0 {
 		return
 	}
-	for u := p.usageLocked(b, now); lacking > 0; {
-		victim := p.victimLocked(b, u, nil, now)
+	used := p.usageLocked(b, now)
+	for bytesToFree > 0 {
+		victim := p.chooseVictimLocked(b, used, nil, now)
 		if victim == nil {
 			return
 		}
-		lacking -= p.evictLocked(b, u, victim, now)
+		bytesToFree -= p.evictLocked(b, used, victim, now)
 	}
 }

@@ -4,167 +4,187 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
-// This file decides; it does no I/O, takes no lock and reads no clock.
+// This file holds the calculations behind scaling decisions. They do no I/O, take no lock and read no clock.
 
 const (
-	// Waits shorter than these are not worth a process, however quickly a warm
-	// runtime loads or a new one starts. They are also well above the pauses
-	// that a loaded machine's scheduler causes.
-	leastLoadCost  = 10 * time.Millisecond
-	leastStartCost = 100 * time.Millisecond
+	// These are the lowest costs that scaling assumes for loading a warm runtime, and for starting and loading a new runtime.
+	// Saving a shorter wait is not worth another process, however quickly that process would be ready.
+	// Both are also well above the pauses that the scheduler of a busy machine causes.
+	minLoadCost  = 10 * time.Millisecond
+	minStartCost = 100 * time.Millisecond
 
-	// An instance that uses busyShare of a core is bound by it, and another
-	// will help if spareCores are idle.
-	busyShare  = 0.7
-	spareCores = 0.4
+	// cpuBoundShare is the share of one core at which an instance counts as CPU-bound.
+	cpuBoundShare = 0.7
+	// minFreeCores is how many cores must be idle for one more instance to help a CPU-bound version.
+	minFreeCores = 0.4
 
-	// deploymentSlots stands for "no limit", which is what an instance of
-	// Fission's newdeploy and container executors has.
+	// deploymentSlots is the default number of slots per instance for Fission's newdeploy and container executors.
+	// Fission does not limit the concurrent requests of such an instance, and this number stands for no limit.
 	deploymentSlots = 1000
 )
 
+// failureBackoff gives the pause before the next start, after starts or loads have failed or instances have crashed.
+var failureBackoff = retry.Backoff{First: 250 * time.Millisecond, Max: 10 * time.Second}
+
 // settings are a function's scaling settings as they apply to one version.
 type settings struct {
-	least, most int // instances
-	retain      int
-	slots       int // for each instance
-	idle        time.Duration
-	loadTimeout time.Duration
-	serving     bool
+	// minInstances is how many instances are started even without requests. It is zero unless the version is serving.
+	minInstances int
+	maxInstances int
+	// retainedInstances is how many instances are exempt from idleTimeout. It is zero unless the version is serving.
+	retainedInstances int
+	slotsPerInstance  int
+	idleTimeout       time.Duration
+	loadTimeout       time.Duration
+	// isServing is set if the function's status names this version as the version that serves.
+	isServing bool
 }
 
 func settingsOf(fn *v1.Function, version *v1.FunctionVersion) settings {
 	execution := &fn.Spec.InvokeStrategy.ExecutionStrategy
 	s := settings{
-		most:        fn.Spec.Concurrency,
-		slots:       fn.Spec.RequestsPerPod,
-		idle:        seconds(*fn.Spec.IdleTimeout),
-		loadTimeout: seconds(execution.SpecializationTimeout),
-		serving:     fn.Status.Version == version.Name,
+		maxInstances:     fn.Spec.Concurrency,
+		slotsPerInstance: fn.Spec.RequestsPerPod,
+		idleTimeout:      seconds(*fn.Spec.IdleTimeout),
+		loadTimeout:      seconds(execution.SpecializationTimeout),
+		isServing:        fn.Status.Version == version.Name,
 	}
 	if execution.MaxScale > 0 {
-		s.most = min(s.most, execution.MaxScale)
+		s.maxInstances = min(s.maxInstances, execution.MaxScale)
 	}
-	if s.serving {
-		if s.least = execution.MinScale; fn.Spec.ProvisionedConcurrency != nil {
-			s.least = max(s.least, fn.Spec.ProvisionedConcurrency.Target)
+	if s.isServing {
+		s.minInstances = execution.MinScale
+		if provisioned := fn.Spec.ProvisionedConcurrency; provisioned != nil {
+			s.minInstances = max(s.minInstances, provisioned.Target)
 		}
-		s.retain = max(s.least, fn.Spec.RetainPods)
+		s.retainedInstances = max(s.minInstances, fn.Spec.RetainPods)
 	}
 	if version.Spec.Snapshot.OnceOnly {
-		s.slots = 1
-	} else if s.slots == 1 && execution.ExecutorType != v1.ExecutorPoolManager {
-		s.slots = deploymentSlots
+		s.slotsPerInstance = 1
+	} else if s.slotsPerInstance == 1 && execution.ExecutorType != v1.ExecutorPoolManager {
+		s.slotsPerInstance = deploymentSlots
 	}
 	return s
 }
 
-// HasOneSlot reports whether a version can never have more than one request at a time.
+// HasOneSlot reports whether a version can never serve more than one request at a time.
 func HasOneSlot(fn *v1.Function, version *v1.FunctionVersion) bool {
 	s := settingsOf(fn, version)
-	return s.most == 1 && s.slots == 1
+	return s.maxInstances == 1 && s.slotsPerInstance == 1
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
 
-// pressure is a version's unmet demand.
+// pressure describes a version's unmet demand.
 type pressure struct {
-	// waiting counts the requests for which no slot is lent or on its way.
+	// waiting counts the requests that have no slot, and that will get no slot from an instance that is starting or loading.
 	waiting int
-	// slots counts those that exist or are on their way.
-	slots, slotsEach int
-	// service is the time of the quickest recent request, not the average. On a
-	// saturated machine the average grows with each instance added, and would
-	// ask for the next one for ever.
-	service time.Duration
-	stalled time.Duration
-	once    bool
+	// slots counts the slots of the instances that are ready, starting or loading.
+	slots            int
+	slotsPerInstance int
+	// serviceTime is the duration of the quickest recent request, or 0 if that duration is unknown. The average would be wrong here:
+	// on a saturated machine the average grows with each added instance, so the pool would keep adding instances.
+	serviceTime time.Duration
+	// stallTime is how long requests have waited since any request last finished.
+	stallTime time.Duration
+	// isOnceOnly is set if each instance serves only one request, so that a slot never becomes free again.
+	isOnceOnly bool
 }
 
-// supply is what more instances would cost.
+// supply describes how quickly a version could get more instances.
 type supply struct {
-	warm        int
-	load, start time.Duration
+	// warmRuntimes counts the warm runtimes that could load the version now.
+	warmRuntimes int
+	// These are the average times to load the version, and to start a runtime. Each is 0 while it is unknown.
+	loadTime  time.Duration
+	startTime time.Duration
 }
 
-// instancesToAdd is how many instances would be ready sooner than the requests
-// that wait could expect a slot.
+// instancesToAdd returns how many instances are worth adding. An instance is worth adding
+// if it would be ready before the waiting requests could expect to get a slot on the existing instances.
 func instancesToAdd(p pressure, s supply) int {
-	coldCost := max(s.start+s.load, leastStartCost)
+	warmCost := max(s.loadTime, minLoadCost)
+	coldCost := max(s.startTime+s.loadTime, minStartCost)
 	added := 0
-	for ; p.waiting > 0; added++ {
+	for p.waiting > 0 {
 		cost := coldCost
-		if added < s.warm {
-			cost = max(s.load, leastLoadCost)
+		if added < s.warmRuntimes {
+			cost = warmCost
 		}
-		// A stall shows that requests are slower than was known. A short one
-		// counts only if nothing was known.
-		service := p.service
-		if service == 0 || p.stalled > coldCost {
-			service = max(service, p.stalled)
+		if p.isWaitingQuicker(cost, coldCost) {
+			break
 		}
-		if p.slots > 0 && !p.once && service <= cost {
-			proven := service == p.service
-			if !proven || time.Duration(p.waiting)*service/time.Duration(p.slots) <= cost {
-				break
-			}
-		}
-		p.waiting, p.slots = p.waiting-p.slotsEach, p.slots+p.slotsEach
+		added++
+		p.waiting -= p.slotsPerInstance
+		p.slots += p.slotsPerInstance
 	}
 	return added
 }
 
-// needsAnotherCore reports whether instances that each use a share of a core
-// would get more done with one more beside them.
-func needsAnotherCore(shares []float64, freeCores float64) bool {
+// isWaitingQuicker reports whether the waiting requests can expect a slot within cost, which is the time to add the next instance.
+// coldCost is the time to add an instance without a warm runtime.
+func (p pressure) isWaitingQuicker(cost, coldCost time.Duration) bool {
+	if p.slots <= 0 || p.isOnceOnly {
+		return false
+	}
+	// A stall shows that requests now take longer than the measured service time.
+	// A stall that is shorter than a cold start is ignored, unless no service time has been measured.
+	isStallSignificant := p.serviceTime == 0 || p.stallTime > coldCost
+	if isStallSignificant && p.stallTime > p.serviceTime {
+		// The stall is not a measured service time, so it is not multiplied by the length of the queue.
+		return p.stallTime <= cost
+	}
+	expectedWait := time.Duration(p.waiting) * p.serviceTime / time.Duration(p.slots)
+	return p.serviceTime <= cost && expectedWait <= cost
+}
+
+// needsAnotherCore reports whether one more instance would raise a version's throughput, because the version's instances
+// are CPU-bound on average and the machine has CPU to spare. cpuShares holds each instance's share of one core.
+func needsAnotherCore(cpuShares []float64, freeCores float64) bool {
 	total := 0.0
-	for _, share := range shares {
+	for _, share := range cpuShares {
 		total += share
 	}
-	return len(shares) > 0 && total >= busyShare*float64(len(shares)) && freeCores >= spareCores
+	isCPUBound := len(cpuShares) > 0 && total >= cpuBoundShare*float64(len(cpuShares))
+	return isCPUBound && freeCores >= minFreeCores
 }
 
-// worth is the waiting that an idle instance saves, for the memory that it holds. The
-// longer it has been idle, the less likely it is to be needed soon.
-func worth(load, idle time.Duration, memory int64) float64 {
-	return float64(max(load, leastLoadCost)) / float64(max(idle, 1)) / float64(max(memory, 1))
+// keepValue scores how useful an idle instance is to keep. The score is the load time that the instance saves, per byte of its memory.
+// The score falls with idle time, because an instance that has been idle for long is less likely to be needed soon.
+func keepValue(loadTime, idleTime time.Duration, memory int64) float64 {
+	return float64(max(loadTime, minLoadCost)) / float64(max(idleTime, 1)) / float64(max(memory, 1))
 }
 
-// backoff is the pause after a number of failures in a row.
-func backoff(failures int) time.Duration {
-	if failures < 1 {
-		return 0
-	}
-	return min(250*time.Millisecond<<min(failures-1, 10), 10*time.Second)
-}
-
-// smooth folds a sample into a moving average.
-func smooth(average, sample time.Duration) time.Duration {
+// updateAverage returns an exponential moving average after one more sample. An average of 0 means that there was no sample before.
+func updateAverage(average, sample time.Duration) time.Duration {
 	if average == 0 {
 		return sample
 	}
 	return (3*average + sample) / 4
 }
 
-// A cpuMeter turns readings of CPU time into a share of one core.
+// A cpuMeter converts successive readings of a runtime's CPU time into the share of one core that the runtime uses.
 type cpuMeter struct {
-	at    time.Time
-	total time.Duration
-	share float64
+	readAt  time.Time
+	cpuTime time.Duration
+	share   float64
 }
 
-func (m *cpuMeter) add(now time.Time, total time.Duration) {
-	if !m.at.IsZero() {
-		m.share = float64(total-m.total) / float64(now.Sub(m.at))
+// record adds a reading of the total CPU time that the runtime has used.
+func (m *cpuMeter) record(now time.Time, cpuTime time.Duration) {
+	if !m.readAt.IsZero() {
+		m.share = float64(cpuTime-m.cpuTime) / float64(now.Sub(m.readAt))
 	}
-	m.at, m.total = now, total
+	m.readAt = now
+	m.cpuTime = cpuTime
 }
 
-// shareAt is the share over the interval that ended at now, or 0 if it was not read then.
+// shareAt returns the share of one core that was used between the last two readings. It returns 0 unless the last reading was taken at now.
 func (m *cpuMeter) shareAt(now time.Time) float64 {
-	if !m.at.Equal(now) {
+	if !m.readAt.Equal(now) {
 		return 0
 	}
 	return m.share

@@ -10,27 +10,28 @@ import (
 const ms = time.Millisecond
 
 func TestInstancesAreAddedWhenThatBeatsWaiting(t *testing.T) {
-	full, empty := supply{warm: 3, load: 3 * ms, start: 40 * ms}, supply{load: 3 * ms, start: 40 * ms}
+	full := supply{warmRuntimes: 3, loadTime: 3 * ms, startTime: 40 * ms}
+	empty := supply{loadTime: 3 * ms, startTime: 40 * ms}
 	for name, c := range map[string]struct {
 		pressure
 		supply
 		want int
 	}{
-		"nobody waits":                      {pressure{slots: 1, service: time.Second}, full, 0},
-		"many first requests get one":       {pressure{waiting: 200}, full, 1},
-		"a load under way is awaited":       {pressure{waiting: 199, slots: 1}, full, 0},
-		"a 1 ms function gets a few":        {pressure{waiting: 31, slots: 1, service: ms}, full, 2},
-		"and no more as the pool refills":   {pressure{waiting: 29, slots: 3, service: ms}, full, 0},
-		"and none that must be started":     {pressure{waiting: 31, slots: 1, service: ms}, empty, 0},
-		"a 1 s function gets one each":      {pressure{waiting: 31, slots: 1, service: time.Second}, empty, 31},
-		"or enough slots":                   {pressure{waiting: 31, slots: 8, slotsEach: 8, service: time.Second}, empty, 4},
-		"a pause of the machine is ignored": {pressure{waiting: 31, slots: 1, service: ms / 10, stalled: 60 * ms}, full, 0},
-		"a long stall is not":               {pressure{waiting: 31, slots: 1, service: ms / 10, stalled: 150 * ms}, empty, 31},
-		"an unknown gets the warm ones":     {pressure{waiting: 31, slots: 1, stalled: 20 * ms}, full, 3},
-		"a slow start is not worth it":      {pressure{waiting: 2, slots: 1, service: 200 * ms}, supply{start: time.Second}, 0},
-		"onceOnly frees no slot":            {pressure{waiting: 5, slots: 1, service: ms, once: true}, empty, 5},
+		"no request waits":                              {pressure{slots: 1, serviceTime: time.Second}, full, 0},
+		"many first requests get one instance":          {pressure{waiting: 200}, full, 1},
+		"requests wait for a load in progress":          {pressure{waiting: 199, slots: 1}, full, 0},
+		"a 1 ms function gets a few warm runtimes":      {pressure{waiting: 31, slots: 1, serviceTime: ms}, full, 2},
+		"a 1 ms function gets no more after a refill":   {pressure{waiting: 29, slots: 3, serviceTime: ms}, full, 0},
+		"a 1 ms function is not worth a start":          {pressure{waiting: 31, slots: 1, serviceTime: ms}, empty, 0},
+		"a 1 s function gets an instance per request":   {pressure{waiting: 31, slots: 1, serviceTime: time.Second}, empty, 31},
+		"a 1 s function gets a slot per request":        {pressure{waiting: 31, slots: 8, slotsPerInstance: 8, serviceTime: time.Second}, empty, 4},
+		"a pause of the machine is ignored":             {pressure{waiting: 31, slots: 1, serviceTime: ms / 10, stallTime: 60 * ms}, full, 0},
+		"a long stall adds instances":                   {pressure{waiting: 31, slots: 1, serviceTime: ms / 10, stallTime: 150 * ms}, empty, 31},
+		"an unmeasured function gets the warm runtimes": {pressure{waiting: 31, slots: 1, stallTime: 20 * ms}, full, 3},
+		"a slow start is not worth it":                  {pressure{waiting: 2, slots: 1, serviceTime: 200 * ms}, supply{startTime: time.Second}, 0},
+		"onceOnly frees no slot":                        {pressure{waiting: 5, slots: 1, serviceTime: ms, isOnceOnly: true}, empty, 5},
 	} {
-		c.slotsEach = max(c.slotsEach, 1)
+		c.slotsPerInstance = max(c.slotsPerInstance, 1)
 		if got := instancesToAdd(c.pressure, c.supply); got != c.want {
 			t.Errorf("%s: added %d, want %d", name, got, c.want)
 		}
@@ -56,7 +57,7 @@ func TestAnotherCoreIsUsedOnlyIfItIsFreeAndNeeded(t *testing.T) {
 
 func TestBackoffDoublesUpToABound(t *testing.T) {
 	for failures, want := range map[int]time.Duration{-1: 0, 0: 0, 1: 250 * ms, 3: time.Second, 1000: 10 * time.Second} {
-		if got := backoff(failures); got != want {
+		if got := failureBackoff.PauseAfter(failures); got != want {
 			t.Errorf("after %d failures: %v, want %v", failures, got, want)
 		}
 	}
@@ -70,7 +71,9 @@ func TestOnlyTheServingVersionKeepsInstances(t *testing.T) {
 	for name, want := range map[string][4]int{"f-v1": {0, 0, 4, deploymentSlots}, "f-v2": {2, 3, 4, deploymentSlots}} {
 		version := &v1.FunctionVersion{}
 		version.Name = name
-		if s := settingsOf(fn, version); [4]int{s.least, s.retain, s.most, s.slots} != want {
+		s := settingsOf(fn, version)
+		got := [4]int{s.minInstances, s.retainedInstances, s.maxInstances, s.slotsPerInstance}
+		if got != want {
 			t.Errorf("%s has %+v", name, s)
 		}
 	}

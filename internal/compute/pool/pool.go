@@ -1,11 +1,3 @@
-// Package pool starts and stops every instance. For each environment it keeps
-// a reserve of warm runtimes, and for each version a fleet of instances whose
-// slots it lends to dispatchers.
-//
-// One mutex guards all of it, and is never held across I/O: each runtime has a
-// goroutine that does its starting, loading and stopping. Whatever happens to a
-// fleet or a reserve, one method compares what it has with what it needs. Warm
-// requests never come here, so the mutex is not on their path.
 package pool
 
 import (
@@ -17,97 +9,107 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/reconcile"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// sweepInterval is how often the pool acts on the passing of time.
-const sweepInterval = 250 * time.Millisecond
+// environmentWorkers is how many environments are reconciled at once.
+const environmentWorkers = 4
 
 // Options are a pool's settings.
 type Options struct {
-	// MaxStarting bounds the runtimes of one environment that start at once.
+	// MaxStarting limits how many runtimes of one environment start at once.
 	MaxStarting int
-	// MaxInstances is how many instances all functions share. A version still gets its
-	// first instance, or its MinScale. Without the limit, one function that hangs
-	// would get an instance for each request until memory ran out.
+	// MaxInstances limits the instances of all functions together. A version's first instance, and the instances
+	// that its MinScale requires, may exceed the limit. Without the limit, a function that hangs
+	// would get a new instance for each request until memory ran out.
 	MaxInstances int
-	// Memory, if set, is the bytes that all runtimes together may have.
-	Memory int64
-	// ShrinkAfter is how long after a burst a reserve returns to its size.
+	// MaxMemory limits the memory of all runtimes together, in bytes. Zero means no limit.
+	MaxMemory int64
+	// ShrinkAfter is how long a warm pool that grew during a burst keeps its extra runtimes after the burst.
 	ShrinkAfter time.Duration
-	// ShutdownGrace bounds the time that instances get when the pool stops.
+	// ShutdownGrace is how long runtimes have to exit when the pool stops. After that time they are killed.
 	ShutdownGrace time.Duration
-	// Note adds a line to a function's log. It must not block.
-	Note func(version *v1.FunctionVersion, instance, message string)
-	// ColdStart is told of each instance that loaded while a request waited. It must not block.
-	ColdStart func(version *v1.FunctionVersion, took time.Duration)
-	// Unfetched is told of a version whose code could not be fetched. It must not block.
-	Unfetched func(version *v1.FunctionVersion)
-	Log       *slog.Logger
+	// LogLine adds a line to a function's log. It must not block.
+	LogLine func(version *v1.FunctionVersion, instance, message string)
+	// OnColdStart is called for each instance that finishes loading while a request waits. It must not block.
+	OnColdStart func(version *v1.FunctionVersion, took time.Duration)
+	// OnFetchFailed is called when a version's code could not be fetched. It must not block.
+	OnFetchFailed func(version *v1.FunctionVersion)
+	Log           *slog.Logger
 }
 
-// A Pool owns all runtimes.
+// A Pool owns all runtimes, both the warm runtimes of environments and the instances of functions.
 type Pool struct {
-	driver       Driver
-	view         *store.View
-	opts         Options
-	environments *reconcile.Loop
-	onHealth     func(function store.Key)
+	driver          Driver
+	view            *store.View
+	opts            Options
+	environmentLoop *reconcile.Loop
+	onHealthChange  func(function store.Key)
 
-	hosts   sync.WaitGroup  // one goroutine for each runtime
-	alive   context.Context // ends when stopping runtimes are to be killed
+	// runtimeGoroutines waits for the goroutine that each runtime has.
+	runtimeGoroutines sync.WaitGroup
+	// killCtx is cancelled by killAll. That cancels every start, and kills every runtime that is still stopping.
+	killCtx context.Context
 	killAll context.CancelFunc
 
-	mu        sync.Mutex
-	reserves  map[store.Key]*reserve
-	fleets    map[types.UID]*fleet
+	mu sync.Mutex
+	// warmPools maps an environment's key to its warm pool. It also holds the sized pools, under keys from sizedPoolKey.
+	warmPools map[store.Key]*warmPool
+	// instanceSets maps a version's UID to its instance set.
+	instanceSets map[types.UID]*instanceSet
+	// instances holds every runtime by name, including the warm runtimes.
 	instances map[string]*instance
-	// starved maps each fleet that was refused instances for lack of room to how many.
-	starved  map[*fleet]int
-	sessions []*Session
-	grants   *Grants
-	lastSync uint64
-	yields   uint64
-	running  bool
-	closed   bool
+	// shortfalls maps an instance set to the number of instances that it needs but was denied by MaxInstances or MaxMemory.
+	shortfalls map[*instanceSet]int
+	sessions   []*Session
+	// grants holds the tokens that were published last. It is nil until PublishTokens is called.
+	grants     *link.Grants
+	lastSyncID uint64
+	// yieldCount counts the recalls that were made for another dispatcher. It is the clock for Session.lastYield.
+	yieldCount uint64
+	isRunning  bool
+	isClosed   bool
 }
 
 // New returns a pool, which must be run.
 func New(driver Driver, view *store.View, opts Options) *Pool {
 	p := &Pool{
-		driver:    driver,
-		view:      view,
-		opts:      opts,
-		onHealth:  func(store.Key) {},
-		reserves:  map[store.Key]*reserve{},
-		fleets:    map[types.UID]*fleet{},
-		instances: map[string]*instance{},
-		starved:   map[*fleet]int{},
+		driver:         driver,
+		view:           view,
+		opts:           opts,
+		onHealthChange: func(store.Key) {},
+		warmPools:      map[store.Key]*warmPool{},
+		instanceSets:   map[types.UID]*instanceSet{},
+		instances:      map[string]*instance{},
+		shortfalls:     map[*instanceSet]int{},
 	}
-	p.alive, p.killAll = context.WithCancel(context.Background())
-	p.environments = reconcile.NewLoop(opts.Log, p.reconcileEnvironment)
-	view.Environments.OnChange(store.Either(func(env *v1.Environment) { p.environments.Add(store.KeyOf(env)) }))
+	p.killCtx, p.killAll = context.WithCancel(context.Background())
+	p.environmentLoop = reconcile.NewLoop(opts.Log, p.reconcileEnvironment)
+	view.Environments.OnChange(store.OnLatest(p.enqueueEnvironment))
 	view.Functions.OnChange(p.functionChanged)
-	view.Versions.OnChange(store.Either(p.versionChanged))
-	view.OnValues(p.valuesChanged)
+	view.Versions.OnChange(store.OnLatest(p.versionChanged))
+	view.OnValuesChange(p.valuesChanged)
 	return p
 }
 
-// Run works until ctx ends, then stops every runtime and waits for it.
+// Run reconciles environments and sweeps until ctx ends. It then stops every runtime, and returns once they have all exited.
 func (p *Pool) Run(ctx context.Context) {
 	p.mu.Lock()
-	p.running = true
+	p.isRunning = true
 	p.mu.Unlock()
+
 	var wg sync.WaitGroup
-	wg.Go(func() { p.environments.Run(ctx, 4) })
+	wg.Go(func() { p.environmentLoop.Run(ctx, environmentWorkers) })
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		select {
 		case now := <-ticker.C:
-			p.sweep(now, p.measure(now))
+			freeCores := p.sampleCPU(now)
+			p.sweep(now, freeCores)
 		case <-ctx.Done():
 		}
 	}
@@ -115,76 +117,46 @@ func (p *Pool) Run(ctx context.Context) {
 	p.shutDown()
 }
 
+// shutDown refuses the requests that wait, and stops every runtime. It kills the runtimes that are left after ShutdownGrace.
 func (p *Pool) shutDown() {
 	p.mu.Lock()
-	p.running, p.closed = false, true
-	for _, r := range p.reserves {
-		r.closeLocked()
+	p.isRunning = false
+	p.isClosed = true
+	for _, wp := range p.warmPools {
+		wp.closeLocked()
 	}
-	for _, f := range p.fleets {
-		f.balanceLocked()
+	for _, set := range p.instanceSets {
+		set.reconcileLocked()
 	}
-	for _, in := range p.instances {
-		in.stopLocked(in.reserve.grace())
+	for _, inst := range p.instances {
+		inst.stopLocked(inst.warmPool.gracePeriod())
 	}
 	p.mu.Unlock()
 
-	deadline := time.AfterFunc(p.opts.ShutdownGrace, p.killAll)
-	p.hosts.Wait()
-	deadline.Stop()
+	killTimer := time.AfterFunc(p.opts.ShutdownGrace, p.killAll)
+	p.runtimeGoroutines.Wait()
+	killTimer.Stop()
 	p.killAll()
 }
 
-func (p *Pool) sweep(now time.Time, freeCores float64) {
+// functionChanged updates the warm pool and the serving version of a function, as they were both before and after the change.
+func (p *Pool) functionChanged(before, after *v1.Function) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for uid, f := range p.fleets {
-		if f.sweepLocked(now, freeCores); f.forgettable(now) {
-			delete(p.fleets, uid)
-		}
-	}
-	for _, r := range p.reserves {
-		r.sweepLocked(now)
-	}
-	p.keepHeadroomLocked(now)
-}
-
-// measure updates how busy each recently used instance is, and returns the
-// free cores. An idle platform reads nothing.
-func (p *Pool) measure(now time.Time) (freeCores float64) {
-	var used []*instance
-	p.mu.Lock()
-	for _, in := range p.instances {
-		if in.state == ready && now.Sub(in.lastUsed) < 2*sweepInterval {
-			used = append(used, in)
-		}
-	}
-	p.mu.Unlock()
-	if len(used) == 0 {
-		return 0
-	}
-	for _, in := range used {
-		in.cpu.add(now, in.runtime.CPUTime())
-	}
-	return p.driver.FreeCores()
-}
-
-func (p *Pool) functionChanged(old, fn *v1.Function) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, state := range []*v1.Function{old, fn} {
-		if state == nil {
+	for _, fn := range []*v1.Function{before, after} {
+		if fn == nil {
 			continue
 		}
-		environment := store.Beside(state, state.Spec.Environment.Name)
-		if r := p.reserves[environment]; r != nil {
-			r.balanceLocked()
+		environment := store.SameNamespace(fn, fn.Spec.Environment.Name)
+		if wp := p.warmPools[environment]; wp != nil {
+			wp.fillLocked()
 		}
-		if memoryLimitOf(&state.Spec) > 0 && environment.Name != "" {
-			p.environments.Add(environment) // which may need another sized reserve, or one fewer
+		if memoryLimitOf(&fn.Spec) > 0 && environment.Name != "" {
+			// The environment may need to gain or lose a sized pool for this memory limit.
+			p.environmentLoop.Add(environment)
 		}
-		if version := p.view.Versions.Get(store.Beside(state, state.Status.Version)); version != nil {
-			p.refreshLocked(version)
+		if version := p.view.Versions.Get(store.SameNamespace(fn, fn.Status.Version)); version != nil {
+			p.reconcileVersionLocked(version)
 		}
 	}
 }
@@ -192,45 +164,48 @@ func (p *Pool) functionChanged(old, fn *v1.Function) {
 func (p *Pool) versionChanged(version *v1.FunctionVersion) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.refreshLocked(version)
+	p.reconcileVersionLocked(version)
 }
 
-func (p *Pool) valuesChanged(k *kind.Kind, key store.Key) {
-	for _, user := range p.view.Versions.Using(k, key) {
-		p.mu.Lock()
-		if version := p.view.Versions.Get(user); version != nil && p.fleets[version.UID] != nil {
-			p.fleets[version.UID].bindLocked()
-			p.fleets[version.UID].balanceLocked()
-		}
-		p.mu.Unlock()
+// valuesChanged updates the instance sets of the versions that use a Secret or a ConfigMap that has changed.
+func (p *Pool) valuesChanged(sourceKind *kind.Kind, source store.Key) {
+	for _, versionKey := range p.view.Versions.Using(sourceKind, source) {
+		p.refreshValues(versionKey)
 	}
 }
 
-// refreshLocked applies a change in the store to a version's fleet. Only
-// MinScale gives a fleet to a version that nobody has asked for.
-func (p *Pool) refreshLocked(version *v1.FunctionVersion) {
+// refreshValues resolves a version's Secrets and ConfigMaps again, if the version has an instance set.
+func (p *Pool) refreshValues(versionKey store.Key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	version := p.view.Versions.Get(versionKey)
+	if version == nil {
+		return
+	}
+	if set := p.instanceSets[version.UID]; set != nil {
+		set.resolveValuesLocked()
+		set.reconcileLocked()
+	}
+}
+
+// reconcileVersionLocked reconciles a version's instance set after a change in the store.
+// If the version has no instance set, it gets a set only if it must keep a minimum number of instances.
+func (p *Pool) reconcileVersionLocked(version *v1.FunctionVersion) {
 	fn := p.functionOf(version)
-	if p.fleets[version.UID] != nil || (fn != nil && settingsOf(fn, version).least > 0) {
-		p.fleetLocked(version).balanceLocked()
+	hasSet := p.instanceSets[version.UID] != nil
+	if hasSet || (fn != nil && settingsOf(fn, version).minInstances > 0) {
+		p.ensureInstanceSetLocked(version).reconcileLocked()
 	}
 }
 
-func (p *Pool) fleetLocked(version *v1.FunctionVersion) *fleet {
-	f := p.fleets[version.UID]
-	if f == nil {
-		f = &fleet{pool: p, version: version, demands: map[*Session]Demand{}, lastActive: time.Now()}
-		f.wanted, f.abandon = context.WithCancel(context.Background())
-		p.fleets[version.UID] = f
-		f.bindLocked()
-	}
-	return f
-}
-
-// functionOf returns a version's function, or nil if either has been deleted.
+// functionOf returns a version's function. It returns nil if the version or the function has been deleted.
 func (p *Pool) functionOf(version *v1.FunctionVersion) *v1.Function {
 	current := p.view.Versions.Get(store.KeyOf(version))
-	fn := p.view.Functions.Get(store.Beside(version, version.Spec.FunctionName))
-	if current == nil || current.UID != version.UID || fn == nil || fn.UID != version.Spec.FunctionUID {
+	if current == nil || current.UID != version.UID {
+		return nil
+	}
+	fn := p.view.Functions.Get(store.SameNamespace(version, version.Spec.FunctionName))
+	if fn == nil || fn.UID != version.Spec.FunctionUID {
 		return nil
 	}
 	return fn

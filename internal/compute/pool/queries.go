@@ -11,21 +11,22 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// Load returns once a version has a ready instance, or with the reason why it
-// cannot have one, as a *failure.Error. It does not wait out a back-off, and
-// it counts as a use of the instance.
+// Load waits until a version has a ready instance, and starts an instance if necessary. The error is ctx's error, or a
+// *failure.Error that explains why the version cannot have an instance. Load skips any backoff from the version's earlier failures.
+// If an instance is ready already, Load restarts that instance's idle timeout.
 func (p *Pool) Load(ctx context.Context, version *v1.FunctionVersion) error {
 	result := make(chan error, 1)
 	p.mu.Lock()
-	f := p.fleetLocked(version)
-	if i := slices.IndexFunc(f.instances, func(in *instance) bool { return in.state == ready }); i >= 0 {
-		f.instances[i].lastUsed = time.Now()
+	set := p.ensureInstanceSetLocked(version)
+	isReady := func(inst *instance) bool { return inst.state == stateReady }
+	if i := slices.IndexFunc(set.instances, isReady); i >= 0 {
+		set.instances[i].lastUsedAt = time.Now()
 		p.mu.Unlock()
 		return nil
 	}
-	f.trials = append(f.trials, result)
-	f.backOffLocked(nil)
-	f.balanceLocked()
+	set.loadWaiters = append(set.loadWaiters, result)
+	set.resetBackoffLocked()
+	set.reconcileLocked()
 	p.mu.Unlock()
 
 	select {
@@ -34,48 +35,53 @@ func (p *Pool) Load(ctx context.Context, version *v1.FunctionVersion) error {
 	case <-ctx.Done():
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		f.trials = slices.DeleteFunc(f.trials, func(trial chan<- error) bool { return trial == result })
+		set.loadWaiters = slices.DeleteFunc(set.loadWaiters, func(waiter chan<- error) bool { return waiter == result })
 		return ctx.Err()
 	}
 }
 
-// OnHealth registers, before the pool runs, who is told when [Pool.Health] has
-// news of a function. It must not block.
-func (p *Pool) OnHealth(changed func(function store.Key)) { p.onHealth = changed }
+// OnHealthChange sets a callback that is called whenever the [Pool.Health] of any version of a function changes.
+// Call OnHealthChange before the pool runs. The callback must not block.
+func (p *Pool) OnHealthChange(callback func(function store.Key)) { p.onHealthChange = callback }
 
-// Health says how a version's instances last fared, if it has had any lately.
+// Health returns whether a version's instances are working, or else the version's latest problem.
+// known is false if the version has had no load and no problem recently.
 func (p *Pool) Health(version *v1.FunctionVersion) (health condition.State, known bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if f := p.fleets[version.UID]; f != nil {
-		health = f.health
+	if set := p.instanceSets[version.UID]; set != nil {
+		health = set.health
 	}
 	return health, health != condition.State{}
 }
 
-// Instances lists the runtimes of a namespace, or with none of all, oldest first.
+// Instances lists the runtimes of a namespace, including warm runtimes, oldest first. An empty namespace means all namespaces.
 func (p *Pool) Instances(namespace string) []v1.Instance {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var list []v1.Instance
-	for name, in := range p.instances {
-		if namespace != "" && in.reserve.env.Namespace != namespace {
+	for name, inst := range p.instances {
+		env := inst.warmPool.env
+		if namespace != "" && env.Namespace != namespace {
 			continue
 		}
 		item := v1.Instance{
 			Name:        name,
-			Namespace:   in.reserve.env.Namespace,
-			Environment: in.reserve.env.Name,
-			State:       string(in.state),
-			Started:     in.started,
-			PID:         in.runtime.PID(),
-			Memory:      in.runtime.Memory(),
+			Namespace:   env.Namespace,
+			Environment: env.Name,
+			State:       string(inst.state),
+			Started:     inst.startedAt,
+			PID:         inst.runtime.PID(),
+			Memory:      inst.runtime.Memory(),
 		}
-		if in.fleet != nil {
-			item.Function, item.Version = in.fleet.version.Spec.FunctionName, in.fleet.version.Name
+		if inst.set != nil {
+			item.Function = inst.set.version.Spec.FunctionName
+			item.Version = inst.set.version.Name
 		}
 		list = append(list, item)
 	}
-	slices.SortFunc(list, func(a, b v1.Instance) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(list, func(a, b v1.Instance) int {
+		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Name, b.Name))
+	})
 	return list
 }

@@ -7,83 +7,107 @@ import (
 	"time"
 
 	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// A Session is the pool's end of a [Link]. The pool's mutex guards it.
+// A Session is the pool's side of its link to one dispatcher. It implements [link.Pool]. The pool's mutex guards it.
 type Session struct {
 	pool *Pool
-	// outbox is how the pool speaks without calling a dispatcher, which may be
-	// holding its own lock while it calls the pool.
-	outbox []Notice
-	wake   chan struct{}
-	syncs  map[uint64]chan struct{}
-	// yielded orders sessions by when they last gave a slot up for another.
-	yielded uint64
-	guest   bool
-	closed  bool
+	// outbox holds the notices that the dispatcher has yet to receive. The pool never calls a dispatcher directly,
+	// because the dispatcher may hold its own lock while it calls the pool, and the two would deadlock.
+	outbox []link.Notice
+	// wake is signalled when the outbox gets a notice, or when the session closes.
+	wake chan struct{}
+	// pendingSyncs maps the ID of each unanswered link.Sync to a channel that is closed when the dispatcher acknowledges it.
+	pendingSyncs map[uint64]chan struct{}
+	// lastYield is the value of Pool.yieldCount when a slot was last recalled from this dispatcher for another dispatcher.
+	lastYield uint64
+	// isOnDemand is set if the dispatcher is lent only the slots that it asks for.
+	isOnDemand bool
+	isClosed   bool
 }
 
-// Connect links a dispatcher to the pool. held lists the loans that it kept
-// from an earlier link, which the pool relearns or recalls.
-func (p *Pool) Connect(held []Loan) *Session { return p.connect(held, false) }
+// Connect opens a session for a dispatcher. held lists the loans that the dispatcher has from an earlier session.
+// The pool records those loans again, or recalls them if their instances are retiring or gone.
+func (p *Pool) Connect(held []link.Loan) *Session { return p.connect(held, false) }
 
-// Visit is Connect for a dispatcher that seldom has a request. It is lent only
-// the slots that it asks for.
-func (p *Pool) Visit(held []Loan) *Session { return p.connect(held, true) }
+// ConnectOnDemand is like Connect, but for a dispatcher that seldom has a request.
+// Such a dispatcher is lent only the slots that it asks for, and no slots in advance.
+func (p *Pool) ConnectOnDemand(held []link.Loan) *Session { return p.connect(held, true) }
 
-func (p *Pool) connect(held []Loan, guest bool) *Session {
+func (p *Pool) connect(held []link.Loan, isOnDemand bool) *Session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := &Session{pool: p, guest: guest, wake: make(chan struct{}, 1), syncs: map[uint64]chan struct{}{}}
+	s := &Session{
+		pool:         p,
+		isOnDemand:   isOnDemand,
+		wake:         make(chan struct{}, 1),
+		pendingSyncs: map[uint64]chan struct{}{},
+	}
 	p.sessions = append(p.sessions, s)
 	if p.grants != nil {
 		s.sendLocked(*p.grants)
 	}
-	for _, loan := range held {
-		in := p.instances[loan.Instance]
-		if in == nil || in.fleet == nil {
-			s.sendLocked(Recall{Version: loan.Version, Instance: loan.Instance, Slots: loan.Slots})
-			continue
-		}
-		in.shareOf(s).lent += loan.Slots
-		in.absent = max(0, in.absent-loan.Slots)
-		if in.state == retiring {
-			in.recallLocked(s, loan.Slots)
-		}
-		in.fleet.balanceLocked()
+	for _, earlier := range held {
+		s.restoreLoanLocked(earlier)
 	}
 	return s
 }
 
-// Announce tells every dispatcher of the tokens, now and whenever one connects.
-func (p *Pool) Announce(tokens []token.Grant) {
+// restoreLoanLocked records a loan that the dispatcher holds from an earlier session.
+// It recalls the loan if the instance is retiring or no longer exists.
+func (s *Session) restoreLoanLocked(held link.Loan) {
+	inst := s.pool.findAssignedLocked(held.Instance)
+	if inst == nil {
+		s.sendLocked(link.Recall{Version: held.Version, Instance: held.Instance, Slots: held.Slots})
+		return
+	}
+	inst.ensureLoanLocked(s).slots += held.Slots
+	inst.reservedSlots = max(0, inst.reservedSlots-held.Slots)
+	if inst.state == stateRetiring {
+		inst.recallLocked(s, held.Slots)
+	}
+	inst.set.reconcileLocked()
+}
+
+// findAssignedLocked returns the instance with a name. It returns nil if that runtime has exited, or belongs to no instance set.
+func (p *Pool) findAssignedLocked(name string) *instance {
+	inst := p.instances[name]
+	if inst == nil || inst.set == nil {
+		return nil
+	}
+	return inst
+}
+
+// PublishTokens sends the tokens to every connected dispatcher, and to each dispatcher that connects later.
+func (p *Pool) PublishTokens(tokens []token.Grant) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.grants = &Grants{tokens}
+	p.grants = &link.Grants{Tokens: tokens}
 	for _, s := range p.sessions {
 		s.sendLocked(*p.grants)
 	}
 }
 
-// Sync returns once every connected dispatcher has seen the store as far as a
-// mark, and has acted on all that the pool has told it.
+// Sync waits until the view of every connected dispatcher includes the write at mark,
+// and until every dispatcher has handled the notices that the pool sent before this call.
 func (p *Pool) Sync(ctx context.Context, mark store.Mark) error {
 	p.mu.Lock()
-	p.lastSync++
-	var answers []chan struct{}
+	p.lastSyncID++
+	var acknowledgements []chan struct{}
 	for _, s := range p.sessions {
-		answer := make(chan struct{})
-		s.syncs[p.lastSync] = answer
-		s.sendLocked(Sync{p.lastSync, mark})
-		answers = append(answers, answer)
+		acknowledged := make(chan struct{})
+		s.pendingSyncs[p.lastSyncID] = acknowledged
+		s.sendLocked(link.Sync{ID: p.lastSyncID, Mark: mark})
+		acknowledgements = append(acknowledgements, acknowledged)
 	}
 	p.mu.Unlock()
 
-	for _, answer := range answers {
+	for _, acknowledged := range acknowledgements {
 		select {
-		case <-answer:
+		case <-acknowledged:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -91,20 +115,22 @@ func (p *Pool) Sync(ctx context.Context, mark store.Mark) error {
 	return nil
 }
 
-func (s *Session) sendLocked(n Notice) {
-	s.outbox = append(s.outbox, n)
-	s.rouse()
+// sendLocked queues a notice for the dispatcher. It never blocks.
+func (s *Session) sendLocked(notice link.Notice) {
+	s.outbox = append(s.outbox, notice)
+	s.wakeReceiver()
 }
 
-func (s *Session) rouse() {
+// wakeReceiver unblocks the current or the next call to Receive.
+func (s *Session) wakeReceiver() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-// Receive implements [Link].
-func (s *Session) Receive(ctx context.Context) ([]Notice, error) {
+// Receive implements [link.Pool].
+func (s *Session) Receive(ctx context.Context) ([]link.Notice, error) {
 	select {
 	case <-s.wake:
 	case <-ctx.Done():
@@ -112,7 +138,7 @@ func (s *Session) Receive(ctx context.Context) ([]Notice, error) {
 	}
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
-	if s.closed {
+	if s.isClosed {
 		return nil, errors.New("the link to the pool is closed")
 	}
 	notices := s.outbox
@@ -120,113 +146,132 @@ func (s *Session) Receive(ctx context.Context) ([]Notice, error) {
 	return notices, nil
 }
 
-// do runs a dispatcher's message under the pool's mutex, unless it came too late.
-func (s *Session) do(handle func(p *Pool)) {
+// lockIfOpen calls handle while it holds the pool's mutex. It does nothing if the session is closed.
+func (s *Session) lockIfOpen(handle func()) {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
-	if !s.closed {
-		handle(s.pool)
+	if !s.isClosed {
+		handle()
 	}
 }
 
-// Ask implements [Link].
-func (s *Session) Ask(d Demand) {
-	s.do(func(p *Pool) {
-		f := p.fleets[d.Version.UID]
-		if d.Slots == 0 {
-			if f != nil {
-				delete(f.demands, s)
-				f.balanceLocked()
-			}
-			return
-		}
-		version := p.view.Versions.Get(d.Version.Key)
-		if version == nil || version.UID != d.Version.UID {
-			s.sendLocked(Refusal{d.Version, *failure.FunctionNotFound.New("version %s has been deleted", d.Version.Name)})
-			return
-		}
-		f = p.fleetLocked(version)
-		f.demands[s] = d
-		f.balanceLocked()
-		if kept, _ := f.held(s); kept == 0 && f.count(ready) > 0 {
-			s.sendLocked(Busy{d.Version})
+// Ask implements [link.Pool].
+func (s *Session) Ask(demand link.Demand) {
+	s.lockIfOpen(func() {
+		if demand.Slots == 0 {
+			s.withdrawDemandLocked(demand.Version)
+		} else {
+			s.setDemandLocked(demand)
 		}
 	})
 }
 
-// Return implements [Link].
+func (s *Session) withdrawDemandLocked(version link.VersionRef) {
+	if set := s.pool.instanceSets[version.UID]; set != nil {
+		delete(set.demands, s)
+		set.reconcileLocked()
+	}
+}
+
+// setDemandLocked records the dispatcher's demand for a version, and lends slots or adds instances to meet the demand.
+func (s *Session) setDemandLocked(demand link.Demand) {
+	version := s.pool.view.Versions.Get(demand.Version.Key)
+	if version == nil || version.UID != demand.Version.UID {
+		deleted := failure.FunctionNotFound.New("version %s has been deleted", demand.Version.Name)
+		s.sendLocked(link.Refusal{Version: demand.Version, Failure: *deleted})
+		return
+	}
+	set := s.pool.ensureInstanceSetLocked(version)
+	set.demands[s] = demand
+	set.reconcileLocked()
+	othersHoldAllSlots := set.keptSlots(s) == 0 && set.count(stateReady) > 0
+	if othersHoldAllSlots {
+		s.sendLocked(link.Busy{Version: demand.Version})
+	}
+}
+
+// Return implements [link.Pool].
 func (s *Session) Return(instance string, slots int) {
-	s.do(func(p *Pool) {
-		if in := p.instances[instance]; in != nil && in.fleet != nil {
-			in.takeBackLocked(s, slots)
-			in.fleet.balanceLocked()
+	s.lockIfOpen(func() {
+		if inst := s.pool.findAssignedLocked(instance); inst != nil {
+			inst.takeBackLocked(s, slots)
+			inst.set.reconcileLocked()
 		}
 	})
 }
 
-// Condemn implements [Link].
-func (s *Session) Condemn(instance string, why Fault) {
-	s.do(func(p *Pool) {
-		if in := p.instances[instance]; in != nil && in.fleet != nil {
-			in.condemnLocked(why)
-			in.fleet.balanceLocked()
+// MarkFailed implements [link.Pool].
+func (s *Session) MarkFailed(instance string, fault link.Fault) {
+	s.lockIfOpen(func() {
+		if inst := s.pool.findAssignedLocked(instance); inst != nil {
+			inst.markFailedLocked(fault)
+			inst.set.reconcileLocked()
 		}
 	})
 }
 
-// Report implements [Link].
-func (s *Session) Report(usage []Usage) {
-	s.do(func(p *Pool) {
+// Report implements [link.Pool].
+func (s *Session) Report(usages []link.Usage) {
+	s.lockIfOpen(func() {
 		now := time.Now()
-		for _, u := range usage {
-			if in := p.instances[u.Instance]; in != nil && in.fleet != nil {
-				in.lastUsed = now
-				in.fleet.overlapped = in.fleet.overlapped || u.Peak > 1
-				if u.Served > 0 {
-					in.fleet.servedLocked(now)
-				}
+		for _, usage := range usages {
+			inst := s.pool.findAssignedLocked(usage.Instance)
+			if inst == nil {
+				continue
+			}
+			inst.lastUsedAt = now
+			if usage.Peak > 1 {
+				inst.set.hadConcurrentRequests = true
+			}
+			if usage.Served > 0 {
+				inst.set.recordSuccessLocked(now)
 			}
 		}
 	})
 }
 
-// Acknowledge implements [Link].
+// Acknowledge implements [link.Pool].
 func (s *Session) Acknowledge(id uint64) {
-	s.do(func(*Pool) {
-		if answer, ok := s.syncs[id]; ok {
-			close(answer)
-			delete(s.syncs, id)
+	s.lockIfOpen(func() {
+		if acknowledged, ok := s.pendingSyncs[id]; ok {
+			close(acknowledged)
+			delete(s.pendingSyncs, id)
 		}
 	})
 }
 
-// Close takes back the slots of a dispatcher that has finished with them.
-func (s *Session) Close() { s.end(false) }
+// Close ends the session of a dispatcher that has finished with its slots. The slots can be lent again at once.
+func (s *Session) Close() {
+	s.lockIfOpen(func() { s.closeLocked(false) })
+}
 
-// Abandon is Close for a dispatcher that is out of reach, and may still be using
-// its slots. They are kept for it a while. If it is back later than that, the
-// excess is recalled.
-func (s *Session) Abandon() { s.end(true) }
+// Abandon ends the session of a dispatcher that is unreachable, and that may still be using its slots.
+// The slots stay reserved for a few seconds. If the dispatcher reconnects after they were lent again, the pool recalls the excess.
+func (s *Session) Abandon() {
+	s.lockIfOpen(func() { s.closeLocked(true) })
+}
 
-func (s *Session) end(abandoned bool) {
-	s.do(func(p *Pool) {
-		s.closed = true
-		s.rouse()
-		p.sessions = slices.DeleteFunc(p.sessions, func(other *Session) bool { return other == s })
-		for _, answer := range s.syncs {
-			close(answer)
-		}
-		for _, f := range p.fleets {
-			delete(f.demands, s)
-			for _, in := range f.instances {
-				if share := in.shares[s]; share != nil {
-					if abandoned {
-						in.awaitAbsentLocked(share.lent)
-					}
-					in.takeBackLocked(s, share.lent)
-				}
+// closeLocked removes the session from the pool, drops its demands and takes back its slots.
+// If isAbandoned is set, the slots stay reserved in case the dispatcher reconnects.
+func (s *Session) closeLocked(isAbandoned bool) {
+	s.isClosed = true
+	s.wakeReceiver()
+	s.pool.sessions = slices.DeleteFunc(s.pool.sessions, func(other *Session) bool { return other == s })
+	for _, acknowledged := range s.pendingSyncs {
+		close(acknowledged)
+	}
+	for _, set := range s.pool.instanceSets {
+		delete(set.demands, s)
+		for _, inst := range set.instances {
+			l := inst.loans[s]
+			if l == nil {
+				continue
 			}
-			f.balanceLocked()
+			if isAbandoned {
+				inst.reserveSlotsLocked(l.slots)
+			}
+			inst.takeBackLocked(s, l.slots)
 		}
-	})
+		set.reconcileLocked()
+	}
 }

@@ -3,38 +3,44 @@ package pool
 import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/compute/fetcher"
-	"github.com/stokefn/stoke/internal/resource/binding"
+	"github.com/stokefn/stoke/internal/resource/secrets"
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// A Workload is a version, and the values that its Secrets and ConfigMaps had at one time.
+// A Workload is what a runtime loads: a version, and a snapshot of the values in the version's Secrets and ConfigMaps.
 type Workload struct {
 	Version *v1.FunctionVersion
-	binding.Values
+	secrets.Values
 }
 
-// Order is what a driver gives its fetcher to load the workload into a runtime of
-// env, which may be one of Stoke's own.
-func (w Workload) Order(env *v1.Environment, builtIn bool) fetcher.Order {
-	spec, namespace := &w.Version.Spec, w.Version.Namespace
-	order := fetcher.Order{
+// LoadRequest returns the request that a driver sends to its fetcher, to load the workload into a runtime of env.
+// isBuiltIn is true if the runtime is one of Stoke's built-in runtimes.
+func (w Workload) LoadRequest(env *v1.Environment, isBuiltIn bool) fetcher.LoadRequest {
+	spec := &w.Version.Spec
+	namespace := w.Version.Namespace
+	request := fetcher.LoadRequest{
 		Code:     fetcher.Code{Namespace: namespace, Sum: blob.Sum(spec.PackageDigest), Packed: env.Spec.KeepArchive},
 		Protocol: env.Spec.Version,
 		Entry:    spec.Snapshot.Package.FunctionName,
 		Function: fetcher.Function{Namespace: namespace, Name: spec.FunctionName, UID: string(spec.FunctionUID)},
 		Filename: spec.Filename,
 	}
-	// Another runtime was started with its variables, and might log a load request.
-	if builtIn {
-		order.BuiltIn, order.Variables = true, w.Variables
-		order.Protocol = max(order.Protocol, 2) // the first has no way to say where the code is
+	// Only a built-in runtime gets its environment variables in the load request. Any other runtime
+	// was given the variables when it started, and might write the load request, with its secrets, to a log.
+	if isBuiltIn {
+		request.BuiltIn = true
+		request.Variables = w.Variables
+		request.Protocol = max(request.Protocol, 2) // protocol 1 has no field for the location of the code
 	}
-	return order
+	return request
 }
 
-// PathVariables are those that tell a function where Fission's directories are.
+// PathVariables returns the environment variables that give a function the paths of Fission's standard directories.
+// locate returns the path at which the function sees a directory.
 func PathVariables(locate func(dir string) string) map[string]string {
 	return map[string]string{
-		"STOKE_USERFUNC": locate("userfunc"), "STOKE_SECRETS": locate(binding.SecretsDir), "STOKE_CONFIGS": locate(binding.ConfigsDir),
+		"STOKE_USERFUNC": locate("userfunc"),
+		"STOKE_SECRETS":  locate(secrets.SecretsDir),
+		"STOKE_CONFIGS":  locate(secrets.ConfigsDir),
 	}
 }

@@ -1,56 +1,71 @@
-// Reading a chart's values with the pointer or the arrow keys.
+// Chart tooltips. The user selects a sample with the pointer or the arrow keys, and a tooltip shows the sample's values.
 
-import { within } from './dom.js';
+import { closestToTarget } from './dom.js';
 
 /**
- * Puts a chart's cursor on a sample.
- * @param {HTMLElement} plot
- * @param {(count: number, current: number) => number} choose
+ * The number of samples by which each key moves a chart's cursor.
+ * @type {Record<string, number | undefined>}
  */
-function point(plot, choose) {
+const stepByKey = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
+
+/**
+ * Moves a chart's cursor to a sample, and shows the sample's tooltip.
+ * @param {HTMLElement} plot
+ * @param {(sampleCount: number, currentIndex: number) => number} chooseIndex Returns the index of the sample to select.
+ *   An index that is out of range selects the first or the last sample.
+ */
+function moveCursor(plot, chooseIndex) {
   /** @type {string[][]} */
-  const readings = JSON.parse(plot.dataset.readings ?? '[]');
+  const tooltips = JSON.parse(plot.dataset.tooltips ?? '[]');
   const cursor = cursorOf(plot);
-  const chosen = choose(readings.length, cursor.hidden ? readings.length : Number(cursor.dataset.index));
-  const index = Math.max(0, Math.min(readings.length - 1, chosen));
+  // A hidden cursor starts just after the last sample, so the first press of an arrow key selects the latest sample.
+  const currentIndex = cursor.hidden ? tooltips.length : Number(cursor.dataset.index);
+  const chosenIndex = chooseIndex(tooltips.length, currentIndex);
+  const index = Math.max(0, Math.min(tooltips.length - 1, chosenIndex));
   cursor.hidden = false;
   cursor.dataset.index = String(index);
-  cursor.style.left = `${(100 * (index + 0.5)) / readings.length}%`;
-  cursor.classList.toggle('flipped', index > readings.length / 2);
-  cursor.children[0].textContent = readings[index].join('\n');
+  cursor.style.left = `${(100 * (index + 0.5)) / tooltips.length}%`;
+  // In the right half of the chart, the tooltip goes to the left of the cursor.
+  cursor.classList.toggle('flipped', index > tooltips.length / 2);
+  cursor.children[0].textContent = tooltips[index].join('\n');
 }
 
-/** @param {HTMLElement} plot */
+/**
+ * Returns a chart's cursor, which is the vertical line that marks the selected sample and holds the tooltip.
+ * @param {HTMLElement} plot
+ * @returns {HTMLElement}
+ */
 function cursorOf(plot) {
   return /** @type {HTMLElement} */ (plot.querySelector('.cursor'));
 }
 
 /** @param {PointerEvent} event */
-function followPointer(event) {
-  const plot = within(event, '.plot');
+function moveCursorToPointer(event) {
+  const plot = closestToTarget(event, '.plot');
   if (!plot) return;
   const { left, width } = plot.getBoundingClientRect();
-  point(plot, (count) => Math.floor((count * (event.clientX - left)) / width));
+  moveCursor(plot, (sampleCount) => Math.floor((sampleCount * (event.clientX - left)) / width));
 }
 
 /** @param {KeyboardEvent} event */
-function followKeys(event) {
-  const plot = within(event, '.plot');
-  const step = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
+function moveCursorByKey(event) {
+  const plot = closestToTarget(event, '.plot');
+  const step = stepByKey[event.key];
   if (!plot || !step || event.altKey) return;
   event.preventDefault();
-  point(plot, (_, current) => current + step);
+  moveCursor(plot, (_, currentIndex) => currentIndex + step);
 }
 
 /** @param {Event} event */
-function leave(event) {
-  const plot = within(event, '.plot');
+function hideCursor(event) {
+  const plot = closestToTarget(event, '.plot');
   if (plot) cursorOf(plot).hidden = true;
 }
 
-export function watchCharts() {
-  document.addEventListener('pointermove', followPointer);
-  document.addEventListener('keydown', followKeys);
-  document.addEventListener('pointerout', leave);
-  document.addEventListener('focusout', leave);
+/** Enables tooltips for every chart, including charts that are added to the page later. */
+export function enableChartTooltips() {
+  document.addEventListener('pointermove', moveCursorToPointer);
+  document.addEventListener('keydown', moveCursorByKey);
+  document.addEventListener('pointerout', hideCursor);
+  document.addEventListener('focusout', hideCursor);
 }

@@ -1,98 +1,148 @@
-// Filters, which change the address, and actions, which are posted.
+// Form handling. A filter form, marked with data-filter, changes the query string of the page's URL.
+// The sign-in form starts a session. The other forms on a page are actions, which are posted to the server.
 
-import { byId, parse } from './dom.js';
-import { load, showSignIn, visit } from './pages.js';
-import { request, signIn } from './session.js';
+import { byId, parseHTML } from './dom.js';
+import { loadPage, navigateTo, showSignIn } from './pages.js';
+import { fetchWithSession, signIn } from './session.js';
 
-const typingMilliseconds = 150;
-const toastMilliseconds = 8000;
+const filterDelayMilliseconds = 150;
+const successToastMilliseconds = 8000;
+const errorToastMilliseconds = 16000;
 
-let typing = 0;
-let toasting = 0;
+let filterTimer = 0;
+let toastTimer = 0;
 
-/** @param {HTMLFormElement} form */
-function fieldsOf(form) {
-  return new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]).filter(([, value]) => value));
+/**
+ * Returns the fields of a form whose values are not empty.
+ * @param {HTMLFormElement} form
+ * @returns {URLSearchParams}
+ */
+function nonEmptyFields(form) {
+  const fields = new URLSearchParams();
+  for (const [name, value] of new FormData(form)) {
+    if (value !== '') fields.append(name, String(value));
+  }
+  return fields;
 }
 
 /**
- * Applies a filter once typing has paused.
+ * Waits for the user to stop typing, and then copies a filter form's fields to the URL and reloads the page's content.
+ * The filter is not applied if the user has left the page in the meantime.
  * @param {HTMLFormElement} form
  */
-export function filter(form) {
-  const address = location.href;
-  clearTimeout(typing);
-  typing = setTimeout(() => {
-    if (!form.isConnected || location.href !== address) return;
-    const url = new URL(address);
-    url.search = String(fieldsOf(form));
+export function scheduleFilter(form) {
+  const originalHref = location.href;
+  clearTimeout(filterTimer);
+  filterTimer = setTimeout(() => {
+    if (!form.isConnected || location.href !== originalHref) return;
+    const url = new URL(originalHref);
+    url.search = String(nonEmptyFields(form));
     history.replaceState(null, '', url);
-    load('filter');
-  }, typingMilliseconds);
+    loadPage('filter');
+  }, filterDelayMilliseconds);
 }
 
-/** @param {SubmitEvent} event */
-export async function submit(event) {
+/**
+ * Handles the submission of any form. Only the confirmation dialog's form is left to the browser.
+ * @param {SubmitEvent} event
+ * @returns {Promise<void>}
+ */
+export async function handleSubmit(event) {
   const form = /** @type {HTMLFormElement} */ (event.target);
-  // A field named method or action hides the form's property.
+  // Use getAttribute, because a field named "method" or "action" shadows the form's property of the same name.
   if (form.getAttribute('method') === 'dialog') return;
   event.preventDefault();
-  if (form.hasAttribute('data-filter')) return filter(form);
+  if (form.hasAttribute('data-filter')) return scheduleFilter(form);
   if (form.ariaBusy) return;
-  // These are read first, since a refresh may change the form while the question is open.
+  if (form.id === 'sign-in') return submitSignIn(form);
+  return submitAction(form);
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {Promise<void>}
+ */
+async function submitSignIn(form) {
+  const errorMessage = await signIn(nonEmptyFields(form));
+  if (errorMessage) return showSignIn(errorMessage);
+  return loadPage('navigation');
+}
+
+/**
+ * Submits an action's form. If the form has a data-confirm attribute, the user must first confirm the action.
+ * @param {HTMLFormElement} form
+ * @returns {Promise<void>}
+ */
+async function submitAction(form) {
+  // Read the URL and the fields now, because a page refresh may change the form while the confirmation dialog is open.
   const url = form.getAttribute('action') ?? '';
-  const fields = fieldsOf(form);
-  if (form.id === 'sign-in') {
-    const refusal = await signIn(fields);
-    return refusal ? showSignIn(refusal) : load('visit');
+  const fields = nonEmptyFields(form);
+  if (form.dataset.confirm) {
+    const isConfirmed = await askForConfirmation(form);
+    if (!isConfirmed) return;
   }
-  if (form.dataset.confirm && !(await agreed(form))) return;
   form.ariaBusy = 'true';
   try {
-    await act(url, fields, form.dataset);
+    await postAction(url, fields, { resultElementId: form.dataset.into, nextURL: form.dataset.then });
   } catch {
-    toast('The connection broke, so this may or may not have been done.', false);
+    showToast('The connection to the server was lost. The action may or may not have been completed.', false);
   } finally {
     form.ariaBusy = null;
   }
 }
 
 /**
+ * Posts an action to the server. By default, it then refreshes the page and shows the response in a toast.
  * @param {string} url
  * @param {URLSearchParams} fields
- * @param {DOMStringMap} options `into` is the id of the element for the answer, and `then` a page to go on to
+ * @param {object} onSuccess Changes what happens if the action succeeds.
+ * @param {string} [onSuccess.resultElementId] The id of an element in which to show the response as HTML.
+ *   If it is set, there is no refresh and no toast.
+ * @param {string} [onSuccess.nextURL] A page to open instead of refreshing the current page.
+ * @returns {Promise<void>}
  */
-async function act(url, fields, { into, then }) {
-  const target = into ? byId(into) : null;
-  const response = await request(url, { method: 'POST', body: fields });
+async function postAction(url, fields, { resultElementId, nextURL }) {
+  const resultElement = resultElementId ? byId(resultElementId) : null;
+  const response = await fetchWithSession(url, { method: 'POST', body: fields });
   const text = await response.text();
-  if (response.ok && target) return target.replaceChildren(parse(text));
-  await (response.ok && then ? visit(then) : load('refresh'));
-  toast(text, response.ok);
+  if (response.ok && resultElement) {
+    resultElement.replaceChildren(parseHTML(text));
+    return;
+  }
+  if (response.ok && nextURL) {
+    await navigateTo(nextURL);
+  } else {
+    await loadPage('refresh');
+  }
+  showToast(text, response.ok);
 }
 
 /**
+ * Opens the confirmation dialog, with the text from a form's data-confirm and data-detail attributes.
  * @param {HTMLFormElement} form
- * @returns {Promise<boolean>}
+ * @returns {Promise<boolean>} Resolves when the dialog closes. The value is true if the user confirmed the action.
  */
-function agreed(form) {
+function askForConfirmation(form) {
   const dialog = /** @type {HTMLDialogElement} */ (byId('confirm'));
   byId('question').textContent = form.dataset.confirm ?? '';
   byId('detail').textContent = form.dataset.detail ?? '';
   byId('agree').textContent = form.querySelector('button')?.textContent ?? '';
   dialog.returnValue = '';
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true }));
+  return new Promise((resolve) => {
+    dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true });
+  });
 }
 
 /**
+ * Shows a message at the bottom of the window for a few seconds.
  * @param {string} text
- * @param {boolean} ok
+ * @param {boolean} isSuccess
  */
-function toast(text, ok) {
-  const element = byId('toast');
-  element.textContent = text;
-  element.className = ok ? 'good' : 'bad';
-  clearTimeout(toasting);
-  toasting = setTimeout(() => element.replaceChildren(), ok ? toastMilliseconds : 2 * toastMilliseconds);
+function showToast(text, isSuccess) {
+  const toast = byId('toast');
+  toast.textContent = text;
+  toast.className = isSuccess ? 'good' : 'bad';
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => toast.replaceChildren(), isSuccess ? successToastMilliseconds : errorToastMilliseconds);
 }

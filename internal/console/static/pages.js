@@ -1,86 +1,110 @@
-// Fetching the page at the browser's address, and keeping it up to date.
+// Navigation. This module fetches the page for the browser's current URL, shows it, and refreshes it every few seconds.
 
-import { byId, parse, patch } from './dom.js';
-import { followLogs, hasLines } from './logs.js';
-import { forget, request, signedIn } from './session.js';
+import { byId, parseHTML } from './dom.js';
+import { hasLogLines, syncLogStream } from './logs.js';
+import { patchChildren } from './patch.js';
+import { clearSession, fetchWithSession, hasSession } from './session.js';
 
-const refreshMilliseconds = 3000;
+const refreshIntervalMilliseconds = 3000;
 
-let loading = new AbortController();
-let timer = 0;
+let loadController = new AbortController();
+let refreshTimer = 0;
 
 /**
- * Shows the page at the browser's address.
- * @param {'visit' | 'filter' | 'refresh'} why only a visit starts afresh
+ * Fetches and shows the page at the browser's current URL. It then schedules the next refresh, unless the tab is hidden.
+ * @param {'navigation' | 'filter' | 'refresh'} reason A navigation replaces the whole page. A filter change or a
+ *   refresh updates the page in place.
+ * @returns {Promise<void>}
  */
-export async function load(why) {
-  if (!signedIn()) return showSignIn('');
-  stop();
-  const { signal } = loading;
+export async function loadPage(reason) {
+  if (!hasSession()) return showSignIn('');
+  cancelLoadAndRefresh();
+  const { signal } = loadController;
   /** @type {Record<string, string>} */
-  const headers = why === 'refresh' && hasLines() ? { 'X-Has-Lines': 'true' } : {};
+  const headers = reason === 'refresh' && hasLogLines() ? { 'X-Has-Lines': 'true' } : {};
   try {
-    const response = await request(location.pathname + location.search, { signal, headers });
+    const response = await fetchWithSession(location.pathname + location.search, { signal, headers });
     const text = await response.text();
     if (response.status === 401) {
-      forget();
+      clearSession();
       return showSignIn(text);
     }
-    // Anything else is a proxy's, or says that the server cannot answer.
-    const page = response.headers.get('Content-Type')?.startsWith('text/html') ? parse(text) : null;
+    // Every console page is HTML with a data-title attribute. Any other response is an error from a proxy or
+    // from the server. In that case, keep the current page and show the offline banner.
+    const isHTML = response.headers.get('Content-Type')?.startsWith('text/html');
+    const page = isHTML ? parseHTML(text) : null;
     const title = page?.firstElementChild?.getAttribute('data-title');
     byId('offline').hidden = Boolean(title);
-    if (page && title) show(page, title, why === 'visit');
+    if (page && title) showPage(page, title, reason === 'navigation');
   } catch {
     if (signal.aborted) return;
     byId('offline').hidden = false;
   }
-  if (!document.hidden) timer = setTimeout(() => load('refresh'), refreshMilliseconds);
+  if (!document.hidden) refreshTimer = setTimeout(() => loadPage('refresh'), refreshIntervalMilliseconds);
 }
 
-function stop() {
-  clearTimeout(timer);
-  loading.abort();
-  loading = new AbortController();
+/** Aborts the page request that is in flight, and cancels the scheduled refresh. */
+function cancelLoadAndRefresh() {
+  clearTimeout(refreshTimer);
+  loadController.abort();
+  loadController = new AbortController();
 }
 
 /**
+ * Puts a page from the server into the document.
  * @param {DocumentFragment} page
  * @param {string} title
- * @param {boolean} afresh
+ * @param {boolean} isNavigation If true, the old page is replaced and the window scrolls to the top.
+ *   If false, the old page is updated in place.
  */
-function show(page, title, afresh) {
-  const focused = document.activeElement;
+function showPage(page, title, isNavigation) {
+  const previouslyFocused = document.activeElement;
   document.title = `${title} · Stoke`;
-  if (afresh) {
+  if (isNavigation) {
     byId('page').replaceChildren(page);
     scrollTo(0, 0);
     document.querySelector('.tabs [aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'center' });
   } else {
-    patch(byId('page'), page);
+    patchChildren(byId('page'), page);
   }
-  if (focused instanceof HTMLElement && focused !== document.activeElement) {
-    const successor = focused.isConnected ? focused : document.getElementById(focused.id);
-    (successor ?? byId('main')).focus({ preventScroll: true });
-  }
-  followLogs();
+  restoreFocus(previouslyFocused);
+  syncLogStream();
 }
 
-/** @param {string} url */
-export function visit(url) {
+/**
+ * Gives the focus back to an element that lost it during a page update. If the element was removed, the focus goes to
+ * the new element that has the same id. If there is no such element, the focus goes to the page's main element.
+ * @param {Element | null} element
+ */
+function restoreFocus(element) {
+  if (!(element instanceof HTMLElement) || element === document.activeElement) return;
+  const target = element.isConnected ? element : document.getElementById(element.id);
+  (target ?? byId('main')).focus({ preventScroll: true });
+}
+
+/**
+ * Opens a console page without reloading the document. It adds a history entry unless the URL is the current URL.
+ * @param {string} url
+ * @returns {Promise<void>}
+ */
+export function navigateTo(url) {
   if (new URL(url, location.href).href !== location.href) history.pushState(null, '', url);
-  return load('visit');
+  return loadPage('navigation');
 }
 
-/** @param {string} refusal why the last attempt failed, if one did */
-export function showSignIn(refusal) {
-  stop();
+/**
+ * Stops refreshing the page, and shows the sign-in form.
+ * @param {string} errorMessage Why sign-in failed or the session ended, or '' if there is no error to show.
+ */
+export function showSignIn(errorMessage) {
+  cancelLoadAndRefresh();
   if (!document.getElementById('sign-in')) {
+    const template = /** @type {HTMLTemplateElement} */ (byId('sign-in-page'));
     document.title = 'Sign in · Stoke';
-    byId('page').replaceChildren(/** @type {HTMLTemplateElement} */ (byId('sign-in-page')).content.cloneNode(true));
+    byId('page').replaceChildren(template.content.cloneNode(true));
     byId('sign-in').querySelector('input')?.focus();
   }
-  if (refusal) byId('refusal').textContent = refusal;
+  if (errorMessage) byId('refusal').textContent = errorMessage;
   byId('offline').hidden = true;
-  followLogs();
+  syncLogStream();
 }

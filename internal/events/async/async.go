@@ -1,4 +1,5 @@
-// Package async takes calls whose clients do not wait, and passes their results on.
+// Package async implements asynchronous calls, whose clients do not wait for the function's response.
+// It stores each call in the queue, and sends the call's result to the destinations that the function names.
 package async
 
 import (
@@ -10,88 +11,109 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/event"
 	"github.com/stokefn/stoke/internal/events/queue"
-	"github.com/stokefn/stoke/internal/events/trigger"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// A Publisher sends a JSON body to a topic, as the result of an event.
-type Publisher func(ctx context.Context, to v1.TopicReference, cause *event.Event, id string, body []byte) error
+// A Publisher publishes a JSON body to a topic, as the result of the event cause. id is the ID of the message.
+type Publisher func(ctx context.Context, topic v1.TopicReference, cause *event.Event, id string, body []byte) error
 
-// Calls accepts asynchronous calls.
+// Calls accepts asynchronous calls, and supplies the policy by which they are delivered.
 type Calls struct {
-	view     *store.View
-	courier  *trigger.Courier
-	publish  Publisher
+	view      *store.View
+	deliverer *delivery.Deliverer
+	publish   Publisher
+	// defaults are the settings for a function that has no settings for asynchronous calls.
 	defaults v1.InvocationConfig
-	keyed    singleflight.Group
+	// dedupGroup merges concurrent calls that have the same dedup key, so that only one call is stored.
+	dedupGroup singleflight.Group
 }
 
-// New returns the owner of functions' events.
-func New(view *store.View, courier *trigger.Courier, publish Publisher) *Calls {
-	c := &Calls{view: view, courier: courier, publish: publish}
+// New returns a Calls, and registers it with the deliverer as the source of policies for events that functions own.
+func New(view *store.View, deliverer *delivery.Deliverer, publish Publisher) *Calls {
+	c := &Calls{view: view, deliverer: deliverer, publish: publish}
 	c.defaults.Default()
-	courier.Register(kind.Function, c.policy)
+	deliverer.Register(kind.Function, c.deliveryPolicy)
 	return c
 }
 
-// Store is a dispatcher's: it returns once a call is on disk, or with a *failure.Error.
-func (c *Calls) Store(ctx context.Context, e *event.Event, dedupKey string) (string, error) {
-	fn := c.view.Functions.Get(e.Owner.Key())
+// Store writes an asynchronous call to the queue, and returns the call's invocation ID once the call is on disk.
+// If a recent call to the function had the same dedupKey, Store writes nothing and returns the ID of that call.
+// Any error is a *failure.Error.
+func (c *Calls) Store(ctx context.Context, evt *event.Event, dedupKey string) (id string, err error) {
+	fn := c.view.Functions.Get(evt.Owner.Key())
 	if fn == nil {
-		return "", failure.FunctionNotFound.New("function %s does not exist", e.Function)
+		return "", failure.FunctionNotFound.New("function %s does not exist", evt.Function)
 	}
-	e.Accepted = time.Now()
-	e.Describe("io.fission.invocation", "", e.Accepted)
+	evt.Accepted = time.Now()
+	evt.SetCloudEventHeaders("io.fission.invocation", "", evt.Accepted)
 
-	ctx = context.WithoutCancel(ctx) // a write that is broken off may have happened all the same
-	id, err := e.ID, error(nil)
+	// The write is never canceled, because a canceled write might still have stored the call.
+	ctx = context.WithoutCancel(ctx)
 	if dedupKey == "" {
-		err = c.courier.Enqueue(ctx, queue.Fresh, e)
+		id = evt.ID
+		err = c.deliverer.Enqueue(ctx, queue.WithinLimits, evt)
 	} else {
-		id, err = c.storeOnce(ctx, e, string(fn.UID)+" "+dedupKey)
+		id, err = c.enqueueOnce(ctx, evt, string(fn.UID)+" "+dedupKey)
 	}
 	if errors.Is(err, queue.ErrFull) {
 		return "", failure.QueueFull.New("%v", err)
-	} else if err != nil {
-		return "", failure.QueueUnavailable.New("the call could not be stored").Because(err.Error())
+	}
+	if err != nil {
+		return "", notStoredError(err)
 	}
 	return id, nil
 }
 
-// storeOnce writes the key after the call: a crash between them may repeat a call, and never loses one.
-func (c *Calls) storeOnce(ctx context.Context, e *event.Event, key string) (string, error) {
-	id, err, _ := c.keyed.Do(key, func() (any, error) {
-		if id, err := c.courier.Queue.Recall(ctx, key); id != "" || err != nil {
-			return id, err
+func notStoredError(cause error) error {
+	return failure.QueueUnavailable.New("the call could not be stored").WithDetail(cause.Error())
+}
+
+// enqueueOnce queues a call unless its dedup key has been used recently. It returns the ID of the call that has the key.
+// It saves the key after it stores the call. A crash between the two writes can therefore repeat a call, but cannot lose a call.
+func (c *Calls) enqueueOnce(ctx context.Context, evt *event.Event, key string) (string, error) {
+	enqueueIfNew := func() (any, error) {
+		earlierID, err := c.deliverer.Queue.LookUpKey(ctx, key)
+		if earlierID != "" || err != nil {
+			return earlierID, err
 		}
-		if err := c.courier.Enqueue(ctx, queue.Fresh, e); err != nil {
+		if err := c.deliverer.Enqueue(ctx, queue.WithinLimits, evt); err != nil {
 			return "", err
 		}
-		return e.ID, c.courier.Queue.Remember(ctx, key, e.ID)
-	})
+		return evt.ID, c.deliverer.Queue.SaveKey(ctx, key, evt.ID)
+	}
+	id, err, _ := c.dedupGroup.Do(key, enqueueIfNew)
 	return id.(string), err
 }
 
-func (c *Calls) policy(key store.Key) *trigger.Policy {
+// deliveryPolicy returns the policy for delivering a function's asynchronous calls, or nil if the function does not exist.
+func (c *Calls) deliveryPolicy(key store.Key) *delivery.Policy {
 	fn := c.view.Functions.Get(key)
 	if fn == nil {
 		return nil
 	}
-	i := cmp.Or(fn.Spec.Invocation, &c.defaults)
-	return &trigger.Policy{
-		Retry:       trigger.Retry{Attempts: i.Retry.MaxAttempts, Base: i.Retry.BackoffBase.Duration, Cap: i.Retry.BackoffCap.Duration, Jitter: *i.Retry.Jitter, Rejects: true},
-		MaxAge:      i.MaxAge.Duration,
-		Parallelism: i.Parallelism,
+	settings := cmp.Or(fn.Spec.Invocation, &c.defaults)
+	return &delivery.Policy{
+		Retry: delivery.Retry{
+			MaxAttempts:        settings.Retry.MaxAttempts,
+			Base:               settings.Retry.BackoffBase.Duration,
+			Cap:                settings.Retry.BackoffCap.Duration,
+			Jitter:             *settings.Retry.Jitter,
+			ClientErrorIsFinal: true,
+		},
+		MaxAge:      settings.MaxAge.Duration,
+		Parallelism: settings.Parallelism,
 		Requeue:     true,
-		Conclude: func(ctx context.Context, e *event.Event, o trigger.Outcome) (bool, error) {
-			if o.Reason == "" {
-				return false, c.pass(ctx, i.OnSuccess, e, o)
+		OnOutcome: func(ctx context.Context, evt *event.Event, outcome delivery.Outcome) (evictable bool, _ error) {
+			destination := settings.OnFailure
+			if outcome.Succeeded() {
+				destination = settings.OnSuccess
 			}
-			return false, c.pass(ctx, i.OnFailure, e, o)
+			return false, c.sendResult(ctx, destination, evt, outcome)
 		},
 	}
 }

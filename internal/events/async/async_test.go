@@ -13,33 +13,34 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
 	"github.com/stokefn/stoke/internal/events/async"
+	"github.com/stokefn/stoke/internal/events/delivery/deliverytest"
 	"github.com/stokefn/stoke/internal/events/event"
 	"github.com/stokefn/stoke/internal/events/queue"
-	"github.com/stokefn/stoke/internal/events/trigger/triggertest"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 var (
-	succeeds = triggertest.Answer{}
-	fails    = triggertest.Answer{Status: http.StatusServiceUnavailable}
-	isBusy   = triggertest.Answer{Failure: failure.CapacityExceeded.New("every instance is busy")}
+	succeeds = deliverytest.Answer{}
+	fails    = deliverytest.Answer{Status: http.StatusServiceUnavailable}
+	isBusy   = deliverytest.Answer{Failure: failure.CapacityExceeded.New("every instance is busy")}
 )
 
 type fixture struct {
-	*triggertest.Server
+	*deliverytest.Server
 	t     *testing.T
 	calls *async.Calls
 }
 
-// withCalls runs a test under testing/synctest. The function has some settings for asynchronous calls, and by default no jitter.
+// withCalls runs a test under testing/synctest, with the given settings for asynchronous calls to the function f.
+// Jitter is off unless the settings turn it on.
 func withCalls(t *testing.T, settings v1.InvocationConfig, test func(*testing.T, *fixture)) {
 	if settings.Retry.Jitter == nil {
 		settings.Retry.Jitter = new(false)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{Server: triggertest.New(t, sqlstoretest.Open(t)), t: t}
+		f := &fixture{Server: deliverytest.New(t, sqlstoretest.Open(t)), t: t}
 		storetest.Edit(t, f.Store, "f", func(fn *v1.Function) { fn.Spec.Invocation = &settings })
 		f.start()
 		test(t, f)
@@ -48,27 +49,31 @@ func withCalls(t *testing.T, settings v1.InvocationConfig, test func(*testing.T,
 
 func (f *fixture) start() {
 	f.Start(func() func(context.Context) {
-		f.calls = async.New(f.View, f.Courier, nil)
+		f.calls = async.New(f.View, f.Deliverer, nil)
 		return nil
 	})
 }
 
-// call makes an asynchronous call, and returns its id.
+// owner returns the function f as the owner of an event.
+func (f *fixture) owner() event.Owner {
+	return event.OwnerOf(storetest.Get[*v1.Function](f.t, f.Store, "f"))
+}
+
+// call makes an asynchronous call to the function f, and returns the call's ID.
 func (f *fixture) call(body, dedupKey string) string {
-	e := &event.Event{ID: event.NewID(), Function: "f", Request: event.Post("text/plain", []byte(body))}
-	e.Owner = event.OwnerOf(storetest.Get[*v1.Function](f.t, f.Store, "f"))
+	e := &event.Event{ID: event.NewID(), Owner: f.owner(), Function: "f", Request: event.Post("text/plain", []byte(body))}
 	id, err := f.calls.Store(f.t.Context(), e, dedupKey)
 	stoketest.Must(f.t, err)
 	synctest.Wait()
 	return id
 }
 
-// expectDeadLetters checks all dead letters. Each is described as "REASON after ATTEMPTS".
+// expectDeadLetters compares the list of all dead letters with want, which describes each dead letter as "REASON after ATTEMPTS".
 func (f *fixture) expectDeadLetters(want ...string) {
 	f.t.Helper()
 	var got []string
-	for _, letter := range f.DeadLetters() {
-		got = append(got, fmt.Sprint(letter.Reason, " after ", letter.Attempts))
+	for _, deadLetter := range f.DeadLetters() {
+		got = append(got, fmt.Sprint(deadLetter.Reason, " after ", deadLetter.Attempts))
 	}
 	stoketest.Equal(f.t, "the list of dead letters", got, want)
 }
@@ -90,20 +95,20 @@ func TestJitterTakesUpToHalfOffAPause(t *testing.T) {
 		f.Function.Answer(fails)
 		f.call("", "")
 		stoketest.Advance(time.Minute)
-		different := map[time.Duration]bool{}
+		distinctPauses := map[time.Duration]bool{}
 		for _, pause := range f.Function.Pauses() {
-			different[pause] = true
+			distinctPauses[pause] = true
 			if pause < time.Second/2 || pause > time.Second {
 				t.Errorf("a pause was %v", pause)
 			}
 		}
-		if len(different) < 2 {
+		if len(distinctPauses) < 2 {
 			t.Errorf("the pauses were %v", f.Function.Pauses())
 		}
 	})
 }
 
-func TestACallThatWaitsForARetryHoldsUpNoOther(t *testing.T) {
+func TestACallThatWaitsForARetryDoesNotDelayOtherCalls(t *testing.T) {
 	withCalls(t, v1.InvocationConfig{Parallelism: 1}, func(t *testing.T, f *fixture) {
 		f.Function.Answer(fails, succeeds)
 		f.call("first", "")
@@ -129,11 +134,18 @@ func TestARetryKeepsItsTimeAcrossARestart(t *testing.T) {
 
 func TestARetryIsNotDelayedByAClockThatWasSetBack(t *testing.T) {
 	withCalls(t, v1.InvocationConfig{}, func(t *testing.T, f *fixture) {
-		// This is how a failed call is stored just before the clock goes back an hour.
-		before := time.Now().Add(time.Hour)
-		e := &event.Event{ID: event.NewID(), Function: "f", Request: event.Post("text/plain", nil), Accepted: before, Attempts: 1, NotBefore: before.Add(time.Second)}
-		e.Owner = event.OwnerOf(storetest.Get[*v1.Function](t, f.Store, "f"))
-		stoketest.Must(t, f.Courier.Enqueue(t.Context(), queue.Moved, e))
+		// Store the record of a call that failed once, just before the clock was set back by an hour.
+		failedAt := time.Now().Add(time.Hour)
+		failedCall := &event.Event{
+			ID:        event.NewID(),
+			Owner:     f.owner(),
+			Function:  "f",
+			Request:   event.Post("text/plain", nil),
+			Accepted:  failedAt,
+			Attempts:  1,
+			NotBefore: failedAt.Add(time.Second),
+		}
+		stoketest.Must(t, f.Deliverer.Enqueue(t.Context(), queue.IgnoreLimits, failedCall))
 		stoketest.Advance(time.Second / 2)
 		stoketest.Equal(t, "the number of attempts during the pause", len(f.Function.Calls()), 0)
 		stoketest.Advance(time.Second)
@@ -144,12 +156,14 @@ func TestARetryIsNotDelayedByAClockThatWasSetBack(t *testing.T) {
 func TestACallThatIsDeliveredTwiceGivesItsResultOneID(t *testing.T) {
 	withCalls(t, v1.InvocationConfig{OnSuccess: &v1.Destination{Function: &v1.FunctionReference{Name: "next"}}}, func(t *testing.T, f *fixture) {
 		storetest.Create(t, f.Store, &v1.Function{ObjectMeta: storetest.Named("next")})
-		owner, accepted := event.OwnerOf(storetest.Get[*v1.Function](t, f.Store, "f")), time.Now()
+		owner := f.owner()
+		accepted := time.Now()
 		for _, id := range []string{"repeated", "repeated", "other"} {
 			e := &event.Event{ID: id, Owner: owner, Function: "f", Accepted: accepted, Request: event.Post("text/plain", nil)}
-			stoketest.Must(t, f.Courier.Enqueue(t.Context(), queue.Fresh, e))
+			stoketest.Must(t, f.Deliverer.Enqueue(t.Context(), queue.WithinLimits, e))
 			stoketest.Advance(time.Second)
 		}
+		// Each event's call is followed by the call that delivers its result. The repeated event's two results must share an ID.
 		calls := f.Function.Calls()
 		if len(calls) != 6 || calls[1].ID != calls[3].ID || calls[1].ID == calls[5].ID {
 			t.Errorf("the calls and their results are %v", calls)
@@ -162,7 +176,8 @@ func TestACallExpiresAtOnceIfItsRetryWouldBeTooLate(t *testing.T) {
 		f.Function.Answer(fails)
 		f.call("", "")
 		f.expectDeadLetters()
-		stoketest.Advance(time.Second) // the third attempt would come at three seconds
+		// The second attempt fails after one second. The third attempt would begin after three seconds, which is too late.
+		stoketest.Advance(time.Second)
 		f.expectDeadLetters(v1.DeadExpired + " after 2")
 	})
 }

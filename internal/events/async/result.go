@@ -7,78 +7,113 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/event"
 	"github.com/stokefn/stoke/internal/events/queue"
-	"github.com/stokefn/stoke/internal/events/trigger"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// A result is what a destination is sent, in Fission's shape. Bodies are in base64.
+// A result is the JSON document that a destination receives about a finished call. It has the same format as in Fission.
+// The payloads are the bodies of the request and the response, which JSON encodes in base64.
 type result struct {
-	Version        string `json:"version"`
-	RequestContext struct {
-		InvocationID string `json:"invocationId"`
-		FunctionRef  string `json:"functionRef"`
-		Condition    string `json:"condition"`
-		Attempts     int    `json:"attempts"`
-	} `json:"requestContext"`
-	RequestPayload  []byte `json:"requestPayload,omitempty"`
-	ResponseContext struct {
-		StatusCode int    `json:"statusCode"`
-		Error      string `json:"error,omitempty"`
-		Truncated  bool   `json:"truncated,omitempty"`
-	} `json:"responseContext"`
-	ResponsePayload []byte `json:"responsePayload,omitempty"`
+	Version         string          `json:"version"`
+	RequestContext  requestContext  `json:"requestContext"`
+	RequestPayload  []byte          `json:"requestPayload,omitempty"`
+	ResponseContext responseContext `json:"responseContext"`
+	ResponsePayload []byte          `json:"responsePayload,omitempty"`
 }
 
-var conditions = map[string]string{"": "Success", v1.DeadRetriesExhausted: "RetriesExhausted", v1.DeadExpired: "EventAgeExceeded", v1.DeadRejected: "Http4xx"}
+type requestContext struct {
+	InvocationID string `json:"invocationId"`
+	FunctionRef  string `json:"functionRef"`
+	Condition    string `json:"condition"`
+	Attempts     int    `json:"attempts"`
+}
 
-func resultOf(e *event.Event, o trigger.Outcome) []byte {
-	r := result{Version: "1.0"}
-	c := &r.RequestContext
-	c.InvocationID, c.FunctionRef, c.Condition, c.Attempts = e.ID, e.Owner.Key().String(), conditions[o.Reason], e.Attempts
-	if len(e.Body) <= event.KeptBody {
-		r.RequestPayload = e.Body
+type responseContext struct {
+	StatusCode int    `json:"statusCode"`
+	Error      string `json:"error,omitempty"`
+	Truncated  bool   `json:"truncated,omitempty"`
+}
+
+// conditionByReason maps the reason in a [delivery.Outcome] to its name in a result. All but VersionDeleted are Fission's names.
+var conditionByReason = map[string]string{
+	"":                      "Success",
+	v1.DeadRetriesExhausted: "RetriesExhausted",
+	v1.DeadExpired:          "EventAgeExceeded",
+	v1.DeadRejected:         "Http4xx",
+	v1.DeadOrphaned:         "VersionDeleted",
+}
+
+// encodeResult returns the JSON of a call's result.
+// A request body that is larger than [event.MaxStoredBody] is omitted, and a larger response body is truncated.
+func encodeResult(call *event.Event, outcome delivery.Outcome) []byte {
+	document := result{
+		Version: "1.0",
+		RequestContext: requestContext{
+			InvocationID: call.ID,
+			FunctionRef:  call.Owner.Key().String(),
+			Condition:    conditionByReason[outcome.Reason],
+			Attempts:     call.Attempts,
+		},
 	}
-	if o.Reason != "" {
-		r.ResponseContext.Error = e.Failure
+	if len(call.Body) <= event.MaxStoredBody {
+		document.RequestPayload = call.Body
 	}
-	if answer := o.Answer(); answer != nil {
-		r.ResponseContext.StatusCode, r.ResponsePayload = answer.Status, answer.Body
-		r.ResponseContext.Truncated = o.Response.Cut || len(answer.Body) < len(o.Response.Body)
+	if !outcome.Succeeded() {
+		document.ResponseContext.Error = call.Failure
 	}
-	body, _ := json.Marshal(r) // its types all encode
+	if stored := outcome.StoredResponse(); stored != nil {
+		document.ResponsePayload = stored.Body
+		document.ResponseContext.StatusCode = stored.Status
+		document.ResponseContext.Truncated = outcome.Response.Truncated || len(stored.Body) < len(outcome.Response.Body)
+	}
+	body, _ := json.Marshal(document) // Every field has a type that JSON can encode.
 	return body
 }
 
-// resultID tells apart the results of a call that is redriven, which keeps its id and is accepted anew.
-func resultID(e *event.Event, o trigger.Outcome) string {
-	return e.ResultID(fmt.Sprint(conditions[o.Reason], " ", e.Accepted.UnixNano()))
+// resultID returns the ID of a call's result. The ID depends on the time at which the call was accepted.
+// A redriven call keeps its ID but is accepted again, so its new result is not mistaken for a duplicate of the earlier result.
+func resultID(call *event.Event, outcome delivery.Outcome) string {
+	return call.ResultID(fmt.Sprint(conditionByReason[outcome.Reason], " ", call.Accepted.UnixNano()))
 }
 
-// pass sends a call's result to a destination, if there is one.
-func (c *Calls) pass(ctx context.Context, to *v1.Destination, e *event.Event, o trigger.Outcome) error {
+// sendResult sends a call's result to a topic or to another function. It does nothing if the destination is nil or empty.
+func (c *Calls) sendResult(ctx context.Context, destination *v1.Destination, call *event.Event, outcome delivery.Outcome) error {
 	switch {
-	case to == nil || (to.Topic == nil && to.Function == nil):
+	case destination == nil:
 		return nil
-	case to.Topic != nil:
-		return c.publish(ctx, *to.Topic, e, resultID(e, o), resultOf(e, o))
+	case destination.Topic != nil:
+		return c.publish(ctx, *destination.Topic, call, resultID(call, outcome), encodeResult(call, outcome))
+	case destination.Function != nil:
+		return c.enqueueResult(ctx, destination.Function, call, outcome)
 	}
-	fn := c.view.Functions.Get(store.Key{Namespace: e.Owner.Namespace, Name: to.Function.Name})
+	return nil
+}
+
+// enqueueResult queues an asynchronous call to target, with the result of call as its body.
+func (c *Calls) enqueueResult(ctx context.Context, target *v1.FunctionReference, call *event.Event, outcome delivery.Outcome) error {
+	fn := c.view.Functions.Get(store.Key{Namespace: call.Owner.Namespace, Name: target.Name})
 	if fn == nil {
-		return fmt.Errorf("%w by function %s, which does not exist", trigger.ErrRefused, to.Function.Name)
+		return fmt.Errorf("%w by function %s, which does not exist", delivery.ErrRefused, target.Name)
 	}
-	if pin := kind.Sole(to.Function).Pin; pin != "" && c.view.Resolve(fn, pin) == nil {
-		return fmt.Errorf("%w by function %s, which has no version or alias %s", trigger.ErrRefused, fn.Name, pin)
+	pin := kind.SingleCallee(target).Pin
+	if pin != "" && c.view.Resolve(fn, pin) == nil {
+		return fmt.Errorf("%w by function %s, which has no version or alias %s", delivery.ErrRefused, fn.Name, pin)
 	}
-	if err := trigger.CheckChain(e); err != nil {
+	if err := delivery.CheckChainDepth(call); err != nil {
 		return err
 	}
 	next := &event.Event{
-		ID: resultID(e, o), Owner: event.OwnerOf(fn), Function: fn.Name, Version: kind.Sole(to.Function).Pin,
-		Accepted: time.Now(), Depth: e.Depth + 1, Request: event.Post("application/json", resultOf(e, o)),
+		ID:       resultID(call, outcome),
+		Owner:    event.OwnerOf(fn),
+		Function: fn.Name,
+		Version:  pin,
+		Accepted: time.Now(),
+		Depth:    call.Depth + 1,
+		Request:  event.Post("application/json", encodeResult(call, outcome)),
 	}
-	next.Describe("io.fission.invocation.result", e.ID, next.Accepted)
-	return c.courier.Enqueue(ctx, queue.Derived, next)
+	next.SetCloudEventHeaders("io.fission.invocation.result", call.ID, next.Accepted)
+	return c.deliverer.Enqueue(ctx, queue.UpToTwiceLimits, next)
 }

@@ -1,70 +1,70 @@
-// Package broker is the seam between message queue triggers and the brokers that they read.
-// A new kind of broker is a package that implements [Conn]; docs/architecture.md says where to list it.
+// Package broker defines the interface between message queue triggers and external message brokers.
+// Each type of broker has a driver in a subpackage, which implements [Conn] and calls [Register].
 package broker
 
 import (
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
 )
 
-// A Message is one that was read, or is to be published.
+// A Message is a message that was read from a broker, or is to be published to a broker.
 type Message struct {
-	// ID is the same each time that the broker delivers the message, if it has a way to tell.
+	// ID is the same on every delivery of the message. It is empty if the broker has no ID for the message.
 	ID    string
 	Topic string
 	Time  time.Time
-	// Key is Kafka's, or AMQP's correlation id.
+	// Key is the record's key on Kafka, and the correlation ID on RabbitMQ. NATS has no keys.
 	Key    []byte
 	Header http.Header
 	Body   []byte
 }
 
-// A Dialer connects to a broker, by way of a net.Dialer.
-type Dialer func(ctx context.Context, settings Settings, dialer *net.Dialer) (Conn, error)
-
-// A Conn is a connection to a broker. Many goroutines may use it.
+// A Conn is a connection to a broker. It is safe for concurrent use.
 type Conn interface {
-	// Check says why a topic cannot be published to.
+	// Check returns an error if messages cannot be published to a topic.
 	Check(ctx context.Context, topic string) error
-	// Publish returns once the broker has stored a message.
-	Publish(ctx context.Context, topic string, m Message) error
-	// Subscribe returns once no message that is published later can be missed.
-	Subscribe(ctx context.Context, s Subscriber) (Subscription, error)
+	// Publish sends a message, and waits until the broker has stored it.
+	Publish(ctx context.Context, topic string, message Message) error
+	// Subscribe creates or resumes a subscription. Every message that is published after Subscribe returns will be delivered.
+	Subscribe(ctx context.Context, subscriber Subscriber) (Subscription, error)
 	Close()
 }
 
-// ErrRefused marks a message that it is no use to publish again.
+// ErrRefused is wrapped by an error from Publish when a retry with the same message cannot succeed.
 var ErrRefused = errors.New("the broker refused it")
 
-// A Subscriber is a trigger that reads a topic.
+// A Subscriber describes the trigger that reads a topic.
 type Subscriber struct {
 	Topic string
-	// UID and Name (NAMESPACE.NAME) make a consumer group, if the settings name none.
-	UID, Name   string
+	// UID is the trigger's UID, and Name is its NAMESPACE.NAME.
+	// If the settings name no consumer group, the driver derives the group's name from UID or Name.
+	UID, Name string
+	// Parallelism is the most messages to handle at once.
 	Parallelism int
 }
 
-// A Handler deals with a message, which is acknowledged unless it fails. It fails only after ctx has ended.
-type Handler func(ctx context.Context, m Message) error
+// A Handler processes a message. The message is acknowledged if the handler returns nil.
+// A handler may return an error only after ctx has ended.
+type Handler func(ctx context.Context, message Message) error
 
-// A Subscription is a place in a topic.
+// A Subscription is a subscriber's position in a topic.
 type Subscription interface {
-	// Run handles messages until ctx ends or the connection is lost for good. It returns when
-	// its handlers have, and their acknowledgements have been sent.
+	// Run calls handle for each message, until ctx ends or the connection is permanently lost.
+	// Before it returns, it waits for the running handlers and sends their acknowledgements.
 	Run(ctx context.Context, handle Handler) error
-	// Lag counts the messages that have not been acknowledged. It fails while the broker is away.
+	// Lag returns the number of messages that have not been acknowledged. It returns an error while the broker is unreachable.
 	Lag(ctx context.Context) (int64, error)
 }
 
-// Patience bounds one request to a broker.
-const Patience = 10 * time.Second
+// RequestTimeout is the longest that one request to a broker may take.
+const RequestTimeout = 10 * time.Second
 
-// WithoutURL takes out of an error the URL that could not be parsed, since it may hold a password.
-func WithoutURL(err error) error {
+// RedactURL replaces an error from parsing a URL with an error that does not quote the URL, which may contain a password.
+// It returns any other error unchanged.
+func RedactURL(err error) error {
 	if errors.As(err, new(*url.Error)) {
 		return errors.New("the address is not a URL; a password in it must be percent-encoded")
 	}

@@ -17,10 +17,12 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/broker"
 	"github.com/stokefn/stoke/internal/events/broker/brokertest"
+	"github.com/stokefn/stoke/internal/events/broker/kafka"
+	"github.com/stokefn/stoke/internal/events/broker/rabbitmq"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func TestAPushConsumersFollowerBeginsWhereItDidAndOutlivesIt(t *testing.T) {
+func TestAPushConsumersReplacementKeepsItsPositionAndOutlivesIt(t *testing.T) {
 	t.Parallel()
 	b := brokertest.StartNATS(t, "127.0.0.1")
 	for _, pushed := range []bool{false, true} {
@@ -28,7 +30,8 @@ func TestAPushConsumersFollowerBeginsWhereItDidAndOutlivesIt(t *testing.T) {
 		f.publish("before")
 		_, err := b.JetStream.CreatePushConsumer(t.Context(), f.topic, natsjs.ConsumerConfig{Durable: "old", DeliverSubject: "to." + f.topic, DeliverPolicy: natsjs.DeliverNewPolicy})
 		stoketest.Must(t, err)
-		if f.publish("after"); pushed {
+		f.publish("after")
+		if pushed {
 			old, err := b.JetStream.Conn().SubscribeSync("to." + f.topic)
 			stoketest.Must(t, err)
 			_, err = old.NextMsg(time.Minute)
@@ -55,21 +58,23 @@ func TestAConsumerThatWouldLoseOrMistakeMessagesIsRefused(t *testing.T) {
 		name := rand.Text()
 		_, err := b.JetStream.CreateStream(t.Context(), natsjs.StreamConfig{Name: name, Subjects: []string{name + ".*"}})
 		stoketest.Must(t, err)
-		config.Durable, config.FilterSubject = "old", strings.ReplaceAll(config.FilterSubject, "%s", name)
+		config.Durable = "old"
+		config.FilterSubject = strings.ReplaceAll(config.FilterSubject, "%s", name)
 		_, err = b.JetStream.CreateConsumer(t.Context(), name, config)
 		stoketest.Must(t, err)
-		if _, err = f.Subscribe(t.Context(), broker.Subscriber{Topic: name + ".own"}); err == nil || !strings.Contains(err.Error(), strings.ReplaceAll(want, "%s", name)) {
+		_, err = f.Subscribe(t.Context(), broker.Subscriber{Topic: name + ".own"})
+		if err == nil || !strings.Contains(err.Error(), strings.ReplaceAll(want, "%s", name)) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
 
-func TestAKafkaPartitionThatIsStuckHoldsUpNoOther(t *testing.T) {
+func TestAKafkaPartitionThatIsStuckDoesNotDelayOthers(t *testing.T) {
 	t.Parallel()
 	b := brokertest.StartKafka(t)
 	f := newFixture(t, v1.QueueKafka, b)
 	s := f.subscribe(2)
-	const backlog = 2000 // more than is held in memory
+	const backlog = 2000 // This is more than the driver buffers for a partition.
 	var messages []broker.Message
 	for range backlog {
 		messages = append(messages, broker.Message{Key: []byte("stuck"), Body: make([]byte, 1000)})
@@ -87,7 +92,8 @@ func TestAKafkaPartitionThatIsStuckHoldsUpNoOther(t *testing.T) {
 	f.publish("a", "b", "c", "d")
 	await(2)
 	open()
-	if f.awaitLag(s, 0); len(await(0)) != backlog+4 {
+	f.awaitLag(s, 0)
+	if len(await(0)) != backlog+4 {
 		t.Errorf("%d were handled", len(await(0)))
 	}
 }
@@ -95,7 +101,7 @@ func TestAKafkaPartitionThatIsStuckHoldsUpNoOther(t *testing.T) {
 func TestAKafkaUsernameIsUnusedOnlyIfSASLSaysSo(t *testing.T) {
 	t.Parallel()
 	b := brokertest.StartKafka(t)
-	_, err := dialers[v1.QueueKafka](t.Context(), broker.Settings{"brokerlist": b.Address, "username": "shop"}, &net.Dialer{})
+	_, err := kafka.Dial(t.Context(), broker.Settings{"brokerlist": b.Address, "username": "shop"}, &net.Dialer{})
 	if !strings.Contains(fmt.Sprint(err), "need sasl") {
 		t.Errorf("got %v", err)
 	}
@@ -108,19 +114,19 @@ func TestKafkaRefusesNoMessageForTheSizeOfOthers(t *testing.T) {
 	var publishers errgroup.Group
 	for range 16 {
 		m := broker.Message{Key: []byte("one partition"), Body: make([]byte, 400<<10)}
-		rand.Read(m.Body) // which cannot be compressed to fit
+		rand.Read(m.Body) // Random bytes cannot be compressed to fit the broker's limit.
 		publishers.Go(func() error { return f.Publish(t.Context(), f.topic, m) })
 	}
 	stoketest.Must(t, publishers.Wait())
 }
 
-func TestARabbitMQThatBlocksPublishersSaysSoAndHoldsUpNoStop(t *testing.T) {
+func TestARabbitMQThatBlocksPublishersReportsWhyAndDoesNotDelayAStop(t *testing.T) {
 	t.Parallel()
-	b := brokertest.StartRabbitMQ(t, brokertest.Full)
+	b := brokertest.StartRabbitMQ(t, brokertest.LowOnDisk)
 	f := newFixture(t, v1.QueueRabbitMQ, b)
 	s := f.subscribe(1)
 	_, stop := f.run(s, succeed)
-	stoketest.Must(t, b.With(func(channel *amqp.Channel) error {
+	stoketest.Must(t, b.WithChannel(func(channel *amqp.Channel) error {
 		stoketest.Eventually(t, "it has begun", func() bool {
 			q, err := channel.QueueDeclarePassive(f.topic, true, false, false, false, nil)
 			return err == nil && q.Consumers == 1
@@ -138,21 +144,22 @@ func TestARabbitMQThatBlocksPublishersSaysSoAndHoldsUpNoStop(t *testing.T) {
 	stop()
 }
 
-func TestAWriteThatRabbitMQDoesNotReadIsGivenUp(t *testing.T) {
+func TestAWriteThatRabbitMQDoesNotReadTimesOut(t *testing.T) {
 	t.Parallel()
-	b := brokertest.StartRabbitMQ(t, brokertest.Full)
-	f := newFixture(t, v1.QueueRabbitMQ, b, "host", b.Settings()["host"]+"?heartbeat=2") // so the library takes the connection for dead first
+	b := brokertest.StartRabbitMQ(t, brokertest.LowOnDisk)
+	// The short heartbeat makes the library declare the connection dead before the driver's timeout does.
+	f := newFixture(t, v1.QueueRabbitMQ, b, "host", b.Settings()["host"]+"?heartbeat=2")
 	ended := make(chan error, 1)
 	go func() {
-		ended <- f.Publish(t.Context(), f.topic, broker.Message{Body: make([]byte, 64<<20)}) // more than the sockets hold
+		ended <- f.Publish(t.Context(), f.topic, broker.Message{Body: make([]byte, 64<<20)}) // The body is larger than the sockets' buffers.
 	}()
 	stoketest.Eventually(t, "publishing has ended", func() bool { return len(ended) > 0 })
 }
 
 func TestTheQueryOfARabbitMQAddressCounts(t *testing.T) {
 	t.Parallel()
-	host := brokertest.StartRabbitMQ(t).Settings()["host"] + "?auth_mechanism=external" // which this broker does not offer
-	if _, err := dialers[v1.QueueRabbitMQ](t.Context(), broker.Settings{"host": host}, &net.Dialer{}); !errors.Is(err, amqp.ErrSASL) {
+	host := brokertest.StartRabbitMQ(t).Settings()["host"] + "?auth_mechanism=external" // The test broker does not offer this mechanism.
+	if _, err := rabbitmq.Dial(t.Context(), broker.Settings{"host": host}, &net.Dialer{}); !errors.Is(err, amqp.ErrSASL) {
 		t.Errorf("got %v", err)
 	}
 }

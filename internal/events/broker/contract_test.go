@@ -17,27 +17,24 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/broker"
 	"github.com/stokefn/stoke/internal/events/broker/brokertest"
-	"github.com/stokefn/stoke/internal/events/broker/jetstream"
-	"github.com/stokefn/stoke/internal/events/broker/kafka"
-	"github.com/stokefn/stoke/internal/events/broker/rabbitmq"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-var dialers = map[string]broker.Dialer{v1.QueueKafka: kafka.Dial, v1.QueueNATS: jetstream.Dial, v1.QueueRabbitMQ: rabbitmq.Dial}
-
-// A fixture is a connection, and a topic of its own.
+// A fixture is a connection to a broker, and a new topic that no other test uses.
 type fixture struct {
 	broker.Conn
 	t                *testing.T
 	queueType, topic string
 }
 
-func newFixture(t *testing.T, queueType string, b brokertest.Broker, more ...string) fixture {
+// newFixture connects to a broker. extraSettings are alternating keys and values that override the broker's settings.
+func newFixture(t *testing.T, queueType string, b brokertest.Broker, extraSettings ...string) fixture {
 	settings := broker.SettingsOf(b.Settings())
-	for pair := range slices.Chunk(more, 2) {
+	for pair := range slices.Chunk(extraSettings, 2) {
 		settings.Set(pair[0], pair[1])
 	}
-	conn, err := dialers[queueType](t.Context(), settings, &net.Dialer{})
+	driver, _ := broker.Lookup(queueType)
+	conn, err := driver.Dial(t.Context(), settings, &net.Dialer{})
 	stoketest.Must(t, err)
 	t.Cleanup(conn.Close)
 	return fixture{conn, t, queueType, b.NewTopic(t, "topic")}
@@ -50,7 +47,7 @@ func (f fixture) subscribe(parallelism int) broker.Subscription {
 	return s
 }
 
-// publish gives each message its body as a key, which spreads them over Kafka's partitions.
+// publish sends a message for each body. The body is also the key, which spreads the messages over Kafka's partitions.
 func (f fixture) publish(bodies ...string) {
 	f.t.Helper()
 	for _, body := range bodies {
@@ -58,7 +55,8 @@ func (f fixture) publish(bodies ...string) {
 	}
 }
 
-// run returns a function that lists the messages which the handler has been given, and one that stops it.
+// run runs a subscription in the background. await waits until the handler has received at least n messages,
+// and returns all the messages so far. stop ends the subscription.
 func (f fixture) run(s broker.Subscription, handle broker.Handler) (await func(n int) []broker.Message, stop func()) {
 	var mu sync.Mutex
 	var seen []broker.Message
@@ -112,11 +110,13 @@ func wantBodies(t *testing.T, messages []broker.Message, want ...string) {
 	for _, m := range messages {
 		got = append(got, string(m.Body))
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
+// contract holds the tests that every broker driver must pass, by name.
 var contract = map[string]func(*testing.T, fixture){
 	"a message keeps its body, headers and key": func(t *testing.T, f fixture) {
 		s := f.subscribe(1)
@@ -124,8 +124,10 @@ var contract = map[string]func(*testing.T, fixture){
 		stoketest.Must(t, f.Publish(t.Context(), f.topic, sent))
 		await, _ := f.run(s, succeed)
 		m := await(1)[0]
-		if string(m.Body) != string(sent.Body) || fmt.Sprint(m.Header) != fmt.Sprint(sent.Header) || (string(m.Key) != "key" && f.queueType != v1.QueueNATS) ||
-			m.Topic != f.topic || m.ID == "" || m.Time.IsZero() {
+		keptContent := string(m.Body) == string(sent.Body) && fmt.Sprint(m.Header) == fmt.Sprint(sent.Header)
+		keptKey := string(m.Key) == "key" || f.queueType == v1.QueueNATS
+		hasMetadata := m.Topic == f.topic && m.ID != "" && !m.Time.IsZero()
+		if !keptContent || !keptKey || !hasMetadata {
 			t.Errorf("got %+v", m)
 		}
 	},
@@ -148,7 +150,8 @@ var contract = map[string]func(*testing.T, fixture){
 		s = f.subscribe(1)
 		await, _ = f.run(s, succeed)
 		f.awaitLag(s, 0)
-		if wantBodies(t, await(1), "undone"); await(1)[0].ID != first.ID {
+		wantBodies(t, await(1), "undone")
+		if await(1)[0].ID != first.ID {
 			t.Errorf("its id went from %q to %q", first.ID, await(1)[0].ID)
 		}
 	},
@@ -191,7 +194,8 @@ var contract = map[string]func(*testing.T, fixture){
 		await(parallelism)
 		f.awaitLag(s, count)
 		open()
-		if f.awaitLag(s, 0); len(await(count)) != count {
+		f.awaitLag(s, 0)
+		if len(await(count)) != count {
 			t.Errorf("%d were handled", len(await(count)))
 		}
 	},
@@ -201,7 +205,7 @@ var contract = map[string]func(*testing.T, fixture){
 		if err := f.Check(t.Context(), missing); f.queueType == v1.QueueKafka && (err == nil || strings.Contains(err.Error(), "LEADER_NOT_AVAILABLE")) {
 			t.Skip("this broker makes topics on first use")
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), broker.Patience)
+		ctx, cancel := context.WithTimeout(t.Context(), broker.RequestTimeout)
 		defer cancel()
 		_, err := f.Subscribe(ctx, broker.Subscriber{Topic: missing, UID: missing, Parallelism: 1})
 		for _, err := range []error{err, f.Check(ctx, missing)} {
@@ -215,7 +219,7 @@ var contract = map[string]func(*testing.T, fixture){
 	},
 
 	"a message that is too large is refused, and the next is not": func(t *testing.T, f fixture) {
-		var noise strings.Builder // which cannot be compressed to fit
+		var noise strings.Builder // Random text cannot be compressed to fit the broker's limit.
 		for noise.Len() < 3<<20 {
 			noise.WriteString(rand.Text())
 		}

@@ -8,35 +8,35 @@ import (
 	"slices"
 	"strings"
 
-	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/textfile"
 )
 
-// Settings say how to reach a broker, with KEDA's keys. bootstrapServers,
-// BOOTSTRAP_SERVERS and bootstrap-servers are the same key.
+// Settings are the connection settings for a broker. They use the same keys as KEDA. Letter case, hyphens and
+// underscores in a key are ignored, so bootstrapServers, BOOTSTRAP_SERVERS and bootstrap-servers are the same key.
 type Settings map[string]string
 
-// SettingsOf reads a trigger's metadata.
+// SettingsOf returns the settings in a trigger's metadata.
 func SettingsOf(metadata map[string]string) Settings {
-	s := Settings{}
+	settings := Settings{}
 	for key, value := range metadata {
-		s.Set(key, value)
+		settings.Set(key, value)
 	}
-	return s
+	return settings
 }
 
-func normal(key string) string {
+func normalizeKey(key string) string {
 	return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key))
 }
 
-// Set takes a value without the space, or the byte order mark, that a file leaves around it.
+// Set stores a value. It removes surrounding white space and any byte order mark, which values read from files often have.
 func (s Settings) Set(key, value string) {
-	s[normal(key)] = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
+	s[normalizeKey(key)] = strings.TrimSpace(string(textfile.Decode([]byte(value))))
 }
 
-// Get returns the value of the first key that has one.
+// Get tries the keys in order, and returns the first value that is not empty.
 func (s Settings) Get(keys ...string) string {
 	for _, key := range keys {
-		if value := s[normal(key)]; value != "" {
+		if value := s[normalizeKey(key)]; value != "" {
 			return value
 		}
 	}
@@ -44,35 +44,39 @@ func (s Settings) Get(keys ...string) string {
 }
 
 var (
+	// commonKeys are the settings for credentials and TLS, which every driver reads.
 	commonKeys = []string{"username", "password", "tls", "ca", "cert", "key", "unsafeSsl"}
-	// groupKeys name a consumer group, on the types of broker that have them.
+	// groupKeys are the settings that name a consumer group. Not every driver reads them.
 	groupKeys = []string{"consumer", "consumerGroup", "fissionConsumer"}
-	// keys has, for each type of queue, those that may hold its address and its others.
-	keys = map[string]struct{ address, others []string }{
-		v1.QueueKafka:    {[]string{"bootstrapServers", "brokerList"}, []string{"consumerGroup", "offsetResetPolicy", "sasl"}},
-		v1.QueueNATS:     {[]string{"natsServer"}, []string{"stream", "consumer", "consumerGroup", "fissionConsumer", "token", "creds"}},
-		v1.QueueRabbitMQ: {[]string{"host"}, []string{"vhostName"}},
-	}
 )
 
-// AddressKey returns the key that holds a type of broker's address, or "" for a type that is not known.
-func AddressKey(queueType string) string { return append(slices.Clone(keys[queueType].address), "")[0] }
-
-// Address returns that of a type of broker, or "".
-func (s Settings) Address(queueType string) string { return s.Get(keys[queueType].address...) }
-
-// Reads reports whether a type of broker has a use for a key.
-func Reads(queueType, key string) bool {
-	k, known := keys[queueType]
-	return known && isAmong(key, slices.Concat(commonKeys, k.address, k.others))
+// AddressKey returns the key that holds the address of a type of broker. It returns "" if the type has no driver.
+func AddressKey(queueType string) string {
+	driver, found := Lookup(queueType)
+	if !found {
+		return ""
+	}
+	return driver.AddressKeys[0]
 }
 
-func isAmong(key string, some []string) bool {
-	return slices.ContainsFunc(some, func(own string) bool { return normal(own) == normal(key) })
+// Address returns the address that the settings give for a type of broker, or "".
+func (s Settings) Address(queueType string) string { return s.Get(drivers[queueType].AddressKeys...) }
+
+// KnowsKey reports whether the driver for a type of broker reads a setting.
+func KnowsKey(queueType, key string) bool {
+	driver, found := Lookup(queueType)
+	return found && containsKey(slices.Concat(commonKeys, driver.AddressKeys, driver.OtherKeys), key)
 }
 
-func (s Settings) toggle(key string) (bool, error) {
-	switch value := s.Get(key); strings.ToLower(value) {
+// containsKey reports whether keys has key, in any spelling.
+func containsKey(keys []string, key string) bool {
+	return slices.ContainsFunc(keys, func(candidate string) bool { return normalizeKey(candidate) == normalizeKey(key) })
+}
+
+// isEnabled parses a boolean setting. A setting that is absent is false.
+func (s Settings) isEnabled(key string) (bool, error) {
+	value := s.Get(key)
+	switch strings.ToLower(value) {
 	case "enable", "enabled", "true":
 		return true, nil
 	case "disable", "disabled", "false", "":
@@ -82,16 +86,25 @@ func (s Settings) toggle(key string) (bool, error) {
 	}
 }
 
-// TLS returns the configuration that the settings ask for, or nil. A certificate turns it on, unless tls turns it off.
+// TLS returns the TLS configuration that the settings describe, or nil if TLS is off.
+// If the tls setting is absent, TLS is on when ca, cert or key is set, or when unsafeSsl is enabled.
 func (s Settings) TLS() (*tls.Config, error) {
-	on, err := s.toggle("tls")
-	insecure, insecureErr := s.toggle("unsafeSsl")
-	if err = errors.Join(err, insecureErr); err != nil || (!on && (s.Get("tls") != "" || (s.Get("ca", "cert", "key") == "" && !insecure))) {
+	useTLS, tlsErr := s.isEnabled("tls")
+	skipVerify, skipVerifyErr := s.isEnabled("unsafeSsl")
+	if err := errors.Join(tlsErr, skipVerifyErr); err != nil {
 		return nil, err
 	}
-	config := &tls.Config{InsecureSkipVerify: insecure}
+	if s.Get("tls") == "" {
+		useTLS = skipVerify || s.Get("ca", "cert", "key") != ""
+	}
+	if !useTLS {
+		return nil, nil
+	}
+
+	config := &tls.Config{InsecureSkipVerify: skipVerify}
 	if ca := s.Get("ca"); ca != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(ca)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(ca)) {
 			return nil, errors.New("ca holds no PEM certificate")
 		}
 	}

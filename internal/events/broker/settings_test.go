@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/broker"
+	_ "github.com/stokefn/stoke/internal/events/broker/drivers"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -14,7 +15,7 @@ func TestAKeyHasManySpellingsAndAValueLosesWhatAFileAdds(t *testing.T) {
 	for _, key := range []string{"bootstrapServers", "BOOTSTRAP_SERVERS", "bootstrap-servers", "brokerList"} {
 		settings := broker.Settings{}
 		settings.Set(key, "\uFEFFa:1, b:2\r\n")
-		if got := settings.Address(v1.QueueKafka); got != "a:1, b:2" || !broker.Reads(v1.QueueKafka, key) || broker.Reads(v1.QueueNATS, key) {
+		if got := settings.Address(v1.QueueKafka); got != "a:1, b:2" || !broker.KnowsKey(v1.QueueKafka, key) || broker.KnowsKey(v1.QueueNATS, key) {
 			t.Errorf("%s gave %q", key, got)
 		}
 	}
@@ -56,7 +57,7 @@ func TestAFlagWinsOverAFileHoweverEachIsSpelled(t *testing.T) {
 		Given: map[string]string{"kafka.bootstrapServers": "flag", "queue.token": "other"},
 		Dir:   stoketest.Dir(t, map[string]string{"KAFKA.BOOTSTRAP_SERVERS": "file", "kafka.password": "\uFEFFword\r\n", "rabbitmq.host": "other", "..data/kafka.password": "mounted"}),
 	}
-	for range 50 { // a map's order must not decide
+	for range 50 { // Repeat, to catch any dependence on the order of a map's keys.
 		if got, err := defaults.For(v1.QueueKafka); err != nil || fmt.Sprint(got) != "map[bootstrapservers:flag password:word]" {
 			t.Fatalf("got %v (error: %v)", got, err)
 		}
@@ -76,8 +77,8 @@ func TestAServerCannotNameTheGroupOfItsTriggers(t *testing.T) {
 	for _, name := range []string{"kafka.consumerGroup", "KAFKA.CONSUMER_GROUP", "nats-jetstream.consumerGroup", "nats-jetstream.consumer", "nats-jetstream.fissionConsumer"} {
 		setting := map[string]string{name: "shared"}
 		for _, defaults := range []broker.Defaults{{Given: setting}, {Dir: stoketest.Dir(t, setting)}} {
-			// This is what a server asks for as it starts.
-			if _, err := defaults.For(broker.Queue); err == nil || !strings.Contains(err.Error(), name+" cannot be the server's") || !strings.Contains(err.Error(), "--metadata") {
+			// A server makes this same call when it starts, so the setting is refused at startup.
+			if _, err := defaults.For(broker.ServerQueue); err == nil || !strings.Contains(err.Error(), name+" cannot be the server's") || !strings.Contains(err.Error(), "--metadata") {
 				t.Errorf("%+v gave %v", defaults, err)
 			}
 		}

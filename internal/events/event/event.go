@@ -1,4 +1,5 @@
-// Package event describes a call that no client waits for, whatever caused it.
+// Package event defines events and dead letters, and the format in which they are stored.
+// An event is a call to a function that no client waits for, such as an asynchronous call, a timer's firing or a message.
 package event
 
 import (
@@ -15,103 +16,119 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
-// Headers that every event's request carries.
+// The request of every event has these headers. They hold the event's ID, and the number of the attempt, starting at 1.
 const (
-	IDHeader      = "X-Fission-Invocation-Id"
+	IDHeader      = proxy.InvocationIDHeader
 	AttemptHeader = "X-Fission-Invocation-Attempt"
 )
 
-// TypePrefix begins the CloudEvents type of each event that Stoke makes.
-const TypePrefix = "io.fission."
-
-// An Owner is the object whose settings an event is delivered by: a trigger, or
-// for an asynchronous call the function.
+// An Owner identifies the object whose settings control the delivery of an event.
+// The owner of an asynchronous call is the function. The owner of any other event is a trigger.
 type Owner struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 }
 
-// OwnerOf returns obj as an owner.
-func OwnerOf(obj v1.Object) Owner { return Owner{kind.Of(obj).Name, obj.GetNamespace(), obj.GetName()} }
+// OwnerOf returns the Owner that identifies obj.
+func OwnerOf(obj v1.Object) Owner {
+	return Owner{Kind: kind.Of(obj).Name, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
 
-// Key names the owner within its kind.
+// Key returns the owner's namespace and name.
 func (o Owner) Key() types.NamespacedName {
 	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
 }
 
-// A Request is what the function is sent. Its headers are sent as they are.
-type Request struct {
-	// URL is the path and the query, percent-encoded.
-	Method, URL, Host string
-	Header            http.Header
-	Body              []byte
-}
+// A Request is the request that an event sends to its function.
+type Request = proxy.Request
 
-// Post returns the request that most events make.
+// Post returns a POST request for the path "/", which is the request that most events send.
 func Post(contentType string, body []byte) Request {
-	return Request{Method: http.MethodPost, URL: "/", Header: http.Header{"Content-Type": {contentType}}, Body: body}
+	return Request{
+		Method: http.MethodPost,
+		URL:    "/",
+		Header: http.Header{"Content-Type": {contentType}},
+		Body:   body,
+	}
 }
 
-// An Event is a request, and how its delivery stands. Its JSON is a stored format.
+// An Event is a request to a function, together with the progress of its delivery. Its JSON is a stored format.
 type Event struct {
 	ID    string `json:"id"`
 	Owner Owner  `json:"owner"`
-	// Function is in the owner's namespace. Version may name an alias; with none, the one that serves is called.
+	// Function is the name of the function to call. The function is in the owner's namespace.
 	Function string `json:"function"`
-	Version  string `json:"version,omitempty"`
-	// Route is the one that an asynchronous call came by, if any.
+	// Version names the version or the alias to call. If it is empty, the function's serving version is called.
+	Version string `json:"version,omitempty"`
+	// Route is the name of the route through which an asynchronous call arrived, if it came through a route.
 	Route string `json:"route,omitempty"`
-	// Accepted is what the event's age counts from.
+	// Accepted is the time from which the event's age is measured.
 	Accepted time.Time `json:"accepted"`
-	// Depth counts the functions whose results led to this event.
+	// Depth is the number of functions in the chain of results that led to this event. It is 0 for an event that is not a result.
 	Depth int `json:"depth,omitempty"`
 
-	// Attempts counts those that have ended, and Failure says how the last one did.
-	Attempts  int       `json:"attempts,omitempty"`
-	Failure   string    `json:"failure,omitempty"`
+	// Attempts is the number of delivery attempts that have ended.
+	Attempts int `json:"attempts,omitempty"`
+	// Failure is the message of the most recent failure.
+	Failure string `json:"failure,omitempty"`
+	// NotBefore is the earliest time for the next attempt.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 
 	Request `json:"-"`
 }
 
-// NewID returns an id for an event that has nothing else to be known by.
+// NewID returns a random ID, for an event whose source does not supply an ID.
 func NewID() string { return strings.ToLower(rand.Text()) }
 
-// ResultID returns the id of what is sent on when the event has had an outcome. If the event is delivered
-// twice, so is its result, and the same id lets the receiver tell.
+// ResultID returns the ID for a message or an event that carries this event's result. outcome distinguishes different results of one event.
+// The ID is deterministic. If the event is delivered twice, both results have the same ID, so the receiver can detect the duplicate.
 func (e *Event) ResultID(outcome string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{e.Owner.Kind, e.Owner.Namespace, e.Owner.Name, e.ID, outcome}))
+	parts := []string{e.Owner.Kind, e.Owner.Namespace, e.Owner.Name, e.ID, outcome}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:13])
 }
 
-// Describe adds the CloudEvents headers, unless the request is a CloudEvent already.
-func (e *Event) Describe(eventType, subject string, at time.Time) {
-	h := e.Header
-	if h.Get("Ce-Specversion") != "" && h.Get("Ce-Id") != "" && h.Get("Ce-Source") != "" && h.Get("Ce-Type") != "" {
+// SetCloudEventHeaders adds the CloudEvents headers to the event's request, unless the request is already a CloudEvent.
+func (e *Event) SetCloudEventHeaders(eventType, subject string, at time.Time) {
+	header := e.Header
+	if isCloudEvent(header) {
 		return
 	}
-	k := kind.Named(e.Owner.Kind)
-	h.Set("Ce-Specversion", "1.0")
-	h.Set("Ce-Id", e.ID)
-	h.Set("Ce-Source", k.Root()+"/namespaces/"+e.Owner.Namespace+"/"+k.Plural+"/"+e.Owner.Name)
-	h.Set("Ce-Type", eventType)
-	h.Set("Ce-Time", at.UTC().Format(time.RFC3339Nano))
-	if h.Del("Ce-Subject"); subject != "" {
-		h.Set("Ce-Subject", url.PathEscape(subject))
+	ownerKind := kind.Named(e.Owner.Kind)
+	header.Set("Ce-Specversion", "1.0")
+	header.Set("Ce-Id", e.ID)
+	header.Set("Ce-Source", ownerKind.APIPath()+"/namespaces/"+e.Owner.Namespace+"/"+ownerKind.Plural+"/"+e.Owner.Name)
+	header.Set("Ce-Type", eventType)
+	header.Set("Ce-Time", at.UTC().Format(time.RFC3339Nano))
+	header.Del("Ce-Subject")
+	if subject != "" {
+		header.Set("Ce-Subject", url.PathEscape(subject))
 	}
 }
 
-// KeptBody is how much of a body goes into a dead letter's response, a result or a topic's tail.
-const KeptBody = 64 << 10
+// isCloudEvent reports whether header has every attribute that the CloudEvents specification requires.
+func isCloudEvent(header http.Header) bool {
+	for _, name := range []string{"Ce-Specversion", "Ce-Id", "Ce-Source", "Ce-Type"} {
+		if header.Get(name) == "" {
+			return false
+		}
+	}
+	return true
+}
 
-// Cut returns the part of a body that is kept.
-func Cut(body []byte) []byte { return body[:min(len(body), KeptBody)] }
+// MaxStoredBody is the most bytes of a body that are kept in a dead letter's response, in the result of an asynchronous call,
+// or in the list of a topic's latest messages.
+const MaxStoredBody = 64 << 10
 
-// A Letter is an event that was given up on. Its JSON is a stored format.
-type Letter struct {
+// TruncateBody returns at most the first [MaxStoredBody] bytes of a body.
+func TruncateBody(body []byte) []byte { return body[:min(len(body), MaxStoredBody)] }
+
+// A DeadLetter is an event whose delivery failed and will not be retried automatically. Its JSON is a stored format.
+type DeadLetter struct {
 	Event
 	Reason   string            `json:"reason"`
 	Died     time.Time         `json:"died"`

@@ -10,39 +10,52 @@ import (
 	"strings"
 )
 
-// A Record is an [Event] or a [Letter]. As bytes it is a line of JSON, a line with the
-// request's method, URL and host, its headers as HTTP has them, and its body. JSON
-// would not keep a header or a query that is not UTF-8.
+// A Record is an [Event] or a [DeadLetter]. Its stored form has four parts:
+//
+//  1. a line of JSON, with every field except the request
+//  2. a line with the request's method, URL and host
+//  3. the request's headers in HTTP's format, and a blank line
+//  4. the request's body
+//
+// The request is not part of the JSON, because JSON would corrupt a header or a query that is not valid UTF-8.
 type Record interface{ request() *Request }
 
-func (r *Request) request() *Request { return r }
+func (e *Event) request() *Request { return &e.Request }
 
-// Marshal returns a record's bytes.
+// Marshal returns the stored form of a record.
 func Marshal(record Record) []byte {
-	r := record.request()
-	b := bytes.NewBuffer(make([]byte, 0, 1024+len(r.Body)))
-	_ = json.NewEncoder(b).Encode(record) // its types all encode
-	fmt.Fprintf(b, "%s %s %s\r\n", r.Method, r.URL, r.Host)
-	_ = r.Header.Write(b)
-	b.WriteString("\r\n")
-	b.Write(r.Body)
-	return b.Bytes()
+	request := record.request()
+	buffer := bytes.NewBuffer(make([]byte, 0, 1024+len(request.Body)))
+	_ = json.NewEncoder(buffer).Encode(record) // Every field of a record has a type that JSON can encode.
+	fmt.Fprintf(buffer, "%s %s %s\r\n", request.Method, request.URL, request.Host)
+	_ = request.Header.Write(buffer)
+	buffer.WriteString("\r\n")
+	buffer.Write(request.Body)
+	return buffer.Bytes()
 }
 
-// Unmarshal reads a record, whose body then shares data's memory.
+// Unmarshal parses the stored form of a record. The record's body is a slice of data, not a copy.
 func Unmarshal(data []byte, record Record) error {
-	fields, rest, _ := bytes.Cut(data, []byte("\n"))
-	if err := json.Unmarshal(fields, record); err != nil {
+	jsonLine, rawRequest, _ := bytes.Cut(data, []byte("\n"))
+	if err := json.Unmarshal(jsonLine, record); err != nil {
 		return err
 	}
-	head, body, whole := bytes.Cut(rest, []byte("\r\n\r\n"))
-	line, _, _ := bytes.Cut(head, []byte("\r\n"))
-	words := strings.SplitN(string(line), " ", 3)
-	if !whole || len(words) != 3 {
-		return fmt.Errorf("a request cannot begin with %.50q", rest)
+	head, body, hasBlankLine := bytes.Cut(rawRequest, []byte("\r\n\r\n"))
+	requestLine, _, _ := bytes.Cut(head, []byte("\r\n"))
+	words := strings.SplitN(string(requestLine), " ", 3)
+	if !hasBlankLine || len(words) != 3 {
+		return fmt.Errorf("a request cannot begin with %.50q", rawRequest)
 	}
-	headers := rest[len(line)+len("\r\n") : len(rest)-len(body)]
-	header, err := textproto.NewReader(bufio.NewReaderSize(bytes.NewReader(headers), len(headers))).ReadMIMEHeader()
-	*record.request() = Request{Method: words[0], URL: words[1], Host: words[2], Header: http.Header(header), Body: body}
+
+	rawHeader := rawRequest[len(requestLine)+len("\r\n") : len(rawRequest)-len(body)]
+	headerReader := textproto.NewReader(bufio.NewReaderSize(bytes.NewReader(rawHeader), len(rawHeader)))
+	header, err := headerReader.ReadMIMEHeader()
+	*record.request() = Request{
+		Method: words[0],
+		URL:    words[1],
+		Host:   words[2],
+		Header: http.Header(header),
+		Body:   body,
+	}
 	return err
 }

@@ -2,8 +2,6 @@ package mq
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -14,132 +12,101 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/event"
-	"github.com/stokefn/stoke/internal/events/trigger"
-	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
-// This file turns a message into a request, and its outcome into a message.
+// This file converts messages to events, and builds the messages for response topics and error topics.
 
-const keyHeader = "X-Stoke-Message-Key"
+// messageKeyHeader passes a message's key to the function. The value is percent-encoded.
+const messageKeyHeader = "X-Stoke-Message-Key"
 
-func eventOf(t *v1.MessageQueueTrigger, m broker.Message) *event.Event {
-	s := &t.Spec
-	e := &event.Event{
-		ID: t.Name + "@" + url.PathEscape(cmp.Or(m.ID, event.NewID())), Owner: event.OwnerOf(t), Function: s.FunctionReference.Name,
-		Accepted: time.Now(), Request: event.Post(s.ContentType, m.Body),
+// newEvent returns the event that delivers a message to a trigger's function.
+func newEvent(trigger *v1.MessageQueueTrigger, message broker.Message) *event.Event {
+	evt := &event.Event{
+		ID:       trigger.Name + "@" + url.PathEscape(cmp.Or(message.ID, event.NewID())),
+		Owner:    event.OwnerOf(trigger),
+		Function: trigger.Spec.FunctionReference.Name,
+		Accepted: time.Now(),
+		Request:  event.Post(trigger.Spec.ContentType, message.Body),
 	}
-	for name, values := range dispatch.Passable(m.Header) {
-		if attribute, found := strings.CutPrefix(name, "Ce_"); found { // as CloudEvents spells them for Kafka
+	for name, values := range proxy.ForwardableHeaders(message.Header) {
+		// The CloudEvents headers begin with "ce_" on Kafka, and with "ce-" in HTTP.
+		if attribute, found := strings.CutPrefix(name, "Ce_"); found {
 			name = http.CanonicalHeaderKey("Ce-" + attribute)
 		}
-		e.Header[name] = values
+		evt.Header[name] = values
 	}
-	own := map[string]string{
-		"X-Fission-MQTrigger-Topic": s.Topic, "X-Fission-MQTrigger-RespTopic": s.ResponseTopic, "X-Fission-MQTrigger-ErrorTopic": s.ErrorTopic,
+	setTriggerHeaders(evt.Header, trigger)
+	if len(message.Key) > 0 {
+		evt.Header.Set(messageKeyHeader, url.PathEscape(string(message.Key)))
 	}
-	if s.Kind == "keda" {
-		own["KEDA-Topic"], own["KEDA-Response-Topic"], own["KEDA-Error-Topic"], own["KEDA-Source-Name"] = s.Topic, s.ResponseTopic, s.ErrorTopic, t.Name
+	if message.Time.IsZero() {
+		message.Time = evt.Accepted
 	}
-	if len(m.Key) > 0 {
-		own[keyHeader] = url.PathEscape(string(m.Key))
-	}
-	for name, value := range own {
-		e.Header.Set(name, value)
-	}
-	if m.Time.IsZero() {
-		m.Time = e.Accepted
-	}
-	e.Describe("io.fission.message", m.Topic, m.Time)
-	return e
+	evt.SetCloudEventHeaders("io.fission.message", message.Topic, message.Time)
+	return evt
 }
 
-// messageOf returns the original of an event, or without one as much of it as can be known again.
-func messageOf(e *event.Event, original *broker.Message) *broker.Message {
+// setTriggerHeaders sets the request headers that name a trigger's topics. They are the headers that Fission sets.
+func setTriggerHeaders(header http.Header, trigger *v1.MessageQueueTrigger) {
+	spec := &trigger.Spec
+	header.Set("X-Fission-MQTrigger-Topic", spec.Topic)
+	header.Set("X-Fission-MQTrigger-RespTopic", spec.ResponseTopic)
+	header.Set("X-Fission-MQTrigger-ErrorTopic", spec.ErrorTopic)
+	if spec.Kind == "keda" {
+		header.Set("KEDA-Topic", spec.Topic)
+		header.Set("KEDA-Response-Topic", spec.ResponseTopic)
+		header.Set("KEDA-Error-Topic", spec.ErrorTopic)
+		header.Set("KEDA-Source-Name", trigger.Name)
+	}
+}
+
+// sourceMessage returns the message from which an event was created. That is original, if original is not nil.
+// Otherwise sourceMessage rebuilds the message's key, headers and body from the event, without the headers that [newEvent] added.
+func sourceMessage(evt *event.Event, original *broker.Message) *broker.Message {
 	if original != nil {
 		return original
 	}
-	m := &broker.Message{Header: dispatch.Passable(e.Header), Body: e.Body}
-	if key, _ := url.PathUnescape(e.Header.Get(keyHeader)); key != "" {
-		m.Key = []byte(key)
+	message := &broker.Message{Header: proxy.ForwardableHeaders(evt.Header), Body: evt.Body}
+	if key, _ := url.PathUnescape(evt.Header.Get(messageKeyHeader)); key != "" {
+		message.Key = []byte(key)
 	}
-	for name := range m.Header {
-		if strings.HasPrefix(name, "Keda-") || (strings.HasPrefix(name, "Ce-") && e.Header.Get("Ce-Id") == e.ID) {
-			delete(m.Header, name)
+	// A message that was published as a CloudEvent has a different ID from the event, and keeps its CloudEvents headers.
+	cloudEventHeadersWereAdded := evt.Header.Get("Ce-Id") == evt.ID
+	for name := range message.Header {
+		isAddedCloudEventHeader := cloudEventHeadersWereAdded && strings.HasPrefix(name, "Ce-")
+		if isAddedCloudEventHeader || strings.HasPrefix(name, "Keda-") {
+			delete(message.Header, name)
 		}
 	}
-	return m
+	return message
 }
 
-func (c *Controller) policy(key store.Key) *trigger.Policy {
-	if t := c.view.Consumers.Get(key); t != nil {
-		c.readers.Touch(key)
-		return c.policyOf(t, nil)
-	}
-	return nil
-}
-
-// policyOf is for a message that is still with its broker, or with nil for a queued one.
-func (c *Controller) policyOf(t *v1.MessageQueueTrigger, original *broker.Message) *trigger.Policy {
-	retry := trigger.Retries(t.Spec.MaxRetries)
-	retry.Patient = true // or broken code would turn the whole topic into dead letters
-	return &trigger.Policy{
-		Target: &t.Spec.FunctionReference, Retry: retry, Parallelism: t.Spec.Parallelism, Trouble: c.readers.Trouble(store.KeyOf(t)),
-		Conclude: func(ctx context.Context, e *event.Event, o trigger.Outcome) (spare bool, err error) {
-			switch {
-			case o.Reason == "" && t.Spec.ResponseTopic != "" && o.Response.Cut:
-				return false, fmt.Errorf("%w: the answer is over the server's --max-async-body", trigger.ErrRefused)
-			case o.Reason == "" && t.Spec.ResponseTopic != "":
-				return c.answer(ctx, t, t.Spec.ResponseTopic, e, responseTo(messageOf(e, original), o.Response))
-			case o.Reason != "" && t.Spec.ErrorTopic != "":
-				return c.answer(ctx, t, t.Spec.ErrorTopic, e, withReason(messageOf(e, original), t, e, o))
-			}
-			return false, nil
-		},
-	}
-}
-
-func responseTo(original *broker.Message, response *dispatch.Response) broker.Message {
-	header := dispatch.Passable(response.Header)
+// newResponseMessage returns the message for a response topic. It has the source message's key, and the response's headers and body.
+func newResponseMessage(source *broker.Message, response *proxy.Response) broker.Message {
+	header := proxy.ForwardableHeaders(response.Header)
 	header.Del("Date")
 	header.Del("X-Content-Type-Options")
-	return broker.Message{Key: original.Key, Header: header, Body: response.Body}
+	return broker.Message{Key: source.Key, Header: header, Body: response.Body}
 }
 
-// withReason is what an error topic is sent. The last two headers are Fission's.
-func withReason(original *broker.Message, t *v1.MessageQueueTrigger, e *event.Event, o trigger.Outcome) broker.Message {
-	m := broker.Message{Key: original.Key, Header: http.Header{}, Body: original.Body}
-	maps.Copy(m.Header, original.Header)
-	m.Header["Stoke-Error-Id"] = []string{e.ID}
-	m.Header["Stoke-Error-Reason"] = []string{o.Reason}
-	m.Header["Stoke-Error-Message"] = []string{fmt.Sprintf("%.1000s", strings.Join(strings.FieldsFunc(e.Failure, func(c rune) bool { return c <= ' ' || c == 0x7f }), " "))}
-	m.Header["MessageSource"] = []string{t.Spec.Topic}
-	m.Header["RecycleCounter"] = []string{strconv.Itoa(e.Attempts)}
-	return m
+// newErrorMessage returns the message for an error topic. It is a copy of the source message, with headers that describe the failure.
+func newErrorMessage(source *broker.Message, trigger *v1.MessageQueueTrigger, evt *event.Event, outcome delivery.Outcome) broker.Message {
+	header := http.Header{}
+	maps.Copy(header, source.Header)
+	header["Stoke-Error-Id"] = []string{evt.ID}
+	header["Stoke-Error-Reason"] = []string{outcome.Reason}
+	header["Stoke-Error-Message"] = []string{fmt.Sprintf("%.1000s", toSingleLine(evt.Failure))}
+	// Consumers that were written for Fission expect these two headers, with this capitalization.
+	header["MessageSource"] = []string{trigger.Spec.Topic}
+	header["RecycleCounter"] = []string{strconv.Itoa(evt.Attempts)}
+	return broker.Message{Key: source.Key, Header: header, Body: source.Body}
 }
 
-// answer publishes to one of a trigger's own topics, and reports whether the message is held there.
-func (c *Controller) answer(ctx context.Context, t *v1.MessageQueueTrigger, topic string, cause *event.Event, m broker.Message) (held bool, err error) {
-	m.ID = cause.ResultID(topic)
-	if t.Spec.MessageQueueType == v1.QueueBuiltIn {
-		triggers, err := c.fanOut(ctx, t.Namespace, topic, m, cause)
-		return triggers > 0, err
-	}
-	conn, connected := c.conns.Load(t.UID)
-	if !connected {
-		return false, errors.New("waiting for the broker, to publish to " + topic)
-	}
-	ctx, cancel := context.WithTimeout(ctx, broker.Patience)
-	defer cancel()
-	return true, publishError(topic, conn.(broker.Conn).Publish(ctx, topic, m))
-}
-
-func publishError(topic string, err error) error {
-	if errors.Is(err, broker.ErrRefused) || errors.Is(err, errNoBroker) {
-		return fmt.Errorf("%w by %s: %w", trigger.ErrRefused, topic, err)
-	} else if err != nil {
-		return fmt.Errorf("publish to %s: %w", topic, err)
-	}
-	return nil
+// toSingleLine replaces each run of spaces and ASCII control characters with one space, and trims both ends.
+func toSingleLine(text string) string {
+	words := strings.FieldsFunc(text, func(char rune) bool { return char <= ' ' || char == 0x7f })
+	return strings.Join(words, " ")
 }

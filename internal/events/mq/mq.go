@@ -1,4 +1,5 @@
-// Package mq runs message queue triggers, and publishes to topics.
+// Package mq runs message queue triggers, and publishes messages to topics.
+// A topic is either on an external broker, or built in. The messages of a built-in topic are stored in Stoke's own queue.
 package mq
 
 import (
@@ -9,110 +10,146 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/broker"
-	"github.com/stokefn/stoke/internal/events/trigger"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
-// lagInterval is how often a broker is asked how far behind a trigger is.
-const lagInterval = 2 * time.Second
+// lagPollInterval is how often a broker is asked for the number of messages that a trigger has not acknowledged.
+const lagPollInterval = 2 * time.Second
 
-// A Controller delivers topics' messages.
+// A Controller delivers the messages of topics to the functions of message queue triggers. It also publishes messages.
 type Controller struct {
-	view     *store.View
-	courier  *trigger.Courier
+	view      *store.View
+	deliverer *delivery.Deliverer
+	// defaults are the server's own settings for each type of broker.
 	defaults broker.Defaults
-	readers  *trigger.Readers[*v1.MessageQueueTrigger]
+	readers  *delivery.Readers[*v1.MessageQueueTrigger]
 
-	conns sync.Map // a trigger's UID to its broker.Conn, while it has one
+	// triggerConns maps the UID of each trigger that is connected to a broker to the trigger's broker.Conn.
+	triggerConns sync.Map
 
-	mu     sync.Mutex
-	shared map[string]broker.Conn // to the server's brokers, by type
+	mu sync.Mutex
+	// sharedConns holds the connections for publishing to the server's own brokers, by type of broker.
+	sharedConns map[string]broker.Conn
 }
 
-// New returns a controller, which must be run and then closed.
-func New(view *store.View, courier *trigger.Courier, defaults broker.Defaults) *Controller {
-	c := &Controller{view: view, courier: courier, defaults: defaults, shared: map[string]broker.Conn{}}
-	c.readers = trigger.NewReaders(view, view.Consumers, courier, c.plan, func(t *v1.MessageQueueTrigger) *v1.ConsumerStatus { return &t.Status })
-	courier.Register(kind.QueueTrigger, c.policy)
+// New returns a controller. Call [Controller.Run] to start it, and [Controller.Close] after Run has returned.
+func New(view *store.View, deliverer *delivery.Deliverer, defaults broker.Defaults) *Controller {
+	c := &Controller{
+		view:        view,
+		deliverer:   deliverer,
+		defaults:    defaults,
+		sharedConns: map[string]broker.Conn{},
+	}
+	statusOf := func(trigger *v1.MessageQueueTrigger) *v1.ConsumerStatus { return &trigger.Status }
+	c.readers = delivery.NewReaders(view, view.MessageQueueTriggers, deliverer, c.readPlan, statusOf)
+	deliverer.Register(kind.MessageQueueTrigger, c.queuedMessagePolicy)
 	return c
 }
 
-// Run works until ctx ends, and then waits for the calls in flight.
+// Run runs the triggers until ctx ends, and then waits for the calls in flight.
 func (c *Controller) Run(ctx context.Context) { c.readers.Run(ctx) }
 
-func (c *Controller) plan(t *v1.MessageQueueTrigger) trigger.Plan {
-	if t.Spec.MessageQueueType == v1.QueueBuiltIn {
-		return trigger.Plan{Unfit: condition.True} // its messages are queued as they are published
-	} else if dialers[t.Spec.MessageQueueType] == nil {
-		return trigger.Plan{Unfit: condition.False(v1.ReasonUnsupported, "Stoke reads %s, and not %q", readable(), t.Spec.MessageQueueType)}
+// readPlan returns the plan for reading a trigger's topic.
+func (c *Controller) readPlan(trigger *v1.MessageQueueTrigger) delivery.Plan {
+	queueType := trigger.Spec.MessageQueueType
+	if queueType == v1.QueueBuiltIn {
+		// There is nothing to read, because a message to a built-in topic is queued for each trigger when it is published.
+		return delivery.Plan{Ready: condition.True}
 	}
-	own, limited := broker.SettingsOf(t.Spec.Metadata), kind.IsLimited(t)
-	if t.Spec.Secret != "" {
-		secret := c.view.Secrets.Get(store.Beside(t, t.Spec.Secret))
+	if _, found := broker.Lookup(queueType); !found {
+		unsupported := condition.False(v1.ReasonUnsupported, "Stoke reads %s, and not %q", supportedTypes(), queueType)
+		return delivery.Plan{Ready: unsupported}
+	}
+
+	config := connectionConfig{
+		queueType: queueType,
+		settings:  broker.SettingsOf(trigger.Spec.Metadata),
+		isLimited: kind.IsLimited(trigger),
+	}
+	if trigger.Spec.Secret != "" {
+		secret := c.view.Secrets.Get(store.SameNamespace(trigger, trigger.Spec.Secret))
 		if secret == nil {
-			return trigger.Plan{Unfit: condition.False(v1.ReasonValueNotFound, "secret %s does not exist", t.Spec.Secret)}
+			return delivery.Plan{Ready: condition.False(v1.ReasonValueNotFound, "secret %s does not exist", trigger.Spec.Secret)}
 		}
-		limited = limited || kind.IsLimited(secret)
+		config.isLimited = config.isLimited || kind.IsLimited(secret)
 		for key, value := range secret.Data {
-			own.Set(key, string(value))
+			config.settings.Set(key, string(value))
 		}
 	}
-	return trigger.Plan{Read: func(ctx context.Context, r *trigger.Reader) error {
-		if err := c.read(ctx, t, own, limited, r); err != nil {
-			return fmt.Errorf("%s: %w", t.Spec.MessageQueueType, err)
+	return delivery.Plan{Read: func(ctx context.Context, reader *delivery.Reader) error {
+		if err := c.consume(ctx, trigger, config, reader); err != nil {
+			return fmt.Errorf("%s: %w", queueType, err)
 		}
 		return nil
 	}}
 }
 
-// read delivers a broker's messages for as long as one connection lasts.
-func (c *Controller) read(ctx context.Context, t *v1.MessageQueueTrigger, own broker.Settings, limited bool, r *trigger.Reader) error {
-	opening, cancel := context.WithTimeout(ctx, broker.Patience)
+// consume connects to a trigger's broker, and delivers the topic's messages until ctx ends or the connection is lost.
+func (c *Controller) consume(ctx context.Context, trigger *v1.MessageQueueTrigger, config connectionConfig, reader *delivery.Reader) error {
+	setupCtx, cancel := context.WithTimeout(ctx, broker.RequestTimeout)
 	defer cancel()
-	conn, err := c.dial(opening, t.Spec.MessageQueueType, own, limited)
+	conn, err := c.dial(setupCtx, config)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	for _, topic := range []string{t.Spec.ResponseTopic, t.Spec.ErrorTopic} {
-		if topic != "" {
-			if err := conn.Check(opening, topic); err != nil {
-				return err
-			}
-		}
-	}
-	subscription, err := conn.Subscribe(opening, broker.Subscriber{Topic: t.Spec.Topic, UID: string(t.UID), Name: t.Namespace + "." + t.Name, Parallelism: t.Spec.Parallelism})
+	subscription, err := subscribe(setupCtx, conn, trigger)
 	if err != nil {
 		return err
 	}
-	c.conns.Store(t.UID, conn)
-	defer c.conns.Delete(t.UID)
-	r.Reading()
+	c.triggerConns.Store(trigger.UID, conn)
+	defer c.triggerConns.Delete(trigger.UID)
+	reader.MarkReading()
 
-	var measuring sync.WaitGroup
-	defer measuring.Wait()
-	running, stop := context.WithCancel(ctx)
+	var lagPoller sync.WaitGroup
+	defer lagPoller.Wait()
+	runCtx, stop := context.WithCancel(ctx)
 	defer stop()
-	measuring.Go(func() { measure(running, subscription, r, t.Spec.MessageQueueType) })
-	return subscription.Run(running, func(ctx context.Context, m broker.Message) error {
-		_, err := c.courier.Deliver(ctx, eventOf(t, m), func() *trigger.Policy { return c.policyOf(t, &m) })
+	lagPoller.Go(func() { pollLag(runCtx, subscription, reader, config.queueType) })
+
+	return subscription.Run(runCtx, func(ctx context.Context, message broker.Message) error {
+		currentPolicy := func() *delivery.Policy { return c.deliveryPolicy(trigger, &message) }
+		_, err := c.deliverer.Deliver(ctx, newEvent(trigger, message), currentPolicy)
 		return err
 	})
 }
 
-// measure follows the lag, which also shows whether the broker is there.
-func measure(ctx context.Context, s broker.Subscription, r *trigger.Reader, queueType string) {
-	for ; ctx.Err() == nil; sleep.For(ctx, lagInterval) {
-		asking, cancel := context.WithTimeout(ctx, broker.Patience/2)
-		lag, err := s.Lag(asking)
-		if cancel(); err == nil {
-			r.SetLag(lag)
-			r.Reading()
-		} else if ctx.Err() == nil {
-			r.Failed(fmt.Errorf("%s: %w", queueType, err))
+// subscribe checks that a trigger's response topic and error topic can be published to, and then subscribes to the trigger's topic.
+func subscribe(ctx context.Context, conn broker.Conn, trigger *v1.MessageQueueTrigger) (broker.Subscription, error) {
+	for _, topic := range []string{trigger.Spec.ResponseTopic, trigger.Spec.ErrorTopic} {
+		if topic == "" {
+			continue
 		}
+		if err := conn.Check(ctx, topic); err != nil {
+			return nil, err
+		}
+	}
+	return conn.Subscribe(ctx, broker.Subscriber{
+		Topic:       trigger.Spec.Topic,
+		UID:         string(trigger.UID),
+		Name:        trigger.Namespace + "." + trigger.Name,
+		Parallelism: trigger.Spec.Parallelism,
+	})
+}
+
+// pollLag copies a subscription's lag to its reader until ctx ends.
+// The poll is also a health check: the trigger is marked as failed while the broker does not answer.
+func pollLag(ctx context.Context, subscription broker.Subscription, reader *delivery.Reader, queueType string) {
+	for ctx.Err() == nil {
+		requestCtx, cancel := context.WithTimeout(ctx, broker.RequestTimeout/2)
+		lag, err := subscription.Lag(requestCtx)
+		cancel()
+		switch {
+		case err == nil:
+			reader.SetLag(lag)
+			reader.MarkReading()
+		case ctx.Err() == nil:
+			reader.MarkFailed(fmt.Errorf("%s: %w", queueType, err))
+		}
+		retry.Sleep(ctx, lagPollInterval)
 	}
 }

@@ -11,42 +11,44 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
 	"github.com/stokefn/stoke/internal/events/broker"
+	"github.com/stokefn/stoke/internal/events/delivery/deliverytest"
 	"github.com/stokefn/stoke/internal/events/mq"
-	"github.com/stokefn/stoke/internal/events/trigger/triggertest"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
 var (
-	succeeds = triggertest.Answer{}
-	fails    = triggertest.Answer{Status: http.StatusInternalServerError}
+	succeeds = deliverytest.Answer{}
+	fails    = deliverytest.Answer{Status: http.StatusInternalServerError}
 )
 
 // A fixture is a controller with one trigger, named t, that reads a built-in topic.
 type fixture struct {
-	*triggertest.Server
+	*deliverytest.Server
 	t          *testing.T
 	controller *mq.Controller
 }
 
-// withTrigger runs a test under testing/synctest.
+// withTrigger runs a test under testing/synctest, with a trigger that delivers the topic "in" to the function f.
 func withTrigger(t *testing.T, spec v1.MessageQueueTriggerSpec, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{Server: triggertest.New(t, sqlstoretest.Open(t)), t: t}
+		f := &fixture{Server: deliverytest.New(t, sqlstoretest.Open(t)), t: t}
 		f.Start(func() func(context.Context) {
-			f.controller = mq.New(f.View, f.Courier, broker.Defaults{})
+			f.controller = mq.New(f.View, f.Deliverer, broker.Defaults{})
 			return f.controller.Run
 		})
-		spec.FunctionReference.Name, spec.Topic = "f", "in"
+		spec.FunctionReference.Name = "f"
+		spec.Topic = "in"
 		storetest.Create(t, f.Store, &v1.MessageQueueTrigger{ObjectMeta: storetest.Named("t"), Spec: spec})
 		test(t, f)
 	})
 }
 
 func (f *fixture) publish(bodies ...string) {
+	topic := v1.TopicReference{MessageQueueType: v1.QueueBuiltIn, Topic: "in"}
 	for _, body := range bodies {
-		_, err := f.controller.Publish(f.t.Context(), "default", v1.TopicReference{MessageQueueType: v1.QueueBuiltIn, Topic: "in"}, "text/plain", []byte(body))
+		_, err := f.controller.Publish(f.t.Context(), "default", topic, "text/plain", []byte(body))
 		stoketest.Must(f.t, err)
 	}
 	synctest.Wait()
@@ -69,7 +71,7 @@ func TestAMessageIsRetriedWithBackOffBeforeTheNextBegins(t *testing.T) {
 
 func TestAMessageWhoseInstanceCrashedHasThreeAttempts(t *testing.T) {
 	withTrigger(t, v1.MessageQueueTriggerSpec{MaxRetries: 0}, func(t *testing.T, f *fixture) {
-		f.Function.Answer(triggertest.Answer{Failure: failure.InstanceDied.New("it crashed")})
+		f.Function.Answer(deliverytest.Answer{Failure: failure.InstanceDied.New("it crashed")})
 		f.publish("poison")
 		stoketest.Advance(time.Minute)
 		stoketest.Equal(t, "the list of pauses", fmt.Sprint(f.Function.Pauses()), "[500ms 1s]")
@@ -78,7 +80,7 @@ func TestAMessageWhoseInstanceCrashedHasThreeAttempts(t *testing.T) {
 
 func TestMessagesWaitForCodeThatDoesNotLoad(t *testing.T) {
 	withTrigger(t, v1.MessageQueueTriggerSpec{}, func(t *testing.T, f *fixture) {
-		f.Function.Answer(triggertest.Answer{Failure: failure.LoadFailed.New("the code is broken")})
+		f.Function.Answer(deliverytest.Answer{Failure: failure.LoadFailed.New("the code is broken")})
 		f.publish("kept")
 		stoketest.Advance(5 * time.Minute)
 		stoketest.Equal(t, "the last error", f.status().LastError, "the code is broken")
@@ -95,12 +97,12 @@ func TestMessagesWaitForCodeThatDoesNotLoad(t *testing.T) {
 
 func TestParallelismIsBoundedAndTheLagIsShownWithinASecond(t *testing.T) {
 	withTrigger(t, v1.MessageQueueTriggerSpec{Parallelism: 3}, func(t *testing.T, f *fixture) {
-		f.Function.Answer(triggertest.Answer{After: time.Minute})
+		f.Function.Answer(deliverytest.Answer{After: time.Minute})
 		f.publish("a", "b", "c", "d", "e")
 		for _, want := range []struct {
 			lag   int64
 			calls int
-		}{{5, 3}, {2, 5}, {0, 5}} {
+		}{{lag: 5, calls: 3}, {lag: 2, calls: 5}, {lag: 0, calls: 5}} {
 			stoketest.Advance(time.Second)
 			stoketest.Equal(t, "the lag", f.status().Lag, want.lag)
 			stoketest.Equal(t, "the number of calls that have begun", len(f.Function.Calls()), want.calls)
@@ -111,7 +113,7 @@ func TestParallelismIsBoundedAndTheLagIsShownWithinASecond(t *testing.T) {
 
 func TestHigherParallelismAppliesWithinASecond(t *testing.T) {
 	withTrigger(t, v1.MessageQueueTriggerSpec{Parallelism: 1}, func(t *testing.T, f *fixture) {
-		f.Function.Answer(triggertest.Answer{After: time.Hour})
+		f.Function.Answer(deliverytest.Answer{After: time.Hour})
 		f.publish("a", "b", "c")
 		storetest.Edit(t, f.Store, "t", func(trigger *v1.MessageQueueTrigger) { trigger.Spec.Parallelism = 2 })
 		stoketest.Advance(time.Second)

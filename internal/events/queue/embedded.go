@@ -21,7 +21,7 @@ import (
 // Once a write has failed it takes no more, and sets broken.
 func embed(dir string, log *slog.Logger, broken *atomic.Bool) (conn *nats.Conn, stop func(), err error) {
 	// It would leave out a stream that it lacks the room to recover.
-	if err := cmp.Or(os.MkdirAll(dir, 0o700), datadir.CheckRoom(dir)); err != nil {
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), datadir.CheckFreeSpace(dir)); err != nil {
 		return nil, nil, err
 	}
 	s, err := server.NewServer(&server.Options{

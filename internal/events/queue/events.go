@@ -8,7 +8,7 @@ import (
 )
 
 // Put stores events, each behind its owner's others. If a limit refuses one, none is stored.
-func (q *Queue) Put(ctx context.Context, right Right, events ...*event.Event) error {
+func (q *Queue) Put(ctx context.Context, mode LimitMode, events ...*event.Event) error {
 	s, err := q.open(ctx)
 	if err != nil {
 		return err
@@ -17,7 +17,7 @@ func (q *Queue) Put(ctx context.Context, right Right, events ...*event.Event) er
 	for i, e := range events {
 		entries[i] = entry{subjectOf(e.Owner), event.Marshal(e), claim{owner: &e.Owner, share: shareOf(e)}}
 	}
-	return q.write(ctx, s, s.events, right, entries...)
+	return q.write(ctx, s, s.events, mode, entries...)
 }
 
 // An entry is a record that is to be written.
@@ -27,17 +27,17 @@ type entry struct {
 	claim
 }
 
-func (q *Queue) write(ctx context.Context, s *streams, to *shelf, right Right, entries ...entry) (err error) {
+func (q *Queue) write(ctx context.Context, s *streams, to *shelf, mode LimitMode, entries ...entry) (err error) {
 	claims := make([]claim, len(entries))
 	for i, e := range entries {
 		claims[i] = e.claim
-		if claims[i].size = int64(len(e.data)); right != Moved {
+		if claims[i].size = int64(len(e.data)); mode != IgnoreLimits {
 			q.evictSpare(ctx, s, claims[i])
 		}
 	}
 	q.counting.RLock()
 	defer q.counting.RUnlock()
-	if err := q.reserve(claims, right); err != nil {
+	if err := q.reserve(claims, mode); err != nil {
 		return fmt.Errorf("%w: %w", ErrFull, err)
 	}
 	for i, e := range entries {
@@ -51,28 +51,28 @@ func (q *Queue) write(ctx context.Context, s *streams, to *shelf, right Right, e
 	return err
 }
 
-// Next returns an owner's first event at or after a sequence, or nil. With [ErrDamaged] it returns the place.
-func (q *Queue) Next(ctx context.Context, owner event.Owner, from uint64) (*event.Event, Place, error) {
+// Next returns an owner's first event at or after a sequence, or nil. With [ErrDamaged] it still returns the [Position].
+func (q *Queue) Next(ctx context.Context, owner event.Owner, from uint64) (*event.Event, Position, error) {
 	s, err := q.open(ctx)
 	if err != nil {
-		return nil, Place{}, err
+		return nil, Position{}, err
 	}
 	r, err := s.events.next(ctx, subjectOf(owner), from)
 	if r == nil {
-		return nil, Place{}, err
+		return nil, Position{}, err
 	}
 	e := new(event.Event)
 	if err := event.Unmarshal(r.data, e); err != nil {
-		return nil, r.Place, fmt.Errorf("message %d of stream %s: %w: %w", r.Sequence, s.events.name, ErrDamaged, err)
+		return nil, r.Position, fmt.Errorf("message %d of stream %s: %w: %w", r.Sequence, s.events.name, ErrDamaged, err)
 	}
 	if r.Sequence > s.inherited {
 		r.share = shareOf(e)
 	}
-	return e, r.Place, nil
+	return e, r.Position, nil
 }
 
 // Remove deletes an event that has been dealt with.
-func (q *Queue) Remove(ctx context.Context, owner event.Owner, place Place) error {
+func (q *Queue) Remove(ctx context.Context, owner event.Owner, place Position) error {
 	s, err := q.open(ctx)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (q *Queue) Remove(ctx context.Context, owner event.Owner, place Place) erro
 	return q.remove(ctx, s.events, place, &owner)
 }
 
-func (q *Queue) remove(ctx context.Context, from *shelf, place Place, owner *event.Owner) error {
+func (q *Queue) remove(ctx context.Context, from *shelf, place Position, owner *event.Owner) error {
 	q.counting.RLock()
 	defer q.counting.RUnlock()
 	err := from.remove(ctx, place)

@@ -9,7 +9,8 @@ import (
 	"github.com/stokefn/stoke/internal/events/event"
 )
 
-// A dead letter's subject is NAMESPACE.FUNCTION.ID.WORTH.SIZE. An id may come twice, and both are kept.
+// A dead letter's subject is NAMESPACE.FUNCTION.ID.WORTH.SIZE. WORTH is "spare" if the dead letter may be evicted
+// to make room, and "only" otherwise. If two dead letters have the same ID, both are kept.
 const only, spare = "only", "spare"
 
 // A Filter selects a namespace's dead letters: all, a function's, or those with an id.
@@ -32,18 +33,18 @@ func letterShare(subject string) string {
 	return strings.Join(strings.SplitN(subject+"..", ".", 3)[:2], ".")
 }
 
-// Bury keeps a dead letter. A spare one gives way to its function's other records when there is no room.
-func (q *Queue) Bury(ctx context.Context, letter *event.Letter, isSpare bool, right Right) error {
+// PutDeadLetter stores a dead letter. An evictable dead letter is deleted when its function's other records need the room.
+func (q *Queue) PutDeadLetter(ctx context.Context, letter *event.DeadLetter, isEvictable bool, mode LimitMode) error {
 	s, err := q.open(ctx)
 	if err != nil {
 		return err
 	}
 	worth := only
-	if isSpare {
+	if isEvictable {
 		worth = spare
 	}
 	share, data := shareOf(&letter.Event), event.Marshal(letter)
-	return q.write(ctx, s, s.dead, right, entry{fmt.Sprintf("%s.%s.%s.%d", share, token(letter.ID), worth, len(data)), data, claim{share: share}})
+	return q.write(ctx, s, s.dead, mode, entry{fmt.Sprintf("%s.%s.%s.%d", share, token(letter.ID), worth, len(data)), data, claim{share: share}})
 }
 
 // evictSpare deletes a function's oldest spare letters until there is room for a claim.
@@ -52,22 +53,24 @@ func (q *Queue) evictSpare(ctx context.Context, s *streams, c claim) {
 		r, _ := s.dead.next(ctx, c.share+".*."+spare+".*", 0)
 		if r == nil {
 			return // the write will be refused, or fail likewise
-		} else if r.share = c.share; q.remove(ctx, s.dead, r.Place, nil) != nil {
+		}
+		r.share = c.share
+		if err := q.remove(ctx, s.dead, r.Position, nil); err != nil {
 			return
 		}
 	}
 }
 
-// A Buried letter is one that is in the queue.
-type Buried struct {
-	event.Letter
-	place Place
+// A StoredDeadLetter is a dead letter together with its position in the queue.
+type StoredDeadLetter struct {
+	event.DeadLetter
+	place Position
 }
 
-// Letters yields dead letters, oldest first.
-func (q *Queue) Letters(ctx context.Context, f Filter) iter.Seq2[*Buried, error] {
-	return func(yield func(*Buried, error) bool) {
-		if q.Unused() {
+// DeadLetters yields dead letters, oldest first.
+func (q *Queue) DeadLetters(ctx context.Context, f Filter) iter.Seq2[*StoredDeadLetter, error] {
+	return func(yield func(*StoredDeadLetter, error) bool) {
+		if q.IsUnused() {
 			return
 		}
 		s, err := q.open(ctx)
@@ -81,8 +84,8 @@ func (q *Queue) Letters(ctx context.Context, f Filter) iter.Seq2[*Buried, error]
 				return
 			}
 			r.share = letterShare(r.subject)
-			b := &Buried{place: r.Place}
-			if err := event.Unmarshal(r.data, &b.Letter); err != nil {
+			b := &StoredDeadLetter{place: r.Position}
+			if err := event.Unmarshal(r.data, &b.DeadLetter); err != nil {
 				b.Failure = ErrDamaged.Error() // it is listed all the same, so that it can be purged
 			}
 			if !yield(b, nil) {
@@ -92,8 +95,8 @@ func (q *Queue) Letters(ctx context.Context, f Filter) iter.Seq2[*Buried, error]
 	}
 }
 
-// Discard deletes a dead letter.
-func (q *Queue) Discard(ctx context.Context, b *Buried) error {
+// DeleteDeadLetter deletes a dead letter.
+func (q *Queue) DeleteDeadLetter(ctx context.Context, b *StoredDeadLetter) error {
 	s, err := q.open(ctx)
 	if err != nil {
 		return err

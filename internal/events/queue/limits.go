@@ -19,17 +19,18 @@ import (
 // ErrFull marks a write that a limit has refused.
 var ErrFull = errors.New("the queue is full")
 
-// A Right is how far past the limits a write may go.
-type Right int
+// A LimitMode says how far a write may exceed the queue's limits.
+type LimitMode int
 
-// The rights.
+// The limit modes. The values of the first two are the factors by which the limits are multiplied.
 const (
-	// Fresh is for an event whose source can still be told no.
-	Fresh Right = iota + 1
-	// Derived is for a result. It may take the queue to twice its limits, or a full one could not drain.
-	Derived
-	// Moved is for a record that takes another's place.
-	Moved
+	// WithinLimits refuses a write that would exceed a limit. It is for a new event, which its source still holds.
+	WithinLimits LimitMode = iota + 1
+	// UpToTwiceLimits lets a write take the queue to twice its limits. It is for the result of another event.
+	// If results were refused, the events in a full queue could never finish.
+	UpToTwiceLimits
+	// IgnoreLimits never refuses a write. It is for a record that replaces another record in the queue.
+	IgnoreLimits
 )
 
 // A claim is what a record counts for. An event has an owner, and a dead letter none.
@@ -42,27 +43,27 @@ type claim struct {
 
 func shareOf(e *event.Event) string { return e.Owner.Namespace + "." + token(e.Function) }
 
-// overflowLocked says which limit on size a claim would pass, with a right.
-func (q *Queue) overflowLocked(c claim, right Right) error {
-	limits, times := &q.opts.Limits, int64(right)
+// overflowLocked says which limit on size a claim would exceed in a limit mode.
+func (q *Queue) overflowLocked(c claim, mode LimitMode) error {
+	limits, times := &q.opts.Limits, int64(mode)
 	return cmp.Or(limits.QueueShare.Check((q.shares[c.share]+c.size)/times), limits.QueueSize.Check((q.size+c.size)/times))
 }
 
 func (q *Queue) hasRoom(c claim) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.overflowLocked(c, Fresh) == nil
+	return q.overflowLocked(c, WithinLimits) == nil
 }
 
-func (q *Queue) reserve(claims []claim, right Right) error {
+func (q *Queue) reserve(claims []claim, mode LimitMode) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, c := range claims {
-		err := q.overflowLocked(c, right)
+		err := q.overflowLocked(c, mode)
 		if c.owner != nil {
-			err = cmp.Or(q.opts.Limits.Queued.Check(q.depths[*c.owner]/int64(right)+1), err)
+			err = cmp.Or(q.opts.Limits.Queued.Check(q.depths[*c.owner]/int64(mode)+1), err)
 		}
-		if err != nil && right != Moved {
+		if err != nil && mode != IgnoreLimits {
 			return err
 		}
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/stokefn/stoke/internal/events/event"
 )
 
-// This file holds what is kept beside the events: triggers' notes, dedup keys and topics' tails.
+// This file holds what is kept beside the events: triggers' bookmarks, dedup keys and topics' tails.
 
-// Note returns what a trigger last saved, or nil.
-func (q *Queue) Note(ctx context.Context, owner event.Owner) (note []byte, err error) {
+// Bookmark returns the bookmark that a trigger last saved, or nil.
+func (q *Queue) Bookmark(ctx context.Context, owner event.Owner) (note []byte, err error) {
 	s, err := q.open(ctx)
 	if err != nil {
 		return nil, err
@@ -26,10 +26,10 @@ func (q *Queue) Note(ctx context.Context, owner event.Owner) (note []byte, err e
 	return note, nil
 }
 
-// SaveNote replaces a trigger's note, or with nil deletes it.
-func (q *Queue) SaveNote(ctx context.Context, owner event.Owner, note []byte) error {
+// SaveBookmark replaces a trigger's bookmark. A nil bookmark deletes it.
+func (q *Queue) SaveBookmark(ctx context.Context, owner event.Owner, note []byte) error {
 	s, err := q.open(ctx)
-	var saved Place
+	var saved Position
 	if err == nil && note != nil {
 		saved, err = s.notes.put(ctx, subjectOf(owner), note)
 	}
@@ -38,7 +38,7 @@ func (q *Queue) SaveNote(ctx context.Context, owner event.Owner, note []byte) er
 	}
 	for r, err := range s.notes.all(ctx, subjectOf(owner)) {
 		if err == nil && r.Sequence != saved.Sequence {
-			err = s.notes.remove(ctx, r.Place)
+			err = s.notes.remove(ctx, r.Position)
 		}
 		if err != nil {
 			return err
@@ -47,9 +47,9 @@ func (q *Queue) SaveNote(ctx context.Context, owner event.Owner, note []byte) er
 	return nil
 }
 
-// Noted lists the triggers that have notes.
-func (q *Queue) Noted(ctx context.Context) (owners []event.Owner, err error) {
-	if q.Unused() {
+// BookmarkOwners lists the triggers that have bookmarks.
+func (q *Queue) BookmarkOwners(ctx context.Context) (owners []event.Owner, err error) {
+	if q.IsUnused() {
 		return nil, nil
 	}
 	s, err := q.open(ctx)
@@ -63,8 +63,8 @@ func (q *Queue) Noted(ctx context.Context) (owners []event.Owner, err error) {
 	return owners, err
 }
 
-// Recall returns the id that a dedup key was given within [DedupWindow], or "".
-func (q *Queue) Recall(ctx context.Context, key string) (id string, err error) {
+// LookUpKey returns the id that a dedup key was given within [DedupWindow], or "".
+func (q *Queue) LookUpKey(ctx context.Context, key string) (id string, err error) {
 	s, err := q.open(ctx)
 	if err != nil {
 		return "", err
@@ -76,8 +76,8 @@ func (q *Queue) Recall(ctx context.Context, key string) (id string, err error) {
 	return string(r.data), nil
 }
 
-// Remember gives a dedup key an id.
-func (q *Queue) Remember(ctx context.Context, key, id string) error {
+// SaveKey gives a dedup key an id.
+func (q *Queue) SaveKey(ctx context.Context, key, id string) error {
 	s, err := q.open(ctx)
 	if err == nil {
 		_, err = s.keys.put(ctx, token(key), []byte(id))
@@ -85,8 +85,8 @@ func (q *Queue) Remember(ctx context.Context, key, id string) error {
 	return err
 }
 
-// AddToTail records one of a topic's latest messages.
-func (q *Queue) AddToTail(ctx context.Context, namespace, topic string, m v1.TopicMessage) error {
+// AddRecentMessage records one of a topic's latest messages.
+func (q *Queue) AddRecentMessage(ctx context.Context, namespace, topic string, m v1.TopicMessage) error {
 	s, err := q.open(ctx)
 	if err != nil {
 		return err
@@ -98,9 +98,9 @@ func (q *Queue) AddToTail(ctx context.Context, namespace, topic string, m v1.Top
 	return err
 }
 
-// Tail returns a topic's latest messages, oldest first.
-func (q *Queue) Tail(ctx context.Context, namespace, topic string) (messages []v1.TopicMessage, err error) {
-	if q.Unused() {
+// RecentMessages returns a topic's latest messages, oldest first.
+func (q *Queue) RecentMessages(ctx context.Context, namespace, topic string) (messages []v1.TopicMessage, err error) {
+	if q.IsUnused() {
 		return nil, nil
 	}
 	s, err := q.open(ctx)

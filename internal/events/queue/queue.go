@@ -56,16 +56,16 @@ type Queue struct {
 // New returns a queue. It starts nothing.
 func New(opts Options) *Queue { return &Queue{opts: opts, depths: map[event.Owner]int64{}} }
 
-// Absent says why there is no queue, if there is none.
-func (q *Queue) Absent() error {
+// CheckEnabled returns an error if the server has no queue.
+func (q *Queue) CheckEnabled() error {
 	if q.opts.Dir == "" && q.opts.Dial == nil {
 		return errNone
 	}
 	return nil
 }
 
-// Unused reports whether the queue is known to be empty without being opened.
-func (q *Queue) Unused() bool {
+// IsUnused reports whether the queue is known to be empty without being opened.
+func (q *Queue) IsUnused() bool {
 	_, err := os.Stat(q.opts.Dir)
 	return q.opts.Dial == nil && errors.Is(err, os.ErrNotExist)
 }
@@ -82,7 +82,7 @@ func (q *Queue) open(ctx context.Context) (*streams, error) {
 		return q.streams, nil
 	case q.closed:
 		return nil, errors.New("the server is shutting down")
-	case q.Absent() != nil:
+	case q.CheckEnabled() != nil:
 		return nil, errNone
 	}
 	s, err := openStreams(context.WithoutCancel(ctx), &q.opts)
@@ -112,7 +112,7 @@ type Usage struct {
 	Events, DeadLetters, Bytes int64
 }
 
-// Usage asks the streams.
+// Usage returns how many events, dead letters and bytes the streams hold.
 func (q *Queue) Usage(ctx context.Context) (Usage, error) {
 	s, err := q.open(ctx)
 	if err != nil {

@@ -28,7 +28,7 @@ func eventOf(o event.Owner, id string, size int) *event.Event {
 func onEach(t *testing.T, test func(t *testing.T, open func(limit.Set) *Queue)) {
 	for _, where := range []string{"embedded", "external"} {
 		t.Run(where, func(t *testing.T) {
-			opts := Options{Name: "stoke", Dir: filepath.Join(t.TempDir(), "queue"), Log: stoketest.Quiet}
+			opts := Options{Name: "stoke", Dir: filepath.Join(t.TempDir(), "queue"), Log: stoketest.DiscardLogger}
 			if where == "external" {
 				url := brokertest.StartNATS(t, "127.0.0.1").URL
 				opts.Dir, opts.Dial = "", func(options ...nats.Option) (*nats.Conn, error) { return nats.Connect(url, options...) }
@@ -46,7 +46,7 @@ func onEach(t *testing.T, test func(t *testing.T, open func(limit.Set) *Queue)) 
 }
 
 func letters(t *testing.T, q *Queue) (ids string) {
-	for b, err := range q.Letters(t.Context(), Filter{Namespace: "n"}) {
+	for b, err := range q.DeadLetters(t.Context(), Filter{Namespace: "n"}) {
 		stoketest.Must(t, err)
 		ids += b.ID
 	}
@@ -58,7 +58,7 @@ func TestEventsOfAnySizeOutlastARestartInOrder(t *testing.T) {
 		sizes := []int{0, 3 << 20, 1}
 		q := open(limit.Defaults())
 		for _, size := range sizes {
-			stoketest.Must(t, q.Put(t.Context(), Fresh, eventOf(owner, "mine", size), eventOf(another, "other", 0)))
+			stoketest.Must(t, q.Put(t.Context(), WithinLimits, eventOf(owner, "mine", size), eventOf(another, "other", 0)))
 		}
 
 		q = open(limit.Defaults())
@@ -106,7 +106,7 @@ func TestAnEventWhoseAcknowledgementIsLostIsStoredOnce(t *testing.T) {
 		return nats.Connect(url, append(options, nats.SetCustomDialer(dialer))...)
 	}})
 	defer q.Close()
-	stoketest.Must(t, q.Put(t.Context(), Fresh, eventOf(owner, "", 0)))
+	stoketest.Must(t, q.Put(t.Context(), WithinLimits, eventOf(owner, "", 0)))
 	if usage, err := q.Usage(t.Context()); err != nil || usage.Events != 1 || !dialer.lost.Load() {
 		t.Errorf("there are %+v (%v); one was lost: %v", usage, err, dialer.lost.Load())
 	}
@@ -118,9 +118,9 @@ func TestLimitsRefuseAllOrNothingAndLeaveRoomForResults(t *testing.T) {
 		limits.Queued.Max = 1
 		q := open(limits)
 		for _, step := range []struct {
-			right Right
+			right LimitMode
 			full  bool
-		}{{Fresh, false}, {Fresh, true}, {Derived, false}, {Derived, true}, {Moved, false}} {
+		}{{WithinLimits, false}, {WithinLimits, true}, {UpToTwiceLimits, false}, {UpToTwiceLimits, true}, {IgnoreLimits, false}} {
 			before := q.Depth(another)
 			err := q.Put(t.Context(), step.right, eventOf(another, "", 0), eventOf(owner, "", 0))
 			if errors.Is(err, ErrFull) != step.full || (q.Depth(another) == before) != step.full {
@@ -136,14 +136,14 @@ func TestOnlySpareLettersGiveWay(t *testing.T) {
 		limits.QueueSize.Max = 35_000
 		q := open(limits)
 		for _, id := range []string{"A", "b", "c"} {
-			stoketest.Must(t, q.Bury(t.Context(), &event.Letter{Event: *eventOf(owner, id, 10_000)}, id != "A", Fresh))
+			stoketest.Must(t, q.PutDeadLetter(t.Context(), &event.DeadLetter{Event: *eventOf(owner, id, 10_000)}, id != "A", WithinLimits))
 		}
 		for _, want := range []string{"Ac", "A"} {
-			if stoketest.Must(t, q.Put(t.Context(), Fresh, eventOf(owner, "", 10_000))); letters(t, q) != want {
+			if stoketest.Must(t, q.Put(t.Context(), WithinLimits, eventOf(owner, "", 10_000))); letters(t, q) != want {
 				t.Errorf("the letters are %s, want %s", letters(t, q), want)
 			}
 		}
-		if err := q.Put(t.Context(), Fresh, eventOf(owner, "", 10_000)); !errors.Is(err, ErrFull) || letters(t, q) != "A" {
+		if err := q.Put(t.Context(), WithinLimits, eventOf(owner, "", 10_000)); !errors.Is(err, ErrFull) || letters(t, q) != "A" {
 			t.Errorf("got %v, and the letters %s", err, letters(t, q))
 		}
 	})
@@ -153,22 +153,22 @@ func TestOneFunctionCannotFillTheQueue(t *testing.T) {
 	onEach(t, func(t *testing.T, open func(limit.Set) *Queue) {
 		limits := limit.Defaults()
 		limits.QueueShare.Max = 25_000
-		stoketest.Must(t, open(limits).Bury(t.Context(), &event.Letter{Event: *eventOf(owner, "dead", 10_000)}, false, Fresh))
+		stoketest.Must(t, open(limits).PutDeadLetter(t.Context(), &event.DeadLetter{Event: *eventOf(owner, "dead", 10_000)}, false, WithinLimits))
 		q, others := open(limits), eventOf(owner, "", 10_000)
-		stoketest.Must(t, q.Put(t.Context(), Fresh, eventOf(another, "", 10_000)))
-		if err := q.Put(t.Context(), Fresh, eventOf(owner, "", 10_000)); err == nil || !strings.Contains(err.Error(), "--max-queue-share") {
+		stoketest.Must(t, q.Put(t.Context(), WithinLimits, eventOf(another, "", 10_000)))
+		if err := q.Put(t.Context(), WithinLimits, eventOf(owner, "", 10_000)); err == nil || !strings.Contains(err.Error(), "--max-queue-share") {
 			t.Errorf("got %v", err)
 		}
 		others.Function = "g"
-		stoketest.Must(t, q.Put(t.Context(), Fresh, others))
+		stoketest.Must(t, q.Put(t.Context(), WithinLimits, others))
 
-		for b, err := range q.Letters(t.Context(), Filter{Namespace: "n"}) {
+		for b, err := range q.DeadLetters(t.Context(), Filter{Namespace: "n"}) {
 			stoketest.Must(t, err)
-			stoketest.Must(t, q.Discard(t.Context(), b))
+			stoketest.Must(t, q.DeleteDeadLetter(t.Context(), b))
 		}
 		_, place, err := q.Next(t.Context(), another, 0)
 		stoketest.Must(t, errors.Join(err, q.Remove(t.Context(), another, place)))
-		stoketest.Must(t, q.Put(t.Context(), Fresh, eventOf(owner, "", 24_000)))
+		stoketest.Must(t, q.Put(t.Context(), WithinLimits, eventOf(owner, "", 24_000)))
 	})
 }
 
@@ -181,7 +181,7 @@ func TestStreamsThatAreNewerOrAnothersAreRefused(t *testing.T) {
 			config.Description = description
 			_, err = s.dead.js.UpdateStream(t.Context(), config)
 			stoketest.Must(t, err)
-			if err := open(limit.Defaults()).Put(t.Context(), Fresh, eventOf(owner, "", 0)); err == nil || !strings.Contains(err.Error(), want) {
+			if err := open(limit.Defaults()).Put(t.Context(), WithinLimits, eventOf(owner, "", 0)); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		})
@@ -201,9 +201,9 @@ func TestTheEmbeddedServerOpensNoPort(t *testing.T) {
 		}
 		return n
 	}
-	before, q := sockets(), New(Options{Name: "stoke", Dir: t.TempDir(), Limits: limit.Defaults(), Log: stoketest.Quiet})
+	before, q := sockets(), New(Options{Name: "stoke", Dir: t.TempDir(), Limits: limit.Defaults(), Log: stoketest.DiscardLogger})
 	defer q.Close()
-	if stoketest.Must(t, q.Put(t.Context(), Fresh, eventOf(owner, "", 0))); sockets() > before {
+	if stoketest.Must(t, q.Put(t.Context(), WithinLimits, eventOf(owner, "", 0))); sockets() > before {
 		t.Errorf("it has opened %d sockets", sockets()-before)
 	}
 }

@@ -40,8 +40,8 @@ type shelf struct {
 	remote bool
 }
 
-// A Place is where a record is.
-type Place struct {
+// A Position is where a record is.
+type Position struct {
 	// Sequence grows with each record that is written.
 	Sequence     uint64
 	Size         int
@@ -49,7 +49,7 @@ type Place struct {
 }
 
 type record struct {
-	Place
+	Position
 	subject string
 	data    []byte
 }
@@ -58,8 +58,8 @@ type record struct {
 var ErrDamaged = errors.New("the record is damaged")
 
 // put returns once JetStream has acknowledged a record.
-func (s *shelf) put(ctx context.Context, subject string, data []byte) (Place, error) {
-	head, place := &nats.Msg{Subject: s.prefix + "at." + subject, Data: data}, Place{Size: len(data)}
+func (s *shelf) put(ctx context.Context, subject string, data []byte) (Position, error) {
+	head, place := &nats.Msg{Subject: s.prefix + "at." + subject, Data: data}, Position{Size: len(data)}
 	if most := int(s.js.Conn().MaxPayload()) - headroom; len(data) > most && most > 0 {
 		place.parts = event.NewID()
 		count := 0
@@ -122,7 +122,7 @@ func (s *shelf) next(ctx context.Context, subject string, from uint64) (*record,
 	if msg == nil {
 		return nil, err
 	}
-	r := &record{Place: Place{Sequence: msg.Sequence}, subject: strings.TrimPrefix(msg.Subject, s.prefix+"at."), data: msg.Data}
+	r := &record{Position: Position{Sequence: msg.Sequence}, subject: strings.TrimPrefix(msg.Subject, s.prefix+"at."), data: msg.Data}
 	id, count, _ := strings.Cut(msg.Header.Get(partsHeader), " ")
 	parts, _ := strconv.Atoi(count)
 	for r.parts, from = id, 0; parts > 0; parts-- {
@@ -166,7 +166,7 @@ func (s *shelf) all(ctx context.Context, subject string) iter.Seq2[*record, erro
 }
 
 // remove deletes a record, if it is there.
-func (s *shelf) remove(ctx context.Context, place Place) error {
+func (s *shelf) remove(ctx context.Context, place Position) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := s.stream.DeleteMsg(ctx, place.Sequence); err != nil {
@@ -178,7 +178,7 @@ func (s *shelf) remove(ctx context.Context, place Place) error {
 	return s.removeParts(ctx, place)
 }
 
-func (s *shelf) removeParts(ctx context.Context, place Place) error {
+func (s *shelf) removeParts(ctx context.Context, place Position) error {
 	if place.parts == "" {
 		return nil
 	}

@@ -105,7 +105,7 @@ func openShelf(ctx context.Context, js jetstream.JetStream, opts *Options, name 
 	return s, nil
 }
 
-// IsOwn reports whether a stream is part of some installation's queue, which no trigger may use.
-func IsOwn(config jetstream.StreamConfig) bool {
+// IsQueueStream reports whether a stream is part of some installation's queue, which no trigger may use.
+func IsQueueStream(config jetstream.StreamConfig) bool {
 	return strings.HasPrefix(config.Description, strings.TrimSuffix(description, "%d"))
 }

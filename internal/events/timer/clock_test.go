@@ -9,7 +9,7 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// The clock of testing/synctest cannot go back, so this calls advance with the times that a clock shows.
+// The clock of testing/synctest cannot go back, so this test calls advance directly with a series of clock readings.
 func TestATimerGoesOnAfterTheClockIsSetBack(t *testing.T) {
 	const layout = "02 15:04:05"
 	for name, c := range map[string]struct {
@@ -39,17 +39,17 @@ func TestATimerGoesOnAfterTheClockIsSetBack(t *testing.T) {
 	} {
 		timer := &v1.TimeTrigger{Spec: v1.TimeTriggerSpec{Cron: "CRON_TZ=UTC " + c.cron}}
 		timer.Default()
-		s, err := schedule.Parse(timer.Spec.Cron)
+		cron, err := schedule.Parse(timer.Spec.Cron)
 		stoketest.Must(t, err)
 		var fired []string
 		for _, text := range c.clock {
 			now, err := time.Parse("2006-01-"+layout, "2030-01-"+text)
 			stoketest.Must(t, err)
-			advance(timer, s, now, false, func(string) bool { return false })
+			advance(timer, cron, now, false, func(string) bool { return false })
 			for len(timer.Status.Pending) > 0 {
 				firing := timer.Status.Pending[0]
 				fired = append(fired, firing.Time.UTC().Format(layout))
-				settle(&timer.Status, v1.FiringResult{Firing: firing, Result: v1.FiringSucceeded})
+				finishFiring(&timer.Status, v1.FiringResult{Firing: firing, Result: v1.FiringSucceeded})
 			}
 		}
 		stoketest.Equal(t, name+": the firings", fired, c.fired)

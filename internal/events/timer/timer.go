@@ -1,8 +1,8 @@
-// Package timer fires time triggers.
+// Package timer is the controller for time triggers, which call a function on a cron schedule.
 //
-// A timer's status is its queue. One write adds a firing and moves the next run on, the
-// call follows, and another write takes the firing off. So whoever leads next makes no
-// firing twice, and finishes those that were left.
+// A timer's status serves as its queue. One status write adds a firing to the pending list and advances
+// the time of the next run. The function is then called, and a second write removes the firing.
+// A new leader therefore never creates the same firing twice, and delivers any firings that were left pending.
 package timer
 
 import (
@@ -19,241 +19,294 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/event"
-	"github.com/stokefn/stoke/internal/events/trigger"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/reconcile"
 	"github.com/stokefn/stoke/internal/resource/schedule"
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
 const (
-	// longestSleep bounds how late a timer is when the clock is set, or the machine was suspended.
-	longestSleep = 30 * time.Second
-	// lead is how long before it is due a function is loaded.
-	lead = 5 * time.Second
+	// maxSleep is the longest that the controller waits between checks of a timer.
+	// It limits how late a timer fires after the clock is changed or the machine is suspended.
+	maxSleep = 30 * time.Second
+	// maxPreloadLead and minPreloadLead bound how long before a run the timer's function is loaded.
+	maxPreloadLead = 5 * time.Second
+	minPreloadLead = 250 * time.Millisecond
 )
 
-// A Controller fires timers and keeps their status.
+// A Controller fires timers and writes their status.
 type Controller struct {
-	view    *store.View
-	courier *trigger.Courier
-	load    func(context.Context, *v1.FunctionVersion) error
-	loop    *reconcile.Loop
-	tasks   sync.WaitGroup
+	view      *store.View
+	deliverer *delivery.Deliverer
+	load      func(context.Context, *v1.FunctionVersion) error
+	loop      *reconcile.Loop
+	tasks     sync.WaitGroup
 
 	mu     sync.Mutex
-	timers map[store.Key]*memory
+	timers map[store.Key]*timerState
 }
 
-// A memory is what is known of a timer beside its status. Its mutex is held across each
-// write of the status, so that no firing is started from a status that is out of date.
-type memory struct {
+// A timerState is the part of a timer's state that is kept in memory and not in the timer's status.
+type timerState struct {
 	uid types.UID
 
-	sync.Mutex
-	begun   map[string]bool
-	ended   []v1.FiringResult // not yet written
-	waiters map[string]chan<- v1.TimerRun
-	warmed  time.Time // the run for which the function was loaded
+	// mu guards the fields below. It is also held during each write of the timer's status,
+	// so that no firing is started from an outdated status.
+	mu           sync.Mutex
+	started      map[string]bool               // IDs of firings whose delivery has started.
+	finished     []v1.FiringResult             // Results that are not in the status yet.
+	waiters      map[string]chan<- v1.TimerRun // Calls of Fire that wait for a result, by firing ID.
+	preloadedFor time.Time                     // The time of the last run for which the function was preloaded.
 }
 
-// New returns a controller, which must be run. load gives a version an instance.
-func New(view *store.View, courier *trigger.Courier, load func(context.Context, *v1.FunctionVersion) error) *Controller {
-	c := &Controller{view: view, courier: courier, load: load, timers: map[store.Key]*memory{}}
-	c.loop = reconcile.NewLoop(courier.Log, c.reconcile)
-	view.Timers.OnChange(store.Either(func(t *v1.TimeTrigger) { c.loop.Add(store.KeyOf(t)) }))
-	reconcile.OnTargets(view, view.Timers, c.loop)
-	courier.Register(kind.TimeTrigger, c.policy)
+func (s *timerState) hasStartedLocked(id string) bool { return s.started[id] }
+
+// New returns a controller, which does nothing until Run is called.
+// The controller calls load shortly before a run, to start an instance of the version that will be called.
+func New(view *store.View, deliverer *delivery.Deliverer, load func(context.Context, *v1.FunctionVersion) error) *Controller {
+	c := &Controller{view: view, deliverer: deliverer, load: load, timers: map[store.Key]*timerState{}}
+	c.loop = reconcile.NewLoop(deliverer.Log, c.reconcile)
+	view.Timers.OnChange(store.OnLatest(func(timer *v1.TimeTrigger) { c.loop.Add(store.KeyOf(timer)) }))
+	reconcile.WatchTargets(view, view.Timers, c.loop)
+	deliverer.Register(kind.TimeTrigger, c.deliveryPolicy)
 	return c
 }
 
-// Run works until ctx ends, and then waits for the calls in flight and records them.
+// Run fires timers until ctx ends. It then waits until the calls in flight have ended and their results are recorded.
 func (c *Controller) Run(ctx context.Context) {
 	c.loop.Run(ctx, 8)
 	c.tasks.Wait()
 }
 
-func (c *Controller) memoryOf(key store.Key, t *v1.TimeTrigger) *memory {
+// stateOf returns a timer's in-memory state, which it creates if the timer is new.
+// If timer is nil because it was deleted, stateOf discards the state and returns nil.
+func (c *Controller) stateOf(key store.Key, timer *v1.TimeTrigger) *timerState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t == nil {
+	if timer == nil {
 		delete(c.timers, key)
-	} else if m := c.timers[key]; m == nil || m.uid != t.UID {
-		c.timers[key] = &memory{uid: t.UID, begun: map[string]bool{}, waiters: map[string]chan<- v1.TimerRun{}}
+		return nil
 	}
-	return c.timers[key]
+	state := c.timers[key]
+	if state == nil || state.uid != timer.UID {
+		state = &timerState{uid: timer.UID, started: map[string]bool{}, waiters: map[string]chan<- v1.TimerRun{}}
+		c.timers[key] = state
+	}
+	return state
 }
 
-// writeLocked records the firings that have ended, with any other edit, and returns the timer as it then is.
-func (c *Controller) writeLocked(ctx context.Context, key store.Key, m *memory, edit func(*v1.TimeTrigger)) (*v1.TimeTrigger, error) {
-	t := c.view.Timers.Get(key)
-	if t == nil || t.UID != m.uid {
+// writeStatusLocked records the finished firings in a timer's status, applies edit, and stores the status in one write.
+// It returns the updated timer. The caller must hold state.mu.
+func (c *Controller) writeStatusLocked(ctx context.Context, key store.Key, state *timerState, edit func(*v1.TimeTrigger)) (*v1.TimeTrigger, error) {
+	timer := c.view.Timers.Get(key)
+	if timer == nil || timer.UID != state.uid {
 		return nil, apierrors.NewNotFound(kind.TimeTrigger.Resource(), key.Name)
 	}
-	t, err := reconcile.Status(ctx, c.view, t, func(t *v1.TimeTrigger) {
-		for _, run := range m.ended {
-			settle(&t.Status, run)
+	timer, err := reconcile.UpdateStatus(ctx, c.view, timer, func(timer *v1.TimeTrigger) {
+		for _, result := range state.finished {
+			finishFiring(&timer.Status, result)
 		}
-		edit(t)
+		edit(timer)
 	})
-	if err == nil {
-		for _, run := range m.ended {
-			delete(m.begun, run.ID)
-		}
-		m.ended = nil
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	for _, result := range state.finished {
+		delete(state.started, result.ID)
+	}
+	state.finished = nil
+	return timer, nil
 }
 
 func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
-	m := c.memoryOf(key, c.view.Timers.Get(key))
-	if m == nil {
+	state := c.stateOf(key, c.view.Timers.Get(key))
+	if state == nil {
 		return nil
 	}
-	m.Lock()
-	defer m.Unlock()
-	t, err := c.writeLocked(ctx, key, m, func(t *v1.TimeTrigger) {
-		ready := condition.Valid(t)
-		if err := c.courier.Queue.Absent(); err != nil {
-			ready = condition.False(v1.ReasonUnsupported, "%v", err) // it would have nowhere to keep a dead letter
-		}
-		if s, err := schedule.Parse(t.Spec.Cron); err == nil && ready.IsTrue() {
-			ready = reconcile.Targets(c.view, t)
-			advance(t, s, time.Now(), !ready.IsTrue(), m.hasBegun)
-		}
-		condition.Set(&t.Status.Conditions, t, v1.ConditionReady, ready)
-	})
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	timer, err := c.writeStatusLocked(ctx, key, state, func(timer *v1.TimeTrigger) { c.advanceStatusLocked(timer, state) })
 	if err != nil {
-		c.loop.AddAfter(time.Second, key) // the loop's own pause grows to minutes
+		// Retry soon. The loop's own back-off grows to minutes, which would delay the timer.
+		c.loop.AddAfter(time.Second, key)
 		return err
-	} else if !condition.Ready(t).IsTrue() {
+	}
+	if !condition.Ready(timer).IsTrue() {
 		return nil
 	}
-	for _, firing := range runnable(t) {
-		if !m.begun[firing.ID] {
-			m.begun[firing.ID] = true
-			c.tasks.Go(func() { c.fire(ctx, t, m, firing) })
+	for _, firing := range runnableFirings(timer) {
+		if !state.started[firing.ID] {
+			state.started[firing.ID] = true
+			c.tasks.Go(func() { c.deliver(ctx, timer, state, firing) })
 		}
 	}
-	c.prepareLocked(ctx, t, m)
+	c.prepareNextRunLocked(ctx, timer, state)
 	return nil
 }
 
-func (m *memory) hasBegun(id string) bool { return m.begun[id] }
+// advanceStatusLocked sets a timer's Ready condition, and adds any firing that is due to the timer's status.
+func (c *Controller) advanceStatusLocked(timer *v1.TimeTrigger, state *timerState) {
+	ready := condition.Valid(timer)
+	if err := c.deliverer.Queue.CheckEnabled(); err != nil {
+		// Without the queue, a failed firing could not be stored as a dead letter.
+		ready = condition.False(v1.ReasonUnsupported, "%v", err)
+	}
+	cron, err := schedule.Parse(timer.Spec.Cron)
+	if err == nil && ready.IsTrue() {
+		ready = reconcile.TargetsReady(c.view, timer)
+		advance(timer, cron, time.Now(), !ready.IsTrue(), state.hasStartedLocked)
+	}
+	condition.Set(&timer.Status.Conditions, timer, v1.ConditionReady, ready)
+}
 
-// prepareLocked loads the function if the next run is near, and sets the alarm.
-func (c *Controller) prepareLocked(ctx context.Context, t *v1.TimeTrigger, m *memory) {
-	ref, next := &t.Spec.FunctionReference, t.Status.NextRun.Time
-	fn := c.view.Functions.Get(store.Beside(t, ref.Name))
-	if fn == nil || next.IsZero() {
+// prepareNextRunLocked schedules the timer's next reconcile. If the next run is near, it also preloads the timer's function.
+func (c *Controller) prepareNextRunLocked(ctx context.Context, timer *v1.TimeTrigger, state *timerState) {
+	ref := &timer.Spec.FunctionReference
+	nextRun := timer.Status.NextRun.Time
+	fn := c.view.Functions.Get(store.SameNamespace(timer, ref.Name))
+	if fn == nil || nextRun.IsZero() {
 		return
 	}
-	wait := time.Until(next)
-	// An instance that is loaded too early would be idle for long enough to be stopped.
-	if early := wait - min(lead, max(time.Duration(*fn.Spec.IdleTimeout)*time.Second/2, 250*time.Millisecond)); early > 0 {
-		wait = early
-	} else if version := c.view.Resolve(fn, kind.Sole(ref).Pin); version != nil && !m.warmed.Equal(next) {
-		m.warmed = next
+	untilRun := time.Until(nextRun)
+	if untilPreload := untilRun - preloadLead(fn); untilPreload > 0 {
+		c.loop.AddAfter(min(untilPreload, maxSleep), store.KeyOf(timer))
+		return
+	}
+	version := c.view.Resolve(fn, kind.SingleCallee(ref).Pin)
+	if version != nil && !state.preloadedFor.Equal(nextRun) {
+		state.preloadedFor = nextRun
 		c.tasks.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, 2*lead)
+			ctx, cancel := context.WithTimeout(ctx, 2*maxPreloadLead)
 			defer cancel()
-			_ = c.load(ctx, version) // the firing will say what is wrong
+			_ = c.load(ctx, version) // If the function cannot load, the firing itself reports the error.
 		})
 	}
-	c.loop.AddAfter(min(wait, longestSleep), store.KeyOf(t))
+	c.loop.AddAfter(untilRun, store.KeyOf(timer))
 }
 
-func (c *Controller) fire(ctx context.Context, t *v1.TimeTrigger, m *memory, firing v1.Firing) {
-	key, e := store.KeyOf(t), eventOf(t, firing)
-	outcome, err := c.courier.Deliver(ctx, e, func() *trigger.Policy {
-		if now := c.view.Timers.Get(key); now == nil || now.UID != t.UID {
+// preloadLead returns how long before a run a function should be loaded.
+// A short idle timeout shortens the lead, because the instance would otherwise be stopped as idle before the run.
+func preloadLead(fn *v1.Function) time.Duration {
+	idleTimeout := time.Duration(*fn.Spec.IdleTimeout) * time.Second
+	return min(maxPreloadLead, max(idleTimeout/2, minPreloadLead))
+}
+
+// deliver calls a timer's function for one firing, and records the result.
+// If a call of Fire is waiting for this firing, deliver sends it the result.
+func (c *Controller) deliver(ctx context.Context, timer *v1.TimeTrigger, state *timerState, firing v1.Firing) {
+	key := store.KeyOf(timer)
+	firingEvent := newEvent(timer, firing)
+	outcome, err := c.deliverer.Deliver(ctx, firingEvent, func() *delivery.Policy {
+		if latest := c.view.Timers.Get(key); latest == nil || latest.UID != timer.UID {
 			return nil
 		}
-		return c.policy(key)
+		return c.deliveryPolicy(key)
 	})
-	m.Lock()
-	defer m.Unlock()
-	run := v1.FiringResult{Firing: firing, Result: v1.FiringSucceeded}
-	if err != nil {
-		run.Result, run.Message = v1.FiringFailed, "it was broken off: "+err.Error() // and stays pending, if the timer does
-	} else {
-		if outcome.Reason != "" {
-			run.Result, run.Message = v1.FiringFailed, strings.ToValidUTF8(fmt.Sprintf("%.1000s", e.Failure), "?")
-		}
-		m.ended = append(m.ended, run)
-		c.recordLocked(ctx, key, m)
+
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	result := v1.FiringResult{Firing: firing, Result: v1.FiringFailed}
+	switch {
+	case err != nil:
+		result.Message = "it was interrupted: " + err.Error()
+	case outcome.Reason != "":
+		result.Message = strings.ToValidUTF8(fmt.Sprintf("%.1000s", firingEvent.Failure), "?")
+	default:
+		result.Result = v1.FiringSucceeded
 	}
-	if waiter := m.waiters[firing.ID]; waiter != nil {
-		waiter <- v1.TimerRun{FiringResult: run, Response: outcome.Answer()}
+	// An interrupted firing is not recorded. It stays pending in the status, so that it is delivered again.
+	if err == nil {
+		state.finished = append(state.finished, result)
+		c.recordFinishedLocked(ctx, key, state)
+	}
+	if waiter := state.waiters[firing.ID]; waiter != nil {
+		waiter <- v1.TimerRun{FiringResult: result, Response: outcome.StoredResponse()}
 	}
 }
 
-// recordLocked writes the firings that have ended. The loop makes up for a write that fails, unless it has stopped.
-func (c *Controller) recordLocked(ctx context.Context, key store.Key, m *memory) {
-	for finishing := c.courier.Finishing(); ; sleep.For(finishing, 100*time.Millisecond) {
-		_, err := c.writeLocked(finishing, key, m, func(*v1.TimeTrigger) {})
-		if err == nil || apierrors.IsNotFound(err) || finishing.Err() != nil {
+// recordFinishedLocked writes the finished firings to a timer's status. If the write fails, the reconcile loop retries it.
+// During shutdown the loop has stopped, so this method retries the write itself.
+func (c *Controller) recordFinishedLocked(ctx context.Context, key store.Key, state *timerState) {
+	inFlightCtx := c.deliverer.InFlightContext()
+	for {
+		_, err := c.writeStatusLocked(inFlightCtx, key, state, func(*v1.TimeTrigger) {})
+		if err == nil || apierrors.IsNotFound(err) || inFlightCtx.Err() != nil {
 			return
-		} else if ctx.Err() == nil {
+		}
+		if ctx.Err() == nil {
 			c.loop.Add(key)
 			return
 		}
+		retry.Sleep(inFlightCtx, 100*time.Millisecond)
 	}
 }
 
-func eventOf(t *v1.TimeTrigger, firing v1.Firing) *event.Event {
-	e := &event.Event{ID: firing.ID, Owner: event.OwnerOf(t), Accepted: firing.Time.Time}
-	e.Method, e.URL, e.Header = t.Spec.Method, "/", http.Header{"X-Fission-Timer-Name": {t.Name}}
-	if u, err := url.ParseRequestURI(t.Spec.Subpath); err == nil {
-		e.URL = strings.ReplaceAll(u.RequestURI(), " ", "%20")
+// newEvent returns the event that is delivered to a timer's function for a firing.
+func newEvent(timer *v1.TimeTrigger, firing v1.Firing) *event.Event {
+	e := &event.Event{ID: firing.ID, Owner: event.OwnerOf(timer), Accepted: firing.Time.Time}
+	e.Method = timer.Spec.Method
+	e.Header = http.Header{"X-Fission-Timer-Name": {timer.Name}}
+	e.URL = "/"
+	if subpath, err := url.ParseRequestURI(timer.Spec.Subpath); err == nil {
+		e.URL = strings.ReplaceAll(subpath.RequestURI(), " ", "%20")
 	}
-	e.Describe("io.fission.timer", "", firing.Time.Time)
+	e.SetCloudEventHeaders("io.fission.timer", "", firing.Time.Time)
 	return e
 }
 
-func (c *Controller) policy(key store.Key) *trigger.Policy {
-	t := c.view.Timers.Get(key)
-	if t == nil {
+// deliveryPolicy returns the policy for delivering a timer's events, or nil if the timer does not exist.
+func (c *Controller) deliveryPolicy(key store.Key) *delivery.Policy {
+	timer := c.view.Timers.Get(key)
+	if timer == nil {
 		return nil
 	}
-	return &trigger.Policy{
-		Target: &t.Spec.FunctionReference, Retry: trigger.Retries(t.Spec.MaxRetries), MaxAge: t.Spec.Deadline.Duration,
-		// A timer that fails every second must not fill the queue for all others.
-		Conclude: func(_ context.Context, e *event.Event, _ trigger.Outcome) (spare bool, _ error) {
+	return &delivery.Policy{
+		Target: &timer.Spec.FunctionReference,
+		Retry:  delivery.TriggerRetry(timer.Spec.MaxRetries),
+		MaxAge: timer.Spec.Deadline.Duration,
+		// The dead letters of failed calls are evictable. Otherwise a timer that fails every second would fill the shared queue.
+		OnOutcome: func(_ context.Context, e *event.Event, _ delivery.Outcome) (evictable bool, _ error) {
 			return e.Attempts > 0, nil
 		},
 	}
 }
 
-// Fire runs a timer now, and returns how that ended. The firing goes on if ctx ends.
+// Fire starts a manual run of a timer, and waits for its result. If ctx ends first, the run continues in the background.
 func (c *Controller) Fire(ctx context.Context, key store.Key) (v1.TimerRun, error) {
-	t := c.view.Timers.Get(key)
-	if t == nil {
+	timer := c.view.Timers.Get(key)
+	if timer == nil {
 		return v1.TimerRun{}, apierrors.NewNotFound(kind.TimeTrigger.Resource(), key.Name)
-	} else if ready := condition.Ready(t); !ready.IsTrue() {
+	}
+	if ready := condition.Ready(timer); !ready.IsTrue() {
 		return v1.TimerRun{}, apierrors.NewServiceUnavailable(fmt.Sprintf("timer %s is not ready: %s", key.Name, ready.Message))
 	}
-	m, now, ended := c.memoryOf(key, t), time.Now(), make(chan v1.TimerRun, 1)
-	firing := v1.Firing{ID: idOf(t, now) + "-" + event.NewID()[:6], Time: metav1.NewTime(now.Truncate(time.Second))}
+	state := c.stateOf(key, timer)
+	now := time.Now()
+	firing := v1.Firing{ID: firingID(timer, now) + "-" + event.NewID()[:6], Time: metav1.NewTime(now.Truncate(time.Second))}
+	done := make(chan v1.TimerRun, 1)
 
-	var why string
-	m.Lock()
-	m.waiters[firing.ID] = ended
-	_, err := c.writeLocked(ctx, key, m, func(t *v1.TimeTrigger) { why = admit(t, firing, m.hasBegun) })
-	m.Unlock()
+	// Adding the firing to the status triggers a reconcile, which delivers the firing.
+	var skipReason string
+	state.mu.Lock()
+	state.waiters[firing.ID] = done
+	_, err := c.writeStatusLocked(ctx, key, state, func(timer *v1.TimeTrigger) {
+		skipReason = addPending(timer, firing, state.hasStartedLocked)
+	})
+	state.mu.Unlock()
 	defer func() {
-		m.Lock()
-		defer m.Unlock()
-		delete(m.waiters, firing.ID)
+		state.mu.Lock()
+		defer state.mu.Unlock()
+		delete(state.waiters, firing.ID)
 	}()
-	if err != nil || why != "" {
-		return v1.TimerRun{FiringResult: v1.FiringResult{Firing: firing, Result: v1.FiringSkipped, Message: why}}, err
+	if err != nil || skipReason != "" {
+		return v1.TimerRun{FiringResult: v1.FiringResult{Firing: firing, Result: v1.FiringSkipped, Message: skipReason}}, err
 	}
 	select {
-	case run := <-ended:
+	case run := <-done:
 		return run, nil
 	case <-ctx.Done():
 		return v1.TimerRun{}, apierrors.NewServiceUnavailable("the server is stopping; " + firing.ID + " will still run")

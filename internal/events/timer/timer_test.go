@@ -13,8 +13,8 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
+	"github.com/stokefn/stoke/internal/events/delivery/deliverytest"
 	"github.com/stokefn/stoke/internal/events/timer"
-	"github.com/stokefn/stoke/internal/events/trigger/triggertest"
 	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
@@ -24,18 +24,18 @@ const everyMinute = "CRON_TZ=UTC * * * * *"
 
 // A fixture is a controller with one timer, named t.
 type fixture struct {
-	*triggertest.Server
+	*deliverytest.Server
 	t          *testing.T
 	controller *timer.Controller
 
 	mu    sync.Mutex
-	loads []string // the times at which the controller had the function loaded
+	loads []string // The times at which the controller preloaded the function.
 }
 
 // withTimer runs a test under testing/synctest.
 func withTimer(t *testing.T, spec v1.TimeTriggerSpec, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{Server: triggertest.New(t, sqlstoretest.Open(t)), t: t}
+		f := &fixture{Server: deliverytest.New(t, sqlstoretest.Open(t)), t: t}
 		f.start()
 		spec.FunctionReference.Name = "f"
 		storetest.Create(t, f.Store, &v1.TimeTrigger{ObjectMeta: storetest.Named("t"), Spec: spec})
@@ -45,7 +45,7 @@ func withTimer(t *testing.T, spec v1.TimeTriggerSpec, test func(*testing.T, *fix
 
 func (f *fixture) start() {
 	f.Start(func() func(context.Context) {
-		f.controller = timer.New(f.View, f.Courier, f.load)
+		f.controller = timer.New(f.View, f.Deliverer, f.load)
 		return f.controller.Run
 	})
 }
@@ -61,7 +61,7 @@ func (f *fixture) status() v1.TimeTriggerStatus {
 	return storetest.Get[*v1.TimeTrigger](f.t, f.Store, "t").Status
 }
 
-// expectCalls checks every call so far. Each is described as "DUE at BEGAN".
+// expectCalls checks every call so far. Each call is written as "DUE at STARTED", which are two times.
 func (f *fixture) expectCalls(want ...string) {
 	f.t.Helper()
 	var got []string
@@ -73,7 +73,7 @@ func (f *fixture) expectCalls(want ...string) {
 	stoketest.Equal(f.t, "the list of calls", got, want)
 }
 
-// clock returns the minutes and seconds of a time.
+// clock formats a time as minutes and seconds.
 func clock(t time.Time) string { return t.UTC().Format("04:05.999") }
 
 func TestATimerFiresAtEachDueTime(t *testing.T) {
@@ -105,12 +105,12 @@ func TestAFunctionIsLoadedBeforeItIsDue(t *testing.T) {
 	}
 }
 
-// slowOnce makes the first call last from 01:00 to 03:30.
-var slowOnce = []triggertest.Answer{{After: 150 * time.Second}, {}}
+// slowOnce makes the first call last from 01:00 to 03:30. Later calls return at once.
+var slowOnce = []deliverytest.Answer{{After: 150 * time.Second}, {}}
 
 func TestOverlapAllowBeginsEveryFiring(t *testing.T) {
 	withTimer(t, v1.TimeTriggerSpec{Cron: everyMinute, Overlap: v1.OverlapAllow}, func(t *testing.T, f *fixture) {
-		f.Function.Answer(triggertest.Answer{After: time.Hour})
+		f.Function.Answer(deliverytest.Answer{After: time.Hour})
 		stoketest.Advance(3 * time.Minute)
 		f.expectCalls("01:00 at 01:00", "02:00 at 02:00", "03:00 at 03:00")
 		stoketest.Equal(t, "the number of pending firings", len(f.status().Pending), 3)
@@ -121,9 +121,9 @@ func TestOverlapSkipDropsFiringsWhileOneRuns(t *testing.T) {
 	withTimer(t, v1.TimeTriggerSpec{Cron: everyMinute, Overlap: v1.OverlapSkip}, func(t *testing.T, f *fixture) {
 		f.Function.Answer(slowOnce...)
 		stoketest.Advance(3 * time.Minute)
-		byHand, err := f.controller.Fire(t.Context(), storetest.Key("t"))
+		manual, err := f.controller.Fire(t.Context(), storetest.Key("t"))
 		stoketest.Must(t, err)
-		for _, run := range []v1.FiringResult{*f.status().LastRun, byHand.FiringResult} {
+		for _, run := range []v1.FiringResult{*f.status().LastRun, manual.FiringResult} {
 			stoketest.Equal(t, "the result", run.Result+": "+run.Message, "Skipped: t@2000-01-01T00:01:00Z is still running")
 		}
 		stoketest.Advance(time.Minute)
@@ -168,7 +168,7 @@ func TestAFiringThatIsPastItsDeadlineIsMissed(t *testing.T) {
 	})
 }
 
-func TestAFiringThatWasBrokenOffIsRepeatedOnce(t *testing.T) {
+func TestAFiringThatWasInterruptedIsRepeatedOnce(t *testing.T) {
 	withTimer(t, v1.TimeTriggerSpec{Cron: everyMinute}, func(_ *testing.T, f *fixture) {
 		f.Function.Answer(slowOnce...)
 		stoketest.Advance(70 * time.Second)
@@ -183,11 +183,11 @@ func TestAFiringThatWasBrokenOffIsRepeatedOnce(t *testing.T) {
 
 func TestAFailedFiringIsRetriedAndThenKept(t *testing.T) {
 	withTimer(t, v1.TimeTriggerSpec{Cron: everyMinute, MaxRetries: 2}, func(t *testing.T, f *fixture) {
-		f.Function.Answer(triggertest.Answer{Status: http.StatusInternalServerError})
+		f.Function.Answer(deliverytest.Answer{Status: http.StatusInternalServerError})
 		stoketest.Advance(90 * time.Second)
 		f.expectCalls("01:00 at 01:00", "01:00 at 01:00.5", "01:00 at 01:01.5")
 		stoketest.Equal(t, "the last result", f.status().LastRun.Result, v1.FiringFailed)
-		letter := f.DeadLetters()[0]
-		stoketest.Equal(t, "the dead letter", fmt.Sprint(letter.Reason, " ", letter.Attempts), v1.DeadRetriesExhausted+" 3")
+		deadLetter := f.DeadLetters()[0]
+		stoketest.Equal(t, "the dead letter", fmt.Sprint(deadLetter.Reason, " ", deadLetter.Attempts), v1.DeadRetriesExhausted+" 3")
 	})
 }

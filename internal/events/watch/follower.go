@@ -17,199 +17,250 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/event"
-	"github.com/stokefn/stoke/internal/events/trigger"
+	"github.com/stokefn/stoke/internal/events/queue"
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
-// savePause bounds how often a bookmark is written, and so which events a kill repeats.
-const savePause = 250 * time.Millisecond
+// minSaveInterval is the shortest time between two periodic writes of a bookmark.
+// If the server is killed, the events that were queued since the last write are queued again.
+const minSaveInterval = 250 * time.Millisecond
 
-// A bookmark is what a trigger has told of. Its JSON is a stored format.
+// A bookmark records the objects that a trigger has reported to its function, and the resource version to resume from.
+// It is stored as JSON, so its keys must not change.
 type bookmark struct {
-	// Subject is the trigger and what it watches. Another's bookmark does not count.
-	Subject         string           `json:"subject"`
-	APIVersion      string           `json:"apiVersion"`
-	Kind            string           `json:"kind"`
-	ResourceVersion string           `json:"resourceVersion"`
-	Objects         map[string]known `json:"objects"` // by name
+	// Subject identifies the trigger and what it watches. A stored bookmark with a different subject is ignored.
+	Subject         string                    `json:"subject"`
+	APIVersion      string                    `json:"apiVersion"`
+	Kind            string                    `json:"kind"`
+	ResourceVersion string                    `json:"resourceVersion"`
+	Objects         map[string]reportedObject `json:"objects"` // By object name.
 }
 
-type known struct {
+// A reportedObject identifies the revision of an object that was last reported.
+type reportedObject struct {
 	UID             types.UID `json:"uid"`
 	ResourceVersion string    `json:"resourceVersion"`
 }
 
-// A follower turns one collection's changes into events.
+// A follower watches the collection of objects that one trigger names, and queues an event for each change.
 type follower struct {
 	*Controller
 	trigger  *v1.KubernetesWatchTrigger
-	reader   *trigger.Reader
+	reader   *delivery.Reader
 	objects  Collection
 	selector labels.Selector
-	moved    chan struct{}
+	// needsSave signals the saving goroutine that the bookmark has advanced.
+	needsSave chan struct{}
 
-	mu   sync.Mutex // taken to change the bookmark, which only run's goroutine does, and to save it
-	mark bookmark
+	// mu is held to change the bookmark and to encode it.
+	// Only the goroutine that calls run changes the bookmark, so that goroutine may read it without the lock.
+	mu       sync.Mutex
+	bookmark bookmark
 }
 
+// run follows the collection until ctx ends or an error occurs. It saves the bookmark before it returns.
 func (f *follower) run(ctx context.Context) (err error) {
-	if err := f.open(ctx); err != nil {
+	if err := f.loadBookmark(ctx); err != nil {
 		return err
 	}
-	f.moved = make(chan struct{}, 1)
-	var saving sync.WaitGroup
-	following, stop := context.WithCancel(ctx)
-	saving.Go(func() { f.keepSaved(following) })
+	f.needsSave = make(chan struct{}, 1)
+	var saver sync.WaitGroup
+	saverCtx, stopSaver := context.WithCancel(ctx)
+	saver.Go(func() { f.saveOnChange(saverCtx) })
 	defer func() {
-		stop()
-		saving.Wait()
-		err = errors.Join(err, f.save())
+		stopSaver()
+		saver.Wait()
+		err = errors.Join(err, f.saveBookmark())
 	}()
 
-	f.reader.Reading()
-	for ctx.Err() == nil && err == nil {
-		if err = f.follow(ctx); apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-			err = f.catchUp(ctx)
+	f.reader.MarkReading()
+	for ctx.Err() == nil {
+		err := f.watchChanges(ctx)
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
+			err = f.relist(ctx)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// open takes up the trigger's bookmark. Without one, the objects that exist are old, and are only noted.
-func (f *follower) open(ctx context.Context) error {
+// loadBookmark reads the trigger's stored bookmark. If there is no usable bookmark, it creates one
+// from a list of the collection. The objects in that list predate the trigger, so they cause no events.
+func (f *follower) loadBookmark(ctx context.Context) error {
 	subject := fmt.Sprint(f.trigger.UID, " ", f.trigger.Spec.Type, " ", f.selector)
-	note, err := f.courier.Queue.Note(ctx, event.OwnerOf(f.trigger))
-	if err != nil || (json.Unmarshal(note, &f.mark) == nil && f.mark.Subject == subject) {
+	stored, err := f.deliverer.Queue.Bookmark(ctx, event.OwnerOf(f.trigger))
+	if err != nil {
 		return err
 	}
-	f.mark = bookmark{Subject: subject, Objects: map[string]known{}}
-	f.mark.ResourceVersion, err = f.objects.List(ctx, func(obj Object) error {
+	err = json.Unmarshal(stored, &f.bookmark)
+	if err == nil && f.bookmark.Subject == subject {
+		return nil
+	}
+
+	f.bookmark = bookmark{Subject: subject, Objects: map[string]reportedObject{}}
+	f.bookmark.ResourceVersion, err = f.objects.List(ctx, func(obj Object) error {
 		if f.selector.Matches(labels.Set(obj.GetLabels())) {
-			f.note(watch.Added, obj)
+			f.updateBookmark(watch.Added, obj)
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return f.save()
+	return f.saveBookmark()
 }
 
-func (f *follower) follow(ctx context.Context) error {
-	for change, err := range f.objects.Watch(ctx, f.mark.ResourceVersion) {
-		if err == nil && change.Type != watch.Bookmark {
-			err = f.observe(ctx, change.Object, change.Type == watch.Deleted)
-		}
+// watchChanges reports the changes after the bookmark's resource version, until the watch ends.
+func (f *follower) watchChanges(ctx context.Context) error {
+	for change, err := range f.objects.Watch(ctx, f.bookmark.ResourceVersion) {
 		if err != nil {
 			return err
 		}
-		f.advance(change.Object.GetResourceVersion())
+		if change.Type != watch.Bookmark {
+			if err := f.reportIfChanged(ctx, change.Object, change.Type == watch.Deleted); err != nil {
+				return err
+			}
+		}
+		f.advanceBookmark(change.Object.GetResourceVersion())
 	}
 	return nil
 }
 
-// catchUp tells what a list shows to have changed, when the changes themselves are no longer known.
-func (f *follower) catchUp(ctx context.Context) error {
-	missing := maps.Clone(f.mark.Objects)
+// relist lists the collection, and reports each difference from the bookmark.
+// It is used when the source no longer has the history that a watch needs to resume.
+func (f *follower) relist(ctx context.Context) error {
+	missing := maps.Clone(f.bookmark.Objects)
 	resourceVersion, err := f.objects.List(ctx, func(obj Object) error {
 		delete(missing, obj.GetName())
-		return f.observe(ctx, obj, false)
+		return f.reportIfChanged(ctx, obj, false)
 	})
+	if err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
-		if err == nil {
-			err = f.report(ctx, watch.Deleted, f.remains(name))
-		}
-	}
-	if err == nil {
-		f.advance(resourceVersion)
-	}
-	return err
-}
-
-// observe tells how an object differs from what was told of it. One that comes to match the
-// selector is added, and one that stops matching is deleted, as in Kubernetes.
-func (f *follower) observe(ctx context.Context, obj Object, gone bool) error {
-	before, told := f.mark.Objects[obj.GetName()]
-	if told && before.UID != obj.GetUID() {
-		if err := f.report(ctx, watch.Deleted, f.remains(obj.GetName())); err != nil {
+		if err := f.report(ctx, watch.Deleted, f.tombstone(name)); err != nil {
 			return err
 		}
-		told = false
 	}
-	switch present := !gone && f.selector.Matches(labels.Set(obj.GetLabels())); {
-	case present && !told:
+	f.advanceBookmark(resourceVersion)
+	return nil
+}
+
+// reportIfChanged compares an object with the bookmark, and reports it as added, modified or deleted if it differs.
+// As in Kubernetes, an object that starts to match the selector counts as added, and an object that stops matching counts as deleted.
+func (f *follower) reportIfChanged(ctx context.Context, obj Object, isDeleted bool) error {
+	previous, wasReported := f.bookmark.Objects[obj.GetName()]
+	if wasReported && previous.UID != obj.GetUID() {
+		// The reported object was deleted, and another object with the same name was created.
+		if err := f.report(ctx, watch.Deleted, f.tombstone(obj.GetName())); err != nil {
+			return err
+		}
+		wasReported = false
+	}
+	isPresent := !isDeleted && f.selector.Matches(labels.Set(obj.GetLabels()))
+	switch {
+	case isPresent && !wasReported:
 		return f.report(ctx, watch.Added, obj)
-	case present && before.ResourceVersion != obj.GetResourceVersion():
+	case isPresent && previous.ResourceVersion != obj.GetResourceVersion():
 		return f.report(ctx, watch.Modified, obj)
-	case !present && told:
+	case !isPresent && wasReported:
 		return f.report(ctx, watch.Deleted, obj)
 	}
 	return nil
 }
 
-// remains is all that is known of an object that was deleted unseen.
-func (f *follower) remains(name string) Object {
+// tombstone returns a stand-in for an object whose deletion the watch missed.
+// The stand-in has only the type and the metadata that the bookmark recorded.
+func (f *follower) tombstone(name string) Object {
 	obj := &unstructured.Unstructured{}
-	obj.SetAPIVersion(f.mark.APIVersion)
-	obj.SetKind(f.mark.Kind)
+	obj.SetAPIVersion(f.bookmark.APIVersion)
+	obj.SetKind(f.bookmark.Kind)
 	obj.SetNamespace(f.trigger.Namespace)
 	obj.SetName(name)
-	obj.SetUID(f.mark.Objects[name].UID)
-	obj.SetResourceVersion(f.mark.Objects[name].ResourceVersion)
+	obj.SetUID(f.bookmark.Objects[name].UID)
+	obj.SetResourceVersion(f.bookmark.Objects[name].ResourceVersion)
 	return obj
 }
 
+// report queues an event for a change, and then records the change in the bookmark.
 func (f *follower) report(ctx context.Context, change watch.EventType, obj Object) error {
-	err := f.tell(ctx, change, obj)
-	if err == nil {
-		f.note(change, obj)
+	changeEvent, err := newEvent(f.trigger, change, obj)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := f.enqueue(ctx, changeEvent); err != nil {
+		return err
+	}
+	f.updateBookmark(change, obj)
+	return nil
 }
 
-func (f *follower) note(change watch.EventType, obj Object) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.mark.APIVersion, f.mark.Kind = obj.GetAPIVersion(), obj.GetKind()
-	if f.mark.Objects[obj.GetName()] = (known{obj.GetUID(), obj.GetResourceVersion()}); change == watch.Deleted {
-		delete(f.mark.Objects, obj.GetName())
+// enqueue adds an event to the queue. While the queue is full it waits and retries, and later changes stay unread in the source.
+func (f *follower) enqueue(ctx context.Context, e *event.Event) error {
+	for {
+		err := f.deliverer.Enqueue(f.deliverer.InFlightContext(), queue.WithinLimits, e)
+		if !errors.Is(err, queue.ErrFull) || ctx.Err() != nil {
+			return err
+		}
+		f.reader.RecordError(err.Error())
+		retry.Sleep(ctx, time.Second)
 	}
 }
 
-func (f *follower) advance(resourceVersion string) {
+// updateBookmark records a change in the in-memory bookmark. A deletion removes the object from the bookmark.
+func (f *follower) updateBookmark(change watch.EventType, obj Object) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.mark.ResourceVersion = resourceVersion
+	f.bookmark.APIVersion = obj.GetAPIVersion()
+	f.bookmark.Kind = obj.GetKind()
+	if change == watch.Deleted {
+		delete(f.bookmark.Objects, obj.GetName())
+		return
+	}
+	f.bookmark.Objects[obj.GetName()] = reportedObject{UID: obj.GetUID(), ResourceVersion: obj.GetResourceVersion()}
+}
+
+// advanceBookmark sets the resource version to resume from, and requests a save of the bookmark.
+func (f *follower) advanceBookmark(resourceVersion string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.bookmark.ResourceVersion = resourceVersion
 	select {
-	case f.moved <- struct{}{}:
+	case f.needsSave <- struct{}{}:
 	default:
 	}
 }
 
-func (f *follower) keepSaved(ctx context.Context) {
-	for ; ; sleep.For(ctx, savePause) {
+// saveOnChange saves the bookmark whenever it advances, at most once in each minSaveInterval, until ctx ends.
+func (f *follower) saveOnChange(ctx context.Context) {
+	for {
 		select {
-		case <-f.moved:
-			if err := f.save(); err != nil {
-				f.reader.Trouble(err.Error())
-			}
+		case <-f.needsSave:
 		case <-ctx.Done():
 			return
 		}
+		if err := f.saveBookmark(); err != nil {
+			f.reader.RecordError(err.Error())
+		}
+		retry.Sleep(ctx, minSaveInterval)
 	}
 }
 
-func (f *follower) save() error {
-	if now := f.view.Watches.Get(store.KeyOf(f.trigger)); now == nil || now.UID != f.trigger.UID {
-		return nil // the note may be a namesake's by now
+func (f *follower) saveBookmark() error {
+	if latest := f.view.Watches.Get(store.KeyOf(f.trigger)); latest == nil || latest.UID != f.trigger.UID {
+		// The trigger was deleted. The stored bookmark may now belong to a new trigger with the same name.
+		return nil
 	}
 	f.mu.Lock()
-	note, err := json.Marshal(f.mark)
+	encoded, err := json.Marshal(f.bookmark)
 	f.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	return f.courier.Queue.SaveNote(f.courier.Finishing(), event.OwnerOf(f.trigger), note)
+	return f.deliverer.Queue.SaveBookmark(f.deliverer.InFlightContext(), event.OwnerOf(f.trigger), encoded)
 }

@@ -12,71 +12,83 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/events/trigger"
+	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// An Object is one of any kind, with its apiVersion and kind.
+// An Object is a resource of any kind. Its apiVersion and kind fields are set.
 type Object = *unstructured.Unstructured
 
-// A Change is an object as it is now, or as it last was. A bookmark's has only a resource version.
+// A Change is one event from a watch.
 type Change struct {
-	Type   watch.EventType
+	Type watch.EventType
+	// Object is the object's new state, or its last state if it was deleted.
+	// In a change of type Bookmark, only the object's resource version is set.
 	Object Object
 }
 
-// A Source finds the objects of a kind in a namespace. It may leave out those that a label selector does not match.
+// A Source returns the collection of objects of a kind in a namespace.
+// It may omit objects that do not match the label selector, but does not have to.
 type Source func(ctx context.Context, kindName, namespace, selector string) (Collection, error)
 
-// A Collection is objects that can be listed and watched, by Kubernetes' conventions.
+// A Collection is a set of objects that can be listed and watched, following Kubernetes' conventions.
 type Collection interface {
-	// List passes on each object, and returns the resource version to watch from.
-	List(ctx context.Context, each func(Object) error) (string, error)
-	// Watch yields the changes after a resource version, or an Expired error if it no longer has them all.
+	// List calls visit for each object, and returns the resource version from which to start a watch.
+	List(ctx context.Context, visit func(Object) error) (string, error)
+	// Watch yields the changes after a resource version. It yields an Expired error if some of those changes are no longer available.
 	Watch(ctx context.Context, after string) iter.Seq2[Change, error]
 }
 
-// OwnKinds returns a source of some of Stoke's own kinds, which are given by their plurals.
-func OwnKinds(s store.Store, allowed []string) Source {
+// StoreSource returns a source that reads from Stoke's store. Only the kinds whose plural names are in allowed can be watched.
+func StoreSource(resources store.Store, allowed []string) Source {
 	return func(_ context.Context, kindName, namespace, _ string) (Collection, error) {
-		k := kind.Named(strings.TrimSuffix(kindName, "."+v1.Group))
-		if k == nil || !slices.ContainsFunc(allowed, func(name string) bool { return kind.Named(name) == k }) {
-			return nil, trigger.Unsupported{Err: fmt.Errorf("%s cannot be watched on this server, which allows %s (--watch-kinds)", kindName, strings.Join(allowed, ", "))}
+		watched := kind.Named(strings.TrimSuffix(kindName, "."+v1.Group))
+		isAllowed := watched != nil && slices.ContainsFunc(allowed, func(name string) bool { return kind.Named(name) == watched })
+		if !isAllowed {
+			err := fmt.Errorf("%s cannot be watched on this server, which allows %s (--watch-kinds)", kindName, strings.Join(allowed, ", "))
+			return nil, delivery.UnsupportedError{Err: err}
 		}
-		return stored{s, k, namespace}, nil
+		return storeCollection{store: resources, kind: watched, namespace: namespace}, nil
 	}
 }
 
-type stored struct {
+// A storeCollection is the objects of one kind in one namespace of Stoke's store.
+type storeCollection struct {
 	store     store.Store
 	kind      *kind.Kind
 	namespace string
 }
 
-func (s stored) convert(obj v1.Object) (Object, error) {
-	s.kind.Stamp(obj)
+func (s storeCollection) toUnstructured(obj v1.Object) (Object, error) {
+	s.kind.SetTypeMeta(obj)
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	return &unstructured.Unstructured{Object: fields}, err
 }
 
-func (s stored) List(ctx context.Context, each func(Object) error) (string, error) {
+func (s storeCollection) List(ctx context.Context, visit func(Object) error) (string, error) {
 	objects, resourceVersion, err := s.store.List(ctx, s.kind, s.namespace)
-	for i := 0; err == nil && i < len(objects); i++ {
-		var obj Object
-		if obj, err = s.convert(objects[i]); err == nil {
-			err = each(obj)
+	if err != nil {
+		return "", err
+	}
+	for _, stored := range objects {
+		obj, err := s.toUnstructured(stored)
+		if err != nil {
+			return "", err
+		}
+		if err := visit(obj); err != nil {
+			return "", err
 		}
 	}
-	return resourceVersion, err
+	return resourceVersion, nil
 }
 
-func (s stored) Watch(ctx context.Context, after string) iter.Seq2[Change, error] {
+func (s storeCollection) Watch(ctx context.Context, after string) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		for e, err := range s.store.Watch(ctx, s.kind, s.namespace, after) {
-			change := Change{Type: e.Type}
+		for storeEvent, err := range s.store.Watch(ctx, s.kind, s.namespace, after) {
+			change := Change{Type: storeEvent.Type}
 			if err == nil {
-				change.Object, err = s.convert(e.Object)
+				change.Object, err = s.toUnstructured(storeEvent.Object)
 			}
 			if !yield(change, err) || err != nil {
 				return

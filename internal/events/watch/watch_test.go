@@ -13,8 +13,8 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
+	"github.com/stokefn/stoke/internal/events/delivery/deliverytest"
 	"github.com/stokefn/stoke/internal/events/event"
-	"github.com/stokefn/stoke/internal/events/trigger/triggertest"
 	"github.com/stokefn/stoke/internal/events/watch"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/store/storetest"
@@ -23,24 +23,23 @@ import (
 
 // A fixture is a controller that can watch the ConfigMaps of its own store. Its one trigger is named t.
 type fixture struct {
-	*triggertest.Server
+	*deliverytest.Server
 	t *testing.T
 
-	mu sync.Mutex
-	// The source fails until outageEnds. opened has the time of each attempt to open it.
-	outageEnds time.Time
-	opened     []time.Time
+	mu         sync.Mutex
+	outageEnds time.Time   // The source cannot be opened before this time.
+	opened     []time.Time // The time of each attempt to open the source.
 }
 
 // withFixture runs a test under testing/synctest. The test must call start, and then createTrigger.
 func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		test(t, &fixture{Server: triggertest.New(t, sqlstoretest.Open(t)), t: t})
+		test(t, &fixture{Server: deliverytest.New(t, sqlstoretest.Open(t)), t: t})
 	})
 }
 
 func (f *fixture) start() {
-	f.Start(func() func(context.Context) { return watch.New(f.View, f.Courier, f.source).Run })
+	f.Start(func() func(context.Context) { return watch.New(f.View, f.Deliverer, f.source).Run })
 }
 
 func (f *fixture) source(ctx context.Context, kind, namespace, selector string) (watch.Collection, error) {
@@ -48,9 +47,9 @@ func (f *fixture) source(ctx context.Context, kind, namespace, selector string) 
 	defer f.mu.Unlock()
 	f.opened = append(f.opened, time.Now())
 	if time.Now().Before(f.outageEnds) {
-		return nil, errors.New("the API server is away")
+		return nil, errors.New("the API server is unreachable")
 	}
-	return watch.OwnKinds(f.Store, []string{"configmaps"})(ctx, kind, namespace, selector)
+	return watch.StoreSource(f.Store, []string{"configmaps"})(ctx, kind, namespace, selector)
 }
 
 func (f *fixture) createTrigger(maxRetries int) *v1.KubernetesWatchTrigger {
@@ -78,11 +77,11 @@ func (f *fixture) delivered() (names []string) {
 	return names
 }
 
-// bookmark returns what a trigger has saved of the objects that it has told of.
+// bookmark returns a trigger's stored bookmark, as JSON.
 func (f *fixture) bookmark(trigger *v1.KubernetesWatchTrigger) string {
-	note, err := f.Courier.Queue.Note(f.t.Context(), event.OwnerOf(trigger))
+	stored, err := f.Deliverer.Queue.Bookmark(f.t.Context(), event.OwnerOf(trigger))
 	stoketest.Must(f.t, err)
-	return string(note)
+	return string(stored)
 }
 
 func TestASourceThatFailsIsOpenedAgainWithBackOff(t *testing.T) {
@@ -100,7 +99,7 @@ func TestASourceThatFailsIsOpenedAgainWithBackOff(t *testing.T) {
 
 func TestChangesKeepTheirOrderPastARetry(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
-		f.Function.Answer(triggertest.Answer{Status: http.StatusInternalServerError}, triggertest.Answer{})
+		f.Function.Answer(deliverytest.Answer{Status: http.StatusInternalServerError}, deliverytest.Answer{})
 		f.start()
 		f.createTrigger(1)
 		f.createConfigMaps("a", "b")
@@ -113,7 +112,7 @@ func TestChangesKeepTheirOrderPastARetry(t *testing.T) {
 func TestAChangeWaitsWhileTheQueueIsFull(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.Limits.Queued.Max = 1
-		f.Function.Answer(triggertest.Answer{After: time.Minute + time.Second/2}, triggertest.Answer{})
+		f.Function.Answer(deliverytest.Answer{After: time.Minute + time.Second/2}, deliverytest.Answer{})
 		f.start()
 		f.createTrigger(0)
 		f.createConfigMaps("a", "b")

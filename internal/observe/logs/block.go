@@ -11,108 +11,186 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/storage/sqlite"
 )
 
-// A block is a run of one function's records, laid out so that a search can
-// rule all of them out at once.
+// A block holds consecutive records of one function. It stores them by column, so that a
+// search can rule out the whole block without decoding each record.
 type block struct {
+	// oldest and newest are the earliest and latest times of the records, in Unix nanoseconds.
 	oldest, newest int64
-	// sources has a line for each VERSION INSTANCE STREAM, with a tab before and after each part.
+	// sources lists each distinct combination of version, instance and stream that the records have.
+	// Each combination is one line, in the form "\tVERSION\tINSTANCE\tSTREAM\t\n".
 	sources string
-	// These are compressed. requests and messages are the records' own, end to end. For each
-	// record, index has the varints of a [fields].
-	requests, index, messages []byte
+	// requests and messages hold the records' request IDs and messages, concatenated and then compressed with S2.
+	requests, messages []byte
+	// index holds one encoded [indexEntry] for each record. It is also compressed with S2.
+	index []byte
 }
 
-// fields are a record's position and time, each less that of the record before, the
-// number of its line in sources, and the lengths of its request id and its message.
-type fields [5]int64
+// An indexEntry describes one log line in a [block]. It is encoded as five varints, in the order of its fields.
+type indexEntry struct {
+	positionDelta int64 // the record's position, minus the previous record's position
+	timeDelta     int64 // the record's time, minus the previous record's time, in nanoseconds
+	source        int64 // the number of the record's line in block.sources, counting from 0
+	requestLength int64
+	messageLength int64
+}
+
+func (e *indexEntry) appendTo(index []byte) []byte {
+	for _, value := range [...]int64{e.positionDelta, e.timeDelta, e.source, e.requestLength, e.messageLength} {
+		index = binary.AppendVarint(index, value)
+	}
+	return index
+}
+
+// decodeFrom reads the entry from the start of index, and returns the bytes that follow it.
+func (e *indexEntry) decodeFrom(index []byte) (rest []byte, err error) {
+	for _, field := range [...]*int64{&e.positionDelta, &e.timeDelta, &e.source, &e.requestLength, &e.messageLength} {
+		value, size := binary.Varint(index)
+		if size <= 0 {
+			return nil, errDamaged
+		}
+		*field = value
+		index = index[size:]
+	}
+	return index, nil
+}
 
 var errDamaged = fmt.Errorf("%w: a block of lines cannot be read", sqlite.ErrDamaged)
 
-func pack(records []Record) block {
-	b := block{oldest: math.MaxInt64}
-	var requests, index, messages, sources []byte
-	numbers := map[[3]string]int64{}
-	var position, nanos int64
-	for _, r := range records {
-		source := [3]string{r.Version, r.Instance, r.Stream}
-		if _, known := numbers[source]; !known {
-			numbers[source] = int64(len(numbers))
-			sources = append(sources, "\t"+label(r.Version)+"\t"+label(r.Instance)+"\t"+label(r.Stream)+"\t\n"...)
+func encodeBlock(records []Record) block {
+	var (
+		requests, index, messages, sources []byte
+		lastPosition, lastNanos            int64
+	)
+	encoded := block{oldest: math.MaxInt64}
+	sourceNumbers := map[[3]string]int64{}
+	for _, record := range records {
+		source := [3]string{record.Version, record.Instance, record.Stream}
+		if _, known := sourceNumbers[source]; !known {
+			sourceNumbers[source] = int64(len(sourceNumbers))
+			for _, name := range source {
+				sources = append(sources, "\t"+replaceSeparators(name)...)
+			}
+			sources = append(sources, "\t\n"...)
 		}
-		at := Nanos(r.Time)
-		for _, n := range (fields{r.Position - position, at - nanos, numbers[source], int64(len(r.RequestID)), int64(len(r.Message))}) {
-			index = binary.AppendVarint(index, n)
+		nanos := ClampedUnixNano(record.Time)
+		entry := indexEntry{
+			positionDelta: record.Position - lastPosition,
+			timeDelta:     nanos - lastNanos,
+			source:        sourceNumbers[source],
+			requestLength: int64(len(record.RequestID)),
+			messageLength: int64(len(record.Message)),
 		}
-		position, nanos, b.oldest, b.newest = r.Position, at, min(b.oldest, at), max(b.newest, at)
-		requests, messages = append(requests, r.RequestID...), append(messages, r.Message...)
+		index = entry.appendTo(index)
+		requests = append(requests, record.RequestID...)
+		messages = append(messages, record.Message...)
+		encoded.oldest = min(encoded.oldest, nanos)
+		encoded.newest = max(encoded.newest, nanos)
+		lastPosition = record.Position
+		lastNanos = nanos
 	}
-	b.sources, b.requests, b.index, b.messages = string(sources), s2.Encode(nil, requests), s2.Encode(nil, index), s2.EncodeBetter(nil, messages)
-	return b
+	encoded.sources = string(sources)
+	encoded.requests = s2.Encode(nil, requests)
+	encoded.index = s2.Encode(nil, index)
+	encoded.messages = s2.EncodeBetter(nil, messages)
+	return encoded
 }
 
-// label keeps the separators of a block's sources out of a name, which has none anyway.
-var label = strings.NewReplacer("\t", " ", "\n", " ").Replace
+// replaceSeparators replaces the tabs and newlines in a name with spaces, because they are the
+// separators in block.sources. This is only a precaution: a valid name contains neither.
+var replaceSeparators = strings.NewReplacer("\t", " ", "\n", " ").Replace
 
-// A sieve takes from blocks what a query selects, whatever its limit.
-type sieve struct {
+// A blockFilter decodes blocks, and returns the records that match a query. It ignores the query's Limit and Last.
+type blockFilter struct {
 	Query
-	search                    *search
-	requests, index, messages []byte // reused from block to block
+	text *textMatcher
+	// These buffers hold the decompressed columns of the current block. They are reused for the next block.
+	requests, index, messages []byte
 }
 
-func newSieve(q Query) *sieve { return &sieve{Query: q, search: newSearch(q.Text)} }
+func newBlockFilter(query Query) *blockFilter {
+	return &blockFilter{Query: query, text: newTextMatcher(query.Text)}
+}
 
-// open decompresses a block, unless it proves on the way to have nothing for the query.
-func (s *sieve) open(b block) (promising bool, err error) {
-	if s.requests, err = s2.Decode(s.requests, b.requests); err != nil || !bytes.Contains(s.requests, []byte(s.RequestID)) {
+// decompress decompresses a block's columns into the filter's buffers, and reports whether any record may match.
+// It stops early if the block does not contain the query's request ID or text.
+func (f *blockFilter) decompress(b block) (mayMatch bool, err error) {
+	f.requests, err = s2.Decode(f.requests, b.requests)
+	if err != nil || !bytes.Contains(f.requests, []byte(f.RequestID)) {
 		return false, err
 	}
-	if s.messages, err = s2.Decode(s.messages, b.messages); err != nil || !s.search.in(s.messages) {
+	f.messages, err = s2.Decode(f.messages, b.messages)
+	if err != nil || !f.text.matches(f.messages) {
 		return false, err
 	}
-	s.index, err = s2.Decode(s.index, b.index)
+	f.index, err = s2.Decode(f.index, b.index)
 	return err == nil, err
 }
 
-func (s *sieve) sift(b block) (records []Record, err error) {
-	if promising, err := s.open(b); err != nil {
+// matchingRecords returns the records of a block that match the query, oldest first.
+func (f *blockFilter) matchingRecords(b block) (records []Record, err error) {
+	mayMatch, err := f.decompress(b)
+	if err != nil {
 		return nil, errDamaged
-	} else if !promising {
+	}
+	if !mayMatch {
 		return nil, nil
 	}
-	sources := s.sourcesOf(b)
-	since, until := s.Span()
+	sources := f.matchingSources(b)
+	since, until := f.Span()
 	var position, nanos int64
-	for index, requests, messages := s.index, s.requests, s.messages; len(index) > 0; {
-		var f fields
-		for i := range f {
-			n, size := binary.Varint(index)
-			if size <= 0 {
-				return nil, errDamaged
-			}
-			f[i], index = n, index[size:]
+	index := f.index
+	requests := f.requests
+	messages := f.messages
+	for len(index) > 0 {
+		var entry indexEntry
+		index, err = entry.decodeFrom(index)
+		if err != nil {
+			return nil, err
 		}
-		if uint64(f[2]) >= uint64(len(sources)) || uint64(f[3]) > uint64(len(requests)) || uint64(f[4]) > uint64(len(messages)) {
+		// The conversions to uint64 make a negative value fail these checks too.
+		isInBounds := uint64(entry.source) < uint64(len(sources)) &&
+			uint64(entry.requestLength) <= uint64(len(requests)) &&
+			uint64(entry.messageLength) <= uint64(len(messages))
+		if !isInBounds {
 			return nil, errDamaged
 		}
-		source, request, message := sources[f[2]], requests[:f[3]], messages[:f[4]]
-		position, nanos, requests, messages = position+f[0], nanos+f[1], requests[f[3]:], messages[f[4]:]
-		if source != nil && position > s.After && nanos >= since && nanos < until && (s.RequestID == "" || s.RequestID == string(request)) && s.search.in(message) {
-			r := Record{Function: s.Function, Position: position}
-			r.Version, r.Instance, r.Stream = source[0], source[1], source[2]
-			r.Time, r.RequestID, r.Message = time.Unix(0, nanos).UTC(), string(request), string(message)
-			records = append(records, r)
+		position += entry.positionDelta
+		nanos += entry.timeDelta
+		source := sources[entry.source]
+		requestID := requests[:entry.requestLength]
+		requests = requests[entry.requestLength:]
+		message := messages[:entry.messageLength]
+		messages = messages[entry.messageLength:]
+
+		isInRange := position > f.After && nanos >= since && nanos < until
+		matchesRequest := f.RequestID == "" || f.RequestID == string(requestID)
+		if source == nil || !isInRange || !matchesRequest || !f.text.matches(message) {
+			continue
 		}
+		records = append(records, Record{
+			Function: f.Function,
+			Position: position,
+			LogEntry: v1.LogEntry{
+				Time:      time.Unix(0, nanos).UTC(),
+				Version:   source[0],
+				Instance:  source[1],
+				Stream:    source[2],
+				RequestID: string(requestID),
+				Message:   string(message),
+			},
+		})
 	}
 	return records, nil
 }
 
-// sourcesOf returns the parts of each source, or nil for one that is not selected.
-func (s *sieve) sourcesOf(b block) (sources [][]string) {
-	wanted := []string{s.Version, s.Instance, s.Stream, "\n"}
+// matchingSources splits each line of b.sources into its version, instance and stream.
+// The result has one element for each line. The element is nil if the query does not select that source.
+func (f *blockFilter) matchingSources(b block) (sources [][]string) {
+	wanted := []string{f.Version, f.Instance, f.Stream, "\n"}
 	for line := range strings.Lines(b.sources) {
 		parts := strings.Split(line, "\t")[1:]
 		if !slices.EqualFunc(wanted, parts, func(want, part string) bool { return want == "" || want == part }) {

@@ -22,16 +22,17 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// A recorder stores only when it is read, unless a test runs it.
+// A recorder wraps a Recorder for tests. Unless the test calls run, lines reach the store only when the log is read.
 type recorder struct {
 	*logs.Recorder
 	t *testing.T
 }
 
-func newRecorder(t *testing.T, longestLine, perSecond int64) recorder {
+func newRecorder(t *testing.T, maxLineLength, bytesPerSecond int64) recorder {
 	limits := limit.Defaults()
-	limits.LogLine.Max, limits.LogRate.Max = longestLine, perSecond
-	return recorder{logs.NewRecorder(openSQLite(t, t.TempDir(), limits.LogStore.Max), limits, stoketest.Quiet), t}
+	limits.LogLine.Max = maxLineLength
+	limits.LogRate.Max = bytesPerSecond
+	return recorder{logs.NewRecorder(openSQLite(t, t.TempDir(), limits.LogStore.Max), limits, stoketest.DiscardLogger), t}
 }
 
 func versionOf(function types.UID) *v1.FunctionVersion {
@@ -40,7 +41,7 @@ func versionOf(function types.UID) *v1.FunctionVersion {
 	return version
 }
 
-// print has a new instance of a function print a text.
+// print simulates a new instance of a function that writes text to stdout.
 func (r recorder) print(function types.UID, text string) *logs.Capture {
 	c := r.Capture("instance")
 	r.t.Cleanup(c.Close)
@@ -58,15 +59,17 @@ func (r recorder) records(function types.UID) (records []logs.Record) {
 	return records
 }
 
-// tally counts a function's lines, and those that its log says were dropped.
-func (r recorder) tally(function types.UID) (kept, dropped int) {
+// countLines returns the number of lines in a function's log, and the number of lines that the log reports as dropped.
+func (r recorder) countLines(function types.UID) (kept, dropped int) {
 	r.t.Helper()
 	for _, record := range r.records(function) {
-		var n int
 		if record.Stream != v1.StreamPlatform {
 			kept++
-		} else if _, err := fmt.Sscanf(record.Message, "dropped %d lines", &n); err != nil || !strings.Contains(record.Message, "--max-log-rate") {
-			r.t.Errorf("got the note %q, want a count and the limit", record.Message)
+			continue
+		}
+		var n int
+		if _, err := fmt.Sscanf(record.Message, "dropped %d lines", &n); err != nil || !strings.Contains(record.Message, "--max-log-rate") {
+			r.t.Errorf("got the message %q, want a count and the limit", record.Message)
 		}
 		dropped += n
 	}
@@ -112,7 +115,8 @@ func TestOutputBecomesLinesOfText(t *testing.T) {
 }
 
 func TestOutputIsAttributedOnceTheRuntimeHasAVersion(t *testing.T) {
-	r, start := newRecorder(t, 100, 1<<20), time.Now()
+	r := newRecorder(t, 100, 1<<20)
+	start := time.Now()
 	c := r.Capture("node-1")
 	defer c.Close()
 	c.Consume(v1.StreamStdout, strings.NewReader("warming up\n"))
@@ -134,10 +138,22 @@ func TestLastErrorsAreTheEndOfStderr(t *testing.T) {
 		c := r.Capture("instance")
 		c.Consume(v1.StreamStderr, strings.NewReader(stderr))
 		c.Consume(v1.StreamStdout, strings.NewReader("no error\n"))
-		if c.Close(); c.LastErrors() != want {
+		c.Close()
+		if c.LastErrors() != want {
 			t.Errorf("got %q, want %q", c.LastErrors(), want)
 		}
 	}
+}
+
+func TestAFloodDoesNotHideWhyARuntimeExited(t *testing.T) {
+	r := newRecorder(t, 100, 100)
+	c := r.Capture("instance")
+	defer c.Close()
+	c.Assign(versionOf("loud"))
+	c.WatchFor("out of memory")
+	c.Consume(v1.StreamStderr, strings.NewReader(strings.Repeat("noise\n", 500)+"FATAL: out of memory\n1\n2\n3\n4\n5\n"))
+	stoketest.Equal(t, "whether the watched text was seen", c.SawWatchedText(), true)
+	stoketest.Equal(t, "the last errors", c.LastErrors(), "1\n2\n3\n4\n5")
 }
 
 func TestAFloodIsDroppedAndCountedExactly(t *testing.T) {
@@ -147,13 +163,13 @@ func TestAFloodIsDroppedAndCountedExactly(t *testing.T) {
 		r.print("loud", flood)
 		<-time.After(time.Second)
 		synctest.Wait()
-		kept, dropped := r.tally("loud")
+		kept, dropped := r.countLines("loud")
 		if kept == 0 || kept > 100 || kept+dropped != 5000 {
 			t.Errorf("a second later: kept %d and dropped %d, want a few kept of 5000", kept, dropped)
 		}
 
 		r.print("loud", flood).Close()
-		if more, dropped := r.tally("loud"); more > kept+2 || more+dropped != 10_000 {
+		if more, dropped := r.countLines("loud"); more > kept+2 || more+dropped != 10_000 {
 			t.Errorf("after another instance: kept %d and dropped %d, want about %d kept of 10000", more, dropped, kept)
 		}
 		r.print("quiet", "hello\n")
@@ -166,7 +182,7 @@ func TestAFloodIsDroppedAndCountedExactly(t *testing.T) {
 	})
 }
 
-func TestLinesThatTheStoreHasNoTimeForAreCounted(t *testing.T) {
+func TestLinesDroppedFromAFullQueueAreCounted(t *testing.T) {
 	r := newRecorder(t, 1<<20, 1<<30)
 	c := r.print("f", "")
 	line := strings.Repeat("x", 1<<20) + "\n"
@@ -174,7 +190,7 @@ func TestLinesThatTheStoreHasNoTimeForAreCounted(t *testing.T) {
 		c.Consume(v1.StreamStdout, strings.NewReader(line))
 	}
 	c.Close()
-	if kept, dropped := r.tally("f"); dropped == 0 || kept+dropped != 20 {
+	if kept, dropped := r.countLines("f"); dropped == 0 || kept+dropped != 20 {
 		t.Errorf("kept %d and dropped %d, want some of 20 dropped", kept, dropped)
 	}
 }
@@ -197,7 +213,7 @@ func TestFollowYieldsTheTailAndThenEveryLineOnce(t *testing.T) {
 			wantLines(t, messages(page), want...)
 
 			var later, got []string
-			for i := range 1100 { // more than a page
+			for i := range 1100 { // more lines than fit in one page
 				later = append(later, strconv.Itoa(i))
 			}
 			r.print("other", "x\n")
@@ -213,8 +229,8 @@ func TestFollowYieldsTheTailAndThenEveryLineOnce(t *testing.T) {
 
 func TestRunStoresWhatRemainsWhenItEnds(t *testing.T) {
 	s := openSQLite(t, t.TempDir(), 1<<20)
-	r := logs.NewRecorder(s, limit.Defaults(), stoketest.Quiet)
-	r.Note(versionOf("f"), "instance", "last words")
+	r := logs.NewRecorder(s, limit.Defaults(), stoketest.DiscardLogger)
+	r.LogPlatform(versionOf("f"), "instance", "last words")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	r.Run(ctx)

@@ -45,7 +45,7 @@ func TestMarksBecomeRequestIDs(t *testing.T) {
 func FuzzLines(f *testing.F) {
 	f.Add([]byte("a" + mark("b") + "c\xff\x1f[request "))
 	f.Fuzz(func(t *testing.T, output []byte) {
-		for id, text := range logs.Lines(output, limit.Limit{Max: 20}) {
+		for id, text := range logs.ParseLine(output, limit.Limit{Max: 20}) {
 			if !utf8.ValidString(text) || (id != "" && !strings.Contains(string(output), mark(id))) {
 				t.Errorf("got %q and %q", id, text)
 			}

@@ -1,7 +1,6 @@
 package logs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,21 +17,24 @@ import (
 )
 
 const (
-	// maxPending bounds the bytes that wait for the store.
-	maxPending = 16 << 20
-	// noteReserve is further room for notes, which say what found no room.
-	noteReserve = 4 << 20
-	// batchPause lets lines gather, so that a busy function costs few commits.
-	batchPause = 10 * time.Millisecond
-	retryPause = time.Second
+	// maxPendingBytes limits the memory used by lines that are queued for the store.
+	maxPendingBytes = 16 << 20
+	// platformReserveBytes is extra queue space that only Stoke's own messages may use.
+	// It lets a message about dropped lines be queued when the queue is full of function output.
+	platformReserveBytes = 4 << 20
+	// batchDelay is how long the recorder waits for more lines before it writes, so that a busy function causes few commits.
+	batchDelay = 10 * time.Millisecond
+	// retryInterval is how long the recorder waits before it retries a failed write.
+	retryInterval = time.Second
 )
 
-// A Recorder carries output to a store in batches, and serves it to readers.
-// Its fields are optional, and are set before it is used.
+// A Recorder queues lines of output, writes them to a [Store] in batches, and serves them to readers.
+// Its exported fields are optional. Set them before the recorder is used.
 type Recorder struct {
-	// Retention is how long lines are kept.
+	// Retention is how long lines are kept. Zero means that lines do not expire.
 	Retention time.Duration
-	// OnLine is given each line that is kept, notes too, from any goroutine. It must not block.
+	// OnLine is called for each line that the recorder accepts, including Stoke's own messages.
+	// It may be called from any goroutine, and must not block.
 	OnLine func(version *v1.FunctionVersion, entry v1.LogEntry)
 
 	store  Store
@@ -40,45 +42,49 @@ type Recorder struct {
 	log    *slog.Logger
 	wake   chan struct{}
 
-	flushing sync.Mutex // keeps batches in order, and guards cursors
-	cursors  map[source]time.Time
-	// undelivered is why the last collected lines were not stored.
-	undelivered atomic.Pointer[error]
+	storeMu sync.Mutex // serializes writes to the store so that batches stay in order, and guards cursors
+	cursors map[streamKey]time.Time
+	// collectErr holds the error of the last write by StoreCollected, or nil if that write succeeded.
+	collectErr atomic.Pointer[error]
 
-	mu         sync.Mutex
-	pending    []Record // until the store has them
-	size       int
-	failed     error         // why the last batch was not stored
-	grown      chan struct{} // closed and replaced after each batch
-	allowances map[types.UID]*allowance
+	mu           sync.Mutex
+	pending      []Record // a record stays in this queue until it has been written to the store
+	pendingBytes int
+	flushErr     error         // the error of the last flush, or nil if that flush succeeded
+	appended     chan struct{} // closed and replaced after each stored batch, to wake readers that follow a log
+	limiters     map[types.UID]*sharedLimiter
 }
 
-// NewRecorder returns a recorder, which must be run.
+// NewRecorder returns a recorder that writes to store. The caller must call [Recorder.Run].
 func NewRecorder(store Store, limits limit.Set, log *slog.Logger) *Recorder {
 	return &Recorder{
-		store:      store,
-		limits:     limits,
-		log:        log,
-		wake:       make(chan struct{}, 1),
-		grown:      make(chan struct{}),
-		cursors:    map[source]time.Time{},
-		allowances: map[types.UID]*allowance{},
+		store:    store,
+		limits:   limits,
+		log:      log,
+		wake:     make(chan struct{}, 1),
+		appended: make(chan struct{}),
+		cursors:  map[streamKey]time.Time{},
+		limiters: map[types.UID]*sharedLimiter{},
 	}
 }
 
-// Run stores what is recorded until ctx ends, and then what remains.
+// Run writes queued lines to the store, and periodically deletes old lines.
+// When ctx ends, it makes one last attempt to write the queue and then returns.
 func (r *Recorder) Run(ctx context.Context) {
 	var trimming sync.WaitGroup
-	trimming.Go(func() { r.trim(ctx) })
+	trimming.Go(func() { r.trimPeriodically(ctx) })
 	defer trimming.Wait()
 	for ctx.Err() == nil {
-		wake, retry := r.wake, (<-chan time.Time)(nil)
-		if r.failure() != nil {
-			wake, retry = nil, time.After(retryPause)
+		wake := r.wake
+		var retry <-chan time.Time
+		if r.lastFlushError() != nil {
+			// While the store is failing, only the retry timer starts a write. New lines do not.
+			wake = nil
+			retry = time.After(retryInterval)
 		}
 		select {
 		case <-wake:
-			time.Sleep(batchPause)
+			time.Sleep(batchDelay)
 		case <-retry:
 		case <-ctx.Done():
 			continue
@@ -88,95 +94,109 @@ func (r *Recorder) Run(ctx context.Context) {
 	r.flush(ctx)
 }
 
-// Note adds the platform's own words about an instance to its function's log.
-func (r *Recorder) Note(version *v1.FunctionVersion, instance, message string) {
-	r.add(version, v1.LogEntry{Instance: instance, Stream: v1.StreamPlatform, Message: message})
+// LogPlatform adds a message from Stoke itself, about an instance, to the function's log.
+func (r *Recorder) LogPlatform(version *v1.FunctionVersion, instance, message string) {
+	r.enqueue(version, v1.LogEntry{Instance: instance, Stream: v1.StreamPlatform, Message: message})
 }
 
-// NoteRequest adds its words about a request.
-func (r *Recorder) NoteRequest(version *v1.FunctionVersion, requestID, message string) {
-	r.add(version, v1.LogEntry{RequestID: requestID, Stream: v1.StreamPlatform, Message: message})
+// LogPlatformForRequest adds a message from Stoke itself, about a request, to the function's log.
+func (r *Recorder) LogPlatformForRequest(version *v1.FunctionVersion, requestID, message string) {
+	r.enqueue(version, v1.LogEntry{RequestID: requestID, Stream: v1.StreamPlatform, Message: message})
 }
 
-// add queues a line, unless too much is waiting.
-func (r *Recorder) add(version *v1.FunctionVersion, entry v1.LogEntry) bool {
+// enqueue adds a line to the queue for the store. If the queue is full, it drops the line and returns false.
+func (r *Recorder) enqueue(version *v1.FunctionVersion, entry v1.LogEntry) bool {
+	capacity := maxPendingBytes
+	if entry.Stream == v1.StreamPlatform {
+		capacity += platformReserveBytes
+	}
 	r.mu.Lock()
-	if r.size > maxPending+noteReserve || (r.size > maxPending && entry.Stream != v1.StreamPlatform) {
+	if r.pendingBytes > capacity {
 		r.mu.Unlock()
 		return false
 	}
-	entry.Time, entry.Version = time.Now(), version.Name
-	r.size += weight(&entry)
+	entry.Time = time.Now()
+	entry.Version = version.Name
+	r.pendingBytes += pendingSize(&entry)
 	r.pending = append(r.pending, Record{Function: version.Spec.FunctionUID, LogEntry: entry})
 	r.mu.Unlock()
-	r.rouse()
+	r.notify()
 	if r.OnLine != nil {
 		r.OnLine(version, entry)
 	}
 	return true
 }
 
-// weight is about the memory that a line takes while it waits.
-func weight(entry *v1.LogEntry) int { return len(entry.Message) + len(entry.RequestID) + 128 }
+// pendingSize estimates the memory that a line uses while it is queued.
+func pendingSize(entry *v1.LogEntry) int { return len(entry.Message) + len(entry.RequestID) + 128 }
 
-func (r *Recorder) rouse() {
+// notify wakes [Recorder.Run]. It never blocks.
+func (r *Recorder) notify() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
 	}
 }
 
-// flush stores what is pending, or leaves it for another try.
+// flush writes the queued lines to the store. If the write fails, the lines stay queued for a retry.
 func (r *Recorder) flush(ctx context.Context) {
-	r.flushing.Lock()
-	defer r.flushing.Unlock()
+	r.storeMu.Lock()
+	defer r.storeMu.Unlock()
 	r.mu.Lock()
-	batch, size := r.pending, r.size
+	batch := r.pending
+	batchBytes := r.pendingBytes
 	r.mu.Unlock()
 	if len(batch) == 0 {
 		return
 	}
-	err := r.append(ctx, batch)
+	err := r.storeRecords(ctx, batch)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err == nil {
-		r.pending, r.size = slices.Concat(r.pending[len(batch):]), r.size-size
-	} else if r.failed == nil {
+		// Copy the lines that arrived during the write, so that the memory of the stored batch can be freed.
+		r.pending = slices.Concat(r.pending[len(batch):])
+		r.pendingBytes -= batchBytes
+	} else if r.flushErr == nil {
 		r.log.Error("cannot store function output; trying again", "error", err)
-		r.rouse() // if it was a reader that flushed
+		// Tail also calls flush. In that case Run must be woken to start its retry timer.
+		r.notify()
 	}
-	r.failed = err
+	r.flushErr = err
 }
 
-// append stores records, and returns an error only if they should be offered again.
-func (r *Recorder) append(ctx context.Context, records []Record) error {
+// storeRecords appends records to the store, and wakes the readers that follow a log.
+// It returns an error only if the write should be retried. A permanent error is logged, and the refused records are lost.
+func (r *Recorder) storeRecords(ctx context.Context, records []Record) error {
 	err := r.store.Append(context.WithoutCancel(ctx), records)
 	if errors.Is(err, ErrRefused) {
 		r.log.Error("cannot store function output", "error", err)
 	} else if err != nil {
 		return err
 	}
-	r.announce()
+	r.notifyFollowers()
 	return nil
 }
 
-func (r *Recorder) failure() error {
+func (r *Recorder) lastFlushError() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.failed
+	return r.flushErr
 }
 
-// Check says why lines cannot be stored or read, if they cannot.
+// Check is a health check. It returns an error if the last write to the store failed, or if a test read fails.
 func (r *Recorder) Check(ctx context.Context) error {
 	r.mu.Lock()
-	failed, waiting := r.failed, len(r.pending)
+	flushErr := r.flushErr
+	waiting := len(r.pending)
 	r.mu.Unlock()
-	if failed != nil {
-		return fmt.Errorf("%d lines wait to be stored: %w", waiting, failed)
+	if flushErr != nil {
+		return fmt.Errorf("%d lines wait to be stored: %w", waiting, flushErr)
 	}
-	_, err := r.store.Read(ctx, Query{Function: "none", Limit: 1})
-	if refused := r.undelivered.Load(); refused != nil {
-		return cmp.Or(err, *refused)
+	if _, err := r.store.Read(ctx, Query{Function: "none", Limit: 1}); err != nil {
+		return err
 	}
-	return err
+	if collectErr := r.collectErr.Load(); collectErr != nil {
+		return *collectErr
+	}
+	return nil
 }

@@ -25,7 +25,7 @@ func (r recorder) run() {
 	r.t.Cleanup(wg.Wait)
 }
 
-// A watchedStore fails on demand, and remembers where the last read began.
+// A watchedStore wraps a Store. Append fails while failure is set, and Read records the After position of its query.
 type watchedStore struct {
 	logs.Store
 	failure atomic.Pointer[error]
@@ -45,9 +45,10 @@ func (s *watchedStore) Read(ctx context.Context, q logs.Query) ([]logs.Record, e
 }
 
 func newWatched(t *testing.T) (recorder, *watchedStore) {
-	limits, s := limit.Defaults(), &watchedStore{Store: openSQLite(t, t.TempDir(), 1<<30)}
+	s := &watchedStore{Store: openSQLite(t, t.TempDir(), 1<<30)}
+	limits := limit.Defaults()
 	limits.LogRate.Max = 1 << 30
-	return recorder{logs.NewRecorder(s, limits, stoketest.Quiet), t}, s
+	return recorder{logs.NewRecorder(s, limits, stoketest.DiscardLogger), t}, s
 }
 
 func TestLinesWaitOutAnOutageUpToABound(t *testing.T) {
@@ -99,7 +100,8 @@ func TestAFilteredFollowSearchesNothingTwiceAndEndsWithItsSpan(t *testing.T) {
 			stoketest.Must(t, err)
 			got = append(got, messages(page)...)
 		}
-		if wantLines(t, got, "Needle"); s.after.Load() == 0 {
+		wantLines(t, got, "Needle")
+		if s.after.Load() == 0 {
 			t.Error("the log was searched from its start again")
 		}
 	})
@@ -121,24 +123,25 @@ func TestOldLinesAreHiddenAtOnceAndThenDeleted(t *testing.T) {
 	})
 }
 
-func TestOnLineHearsOfEachKeptLineOnce(t *testing.T) {
+func TestOnLineIsCalledOnceForEachKeptLine(t *testing.T) {
 	first, s := newWatched(t)
-	restarted := logs.NewRecorder(s, limit.Defaults(), stoketest.Quiet)
+	restarted := logs.NewRecorder(s, limit.Defaults(), stoketest.DiscardLogger)
 	var got []string
 	first.OnLine = func(version *v1.FunctionVersion, e v1.LogEntry) {
 		got = append(got, strings.Join([]string{version.Name, e.Instance, e.RequestID, e.Message}, " "))
 	}
-	restarted.OnLine, restarted.Retention = first.OnLine, time.Hour
+	restarted.OnLine = first.OnLine
+	restarted.Retention = time.Hour
 	first.print("f", mark("a")+"captured\n")
-	first.NoteRequest(versionOf("f"), "b", "noted")
+	first.LogPlatformForRequest(versionOf("f"), "b", "noted")
 
 	entry := func(ago time.Duration, message string) v1.LogEntry {
 		return v1.LogEntry{Time: time.Now().Add(-ago), Stream: v1.StreamStdout, RequestID: "c", Message: message}
 	}
 	entries := []v1.LogEntry{entry(2*time.Hour, "expired"), entry(time.Minute, "collected"), entry(0, "later")}
-	stoketest.Must(t, first.Collected(t.Context(), versionOf("f"), "pod", entries[1:2]))
+	stoketest.Must(t, first.StoreCollected(t.Context(), versionOf("f"), "pod", entries[1:2]))
 	for range 2 {
-		stoketest.Must(t, restarted.Collected(t.Context(), versionOf("f"), "pod", entries))
+		stoketest.Must(t, restarted.StoreCollected(t.Context(), versionOf("f"), "pod", entries))
 	}
 	wantLines(t, got, "f-v1 instance a captured", "f-v1  b noted", "f-v1 pod c collected", "f-v1 pod c later")
 }

@@ -8,22 +8,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// oldest is the time of the oldest line that is kept. Readers see none before it, trimmed or not.
-func (r *Recorder) oldest() time.Time {
+// retentionCutoff returns the time before which lines have expired, or the zero time if lines do not expire.
+// Readers never see an expired line, even if the store has not deleted it yet.
+func (r *Recorder) retentionCutoff() time.Time {
 	if r.Retention == 0 {
 		return time.Time{}
 	}
 	return time.Now().Add(-r.Retention)
 }
 
-// trim has the store drop what is too old or too much, now and then until ctx ends.
-func (r *Recorder) trim(ctx context.Context) {
+// trimPeriodically deletes lines that have expired or that exceed the size limit.
+// It trims the store at once, and then at regular intervals until ctx ends.
+func (r *Recorder) trimPeriodically(ctx context.Context) {
 	interval := 10 * time.Minute
 	if r.Retention > 0 {
 		interval = min(interval, max(time.Second, r.Retention/10))
 	}
-	for tick := time.Tick(interval); ctx.Err() == nil; {
-		if err := r.store.Trim(ctx, r.oldest()); err != nil && ctx.Err() == nil {
+	tick := time.Tick(interval)
+	for ctx.Err() == nil {
+		if err := r.store.Trim(ctx, r.retentionCutoff()); err != nil && ctx.Err() == nil {
 			r.log.Warn("cannot delete old function output", "error", err)
 		}
 		select {
@@ -35,7 +38,7 @@ func (r *Recorder) trim(ctx context.Context) {
 
 // Prune deletes the logs of functions that no longer exist.
 func (r *Recorder) Prune(ctx context.Context, existing func() sets.Set[types.UID]) error {
-	// In this order, a function that is created meanwhile keeps its log.
+	// List the logs before calling existing. In the other order, a function created between the two calls would lose its log.
 	logged, err := r.store.Functions(ctx)
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// InfluxDB searches with such an expression, so this also keeps the stores alike.
+// The InfluxDB store searches with the same regular expression, so this test also checks that both stores match the same text.
 func FuzzSearchAgreesWithRegexp(f *testing.F) {
 	f.Add("@AZ[`az{ and eight more", "`AZ{ AND")
 	f.Add("@AZ[`az{ and eight more", "`az{`az{")
@@ -19,7 +19,7 @@ func FuzzSearchAgreesWithRegexp(f *testing.F) {
 		}
 		for _, text := range []string{text, strings.ToUpper(data)} {
 			want := regexp.MustCompile("(?i)" + regexp.QuoteMeta(text)).MatchString(data)
-			if got := newSearch(text).in([]byte(data)); got != want {
+			if got := newTextMatcher(text).matches([]byte(data)); got != want {
 				t.Errorf("%q in %q: got %v", text, data, got)
 			}
 		}

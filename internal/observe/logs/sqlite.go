@@ -11,12 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// A line's position is the size of its function's log up to and including it.
-// Keeping the last N bytes is then one range to delete.
+// migrations defines the schema. The table logs holds the position at which each function's log ends.
 //
-// A row is a [block], known by its last position, since SQLite takes longer over a
-// row than Go does over a hundred lines. Its small columns come first: to reach
-// a column, SQLite reads all those before it.
+// A record's position is the total size of its function's log, up to and including that record.
+// Keeping only the last N bytes of a log therefore means deleting one range of positions.
+//
+// Each row of the table blocks is a [block], identified by the position of its last record. Records share rows
+// because SQLite takes longer to process one row than Go takes to scan a hundred lines. The small columns
+// come first, because SQLite must read all the earlier columns of a row to reach a later column.
 var migrations = []string{`
 	CREATE TABLE logs (
 		function TEXT PRIMARY KEY,
@@ -36,37 +38,41 @@ var migrations = []string{`
 	CREATE INDEX blocks_by_age ON blocks (oldest)`,
 }
 
-// blockSize divides positions into stretches. Each batch adds a small block to
-// the current stretch, and when that is full its blocks are joined into one.
+// blockSize is the size of a full block. Positions are divided into ranges of this size. Each batch adds a
+// small block to the current range. When the log grows past that range, the range's blocks are merged into one block.
 const blockSize = 128 << 10
 
-// SQLite is a [Store] in a database file.
+// rangeStart returns the first position of the blockSize range that contains position.
+func rangeStart(position int64) int64 { return position / blockSize * blockSize }
+
+// SQLite is a [Store] that keeps logs in a SQLite database file.
 type SQLite struct {
 	*database
-	keep int64
+	maxBytes int64 // the size limit of each function's log
 }
 
-// A querier is a database or a transaction.
+// A querier is either a *sql.DB or a *sql.Tx.
 type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// OpenSQLite opens or creates a store that keeps so many bytes for each function.
-func OpenSQLite(ctx context.Context, path string, keep int64, log *slog.Logger) (*SQLite, error) {
-	s := &SQLite{&database{path: path, log: log}, keep}
-	return s, s.openLocked(ctx, nil)
+// OpenSQLite opens or creates the store at path. The store keeps the newest maxBytes of each function's log.
+func OpenSQLite(ctx context.Context, path string, maxBytes int64, log *slog.Logger) (*SQLite, error) {
+	store := &SQLite{database: &database{path: path, log: log}, maxBytes: maxBytes}
+	err := store.openLocked(ctx, nil)
+	return store, err
 }
 
 // Append implements [Store].
 func (s *SQLite) Append(ctx context.Context, records []Record) error {
 	byFunction := map[types.UID][]Record{}
-	for _, r := range records {
-		byFunction[r.Function] = append(byFunction[r.Function], r)
+	for _, record := range records {
+		byFunction[record.Function] = append(byFunction[record.Function], record)
 	}
 	return s.transact(ctx, func(tx *sql.Tx) error {
 		for function, records := range byFunction {
-			if err := s.extend(ctx, tx, function, records); err != nil {
+			if err := s.appendToLog(ctx, tx, function, records); err != nil {
 				return err
 			}
 		}
@@ -74,50 +80,61 @@ func (s *SQLite) Append(ctx context.Context, records []Record) error {
 	})
 }
 
-func (s *SQLite) extend(ctx context.Context, tx *sql.Tx, function types.UID, records []Record) error {
-	end, err := endOf(ctx, tx, function)
+// appendToLog assigns positions to one function's new records and inserts them.
+// It then deletes the function's oldest blocks if the log is over the size limit.
+func (s *SQLite) appendToLog(ctx context.Context, tx *sql.Tx, function types.UID, records []Record) error {
+	end, err := endPosition(ctx, tx, function)
 	if err != nil {
 		return err
 	}
-	var run []Record
-	for _, r := range records {
-		r.Position = end + int64(r.Size())
-		if r.Position/blockSize != end/blockSize {
-			if err := rewrite(ctx, tx, Query{Function: function, After: end/blockSize*blockSize - 1}, end, run); err != nil {
+	var unwritten []Record
+	for _, record := range records {
+		record.Position = end + int64(record.Size())
+		if rangeStart(record.Position) != rangeStart(end) {
+			// This record starts a new range, so the previous range is complete and can be merged.
+			completed := Query{Function: function, After: rangeStart(end) - 1}
+			if err := mergeBlocks(ctx, tx, completed, end, unwritten); err != nil {
 				return err
 			}
-			run = run[:0]
+			unwritten = unwritten[:0]
 		}
-		run, end = append(run, r), r.Position
+		unwritten = append(unwritten, record)
+		end = record.Position
 	}
-	if err := insert(ctx, tx, run); err != nil {
+	if err := insertBlock(ctx, tx, unwritten); err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, "REPLACE INTO logs VALUES (?, ?)", function, end); err != nil || end <= s.keep {
+	if _, err := tx.ExecContext(ctx, "REPLACE INTO logs VALUES (?, ?)", function, end); err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, "DELETE FROM blocks WHERE function = ? AND position <= ?", function, end-s.keep)
+	if end <= s.maxBytes {
+		return nil
+	}
+	_, err = tx.ExecContext(ctx, "DELETE FROM blocks WHERE function = ? AND position <= ?", function, end-s.maxBytes)
 	return err
 }
 
-// rewrite makes one block of what a query selects from the blocks up to a position, and of more records.
-func rewrite(ctx context.Context, tx *sql.Tx, q Query, through int64, more []Record) error {
-	q.Limit = math.MaxInt
-	records, err := read(ctx, tx, q, through)
+// mergeBlocks replaces the blocks whose positions are above query.After and at most through with a single block.
+// The new block holds the old blocks' records that match query, followed by the extra records.
+func mergeBlocks(ctx context.Context, tx *sql.Tx, query Query, through int64, extra []Record) error {
+	query.Limit = math.MaxInt
+	records, err := readRecords(ctx, tx, query, through)
 	if err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, "DELETE FROM blocks WHERE function = ? AND position > ? AND position <= ?", q.Function, q.After, through); err != nil {
+	const deleteRange = "DELETE FROM blocks WHERE function = ? AND position > ? AND position <= ?"
+	if _, err := tx.ExecContext(ctx, deleteRange, query.Function, query.After, through); err != nil {
 		return err
 	}
-	return insert(ctx, tx, append(records, more...))
+	return insertBlock(ctx, tx, append(records, extra...))
 }
 
-func insert(ctx context.Context, tx *sql.Tx, records []Record) error {
+func insertBlock(ctx context.Context, tx *sql.Tx, records []Record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	b, last := pack(records), records[len(records)-1]
+	b := encodeBlock(records)
+	last := records[len(records)-1]
 	_, err := tx.ExecContext(ctx, "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
 		last.Function, last.Position, b.oldest, b.newest, b.sources, b.requests, b.index, b.messages)
 	return err
@@ -125,101 +142,122 @@ func insert(ctx context.Context, tx *sql.Tx, records []Record) error {
 
 // End implements [Store].
 func (s *SQLite) End(ctx context.Context, function types.UID) (int64, error) {
-	return ask(ctx, s.database, func(db *sql.DB) (int64, error) { return endOf(ctx, db, function) })
+	return queryDatabase(ctx, s.database, func(db *sql.DB) (int64, error) { return endPosition(ctx, db, function) })
 }
 
-func endOf(ctx context.Context, db querier, function types.UID) (end int64, err error) {
+func endPosition(ctx context.Context, db querier, function types.UID) (end int64, err error) {
 	err = db.QueryRowContext(ctx, "SELECT coalesce(max(position), 0) FROM logs WHERE function = ?", function).Scan(&end)
 	return end, err
 }
 
 // Read implements [Store].
-func (s *SQLite) Read(ctx context.Context, q Query) ([]Record, error) {
-	end, err := s.End(ctx, q.Function)
+func (s *SQLite) Read(ctx context.Context, query Query) ([]Record, error) {
+	end, err := s.End(ctx, query.Function)
 	if err != nil {
 		return nil, err
 	}
-	q.After = max(q.After, end-s.keep) // the oldest block may begin before that
-	return ask(ctx, s.database, func(db *sql.DB) ([]Record, error) { return read(ctx, db, q, math.MaxInt64) })
+	// Append deletes only whole blocks, so the oldest block may still hold records beyond the size limit. Skip those records.
+	query.After = max(query.After, end-s.maxBytes)
+	return queryDatabase(ctx, s.database, func(db *sql.DB) ([]Record, error) {
+		return readRecords(ctx, db, query, math.MaxInt64)
+	})
 }
 
-func read(ctx context.Context, db querier, q Query, through int64) ([]Record, error) {
-	query := `SELECT sources, requests, lines, messages FROM blocks
+// readRecords returns the records that match query, oldest first. It reads only blocks whose position is at most through.
+func readRecords(ctx context.Context, db querier, query Query, through int64) ([]Record, error) {
+	statement := `SELECT sources, requests, lines, messages FROM blocks
 		WHERE function = ? AND position > ? AND position <= ? AND newest >= ? AND oldest < ?
 		AND instr(sources, ?) AND instr(sources, ?) AND instr(sources, ?) ORDER BY position`
-	if q.Last {
-		query += " DESC"
+	if query.Last {
+		statement += " DESC"
 	}
-	since, until := q.Span()
-	rows, err := db.QueryContext(ctx, query, q.Function, q.After, through, since, until, part(q.Version), part(q.Instance), part(q.Stream))
+	since, until := query.Span()
+	rows, err := db.QueryContext(ctx, statement,
+		query.Function, query.After, through, since, until,
+		sourcePattern(query.Version), sourcePattern(query.Instance), sourcePattern(query.Stream))
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
 	var records []Record
-	for sieve := newSieve(q); len(records) < q.Limit && rows.Next(); {
+	filter := newBlockFilter(query)
+	for len(records) < query.Limit && rows.Next() {
 		var sources string
 		var requests, index, messages sql.RawBytes
 		if err := rows.Scan(&sources, &requests, &index, &messages); err != nil {
 			return nil, err
 		}
-		found, err := sieve.sift(block{sources: sources, requests: requests, index: index, messages: messages})
+		found, err := filter.matchingRecords(block{sources: sources, requests: requests, index: index, messages: messages})
 		if err != nil {
 			return nil, err
 		}
-		if q.Last {
+		if query.Last {
 			slices.Reverse(found)
 		}
-		records = append(records, found[:min(len(found), q.Limit-len(records))]...)
+		records = append(records, found[:min(len(found), query.Limit-len(records))]...)
 	}
-	if q.Last {
+	if query.Last {
 		slices.Reverse(records)
 	}
 	return records, rows.Err()
 }
 
-// part returns what a block's sources hold if a record has a name, or for no name what all do.
-func part(name string) string {
+// sourcePattern returns the substring that block.sources contains if any record has the given version, instance or stream name.
+// For an empty name it returns a substring that every block contains.
+func sourcePattern(name string) string {
 	if name == "" {
 		return "\t"
 	}
 	return "\t" + name + "\t"
 }
 
-// Trim implements [Store]. It takes a function at a time, so that appending can go on in between.
+// Trim implements [Store]. It uses a separate transaction for each function, so that Append can run between the transactions.
 func (s *SQLite) Trim(ctx context.Context, before time.Time) error {
-	functions, err := s.functions(ctx, "SELECT DISTINCT function FROM blocks INDEXED BY blocks_by_age WHERE oldest < ?", Nanos(before))
-	for _, function := range functions {
-		if err == nil {
-			err = s.transact(ctx, func(tx *sql.Tx) error { return trim(ctx, tx, function, before) })
-		}
-	}
-	return err
-}
-
-func trim(ctx context.Context, tx *sql.Tx, function types.UID, before time.Time) error {
-	if _, err := tx.ExecContext(ctx, "DELETE FROM blocks WHERE function = ? AND newest < ?", function, Nanos(before)); err != nil {
+	functions, err := s.queryFunctions(ctx, "SELECT DISTINCT function FROM blocks INDEXED BY blocks_by_age WHERE oldest < ?", ClampedUnixNano(before))
+	if err != nil {
 		return err
 	}
-	mixed, err := column[int64](ctx, tx, "SELECT position FROM blocks WHERE function = ? AND oldest < ?", function, Nanos(before))
-	for _, position := range mixed {
-		if err == nil {
-			err = rewrite(ctx, tx, Query{Function: function, After: position/blockSize*blockSize - 1, Since: before}, position, nil)
+	for _, function := range functions {
+		err := s.transact(ctx, func(tx *sql.Tx) error { return trimLog(ctx, tx, function, before) })
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// trimLog deletes the records of one function that are older than before.
+func trimLog(ctx context.Context, tx *sql.Tx, function types.UID, before time.Time) error {
+	if _, err := tx.ExecContext(ctx, "DELETE FROM blocks WHERE function = ? AND newest < ?", function, ClampedUnixNano(before)); err != nil {
+		return err
+	}
+	// A block that holds both expired and unexpired records is rewritten without the expired records.
+	partlyExpired, err := queryColumn[int64](ctx, tx, "SELECT position FROM blocks WHERE function = ? AND oldest < ?", function, ClampedUnixNano(before))
+	if err != nil {
+		return err
+	}
+	for _, position := range partlyExpired {
+		unexpired := Query{Function: function, After: rangeStart(position) - 1, Since: before}
+		if err := mergeBlocks(ctx, tx, unexpired, position, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Functions implements [Store].
 func (s *SQLite) Functions(ctx context.Context) ([]types.UID, error) {
-	return s.functions(ctx, "SELECT function FROM logs")
+	return s.queryFunctions(ctx, "SELECT function FROM logs")
 }
 
-func (s *SQLite) functions(ctx context.Context, statement string, args ...any) ([]types.UID, error) {
-	return ask(ctx, s.database, func(db *sql.DB) ([]types.UID, error) { return column[types.UID](ctx, db, statement, args...) })
+func (s *SQLite) queryFunctions(ctx context.Context, statement string, args ...any) ([]types.UID, error) {
+	return queryDatabase(ctx, s.database, func(db *sql.DB) ([]types.UID, error) {
+		return queryColumn[types.UID](ctx, db, statement, args...)
+	})
 }
 
-func column[T any](ctx context.Context, db querier, query string, args ...any) (values []T, err error) {
+// queryColumn runs a query that selects a single column, and returns the value in each row.
+func queryColumn[T any](ctx context.Context, db querier, query string, args ...any) (values []T, err error) {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err

@@ -12,9 +12,9 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func openSQLite(t *testing.T, dir string, keep int64) *logs.SQLite {
+func openSQLite(t *testing.T, dir string, maxBytes int64) *logs.SQLite {
 	t.Helper()
-	s, err := logs.OpenSQLite(t.Context(), filepath.Join(dir, "logs.db"), keep, stoketest.Quiet)
+	s, err := logs.OpenSQLite(t.Context(), filepath.Join(dir, "logs.db"), maxBytes, stoketest.DiscardLogger)
 	stoketest.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
@@ -23,16 +23,16 @@ func openSQLite(t *testing.T, dir string, keep int64) *logs.SQLite {
 func TestSQLiteMeetsTheContract(t *testing.T) {
 	logstest.Run(t, func(t *testing.T) logstest.Opener {
 		path := filepath.Join(t.TempDir(), "logs.db")
-		return func(keep int64) (logs.Store, error) {
-			return logs.OpenSQLite(t.Context(), path, keep, stoketest.Quiet)
+		return func(maxBytes int64) (logs.Store, error) {
+			return logs.OpenSQLite(t.Context(), path, maxBytes, stoketest.DiscardLogger)
 		}
 	})
 }
 
 func TestSQLiteStopsGrowingAtItsLimit(t *testing.T) {
-	const keep = 256 << 10
+	const maxBytes = 256 << 10
 	dir := t.TempDir()
-	s := openSQLite(t, dir, keep)
+	s := openSQLite(t, dir, maxBytes)
 	for range 40 {
 		batch := make([]logs.Record, 1000)
 		for i := range batch {
@@ -41,7 +41,7 @@ func TestSQLiteStopsGrowingAtItsLimit(t *testing.T) {
 		stoketest.Must(t, s.Append(t.Context(), batch))
 	}
 	stoketest.Must(t, s.Close())
-	if info, err := os.Stat(filepath.Join(dir, "logs.db")); err != nil || info.Size() > 2*keep {
-		t.Errorf("got %+v, %v; want at most %d bytes", info, err, 2*keep)
+	if info, err := os.Stat(filepath.Join(dir, "logs.db")); err != nil || info.Size() > 2*maxBytes {
+		t.Errorf("got %+v, %v; want at most %d bytes", info, err, 2*maxBytes)
 	}
 }

@@ -7,68 +7,84 @@ import (
 )
 
 const (
+	// pageSize is the maximum number of records in each page after the first.
 	pageSize = 1000
-	// stragglers is how long after the end of its span a followed log waits for lines on their way.
-	stragglers = 2 * time.Second
+	// lateLineGrace is how long Tail keeps following a log after the query's Until time.
+	// Lines that were printed just before that time may not have reached the store yet.
+	lateLineGrace = 2 * time.Second
 )
 
-// Tail yields the last q.Limit records, and with follow those that come after them
-// until ctx ends or q.Until has passed. It yields them in pages, the first of which may be empty.
-func (r *Recorder) Tail(ctx context.Context, q Query, follow bool) iter.Seq2[[]Record, error] {
+// Tail yields the newest query.Limit matching records as one page, which may be empty.
+// If follow is true, it then yields pages of new records until ctx ends or query.Until has passed.
+func (r *Recorder) Tail(ctx context.Context, query Query, follow bool) iter.Seq2[[]Record, error] {
 	return func(yield func([]Record, error) bool) {
-		if r.failure() == nil {
+		if r.lastFlushError() == nil {
 			r.flush(ctx)
 		}
-		if oldest := r.oldest(); q.Since.Before(oldest) {
-			q.Since = oldest
+		if cutoff := r.retentionCutoff(); query.Since.Before(cutoff) {
+			query.Since = cutoff
 		}
-		var over <-chan time.Time
-		if !q.Until.IsZero() {
-			over = time.After(time.Until(q.Until.Add(stragglers)))
+		var deadline <-chan time.Time
+		if !query.Until.IsZero() {
+			deadline = time.After(time.Until(query.Until.Add(lateLineGrace)))
 		}
-		for q.Last = true; ctx.Err() == nil; q.Limit, q.Last = pageSize, false {
+		query.Last = true
+		for ctx.Err() == nil {
+			// Take the channel before reading, so that a batch stored during the read is not missed.
 			r.mu.Lock()
-			grown := r.grown
+			appended := r.appended
 			r.mu.Unlock()
 
-			page, more, err := r.advance(ctx, &q)
-			if !yield(page, err) || err != nil || (!follow && !more) {
+			page, hasMore, err := r.readPage(ctx, &query)
+			if !yield(page, err) || err != nil {
 				return
 			}
-			if !more {
-				select {
-				case <-grown:
-				case <-over:
-					follow = false
-				case <-ctx.Done():
-				}
+			query.Limit = pageSize
+			query.Last = false
+			if hasMore {
+				continue
+			}
+			if !follow {
+				return
+			}
+			select {
+			case <-appended:
+			case <-deadline:
+				follow = false
+			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-// advance reads a page, and moves the query past all that was searched, matching or not.
-func (r *Recorder) advance(ctx context.Context, q *Query) (page []Record, more bool, err error) {
-	end, err := r.store.End(ctx, q.Function)
-	if err == nil && end < q.After { // the store has begun anew
-		q.After = 0
+// readPage reads one page of records, and reports whether another page may be ready.
+// It advances query.After past every record that was searched, so that records that did not match are not searched again.
+func (r *Recorder) readPage(ctx context.Context, query *Query) (page []Record, hasMore bool, err error) {
+	end, err := r.store.End(ctx, query.Function)
+	if err != nil {
+		return nil, false, err
 	}
-	if err == nil && q.Limit > 0 && end > q.After {
-		page, err = r.store.Read(ctx, *q)
+	if end < query.After {
+		// Positions have started again from zero, as they do when a damaged database is replaced.
+		query.After = 0
+	}
+	if query.Limit > 0 && end > query.After {
+		page, err = r.store.Read(ctx, *query)
 	}
 	if len(page) > 0 {
-		q.After = page[len(page)-1].Position
+		query.After = page[len(page)-1].Position
 	}
-	if more = !q.Last && len(page) == q.Limit; !more {
-		q.After = max(q.After, end)
+	hasMore = !query.Last && len(page) == query.Limit
+	if !hasMore {
+		query.After = max(query.After, end)
 	}
-	return page, more, err
+	return page, hasMore, err
 }
 
-// announce wakes those who follow a log.
-func (r *Recorder) announce() {
+// notifyFollowers wakes every call of [Recorder.Tail] that is waiting for new records.
+func (r *Recorder) notifyFollowers() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	close(r.grown)
-	r.grown = make(chan struct{})
+	close(r.appended)
+	r.appended = make(chan struct{})
 }

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// Bounds are the upper ends of a histogram's bins, from 100µs to 750s. One more bin has all beyond.
+// Bounds lists the inclusive upper bounds of a histogram's bins, from 100µs to 750s.
+// One extra bin, with index len(Bounds), counts all longer durations.
 var Bounds = func() (bounds []time.Duration) {
 	for unit := 10 * time.Microsecond; unit <= 10*time.Second; unit *= 10 {
 		for _, n := range []time.Duration{10, 15, 20, 25, 35, 50, 75} {
@@ -15,72 +16,78 @@ var Bounds = func() (bounds []time.Duration) {
 	return bounds
 }()
 
-// A Histogram counts durations. It has only the bins that are in use, which are few, in order.
+// A Histogram counts durations in bins. It is sparse: Bins holds only the non-empty bins,
+// which are usually few, sorted by index.
 type Histogram struct {
 	Bins []Bin         `json:",omitempty"`
 	Sum  time.Duration `json:",omitempty"`
 }
 
-// A Bin counts the durations up to one of the [Bounds], and above the one before.
+// A Bin counts the durations that are above Bounds[Index-1] and at most Bounds[Index].
 type Bin struct {
 	Index int
 	Count int64
 }
 
-// Observe counts a duration.
+// Observe adds one duration to the histogram.
 func (h *Histogram) Observe(d time.Duration) {
 	index, _ := slices.BinarySearch(Bounds, d)
-	h.count(Bin{index, 1})
+	h.addBin(Bin{Index: index, Count: 1})
 	h.Sum += d
 }
 
-// Add counts another's durations.
+// Add merges another histogram into h.
 func (h *Histogram) Add(other Histogram) {
-	for _, b := range other.Bins {
-		h.count(b)
+	for _, bin := range other.Bins {
+		h.addBin(bin)
 	}
 	h.Sum += other.Sum
 }
 
-func (h *Histogram) count(b Bin) {
-	if i, found := slices.BinarySearchFunc(h.Bins, b.Index, func(b Bin, index int) int { return b.Index - index }); found {
-		h.Bins[i].Count += b.Count
-	} else {
-		h.Bins = slices.Insert(h.Bins, i, b)
+func (h *Histogram) addBin(bin Bin) {
+	i, found := slices.BinarySearchFunc(h.Bins, bin.Index, func(bin Bin, index int) int { return bin.Index - index })
+	if found {
+		h.Bins[i].Count += bin.Count
+		return
 	}
+	h.Bins = slices.Insert(h.Bins, i, bin)
 }
 
-// Count is the number of durations.
+// Count returns the number of durations in the histogram.
 func (h *Histogram) Count() (n int64) {
-	for _, b := range h.Bins {
-		n += b.Count
+	for _, bin := range h.Bins {
+		n += bin.Count
 	}
 	return n
 }
 
-// Within counts the durations up to one of the [Bounds].
+// Within returns the number of durations that are at most bound. The result is exact only if bound is in [Bounds].
 func (h *Histogram) Within(bound time.Duration) (n int64) {
-	for _, b := range h.Bins {
-		if b.Index < len(Bounds) && Bounds[b.Index] <= bound {
-			n += b.Count
+	for _, bin := range h.Bins {
+		if bin.Index < len(Bounds) && Bounds[bin.Index] <= bound {
+			n += bin.Count
 		}
 	}
 	return n
 }
 
-// Percentile estimates one, as if each bin's durations were evenly spread. With none it is 0.
+// Percentile estimates the p'th percentile, for p from 0 to 100. It assumes that durations are
+// spread evenly within each bin. It returns 0 for an empty histogram.
 func (h *Histogram) Percentile(p float64) time.Duration {
 	rank := p / 100 * float64(h.Count())
-	for _, b := range h.Bins {
-		if rank > float64(b.Count) {
-			rank -= float64(b.Count)
+	for _, bin := range h.Bins {
+		if rank > float64(bin.Count) {
+			rank -= float64(bin.Count)
 			continue
 		}
+		// The extra bin for very long durations has no upper bound, so both low and high are the last bound.
 		var low time.Duration
-		if b.Index > 0 {
-			low = Bounds[min(b.Index, len(Bounds))-1]
+		if bin.Index > 0 {
+			low = Bounds[min(bin.Index, len(Bounds))-1]
 		}
-		return low + time.Duration(rank/float64(b.Count)*float64(Bounds[min(b.Index, len(Bounds)-1)]-low))
+		high := Bounds[min(bin.Index, len(Bounds)-1)]
+		fraction := rank / float64(bin.Count)
+		return low + time.Duration(fraction*float64(high-low))
 	}
 	return 0
 }

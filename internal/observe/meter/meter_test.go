@@ -44,12 +44,13 @@ func TestEachCallIsCountedOnceThroughOutages(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		running.Go(func() {
 			batches := 0
-			m.Run(ctx, func(batch []Tally) error {
-				if batches++; batches%3 != 0 && ctx.Err() == nil {
+			m.Run(ctx, func(batch []KeyedCounts) error {
+				batches++
+				if batches%3 != 0 && ctx.Err() == nil {
 					return errors.New("away")
 				}
-				for _, tally := range batch {
-					total.Add(&tally.Counts)
+				for _, keyed := range batch {
+					total.Add(&keyed.Counts)
 				}
 				return nil
 			})
@@ -64,7 +65,8 @@ func TestEachCallIsCountedOnceThroughOutages(t *testing.T) {
 		}
 		calling.Wait()
 		stop()
-		if running.Wait(); total.Requests() != 8000 || total.Errors() != 4000 {
+		running.Wait()
+		if total.Requests() != 8000 || total.Errors() != 4000 {
 			t.Errorf("counted %+v", total)
 		}
 	})

@@ -10,103 +10,134 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// LongestWindow is how far back history goes.
-const LongestWindow = 24 * time.Hour
+// MaxWindow is how far back a function's history goes.
+const MaxWindow = 24 * time.Hour
 
-// tiers are the steps in which history is kept, and for how long.
+// tiers lists the resolutions at which history is kept, finest first.
+// Each tier divides time into periods of length step, and keeps each period for span.
 var tiers = [...]struct{ step, span time.Duration }{
-	{10 * time.Second, 15 * time.Minute}, {time.Minute, 2 * time.Hour}, {15 * time.Minute, LongestWindow},
+	{step: 10 * time.Second, span: 15 * time.Minute},
+	{step: time.Minute, span: 2 * time.Hour},
+	{step: 15 * time.Minute, span: MaxWindow},
 }
 
-// A history has, for each tier, the periods in which anything happened.
+// A history holds one list of periods for each tier, oldest first. A period with no activity is left out.
 type history [len(tiers)][]period
 
+// A period summarizes a function's activity during one step of time.
 type period struct {
 	start              int64 // in Unix seconds
 	errors, coldStarts int64
-	instances          int
+	instances          int // the highest number of instances seen in the period
 	latency            meter.Histogram
 }
 
 func (p *period) add(other period) {
-	p.errors, p.coldStarts, p.instances = p.errors+other.errors, p.coldStarts+other.coldStarts, max(p.instances, other.instances)
+	p.errors += other.errors
+	p.coldStarts += other.coldStarts
+	p.instances = max(p.instances, other.instances)
 	p.latency.Add(other.latency)
 }
 
 func (p *period) sample() v1.Sample {
 	return v1.Sample{
-		Time: time.Unix(p.start, 0).UTC(), Requests: p.latency.Count(), Errors: p.errors, ColdStarts: p.coldStarts, Instances: p.instances,
-		P50: p.latency.Percentile(50).Seconds(), P95: p.latency.Percentile(95).Seconds(), P99: p.latency.Percentile(99).Seconds(),
+		Time:       time.Unix(p.start, 0).UTC(),
+		Requests:   p.latency.Count(),
+		Errors:     p.errors,
+		ColdStarts: p.coldStarts,
+		Instances:  p.instances,
+		P50:        p.latency.Percentile(50).Seconds(),
+		P95:        p.latency.Percentile(95).Seconds(),
+		P99:        p.latency.Percentile(99).Seconds(),
 	}
 }
 
-// extend adds to the period that a time falls in, or to the last if the clock has gone back.
-func extend(periods []period, at time.Time, step time.Duration, more period) []period {
+// addToPeriod adds activity to the period that contains the time at, and appends that period if it is new.
+// If the clock has gone backward, the activity is added to the newest period.
+func addToPeriod(periods []period, at time.Time, step time.Duration, activity period) []period {
 	if start := at.Truncate(step).Unix(); len(periods) == 0 || periods[len(periods)-1].start < start {
 		periods = append(periods, period{start: start})
 	}
-	periods[len(periods)-1].add(more)
+	periods[len(periods)-1].add(activity)
 	return periods
 }
 
-func (h *history) add(now time.Time, more period) {
+// add records activity in every tier, and discards the periods that have expired.
+func (h *history) add(now time.Time, activity period) {
 	for i, tier := range tiers {
-		h[i] = extend(since(h[i], now.Add(-tier.span-tier.step)), now, tier.step, more)
+		unexpired := periodsSince(h[i], now.Add(-tier.span-tier.step))
+		h[i] = addToPeriod(unexpired, now, tier.step, activity)
 	}
 }
 
-func since(periods []period, t time.Time) []period {
+// periodsSince returns the periods that start at or after t.
+func periodsSince(periods []period, t time.Time) []period {
 	first, _ := slices.BinarySearchFunc(periods, t.Unix(), func(p period, start int64) int { return cmp.Compare(p.start, start) })
 	return periods[first:]
 }
 
-// stats reports on a window, in steps of at least a length. It is rounded out to whole steps.
-func (h *history) stats(now time.Time, window, step time.Duration) (s v1.Stats) {
+// stats summarizes the window of time that ends now, with one sample for each step that had activity.
+// It uses the finest tier that covers the window, and rounds step up to a multiple of that tier's step.
+// The window is extended backward to the start of a step.
+func (h *history) stats(now time.Time, window, step time.Duration) v1.Stats {
 	tier := 0
 	for window > tiers[tier].span {
 		tier++
 	}
-	finest := tiers[tier].step
-	step = max(finest, (step + finest - 1).Truncate(finest))
+	tierStep := tiers[tier].step
+	step = max(tierStep, (step + tierStep - 1).Truncate(tierStep))
 	from := now.Add(-window).Truncate(step)
-	total, steps := period{start: from.Unix()}, []period(nil)
-	for _, p := range since(h[tier], from) {
+
+	total := period{start: from.Unix()}
+	var steps []period
+	for _, p := range periodsSince(h[tier], from) {
 		total.add(p)
-		steps = extend(steps, time.Unix(p.start, 0), step, p)
+		steps = addToPeriod(steps, time.Unix(p.start, 0), step, p)
 	}
-	s.Total, s.StepSeconds, s.Samples = total.sample(), int(step.Seconds()), make([]v1.Sample, len(steps))
+	samples := make([]v1.Sample, len(steps))
 	for i := range steps {
-		s.Samples[i] = steps[i].sample()
+		samples[i] = steps[i].sample()
 	}
-	return s
+	return v1.Stats{Total: total.sample(), StepSeconds: int(step.Seconds()), Samples: samples}
 }
 
-// Stats reports on the functions that were in use within a window, of up to [LongestWindow]. An empty part of the key selects all.
-func (l *Ledger) Stats(of store.Key, window, step time.Duration) (all []v1.Stats) {
-	now, instances := time.Now(), l.census(of.Namespace)
-	for fn := range l.View.Functions.All() {
+// Stats returns statistics for each function that matches filter and was in use during the window, sorted by namespace and name.
+// An empty namespace or name in filter matches any value. The window ends now, and must not exceed [MaxWindow].
+func (a *Aggregator) Stats(filter store.Key, window, step time.Duration) (all []v1.Stats) {
+	now := time.Now()
+	instances := a.countInstances(filter.Namespace)
+	for fn := range a.View.Functions.All() {
 		key := store.KeyOf(fn)
-		if cmp.Or(of.Namespace, key.Namespace) != key.Namespace || cmp.Or(of.Name, key.Name) != key.Name || (instances[key] == 0 && !l.has(key)) {
+		matchesNamespace := filter.Namespace == "" || filter.Namespace == key.Namespace
+		matchesName := filter.Name == "" || filter.Name == key.Name
+		if !matchesNamespace || !matchesName {
 			continue
 		}
-		l.post(key, func(a *account) {
+		if instances[key] == 0 && !a.hasMetrics(key) {
+			continue
+		}
+		a.update(key, func(metrics *functionMetrics) {
 			if instances[key] > 0 {
-				a.history.add(now, period{instances: instances[key]})
+				metrics.history.add(now, period{instances: instances[key]})
 			}
-			if s := a.history.stats(now, window, step); len(s.Samples) > 0 {
-				s.Namespace, s.Function, s.Total.Instances = key.Namespace, key.Name, instances[key]
-				all = append(all, s)
+			stats := metrics.history.stats(now, window, step)
+			if len(stats.Samples) == 0 {
+				return
 			}
+			stats.Namespace = key.Namespace
+			stats.Function = key.Name
+			stats.Total.Instances = instances[key]
+			all = append(all, stats)
 		})
 	}
-	slices.SortFunc(all, func(a, b v1.Stats) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Function, b.Function))
+	slices.SortFunc(all, func(x, y v1.Stats) int {
+		return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Function, y.Function))
 	})
 	return all
 }
 
-func (l *Ledger) has(function store.Key) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.accounts[function] != nil
+func (a *Aggregator) hasMetrics(function store.Key) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.functions[function] != nil
 }

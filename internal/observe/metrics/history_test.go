@@ -21,7 +21,7 @@ func TestHistoryIsBoundedAndCoarserFurtherBack(t *testing.T) {
 		t.Errorf("%d periods are kept", kept)
 	}
 	for _, tc := range []struct{ window, step, want time.Duration }{
-		{15 * time.Minute, 0, 10 * time.Second}, {15 * time.Minute, 55 * time.Second, time.Minute}, {time.Hour, 0, time.Minute}, {LongestWindow, 0, 15 * time.Minute},
+		{15 * time.Minute, 0, 10 * time.Second}, {15 * time.Minute, 55 * time.Second, time.Minute}, {time.Hour, 0, time.Minute}, {MaxWindow, 0, 15 * time.Minute},
 	} {
 		s := h.stats(now, tc.window, tc.step)
 		if s.StepSeconds != int(tc.want.Seconds()) || len(s.Samples) != int(tc.window/tc.want) || s.Total.Requests != int64(tc.window.Seconds()/5) || s.Samples[0].Instances != 2 {

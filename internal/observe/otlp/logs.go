@@ -16,18 +16,22 @@ import (
 )
 
 const (
-	// mostWaiting bounds the bytes that wait for the collector, and mostSent those of one request.
-	mostWaiting, mostSent = 8 << 20, 1 << 20
-	lineOverhead          = 200
+	// maxQueuedBytes limits the total size of the lines that are queued for the collector.
+	maxQueuedBytes = 8 << 20
+	// maxBatchBytes is the approximate size limit of one request to the collector.
+	maxBatchBytes = 1 << 20
+	// lineOverhead is the number of bytes that each line counts for in addition to its message.
+	lineOverhead = 200
 )
 
-// A LogExporter sends functions' output. It never makes a writer wait.
+// A LogExporter sends the output of functions to the collector.
+// It drops lines if the collector is slow, so that logging never blocks.
 type LogExporter struct {
 	sender *sender
 
-	mu      sync.Mutex
-	waiting []line
-	size    int
+	mu          sync.Mutex
+	queue       []line
+	queuedBytes int
 }
 
 type line struct {
@@ -35,81 +39,114 @@ type line struct {
 	v1.LogEntry
 }
 
-// LogExporter returns one, which must be run.
+// LogExporter returns a new exporter for logs. The caller must call [LogExporter.Run].
 func (c *Config) LogExporter(log *slog.Logger) *LogExporter {
-	return &LogExporter{sender: c.sender(Logs, log)}
+	return &LogExporter{sender: c.newSender(Logs, log)}
 }
 
-// Add queues a line, unless too much is waiting.
+// Add queues a line for export. If the queue is full, it drops the line.
 func (e *LogExporter) Add(version *v1.FunctionVersion, entry v1.LogEntry) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.size > mostWaiting {
-		e.sender.complain(errors.New("the collector does not keep up"))
+	if e.queuedBytes > maxQueuedBytes {
+		e.sender.logFailure(errors.New("the export queue is full, because the collector does not keep up"))
 		return
 	}
-	e.waiting, e.size = append(e.waiting, line{version, entry}), e.size+len(entry.Message)+lineOverhead
+	e.queue = append(e.queue, line{version: version, LogEntry: entry})
+	e.queuedBytes += len(entry.Message) + lineOverhead
 }
 
-// Run sends what is added until ctx ends, and then what remains.
+// Run sends the queued lines once a second. When ctx ends, it spends up to shutdownTimeout sending the remaining lines, and returns.
 func (e *LogExporter) Run(ctx context.Context) {
-	sending, cancel := context.WithCancel(context.Background())
+	sendCtx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, cancel) })
-	for tick, last := time.Tick(time.Second), false; !last; {
+	context.AfterFunc(ctx, func() { time.AfterFunc(shutdownTimeout, cancel) })
+	tick := time.Tick(time.Second)
+	for {
 		select {
 		case <-tick:
+			e.flush(sendCtx)
 		case <-ctx.Done():
-			last = true
-		}
-		for batch := e.take(); len(batch) > 0 && sending.Err() == nil; batch = e.take() {
-			e.sender.send(sending, encode(batch))
+			e.flush(sendCtx)
+			return
 		}
 	}
 }
 
-func (e *LogExporter) take() []line {
+// flush sends batches until the queue is empty or ctx ends.
+func (e *LogExporter) flush(ctx context.Context) {
+	for {
+		batch := e.takeBatch()
+		if len(batch) == 0 || ctx.Err() != nil {
+			return
+		}
+		e.sender.send(ctx, encodeLogs(batch))
+	}
+}
+
+// takeBatch removes about maxBatchBytes of the oldest lines from the queue, and returns them.
+func (e *LogExporter) takeBatch() []line {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	n := 0
-	for until := e.size - mostSent; n < len(e.waiting) && e.size > until; n++ {
-		e.size -= len(e.waiting[n].Message) + lineOverhead
+	count := 0
+	batchBytes := 0
+	for count < len(e.queue) && batchBytes < maxBatchBytes {
+		batchBytes += len(e.queue[count].Message) + lineOverhead
+		count++
 	}
-	batch := e.waiting[:n]
-	if e.waiting = e.waiting[n:]; len(e.waiting) == 0 {
-		e.waiting = nil
+	batch := e.queue[:count]
+	e.queue = e.queue[count:]
+	e.queuedBytes -= batchBytes
+	if len(e.queue) == 0 {
+		e.queue = nil // let the backing array be freed
 	}
 	return batch
 }
 
-// encode makes each version a resource. LogsData is the same on the wire as the collector's request.
-func encode(batch []line) *logspb.LogsData {
-	data, scopes := &logspb.LogsData{}, map[*v1.FunctionVersion]*logspb.ScopeLogs{}
-	for _, l := range batch {
-		scope := scopes[l.version]
-		if v := l.version; scope == nil {
+// encodeLogs converts lines to an OTLP message, with one OTLP resource for each function version.
+// LogsData has the same wire format as the ExportLogsServiceRequest that the collector expects.
+func encodeLogs(batch []line) *logspb.LogsData {
+	data := &logspb.LogsData{}
+	scopes := map[*v1.FunctionVersion]*logspb.ScopeLogs{}
+	for _, line := range batch {
+		scope := scopes[line.version]
+		if scope == nil {
 			scope = &logspb.ScopeLogs{Scope: &commonpb.InstrumentationScope{Name: "stoke"}}
-			resource := &resourcepb.Resource{Attributes: attributes("service.name", v.Spec.FunctionName, "service.namespace", v.Namespace, "faas.name", v.Spec.FunctionName, "faas.version", v.Name)}
-			scopes[v], data.ResourceLogs = scope, append(data.ResourceLogs, &logspb.ResourceLogs{Resource: resource, ScopeLogs: []*logspb.ScopeLogs{scope}})
+			scopes[line.version] = scope
+			data.ResourceLogs = append(data.ResourceLogs, &logspb.ResourceLogs{
+				Resource:  resourceOf(line.version),
+				ScopeLogs: []*logspb.ScopeLogs{scope},
+			})
 		}
 		scope.LogRecords = append(scope.LogRecords, &logspb.LogRecord{
-			TimeUnixNano: uint64(l.Time.UnixNano()), ObservedTimeUnixNano: uint64(l.Time.UnixNano()), Body: text(l.Message),
-			Attributes: attributes("log.iostream", l.Stream, "faas.instance", l.Instance, "faas.invocation_id", l.RequestID),
+			TimeUnixNano:         uint64(line.Time.UnixNano()),
+			ObservedTimeUnixNano: uint64(line.Time.UnixNano()),
+			Body:                 stringValue(line.Message),
+			Attributes:           attributes("log.iostream", line.Stream, "faas.instance", line.Instance, "faas.invocation_id", line.RequestID),
 		})
 	}
 	return data
 }
 
-// attributes takes keys and values in turn, and leaves out what is empty.
+func resourceOf(version *v1.FunctionVersion) *resourcepb.Resource {
+	return &resourcepb.Resource{Attributes: attributes(
+		"service.name", version.Spec.FunctionName,
+		"service.namespace", version.Namespace,
+		"faas.name", version.Spec.FunctionName,
+		"faas.version", version.Name,
+	)}
+}
+
+// attributes builds OTLP attributes from alternating keys and values. It omits any attribute whose value is empty.
 func attributes(pairs ...string) (all []*commonpb.KeyValue) {
 	for i := 0; i < len(pairs); i += 2 {
 		if pairs[i+1] != "" {
-			all = append(all, &commonpb.KeyValue{Key: pairs[i], Value: text(pairs[i+1])})
+			all = append(all, &commonpb.KeyValue{Key: pairs[i], Value: stringValue(pairs[i+1])})
 		}
 	}
 	return all
 }
 
-func text(s string) *commonpb.AnyValue {
+func stringValue(s string) *commonpb.AnyValue {
 	return &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: strings.ToValidUTF8(s, "\uFFFD")}}
 }

@@ -1,5 +1,5 @@
 // Package otlp exports traces and logs to an OpenTelemetry collector, as protobuf over HTTP.
-// It stands in for OpenTelemetry's own HTTP exporters, which link all of gRPC.
+// It is used in place of OpenTelemetry's HTTP exporters, because those exporters would link all of gRPC into the binary.
 package otlp
 
 import (
@@ -18,27 +18,29 @@ import (
 
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/stokefn/stoke/internal/retry"
 )
 
-// The signals.
+// The signals, or kinds of telemetry, that can be exported.
 const (
 	Traces = "traces"
 	Logs   = "logs"
 )
 
-// Config says what to export, and where.
+// Config specifies which signals to export, and the collector to send them to.
 type Config struct {
-	// Endpoint is the URL below which the collector has /v1/traces and /v1/logs. Without it nothing is exported.
+	// Endpoint is the collector's base URL, to which /v1/traces or /v1/logs is appended. If it is empty, nothing is exported.
 	Endpoint string
 	Headers  map[string]string
 	Signals  []string
-	// Ratio is the share of the calls that are traced, of those whose caller has not decided.
+	// Ratio is the fraction of calls to trace, from 0 to 1. It applies only to calls that arrive without a sampling decision.
 	Ratio float64
 }
 
-// Validate names the flag that is wrong.
+// Validate returns an error if a setting is invalid. The error names the server flag for that setting.
 func (c *Config) Validate() error {
-	if u, err := url.Parse(c.Endpoint); c.Endpoint != "" && (err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "") {
+	if c.Endpoint != "" && !isHTTPURL(c.Endpoint) {
 		return errors.New("--otlp-endpoint: want the URL of a collector's OTLP/HTTP port, such as http://collector:4318")
 	}
 	for _, signal := range c.Signals {
@@ -52,54 +54,79 @@ func (c *Config) Validate() error {
 	return nil
 }
 
-// Exports reports whether a signal is wanted.
+func isHTTPURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+// Exports reports whether export is turned on for a signal.
 func (c *Config) Exports(signal string) bool {
 	return c.Endpoint != "" && slices.Contains(c.Signals, signal)
 }
 
-// patience bounds the tries at one batch.
-const patience = 10 * time.Second
+// sendTimeout limits the total time spent sending one batch, including retries.
+const sendTimeout = 10 * time.Second
 
-// A sender posts one signal's batches. Those that the collector does not take are dropped, and the log says so.
+// retryableStatuses lists the HTTP statuses after which the OTLP specification allows a retry.
+var retryableStatuses = []int{
+	http.StatusTooManyRequests,
+	http.StatusBadGateway,
+	http.StatusServiceUnavailable,
+	http.StatusGatewayTimeout,
+}
+
+// A sender posts the batches of one signal to the collector.
+// If the collector does not accept a batch, the sender drops the batch and logs a warning.
 type sender struct {
 	*Config
 	signal     string
 	log        *slog.Logger
-	complaints rate.Sometimes
+	logLimiter rate.Sometimes
 }
 
-func (c *Config) sender(signal string, log *slog.Logger) *sender {
-	return &sender{c, signal, log, rate.Sometimes{Interval: time.Minute}}
+func (c *Config) newSender(signal string, log *slog.Logger) *sender {
+	return &sender{Config: c, signal: signal, log: log, logLimiter: rate.Sometimes{Interval: time.Minute}}
 }
 
+// send posts a batch, and retries temporary failures for up to sendTimeout.
 func (s *sender) send(ctx context.Context, batch proto.Message) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	body, err := proto.Marshal(batch)
-	for again, pause := err == nil, 250*time.Millisecond; again; pause *= 2 {
-		var asked time.Duration
-		if again, asked, err = s.post(ctx, body); again {
-			select {
-			case <-time.After(max(pause, asked)):
-			case <-ctx.Done():
-				again = false
-			}
+	if err != nil {
+		s.logFailure(err)
+		return
+	}
+	backoff := retry.Backoff{First: 250 * time.Millisecond, Max: sendTimeout}
+	for {
+		hint, err := s.post(ctx, body)
+		if err == nil {
+			return
+		}
+		if !hint.canRetry || !retry.Sleep(ctx, max(backoff.Next(), hint.retryAfter)) {
+			s.logFailure(err)
+			return
 		}
 	}
-	if err != nil {
-		s.complain(err)
-	}
 }
 
-func (s *sender) complain(err error) {
-	s.complaints.Do(func() { s.log.Warn("cannot export "+s.signal+"; some are dropped", "error", err) })
+// logFailure logs a warning that telemetry is being dropped, at most once a minute.
+func (s *sender) logFailure(err error) {
+	s.logLimiter.Do(func() { s.log.Warn("cannot export "+s.signal+"; some are dropped", "error", err) })
 }
 
-// post reports whether OTLP allows another try, and after how long the collector wants that.
-func (s *sender) post(ctx context.Context, body []byte) (again bool, after time.Duration, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimRight(s.Endpoint, "/")+"/v1/"+s.signal, bytes.NewReader(body))
+// A retryHint describes whether and when a failed request may be sent again.
+type retryHint struct {
+	canRetry   bool
+	retryAfter time.Duration // from the collector's Retry-After header, or zero
+}
+
+// post makes one attempt to send an encoded batch.
+func (s *sender) post(ctx context.Context, body []byte) (retryHint, error) {
+	target := strings.TrimRight(s.Endpoint, "/") + "/v1/" + s.signal
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(body))
 	if err != nil {
-		return false, 0, err
+		return retryHint{}, err
 	}
 	for name, value := range s.Headers {
 		req.Header.Set(name, value)
@@ -107,13 +134,17 @@ func (s *sender) post(ctx context.Context, body []byte) (again bool, after time.
 	req.Header.Set("Content-Type", "application/x-protobuf")
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return true, 0, err
+		return retryHint{canRetry: true}, err
 	}
 	defer resp.Body.Close()
-	if _, _ = io.CopyN(io.Discard, resp.Body, 64<<10); resp.StatusCode/100 == 2 {
-		return false, 0, nil
+	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10) // reading the body lets the connection be reused
+	if resp.StatusCode/100 == 2 {
+		return retryHint{}, nil
 	}
 	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-	again = slices.Contains([]int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, resp.StatusCode)
-	return again, time.Duration(seconds) * time.Second, errors.New("the collector answered " + resp.Status)
+	hint := retryHint{
+		canRetry:   slices.Contains(retryableStatuses, resp.StatusCode),
+		retryAfter: time.Duration(seconds) * time.Second,
+	}
+	return hint, errors.New("the collector answered " + resp.Status)
 }

@@ -13,34 +13,36 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 )
 
-// lastWords bounds the export of what is left when the server stops.
-const lastWords = 2 * time.Second
+// shutdownTimeout limits the time spent exporting the remaining spans and log lines when the server stops.
+const shutdownTimeout = 2 * time.Second
 
-// Tracer returns one, or nil if traces are not wanted. stop sends the last spans.
+// Tracer returns a tracer that exports its spans to the collector, or nil if export of traces is off.
+// Calling stop sends any buffered spans and shuts the tracer down.
 func (c *Config) Tracer(version string, log *slog.Logger) (tracer trace.Tracer, stop func()) {
 	if !c.Exports(Traces) {
 		return nil, func() {}
 	}
-	own := resource.NewSchemaless(attribute.String("service.name", "stoke"), attribute.String("service.version", version))
+	service := resource.NewSchemaless(attribute.String("service.name", "stoke"), attribute.String("service.version", version))
 	provider := sdk.NewTracerProvider(
-		sdk.WithBatcher(otlptrace.NewUnstarted(spans{c.sender(Traces, log)}), sdk.WithBatchTimeout(time.Second)),
-		sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(c.Ratio))), sdk.WithResource(own),
+		sdk.WithBatcher(otlptrace.NewUnstarted(traceClient{c.newSender(Traces, log)}), sdk.WithBatchTimeout(time.Second)),
+		sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(c.Ratio))),
+		sdk.WithResource(service),
 	)
 	return provider.Tracer("stoke"), func() {
-		ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
-		_ = provider.Shutdown(ctx) // the sender has said what it could not send
+		_ = provider.Shutdown(ctx) // the sender has already logged any failure to export
 	}
 }
 
-// spans is an otlptrace.Client.
-type spans struct{ *sender }
+// traceClient adapts a sender to the otlptrace.Client interface.
+type traceClient struct{ *sender }
 
-func (spans) Start(context.Context) error { return nil }
-func (spans) Stop(context.Context) error  { return nil }
+func (traceClient) Start(context.Context) error { return nil }
+func (traceClient) Stop(context.Context) error  { return nil }
 
-// UploadTraces relies on TracesData being the same on the wire as the collector's request.
-func (s spans) UploadTraces(ctx context.Context, batch []*tracepb.ResourceSpans) error {
-	s.send(ctx, &tracepb.TracesData{ResourceSpans: batch})
+// UploadTraces sends a batch of spans. TracesData has the same wire format as the ExportTraceServiceRequest that the collector expects.
+func (c traceClient) UploadTraces(ctx context.Context, batch []*tracepb.ResourceSpans) error {
+	c.send(ctx, &tracepb.TracesData{ResourceSpans: batch})
 	return nil
 }

@@ -12,19 +12,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/project/spec"
 	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/manifest"
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// largestManifest bounds the memory that a file can ask for.
-const largestManifest = 2 << 30
+// maxIndexSize limits the memory that a malformed dump can make the reader use.
+const maxIndexSize = 2 << 30
 
-// A Dump has been read from end to end, and found whole.
+// A Dump is a dump file that has been read to its end and verified.
 type Dump struct {
-	// Objects are valid, and each comes after those that it may refer to.
+	// Objects are valid, and are in the order in which to create them.
 	Objects []v1.Object
-	// Skipped names the resources of kinds that Stoke does not know.
+	// Skipped names the resources whose kinds Stoke does not know.
 	Skipped []string
 
 	zip      *zip.Reader
@@ -33,7 +33,7 @@ type Dump struct {
 
 var errNewer = errors.New("upgrade Stoke to restore it")
 
-// Open checks a dump. Its errors go after the file's name.
+// Open reads and verifies a dump. An error's text reads as a sentence once the file's name is put in front of it.
 func Open(r io.ReaderAt, size int64) (*Dump, error) {
 	d := new(Dump)
 	err := d.read(r, size)
@@ -43,24 +43,28 @@ func Open(r io.ReaderAt, size int64) (*Dump, error) {
 	return d, err
 }
 
-func (d *Dump) read(r io.ReaderAt, size int64) (err error) {
-	if d.zip, err = zip.NewReader(r, size); err != nil {
-		return err
-	}
-	m, err := d.readManifest()
+func (d *Dump) read(r io.ReaderAt, size int64) error {
+	var err error
+	d.zip, err = zip.NewReader(r, size)
 	if err != nil {
 		return err
 	}
-	d.archives = m.Archives
-	for sum := range m.Archives {
-		if err := d.verify(sum); err != nil {
+	contents, err := d.readIndex()
+	if err != nil {
+		return err
+	}
+	d.archives = contents.Archives
+	for sum := range contents.Archives {
+		if err := d.verifyArchive(sum); err != nil {
 			return fmt.Errorf("archive %.12s: %w", sum, err)
 		}
 	}
-	for i, data := range m.Resources {
-		if err := d.add(data); errors.Is(err, errNewer) {
-			return fmt.Errorf("was made by Stoke %s: %w", m.Stoke, err)
-		} else if err != nil {
+	for i, data := range contents.Resources {
+		err := d.addResource(data)
+		if errors.Is(err, errNewer) {
+			return fmt.Errorf("was made by Stoke %s: %w", contents.Stoke, err)
+		}
+		if err != nil {
 			return fmt.Errorf("resource %d: %w", i+1, err)
 		}
 	}
@@ -68,26 +72,29 @@ func (d *Dump) read(r io.ReaderAt, size int64) (err error) {
 	return nil
 }
 
-func (d *Dump) readManifest() (m manifest, err error) {
-	entry, err := d.zip.Open(manifestName)
+func (d *Dump) readIndex() (index, error) {
+	entry, err := d.zip.Open(indexName)
 	if err != nil {
-		return m, err
+		return index{}, err
 	}
 	defer entry.Close()
-	data, err := io.ReadAll(io.LimitReader(entry, largestManifest))
+	data, err := io.ReadAll(io.LimitReader(entry, maxIndexSize))
 	if err != nil {
-		return m, fmt.Errorf("%s: %w", manifestName, err)
+		return index{}, fmt.Errorf("%s: %w", indexName, err)
 	}
-	// A newer format need not fit the type, and its number is read all the same.
-	if err = json.Unmarshal(data, &m); m.Format > format {
-		return m, fmt.Errorf("was made by Stoke %s in format %d, and this one reads up to %d; %w", m.Stoke, m.Format, format, errNewer)
-	} else if err == nil && m.Format < 1 {
+	var contents index
+	err = json.Unmarshal(data, &contents)
+	// A newer format may not fit the type. Unmarshal still reads its number then, so check that before the error.
+	if contents.Format > format {
+		return index{}, fmt.Errorf("was made by Stoke %s in format %d, and this one reads up to %d; %w", contents.Stoke, contents.Format, format, errNewer)
+	}
+	if err == nil && contents.Format < 1 {
 		err = errors.New("it has no format")
 	}
-	return m, err
+	return contents, err
 }
 
-func (d *Dump) verify(sum string) error {
+func (d *Dump) verifyArchive(sum string) error {
 	content, _, err := d.Archive(sum)
 	if err != nil {
 		return err
@@ -97,32 +104,33 @@ func (d *Dump) verify(sum string) error {
 	return err
 }
 
-func (d *Dump) add(data []byte) error {
-	var head metav1.PartialObjectMetadata
-	if err := json.Unmarshal(data, &head); err != nil {
+func (d *Dump) addResource(data []byte) error {
+	var meta metav1.PartialObjectMetadata
+	if err := json.Unmarshal(data, &meta); err != nil {
 		return err
 	}
-	k := kind.Named(head.Kind)
+	k := kind.Named(meta.Kind)
 	if k == nil {
-		d.Skipped = append(d.Skipped, head.Kind+" "+head.Namespace+"/"+head.Name)
+		d.Skipped = append(d.Skipped, meta.Kind+" "+meta.Namespace+"/"+meta.Name)
 		return nil
 	}
 	obj := k.New()
-	unknown, err := spec.Decode(data, obj)
+	unknown, err := manifest.Decode(data, obj)
 	if err != nil {
 		return err
-	} else if len(unknown) > 0 {
-		return fmt.Errorf("%s %s has %s, which this Stoke does not know; %w", k.Noun, head.Name, unknown[0], errNewer)
+	}
+	if len(unknown) > 0 {
+		return fmt.Errorf("%s %s has %s, which this Stoke does not know; %w", k.Noun, meta.Name, unknown[0], errNewer)
 	}
 	obj.Default()
 	d.Objects = append(d.Objects, obj)
 	return obj.Validate().ToAggregate()
 }
 
-// Has reports whether the dump holds an archive.
+// Has reports whether the dump holds the archive with a checksum.
 func (d *Dump) Has(sum string) bool { return d.archives[sum] != "" }
 
-// Archive returns one, and its size.
+// Archive opens the archive with a checksum, and returns its size.
 func (d *Dump) Archive(sum string) (fs.File, int64, error) {
 	entry, err := d.zip.Open(d.archives[sum])
 	if err != nil {

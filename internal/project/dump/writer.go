@@ -10,66 +10,73 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/project/spec"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// A Writer makes a dump, which is whole once it is closed.
+// A Writer writes a dump file. The file is complete only after Close.
 type Writer struct {
-	zip      *zip.Writer
-	manifest manifest
-	entries  int
+	zip     *zip.Writer
+	index   index
+	entries int
 }
 
-// NewWriter returns one that records a version of Stoke as its maker.
-func NewWriter(w io.Writer, stoke string) *Writer {
-	return &Writer{zip: zip.NewWriter(w), manifest: manifest{Format: format, Stoke: stoke, Created: time.Now().UTC(), Archives: map[string]string{}}}
-}
-
-// Has reports whether an archive has been added.
-func (w *Writer) Has(sum string) bool { return w.manifest.Archives[sum] != "" }
-
-// AddArchive copies one, checks it if its sum is known, and returns that.
-func (w *Writer) AddArchive(content io.Reader, sum string) (string, error) {
-	w.entries++
-	name, hash := fmt.Sprint("archives/", w.entries), sha256.New()
-	entry, err := w.zip.CreateHeader(&zip.FileHeader{Name: name, Modified: w.manifest.Created})
-	if err == nil {
-		_, err = io.Copy(io.MultiWriter(entry, hash), blob.Verify(content, sum))
+// NewWriter returns a writer that records stokeVersion as the version that wrote the dump.
+func NewWriter(w io.Writer, stokeVersion string) *Writer {
+	return &Writer{
+		zip:   zip.NewWriter(w),
+		index: index{Format: format, Stoke: stokeVersion, Created: time.Now().UTC(), Archives: map[string]string{}},
 	}
+}
+
+// Has reports whether the archive with a checksum has been added.
+func (w *Writer) Has(sum string) bool { return w.index.Archives[sum] != "" }
+
+// AddArchive copies an archive into the dump, and returns its checksum. If wantSum is not empty, the checksum must equal it.
+func (w *Writer) AddArchive(content io.Reader, wantSum string) (string, error) {
+	w.entries++
+	name := fmt.Sprint("archives/", w.entries)
+	entry, err := w.zip.CreateHeader(&zip.FileHeader{Name: name, Modified: w.index.Created})
 	if err != nil {
 		return "", err
 	}
-	sum = hex.EncodeToString(hash.Sum(nil))
-	w.manifest.Archives[sum] = name
+	hash := sha256.New()
+	if _, err := io.Copy(io.MultiWriter(entry, hash), blob.Verify(content, wantSum)); err != nil {
+		return "", err
+	}
+	sum := hex.EncodeToString(hash.Sum(nil))
+	w.index.Archives[sum] = name
 	return sum, nil
 }
 
 // Add adds a resource.
 func (w *Writer) Add(obj v1.Object) error {
-	written := spec.Written(obj)
+	dumped := kind.UserFields(obj)
 	if fn, ok := obj.(*v1.Function); ok {
-		written.(*v1.Function).Status.Version = fn.Status.Version
+		dumped.(*v1.Function).Status.Version = fn.Status.Version
 	}
-	data, err := json.Marshal(written)
+	data, err := json.Marshal(dumped)
+	if err != nil {
+		return err
+	}
 	w.Keep(data)
-	return err
+	return nil
 }
 
-// Keep adds a resource of a kind that Stoke does not know, as it is.
+// Keep adds a resource's JSON unchanged. It is for a kind that Stoke does not know.
 func (w *Writer) Keep(resource json.RawMessage) {
-	w.manifest.Resources = append(w.manifest.Resources, resource)
+	w.index.Resources = append(w.index.Resources, resource)
 }
 
-// Close writes the manifest.
+// Close writes the index, and finishes the zip file.
 func (w *Writer) Close() error {
-	entry, err := w.zip.CreateHeader(&zip.FileHeader{Name: manifestName, Method: zip.Deflate, Modified: w.manifest.Created})
+	entry, err := w.zip.CreateHeader(&zip.FileHeader{Name: indexName, Method: zip.Deflate, Modified: w.index.Created})
 	if err != nil {
 		return err
 	}
 	encoder := json.NewEncoder(entry)
 	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(w.manifest); err != nil {
+	if err := encoder.Encode(w.index); err != nil {
 		return err
 	}
 	return w.zip.Close()

@@ -15,12 +15,12 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// A finalError will happen again however often the same archive is tried.
-type finalError struct{ error }
+// A permanentError is a problem with an archive that a retry cannot fix.
+type permanentError struct{ error }
 
-// lost reports whether an archive is not in the blob store, as when the resources
-// have outlived an installation.
-func (c *Controller) lost(ctx context.Context, pkg *v1.Package, digest string) bool {
+// isArchiveMissing reports whether the blob store lacks the archive with this digest in a package's namespace.
+// That happens, for example, when Stoke is reinstalled and its resources are kept but its storage is not.
+func (c *Controller) isArchiveMissing(ctx context.Context, pkg *v1.Package, digest string) bool {
 	r, _, err := c.Blobs.Open(ctx, pkg.Namespace, blob.Sum(digest))
 	if err == nil {
 		_ = r.Close()
@@ -28,49 +28,56 @@ func (c *Controller) lost(ctx context.Context, pkg *v1.Package, digest string) b
 	return errors.Is(err, blob.ErrNotFound)
 }
 
-// digestOf stores and checks the archive that a package gives, unless that has been done.
-func (c *Controller) digestOf(ctx context.Context, pkg *v1.Package) (string, error) {
-	if known := pkg.Status.SourceHash; known != "" && condition.IsCurrent(pkg) && !c.lost(ctx, pkg, known) {
-		return known, nil
+// ensureArchive stores and checks the archive in a package's spec, and returns the archive's digest.
+// It skips that work for a source archive that the status shows to be stored already.
+func (c *Controller) ensureArchive(ctx context.Context, pkg *v1.Package) (string, error) {
+	sourceDigest := pkg.Status.SourceHash
+	if sourceDigest != "" && condition.IsCurrent(pkg) && !c.isArchiveMissing(ctx, pkg, sourceDigest) {
+		return sourceDigest, nil
 	}
-	sum, err := c.obtain(ctx, pkg)
-	if errors.As(err, new(*blob.ChecksumError)) || errors.As(err, new(*limit.Exceeded)) || errors.Is(err, errInward) {
-		return "", &finalError{err}
-	} else if err != nil {
+	sum, err := c.storeArchive(ctx, pkg)
+	if errors.As(err, new(*blob.ChecksumError)) || errors.As(err, new(*limit.ExceededError)) || errors.Is(err, errInternalAddress) {
+		return "", &permanentError{err}
+	}
+	if err != nil {
 		return "", err
 	}
-	return blob.Digest(sum), c.inspect(ctx, pkg.Namespace, sum)
+	return blob.Digest(sum), c.checkArchive(ctx, pkg.Namespace, sum)
 }
 
-// inspect refuses an archive that could not be unpacked.
-func (c *Controller) inspect(ctx context.Context, namespace, sum string) error {
+// checkArchive returns an error if an archive is not in the blob store, or could not be unpacked within the server's limits.
+func (c *Controller) checkArchive(ctx context.Context, namespace, sum string) error {
 	r, info, err := c.Blobs.Open(ctx, namespace, sum)
 	if errors.Is(err, blob.ErrNotFound) {
 		return fmt.Errorf("archive %s has not been uploaded to namespace %s, or has been lost: upload it, or deploy the code again", sum, namespace)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer r.Close()
-	if archive.Is(r) {
+	if archive.IsArchive(r) {
 		if _, err := archive.Open(r, info.Size, c.Limits); err != nil {
-			return &finalError{err}
+			return &permanentError{err}
 		}
 	}
 	return nil
 }
 
-func (c *Controller) obtain(ctx context.Context, pkg *v1.Package) (string, error) {
-	a := kind.CodeOf(pkg)
-	if sum, uploaded := strings.CutPrefix(a.URL, v1.UploadedArchivePrefix); uploaded {
-		if a.Checksum.Sum != "" && a.Checksum.Sum != sum {
-			return "", &blob.ChecksumError{Want: a.Checksum.Sum, Got: sum}
+// storeArchive copies a package's archive into the blob store, from a URL or from the literal in the spec.
+// An uploaded archive needs no copy. storeArchive returns the archive's SHA-256 sum.
+func (c *Controller) storeArchive(ctx context.Context, pkg *v1.Package) (string, error) {
+	code := kind.CodeOf(pkg)
+	if sum, isUploaded := strings.CutPrefix(code.URL, v1.UploadedArchivePrefix); isUploaded {
+		if code.Checksum.Sum != "" && code.Checksum.Sum != sum {
+			return "", &blob.ChecksumError{Want: code.Checksum.Sum, Got: sum}
 		}
 		return sum, nil
 	}
-	if a.URL != "" {
+	if code.URL != "" {
 		return c.download(ctx, pkg)
 	}
-	info, err := c.Blobs.Put(ctx, pkg.Namespace, blob.Verify(c.Limits.Archive.Reader(bytes.NewReader(a.Literal)), a.Checksum.Sum))
+	literal := c.Limits.Archive.Reader(bytes.NewReader(code.Literal))
+	info, err := c.Blobs.Put(ctx, pkg.Namespace, blob.Verify(literal, code.Checksum.Sum))
 	if err != nil {
 		return "", fmt.Errorf("the literal archive: %w", err)
 	}

@@ -11,15 +11,23 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// Environment returns one, or nil. A built-in one is created when it is first named.
-func Environment(ctx context.Context, view *store.View, key store.Key) (*v1.Environment, error) {
-	env, builtIn := view.Environments.Get(key), runtimes.Named(key.Name)
-	if env != nil || builtIn == nil {
+// EnsureEnvironment returns the environment with this key. If the environment does not exist but has
+// the name of a built-in runtime, EnsureEnvironment creates it. For any other missing environment it returns nil.
+func EnsureEnvironment(ctx context.Context, view *store.View, key store.Key) (*v1.Environment, error) {
+	if env := view.Environments.Get(key); env != nil {
 		return env, nil
 	}
-	env = &v1.Environment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Annotations: map[string]string{kind.AutomaticAnnotation: "true"}},
-		Spec:       v1.EnvironmentSpec{Runtime: v1.Runtime{Image: builtIn.Image()}},
+	builtIn := runtimes.Named(key.Name)
+	if builtIn == nil {
+		return nil, nil
+	}
+	env := &v1.Environment{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   key.Namespace,
+			Name:        key.Name,
+			Annotations: map[string]string{kind.AutomaticAnnotation: "true"},
+		},
+		Spec: v1.EnvironmentSpec{Runtime: v1.Runtime{Image: builtIn.Image()}},
 	}
 	env.Default()
 	return store.Write(ctx, view, store.Store.Create, env)

@@ -6,51 +6,67 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 const (
-	// keptLog is how much of a log's end a status holds, after a line in the form of cutNotice.
-	keptLog   = 64 << 10
-	cutNotice = "[%d earlier bytes are left out]\n"
+	// maxLogBytes is the most build output that a package's status holds. Earlier output is dropped.
+	maxLogBytes = 64 << 10
+	// maxPartialLineBytes is how long an unfinished line may grow before it is added to the log anyway.
+	maxPartialLineBytes = maxLogBytes / 4
+	// truncationNotice is the format of the first line of a log whose beginning was dropped.
+	truncationNotice = "[%d earlier bytes are left out]\n"
 )
 
-// unprintable is terminals' escape sequences, and the control characters that are not tabs or line feeds.
+// unprintable matches terminal escape sequences, and all control characters except tab and line feed.
 var unprintable = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]`)
 
-// A buildLog keeps the end of a build's output, as plain text.
+// A buildLog is a writer that keeps the end of a build's output, as plain text.
 type buildLog struct {
-	mu      sync.Mutex
-	text    []byte
-	cut     int
-	partial []byte // a line that has not ended, and so may end in half a character
+	mu           sync.Mutex
+	text         []byte
+	droppedBytes int
+	// partialLine is the output since the last line ending. It is held back because it may end in the middle of a character.
+	partialLine []byte
 }
 
 func (l *buildLog) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.partial = append(l.partial, p...)
-	end := bytes.LastIndexAny(l.partial, "\r\n") + 1
-	if len(l.partial)-end > keptLog/4 {
-		end = len(l.partial)
+	l.partialLine = append(l.partialLine, p...)
+	end := bytes.LastIndexAny(l.partialLine, "\r\n") + 1
+	if len(l.partialLine)-end > maxPartialLineBytes {
+		end = len(l.partialLine)
 	}
-	l.text, l.partial = append(l.text, plain(l.partial[:end])...), l.partial[end:]
-	if over := len(l.text) - keptLog; over > 0 {
-		over += bytes.IndexByte(l.text[over:min(len(l.text), over+1024)], '\n') + 1
-		for over < len(l.text) && l.text[over]&0xc0 == 0x80 {
-			over++
-		}
-		l.text, l.cut = l.text[over:], l.cut+over
-	}
+	l.text = append(l.text, toPlainText(l.partialLine[:end])...)
+	l.partialLine = l.partialLine[end:]
+	l.truncateLocked()
 	return len(p), nil
 }
 
-func plain(output []byte) []byte {
+// truncateLocked drops the beginning of the log until the log fits in maxLogBytes.
+// It cuts after a line ending if there is one nearby, and never in the middle of a character.
+func (l *buildLog) truncateLocked() {
+	cut := len(l.text) - maxLogBytes
+	if cut <= 0 {
+		return
+	}
+	nearby := l.text[cut:min(len(l.text), cut+1024)]
+	cut += bytes.IndexByte(nearby, '\n') + 1
+	for cut < len(l.text) && !utf8.RuneStart(l.text[cut]) {
+		cut++
+	}
+	l.text = l.text[cut:]
+	l.droppedBytes += cut
+}
+
+func toPlainText(output []byte) []byte {
 	return unprintable.ReplaceAll(bytes.ToValidUTF8(output, []byte("\uFFFD")), nil)
 }
 
-// flush takes the last line, once no more will come.
+// flush adds any unfinished line to the log. It must be called only after the builder has stopped writing.
 func (l *buildLog) flush() {
-	if len(l.partial) > 0 {
+	if len(l.partialLine) > 0 {
 		_, _ = l.Write([]byte("\n"))
 	}
 }
@@ -58,28 +74,39 @@ func (l *buildLog) flush() {
 func (l *buildLog) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.cut > 0 {
-		return fmt.Sprintf(cutNotice, l.cut) + string(l.text)
+	if l.droppedBytes > 0 {
+		return fmt.Sprintf(truncationNotice, l.droppedBytes) + string(l.text)
 	}
 	return string(l.text)
 }
 
-// A LogReader follows the log in a package's status. It starts again when the build does.
-type LogReader struct{ seen int }
+// A LogReader extracts the new output from successive copies of the build log in a package's status.
+// If the build restarts, the reader starts again from the beginning of the new log.
+type LogReader struct {
+	offset int // How many bytes of the build's whole output the reader has passed.
+}
 
-// Next returns the part of a log that is new.
+// Next returns the part of log that earlier calls have not returned.
+// If some unread output has already been dropped from the log, the result begins with a notice of that.
 func (r *LogReader) Next(log string) string {
-	var cut int
-	if _, err := fmt.Sscanf(log, cutNotice, &cut); err == nil && cut > 0 {
-		_, log, _ = strings.Cut(log, "\n")
-	} else {
-		cut = 0
+	text, droppedBytes := cutTruncationNotice(log)
+	start := r.offset - droppedBytes
+	r.offset = droppedBytes + len(text)
+	switch {
+	case start > len(text): // The log has become shorter, so the build has restarted.
+		return text
+	case start < 0:
+		return fmt.Sprintf(truncationNotice, -start) + text
 	}
-	from := r.seen - cut
-	if r.seen = cut + len(log); from > len(log) {
-		return log
-	} else if from < 0 {
-		return fmt.Sprintf(cutNotice, -from) + log
+	return text[start:]
+}
+
+// cutTruncationNotice returns a log without its truncation notice, and the number of dropped bytes that the notice gave.
+func cutTruncationNotice(log string) (text string, droppedBytes int) {
+	_, err := fmt.Sscanf(log, truncationNotice, &droppedBytes)
+	if err != nil || droppedBytes <= 0 {
+		return log, 0
 	}
-	return log[from:]
+	_, text, _ = strings.Cut(log, "\n")
+	return text, droppedBytes
 }

@@ -15,88 +15,107 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// This file decides whether a source needs building. The status holds all that it goes by,
-// so a server that starts again carries on.
+// This file decides whether a source package needs to be built. Earlier builds are known only from packages' statuses,
+// so a restarted server continues where it stopped.
 
-var waiting = condition.Progressing("waiting for its turn to be built")
+// maxRebuildAttempts is how many times Rebuild tries its status write.
+// The write can conflict with a running build, which writes its log to the same status.
+const maxRebuildAttempts = 10
 
-func commandOf(pkg *v1.Package, env *v1.Environment) string {
+// waitingForBuild is the Ready state of a package whose build is queued.
+var waitingForBuild = condition.Progressing("waiting for its turn to be built")
+
+func buildCommandOf(pkg *v1.Package, env *v1.Environment) string {
 	return cmp.Or(pkg.Spec.BuildCommand, env.Spec.Builder.Command)
 }
 
-// buildKeyOf is the digest of all that a build depends on, but the tools' own versions.
-func buildKeyOf(pkg *v1.Package, env *v1.Environment, source string) string {
+// buildKeyOf returns a hash of a build's inputs. Builds with equal keys can share their output.
+// The hash does not cover the versions of the build tools.
+func buildKeyOf(pkg *v1.Package, env *v1.Environment, sourceDigest string) string {
 	builder := env.Spec.Builder
-	builder.Command, builder.Image = commandOf(pkg, env), cmp.Or(builder.Image, env.Spec.Runtime.Image)
-	inputs, _ := json.Marshal([]any{source, pkg.Spec.Source.Filename, builder, env.Spec.KeepArchive}) // they were read from JSON
+	builder.Command = buildCommandOf(pkg, env)
+	builder.Image = cmp.Or(builder.Image, env.Spec.Runtime.Image)
+	// Marshal cannot fail, because these values were decoded from JSON.
+	inputs, _ := json.Marshal([]any{sourceDigest, pkg.Spec.Source.Filename, builder, env.Spec.KeepArchive})
 	return fmt.Sprintf("%.16x", sha256.Sum256(inputs))
 }
 
-// plan queues a build of a source, unless its outcome is known.
-func (c *Controller) plan(ctx context.Context, pkg *v1.Package, source string) error {
-	env, err := Environment(ctx, c.View, store.Beside(pkg, pkg.Spec.Environment.Name))
+// planBuild queues a build of a source package, unless an earlier build with the same inputs has an outcome to reuse.
+func (c *Controller) planBuild(ctx context.Context, pkg *v1.Package, sourceDigest string) error {
+	env, err := EnsureEnvironment(ctx, c.View, store.SameNamespace(pkg, pkg.Spec.Environment.Name))
 	if err != nil {
 		return err
 	}
-	status := v1.PackageStatus{BuildStatus: v1.BuildPending, SourceHash: source}
-	if env == nil && condition.Ready(pkg).IsTrue() {
-		return nil
-	} else if env == nil {
-		return c.write(ctx, pkg, status, condition.False(v1.ReasonEnvironmentNotFound, "environment %s, which builds it, does not exist", pkg.Spec.Environment.Name))
+	pending := v1.PackageStatus{BuildStatus: v1.BuildPending, SourceHash: sourceDigest}
+	if env == nil {
+		if condition.Ready(pkg).IsTrue() {
+			return nil // A package that has been built stays ready when its environment is deleted.
+		}
+		notFound := condition.False(v1.ReasonEnvironmentNotFound, "environment %s, which builds it, does not exist", pkg.Spec.Environment.Name)
+		return c.writeStatus(ctx, pkg, pending, notFound)
 	}
-	status.BuildKey, status.ObservedEnvironmentGeneration = buildKeyOf(pkg, env, source), env.Generation
+	pending.BuildKey = buildKeyOf(pkg, env, sourceDigest)
 
-	known := pkg
-	if pkg.Status.BuildKey != status.BuildKey {
-		known = c.twin(pkg, status.BuildKey)
+	write := func(status v1.PackageStatus, ready condition.State) error {
+		status.ObservedEnvironmentGeneration = env.Generation
+		return c.writeStatus(ctx, pkg, status, ready)
 	}
-	adopt := func(outcome v1.PackageStatus, ready condition.State) error {
-		outcome.ObservedEnvironmentGeneration = env.Generation
-		return c.write(ctx, pkg, outcome, ready)
+	// earlier is the package whose status records a build with the same inputs. It may be pkg itself, or nil.
+	earlier := pkg
+	if pkg.Status.BuildKey != pending.BuildKey {
+		earlier = c.findBuiltPackage(pkg, pending.BuildKey)
 	}
-	switch {
-	case known == nil:
-	case known.Status.BuildStatus == v1.BuildSucceeded && !c.lost(ctx, pkg, known.Status.ContentHash):
-		return adopt(known.Status, condition.True)
-	case known.Status.BuildStatus == v1.BuildFailed && condition.IsCurrent(pkg):
-		return adopt(pkg.Status, condition.Ready(pkg))
-	case known.Status.BuildStatus == v1.BuildRunning && condition.IsCurrent(pkg):
-		c.builds.Add(store.KeyOf(pkg))
-		return adopt(pkg.Status, condition.Ready(pkg))
+	if earlier != nil {
+		switch {
+		case earlier.Status.BuildStatus == v1.BuildSucceeded && !c.isArchiveMissing(ctx, pkg, earlier.Status.ContentHash):
+			return write(earlier.Status, condition.True)
+		case earlier.Status.BuildStatus == v1.BuildFailed && condition.IsCurrent(pkg):
+			return write(pkg.Status, condition.Ready(pkg))
+		case earlier.Status.BuildStatus == v1.BuildRunning && condition.IsCurrent(pkg):
+			c.builds.Add(store.KeyOf(pkg)) // A restart of the server may have interrupted the build.
+			return write(pkg.Status, condition.Ready(pkg))
+		}
 	}
 	if _, err := c.Runner.Recipe(env); err != nil {
-		return adopt(v1.PackageStatus{BuildStatus: v1.BuildFailed}, condition.False(v1.ReasonUnsupported, "environment %s cannot build it: %v", env.Name, err))
+		unsupported := condition.False(v1.ReasonUnsupported, "environment %s cannot build it: %v", env.Name, err)
+		return write(v1.PackageStatus{BuildStatus: v1.BuildFailed}, unsupported)
 	}
-	defer c.builds.Add(store.KeyOf(pkg))
-	return c.write(ctx, pkg, status, waiting)
+	err = write(pending, waitingForBuild)
+	c.builds.Add(store.KeyOf(pkg))
+	return err
 }
 
-// twin returns a package of the same environment that has been built from the same inputs, or nil.
-func (c *Controller) twin(pkg *v1.Package, buildKey string) *v1.Package {
-	for _, key := range c.View.Packages.Using(kind.Environment, store.Beside(pkg, pkg.Spec.Environment.Name)) {
-		if other := c.View.Packages.Get(key); other != nil && other.Status.BuildKey == buildKey && other.Status.BuildStatus == v1.BuildSucceeded {
+// findBuiltPackage returns a package that has the same environment as pkg and was built successfully with buildKey.
+// It returns nil if there is no such package.
+func (c *Controller) findBuiltPackage(pkg *v1.Package, buildKey string) *v1.Package {
+	for _, key := range c.View.Packages.Using(kind.Environment, store.SameNamespace(pkg, pkg.Spec.Environment.Name)) {
+		other := c.View.Packages.Get(key)
+		if other != nil && other.Status.BuildKey == buildKey && other.Status.BuildStatus == v1.BuildSucceeded {
 			return other
 		}
 	}
 	return nil
 }
 
-// Rebuild has a package built again, although nothing that it names has changed.
-func (c *Controller) Rebuild(ctx context.Context, key store.Key) (err error) {
-	for range 10 { // a build that runs writes its log
-		var stored v1.Object
-		if stored, err = c.View.Store().Get(ctx, kind.Package, key); err != nil {
+// Rebuild queues a new build of a source package, even if none of the build's inputs has changed.
+func (c *Controller) Rebuild(ctx context.Context, key store.Key) error {
+	var writeErr error
+	for range maxRebuildAttempts {
+		stored, err := c.View.Store().Get(ctx, kind.Package, key)
+		if err != nil {
 			return err
 		}
 		pkg := stored.(*v1.Package)
 		if !kind.IsSource(pkg) {
-			return apierrors.NewBadRequest(fmt.Sprintf("package %s has a deployment archive, so it is not built; give it a source alone with 'stoke pkg update --src'", key.Name))
+			const format = "package %s has a deployment archive, so it is not built; give it a source alone with 'stoke pkg update --src'"
+			return apierrors.NewBadRequest(fmt.Sprintf(format, key.Name))
 		}
-		err = c.write(ctx, pkg, v1.PackageStatus{BuildStatus: v1.BuildPending, BuildKey: pkg.Status.BuildKey}, waiting)
-		if !apierrors.IsConflict(err) {
+		writeErr = c.writeStatus(ctx, pkg, v1.PackageStatus{BuildStatus: v1.BuildPending, BuildKey: pkg.Status.BuildKey}, waitingForBuild)
+		if !apierrors.IsConflict(writeErr) {
 			break
 		}
 	}
-	c.downloads.Add(key) // in case it was pending already, and so has not changed
-	return err
+	// Queue the package explicitly. If its build was already pending, the status write does not queue it.
+	c.downloads.Add(key)
+	return writeErr
 }

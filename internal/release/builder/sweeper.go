@@ -13,22 +13,26 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// A Sweeper deletes the archives that no package or version has referred to for
-// a grace period, which lets an upload wait for its package.
+// A Sweeper deletes archives that no package or version has referred to for a grace period.
+// The grace period gives a client time to create a package after it uploads the package's archive.
 type Sweeper struct {
 	View  *store.View
 	Blobs blob.Store
 	Grace time.Duration
 	Log   *slog.Logger
 
-	// unused is when each archive was first seen without a user. A restart begins
-	// the grace periods anew.
-	unused map[store.Key]time.Time
+	// unusedSince records when each archive was first found to be unused.
+	// It is only in memory, so a restart of the server restarts every grace period.
+	unusedSince map[store.Key]time.Time
 }
 
-// Run works until ctx ends. The view must have synced.
+// Run sweeps at intervals until ctx ends. It returns at once if Grace is not positive.
+// The view must have synced before Run is called.
 func (s *Sweeper) Run(ctx context.Context) {
-	for s.Grace > 0 {
+	if s.Grace <= 0 {
+		return
+	}
+	for {
 		if err := s.sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
 			s.Log.Warn("cannot collect unused archives", "error", err)
 		}
@@ -45,7 +49,7 @@ func (s *Sweeper) sweep(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	unused := map[store.Key]time.Time{}
+	unusedSince := map[store.Key]time.Time{}
 	for _, namespace := range namespaces {
 		if !s.View.Covers(namespace) {
 			continue
@@ -54,58 +58,65 @@ func (s *Sweeper) sweep(ctx context.Context, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		used, known := s.used(namespace)
+		used, isComplete := s.usedArchives(namespace)
 		for _, archive := range archives {
-			key := store.Key{Namespace: namespace, Name: archive.Sum}
-			if !known || used[archive.Sum] {
+			if !isComplete || used[archive.Sum] {
 				continue
 			}
-			since, seen := s.unused[key]
-			if !seen {
+			key := store.Key{Namespace: namespace, Name: archive.Sum}
+			since, wasUnused := s.unusedSince[key]
+			if !wasUnused {
 				since = now
 			}
-			if unused[key] = since; now.Sub(since) > s.Grace && now.Sub(archive.Created) > s.Grace {
-				if err := s.delete(ctx, namespace, archive); err != nil && !errors.Is(err, blob.ErrNotFound) {
-					return err
-				}
+			unusedSince[key] = since
+			if now.Sub(since) <= s.Grace || now.Sub(archive.Created) <= s.Grace {
+				continue
+			}
+			if err := s.deleteIfStillUnused(ctx, namespace, archive.Sum); err != nil && !errors.Is(err, blob.ErrNotFound) {
+				return err
 			}
 		}
 	}
-	s.unused = unused
+	s.unusedSince = unusedSince
 	return nil
 }
 
-// delete looks again first, since the archive may have been uploaded anew, or
-// put to use, while others were being deleted.
-func (s *Sweeper) delete(ctx context.Context, namespace string, listed blob.Info) error {
-	r, now, err := s.Blobs.Open(ctx, namespace, listed.Sum)
+// deleteIfStillUnused checks an archive's age and use again, and then deletes it. The second check is needed because
+// the archive may have been uploaded again, or put to use, while the sweep was deleting other archives.
+func (s *Sweeper) deleteIfStillUnused(ctx context.Context, namespace, sum string) error {
+	r, info, err := s.Blobs.Open(ctx, namespace, sum)
 	if err != nil {
 		return err
 	}
 	_ = r.Close()
-	if used, known := s.used(namespace); !known || used[listed.Sum] || time.Since(now.Created) <= s.Grace {
+	used, isComplete := s.usedArchives(namespace)
+	if !isComplete || used[sum] || time.Since(info.Created) <= s.Grace {
 		return nil
 	}
-	return s.Blobs.Delete(ctx, namespace, listed.Sum)
+	return s.Blobs.Delete(ctx, namespace, sum)
 }
 
-// used returns the sums that a namespace's resources refer to, unless one of
-// those cannot be read.
-func (s *Sweeper) used(namespace string) (sums map[string]bool, known bool) {
-	sums, known = map[string]bool{}, true
-	note := func(obj v1.Object) {
-		if obj.GetNamespace() == namespace {
-			known = known && obj.GetAnnotations()[condition.Unreadable] == ""
-			for _, sum := range kind.Archives(obj) {
-				sums[sum] = true
-			}
+// usedArchives returns the sums of the archives that a namespace's packages and versions refer to.
+// isComplete is false if a package or version could not be decoded, in which case any archive may be in use.
+func (s *Sweeper) usedArchives(namespace string) (sums map[string]bool, isComplete bool) {
+	sums = map[string]bool{}
+	isComplete = true
+	addArchivesOf := func(obj v1.Object) {
+		if obj.GetNamespace() != namespace {
+			return
+		}
+		if obj.GetAnnotations()[condition.UnreadableAnnotation] != "" {
+			isComplete = false
+		}
+		for _, sum := range kind.Archives(obj) {
+			sums[sum] = true
 		}
 	}
 	for pkg := range s.View.Packages.All() {
-		note(pkg)
+		addArchivesOf(pkg)
 	}
 	for version := range s.View.Versions.All() {
-		note(version)
+		addArchivesOf(version)
 	}
-	return sums, known
+	return sums, isComplete
 }

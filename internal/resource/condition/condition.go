@@ -1,5 +1,7 @@
-// Package condition reads and writes status conditions. A condition counts
-// only at the generation that it was written for.
+// Package condition reads and writes the conditions in an object's status, such as Ready.
+//
+// A condition applies only to the generation of the object for which it was written.
+// After the spec changes, the condition is treated as progressing until a controller writes it again.
 package condition
 
 import (
@@ -12,37 +14,38 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// maxMessage keeps a status small whatever a function printed as it failed.
-const maxMessage = 8 << 10
+// maxMessageBytes is the length at which a condition's message is truncated.
+// A message can quote the output of a function that failed, which may be of any size.
+const maxMessageBytes = 8 << 10
 
-// Unreadable is the annotation with which a store hands over an object whose
-// spec it could not decode, and left empty. Its value says why.
-const Unreadable = "stoke/unreadable"
+// UnreadableAnnotation is the name of an annotation that a store adds to an object whose spec it could not decode.
+// The store leaves the spec empty. The annotation's value is the reason for the failure.
+const UnreadableAnnotation = "stoke/unreadable"
 
-// A State is what a condition says.
+// A State is the content of a condition: its status, a reason for programs, and a message for people.
 type State struct {
 	Status          metav1.ConditionStatus
 	Reason, Message string
 }
 
-// True is the state of a condition that holds.
+// True is the state of a condition that is satisfied.
 var True = State{Status: metav1.ConditionTrue, Reason: v1.ReasonReady}
 
-// False is the state of a condition that will not hold until something changes.
+// False returns the state of a condition that will not be satisfied until something changes.
 func False(reason, format string, args ...any) State {
-	return State{metav1.ConditionFalse, reason, fmt.Sprintf(format, args...)}
+	return State{Status: metav1.ConditionFalse, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// Progressing is the state of a condition that is being worked on.
+// Progressing returns the state of a condition that a controller is still working to satisfy. Its status is Unknown.
 func Progressing(format string, args ...any) State {
-	return State{metav1.ConditionUnknown, v1.ReasonProgressing, fmt.Sprintf(format, args...)}
+	return State{Status: metav1.ConditionUnknown, Reason: v1.ReasonProgressing, Message: fmt.Sprintf(format, args...)}
 }
 
-// Valid is True, or says what is wrong with obj. A backend may hold objects
-// that never passed through the API's validation.
+// Valid returns [True] if obj is valid. Otherwise it returns a false state that describes the problem.
+// Controllers need this check because a store may hold objects that did not pass through Stoke's API, such as objects written with kubectl.
 func Valid(obj v1.Object) State {
-	if why := obj.GetAnnotations()[Unreadable]; why != "" {
-		return False(v1.ReasonInvalid, "%s", why)
+	if decodeError := obj.GetAnnotations()[UnreadableAnnotation]; decodeError != "" {
+		return False(v1.ReasonInvalid, "%s", decodeError)
 	}
 	if problems := obj.Validate(); len(problems) > 0 {
 		return False(v1.ReasonInvalid, "%v", problems.ToAggregate())
@@ -50,40 +53,43 @@ func Valid(obj v1.Object) State {
 	return True
 }
 
-// IsTrue reports whether the condition holds.
+// IsTrue reports whether the condition is satisfied.
 func (s State) IsTrue() bool { return s.Status == metav1.ConditionTrue }
 
-// IsFalse reports whether the condition has failed.
+// IsFalse reports whether the condition has failed. A condition that is progressing is neither true nor false.
 func (s State) IsFalse() bool { return s.Status == metav1.ConditionFalse }
 
-// Of returns the state of one of obj's conditions at its current generation.
+// Of returns the state of obj's condition of the given type.
+// The state is progressing if the condition is missing, or was written for another generation of obj.
 func Of(obj v1.Object, conditionType string) State {
-	c := meta.FindStatusCondition(obj.GetConditions(), conditionType)
-	if c == nil || c.ObservedGeneration != obj.GetGeneration() {
+	found := meta.FindStatusCondition(obj.GetConditions(), conditionType)
+	if found == nil || found.ObservedGeneration != obj.GetGeneration() {
 		return Progressing("waiting for the server to act on it")
 	}
-	return State{c.Status, c.Reason, c.Message}
+	return State{Status: found.Status, Reason: found.Reason, Message: found.Message}
 }
 
 // Ready returns the state of obj's Ready condition.
 func Ready(obj v1.Object) State { return Of(obj, v1.ConditionReady) }
 
-// IsCurrent reports whether obj's status is of its present spec.
+// IsCurrent reports whether a controller has written obj's Ready condition since obj's spec last changed.
 func IsCurrent(obj v1.Object) bool {
 	ready := meta.FindStatusCondition(obj.GetConditions(), v1.ConditionReady)
 	return ready != nil && ready.ObservedGeneration == obj.GetGeneration()
 }
 
-// Set records a state among conditions, which are obj's.
-func Set(conditions *[]metav1.Condition, obj v1.Object, conditionType string, s State) {
-	if len(s.Message) > maxMessage {
-		s.Message = s.Message[:maxMessage] + "…"
+// Set adds or replaces the condition of the given type in conditions, which must be the list in obj's status.
+// It marks the condition as written for obj's current generation.
+func Set(conditions *[]metav1.Condition, obj v1.Object, conditionType string, state State) {
+	message := state.Message
+	if len(message) > maxMessageBytes {
+		message = message[:maxMessageBytes] + "…"
 	}
 	meta.SetStatusCondition(conditions, metav1.Condition{
 		Type:               conditionType,
-		Status:             s.Status,
-		Reason:             s.Reason,
-		Message:            strings.ToValidUTF8(s.Message, "\uFFFD"),
+		Status:             state.Status,
+		Reason:             state.Reason,
+		Message:            strings.ToValidUTF8(message, "\uFFFD"),
 		ObservedGeneration: obj.GetGeneration(),
 	})
 }

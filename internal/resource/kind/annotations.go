@@ -2,25 +2,26 @@ package kind
 
 import v1 "github.com/stokefn/stoke/api/v1"
 
-// LimitedAnnotation marks an object that a token of one namespace wrote. The server
-// does not use its own reach, of files or addresses, on behalf of such a one.
+// LimitedAnnotation marks an object that was written with a token limited to one namespace.
+// For such an object, the server does not read its own files or connect to internal addresses.
 const LimitedAnnotation = "stoke/limited"
 
 // IsLimited reports whether obj has [LimitedAnnotation].
 func IsLimited(obj v1.Object) bool { return obj.GetAnnotations()[LimitedAnnotation] != "" }
 
-// RestoringAnnotation marks a function whose versions are being restored, and names the one that is
-// to serve. While a function has it, the API takes versions of it, and the server makes none.
+// RestoringAnnotation marks a function whose versions are being restored from a dump. Its value names the version that is to serve.
+// While a function has the annotation, clients may create its versions, and the server creates no version.
 const RestoringAnnotation = "stoke/restoring"
 
-// RollbackAnnotation says, as VERSION GENERATION, that a function's spec of that generation
-// is to be served by a version that it has had, and not by a new one.
+// RollbackAnnotation has the value "VERSION GENERATION". While the function's spec is at that generation,
+// the server serves that existing version, and creates no new version for the spec.
 const RollbackAnnotation = "stoke/rollback"
 
-// AutomaticAnnotation marks a built-in environment that the server made on its first use.
+// AutomaticAnnotation marks a built-in environment that the server created when a function first used it.
 const AutomaticAnnotation = "stoke/automatic"
 
-// IsAutomatic reports whether obj is one that nobody has changed, and so gives way to a namesake that someone wrote.
+// IsAutomatic reports whether the server created obj and nobody has changed it since.
+// A user's own object with the same name may replace it.
 func IsAutomatic(obj v1.Object) bool {
 	return obj.GetAnnotations()[AutomaticAnnotation] != "" && obj.GetGeneration() == 1
 }

@@ -10,63 +10,95 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// A Callee is a function, and the name of the version or alias that its caller is pinned to, if any.
-type Callee struct{ Function, Pin string }
+// A Callee is a function as a caller names it.
+type Callee struct {
+	Function string
+	// Pin is the name of a version or an alias. If it is empty, the call goes to the version that serves.
+	Pin string
+}
 
-// CalleeOf reads NAME, NAME:VERSION or NAME:ALIAS.
-func CalleeOf(target string) Callee {
+// ParseCallee parses NAME, NAME:VERSION or NAME:ALIAS.
+func ParseCallee(target string) Callee {
 	name, pin, _ := strings.Cut(target, ":")
 	return Callee{name, VersionName(name, pin)}
 }
 
-// Sole returns the callee of a reference that has no weights.
-func Sole(ref *v1.FunctionReference) Callee {
+// SingleCallee returns the callee of a reference that has no weights.
+func SingleCallee(ref *v1.FunctionReference) Callee {
 	return Callee{ref.Name, VersionName(ref.Name, cmp.Or(ref.Version, ref.Alias))}
 }
 
-// IsVersion reports whether the pin has the form of a version's name, which no alias has.
+// IsVersion reports whether the callee is pinned to a version. An alias cannot have a name of the same form.
 func (c Callee) IsVersion() bool {
 	number, found := strings.CutPrefix(c.Pin, c.Function+"-v")
 	return found && isNumber(number)
 }
 
-// Callees lists what a trigger calls, or a canary that has not ended chooses between.
-func Callees(obj v1.Object) (callees []Callee) {
-	var targets []string
-	if c, ok := obj.(*v1.CanaryConfig); ok && !HasEnded(c) {
-		targets = []string{c.Spec.NewFunction, c.Spec.OldFunction}
-	} else if ref := Target(obj); ref != nil && ref.Type == v1.ReferenceByWeights {
-		targets = slices.Sorted(maps.Keys(ref.FunctionWeights))
-	} else if ref != nil {
-		callees = append(callees, Sole(ref))
+// Target returns the function reference of a trigger. It returns nil if obj is not a trigger.
+func Target(obj v1.Object) *v1.FunctionReference { return Of(obj).accessors.target(obj) }
+
+// Source describes where a trigger's requests or events come from, such as a path, a schedule or a topic.
+func Source(trigger v1.Object) string { return Of(trigger).accessors.source(trigger) }
+
+// Callees lists the functions that a trigger, an alias or a running canary sends calls to.
+func Callees(obj v1.Object) []Callee {
+	ref := Target(obj)
+	if ref == nil {
+		return Of(obj).accessors.callees(obj)
 	}
-	for _, target := range targets {
-		callees = append(callees, CalleeOf(target))
+	if ref.Type != v1.ReferenceByWeights {
+		return []Callee{SingleCallee(ref)}
+	}
+	var callees []Callee
+	for _, target := range slices.Sorted(maps.Keys(ref.FunctionWeights)) {
+		callees = append(callees, ParseCallee(target))
 	}
 	return callees
 }
 
-// HasEnded reports whether a canary has nothing left to judge.
-func HasEnded(c *v1.CanaryConfig) bool {
-	return c.Status.ObservedGeneration == c.Generation && c.Status.Status != "" && c.Status.Status != v1.CanaryPending
-}
-
-// Target returns what a trigger calls, or nil if obj is not one.
-func Target(obj v1.Object) *v1.FunctionReference {
-	switch obj := obj.(type) {
-	case *v1.HTTPTrigger:
-		return &obj.Spec.FunctionReference
-	case *v1.TimeTrigger:
-		return &obj.Spec.FunctionReference
-	case *v1.MessageQueueTrigger:
-		return &obj.Spec.FunctionReference
-	case *v1.KubernetesWatchTrigger:
-		return &obj.Spec.FunctionReference
+// PinnedVersions lists the versions that obj sends calls or results to by name. Those versions must not be deleted.
+func PinnedVersions(obj v1.Object) []string {
+	var names []string
+	for _, callee := range slices.Concat(Callees(obj), Of(obj).accessors.destinations(obj)) {
+		if callee.IsVersion() {
+			names = append(names, callee.Pin)
+		}
 	}
-	return nil
+	return names
 }
 
-// VersionName returns the name of a function's version, given as that name, as v3 or as 3.
+// aliasVersions lists every version that an alias names. It includes the previous version, which a rollback of the alias needs.
+func aliasVersions(alias *v1.FunctionAlias) []Reference {
+	spec, status := &alias.Spec, &alias.Status
+	return referTo(FunctionVersion,
+		VersionName(spec.FunctionName, spec.Version), VersionName(spec.FunctionName, spec.SecondaryVersion),
+		status.ResolvedVersion, status.SecondaryVersion, status.PreviousVersion)
+}
+
+func aliasCallees(alias *v1.FunctionAlias) []Callee {
+	callees := []Callee{{Function: alias.Spec.FunctionName}}
+	for _, version := range aliasVersions(alias) {
+		if callee := (Callee{alias.Spec.FunctionName, version.Name}); callee.IsVersion() {
+			callees = append(callees, callee)
+		}
+	}
+	return callees
+}
+
+func canaryCallees(canary *v1.CanaryConfig) []Callee {
+	if CanaryEnded(canary) {
+		return nil
+	}
+	return []Callee{ParseCallee(canary.Spec.NewFunction), ParseCallee(canary.Spec.OldFunction)}
+}
+
+// CanaryEnded reports whether a canary has succeeded, failed or been aborted.
+func CanaryEnded(canary *v1.CanaryConfig) bool {
+	status := &canary.Status
+	return status.ObservedGeneration == canary.Generation && status.Status != "" && status.Status != v1.CanaryPending
+}
+
+// VersionName turns "3" or "v3" into the full name of a function's version. It returns any other text unchanged.
 func VersionName(function, version string) string {
 	if number := strings.TrimPrefix(version, "v"); isNumber(number) {
 		return function + "-v" + number
@@ -75,7 +107,7 @@ func VersionName(function, version string) string {
 }
 
 func isNumber(text string) bool {
-	if text == "" || text[0] > '9' { // the usual case, which is spared the making of an error
+	if text == "" || text[0] > '9' { // the usual case, for which ParseUint would allocate an error
 		return false
 	}
 	_, err := strconv.ParseUint(text, 10, 63)

@@ -1,8 +1,6 @@
 package kind
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,14 +8,61 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// IsContainer reports whether a function is an image of its own, with no
-// environment and no package.
+func functionDependencies(fn *v1.Function) []Reference {
+	var refs []Reference
+	if !IsContainer(&fn.Spec) {
+		refs = append(refs, referTo(Environment, fn.Spec.Environment.Name)...)
+		refs = append(refs, referTo(Package, fn.Spec.Package.PackageRef.Name)...)
+	}
+	refs = append(refs, referTo(FunctionVersion, fn.Status.Version, fn.Status.LatestVersion)...)
+	if canary := fn.Status.Canary; canary != nil {
+		refs = append(refs, referTo(FunctionVersion, canary.Version)...)
+	}
+	return append(refs, ValueSources(&fn.Spec)...)
+}
+
+// functionDestinations lists the functions that receive the results of a function's asynchronous calls.
+func functionDestinations(fn *v1.Function) []Callee {
+	invocation := fn.Spec.Invocation
+	if invocation == nil {
+		return nil
+	}
+	var callees []Callee
+	for _, destination := range []*v1.Destination{invocation.OnSuccess, invocation.OnFailure} {
+		if destination != nil && destination.Function != nil {
+			callees = append(callees, SingleCallee(destination.Function))
+		}
+	}
+	return callees
+}
+
+func versionDependencies(version *v1.FunctionVersion) []Reference {
+	return append(referTo(Function, version.Spec.FunctionName), ValueSources(&version.Spec.Snapshot)...)
+}
+
+func versionArchives(version *v1.FunctionVersion) []string {
+	return sumsAfter(digestPrefix, version.Spec.PackageDigest)
+}
+
+func setSpecNamespace(spec *v1.FunctionSpec, namespace string) {
+	if !IsContainer(spec) {
+		spec.Environment.Namespace = namespace
+		spec.Package.PackageRef.Namespace = namespace
+	}
+	for i := range spec.Secrets {
+		spec.Secrets[i].Namespace = namespace
+	}
+	for i := range spec.ConfigMaps {
+		spec.ConfigMaps[i].Namespace = namespace
+	}
+}
+
+// IsContainer reports whether a function runs its own container image. Such a function has no environment and no package.
 func IsContainer(spec *v1.FunctionSpec) bool {
 	return spec.InvokeStrategy.ExecutionStrategy.ExecutorType == v1.ExecutorContainer
 }
 
-// EnvironmentOf names a version's environment. That of a container function
-// has only a namespace.
+// EnvironmentOf returns the key of a version's environment. For a container function the key has a namespace and no name.
 func EnvironmentOf(version *v1.FunctionVersion) types.NamespacedName {
 	key := types.NamespacedName{Namespace: version.Namespace}
 	if spec := &version.Spec.Snapshot; !IsContainer(spec) {
@@ -26,25 +71,20 @@ func EnvironmentOf(version *v1.FunctionVersion) types.NamespacedName {
 	return key
 }
 
-// BlankEnvironment returns one with nothing but defaults, to stand in where there is none.
-func BlankEnvironment(key types.NamespacedName) *v1.Environment {
+// DefaultEnvironment returns an environment that has only default settings. It stands in for an environment that does not exist.
+func DefaultEnvironment(key types.NamespacedName) *v1.Environment {
 	env := &v1.Environment{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	env.Default()
 	return env
 }
 
-// Literals returns the variables whose values are given outright.
-func Literals(env []corev1.EnvVar) map[string]string {
+// LiteralVariables returns the environment variables that have a value, and leaves out those that have a valueFrom.
+func LiteralVariables(env []corev1.EnvVar) map[string]string {
 	variables := map[string]string{}
-	for _, v := range env {
-		if v.ValueFrom == nil {
-			variables[v.Name] = v.Value
+	for _, variable := range env {
+		if variable.ValueFrom == nil {
+			variables[variable.Name] = variable.Value
 		}
 	}
 	return variables
-}
-
-// HasValueFrom reports whether any variable takes its value from elsewhere.
-func HasValueFrom(env []corev1.EnvVar) bool {
-	return slices.ContainsFunc(env, func(v corev1.EnvVar) bool { return v.ValueFrom != nil })
 }

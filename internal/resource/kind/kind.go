@@ -1,5 +1,7 @@
-// Package kind lists the kinds of resource, so that the store, the API and
-// the client can be written once for all of them.
+// Package kind describes each kind of resource once. The store, the API, the controllers and the command line
+// read these descriptions, so that they need no list of kinds of their own.
+//
+// The descriptions are in kinds.go.
 package kind
 
 import (
@@ -12,76 +14,139 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// A Kind is a type of resource.
+// A Kind is a type of resource, such as Function.
 type Kind struct {
-	// Name is the kind as objects spell it, and Plural as URLs do.
+	// Name is the kind as an object's kind field spells it. Plural is the kind as URLs spell it.
 	Name, Plural string
-	// Noun is the kind as messages spell it.
-	Noun       string
-	APIVersion string
+	APIVersion   string
+	Traits
+
+	// CallsFunctions is set for the kinds whose objects have [Callees]: triggers, aliases and canaries.
+	CallsFunctions bool
 
 	goType reflect.Type
+	// accessors has the functions that extract references from the kind's objects. None of them is nil.
+	accessors accessors[v1.Object]
 }
 
-// The kinds.
-var (
-	Environment     = define[v1.Environment]("environment")
-	Package         = define[v1.Package]("package")
-	Function        = define[v1.Function]("function")
-	FunctionVersion = define[v1.FunctionVersion]("version")
-	Alias           = define[v1.FunctionAlias]("alias")
-	Canary          = define[v1.CanaryConfig]("canary")
-	HTTPTrigger     = define[v1.HTTPTrigger]("route")
-	TimeTrigger     = define[v1.TimeTrigger]("timer")
-	QueueTrigger    = define[v1.MessageQueueTrigger]("mqtrigger")
-	WatchTrigger    = define[v1.KubernetesWatchTrigger]("watch")
-	Secret          = core(define[v1.Secret]("secret"))
-	ConfigMap       = core(define[v1.ConfigMap]("configmap"))
-)
+// Traits are the facts about a kind that do not depend on any object.
+type Traits struct {
+	// Noun is the kind as messages spell it.
+	Noun string
+	// Command is the group of commands for the kind, as in "stoke fn". A kind that is ServerMade has none.
+	Command string
+	// SampleName is the name that examples in the help give to an object of the kind.
+	SampleName string
+	// FilePrefix begins the names of the kind's files in a spec directory. It defaults to Noun.
+	FilePrefix string
 
-// All lists the kinds, each after those that it refers to.
-var All = slices.Concat([]*Kind{Secret, ConfigMap, Environment, Package, Function, FunctionVersion, Alias}, Triggers, []*Kind{Canary})
+	// ServerMade is set if only the server creates the kind's objects. Manifests cannot define them.
+	ServerMade bool
+	// ReadByRouters is set if a router needs the kind to route a request. Routers may read no other kind.
+	ReadByRouters bool
+	// OwnsEvents is set if the kind's objects own queued events or timer firings.
+	// A new leader must see every such object before it delivers any event.
+	OwnsEvents bool
 
-// Triggers are the kinds that call functions.
-var Triggers = []*Kind{HTTPTrigger, TimeTrigger, QueueTrigger, WatchTrigger}
+	// Needs and Mentions decide what happens when a user deletes an object that another object refers to.
+	// A kind that calls functions gets the entries for functions, versions and aliases automatically.
+	//
+	// Needs lists kinds that cannot be deleted, unless by force, while an object of this kind refers to them.
+	Needs []*Kind
+	// Mentions lists kinds whose deletion only draws a warning if an object of this kind refers to them.
+	// Fission's users expect to delete these first.
+	Mentions []*Kind
+}
 
-// Compare orders objects as [All] does their kinds.
-func Compare(a, b v1.Object) int { return slices.Index(All, Of(a)) - slices.Index(All, Of(b)) }
+// accessors are the functions that read an object of one kind. A description sets only those that apply.
+type accessors[T v1.Object] struct {
+	// dependencies lists the objects that must exist for the object to become ready. It need not list the callees.
+	dependencies func(T) []Reference
+	// target returns the function that a trigger calls. Setting it makes the kind a trigger.
+	target func(T) *v1.FunctionReference
+	// source describes in a few words where a trigger's events come from.
+	source func(T) string
+	// callees lists the functions that an object sends calls to, if it is not a trigger.
+	callees func(T) []Callee
+	// destinations lists the functions that receive the object's results. They need not exist for it to be ready.
+	destinations func(T) []Callee
+	// archives lists the SHA-256 sums of the stored archives that the object uses.
+	archives func(T) []string
+	// setNamespace sets the namespace fields inside the object's spec.
+	setNamespace func(T, string)
+}
 
-// PrecedesFunctions reports whether k is one of the kinds that functions are made from.
-func (k *Kind) PrecedesFunctions() bool { return slices.Index(All, k) < slices.Index(All, Function) }
+// All lists the kinds. A kind comes after the kinds that it is built from, so this is the order in which to create objects.
+var All []*Kind
 
-func define[T any](noun string) *Kind {
-	t := reflect.TypeFor[T]()
-	return &Kind{Name: t.Name(), Plural: plural(strings.ToLower(t.Name())), Noun: noun, APIVersion: v1.APIVersion, goType: t}
+// Triggers lists the kinds whose objects call a function for each request or event.
+var Triggers []*Kind
+
+var byGoType = map[reflect.Type]*Kind{}
+
+// newKind returns a kind that has yet to be described. Kinds refer to each other, so they all exist before any is described.
+func newKind[T v1.Object](apiVersion string) *Kind {
+	goType := reflect.TypeFor[T]().Elem()
+	k := &Kind{
+		Name:       goType.Name(),
+		Plural:     plural(strings.ToLower(goType.Name())),
+		APIVersion: apiVersion,
+		goType:     goType,
+	}
+	byGoType[goType] = k
+	return k
+}
+
+// describe completes the kind of T, and appends it to [All].
+func describe[T v1.Object](traits Traits, typed accessors[T]) {
+	k := For[T]()
+	k.Traits = traits
+	if k.FilePrefix == "" {
+		k.FilePrefix = k.Noun
+	}
+	k.accessors = accessors[v1.Object]{
+		dependencies: forAnyObject(typed.dependencies),
+		target:       forAnyObject(typed.target),
+		source:       forAnyObject(typed.source),
+		callees:      forAnyObject(typed.callees),
+		destinations: forAnyObject(typed.destinations),
+		archives:     forAnyObject(typed.archives),
+		setNamespace: func(obj v1.Object, namespace string) {
+			if typed.setNamespace != nil {
+				typed.setNamespace(obj.(T), namespace)
+			}
+		},
+	}
+	k.CallsFunctions = typed.target != nil || typed.callees != nil
+	if k.CallsFunctions || typed.destinations != nil {
+		k.Needs = append(k.Needs, FunctionVersion, FunctionAlias)
+		k.Mentions = append(k.Mentions, Function)
+	}
+	if typed.target != nil {
+		Triggers = append(Triggers, k)
+	}
+	All = append(All, k)
+}
+
+// forAnyObject makes an accessor take a v1.Object. In place of a nil accessor it returns one that gives the zero value.
+func forAnyObject[T v1.Object, Result any](accessor func(T) Result) func(v1.Object) Result {
+	return func(obj v1.Object) Result {
+		if accessor == nil {
+			var zero Result
+			return zero
+		}
+		return accessor(obj.(T))
+	}
 }
 
 func plural(word string) string {
 	if stem, found := strings.CutSuffix(word, "y"); found {
 		return stem + "ies"
-	} else if strings.HasSuffix(word, "s") || strings.HasSuffix(word, "ch") {
+	}
+	if strings.HasSuffix(word, "s") || strings.HasSuffix(word, "ch") {
 		return word + "es"
 	}
 	return word + "s"
-}
-
-// Nouns is the plural of Noun.
-func (k *Kind) Nouns() string { return plural(k.Noun) }
-
-func core(k *Kind) *Kind {
-	k.APIVersion = "v1"
-	return k
-}
-
-// IsCore reports whether the kind is one of Kubernetes' own, which hold values and have no status.
-func (k *Kind) IsCore() bool { return k.APIVersion != v1.APIVersion }
-
-// Root is the path below which an API serves the kind.
-func (k *Kind) Root() string {
-	if k.IsCore() {
-		return "/api/" + k.APIVersion
-	}
-	return "/apis/" + k.APIVersion
 }
 
 // For returns the kind whose objects have type T.
@@ -92,13 +157,12 @@ func For[T v1.Object]() *Kind {
 
 // Of returns an object's kind.
 func Of(obj v1.Object) *Kind {
-	t := reflect.TypeOf(obj).Elem()
-	for _, k := range All {
-		if k.goType == t {
-			return k
-		}
+	goType := reflect.TypeOf(obj).Elem()
+	k := byGoType[goType]
+	if k == nil {
+		panic("kind: " + goType.String() + " is not in kinds.go")
 	}
-	panic("kind: " + t.String() + " is not listed")
+	return k
 }
 
 // Named returns the kind with this name or plural, in any letter case, or nil.
@@ -111,33 +175,51 @@ func Named(name string) *Kind {
 	return nil
 }
 
+// Where returns the kinds that pass a test, in the order of [All].
+func Where(test func(*Kind) bool) []*Kind {
+	return slices.DeleteFunc(slices.Clone(All), func(k *Kind) bool { return !test(k) })
+}
+
+// Compare orders two objects by the position of their kinds in [All].
+func Compare(a, b v1.Object) int { return slices.Index(All, Of(a)) - slices.Index(All, Of(b)) }
+
+// PrecedesFunctions reports whether functions are built from objects of the kind.
+func (k *Kind) PrecedesFunctions() bool { return slices.Index(All, k) < slices.Index(All, Function) }
+
+// IsTrigger reports whether the kind is in [Triggers].
+func (k *Kind) IsTrigger() bool { return slices.Contains(Triggers, k) }
+
+// IsCore reports whether the kind is Secret or ConfigMap. These are Kubernetes' own kinds, and have no status.
+func (k *Kind) IsCore() bool { return k.APIVersion == coreAPIVersion }
+
+// Nouns returns the plural of Noun.
+func (k *Kind) Nouns() string { return plural(k.Noun) }
+
+// APIPath returns the URL path below which an API serves the kind.
+func (k *Kind) APIPath() string {
+	if k.IsCore() {
+		return "/api/" + k.APIVersion
+	}
+	return "/apis/" + k.APIVersion
+}
+
+// Resource returns the kind's name in the form that Kubernetes' errors take.
+func (k *Kind) Resource() schema.GroupResource {
+	return schema.GroupResource{Group: k.groupVersionKind().Group, Resource: k.Plural}
+}
+
 // New returns an empty object of the kind.
 func (k *Kind) New() v1.Object {
 	obj := reflect.New(k.goType).Interface().(v1.Object)
-	k.Stamp(obj)
+	k.SetTypeMeta(obj)
 	return obj
 }
 
-// Stamp sets an object's apiVersion and kind.
-func (k *Kind) Stamp(obj v1.Object) {
-	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(k.APIVersion, k.Name))
+// SetTypeMeta sets an object's apiVersion and kind.
+func (k *Kind) SetTypeMeta(obj v1.Object) {
+	obj.GetObjectKind().SetGroupVersionKind(k.groupVersionKind())
 }
 
-// Resource names the kind in errors.
-func (k *Kind) Resource() schema.GroupResource {
-	return schema.GroupResource{Group: schema.FromAPIVersionAndKind(k.APIVersion, k.Name).Group, Resource: k.Plural}
-}
-
-// CopySpec gives an object what is written in another of its kind: its spec, or its values.
-func CopySpec(to, from v1.Object) {
-	for field, value := range reflect.ValueOf(from.DeepCopyObject()).Elem().Fields() {
-		if !field.Anonymous && field.Name != "Status" {
-			reflect.ValueOf(to).Elem().FieldByIndex(field.Index).Set(value)
-		}
-	}
-}
-
-// LiveFinalizers returns obj's finalizers but for Fission's, which nothing would ever remove.
-func LiveFinalizers(obj v1.Object) []string {
-	return slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(name string) bool { return strings.HasPrefix(name, v1.Group+"/") })
+func (k *Kind) groupVersionKind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(k.APIVersion, k.Name)
 }

@@ -6,40 +6,50 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// podSourceFields are those of pods and containers that name a Secret or a ConfigMap.
+// podSourceFields maps the fields of pods and containers that name a Secret or a ConfigMap to the kind that they name.
 var podSourceFields = map[string]*Kind{
-	"imagepullsecret": Secret, "imagePullSecrets": Secret, "secretRef": Secret, "secretKeyRef": Secret, "secret": Secret, "secretName": Secret,
-	"configMapRef": ConfigMap, "configMapKeyRef": ConfigMap, "configMap": ConfigMap,
+	"imagepullsecret":  Secret,
+	"imagePullSecrets": Secret,
+	"secret":           Secret,
+	"secretKeyRef":     Secret,
+	"secretName":       Secret,
+	"secretRef":        Secret,
+	"configMap":        ConfigMap,
+	"configMapKeyRef":  ConfigMap,
+	"configMapRef":     ConfigMap,
 }
 
 // PodSources lists the Secrets and ConfigMaps that Kubernetes reads for the pods of an environment or a function.
-func PodSources(obj v1.Object) (refs []Reference) {
-	var walk func(value any, of *Kind)
-	walk = func(value any, of *Kind) {
-		switch value := value.(type) {
-		case string:
-			if of != nil {
-				refs = append(refs, Reference{of, value})
-			}
-		case []any:
-			for _, item := range value {
-				walk(item, of)
-			}
-		case map[string]any:
-			for key, child := range value {
-				if key == "name" {
-					walk(child, of)
-				} else {
-					walk(child, podSourceFields[key])
-				}
-			}
-		}
+func PodSources(obj v1.Object) []Reference {
+	if k := Of(obj); k != Environment && k != Function {
+		return nil
 	}
-	if k := Of(obj); k == Environment || k == Function {
-		var parts struct{ Spec any }
-		data, _ := json.Marshal(obj) // it was read from JSON
-		_ = json.Unmarshal(data, &parts)
-		walk(parts.Spec, nil)
+	var decoded struct{ Spec any }
+	data, _ := json.Marshal(obj) // the object was read from JSON, so it encodes
+	_ = json.Unmarshal(data, &decoded)
+	return findPodSources(decoded.Spec, nil)
+}
+
+// findPodSources searches a decoded JSON value. named is the kind that the enclosing field names, or nil.
+func findPodSources(value any, named *Kind) []Reference {
+	var refs []Reference
+	switch value := value.(type) {
+	case string:
+		if named != nil {
+			refs = append(refs, Reference{named, value})
+		}
+	case []any:
+		for _, item := range value {
+			refs = append(refs, findPodSources(item, named)...)
+		}
+	case map[string]any:
+		for key, child := range value {
+			childNames := podSourceFields[key]
+			if key == "name" {
+				childNames = named
+			}
+			refs = append(refs, findPodSources(child, childNames)...)
+		}
 	}
 	return refs
 }

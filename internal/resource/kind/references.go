@@ -2,86 +2,57 @@ package kind
 
 import (
 	"slices"
-	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// A Reference names an object in the referrer's namespace.
+// A Reference names another object in the same namespace.
 type Reference struct {
 	Kind *Kind
 	Name string
 }
 
-// References lists the objects that obj depends on.
+// String returns KIND/NAME.
+func (r Reference) String() string { return r.Kind.Name + "/" + r.Name }
+
+// Dependencies lists the objects that must exist for obj to become ready.
+func Dependencies(obj v1.Object) []Reference {
+	return append(Of(obj).accessors.dependencies(obj), referToCallees(Callees(obj))...)
+}
+
+// References lists every object that obj names: its [Dependencies], and the destinations of its results.
 func References(obj v1.Object) []Reference {
+	return append(Dependencies(obj), referToCallees(Of(obj).accessors.destinations(obj))...)
+}
+
+// Uses reports whether obj refers to the object of kind k that has the given name.
+func Uses(obj v1.Object, k *Kind, name string) bool {
+	return slices.Contains(References(obj), Reference{k, name})
+}
+
+// Archives lists the SHA-256 sums of the stored archives that obj uses.
+func Archives(obj v1.Object) []string { return Of(obj).accessors.archives(obj) }
+
+// referTo returns a reference for each name that is not empty.
+func referTo(k *Kind, names ...string) []Reference {
 	var refs []Reference
-	add := func(k *Kind, names ...string) {
-		for _, name := range names {
-			if name != "" {
-				refs = append(refs, Reference{k, name})
-			}
-		}
-	}
-	switch obj := obj.(type) {
-	case *v1.Package:
-		add(Environment, obj.Spec.Environment.Name)
-	case *v1.Function:
-		if !IsContainer(&obj.Spec) {
-			add(Environment, obj.Spec.Environment.Name)
-			add(Package, obj.Spec.Package.PackageRef.Name)
-		}
-		add(FunctionVersion, obj.Status.Version, obj.Status.LatestVersion)
-		if c := obj.Status.Canary; c != nil {
-			add(FunctionVersion, c.Version)
-		}
-		refs = append(refs, ValueSources(&obj.Spec)...)
-	case *v1.FunctionVersion:
-		add(Function, obj.Spec.FunctionName)
-		refs = append(refs, ValueSources(&obj.Spec.Snapshot)...)
-	case *v1.MessageQueueTrigger:
-		add(Secret, obj.Spec.Secret)
-	case *v1.FunctionAlias:
-		name := obj.Spec.FunctionName
-		add(Function, name)
-		add(FunctionVersion, VersionName(name, obj.Spec.Version), VersionName(name, obj.Spec.SecondaryVersion), obj.Status.ResolvedVersion, obj.Status.SecondaryVersion, obj.Status.PreviousVersion)
-	case *v1.CanaryConfig:
-		add(HTTPTrigger, obj.Spec.Trigger)
-	}
-	for _, callee := range Callees(obj) {
-		add(Function, callee.Function)
-		if callee.IsVersion() {
-			add(FunctionVersion, callee.Pin)
-		} else {
-			add(Alias, callee.Pin)
+	for _, name := range names {
+		if name != "" {
+			refs = append(refs, Reference{k, name})
 		}
 	}
 	return refs
 }
 
-// Archives lists the sums of the stored archives that obj refers to.
-func Archives(obj v1.Object) (sums []string) {
-	add := func(text, prefix string) {
-		if sum, ok := strings.CutPrefix(text, prefix); ok {
-			sums = append(sums, sum)
+func referToCallees(callees []Callee) []Reference {
+	var refs []Reference
+	for _, callee := range callees {
+		pinKind := FunctionAlias
+		if callee.IsVersion() {
+			pinKind = FunctionVersion
 		}
+		refs = append(refs, referTo(Function, callee.Function)...)
+		refs = append(refs, referTo(pinKind, callee.Pin)...)
 	}
-	switch obj := obj.(type) {
-	case *v1.Package:
-		add(obj.Status.ContentHash, "sha256:")
-		add(obj.Status.SourceHash, "sha256:")
-		add(obj.Spec.Deployment.URL, v1.UploadedArchivePrefix)
-		add(obj.Spec.Source.URL, v1.UploadedArchivePrefix)
-	case *v1.FunctionVersion:
-		add(obj.Spec.PackageDigest, "sha256:")
-	}
-	return sums
+	return refs
 }
-
-// Uses reports whether obj refers to the named object of its namespace.
-func Uses(obj v1.Object, k *Kind, name string) bool {
-	return slices.Contains(References(obj), Reference{k, name})
-}
-
-// String is KIND/NAME.
-func (r Reference) String() string { return r.Kind.Name + "/" + r.Name }

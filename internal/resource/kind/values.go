@@ -10,7 +10,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// Values returns those of a Secret or a ConfigMap, in a new map.
+// Values returns a new map with the keys and values of a Secret or a ConfigMap.
 func Values(obj v1.Object) map[string][]byte {
 	values := map[string][]byte{}
 	switch obj := obj.(type) {
@@ -25,13 +25,14 @@ func Values(obj v1.Object) map[string][]byte {
 	return values
 }
 
-// SetValues replaces those of a Secret or a ConfigMap.
+// SetValues replaces the keys and values of a Secret or a ConfigMap.
 func SetValues(obj v1.Object, values map[string][]byte) {
 	switch obj := obj.(type) {
 	case *v1.Secret:
 		obj.Data = values
 	case *v1.ConfigMap:
-		obj.Data, obj.BinaryData = map[string]string{}, map[string][]byte{}
+		obj.Data = map[string]string{}
+		obj.BinaryData = map[string][]byte{}
 		for key, value := range values {
 			if utf8.Valid(value) {
 				obj.Data[key] = string(value)
@@ -43,63 +44,72 @@ func SetValues(obj v1.Object, values map[string][]byte) {
 }
 
 // ValueSources lists the Secrets and ConfigMaps that a function reads.
-func ValueSources(spec *v1.FunctionSpec) (refs []Reference) {
-	for _, m := range spec.Secrets {
-		refs = append(refs, Reference{Secret, m.Name})
+func ValueSources(spec *v1.FunctionSpec) []Reference {
+	var refs []Reference
+	for _, mount := range spec.Secrets {
+		refs = append(refs, Reference{Secret, mount.Name})
 	}
-	for _, m := range spec.ConfigMaps {
-		refs = append(refs, Reference{ConfigMap, m.Name})
+	for _, mount := range spec.ConfigMaps {
+		refs = append(refs, Reference{ConfigMap, mount.Name})
 	}
 	for _, from := range spec.EnvFrom {
-		if source, ok := SourceOfAll(from); ok {
+		if source, ok := SourceOfEnvFrom(from); ok {
 			refs = append(refs, source.Reference)
 		}
 	}
-	for _, v := range spec.Env {
-		if source, ok := SourceOf(v); ok {
+	for _, variable := range spec.Env {
+		if source, ok := SourceOfVariable(variable); ok {
 			refs = append(refs, source.Reference)
 		}
 	}
 	return refs
 }
 
-// A Source is where variables get their values.
-type Source struct {
+// A ValueSource is a Secret or a ConfigMap from which environment variables take their values.
+type ValueSource struct {
 	Reference
-	// Key is empty for all of them.
-	Key      string
+	// Key selects one value. If it is empty, every value is used.
+	Key string
+	// Optional is set if the object or the key may be missing.
 	Optional bool
 }
 
-// SourceOf returns the key that a variable takes its value from, if it does.
-func SourceOf(v corev1.EnvVar) (Source, bool) {
-	switch from := v.ValueFrom; {
-	case from == nil:
-	case from.SecretKeyRef != nil:
-		return Source{Reference{Secret, from.SecretKeyRef.Name}, from.SecretKeyRef.Key, isSet(from.SecretKeyRef.Optional)}, true
-	case from.ConfigMapKeyRef != nil:
-		return Source{Reference{ConfigMap, from.ConfigMapKeyRef.Name}, from.ConfigMapKeyRef.Key, isSet(from.ConfigMapKeyRef.Optional)}, true
+// SourceOfVariable returns the source of a variable that takes its value from a Secret or a ConfigMap.
+func SourceOfVariable(variable corev1.EnvVar) (ValueSource, bool) {
+	if variable.ValueFrom == nil {
+		return ValueSource{}, false
 	}
-	return Source{}, false
+	if ref := variable.ValueFrom.SecretKeyRef; ref != nil {
+		return ValueSource{Reference{Secret, ref.Name}, ref.Key, isTrue(ref.Optional)}, true
+	}
+	if ref := variable.ValueFrom.ConfigMapKeyRef; ref != nil {
+		return ValueSource{Reference{ConfigMap, ref.Name}, ref.Key, isTrue(ref.Optional)}, true
+	}
+	return ValueSource{}, false
 }
 
-// SourceOfAll is [SourceOf] for an entry of envFrom.
-func SourceOfAll(from corev1.EnvFromSource) (Source, bool) {
-	switch {
-	case from.SecretRef != nil:
-		return Source{Reference: Reference{Secret, from.SecretRef.Name}, Optional: isSet(from.SecretRef.Optional)}, true
-	case from.ConfigMapRef != nil:
-		return Source{Reference: Reference{ConfigMap, from.ConfigMapRef.Name}, Optional: isSet(from.ConfigMapRef.Optional)}, true
+// SourceOfEnvFrom returns the Secret or the ConfigMap that an entry of envFrom names.
+func SourceOfEnvFrom(from corev1.EnvFromSource) (ValueSource, bool) {
+	if ref := from.SecretRef; ref != nil {
+		return ValueSource{Reference: Reference{Secret, ref.Name}, Optional: isTrue(ref.Optional)}, true
 	}
-	return Source{}, false
+	if ref := from.ConfigMapRef; ref != nil {
+		return ValueSource{Reference: Reference{ConfigMap, ref.Name}, Optional: isTrue(ref.Optional)}, true
+	}
+	return ValueSource{}, false
 }
 
-func isSet(flag *bool) bool { return flag != nil && *flag }
+func isTrue(flag *bool) bool { return flag != nil && *flag }
 
-// HasPodValues reports whether any variable has a value that only a kubelet can give.
+// HasValueFrom reports whether any variable has a valueFrom.
+func HasValueFrom(env []corev1.EnvVar) bool {
+	return slices.ContainsFunc(env, func(variable corev1.EnvVar) bool { return variable.ValueFrom != nil })
+}
+
+// HasPodValues reports whether any variable takes a value that only a kubelet can supply, such as a field of the pod.
 func HasPodValues(env []corev1.EnvVar) bool {
-	return slices.ContainsFunc(env, func(v corev1.EnvVar) bool {
-		_, stored := SourceOf(v)
-		return v.ValueFrom != nil && !stored
+	return slices.ContainsFunc(env, func(variable corev1.EnvVar) bool {
+		_, isStored := SourceOfVariable(variable)
+		return variable.ValueFrom != nil && !isStored
 	})
 }

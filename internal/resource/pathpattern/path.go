@@ -7,31 +7,31 @@ import (
 	"strings"
 )
 
-// encodedSlash stands for %2F inside a decoded segment, so that it separates
-// nothing. No request can forge it, because control characters stay encoded.
+// encodedSlash replaces %2F in a decoded segment, so that an encoded slash is never taken for a path separator.
+// A request cannot forge this byte, because decodeSegment leaves control characters encoded.
 const encodedSlash = "\x00"
 
 // A Path is a request's path, split and decoded for matching.
 type Path struct {
-	// Segments are decoded. "/" has one, which is empty.
+	// Segments holds the decoded parts between slashes. The path "/" has one empty segment.
 	Segments []string
 	escaped  string
 }
 
-// Split prepares a path, as it was sent, for matching.
+// Split divides a percent-encoded path at its slashes, and decodes each segment.
 func Split(escaped string) Path {
 	segments := strings.Split(strings.TrimPrefix(escaped, "/"), "/")
 	if strings.Contains(escaped, "%") {
 		for i, s := range segments {
-			segments[i] = decode(s)
+			segments[i] = decodeSegment(s)
 		}
 	}
 	return Path{Segments: segments, escaped: escaped}
 }
 
-// decode undoes percent-encoding, except for control characters: parameters
-// travel in headers, which cannot hold them.
-func decode(segment string) string {
+// decodeSegment undoes percent-encoding. Control characters stay encoded, because path
+// parameters are passed to the function in HTTP headers, and a header cannot contain control characters.
+func decodeSegment(segment string) string {
 	text, err := url.PathUnescape(segment)
 	if err != nil {
 		return segment
@@ -50,9 +50,9 @@ func decode(segment string) string {
 	return b.String()
 }
 
-// After divides the path, as it was sent, after its first n segments. The rest
-// always starts with a slash.
-func (p Path) After(n int) (head, rest string) {
+// CutAfter cuts the original, percent-encoded path in two after its first n segments.
+// The second part always starts with a slash.
+func (p Path) CutAfter(n int) (head, rest string) {
 	end := 0
 	for range n {
 		next := strings.IndexByte(p.escaped[end+1:], '/')
@@ -64,8 +64,8 @@ func (p Path) After(n int) (head, rest string) {
 	return p.escaped[:end], p.escaped[end:]
 }
 
-// Reserved reports whether the router keeps the path for itself.
-func (p Path) Reserved() bool {
+// IsReserved reports whether the path belongs to one of the router's built-in endpoints, which a route cannot use.
+func (p Path) IsReserved() bool {
 	switch p.Segments[0] {
 	case "fission-function":
 		return true
@@ -75,7 +75,7 @@ func (p Path) Reserved() bool {
 	return false
 }
 
-// Decoded returns the segments with their encoded slashes restored.
+// Decoded returns a copy of the segments in which each %2F has been decoded to a slash.
 func (p Path) Decoded() []string {
 	segments := make([]string, len(p.Segments))
 	for i, s := range p.Segments {
@@ -84,9 +84,9 @@ func (p Path) Decoded() []string {
 	return segments
 }
 
-// Of returns a request's path as the client sent it. url.URL re-encodes a path
-// that has characters which it would have escaped.
-func Of(r *http.Request) Path {
+// FromRequest returns a request's path with the encoding that the client used. It reads RequestURI where it can,
+// because url.URL re-encodes the whole path if the client left any special character unescaped.
+func FromRequest(r *http.Request) Path {
 	if escaped, _, _ := strings.Cut(r.RequestURI, "?"); strings.HasPrefix(escaped, "/") {
 		return Split(escaped)
 	}

@@ -11,27 +11,28 @@ import (
 	"strings"
 )
 
-// A Pattern is a set of paths.
+// A Pattern is a parsed template or prefix, which matches a set of paths.
 type Pattern struct {
-	// segments are those that each match exactly one segment of a path.
+	// segments is the leading part of the pattern, in which each element matches exactly one path segment.
 	segments []segment
-	tail     tail
-	// whole and names are set for a template that has variables.
-	whole *regexp.Regexp
+	tail     tailKind
+	// fullExpr matches a whole path, without its leading slash. It is nil unless the pattern has variables.
+	fullExpr *regexp.Regexp
+	// names lists the names of the variables, in order.
 	names []string
 }
 
-// tail says what may follow a pattern's segments.
-type tail int
+// A tailKind specifies what a path may contain after the part that a pattern's segments match.
+type tailKind int
 
 const (
-	nothing  tail = iota
-	spanning      // a variable that can match slashes
-	below         // the prefix /a/: at least one more segment
-	anything      // the prefix /a: any number of segments
+	tailNone       tailKind = iota // the path must end there
+	tailSpanning                   // a template continues with a variable that can match slashes
+	tailOneOrMore                  // a prefix such as /a/ needs at least one more segment
+	tailZeroOrMore                 // a prefix such as /a allows any number of further segments
 )
 
-// A segment is a literal, unless it has an expression.
+// A segment matches one path segment: against expr if it is set, and otherwise against literal.
 type segment struct {
 	literal string
 	expr    *regexp.Regexp
@@ -44,60 +45,64 @@ func (s segment) matches(text string) bool {
 	return s.expr.MatchString(text)
 }
 
-// A Param is the value that a path gives a template's variable.
+// A Param is a template variable and the value that it matched in a path.
 type Param struct{ Name, Value string }
 
-// Prefix parses a prefix: /a matches /a and /a/b, and /a/ only the latter.
+// Prefix parses a path prefix. The prefix /a matches both /a and /a/b. The prefix /a/ matches /a/b, but not /a.
 func Prefix(text string) (*Pattern, error) {
 	if strings.ContainsAny(text, "{}") {
 		return nil, errors.New("a prefix cannot hold variables; use a relativeurl such as /a/{id}/{rest:.*}")
 	}
-	p, err := Template(text)
+	pattern, err := Template(text)
 	if err != nil {
 		return nil, err
 	}
-	p.tail = anything
+	pattern.tail = tailZeroOrMore
 	if strings.HasSuffix(text, "/") {
-		p.segments, p.tail = p.segments[:len(p.segments)-1], below
+		pattern.segments = pattern.segments[:len(pattern.segments)-1] // drop the empty segment after the final slash
+		pattern.tail = tailOneOrMore
 	}
-	return p, nil
+	return pattern, nil
 }
 
-// IsPrefix reports whether p was made by [Prefix].
-func (p *Pattern) IsPrefix() bool { return p.tail >= below }
+// IsPrefix reports whether p was parsed by [Prefix].
+func (p *Pattern) IsPrefix() bool { return p.tail == tailOneOrMore || p.tail == tailZeroOrMore }
 
-// Len is the number of leading segments that each match one segment of a path.
+// Len returns the number of segments in the pattern. It stops counting at the first segment
+// with a variable that can match slashes.
 func (p *Pattern) Len() int { return len(p.segments) }
 
-// Literal returns the text of segment i, unless it holds a variable.
+// Literal returns the text of segment i. If the segment contains a variable, ok is false.
 func (p *Pattern) Literal(i int) (text string, ok bool) {
 	return p.segments[i].literal, p.segments[i].expr == nil
 }
 
-// Match reports whether path is in the set, and the values of its variables.
+// Match reports whether path matches the pattern, and returns the values of the pattern's variables.
 func (p *Pattern) Match(path Path) ([]Param, bool) {
 	if !p.allowsLength(len(path.Segments)) {
 		return nil, false
 	}
-	if p.whole == nil {
+	if p.fullExpr == nil {
 		return nil, slices.EqualFunc(p.segments, path.Segments[:len(p.segments)], segment.matches)
 	}
-	found := p.whole.FindStringSubmatch(strings.Join(path.Segments, "/"))
+	found := p.fullExpr.FindStringSubmatch(strings.Join(path.Segments, "/"))
 	if found == nil {
 		return nil, false
 	}
 	params := make([]Param, len(p.names))
 	for i, name := range p.names {
-		params[i] = Param{name, strings.ReplaceAll(found[p.whole.SubexpIndex(group(i))], encodedSlash, "/")}
+		value := found[p.fullExpr.SubexpIndex(groupName(i))]
+		params[i] = Param{Name: name, Value: strings.ReplaceAll(value, encodedSlash, "/")}
 	}
 	return params, true
 }
 
+// allowsLength reports whether a path with n segments could match the pattern.
 func (p *Pattern) allowsLength(n int) bool {
 	switch p.tail {
-	case nothing:
+	case tailNone:
 		return n == len(p.segments)
-	case anything:
+	case tailZeroOrMore:
 		return n >= len(p.segments)
 	default:
 		return n > len(p.segments)
@@ -105,7 +110,7 @@ func (p *Pattern) allowsLength(n int) bool {
 }
 
 // Overlaps reports whether some path may match both patterns. Two regular
-// expressions in the same place are assumed to have a match in common.
+// expressions at the same position are assumed to overlap, so a true result can be a false positive.
 func (p *Pattern) Overlaps(q *Pattern) bool {
 	for i := range min(len(p.segments), len(q.segments)) {
 		a, b := p.segments[i], q.segments[i]
@@ -113,19 +118,21 @@ func (p *Pattern) Overlaps(q *Pattern) bool {
 			return false
 		}
 	}
-	if path, ok := p.onlyPath(); ok && q.whole != nil {
-		return q.whole.MatchString(path)
+	if path, ok := p.exactPath(); ok && q.fullExpr != nil {
+		return q.fullExpr.MatchString(path)
 	}
-	if path, ok := q.onlyPath(); ok && p.whole != nil {
-		return p.whole.MatchString(path)
+	if path, ok := q.exactPath(); ok && p.fullExpr != nil {
+		return p.fullExpr.MatchString(path)
 	}
 	longest := max(len(p.segments), len(q.segments))
-	return (p.allowsLength(longest) && q.allowsLength(longest)) || (p.allowsLength(longest+1) && q.allowsLength(longest+1))
+	bothAllow := func(length int) bool { return p.allowsLength(length) && q.allowsLength(length) }
+	return bothAllow(longest) || bothAllow(longest+1)
 }
 
-// onlyPath returns the one path that a template without variables matches.
-func (p *Pattern) onlyPath() (string, bool) {
-	if p.whole != nil || p.tail != nothing {
+// exactPath returns the only path that a template without variables matches, with no leading slash.
+// It returns false for a prefix, and for a template with variables.
+func (p *Pattern) exactPath() (string, bool) {
+	if p.fullExpr != nil || p.tail != tailNone {
 		return "", false
 	}
 	literals := make([]string, len(p.segments))
@@ -135,35 +142,40 @@ func (p *Pattern) onlyPath() (string, bool) {
 	return strings.Join(literals, "/"), true
 }
 
-// Equal reports whether the patterns differ in no more than their variables' names.
+// Equal reports whether two patterns are the same, apart from the names of their variables.
 func (p *Pattern) Equal(q *Pattern) bool {
-	if p.whole != nil || q.whole != nil {
-		return p.whole != nil && q.whole != nil && p.whole.String() == q.whole.String()
+	if p.fullExpr != nil || q.fullExpr != nil {
+		return p.fullExpr != nil && q.fullExpr != nil && p.fullExpr.String() == q.fullExpr.String()
 	}
 	return p.tail == q.tail && slices.Equal(p.segments, q.segments)
 }
 
-// Compare is negative when p is the more specific: an exact path comes before
-// a template and a template before a prefix, and then more literal segments
-// come first.
+// Compare orders patterns by specificity, and returns a negative number if p is more specific than q.
+// An exact path comes before a template with variables, and a template comes before a prefix.
+// Within each kind, the pattern with more literal segments comes first. The prefix /a/ comes before the prefix /a.
 func (p *Pattern) Compare(q *Pattern) int {
-	if order := cmp.Or(cmp.Compare(p.class(), q.class()), cmp.Compare(q.literals(), p.literals())); order != 0 || !p.IsPrefix() {
+	order := cmp.Or(
+		cmp.Compare(p.kindRank(), q.kindRank()),
+		cmp.Compare(q.countLiterals(), p.countLiterals()),
+	)
+	if order != 0 || !p.IsPrefix() {
 		return order
 	}
 	return cmp.Compare(p.tail, q.tail)
 }
 
-func (p *Pattern) class() int {
+// kindRank returns 0 for an exact path, 1 for a template with variables, and 2 for a prefix.
+func (p *Pattern) kindRank() int {
 	switch {
 	case p.IsPrefix():
 		return 2
-	case p.whole != nil:
+	case p.fullExpr != nil:
 		return 1
 	}
 	return 0
 }
 
-func (p *Pattern) literals() int {
+func (p *Pattern) countLiterals() int {
 	n := 0
 	for _, s := range p.segments {
 		if s.expr == nil {

@@ -15,10 +15,10 @@ import (
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
 )
 
-// Properties see the same cases in every run, unless -rapid.seed is given.
+// Property tests generate the same cases in every run, unless -rapid.seed is given.
 func init() { _ = flag.Set("rapid.seed", "1") }
 
-// parse reads a template or, if it ends in a star, a prefix.
+// parse parses text as a prefix if it ends in a star, and otherwise as a template.
 func parse(text string) (*pathpattern.Pattern, error) {
 	if prefix, ok := strings.CutSuffix(text, "*"); ok {
 		return pathpattern.Prefix(prefix)
@@ -113,7 +113,7 @@ func TestPatternsThatMatchOnePathOverlap(t *testing.T) {
 	pairs := 0
 	rapid.Check(t, func(t *rapid.T) {
 		path := rapid.SliceOfN(segments, 1, 3).Draw(t, "path")
-		// Patterns are drawn from the path, or few of them would match it.
+		// The patterns are derived from the path, because few purely random patterns would match it.
 		matching := map[string]*pathpattern.Pattern{}
 		for range 20 {
 			parts := slices.Clone(path[:rapid.IntRange(1, len(path)).Draw(t, "length")])
@@ -131,7 +131,8 @@ func TestPatternsThatMatchOnePathOverlap(t *testing.T) {
 		}
 		for a, p := range matching {
 			for b, q := range matching {
-				if pairs++; !p.Overlaps(q) {
+				pairs++
+				if !p.Overlaps(q) {
 					t.Fatalf("%s and %s both match, and do not overlap", a, b)
 				}
 			}
@@ -166,7 +167,7 @@ func TestAPathIsDividedAsItWasSent(t *testing.T) {
 		{"http://host/a/b%2Fc", 1, "/a", "/b%2Fc"},
 		{"http://host", 0, "", "/"},
 	} {
-		if head, rest := pathpattern.Of(httptest.NewRequest(http.MethodGet, tc.target, nil)).After(tc.n); head != tc.head || rest != tc.rest {
+		if head, rest := pathpattern.FromRequest(httptest.NewRequest(http.MethodGet, tc.target, nil)).CutAfter(tc.n); head != tc.head || rest != tc.rest {
 			t.Errorf("%+v: got %q and %q", tc, head, rest)
 		}
 	}
@@ -182,7 +183,7 @@ func FuzzTemplate(f *testing.F) {
 		if err != nil || notPath != nil {
 			return
 		}
-		params, _ := p.Match(pathpattern.Of(&http.Request{RequestURI: path, URL: target}))
+		params, _ := p.Match(pathpattern.FromRequest(&http.Request{RequestURI: path, URL: target}))
 		for _, param := range params {
 			if strings.ContainsAny(param.Name+param.Value, "\r\n\x00") {
 				t.Errorf("%q would break the header that it goes in", param)

@@ -6,35 +6,45 @@ import (
 	"strings"
 )
 
-// mostInstructions bounds a template's compiled size. Every router compiles every route, and a few bytes such as {1,1000} make thousands.
-const mostInstructions = 5000
+// maxInstructions limits the size of the regular expression that a template compiles to. Every router compiles
+// every route, and a short repeat count such as {1,1000} compiles to thousands of instructions.
+const maxInstructions = 5000
 
-// checkSize refuses a template that is too large, before any of it is compiled.
-func checkSize(parts [][]piece) error {
-	size, hasVariables := 0, false
-	for _, part := range parts {
-		for _, pc := range part {
-			size += len(pc.text) + 1
-			hasVariables = hasVariables || pc.variable
-			if _, expr, _ := strings.Cut(pc.text, ":"); pc.variable && size <= mostInstructions {
-				if parsed, err := syntax.Parse(expr, syntax.Perl); err == nil { // addVariable reports an error
-					size += instructions(parsed)
-				}
+// checkSize returns an error if a template would compile to more than maxInstructions. It compiles nothing itself.
+func checkSize(segments [][]piece) error {
+	size := 0
+	hasVariables := false
+	for _, pieces := range segments {
+		for _, piece := range pieces {
+			size += len(piece.text) + 1
+			if !piece.isVariable {
+				continue
+			}
+			hasVariables = true
+			if size > maxInstructions {
+				continue
+			}
+			_, expr, _ := strings.Cut(piece.text, ":")
+			// A syntax error is ignored here, because addVariable reports it later.
+			if parsed, err := syntax.Parse(expr, syntax.Perl); err == nil {
+				size += estimateInstructions(parsed)
 			}
 		}
 	}
-	if hasVariables && size > mostInstructions {
-		return fmt.Errorf("is too large: it would compile to more than %d instructions; use + or * in place of large counts", mostInstructions)
+	if hasVariables && size > maxInstructions {
+		return fmt.Errorf("is too large: it would compile to more than %d instructions; use + or * in place of large counts", maxInstructions)
 	}
 	return nil
 }
 
-// instructions estimates an expression's compiled size. The parser has refused counts whose product is over 1000.
-func instructions(re *syntax.Regexp) int {
-	const boundsPerInstruction = 32 // a class such as \pL has over a thousand
+// estimateInstructions returns roughly how many instructions a regular expression compiles to.
+// The result cannot overflow, because the parser rejects nested repeat counts whose product is over 1000.
+func estimateInstructions(re *syntax.Regexp) int {
+	// A large character class counts as several instructions. The class \pL has over a thousand range bounds.
+	const boundsPerInstruction = 32
 	size := 0
 	for _, sub := range re.Sub {
-		size += instructions(sub)
+		size += estimateInstructions(sub)
 	}
 	switch re.Op {
 	case syntax.OpLiteral:

@@ -10,70 +10,81 @@ import (
 	"strings"
 )
 
-// A variable's name ends up in a header's name.
+// variableName matches the valid names of variables. A variable's name becomes part of an HTTP header name.
 var variableName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
-// Template parses a path in which {name} matches one segment and {name:regexp}
-// whatever the expression does, slashes included.
+// Template parses a path template. The variable {name} matches text within one segment.
+// The variable {name:regexp} matches whatever the regular expression matches, which may include slashes.
 func Template(text string) (*Pattern, error) {
-	parts, err := splitTemplate(text)
+	segments, err := splitTemplate(text)
 	if err != nil {
 		return nil, err
 	}
-	if Split(text).Reserved() {
+	if Split(text).IsReserved() {
 		return nil, errors.New("the router keeps this path for itself")
 	}
-
-	if err := checkSize(parts); err != nil {
+	if err := checkSize(segments); err != nil {
 		return nil, err
 	}
 
-	p := &Pattern{}
-	exprs := make([]string, len(parts))
-	for i, part := range parts {
-		if exprs[i], err = p.addSegment(part); err != nil {
+	pattern := &Pattern{}
+	exprs := make([]string, len(segments))
+	for i, pieces := range segments {
+		exprs[i], err = pattern.addSegment(pieces)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if len(p.names) > 0 {
-		p.whole, err = anchored(strings.Join(exprs, "/"))
+	if len(pattern.names) > 0 {
+		pattern.fullExpr, err = compileAnchored(strings.Join(exprs, "/"))
 	}
-	return p, err
+	return pattern, err
 }
 
-// A piece of a segment is literal text, or what stood between braces.
+// A piece is part of a template's segment: either literal text, or a variable without its braces.
 type piece struct {
-	text     string
-	variable bool
+	text       string
+	isVariable bool
 }
 
-// splitTemplate divides a template into segments, and those into pieces.
-// Braces nest, since an expression may hold a count such as {4}.
+// splitTemplate splits a template into segments, and each segment into pieces.
+// Braces can nest, because a variable's regular expression may contain a repeat count such as {4}.
 func splitTemplate(text string) ([][]piece, error) {
 	text, ok := strings.CutPrefix(text, "/")
 	if !ok {
 		return nil, errors.New("must start with /")
 	}
 	var (
-		parts        [][]piece
-		part         []piece
-		start, depth int
+		segments [][]piece
+		pieces   []piece // the pieces of the current segment
+		start    int     // the offset in text at which the current piece starts
+		depth    int     // the number of open braces
 	)
+	endPiece := func(end int, isVariable bool) {
+		pieces = append(pieces, piece{text: text[start:end], isVariable: isVariable})
+		start = end + 1
+	}
 	for i, c := range text + "/" {
 		switch {
 		case c == '{':
-			if depth++; depth == 1 {
-				part, start = append(part, piece{text: text[start:i]}), i+1
+			depth++
+			if depth == 1 {
+				endPiece(i, false)
 			}
 		case c == '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return nil, errors.New("has a } with no { before it")
-			} else if depth == 0 {
-				part, start = append(part, piece{text: text[start:i], variable: true}), i+1
+			}
+			if depth == 0 {
+				endPiece(i, true)
 			}
 		case depth > 0:
+			// Inside a variable, only braces are special.
 		case c == '/':
-			parts, part, start = append(parts, append(part, piece{text: text[start:i]})), nil, i+1
+			endPiece(i, false)
+			segments = append(segments, pieces)
+			pieces = nil
 		case c == '?' || c == '#':
 			return nil, fmt.Errorf("cannot hold %q: a route matches the path alone", c)
 		}
@@ -81,36 +92,45 @@ func splitTemplate(text string) ([][]piece, error) {
 	if depth > 0 {
 		return nil, errors.New("has a { that is not closed")
 	}
-	return parts, nil
+	return segments, nil
 }
 
-// addSegment extends p and returns the segment as a regular expression.
+// addSegment adds one segment of a template to p, and returns the regular expression that matches the segment.
 func (p *Pattern) addSegment(pieces []piece) (expr string, err error) {
-	for _, pc := range pieces {
-		part := regexp.QuoteMeta(decode(pc.text))
-		if pc.variable {
-			if part, err = p.addVariable(pc.text); err != nil {
-				return "", err
-			}
+	for _, piece := range pieces {
+		if !piece.isVariable {
+			expr += regexp.QuoteMeta(decodeSegment(piece.text))
+			continue
 		}
-		expr += part
+		group, err := p.addVariable(piece.text)
+		if err != nil {
+			return "", err
+		}
+		expr += group
 	}
 
-	var s segment
-	if len(pieces) > 1 {
-		s.expr, err = anchored(expr)
-	} else if s.literal = decode(pieces[0].text); s.literal == ".." {
-		err = errors.New("cannot hold a .. segment")
+	var parsed segment
+	if len(pieces) > 1 { // a variable always has a literal piece, possibly empty, on each side
+		parsed.expr, err = compileAnchored(expr)
+		if err != nil {
+			return "", err
+		}
+	} else {
+		parsed.literal = decodeSegment(pieces[0].text)
+		if parsed.literal == ".." {
+			return "", errors.New("cannot hold a .. segment")
+		}
 	}
-	if p.tail != spanning {
-		p.segments = append(p.segments, s)
+	if p.tail != tailSpanning {
+		p.segments = append(p.segments, parsed)
 	}
-	return expr, err
+	return expr, nil
 }
 
+// addVariable adds a variable, written as NAME or NAME:REGEXP, to p. It returns the variable's capture group.
 func (p *Pattern) addVariable(text string) (expr string, err error) {
-	name, expr, custom := strings.Cut(text, ":")
-	if !custom {
+	name, expr, hasExpr := strings.Cut(text, ":")
+	if !hasExpr {
 		expr = "[^/]+"
 	}
 	if !variableName.MatchString(name) {
@@ -124,16 +144,18 @@ func (p *Pattern) addVariable(text string) (expr string, err error) {
 		return "", fmt.Errorf("{%s}: %w", name, err)
 	}
 	if matchesSlash(parsed) {
-		p.tail = spanning
+		p.tail = tailSpanning
 	}
 	p.names = append(p.names, name)
-	return "(?P<" + group(len(p.names)-1) + ">" + expr + ")", nil
+	return "(?P<" + groupName(len(p.names)-1) + ">" + expr + ")", nil
 }
 
-func group(i int) string { return "variable" + strconv.Itoa(i) }
+// groupName returns the name of the capture group for a template's i'th variable.
+func groupName(i int) string { return "variable" + strconv.Itoa(i) }
 
-func anchored(expr string) (*regexp.Regexp, error) { return regexp.Compile("^" + expr + "$") }
+func compileAnchored(expr string) (*regexp.Regexp, error) { return regexp.Compile("^" + expr + "$") }
 
+// matchesSlash reports whether any part of a regular expression can match a slash.
 func matchesSlash(re *syntax.Regexp) bool {
 	switch re.Op {
 	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:

@@ -1,5 +1,5 @@
-// Package reconcile runs controllers: a loop over keys that retries with
-// back-off, and a status write that is skipped when nothing changed.
+// Package reconcile has the parts that controllers share. [Loop] is a work queue that retries with back-off.
+// [UpdateStatus] writes a status only if it has changed. [TargetsReady] checks the functions that a trigger calls.
 package reconcile
 
 import (
@@ -14,57 +14,77 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// A Loop brings objects in line with what they ask for. No two workers have
-// the same key at once, and a key that is added many times is handled once.
+// The pause before a failed key is reconciled again doubles from firstRetryPause to maxRetryPause.
+const (
+	firstRetryPause = 100 * time.Millisecond
+	maxRetryPause   = 5 * time.Minute
+)
+
+// A Loop calls a controller's reconcile function for the key of each object that needs attention.
+// It never reconciles the same key in two workers at once. A key that is added several times while it waits is reconciled once.
 type Loop struct {
-	queue workqueue.TypedRateLimitingInterface[store.Key]
-	step  func(context.Context, store.Key) error
-	log   *slog.Logger
+	queue     workqueue.TypedRateLimitingInterface[store.Key]
+	reconcile func(context.Context, store.Key) error
+	log       *slog.Logger
 }
 
-// NewLoop returns a loop that calls step for each key that is added, and again
-// with growing pauses while it fails. The loop must be run.
-func NewLoop(log *slog.Logger, step func(context.Context, store.Key) error) *Loop {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[store.Key](100*time.Millisecond, 5*time.Minute)
-	return &Loop{queue: workqueue.NewTypedRateLimitingQueue(backoff), step: step, log: log}
+// NewLoop returns a loop that calls reconcile for each key that is added. If the call fails, the loop repeats it with growing pauses.
+// The loop does nothing until [Loop.Run] is called.
+func NewLoop(log *slog.Logger, reconcile func(context.Context, store.Key) error) *Loop {
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[store.Key](firstRetryPause, maxRetryPause)
+	return &Loop{queue: workqueue.NewTypedRateLimitingQueue(backoff), reconcile: reconcile, log: log}
 }
 
-// Add asks for keys to be reconciled. It does not block.
+// Add schedules keys to be reconciled as soon as possible. It does not block.
 func (l *Loop) Add(keys ...store.Key) { l.AddAfter(0, keys...) }
 
-// AddAfter asks for keys to be reconciled after a pause, or sooner.
-func (l *Loop) AddAfter(pause time.Duration, keys ...store.Key) {
+// AddAfter schedules keys to be reconciled after a delay. A key that is already scheduled for an earlier time keeps that time.
+func (l *Loop) AddAfter(delay time.Duration, keys ...store.Key) {
 	for _, key := range keys {
-		l.queue.AddAfter(key, pause)
+		l.queue.AddAfter(key, delay)
 	}
 }
 
-// Run works until ctx ends.
+// Run reconciles keys in the given number of goroutines until ctx ends. It then waits for those goroutines to finish.
 func (l *Loop) Run(ctx context.Context, workers int) {
 	var wg sync.WaitGroup
 	for range workers {
-		wg.Go(func() { l.work(ctx) })
+		wg.Go(func() { l.runWorker(ctx) })
 	}
 	<-ctx.Done()
 	l.queue.ShutDown()
 	wg.Wait()
 }
 
-func (l *Loop) work(ctx context.Context) {
+func (l *Loop) runWorker(ctx context.Context) {
 	for {
-		key, closed := l.queue.Get()
-		if closed || ctx.Err() != nil {
+		key, isShutDown := l.queue.Get()
+		if isShutDown || ctx.Err() != nil {
 			return
 		}
-		if err := l.step(ctx, key); err == nil {
-			l.queue.Forget(key)
-		} else if ctx.Err() == nil {
-			// A write that lost a race is routine: the next try sees who won.
-			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
-				l.log.Warn("trying again", "object", key.String(), "error", err)
-			}
-			l.queue.AddRateLimited(key)
-		}
+		l.reconcileKey(ctx, key)
 		l.queue.Done(key)
 	}
+}
+
+// reconcileKey reconciles one key, and schedules a retry if that fails.
+func (l *Loop) reconcileKey(ctx context.Context, key store.Key) {
+	err := l.reconcile(ctx, key)
+	if err == nil {
+		l.queue.Forget(key) // This resets the key's back-off.
+		return
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if !isLostRace(err) {
+		l.log.Warn("trying again", "object", key.String(), "error", err)
+	}
+	l.queue.AddRateLimited(key)
+}
+
+// isLostRace reports whether a write failed because another writer changed, deleted or created the object first.
+// That is routine and needs no warning, because the retry reads the other writer's change.
+func isLostRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
 }

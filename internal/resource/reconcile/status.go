@@ -9,8 +9,9 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// Status applies edit to a copy of obj and, if that changed it, stores its status.
-func Status[T v1.Object](ctx context.Context, view *store.View, obj T, edit func(T)) (T, error) {
+// UpdateStatus calls edit on a copy of obj, and stores the copy's status. It returns the stored object once the view includes the write.
+// If edit changes nothing, UpdateStatus writes nothing and returns obj.
+func UpdateStatus[T v1.Object](ctx context.Context, view *store.View, obj T, edit func(T)) (T, error) {
 	edited := obj.DeepCopyObject().(T)
 	edit(edited)
 	if equality.Semantic.DeepEqual(obj, edited) {

@@ -7,28 +7,38 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// Targets says whether the functions that a trigger calls can answer.
-func Targets(view *store.View, trigger v1.Object) condition.State {
+// TargetsReady returns a true state if every function, version and alias that a trigger calls can serve.
+// Otherwise the state describes the first target that cannot serve.
+func TargetsReady(view *store.View, trigger v1.Object) condition.State {
 	for _, callee := range kind.Callees(trigger) {
-		if state := serves(view.Functions.Get(store.Beside(trigger, callee.Function)), callee.Function); !state.IsTrue() {
+		if state := calleeState(view, trigger, callee); !state.IsTrue() {
 			return state
-		}
-		switch pin := store.Beside(trigger, callee.Pin); {
-		case callee.Pin == "":
-		case callee.IsVersion():
-			if view.Versions.Get(pin) == nil {
-				return condition.False(v1.ReasonVersionNotFound, "function %s has no version %s", callee.Function, pin.Name)
-			}
-		default:
-			if state := resolves(view.Aliases.Get(pin), callee); !state.IsTrue() {
-				return state
-			}
 		}
 	}
 	return condition.True
 }
 
-func serves(fn *v1.Function, name string) condition.State {
+// calleeState returns a true state if a callee's function can serve, and so can any version or alias that the callee is pinned to.
+func calleeState(view *store.View, trigger v1.Object, callee kind.Callee) condition.State {
+	fn := view.Functions.Get(store.SameNamespace(trigger, callee.Function))
+	if state := functionState(fn, callee.Function); !state.IsTrue() {
+		return state
+	}
+	if callee.Pin == "" {
+		return condition.True
+	}
+	pinKey := store.SameNamespace(trigger, callee.Pin)
+	if !callee.IsVersion() {
+		return aliasState(view.Aliases.Get(pinKey), callee)
+	}
+	if view.Versions.Get(pinKey) == nil {
+		return condition.False(v1.ReasonVersionNotFound, "function %s has no version %s", callee.Function, callee.Pin)
+	}
+	return condition.True
+}
+
+// functionState returns a true state if a function has a serving version. fn is nil if no function has the given name.
+func functionState(fn *v1.Function, name string) condition.State {
 	switch {
 	case fn == nil:
 		return condition.False(v1.ReasonFunctionNotFound, "function %s does not exist", name)
@@ -40,7 +50,8 @@ func serves(fn *v1.Function, name string) condition.State {
 	return condition.Progressing("waiting for function %s", name)
 }
 
-func resolves(alias *v1.FunctionAlias, callee kind.Callee) condition.State {
+// aliasState returns a true state if an alias belongs to the callee's function and resolves to a version. alias is nil if it does not exist.
+func aliasState(alias *v1.FunctionAlias, callee kind.Callee) condition.State {
 	switch {
 	case alias == nil || alias.Spec.FunctionName != callee.Function:
 		return condition.False(v1.ReasonVersionNotFound, "function %s has no version or alias %s", callee.Function, callee.Pin)
@@ -52,10 +63,11 @@ func resolves(alias *v1.FunctionAlias, callee kind.Callee) condition.State {
 	return condition.True
 }
 
-// OnTargets has a loop look at triggers whenever what [Targets] says of them may have changed.
-func OnTargets[T v1.Object](view *store.View, triggers *store.Mirror[T], loop *Loop) {
-	changed := func(obj v1.Object) { loop.Add(triggers.Using(kind.Of(obj), store.KeyOf(obj))...) }
-	view.Functions.OnChange(store.Either(func(fn *v1.Function) { changed(fn) }))
-	view.Versions.OnChange(store.Either(func(v *v1.FunctionVersion) { changed(v) }))
-	view.Aliases.OnChange(store.Either(func(a *v1.FunctionAlias) { changed(a) }))
+// WatchTargets adds a trigger to a loop whenever a function, version or alias that the trigger uses changes.
+// Any such change can alter the result of [TargetsReady] for the trigger.
+func WatchTargets[T v1.Object](view *store.View, triggers *store.Mirror[T], loop *Loop) {
+	addTriggersUsing := func(target v1.Object) { loop.Add(triggers.Using(kind.Of(target), store.KeyOf(target))...) }
+	view.Functions.OnChange(store.OnLatest(func(fn *v1.Function) { addTriggersUsing(fn) }))
+	view.Versions.OnChange(store.OnLatest(func(version *v1.FunctionVersion) { addTriggersUsing(version) }))
+	view.Aliases.OnChange(store.OnLatest(func(alias *v1.FunctionAlias) { addTriggersUsing(alias) }))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/stokefn/stoke/internal/resource/schedule"
 )
 
-// Properties see the same cases in every run, unless -rapid.seed is given.
+// Property tests generate the same cases in every run, unless -rapid.seed is given.
 func init() { _ = flag.Set("rapid.seed", "1") }
 
 func parse(t rapid.TB, expression string) *schedule.Schedule {
@@ -45,7 +45,8 @@ func TestTimesFollowTheExpression(t *testing.T) {
 				t.Fatal(err)
 			}
 			for want := range strings.FieldsSeq(c.want) {
-				if at = s.Next(at); at.Format(time.RFC3339) != want {
+				at = s.Next(at)
+				if at.Format(time.RFC3339) != want {
 					t.Fatalf("got %s, want %s", at.Format(time.RFC3339), want)
 				}
 			}

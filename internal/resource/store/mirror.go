@@ -5,9 +5,6 @@ import (
 	"context"
 	"iter"
 	"log/slog"
-	"maps"
-	"reflect"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -19,45 +16,52 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/kind"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
-// A Mirror follows one kind in a store and holds its objects in memory.
-// Get takes no lock. The objects are shared: copy one before changing it.
+// A Mirror watches one kind in a store, and holds its objects in memory. Get takes no lock.
+// Every reader shares the same objects, so copy an object before changing it.
 type Mirror[T v1.Object] struct {
 	objects  sync.Map // Key to T
-	handlers []func(old, current T)
+	index    referenceIndex
+	handlers []func(old, current v1.Object)
 
-	applying sync.Mutex // held across a change and its handlers
+	applying sync.Mutex // held while a change is applied and its handlers run
 
-	mu    sync.Mutex
-	users map[use]sets.Set[Key]
-	// applied is the resource version that handlers have seen, for each scope that
-	// has been listed. A scope is a namespace, or is empty for all of them.
+	mu sync.Mutex
+	// applied holds, for each scope that has been listed, the last resource version that the handlers have seen.
+	// A scope is a namespace, or "" for every namespace.
 	applied  map[string]int64
-	advanced chan struct{} // closed and replaced when applied grows
+	advanced chan struct{} // closed and replaced whenever applied changes
 }
 
-// A use is an object that others refer to.
-type use struct {
-	kind *kind.Kind
-	key  Key
+// initialize prepares a zero Mirror for use, and returns its kind.
+func (m *Mirror[T]) initialize() *kind.Kind {
+	m.index.users = map[indexKey]sets.Set[Key]{}
+	m.applied = map[string]int64{}
+	m.advanced = make(chan struct{})
+	return kind.For[T]()
 }
 
-func newMirror[T v1.Object]() *Mirror[T] {
-	return &Mirror[T]{users: map[use]sets.Set[Key]{}, applied: map[string]int64{}, advanced: make(chan struct{})}
-}
-
-// OnChange registers a handler, before the mirror runs. Handlers are called in
-// order, one at a time, after the change is visible, and must not block. For
-// a new object old is nil, and for a deleted one current is. An object that was
-// replaced by a namesake is reported as deleted first.
+// OnChange registers a handler. Call it before the view runs.
+//
+// Handlers run one at a time, in the order of the changes, after each change is visible. They must not block.
+// For a new object, old is nil. For a deleted object, current is nil.
+// An object that was deleted and created again is reported as a deletion and then a creation.
 func (m *Mirror[T]) OnChange(handler func(old, current T)) {
+	m.onAnyChange(func(old, current v1.Object) {
+		typedOld, _ := old.(T)
+		typedCurrent, _ := current.(T)
+		handler(typedOld, typedCurrent)
+	})
+}
+
+func (m *Mirror[T]) onAnyChange(handler func(old, current v1.Object)) {
 	m.handlers = append(m.handlers, handler)
 }
 
-// Either makes a handler that is given the object as it is, or as it last was.
-func Either[T interface {
+// OnLatest adapts a handler for [Mirror.OnChange]. The handler gets the object's current state, or its last state if it was deleted.
+func OnLatest[T interface {
 	comparable
 	v1.Object
 }](handle func(T)) func(old, current T) {
@@ -70,48 +74,43 @@ func (m *Mirror[T]) Get(key Key) T {
 	return obj
 }
 
-// Find is Get for code that cannot compare a T with nil.
+// Find returns an object, and whether it exists. It is for generic code, which cannot compare a T with nil.
 func (m *Mirror[T]) Find(key Key) (T, bool) {
 	found, _ := m.objects.Load(key)
 	obj, ok := found.(T)
 	return obj, ok
 }
 
-// All yields every object, in no order.
+// All yields every object, in no particular order.
 func (m *Mirror[T]) All() iter.Seq[T] {
 	return func(yield func(T) bool) {
 		m.objects.Range(func(_, obj any) bool { return yield(obj.(T)) })
 	}
 }
 
-// Using returns the keys of the objects that refer to the given one.
+func (m *Mirror[T]) list() []v1.Object {
+	var objects []v1.Object
+	for obj := range m.All() {
+		objects = append(objects, obj)
+	}
+	return objects
+}
+
+// Using returns the keys of the mirror's objects that refer to the object with a kind and a key.
 func (m *Mirror[T]) Using(k *kind.Kind, key Key) []Key {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Collect(maps.Keys(m.users[use{k, key}]))
+	return m.index.usersOf(indexKey{kind: k, key: key})
 }
 
-// AnyUsing reports whether any object refers to the given one.
+// AnyUsing reports whether any of the mirror's objects refers to the object with a kind and a key.
 func (m *Mirror[T]) AnyUsing(k *kind.Kind, key Key) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return len(m.users[use{k, key}]) > 0
+	return m.index.hasUsers(indexKey{kind: k, key: key})
 }
 
-// onRelease registers a handler for objects of a kind that one here referred to, and none does now.
-func (m *Mirror[T]) onRelease(k *kind.Kind, released func(Key)) {
-	m.OnChange(func(old, _ T) {
-		if reflect.ValueOf(old).IsNil() {
-			return
-		}
-		for _, ref := range kind.References(old) {
-			if key := Beside(old, ref.Name); ref.Kind == k && !m.AnyUsing(k, key) {
-				released(key)
-			}
-		}
-	})
+func (m *Mirror[T]) pins(version Key) bool {
+	return m.index.hasUsers(indexKey{kind: kind.FunctionVersion, key: version, pinned: true})
 }
 
+// await waits until a scope has been listed, and the handlers have seen it up to a resource version.
 func (m *Mirror[T]) await(ctx context.Context, scope string, resourceVersion int64) error {
 	for {
 		m.mu.Lock()
@@ -130,19 +129,22 @@ func (m *Mirror[T]) await(ctx context.Context, scope string, resourceVersion int
 }
 
 func (m *Mirror[T]) run(ctx context.Context, s Store, scope string, log *slog.Logger) {
-	complaints := rate.Sometimes{Interval: time.Minute} // every mirror fails for as long as the store is away
+	// Every mirror fails for as long as the store is unreachable, which would flood the log.
+	logLimiter := rate.Sometimes{Interval: time.Minute}
 	for ctx.Err() == nil {
-		err := m.follow(ctx, s, scope)
+		err := m.listAndWatch(ctx, s, scope)
 		if err == nil || ctx.Err() != nil || apierrors.IsResourceExpired(err) {
 			continue
 		}
-		complaints.Do(func() { log.Warn("cannot follow the store; trying again", "kind", kind.For[T]().Name, "error", err) })
-		sleep.For(ctx, time.Second)
+		logLimiter.Do(func() {
+			log.Warn("cannot follow the store; trying again", "kind", kind.For[T]().Name, "error", err)
+		})
+		retry.Sleep(ctx, time.Second)
 	}
 }
 
-// follow brings the mirror up to date and keeps it so until the watch ends.
-func (m *Mirror[T]) follow(ctx context.Context, s Store, scope string) error {
+// listAndWatch loads a scope's objects, and then applies each change until the watch ends.
+func (m *Mirror[T]) listAndWatch(ctx context.Context, s Store, scope string) error {
 	objects, resourceVersion, err := s.List(ctx, kind.For[T](), scope)
 	if err != nil {
 		return err
@@ -160,16 +162,18 @@ func (m *Mirror[T]) follow(ctx context.Context, s Store, scope string) error {
 	return nil
 }
 
+// replace makes a list the whole content of a scope.
 func (m *Mirror[T]) replace(scope string, objects []v1.Object) {
 	m.applying.Lock()
 	defer m.applying.Unlock()
 	listed := sets.New[Key]()
 	for _, obj := range objects {
 		listed.Insert(KeyOf(obj))
-		m.put(obj.(T))
+		m.put(obj)
 	}
 	for obj := range m.All() {
-		if (scope == "" || scope == obj.GetNamespace()) && !listed.Has(KeyOf(obj)) {
+		inScope := scope == "" || scope == obj.GetNamespace()
+		if inScope && !listed.Has(KeyOf(obj)) {
 			m.remove(KeyOf(obj))
 		}
 	}
@@ -181,60 +185,34 @@ func (m *Mirror[T]) apply(event Event) {
 	if event.Type == watch.Deleted {
 		m.remove(KeyOf(event.Object))
 	} else {
-		m.put(event.Object.(T))
+		m.put(event.Object)
 	}
 }
 
-func (m *Mirror[T]) put(obj T) {
+func (m *Mirror[T]) put(obj v1.Object) {
 	key := KeyOf(obj)
-	if found, ok := m.objects.Load(key); ok {
-		if known := found.(T); known.GetUID() != obj.GetUID() {
-			m.remove(key)
-		} else if known.GetResourceVersion() == obj.GetResourceVersion() {
-			return
-		}
+	known, isKnown := m.Find(key)
+	switch {
+	case isKnown && known.GetUID() != obj.GetUID():
+		m.remove(key)
+	case isKnown && known.GetResourceVersion() == obj.GetResourceVersion():
+		return
 	}
 	obj.Default()
-	found, replaced := m.objects.Swap(key, obj)
-	old, _ := found.(T)
-
-	m.mu.Lock()
-	if replaced {
-		m.unindexLocked(old)
-	}
-	for _, ref := range kind.References(obj) {
-		u := use{ref.Kind, Beside(obj, ref.Name)}
-		if m.users[u] == nil {
-			m.users[u] = sets.New[Key]()
-		}
-		m.users[u].Insert(key)
-	}
-	m.mu.Unlock()
-	m.notify(old, obj)
+	replaced, _ := m.objects.Swap(key, obj)
+	old, _ := replaced.(v1.Object)
+	m.changed(old, obj)
 }
 
 func (m *Mirror[T]) remove(key Key) {
-	found, ok := m.objects.LoadAndDelete(key)
-	if !ok {
-		return
-	}
-	m.mu.Lock()
-	m.unindexLocked(found.(T))
-	m.mu.Unlock()
-	var none T
-	m.notify(found.(T), none)
-}
-
-func (m *Mirror[T]) unindexLocked(obj T) {
-	for _, ref := range kind.References(obj) {
-		u := use{ref.Kind, Beside(obj, ref.Name)}
-		if m.users[u].Delete(KeyOf(obj)).Len() == 0 {
-			delete(m.users, u)
-		}
+	if old, found := m.objects.LoadAndDelete(key); found {
+		m.changed(old.(v1.Object), nil)
 	}
 }
 
-func (m *Mirror[T]) notify(old, current T) {
+// changed updates the index, and then calls the handlers.
+func (m *Mirror[T]) changed(old, current v1.Object) {
+	m.index.update(old, current)
 	for _, handler := range m.handlers {
 		handler(old, current)
 	}

@@ -6,32 +6,37 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// Resolve picks the version for one call to a function, which may be pinned to
-// a version or an alias. It returns nil if there is none, and takes no lock.
+// Resolve chooses the version for one call to a function. pin is the name of a version or an alias, or is empty.
+// During a canary, or with a weighted alias, the choice is random. Resolve returns nil if no version fits. It takes no lock.
 func (v *View) Resolve(fn *v1.Function, pin string) *v1.FunctionVersion {
 	if pin == "" {
-		if c := fn.Status.Canary; c != nil {
-			return v.either(fn, c.Version, c.Weight, fn.Status.Version)
+		if canary := fn.Status.Canary; canary != nil {
+			return v.chooseByWeight(fn, canary.Version, canary.Weight, fn.Status.Version)
 		}
 		return v.VersionOf(fn, fn.Status.Version)
 	}
-	if alias := v.Aliases.Get(Beside(fn, pin)); alias != nil && alias.Spec.FunctionName == fn.Name && v.VersionOf(fn, pin) == nil {
-		return v.either(fn, alias.Status.SecondaryVersion, 100-alias.Status.Weight, alias.Status.ResolvedVersion)
+	if version := v.VersionOf(fn, pin); version != nil {
+		return version
 	}
-	return v.VersionOf(fn, pin)
+	alias := v.Aliases.Get(SameNamespace(fn, pin))
+	if alias == nil || alias.Spec.FunctionName != fn.Name {
+		return nil
+	}
+	return v.chooseByWeight(fn, alias.Status.SecondaryVersion, 100-alias.Status.Weight, alias.Status.ResolvedVersion)
 }
 
-// either picks the first version in a percentage of cases, if the view has it yet.
-func (v *View) either(fn *v1.Function, first string, percent int, second string) *v1.FunctionVersion {
+// chooseByWeight returns the version named first for a percentage of calls, and otherwise the version named second.
+// It always returns the second while the view does not have the first.
+func (v *View) chooseByWeight(fn *v1.Function, first string, percent int, second string) *v1.FunctionVersion {
 	if version := v.VersionOf(fn, first); version != nil && rand.IntN(100) < percent {
 		return version
 	}
 	return v.VersionOf(fn, second)
 }
 
-// VersionOf returns the version of a name, or nil if the function has none.
+// VersionOf returns a function's version by its name, or nil. It ignores the versions of a deleted function that had the same name.
 func (v *View) VersionOf(fn *v1.Function, name string) *v1.FunctionVersion {
-	if version := v.Versions.Get(Beside(fn, name)); version != nil && version.Spec.FunctionUID == fn.UID {
+	if version := v.Versions.Get(SameNamespace(fn, name)); version != nil && version.Spec.FunctionUID == fn.UID {
 		return version
 	}
 	return nil

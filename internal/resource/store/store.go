@@ -1,6 +1,5 @@
-// Package store is where resources are kept. It defines the seam that each
-// backend implements, and mirrors of its contents for readers that cannot
-// afford a query.
+// Package store defines how resources are stored. Each backend implements [Store].
+// A [View] keeps a copy of the store in memory, for readers that cannot afford a query.
 package store
 
 import (
@@ -14,28 +13,26 @@ import (
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// A Store keeps resources by Kubernetes' conventions, errors included. Resource
-// versions are integers that grow with each change to a kind. Objects that it
-// returns are the caller's own, and it leaves those that it is given alone.
+// A Store keeps resources. It follows Kubernetes' conventions, and returns Kubernetes' errors.
+// A resource version is an integer that grows with each change to any object of a kind.
+// The caller may modify the objects that a Store returns. A Store never modifies the objects that it is given.
 type Store interface {
 	Get(ctx context.Context, k *kind.Kind, key Key) (v1.Object, error)
-	// List returns a namespace's objects, or all with an empty namespace, in
-	// order of key, and the resource version to watch from.
+	// List returns a namespace's objects in order of key, and the resource version from which to watch.
+	// An empty namespace means every namespace.
 	List(ctx context.Context, k *kind.Kind, namespace string) ([]v1.Object, string, error)
-	// Watch yields the changes after a resource version, in order, until ctx
-	// ends. It yields an Expired error if it no longer has them all.
+	// Watch yields the changes after a resource version, in order, until ctx ends.
+	// It yields an Expired error if the store has already forgotten some of those changes.
 	Watch(ctx context.Context, k *kind.Kind, namespace, after string) iter.Seq2[Event, error]
 
-	// Create stores a new object, without its status.
+	// Create stores a new object. It ignores the object's status.
 	Create(ctx context.Context, obj v1.Object) (v1.Object, error)
-	// Update replaces an object's spec, labels and annotations, and counts a
-	// new generation if the spec changed. Like UpdateStatus, it fails with a
-	// Conflict if obj has a UID or a resource version that is not the stored one.
+	// Update replaces an object's spec, labels and annotations. It increments the generation if the spec changed.
+	// It fails with a Conflict if obj has a UID or a resource version that differs from the stored object's.
 	Update(ctx context.Context, obj v1.Object) (v1.Object, error)
-	// UpdateStatus replaces an object's status and nothing else.
+	// UpdateStatus replaces an object's status and nothing else. It detects conflicts as Update does.
 	UpdateStatus(ctx context.Context, obj v1.Object) (v1.Object, error)
-	// Delete removes obj, on the same conditions as Update, and returns it
-	// with the resource version of its deletion.
+	// Delete removes an object, and returns it with the resource version of the deletion. It detects conflicts as Update does.
 	Delete(ctx context.Context, obj v1.Object) (v1.Object, error)
 }
 
@@ -45,22 +42,24 @@ type Event struct {
 	Object v1.Object       `json:"object"`
 }
 
-// A Key names an object within its kind.
+// A Key is an object's namespace and name.
 type Key = types.NamespacedName
 
 // KeyOf returns an object's key.
-func KeyOf(obj v1.Object) Key { return Beside(obj, obj.GetName()) }
+func KeyOf(obj v1.Object) Key { return SameNamespace(obj, obj.GetName()) }
 
-// Beside returns the key of the named object in obj's namespace.
-func Beside(obj v1.Object, name string) Key { return Key{Namespace: obj.GetNamespace(), Name: name} }
+// SameNamespace returns the key for a name in obj's namespace.
+func SameNamespace(obj v1.Object, name string) Key {
+	return Key{Namespace: obj.GetNamespace(), Name: name}
+}
 
-// A Mark is a point in the history of a kind in a namespace.
+// A Mark identifies one write to the store. A reader can wait until its view includes that write.
 type Mark struct {
 	Kind, Namespace string
 	ResourceVersion string
 }
 
-// MarkOf returns the point at which obj was written.
+// MarkOf returns the mark of the write that produced obj.
 func MarkOf(obj v1.Object) Mark {
 	return Mark{kind.Of(obj).Name, obj.GetNamespace(), obj.GetResourceVersion()}
 }

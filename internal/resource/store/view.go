@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,88 +13,59 @@ import (
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// A View is the mirrors that one process shares. Each follows its own watch, so
-// a change to one kind may show before an earlier change to another.
+// A View is a copy of the store in memory, which the parts of one process share. It has a [Mirror] for each kind.
+// Each mirror has its own watch, so a change to one kind may appear before an earlier change to another kind.
 type View struct {
-	Environments *Mirror[*v1.Environment]
-	Packages     *Mirror[*v1.Package]
-	Functions    *Mirror[*v1.Function]
-	Versions     *Mirror[*v1.FunctionVersion]
-	Aliases      *Mirror[*v1.FunctionAlias]
-	Canaries     *Mirror[*v1.CanaryConfig]
-	Routes       *Mirror[*v1.HTTPTrigger]
-	Timers       *Mirror[*v1.TimeTrigger]
-	Consumers    *Mirror[*v1.MessageQueueTrigger]
-	Watches      *Mirror[*v1.KubernetesWatchTrigger]
-	Secrets      *Mirror[*v1.Secret]
-	ConfigMaps   *Mirror[*v1.ConfigMap]
+	// NewView fills in every exported field, so a new kind needs only a line here.
+	Environments         *Mirror[*v1.Environment]
+	Packages             *Mirror[*v1.Package]
+	Functions            *Mirror[*v1.Function]
+	Versions             *Mirror[*v1.FunctionVersion]
+	Aliases              *Mirror[*v1.FunctionAlias]
+	Canaries             *Mirror[*v1.CanaryConfig]
+	Routes               *Mirror[*v1.HTTPTrigger]
+	Timers               *Mirror[*v1.TimeTrigger]
+	MessageQueueTriggers *Mirror[*v1.MessageQueueTrigger]
+	Watches              *Mirror[*v1.KubernetesWatchTrigger]
+	Secrets              *Mirror[*v1.Secret]
+	ConfigMaps           *Mirror[*v1.ConfigMap]
 
-	store   Store
-	scopes  []string
-	mirrors map[string]follower
+	store  Store
+	scopes []string
+	// mirrors holds the mirrors that the view keeps up to date, by the name of their kind.
+	mirrors map[string]anyMirror
 }
 
-type follower interface {
+// anyMirror is what a view needs from a [Mirror] of any kind.
+type anyMirror interface {
+	initialize() *kind.Kind
 	run(ctx context.Context, s Store, scope string, log *slog.Logger)
 	await(ctx context.Context, scope string, resourceVersion int64) error
-	AnyUsing(k *kind.Kind, key Key) bool
-	onRelease(k *kind.Kind, released func(Key))
+	list() []v1.Object
+	pins(version Key) bool
+	onAnyChange(handler func(old, current v1.Object))
 }
 
-// NewView returns a view of some namespaces of s, or with none of all. It is
-// empty until it runs.
+// NewView returns a view of some namespaces, or of every namespace if none is given. The view is empty until it runs.
 func NewView(s Store, namespaces ...string) *View {
-	v := &View{store: s, scopes: Scopes(namespaces), mirrors: map[string]follower{}}
-	v.Environments = addMirror[*v1.Environment](v)
-	v.Packages = addMirror[*v1.Package](v)
-	v.Functions = addMirror[*v1.Function](v)
-	v.Versions = addMirror[*v1.FunctionVersion](v)
-	v.Aliases = addMirror[*v1.FunctionAlias](v)
-	v.Canaries = addMirror[*v1.CanaryConfig](v)
-	v.Routes = addMirror[*v1.HTTPTrigger](v)
-	v.Timers = addMirror[*v1.TimeTrigger](v)
-	v.Consumers = addMirror[*v1.MessageQueueTrigger](v)
-	v.Watches = addMirror[*v1.KubernetesWatchTrigger](v)
-	v.Secrets = addMirror[*v1.Secret](v)
-	v.ConfigMaps = addMirror[*v1.ConfigMap](v)
+	v := &View{store: s, scopes: Scopes(namespaces), mirrors: map[string]anyMirror{}}
+	for field, value := range reflect.ValueOf(v).Elem().Fields() {
+		if field.IsExported() {
+			value.Set(reflect.New(field.Type.Elem()))
+			mirror := value.Interface().(anyMirror)
+			v.mirrors[mirror.initialize().Name] = mirror
+		}
+	}
+	for _, k := range kind.All {
+		if v.mirrors[k.Name] == nil {
+			panic("store: View has no field for " + k.Name)
+		}
+	}
 	return v
 }
 
-// OnValues registers a handler for changes to Secrets and ConfigMaps, as [Mirror.OnChange] does.
-func (v *View) OnValues(changed func(k *kind.Kind, key Key)) {
-	v.Secrets.OnChange(Either(func(s *v1.Secret) { changed(kind.Secret, KeyOf(s)) }))
-	v.ConfigMaps.OnChange(Either(func(c *v1.ConfigMap) { changed(kind.ConfigMap, KeyOf(c)) }))
-}
-
-// Pinned reports whether a trigger, an alias or a canary names a version.
-func (v *View) Pinned(version Key) bool {
-	for _, m := range v.pinners() {
-		if m.AnyUsing(kind.FunctionVersion, version) {
-			return true
-		}
-	}
-	return false
-}
-
-// OnUnpinned registers a handler, as [Mirror.OnChange] does, for versions that [View.Pinned] may no longer be true of.
-func (v *View) OnUnpinned(released func(version Key)) {
-	for _, m := range v.pinners() {
-		m.onRelease(kind.FunctionVersion, released)
-	}
-}
-
-func (v *View) pinners() []follower {
-	return []follower{v.Routes, v.Timers, v.Consumers, v.Watches, v.Aliases, v.Canaries}
-}
-
-// Omit keeps a view that has not yet run from following some kinds.
-func (v *View) Omit(kinds ...*kind.Kind) {
-	for _, k := range kinds {
-		delete(v.mirrors, k.Name)
-	}
-}
-
-// Scopes returns what to list and watch for some namespaces, or with none for all.
+// Scopes returns the namespace arguments for listing and watching some namespaces.
+// With no namespaces it returns the single scope "", which stands for every namespace.
 func Scopes(namespaces []string) []string {
 	if len(namespaces) == 0 {
 		return []string{""}
@@ -101,33 +73,89 @@ func Scopes(namespaces []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(namespaces)))
 }
 
-// Covers reports whether the view follows a namespace.
+// LimitToRouting makes the view watch only the kinds that routers read. The other mirrors stay empty. Call it before Run.
+func (v *View) LimitToRouting() {
+	for _, k := range kind.All {
+		if !k.ReadByRouters {
+			delete(v.mirrors, k.Name)
+		}
+	}
+}
+
+// Covers reports whether the view includes a namespace.
 func (v *View) Covers(namespace string) bool {
-	return v.scopes[0] == "" || slices.Contains(v.scopes, namespace)
+	return v.coversAll() || slices.Contains(v.scopes, namespace)
 }
 
-func addMirror[T v1.Object](v *View) *Mirror[T] {
-	m := newMirror[T]()
-	v.mirrors[kind.For[T]().Name] = m
-	return m
+func (v *View) coversAll() bool { return v.scopes[0] == "" }
+
+// Store returns the store behind the view, for a read that must not be stale.
+func (v *View) Store() Store { return v.store }
+
+// Objects returns every object of a kind that is known only at run time, in no particular order.
+func (v *View) Objects(k *kind.Kind) []v1.Object {
+	if mirror := v.mirrors[k.Name]; mirror != nil {
+		return mirror.list()
+	}
+	return nil
 }
 
-// Run follows the store until ctx ends.
+// OnChange is [Mirror.OnChange] for a kind that is known only at run time.
+func (v *View) OnChange(k *kind.Kind, handler func(old, current v1.Object)) {
+	if mirror := v.mirrors[k.Name]; mirror != nil {
+		mirror.onAnyChange(handler)
+	}
+}
+
+// OnValuesChange registers a handler for changes to Secrets and ConfigMaps. The rules of [Mirror.OnChange] apply.
+func (v *View) OnValuesChange(changed func(k *kind.Kind, key Key)) {
+	v.Secrets.OnChange(OnLatest(func(secret *v1.Secret) { changed(kind.Secret, KeyOf(secret)) }))
+	v.ConfigMaps.OnChange(OnLatest(func(config *v1.ConfigMap) { changed(kind.ConfigMap, KeyOf(config)) }))
+}
+
+// Pinned reports whether any object has a version among its [kind.PinnedVersions].
+func (v *View) Pinned(version Key) bool {
+	for _, mirror := range v.mirrors {
+		if mirror.pins(version) {
+			return true
+		}
+	}
+	return false
+}
+
+// OnUnpinned registers a handler that is called when the last object of some kind stops pinning a version.
+// An object of another kind may still pin the version. The rules of [Mirror.OnChange] apply.
+func (v *View) OnUnpinned(unpinned func(version Key)) {
+	for _, mirror := range v.mirrors {
+		mirror.onAnyChange(func(old, _ v1.Object) {
+			if old == nil {
+				return
+			}
+			for _, name := range kind.PinnedVersions(old) {
+				if version := SameNamespace(old, name); !mirror.pins(version) {
+					unpinned(version)
+				}
+			}
+		})
+	}
+}
+
+// Run keeps the view up to date until ctx ends.
 func (v *View) Run(ctx context.Context, log *slog.Logger) {
 	var wg sync.WaitGroup
-	for _, m := range v.mirrors {
+	for _, mirror := range v.mirrors {
 		for _, scope := range v.scopes {
-			wg.Go(func() { m.run(ctx, v.store, scope, log) })
+			wg.Go(func() { mirror.run(ctx, v.store, scope, log) })
 		}
 	}
 	wg.Wait()
 }
 
-// AwaitSynced returns once every mirror has listed its kind.
+// AwaitSynced waits until every mirror has loaded its first list of objects.
 func (v *View) AwaitSynced(ctx context.Context) error {
-	for _, m := range v.mirrors {
+	for _, mirror := range v.mirrors {
 		for _, scope := range v.scopes {
-			if err := m.await(ctx, scope, 0); err != nil {
+			if err := mirror.await(ctx, scope, 0); err != nil {
 				return err
 			}
 		}
@@ -135,47 +163,49 @@ func (v *View) AwaitSynced(ctx context.Context) error {
 	return nil
 }
 
-// Await returns once the view and its handlers have reached a mark.
+// Await waits until the view includes a write, and the handlers have been called for it.
+// It returns at once if the view does not watch the write's kind or namespace.
 func (v *View) Await(ctx context.Context, mark Mark) error {
-	resourceVersion, err := strconv.ParseInt(mark.ResourceVersion, 10, 64)
-	m := v.mirrors[mark.Kind]
-	switch {
-	case m == nil || !v.Covers(mark.Namespace):
-		return nil // there is nothing here to be behind in
-	case err != nil:
-		return fmt.Errorf("resource version of %s: %w", mark.Kind, err)
-	case v.scopes[0] == "":
-		return m.await(ctx, "", resourceVersion)
+	mirror := v.mirrors[mark.Kind]
+	if mirror == nil || !v.Covers(mark.Namespace) {
+		return nil
 	}
-	return m.await(ctx, mark.Namespace, resourceVersion)
+	resourceVersion, err := strconv.ParseInt(mark.ResourceVersion, 10, 64)
+	if err != nil {
+		return fmt.Errorf("resource version of %s: %w", mark.Kind, err)
+	}
+	scope := mark.Namespace
+	if v.coversAll() {
+		scope = ""
+	}
+	return mirror.await(ctx, scope, resourceVersion)
 }
 
-// CatchUp returns once the view has every object of some kinds at least as it is now.
+// CatchUp lists some kinds from the store, and waits until the view includes every object in those lists.
 func (v *View) CatchUp(ctx context.Context, kinds ...*kind.Kind) error {
 	for _, k := range kinds {
 		for _, scope := range v.scopes {
 			objects, _, err := v.store.List(ctx, k, scope)
-			for i := 0; err == nil && i < len(objects); i++ {
-				err = v.Await(ctx, MarkOf(objects[i]))
-			}
 			if err != nil {
 				return err
+			}
+			for _, obj := range objects {
+				if err := v.Await(ctx, MarkOf(obj)); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// Write applies one of the store's writing methods to obj, and returns the
-// result once it shows in the view, so that the writer's next read is not stale.
+// Write calls one of the store's writing methods, such as Store.Update, and waits until the view includes the write.
+// The caller's next read of the view is therefore not stale.
 func Write[T v1.Object](ctx context.Context, v *View, write func(Store, context.Context, v1.Object) (v1.Object, error), obj T) (T, error) {
 	written, err := write(v.store, ctx, obj)
 	if err != nil {
-		var none T
-		return none, err
+		var zero T
+		return zero, err
 	}
 	return written.(T), v.Await(ctx, MarkOf(written))
 }
-
-// Store returns the store behind the view, for a read that must not be stale.
-func (v *View) Store() Store { return v.store }

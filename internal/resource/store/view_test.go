@@ -22,28 +22,28 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// A deaf store's first watch of functions yields nothing but the error it is sent.
-type deaf struct {
+// A stalledWatchStore is a store whose first watch of functions yields no events. That watch ends with the error that is sent on fail.
+type stalledWatchStore struct {
 	store.Store
-	fail  chan error
-	spent bool
+	fail       chan error
+	hasWatched bool
 }
 
-func (d *deaf) Watch(ctx context.Context, k *kind.Kind, namespace, after string) iter.Seq2[store.Event, error] {
-	if k != kind.Function || d.spent {
-		return d.Store.Watch(ctx, k, namespace, after)
+func (s *stalledWatchStore) Watch(ctx context.Context, k *kind.Kind, namespace, after string) iter.Seq2[store.Event, error] {
+	if k != kind.Function || s.hasWatched {
+		return s.Store.Watch(ctx, k, namespace, after)
 	}
-	d.spent = true
+	s.hasWatched = true
 	return func(yield func(store.Event, error) bool) {
 		select {
-		case err := <-d.fail:
+		case err := <-s.fail:
 			yield(store.Event{}, err)
 		case <-ctx.Done():
 		}
 	}
 }
 
-// A fixture is a view, and what its handler of functions was told.
+// A fixture is a view that records each change to a function, in the form "OLD > NEW".
 type fixture struct {
 	*store.View
 	t       *testing.T
@@ -61,7 +61,7 @@ func newFixture(t *testing.T, s store.Store) *fixture {
 	f.Functions.OnChange(func(old, current *v1.Function) {
 		f.changes = append(f.changes, describe(old)+" > "+describe(current))
 	})
-	f.Functions.OnChange(store.Either(func(fn *v1.Function) {
+	f.Functions.OnChange(store.OnLatest(func(fn *v1.Function) {
 		if shown := f.Functions.Get(store.KeyOf(fn)); shown != nil && shown != fn {
 			t.Errorf("a handler of %s sees %s", describe(fn), describe(shown))
 		}
@@ -74,23 +74,25 @@ func (f *fixture) start() *fixture {
 	return f
 }
 
-type write = func(store.Store, context.Context, v1.Object) (v1.Object, error)
+type writeMethod = func(store.Store, context.Context, v1.Object) (v1.Object, error)
 
-// write returns once the view shows the change, and writeBehind at once.
-func (f *fixture) write(w write, fn *v1.Function) {
+// write writes a function to the store, and waits until the view includes the write.
+func (f *fixture) write(method writeMethod, fn *v1.Function) {
 	f.t.Helper()
-	_, err := store.Write(f.t.Context(), f.View, w, fn)
+	_, err := store.Write(f.t.Context(), f.View, method, fn)
 	stoketest.Must(f.t, err)
 }
 
-func (f *fixture) writeBehind(w write, fn *v1.Function) store.Mark {
+// writeWithoutWaiting writes a function to the store, and returns the mark of the write. The view may not include the write yet.
+func (f *fixture) writeWithoutWaiting(method writeMethod, fn *v1.Function) store.Mark {
 	f.t.Helper()
-	written, err := w(f.Store(), f.t.Context(), fn)
+	written, err := method(f.Store(), f.t.Context(), fn)
 	stoketest.Must(f.t, err)
 	return store.MarkOf(written)
 }
 
-func (f *fixture) wantChanges(want ...string) {
+// expectChanges checks the changes that have been recorded, and then clears the record.
+func (f *fixture) expectChanges(want ...string) {
 	f.t.Helper()
 	if !slices.Equal(f.changes, want) {
 		f.t.Errorf("got changes %q, want %q", f.changes, want)
@@ -100,7 +102,7 @@ func (f *fixture) wantChanges(want ...string) {
 
 func key(name string) store.Key { return store.Key{Namespace: "one", Name: name} }
 
-func function(name, environment string) *v1.Function {
+func newFunction(name, environment string) *v1.Function {
 	fn := &v1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: "one", Name: name}}
 	fn.Spec.Environment.Name = environment
 	return fn
@@ -108,12 +110,13 @@ func function(name, environment string) *v1.Function {
 
 func TestHandlersSeeWhatWasThereAndThenEachChange(t *testing.T) {
 	f := newFixture(t, sqlstoretest.Open(t))
-	f.writeBehind(store.Store.Create, function("a", "node"))
-	f.start().wantChanges("nil > a:node")
-	f.write(store.Store.Create, function("b", "node"))
-	f.write(store.Store.Update, function("a", "python"))
-	f.write(store.Store.Delete, function("b", ""))
-	f.wantChanges("nil > b:node", "a:node > a:python", "b:node > nil")
+	f.writeWithoutWaiting(store.Store.Create, newFunction("a", "node"))
+	f.start()
+	f.expectChanges("nil > a:node")
+	f.write(store.Store.Create, newFunction("b", "node"))
+	f.write(store.Store.Update, newFunction("a", "python"))
+	f.write(store.Store.Delete, newFunction("b", ""))
+	f.expectChanges("nil > b:node", "a:node > a:python", "b:node > nil")
 
 	all := slices.Collect(f.Functions.All())
 	if len(all) != 1 || all[0] != f.Functions.Get(key("a")) || f.Functions.Get(key("b")) != nil {
@@ -123,7 +126,7 @@ func TestHandlersSeeWhatWasThereAndThenEachChange(t *testing.T) {
 
 func TestMirroredObjectsAreDefaulted(t *testing.T) {
 	f := newFixture(t, sqlstoretest.Open(t)).start()
-	f.write(store.Store.Create, function("a", "node"))
+	f.write(store.Store.Create, newFunction("a", "node"))
 	if got := f.Functions.Get(key("a")).Spec.RequestsPerPod; got != 1 {
 		t.Errorf("requestsPerPod is %d, want 1", got)
 	}
@@ -134,45 +137,47 @@ func TestAMirrorCatchesUpAfterItsWatchFails(t *testing.T) {
 		err   error
 		pause time.Duration
 	}{
-		"at once if it expired": {apierrors.NewResourceExpired("too old"), 0},
-		"after a pause if not":  {errors.New("broken"), time.Second},
+		"at once if the watch expired":      {apierrors.NewResourceExpired("too old"), 0},
+		"after a pause for any other error": {errors.New("broken"), time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := &deaf{Store: sqlstoretest.Open(t), fail: make(chan error)}
+				s := &stalledWatchStore{Store: sqlstoretest.Open(t), fail: make(chan error)}
 				f := newFixture(t, s)
-				for _, name := range []string{"changed", "deleted", "namesake", "same"} {
-					f.writeBehind(store.Store.Create, function(name, "old"))
+				for _, name := range []string{"changed", "deleted", "recreated", "same"} {
+					f.writeWithoutWaiting(store.Store.Create, newFunction(name, "old"))
 				}
-				f.start().changes = nil
+				f.start()
+				f.changes = nil
 
-				f.writeBehind(store.Store.Update, function("changed", "new"))
-				f.writeBehind(store.Store.Delete, function("deleted", ""))
-				f.writeBehind(store.Store.Delete, function("namesake", ""))
-				f.writeBehind(store.Store.Create, function("namesake", "new"))
-				mark, start := f.writeBehind(store.Store.Create, function("added", "new")), time.Now()
+				f.writeWithoutWaiting(store.Store.Update, newFunction("changed", "new"))
+				f.writeWithoutWaiting(store.Store.Delete, newFunction("deleted", ""))
+				f.writeWithoutWaiting(store.Store.Delete, newFunction("recreated", ""))
+				f.writeWithoutWaiting(store.Store.Create, newFunction("recreated", "new"))
+				mark := f.writeWithoutWaiting(store.Store.Create, newFunction("added", "new"))
+				start := time.Now()
 				s.fail <- tc.err
 				stoketest.Must(t, f.Await(t.Context(), mark))
 				if got := time.Since(start); got != tc.pause {
 					t.Errorf("caught up after %v, want %v", got, tc.pause)
 				}
-				f.wantChanges("nil > added:new", "changed:old > changed:new", "namesake:old > nil", "nil > namesake:new", "deleted:old > nil")
+				f.expectChanges("nil > added:new", "changed:old > changed:new", "recreated:old > nil", "nil > recreated:new", "deleted:old > nil")
 
-				f.write(store.Store.Delete, function("same", ""))
-				f.wantChanges("same:old > nil")
+				f.write(store.Store.Delete, newFunction("same", ""))
+				f.expectChanges("same:old > nil")
 			})
 		})
 	}
 }
 
-// An absent store fails every list of functions.
-type absent struct{ store.Store }
+// A failingListStore is a store in which every attempt to list functions fails.
+type failingListStore struct{ store.Store }
 
-func (a absent) List(ctx context.Context, k *kind.Kind, namespace string) ([]v1.Object, string, error) {
+func (s failingListStore) List(ctx context.Context, k *kind.Kind, namespace string) ([]v1.Object, string, error) {
 	if k == kind.Function {
-		return nil, "", errors.New("away")
+		return nil, "", errors.New("unavailable")
 	}
-	return a.Store.List(ctx, k, namespace)
+	return s.Store.List(ctx, k, namespace)
 }
 
 func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
@@ -180,8 +185,8 @@ func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 		defer cancel()
 		var log strings.Builder
-		store.NewView(absent{sqlstoretest.Open(t)}).Run(ctx, slog.New(slog.NewTextHandler(&log, nil)))
-		if got := strings.Count(log.String(), "error=away"); got != 2 {
+		store.NewView(failingListStore{sqlstoretest.Open(t)}).Run(ctx, slog.New(slog.NewTextHandler(&log, nil)))
+		if got := strings.Count(log.String(), "error=unavailable"); got != 2 {
 			t.Errorf("got %d warnings in 90 seconds, want 2:\n%s", got, &log)
 		}
 	})
@@ -189,40 +194,44 @@ func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
 
 func TestUsingFollowsReferences(t *testing.T) {
 	f := newFixture(t, sqlstoretest.Open(t)).start()
-	elsewhere := function("c", "node")
+	elsewhere := newFunction("c", "node")
 	elsewhere.Namespace = "two"
 	for i, step := range []struct {
-		write write
-		fn    *v1.Function
-		users []string // of one/node
+		method writeMethod
+		fn     *v1.Function
+		// users are the functions that use the environment one/node after the write.
+		users []string
 	}{
 		{store.Store.Create, elsewhere, nil},
-		{store.Store.Create, function("a", "node"), []string{"a"}},
-		{store.Store.Create, function("b", "python"), []string{"a"}},
-		{store.Store.Update, function("b", "node"), []string{"a", "b"}},
-		{store.Store.Update, function("a", "python"), []string{"b"}},
-		{store.Store.Delete, function("b", ""), nil},
+		{store.Store.Create, newFunction("a", "node"), []string{"a"}},
+		{store.Store.Create, newFunction("b", "python"), []string{"a"}},
+		{store.Store.Update, newFunction("b", "node"), []string{"a", "b"}},
+		{store.Store.Update, newFunction("a", "python"), []string{"b"}},
+		{store.Store.Delete, newFunction("b", ""), nil},
 	} {
-		f.write(step.write, step.fn)
+		f.write(step.method, step.fn)
 		var users []string
 		for _, user := range f.Functions.Using(kind.Environment, key("node")) {
 			users = append(users, user.Name)
 		}
 		slices.Sort(users)
-		if used := f.Functions.AnyUsing(kind.Environment, key("node")); !slices.Equal(users, step.users) || used != (users != nil) {
+		used := f.Functions.AnyUsing(kind.Environment, key("node"))
+		if !slices.Equal(users, step.users) || used != (users != nil) {
 			t.Errorf("step %d: Using is %q and AnyUsing %t, want %q", i, users, used, step.users)
 		}
 		if f.Functions.AnyUsing(kind.Package, key("node")) {
-			t.Errorf("step %d: a package is taken for the environment of its name", i)
+			t.Errorf("step %d: a package was mistaken for the environment with the same name", i)
 		}
 	}
 }
 
 func TestAwaitWaitsForHandlers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, proceed := newFixture(t, sqlstoretest.Open(t)), make(chan struct{})
+		f := newFixture(t, sqlstoretest.Open(t))
+		proceed := make(chan struct{})
 		f.Functions.OnChange(func(_, _ *v1.Function) { <-proceed })
-		mark := f.start().writeBehind(store.Store.Create, function("a", "node"))
+		f.start()
+		mark := f.writeWithoutWaiting(store.Store.Create, newFunction("a", "node"))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()

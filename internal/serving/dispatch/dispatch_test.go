@@ -1,155 +1,182 @@
 package dispatch_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
+	"github.com/stokefn/stoke/internal/compute/link"
+	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/compute/pool/pooltest"
+	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/resource/store/storetest"
+	"github.com/stokefn/stoke/internal/serving/dispatch"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func answer(http.ResponseWriter, *http.Request) {}
-
-func TestWarmRequestsAskThePoolNothing(t *testing.T) {
-	d := newRig(t, 1, 1, answer).dispatcher(time.Minute, 3)
-	d.mustCall(t, "/")
-	stoketest.Eventually(t, "the demand is withdrawn", func() bool { return d.demand.Load() == 0 })
-	before := d.asks.Load()
-	for range 200 {
-		d.mustCall(t, "/")
-	}
-	if asked := d.asks.Load() - before; asked != 0 {
-		t.Errorf("the pool was asked %d times", asked)
-	}
+// A fixture is a real store and pool, with one function named f. Its runtimes do nothing.
+type fixture struct {
+	t      *testing.T
+	view   *store.View
+	pool   *pool.Pool
+	driver pooltest.Driver
+	// demands counts the demands that any dispatcher has sent.
+	demands atomic.Int32
 }
 
-func TestRequestsAreServedInOrderOfArrival(t *testing.T) {
-	const n = 10
-	proceed, arrivals := make(chan struct{}), make(chan string, n)
-	d := newRig(t, 1, 1, func(_ http.ResponseWriter, r *http.Request) {
-		arrivals <- r.URL.Path
-		<-proceed
-	}).dispatcher(time.Minute, 3)
+func withFunction(t *testing.T, instances, slots int, test func(*testing.T, *fixture)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		resources := sqlstoretest.Open(t)
+		f := &fixture{t: t, view: store.NewView(resources)}
+		f.pool = pool.New(&f.driver, f.view, pooltest.Options())
+		storetest.RunView(t, f.view)
+		stoketest.Background(t, f.pool.Run)
 
-	var wg sync.WaitGroup
-	for i := range n {
-		wg.Go(func() { d.mustCall(t, fmt.Sprint("/", i)) })
-		stoketest.Eventually(t, "the request has its place", func() bool { return len(arrivals) == 1 && (i == 0 || int(d.demand.Load()) == i+1) })
+		environment := v1.EnvironmentSpec{Runtime: v1.Runtime{Image: "any"}, Poolsize: new(0)}
+		storetest.Create(t, resources, &v1.Environment{ObjectMeta: storetest.Named("e"), Spec: environment})
+		function := v1.FunctionSpec{Environment: v1.Reference{Name: "e"}, Concurrency: instances, RequestsPerPod: slots}
+		storetest.Create(t, resources, &v1.Function{ObjectMeta: storetest.Named("f"), Spec: function})
+		storetest.Release(t, resources, "f", "f-v1")
+		test(t, f)
+	})
+}
+
+type countingPool struct {
+	link.Pool
+	demands *atomic.Int32
+}
+
+func (p countingPool) Ask(demand link.Demand) {
+	p.demands.Add(1)
+	p.Pool.Ask(demand)
+}
+
+func (f *fixture) startDispatcher() *dispatch.Dispatcher {
+	d := dispatch.New(f.view, dispatch.Options{
+		Limits: limit.Defaults(),
+		Connect: func(_ context.Context, held []link.Loan) (link.Pool, error) {
+			return countingPool{f.pool.Connect(held), &f.demands}, nil
+		},
+	})
+	stoketest.Background(f.t, d.Run)
+	synctest.Wait()
+	return d
+}
+
+func (f *fixture) acquire(d *dispatch.Dispatcher, isRetry bool) (dispatch.Slot, error) {
+	target, err := d.Resolve(storetest.Key("f"), "")
+	if err != nil {
+		return dispatch.Slot{}, err
 	}
-	close(proceed)
-	wg.Wait()
-	for i := range n {
-		if got := <-arrivals; got != fmt.Sprint("/", i) {
-			t.Errorf("%s was served in place %d", got, i)
+	return d.Acquire(f.t.Context(), target, isRetry)
+}
+
+// request holds a slot for a millisecond, and calls during while it has the slot.
+func (f *fixture) request(d *dispatch.Dispatcher, isRetry bool, during func()) {
+	slot, err := f.acquire(d, isRetry)
+	if err != nil {
+		f.t.Error(err)
+		return
+	}
+	during()
+	time.Sleep(time.Millisecond)
+	slot.Release(dispatch.Outcome{Sent: true, Answered: true})
+}
+
+func nothing() {}
+
+func TestWarmRequestsSendThePoolNoDemand(t *testing.T) {
+	withFunction(t, 1, 1, func(t *testing.T, f *fixture) {
+		d := f.startDispatcher()
+		f.request(d, false, nothing)
+		stoketest.Advance(time.Second)
+		before := f.demands.Load()
+		for range 200 {
+			f.request(d, false, nothing)
 		}
-	}
+		stoketest.Equal(t, "the number of demands", f.demands.Load(), before)
+	})
 }
 
-func TestDispatchersShareSlotsWithoutExceedingThemOrStarving(t *testing.T) {
-	for _, c := range []struct{ concurrency, slots int }{{1, 1}, {1, 4}, {2, 1}} {
-		t.Run(fmt.Sprintf("%d instances of %d slots", c.concurrency, c.slots), func(t *testing.T) {
-			r := newRig(t, c.concurrency, c.slots, answer)
-			// Each keeps its queue full until all have had their turn.
-			var served [3]atomic.Int32
-			var done atomic.Bool
-			var wg sync.WaitGroup
-			defer wg.Wait()
-			defer done.Store(true)
-			for i := range served {
-				d := r.dispatcher(time.Minute, 3)
-				for range 6 {
-					wg.Go(func() {
-						for ; !done.Load(); served[i].Add(1) {
-							d.mustCall(t, "/")
-						}
-					})
-				}
-			}
-			stoketest.Eventually(t, "every dispatcher has been served", func() bool {
-				return min(served[0].Load(), served[1].Load(), served[2].Load()) >= 100
-			})
-			if r.overloaded.Load() || int(r.started.Load()) > c.concurrency {
-				t.Errorf("%d instances were started; one had too many requests: %v", r.started.Load(), r.overloaded.Load())
-			}
-		})
-	}
+func TestRequestsAreServedInOrderOfArrivalAfterAnyRetry(t *testing.T) {
+	withFunction(t, 1, 1, func(t *testing.T, f *fixture) {
+		d := f.startDispatcher()
+		held, err := f.acquire(d, false)
+		stoketest.Must(t, err)
+		var served string
+		var wg sync.WaitGroup
+		for _, name := range []string{"a", "b", "retry", "c"} {
+			wg.Go(func() { f.request(d, name == "retry", func() { served += name + " " }) })
+			synctest.Wait()
+		}
+		held.Release(dispatch.Outcome{})
+		wg.Wait()
+		stoketest.Equal(t, "the order", served, "retry a b c ")
+	})
+}
+
+func TestARequestWaitsForASlotUntilTheSpecializationTimeout(t *testing.T) {
+	withFunction(t, 1, 1, func(t *testing.T, f *fixture) {
+		d := f.startDispatcher()
+		held, err := f.acquire(d, false)
+		stoketest.Must(t, err)
+		defer held.Release(dispatch.Outcome{})
+
+		slot, err := f.acquire(d, false)
+		failed, _ := errors.AsType[*failure.Error](err)
+		if failed == nil || failed.Kind != failure.CapacityExceeded {
+			t.Errorf("the error is %v", err)
+		}
+		stoketest.Equal(t, "the wait", slot.Waited, 2*time.Minute)
+	})
 }
 
 func TestAnIdleSlotIsRecalledForAnotherDispatcher(t *testing.T) {
-	r := newRig(t, 1, 1, answer)
-	a, b := r.dispatcher(time.Minute, 3), r.dispatcher(time.Minute, 3)
-	for _, d := range []*remote{a, b, a, b} {
-		d.mustCall(t, "/")
-	}
-	if n := r.started.Load(); n != 1 {
-		t.Errorf("%d instances were started", n)
-	}
-}
-
-func TestLoansOutlastTheLinkAndAreRelearnt(t *testing.T) {
-	r := newRig(t, 1, 1, answer)
-	d := r.dispatcher(0, 0)
-	d.mustCall(t, "/")
-	if d.confirmations.Load() != 0 {
-		t.Error("an address was confirmed while the pool could be heard")
-	}
-	d.cutOff(t)
-	d.mustCall(t, "/")
-	if d.confirmations.Load() != 1 {
-		t.Error("an address was dialled anew without being confirmed")
-	}
-
-	d.cut.Store(false)
-	stoketest.Eventually(t, "the dispatcher is linked again", func() bool { return d.link.Load() != nil })
-	// Had the pool forgotten the loan, it would lend the slot twice.
-	other := r.dispatcher(0, 0)
-	other.mustCall(t, "/")
-	before := d.asks.Load()
-	if d.mustCall(t, "/"); d.asks.Load() == before {
-		t.Error("the slot was used by two dispatchers")
-	}
-}
-
-func TestACutOffDispatcherSendsNothingToAStranger(t *testing.T) {
-	var requests atomic.Int32
-	d := newRig(t, 1, 1, func(http.ResponseWriter, *http.Request) { requests.Add(1) }).dispatcher(0, 0)
-	d.mustCall(t, "/")
-	d.cutOff(t)
-	d.impostor.Store(true)
-	if status := d.call("/"); status != http.StatusBadGateway || requests.Load() != 1 {
-		t.Errorf("got %d, and %d requests arrived", status, requests.Load())
-	}
-	d.cut.Store(false)
-	d.impostor.Store(false)
-	d.mustCall(t, "/")
-}
-
-func TestARequestThatMayHaveArrivedIsNotRetried(t *testing.T) {
-	var requests atomic.Int32
-	d := newRig(t, 1, 1, func(_ http.ResponseWriter, r *http.Request) {
-		if requests.Add(1); r.URL.Path == "/drop" {
-			panic(http.ErrAbortHandler)
+	withFunction(t, 1, 1, func(t *testing.T, f *fixture) {
+		a, b := f.startDispatcher(), f.startDispatcher()
+		for _, d := range []*dispatch.Dispatcher{a, b, a, b} {
+			f.request(d, false, nothing)
 		}
-	}).dispatcher(time.Minute, 3)
-	d.mustCall(t, "/")
-	if status := d.call("/drop"); status != http.StatusBadGateway || requests.Load() != 2 {
-		t.Errorf("got %d, and %d requests arrived", status, requests.Load())
-	}
+		stoketest.Equal(t, "the number of starts", len(f.driver.Starts()), 1)
+	})
 }
 
-func TestCPUBoundInstancesSpreadToFreeCores(t *testing.T) {
-	proceed := make(chan struct{})
-	r := newRig(t, 10, 100, func(http.ResponseWriter, *http.Request) { <-proceed })
-	r.cpuBound.Store(true)
-	d := r.dispatcher(time.Minute, 3)
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer close(proceed)
-	for range 4 {
-		wg.Go(func() { d.mustCall(t, "/") })
+func TestDispatchersShareSlotsWithoutExceedingThemOrStarving(t *testing.T) {
+	for _, size := range []struct{ instances, slots int }{{1, 1}, {1, 4}, {2, 1}} {
+		t.Run(fmt.Sprintf("%d instances of %d slots", size.instances, size.slots), func(t *testing.T) {
+			withFunction(t, size.instances, size.slots, func(t *testing.T, f *fixture) {
+				var served [3]atomic.Int32
+				var wg sync.WaitGroup
+				end := time.Now().Add(time.Second)
+				for i := range served {
+					d := f.startDispatcher()
+					for range 6 {
+						wg.Go(func() {
+							for time.Now().Before(end) {
+								f.request(d, false, func() { served[i].Add(1) })
+							}
+						})
+					}
+				}
+				wg.Wait()
+
+				// A slot serves 1,000 requests in the second. The 18 requests that wait at its end are served later.
+				capacity := int32(1000*size.instances*size.slots + 18)
+				a, b, c := served[0].Load(), served[1].Load(), served[2].Load()
+				if a+b+c > capacity || min(a, b, c) < 100 {
+					t.Errorf("the dispatchers served %d, %d and %d requests, of at most %d", a, b, c, capacity)
+				}
+			})
+		})
 	}
-	stoketest.Eventually(t, "a second instance starts, though no request waits", func() bool { return r.started.Load() == 2 })
 }

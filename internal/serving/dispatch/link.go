@@ -5,137 +5,149 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stokefn/stoke/internal/compute/pool"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/compute/link"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
 const (
-	// reportInterval must be well under the pool's shortest idle timeout.
+	// reportInterval must be well under the shortest idle timeout, or the pool would stop instances that are in use.
 	reportInterval = 200 * time.Millisecond
-	reconnectPause = 200 * time.Millisecond
-	// syncTimeout is how long a dispatcher that is behind the store may hold up
-	// the controllers. After that it drops its link, and they go on without it.
+	// syncTimeout is how long a dispatcher whose view is behind may hold up the controllers.
+	// The dispatcher then drops its link, and the controllers continue without it.
 	syncTimeout = 10 * time.Second
 )
 
-// Run keeps the dispatcher linked to the pool until ctx ends. While it is not,
-// requests go on using the slots that were lent, and the others wait.
+// Run keeps the dispatcher linked to the pool until ctx ends.
+// While there is no link, requests keep using the slots that were lent, and other requests wait.
 func (d *Dispatcher) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	wg.Go(func() { d.report(ctx) })
+	var reporting sync.WaitGroup
+	reporting.Go(func() { d.reportUsage(ctx) })
 	for ctx.Err() == nil {
-		// Slots neither come nor go without a link, so the list stays true.
-		var held []pool.Loan
-		d.eachQueue(func(q *queue) { held = q.appendHeldLocked(held) })
-		if link, err := d.opts.Connect(ctx, held); err == nil {
-			d.setLink(link)
-			d.listen(ctx, link)
-			d.setLink(nil)
-			link.Close()
+		if pool, err := d.opts.Connect(ctx, d.heldLoans()); err == nil {
+			d.setPool(pool)
+			d.receiveNotices(ctx, pool)
+			d.setPool(nil)
+			pool.Close()
 		}
-		sleep.For(ctx, reconnectPause)
+		retry.Sleep(ctx, link.ReconnectPause)
 	}
-	wg.Wait()
+	reporting.Wait()
 	d.eachQueue(func(q *queue) {
 		for _, l := range q.loans {
-			l.closeIdleLocked(time.Now())
+			l.closeIdleConnsLocked(time.Now())
 		}
 	})
 }
 
-// eachQueue calls visit with each queue locked in turn.
-func (d *Dispatcher) eachQueue(visit func(*queue)) {
-	d.queues.Range(func(_, found any) bool {
-		q := found.(*queue)
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		visit(q)
-		return true
+// heldLoans lists every loan. Loans do not change while there is no link, so the list stays correct until the next link.
+func (d *Dispatcher) heldLoans() []link.Loan {
+	var held []link.Loan
+	d.eachQueue(func(q *queue) {
+		for _, l := range q.loans {
+			held = append(held, l.Loan)
+		}
 	})
+	return held
 }
 
-func (d *Dispatcher) setLink(link pool.Link) {
+func (d *Dispatcher) setPool(pool link.Pool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.link = link
-	d.eachQueue(func(q *queue) { q.setLinkLocked(link) })
+	d.pool = pool
+	d.eachQueue(func(q *queue) { q.setPoolLocked(pool) })
 }
 
-// listen acts on the pool's notices until the link fails.
-func (d *Dispatcher) listen(ctx context.Context, link pool.Link) {
+// setPoolLocked changes a queue's link, and sends the queue's faults and demand again on the new link.
+func (q *queue) setPoolLocked(pool link.Pool) {
+	q.pool = pool
+	q.demand.isOpen = false
+	if pool == nil {
+		return
+	}
+	for _, l := range q.loans {
+		l.recalledSlots = 0 // the pool recalls again the slots that it still needs
+		if l.fault != 0 {
+			pool.MarkFailed(l.Instance, l.fault)
+		}
+	}
+	q.sendDemandLocked()
+}
+
+// receiveNotices handles the pool's notices until the link fails or ctx ends.
+func (d *Dispatcher) receiveNotices(ctx context.Context, pool link.Pool) {
 	var syncs sync.WaitGroup
 	defer syncs.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, dropLink := context.WithCancel(ctx)
+	defer dropLink()
+	acknowledge := func(request link.Sync) {
+		timeout := time.AfterFunc(syncTimeout, dropLink)
+		defer timeout.Stop()
+		if d.view.Await(ctx, request.Mark) == nil {
+			pool.Acknowledge(request.ID)
+		}
+	}
 	for {
-		notices, err := link.Receive(ctx)
+		notices, err := pool.Receive(ctx)
 		if err != nil {
 			return
 		}
 		for _, notice := range notices {
-			switch n := notice.(type) {
-			case pool.Loan:
-				q := d.lockQueue(n.Version)
-				q.borrowLocked(n)
-				q.mu.Unlock()
-			case pool.Recall:
-				q := d.lockQueue(n.Version)
-				q.recallLocked(n)
-				q.mu.Unlock()
-			case pool.Ended:
-				q := d.lockQueue(n.Version)
-				q.mournLocked(n)
-				q.mu.Unlock()
-			case pool.Busy:
-				q := d.lockQueue(n.Version)
-				q.busyElsewhere = time.Now()
-				q.mu.Unlock()
-			case pool.Grants:
-				if d.opts.OnGrants != nil {
-					d.opts.OnGrants(n.Tokens)
-				}
-			case pool.Refusal:
-				q := d.lockQueue(n.Version)
-				q.refuseLocked(&n.Failure)
-				q.mu.Unlock()
-			case pool.Sync:
-				syncs.Go(func() {
-					defer time.AfterFunc(syncTimeout, cancel).Stop()
-					if d.view.Await(ctx, n.Mark) == nil {
-						link.Acknowledge(n.ID)
-					}
-				})
+			if request, isSync := notice.(link.Sync); isSync {
+				syncs.Go(func() { acknowledge(request) })
+			} else {
+				d.applyNotice(notice)
 			}
 		}
 	}
 }
 
-// report tells the pool which instances are in use, and tidies the queues.
-func (d *Dispatcher) report(ctx context.Context) {
-	ticker := time.NewTicker(reportInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case now := <-ticker.C:
-			var usage []pool.Usage
-			d.eachQueue(func(q *queue) {
-				for _, l := range q.loans {
-					usage = l.appendUsageLocked(usage)
-					l.closeIdleLocked(now.Add(-d.opts.KeepAlive))
-				}
-				if len(q.loans) == 0 && q.waiters.Len() == 0 && len(q.turns.all) == 0 && q.timer == nil {
-					q.dropped = true
-					d.queues.CompareAndDelete(q.ref.UID, q)
-				}
-			})
-			d.mu.Lock()
-			link := d.link
-			d.mu.Unlock()
-			if link != nil && len(usage) > 0 {
-				link.Report(usage)
-			}
+func (d *Dispatcher) applyNotice(notice link.Notice) {
+	switch notice := notice.(type) {
+	case link.Loan:
+		d.withQueue(notice.Version, func(q *queue) { q.addLoanLocked(notice) })
+	case link.Recall:
+		d.withQueue(notice.Version, func(q *queue) { q.recallLocked(notice) })
+	case link.Ended:
+		d.withQueue(notice.Version, func(q *queue) { q.instanceEndedLocked(notice) })
+	case link.Busy:
+		d.withQueue(notice.Version, func(q *queue) { q.busyElsewhereAt = time.Now() })
+	case link.Refusal:
+		d.withQueue(notice.Version, func(q *queue) { q.failWaitersLocked(&notice.Failure) })
+	case link.Grants:
+		if d.opts.OnGrants != nil {
+			d.opts.OnGrants(notice.Tokens)
 		}
 	}
+}
+
+// reportUsage tells the pool regularly which instances are in use, until ctx ends.
+func (d *Dispatcher) reportUsage(ctx context.Context) {
+	for retry.Sleep(ctx, reportInterval) {
+		usage := d.sweep()
+		d.mu.Lock()
+		pool := d.pool
+		d.mu.Unlock()
+		if pool != nil && len(usage) > 0 {
+			pool.Report(usage)
+		}
+	}
+}
+
+// sweep collects the usage of every loan. It also closes expired connections, and drops unused queues.
+func (d *Dispatcher) sweep() []link.Usage {
+	var usage []link.Usage
+	idleCutoff := time.Now().Add(-d.opts.KeepAlive)
+	d.eachQueue(func(q *queue) {
+		for _, l := range q.loans {
+			if l.peak > 0 {
+				usage = append(usage, l.takeUsageLocked())
+			}
+			l.closeIdleConnsLocked(idleCutoff)
+		}
+		if q.isUnusedLocked() {
+			q.isDropped = true
+			d.queues.CompareAndDelete(q.version.UID, q)
+		}
+	})
+	return usage
 }

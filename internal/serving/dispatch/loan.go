@@ -1,155 +1,113 @@
 package dispatch
 
 import (
+	"io"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/compute/link"
 )
 
-// A loan is the slots of one instance that this dispatcher holds. Its queue's
-// mutex guards it.
+// A loan is the slots of one instance that this dispatcher holds. Its queue's mutex guards it.
 type loan struct {
-	pool.Loan
+	link.Loan
 	queue *queue
-	// Of Slots, busy are in use and owed have been recalled.
-	busy, owed int
-	fault      pool.Fault
-	idle       []*conn // the most recently used is last
+	// Of the loan's Slots, busySlots are in use, and recalledSlots must go back to the pool.
+	busySlots, recalledSlots int
+	// fault is set once the instance must get no more requests.
+	fault     link.Fault
+	idleConns []idleConn // the most recently used connection is last
 
-	// ended is closed when the pool says so, and outOfMemory is set before.
+	// ended is closed when the pool reports that the instance has exited. outOfMemory is set before that.
 	ended       chan struct{}
 	outOfMemory bool
+	// isExpired is set when the pool is about to stop the instance although it still has requests.
+	isExpired atomic.Bool
 
-	// expired is set when the pool is about to stop the instance under its streams.
-	expired atomic.Bool
-
-	warmedUp     bool
-	served, peak int // since the last report
+	hasAnswered bool
+	// These count the answered requests, and the most concurrent requests, since the last report to the pool.
+	served, peak int
 }
 
-// A slot is the right to send one request to an instance. It must be released.
-type slot struct {
-	loan  *loan
-	conn  *conn // an idle connection, if there was one
-	taken time.Time
-	// cutOff is set if the pool could not have said that the instance is gone.
-	cutOff bool
-	// loaded is how long the instance took to load, if the request waited for that.
-	loaded time.Duration
+// An idleConn is an open connection to the instance. The loan keeps it so that one lock gives a request both a slot and a connection.
+type idleConn struct {
+	io.Closer
+	since time.Time
 }
 
-// usable is how many requests the loan may have at once.
-func (l *loan) usable() int {
+// usableSlots returns how many concurrent requests this dispatcher may send to the loan's instance.
+func (l *loan) usableSlots() int {
 	if l.fault != 0 {
 		return 0
 	}
-	return l.Slots - l.owed
+	return l.Slots - l.recalledSlots
 }
 
-func (l *loan) takeLocked() slot {
-	l.busy++
-	l.queue.busy++
-	l.peak = max(l.peak, l.busy)
-	s := slot{loan: l, taken: time.Now(), cutOff: l.queue.link == nil}
-	if last := len(l.idle) - 1; last >= 0 {
-		s.conn, l.idle = l.idle[last], l.idle[:last]
+func (l *loan) hasFreeSlot() bool { return l.usableSlots() > l.busySlots }
+
+func (l *loan) takeSlotLocked() Slot {
+	l.busySlots++
+	l.queue.busySlots++
+	l.peak = max(l.peak, l.busySlots)
+	slot := Slot{loan: l, takenAt: time.Now(), Unlinked: l.queue.pool == nil}
+	if last := len(l.idleConns) - 1; last >= 0 {
+		slot.IdleConn = l.idleConns[last].Closer
+		l.idleConns = l.idleConns[:last]
 	}
-	return s
+	return slot
 }
 
-// An outcome is how a slot's request went.
-type outcome struct {
-	// sent is set once the function may have seen the request, and answered
-	// once its whole response has been read.
-	sent, answered bool
-	fault          pool.Fault
-	// reusable is a connection that is fit for another request.
-	reusable *conn
-}
-
-func (s slot) release(o outcome) {
-	l, q, now := s.loan, s.loan.queue, time.Now()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l.busy--
-	q.busy--
-	q.progress = now
-	if o.answered {
-		// An instance's first request pays for lazy start-up, and is no guide.
-		if l.served++; l.warmedUp {
-			q.service.add(now.Sub(s.taken))
-		}
-		l.warmedUp = true
-	}
-	if o.reusable != nil {
-		o.reusable.idleSince = now
-		l.idle = append(l.idle, o.reusable)
-	}
-	if o.fault == 0 && o.sent && l.Once {
-		o.fault = pool.Spent
-	}
-	l.condemnLocked(o.fault)
-	l.settleLocked()
-	q.handOutLocked(l, 0)
-}
-
-// condemn gives the slot's instance no more requests.
-func (s slot) condemn(why pool.Fault) {
-	s.loan.queue.mu.Lock()
-	defer s.loan.queue.mu.Unlock()
-	s.loan.condemnLocked(why)
-}
-
-func (l *loan) condemnLocked(why pool.Fault) {
-	if why == 0 || l.fault != 0 {
+// markFailedLocked records an instance's first fault, and reports it to the pool.
+func (l *loan) markFailedLocked(fault link.Fault) {
+	if fault == 0 || l.fault != 0 {
 		return
 	}
-	l.fault = why
-	if q := l.queue; q.link != nil {
-		q.askLocked()
-		q.link.Condemn(l.Instance, why)
+	l.fault = fault
+	if q := l.queue; q.pool != nil {
+		q.sendDemandLocked()
+		q.pool.MarkFailed(l.Instance, fault)
 	}
 }
 
-// settleLocked returns the recalled slots that are not in use.
-func (l *loan) settleLocked() {
+// returnRecalledLocked gives the pool the recalled slots that are not in use.
+func (l *loan) returnRecalledLocked() {
 	q := l.queue
-	slots := min(l.owed, l.Slots-l.busy)
-	if slots <= 0 || q.link == nil {
+	slots := min(l.recalledSlots, l.Slots-l.busySlots)
+	if slots <= 0 || q.pool == nil {
 		return
 	}
-	l.Slots, l.owed = l.Slots-slots, l.owed-slots
+	l.Slots -= slots
+	l.recalledSlots -= slots
 	if l.Slots == 0 {
-		l.closeIdleLocked(time.Now())
+		l.closeIdleConnsLocked(time.Now())
 		q.loans = slices.DeleteFunc(q.loans, func(other *loan) bool { return other == l })
 	}
-	q.askLocked() // or the pool would replace the slot for a request that has finished
-	q.link.Return(l.Instance, slots)
+	// Send the current demand first. With a stale demand, the pool would replace the slots for requests that have finished.
+	q.sendDemandLocked()
+	q.pool.Return(l.Instance, slots)
 }
 
-// closeIdleLocked closes the connections that have been unused since a time.
-func (l *loan) closeIdleLocked(since time.Time) {
-	l.idle = slices.DeleteFunc(l.idle, func(c *conn) bool {
-		expired := !c.idleSince.After(since)
+// closeIdleConnsLocked closes the connections that have been idle since a time, or longer.
+func (l *loan) closeIdleConnsLocked(cutoff time.Time) {
+	l.idleConns = slices.DeleteFunc(l.idleConns, func(conn idleConn) bool {
+		expired := !conn.since.After(cutoff)
 		if expired {
-			c.close()
+			_ = conn.Close()
 		}
 		return expired
 	})
 }
 
-func (l *loan) appendUsageLocked(usage []pool.Usage) []pool.Usage {
-	if l.peak == 0 {
-		return usage
-	}
-	usage = append(usage, pool.Usage{Instance: l.Instance, Served: l.served, Peak: l.peak})
-	l.served, l.peak = 0, l.busy
+// takeUsageLocked returns the loan's use since the last report, and starts the counts again.
+func (l *loan) takeUsageLocked() link.Usage {
+	usage := link.Usage{Instance: l.Instance, Served: l.served, Peak: l.peak}
+	l.served = 0
+	l.peak = l.busySlots
 	return usage
 }
 
-func (q *queue) findLocked(instance string) *loan {
+func (q *queue) findLoanLocked(instance string) *loan {
 	for _, l := range q.loans {
 		if l.Instance == instance {
 			return l
@@ -158,50 +116,33 @@ func (q *queue) findLocked(instance string) *loan {
 	return nil
 }
 
-func (q *queue) borrowLocked(n pool.Loan) {
-	l := q.findLocked(n.Instance)
+func (q *queue) addLoanLocked(notice link.Loan) {
+	l := q.findLoanLocked(notice.Instance)
 	if l == nil {
-		l = &loan{Loan: n, queue: q, ended: make(chan struct{})}
+		l = &loan{Loan: notice, queue: q, ended: make(chan struct{})}
 		q.loans = append(q.loans, l)
 	} else {
-		l.Slots += n.Slots
+		l.Slots += notice.Slots
 	}
-	q.handOutLocked(l, n.Loaded)
+	q.serveWaitersLocked(l, notice.Loaded)
 	q.grantTurnsLocked()
 }
 
-func (q *queue) recallLocked(n pool.Recall) {
-	if l := q.findLocked(n.Instance); l != nil {
-		l.owed += n.Slots
-		l.expired.CompareAndSwap(false, n.Expired)
-		l.settleLocked()
+func (q *queue) recallLocked(notice link.Recall) {
+	l := q.findLoanLocked(notice.Instance)
+	if l == nil {
+		return
 	}
+	l.recalledSlots += notice.Slots
+	if notice.Expired {
+		l.isExpired.Store(true)
+	}
+	l.returnRecalledLocked()
 }
 
-func (q *queue) mournLocked(n pool.Ended) {
-	if l := q.findLocked(n.Instance); l != nil {
-		l.outOfMemory = n.OutOfMemory
+func (q *queue) instanceEndedLocked(notice link.Ended) {
+	if l := q.findLoanLocked(notice.Instance); l != nil {
+		l.outOfMemory = notice.OutOfMemory
 		close(l.ended)
 	}
-}
-
-// ranOutOfMemory waits a moment to hear why an instance has stopped listening.
-func (s slot) ranOutOfMemory() bool {
-	const postMortem = 3 * time.Second // a kubelet takes about one
-	if s.cutOff {
-		return false
-	}
-	select {
-	case <-s.loan.ended:
-		return s.loan.outOfMemory
-	case <-time.After(postMortem):
-		return false
-	}
-}
-
-func (q *queue) appendHeldLocked(held []pool.Loan) []pool.Loan {
-	for _, l := range q.loans {
-		held = append(held, l.Loan)
-	}
-	return held
 }

@@ -6,156 +6,195 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
-)
 
-// A turn is permission to send a request to an instance before its body is whole.
-//
-// Some clients need an answer before they send more, so the router cannot always wait for the whole body.
-// Other clients never send the rest, so such requests must not get every slot. There are turns for half of the slots.
-// A request without a turn waits until its body is whole, and asks for no instance.
-// A turn ends when the body is whole, or when the function begins to answer.
+	"github.com/stokefn/stoke/internal/compute/link"
+	"github.com/stokefn/stoke/internal/compute/pool"
+)
 
 const (
-	// An upload is stalled if its client has taken longer than mostStall to send leastProgress bytes.
-	mostStall     = 3 * time.Second
-	leastProgress = 24 << 10
-	// mostWait is how long requests wait for a function's only slot before a stalled upload loses it.
-	mostWait = time.Second
-	// One in waitingShare of the router's connections may wait for a turn, since each holds buffers.
+	// MinProgress is how many more bytes a client must send within each stallTimeout. Otherwise its upload is stalled.
+	MinProgress  = 24 << 10
+	stallTimeout = 3 * time.Second
+
+	// onlySlotTimeout is how long requests wait for a function's only slot before a stalled upload loses it.
+	onlySlotTimeout = time.Second
+	// At most --max-connections divided by waitingShare uploads may wait for a [Turn], because each waiting upload holds buffers.
 	waitingShare = 8
-	// floodSize is how many uploads must wait for a turn before a new one may take the turn of one that has hardly begun.
+	// floodSize is how many uploads must be waiting before a new upload may take the turn of a stalled upload.
 	floodSize = 16
-	// crowdSample is how many of the longest waiting uploads are compared to choose the one to cut off.
-	crowdSample = 32
+	// evictionSample is how many of the longest-waiting uploads are compared, to choose the upload to interrupt.
+	evictionSample = 32
 )
 
-var errCrowdedOut = errors.New("too many uploads are waiting")
+// ErrTooManyUploads interrupts an upload that is waiting for a turn, to make room for a newer upload.
+var ErrTooManyUploads = errors.New("too many uploads are waiting")
 
-// turns are one version's. Its queue's mutex guards them.
-type turns struct {
-	all     map[*upload]*turn
-	waiting list.List // of *turn
-	// newest is the upload that asked last.
-	newest *turn
-	// waitingInAll counts the waiting uploads of all the dispatcher's versions.
-	waitingInAll *atomic.Int64
+// An Upload is a request body that is still arriving from a client. Its methods are called with a mutex held, and must not block.
+type Upload interface {
+	// Received returns how many bytes have arrived.
+	Received() int64
+	// ProgressAt returns when the client last completed another MinProgress bytes, or when the upload began.
+	ProgressAt() time.Time
+	// IsStarved reports whether the instance has been sent everything that has arrived, and is waiting for more.
+	IsStarved() bool
+	// Interrupt fails the upload.
+	Interrupt(cause error)
 }
 
-type turn struct {
-	upload *upload
-	// place is nil once the turn has been granted, and granted is then closed.
-	place   *list.Element
+func isStalled(upload Upload) bool {
+	return upload.IsStarved() && time.Since(upload.ProgressAt()) > stallTimeout
+}
+
+// A Turn is permission to acquire a slot for a request whose body is still arriving.
+//
+// Some clients need a response before they send more, so the router cannot always wait for the whole body.
+// Other clients never finish the body, so such requests must not get every slot. There are turns for half of a version's slots.
+// A request without a turn waits until its body is complete, and starts no instance in the meantime.
+// A turn ends when the body is complete, or when the function begins to answer.
+type Turn struct {
+	queue  *queue
+	upload Upload
+	// element is the turn's place in the waiting list. It is nil once the turn has been granted or has ended.
+	element *list.Element
 	granted chan struct{}
-	// isOnlySlot is set if the function cannot have a second slot.
+	// isOnlySlot is set if the function can never have a second slot.
 	isOnlySlot bool
 }
 
-// askTurnLocked returns a channel that is closed when an upload has its turn. The turn must be returned.
-func (q *queue) askTurnLocked(u *upload, isOnlySlot bool) <-chan struct{} {
-	t := &turn{upload: u, granted: make(chan struct{}), isOnlySlot: isOnlySlot}
+// turns decides which of a version's unfinished uploads may take a slot. Each such upload has a [Turn].
+// The mutex of the version's request queue guards it.
+type turns struct {
+	// all holds the turns that are waiting or granted.
+	all     map[*Turn]bool
+	waiting list.List // of *Turn
+	// newest is the turn that was requested last.
+	newest *Turn
+	// waitingInAll counts the waiting turns of all of the dispatcher's versions.
+	waitingInAll *atomic.Int64
+}
+
+// RequestTurn adds an upload to the list of uploads that wait for a turn. The caller must end the turn.
+func (d *Dispatcher) RequestTurn(target Target, upload Upload) *Turn {
+	q := d.lockQueue(link.RefOf(target.Version))
+	defer q.mu.Unlock()
+	turn := &Turn{
+		queue:      q,
+		upload:     upload,
+		granted:    make(chan struct{}),
+		isOnlySlot: pool.HasOneSlot(target.Function, target.Version),
+	}
+	if q.turns.waitingInAll.Add(1) > q.limits.Connections.Max/waitingShare {
+		q.turns.evictSlowestWaiting()
+	}
 	if q.turns.all == nil {
-		q.turns.all = map[*upload]*turn{}
+		q.turns.all = map[*Turn]bool{}
 	}
-	if q.turns.waitingInAll.Add(1) > q.opts.Limits.Connections.Max/waitingShare {
-		q.cutSlowestWaitingLocked()
-	}
-	q.turns.all[u], t.place = t, q.turns.waiting.PushBack(t)
-	q.turns.newest = t
+	q.turns.all[turn] = true
+	q.turns.newest = turn
+	turn.element = q.turns.waiting.PushBack(turn)
 	q.grantTurnsLocked()
-	q.takeStalledTurnLocked(u)
-	return t.granted
+	q.turns.replaceStalled(turn)
+	return turn
 }
 
-// takeStalledTurnLocked keeps a flood of stalled uploads from holding every turn. If u is the newest upload and
-// is waiting, it gets the turn of an upload that stalled at its start. That upload is cut off.
-func (q *queue) takeStalledTurnLocked(u *upload) {
-	t := q.turns.all[u]
-	if t == nil || t != q.turns.newest || t.place == nil || q.turns.waiting.Len() <= floodSize {
-		return
-	}
-	for holder, held := range q.turns.all {
-		if held.place == nil && holder.isStalled() && holder.bytes.Load() < leastProgress {
-			q.turns.remove(holder)
-			holder.interrupt(os.ErrDeadlineExceeded)
-			q.turns.grant(t)
-			return
-		}
+// Await waits until the turn is granted, or until uploadDone is closed.
+func (t *Turn) Await(uploadDone <-chan struct{}) {
+	// The uploads that hold the turns may be too new to count as stalled yet.
+	secondTry := time.AfterFunc(stallTimeout, func() {
+		t.queue.mu.Lock()
+		defer t.queue.mu.Unlock()
+		t.queue.turns.replaceStalled(t)
+	})
+	defer secondTry.Stop()
+	select {
+	case <-t.granted:
+	case <-uploadDone:
 	}
 }
 
-// isStalled reports whether an instance is waiting for a client that has stalled.
-func (u *upload) isStalled() bool {
-	return u.awaitsCaller() && time.Since(*u.progressAt.Load()) > mostStall
+// End gives up the turn, or the wait for it. It may be called more than once.
+func (t *Turn) End() {
+	t.queue.mu.Lock()
+	defer t.queue.mu.Unlock()
+	t.queue.turns.remove(t)
+	t.queue.grantTurnsLocked()
 }
 
-// cutSlowestWaitingLocked makes room for an upload by cutting off another of the same version, if any is waiting.
-func (q *queue) cutSlowestWaitingLocked() {
-	var slowest *upload
-	place := q.turns.waiting.Front()
-	for compared := 0; place != nil && compared < crowdSample; compared++ {
-		u := place.Value.(*turn).upload
-		if slowest == nil || u.progressAt.Load().Before(*slowest.progressAt.Load()) {
-			slowest = u
-		}
-		place = place.Next()
-	}
-	if slowest != nil {
-		q.turns.remove(slowest)
-		slowest.interrupt(errCrowdedOut)
-	}
-}
-
-func (ts *turns) stopWaiting(t *turn) {
-	ts.waiting.Remove(t.place)
-	ts.waitingInAll.Add(-1)
-	t.place = nil
-}
-
-func (ts *turns) grant(t *turn) {
-	ts.stopWaiting(t)
-	close(t.granted)
-}
-
-func (ts *turns) remove(u *upload) {
-	if t := ts.all[u]; t != nil && t.place != nil {
-		ts.stopWaiting(t)
-	}
-	if ts.newest == ts.all[u] {
-		ts.newest = nil
-	}
-	delete(ts.all, u)
-}
-
+// grantTurnsLocked grants turns in order of arrival, until they cover half of the slots. One turn is always available.
 func (q *queue) grantTurnsLocked() {
 	waiting := &q.turns.waiting
 	if waiting.Len() == 0 {
 		return
 	}
-	slots := 0
-	for _, l := range q.loans {
-		slots += l.usable()
-	}
-	for waiting.Len() > 0 && len(q.turns.all)-waiting.Len() < max(slots/2, 1) {
-		q.turns.grant(waiting.Front().Value.(*turn))
+	maxGranted := max(q.usableSlotsLocked()/2, 1)
+	for waiting.Len() > 0 && len(q.turns.all)-waiting.Len() < maxGranted {
+		q.turns.grant(waiting.Front().Value.(*Turn))
 	}
 }
 
-// returnTurn ends an upload's turn, or its wait for a turn. It may be called again.
-func (q *queue) returnTurn(u *upload) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.turns.remove(u)
-	q.grantTurnsLocked()
-}
-
-// cutStalledUploadLocked frees a function's only slot, if a stalled upload keeps other requests from it.
-func (q *queue) cutStalledUploadLocked() {
-	if q.waiters.Len() == 0 || time.Since(q.progress) < mostWait {
+// freeOnlySlotLocked interrupts a stalled upload that keeps other requests from a function's only slot.
+func (q *queue) freeOnlySlotLocked() {
+	if q.waiters.Len() == 0 || time.Since(q.progressAt) < onlySlotTimeout {
 		return
 	}
-	for u, t := range q.turns.all {
-		if t.isOnlySlot && u.isStalled() {
-			u.interrupt(os.ErrDeadlineExceeded)
+	for turn := range q.turns.all {
+		if turn.isOnlySlot && isStalled(turn.upload) {
+			turn.upload.Interrupt(os.ErrDeadlineExceeded)
 		}
 	}
+}
+
+// replaceStalled keeps a flood of stalled uploads from holding every turn. If candidate is the newest turn and is
+// still waiting, it replaces a granted turn whose upload stalled at its start. That upload is interrupted.
+func (ts *turns) replaceStalled(candidate *Turn) {
+	if candidate != ts.newest || candidate.element == nil || ts.waiting.Len() <= floodSize {
+		return
+	}
+	for held := range ts.all {
+		isGranted := held.element == nil
+		if isGranted && isStalled(held.upload) && held.upload.Received() < MinProgress {
+			ts.remove(held)
+			held.upload.Interrupt(os.ErrDeadlineExceeded)
+			ts.grant(candidate)
+			return
+		}
+	}
+}
+
+// evictSlowestWaiting interrupts the waiting upload that has gone longest without progress, if any upload is waiting.
+func (ts *turns) evictSlowestWaiting() {
+	var slowest *Turn
+	element := ts.waiting.Front()
+	for compared := 0; element != nil && compared < evictionSample; compared++ {
+		turn := element.Value.(*Turn)
+		if slowest == nil || turn.upload.ProgressAt().Before(slowest.upload.ProgressAt()) {
+			slowest = turn
+		}
+		element = element.Next()
+	}
+	if slowest != nil {
+		ts.remove(slowest)
+		slowest.upload.Interrupt(ErrTooManyUploads)
+	}
+}
+
+func (ts *turns) grant(turn *Turn) {
+	ts.stopWaiting(turn)
+	close(turn.granted)
+}
+
+func (ts *turns) remove(turn *Turn) {
+	if turn.element != nil {
+		ts.stopWaiting(turn)
+	}
+	if ts.newest == turn {
+		ts.newest = nil
+	}
+	delete(ts.all, turn)
+}
+
+func (ts *turns) stopWaiting(turn *Turn) {
+	ts.waiting.Remove(turn.element)
+	ts.waitingInAll.Add(-1)
+	turn.element = nil
 }

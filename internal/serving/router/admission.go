@@ -13,157 +13,195 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// Admission keeps the status of routes, and with it decides which are served.
-// The route that was admitted first keeps its requests. Routers could not agree
-// on that by themselves: creation times tie, and an old route can be edited.
+// Admission is the controller that decides which routes are served, and writes the decision in each route's status.
+//
+// If two routes conflict, the route that was admitted first keeps its requests. Routers could not agree on
+// which route was first by themselves, because creation times can be equal, and an old route can be edited into a conflict.
 type Admission struct {
-	view *store.View
-	sync func(context.Context, store.Mark) error
-	loop *reconcile.Loop
+	view        *store.View
+	syncRouters func(context.Context, store.Mark) error
+	loop        *reconcile.Loop
 
-	// These belong to the loop's one worker.
-	admitted map[store.Key]admitted
-	places   table // of the same routes
-	refused  sets.Set[store.Key]
+	// The loop has only one worker, so the following fields need no lock.
+	admitted map[store.Key]admittedRoute
+	// table holds the admitted routes, so that conflicts can be found by host and path.
+	table table
+	// conflicting holds the keys of the routes that were refused because they conflict with an admitted route.
+	conflicting sets.Set[store.Key]
 }
 
-type admitted struct {
+// An admittedRoute is a compiled route, and the HTTPTrigger as it was when the route was admitted.
+type admittedRoute struct {
 	*route
 	trigger *v1.HTTPTrigger
 }
 
-// NewAdmission returns a controller, which must be run. sync returns once
-// every router has reached a mark.
-func NewAdmission(view *store.View, sync func(context.Context, store.Mark) error, log *slog.Logger) *Admission {
-	a := &Admission{view: view, sync: sync, admitted: map[store.Key]admitted{}, places: table{byKey: map[store.Key]*route{}}, refused: sets.New[store.Key]()}
+// NewAdmission returns the controller, which must be run.
+// syncRouters must wait until the view of every router includes the write at a mark.
+func NewAdmission(view *store.View, syncRouters func(context.Context, store.Mark) error, log *slog.Logger) *Admission {
+	a := &Admission{
+		view:        view,
+		syncRouters: syncRouters,
+		admitted:    map[store.Key]admittedRoute{},
+		table:       table{byKey: map[store.Key]*route{}},
+		conflicting: sets.New[store.Key](),
+	}
 	a.loop = reconcile.NewLoop(log, a.reconcile)
-	view.Routes.OnChange(store.Either(func(t *v1.HTTPTrigger) { a.loop.Add(store.KeyOf(t)) }))
-	reconcile.OnTargets(view, view.Routes, a.loop)
+	view.Routes.OnChange(store.OnLatest(func(trigger *v1.HTTPTrigger) { a.loop.Add(store.KeyOf(trigger)) }))
+	reconcile.WatchTargets(view, view.Routes, a.loop)
 	return a
 }
 
-// Run works until ctx ends. The view must have synced.
+// Run reconciles routes until ctx ends. The view must have synced before the call.
 func (a *Admission) Run(ctx context.Context) {
-	var undecided []*v1.HTTPTrigger
-	for t := range a.view.Routes.All() {
-		if rt, err := compile(t); err == nil && condition.Of(t, v1.ConditionAdmitted).IsTrue() {
-			a.admit(rt, t)
-		} else {
-			undecided = append(undecided, t)
-		}
-	}
-	slices.SortFunc(undecided, func(x, y *v1.HTTPTrigger) int { return x.CreationTimestamp.Compare(y.CreationTimestamp.Time) })
-	for _, t := range undecided {
-		a.judge(t)
-	}
+	a.loadExistingRoutes()
 	a.loop.Run(ctx, 1)
 }
 
-func (a *Admission) reconcile(ctx context.Context, key store.Key) error {
-	t := a.view.Routes.Get(key)
-	before, wasAdmitted := a.admitted[key]
-	var verdict condition.State
-	if t == nil {
-		a.forget(key)
-	} else {
-		verdict = a.judge(t)
-	}
-	// Routes that this one stood in the way of go first, so that once its status
-	// is final, theirs is too.
-	if wasAdmitted && a.admitted[key] != before {
-		for _, other := range a.refused.UnsortedList() {
-			if other != key && a.reconcile(ctx, other) != nil {
-				a.loop.Add(other)
-			}
+// loadExistingRoutes admits the routes that an earlier leader admitted, and then evaluates the other routes, oldest first.
+func (a *Admission) loadExistingRoutes() {
+	var undecided []*v1.HTTPTrigger
+	for trigger := range a.view.Routes.All() {
+		rt, err := compileRoute(trigger)
+		if err == nil && condition.Of(trigger, v1.ConditionAdmitted).IsTrue() {
+			a.admit(rt, trigger)
+		} else {
+			undecided = append(undecided, trigger)
 		}
 	}
-	if t == nil {
-		return nil
+	slices.SortFunc(undecided, func(x, y *v1.HTTPTrigger) int { return x.CreationTimestamp.Compare(y.CreationTimestamp.Time) })
+	for _, trigger := range undecided {
+		a.evaluate(trigger)
 	}
-	return a.report(ctx, t, verdict)
 }
 
-// report writes a route's status. An admitted one is Ready once routers have it.
-func (a *Admission) report(ctx context.Context, t *v1.HTTPTrigger, verdict condition.State) error {
+func (a *Admission) reconcile(ctx context.Context, key store.Key) error {
+	trigger := a.view.Routes.Get(key)
+	before, wasAdmitted := a.admitted[key]
+	var admission condition.State
+	if trigger == nil {
+		a.remove(key)
+	} else {
+		admission = a.evaluate(trigger)
+	}
+	// If an admitted route has changed or gone, the routes that it blocked may now be admitted. They are reconciled
+	// before this route's status is written, so that their statuses are final as soon as this route's status is.
+	if wasAdmitted && a.admitted[key] != before {
+		a.reconcileConflicting(ctx, key)
+	}
+	if trigger == nil {
+		return nil
+	}
+	return a.writeStatus(ctx, trigger, admission)
+}
+
+// reconcileConflicting reconciles every route that was refused for a conflict, apart from the route named by except.
+// A route that fails to reconcile is queued for another attempt.
+func (a *Admission) reconcileConflicting(ctx context.Context, except store.Key) {
+	for _, key := range a.conflicting.UnsortedList() {
+		if key == except {
+			continue
+		}
+		if err := a.reconcile(ctx, key); err != nil {
+			a.loop.Add(key)
+		}
+	}
+}
+
+// writeStatus writes a route's Admitted and Ready conditions. An admitted route becomes Ready only after every router has seen it.
+func (a *Admission) writeStatus(ctx context.Context, trigger *v1.HTTPTrigger, admission condition.State) error {
 	write := func(ready condition.State) (err error) {
-		t, err = reconcile.Status(ctx, a.view, t, func(t *v1.HTTPTrigger) {
-			condition.Set(&t.Status.Conditions, t, v1.ConditionAdmitted, verdict)
-			condition.Set(&t.Status.Conditions, t, v1.ConditionReady, ready)
+		trigger, err = reconcile.UpdateStatus(ctx, a.view, trigger, func(updated *v1.HTTPTrigger) {
+			condition.Set(&updated.Status.Conditions, updated, v1.ConditionAdmitted, admission)
+			condition.Set(&updated.Status.Conditions, updated, v1.ConditionReady, ready)
 		})
 		return err
 	}
-	if !verdict.IsTrue() {
-		return write(verdict)
+	if !admission.IsTrue() {
+		return write(admission)
 	}
 
-	if !condition.Of(t, v1.ConditionAdmitted).IsTrue() {
-		if err := write(condition.Progressing("telling routers")); err != nil {
+	// Routers serve a route only once its Admitted condition is true, so that condition must be written before the sync.
+	if !condition.Of(trigger, v1.ConditionAdmitted).IsTrue() {
+		if err := write(condition.Progressing("waiting for routers to see the change")); err != nil {
 			return err
 		}
 	}
-	ready := reconcile.Targets(a.view, t)
-	if ready != condition.Ready(t) {
-		if err := a.sync(ctx, store.MarkOf(t)); err != nil {
+	ready := reconcile.TargetsReady(a.view, trigger)
+	if ready != condition.Ready(trigger) {
+		if err := a.syncRouters(ctx, store.MarkOf(trigger)); err != nil {
 			return err
 		}
 	}
 	return write(ready)
 }
 
-// judge admits a route or says why not.
-func (a *Admission) judge(t *v1.HTTPTrigger) condition.State {
-	key := store.KeyOf(t)
+// evaluate admits a route if the route is valid and has no conflict. It returns the route's Admitted condition.
+func (a *Admission) evaluate(trigger *v1.HTTPTrigger) condition.State {
+	key := store.KeyOf(trigger)
 	var previous *route
-	if known, ok := a.admitted[key]; ok && known.trigger.UID == t.UID {
-		if known.trigger.Generation == t.Generation {
+	if known, ok := a.admitted[key]; ok && known.trigger.UID == trigger.UID {
+		if known.trigger.Generation == trigger.Generation {
 			return condition.True
 		}
 		previous = known.route
 	}
-	a.forget(key)
-	if usable := condition.Valid(t); !usable.IsTrue() {
-		return usable
+	a.remove(key)
+	if valid := condition.Valid(trigger); !valid.IsTrue() {
+		return valid
 	}
-	rt, err := compile(t)
+	rt, err := compileRoute(trigger)
 	if err != nil {
 		return condition.False(v1.ReasonInvalid, "%v", err)
 	}
-	if verdict := a.conflict(rt, previous); !verdict.IsTrue() {
-		a.refused.Insert(key)
-		return verdict
+	if other := a.findConflict(rt, previous); other != nil {
+		a.conflicting.Insert(key)
+		return conflictCondition(rt, other)
 	}
-	a.admit(rt, t)
+	a.admit(rt, trigger)
 	return condition.True
 }
 
-func (a *Admission) admit(rt *route, t *v1.HTTPTrigger) {
-	a.admitted[rt.key] = admitted{rt, t}
-	a.places.put(rt)
+func (a *Admission) admit(rt *route, trigger *v1.HTTPTrigger) {
+	a.admitted[rt.key] = admittedRoute{route: rt, trigger: trigger}
+	a.table.put(rt)
 }
 
-func (a *Admission) forget(key store.Key) {
+// remove deletes the record of a route, whether the route was admitted or refused.
+func (a *Admission) remove(key store.Key) {
 	delete(a.admitted, key)
-	a.places.remove(key)
-	a.refused.Delete(key)
+	a.table.remove(key)
+	a.conflicting.Delete(key)
 }
 
-// conflict names the first admitted route, by key, that stands in rt's way.
-// An edit that keeps a route's host and path may go on taking what it took.
-func (a *Admission) conflict(rt, previous *route) condition.State {
-	inPlace := previous != nil && previous.samePlace(rt)
-	var rival *route
-	a.places.around(rt, func(other *route) {
-		takes := other.key.Namespace != rt.key.Namespace && rt.takesFrom(other) && (!inPlace || !previous.takesFrom(other))
-		if (takes || rt.duplicates(other)) && (rival == nil || other.key.String() < rival.key.String()) {
-			rival = other
+// findConflict returns an admitted route that conflicts with rt, or nil. If several routes conflict, it returns the route whose key sorts first.
+// Two routes conflict if they are duplicates, or if rt would take requests from a route of another namespace.
+// previous is rt as it was admitted before an edit, or nil.
+func (a *Admission) findConflict(rt, previous *route) *route {
+	keepsHostAndPath := previous != nil && previous.hasSameHostAndPath(rt)
+	takesNewRequestsFrom := func(other *route) bool {
+		if other.key.Namespace == rt.key.Namespace || !rt.takesRequestsFrom(other) {
+			return false
+		}
+		// An edit that keeps a route's host and path may keep taking requests from the routes that it took requests from before.
+		return !keepsHostAndPath || !previous.takesRequestsFrom(other)
+	}
+	var first *route
+	a.table.visitOverlapping(rt, func(other *route) {
+		conflicts := takesNewRequestsFrom(other) || rt.duplicates(other)
+		if conflicts && (first == nil || other.key.String() < first.key.String()) {
+			first = other
 		}
 	})
-	switch {
-	case rival == nil:
-		return condition.True
-	case rival.key.Namespace == rt.key.Namespace:
-		return condition.False(v1.ReasonRouteConflict, "not served: route %s already has this host, path and method", rival.key.Name)
+	return first
+}
+
+// conflictCondition returns the Admitted condition of a route that is refused because it conflicts with an admitted route.
+func conflictCondition(refused, admitted *route) condition.State {
+	if admitted.key.Namespace == refused.key.Namespace {
+		return condition.False(v1.ReasonRouteConflict, "not served: route %s already has this host, path and method", admitted.key.Name)
 	}
-	return condition.False(v1.ReasonRouteConflict, "not served: it would take requests from the older route %s in namespace %s; choose another path or host",
-		rival.key.Name, rival.key.Namespace)
+	return condition.False(v1.ReasonRouteConflict,
+		"not served: it would take requests from the older route %s in namespace %s; choose another path or host",
+		admitted.key.Name, admitted.key.Namespace)
 }

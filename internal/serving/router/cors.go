@@ -10,7 +10,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 )
 
-// preflightMethod returns the method that a CORS preflight asks about, if r is one.
+// preflightMethod returns the method that a CORS preflight request asks about. It returns "" if r is not a preflight request.
 func preflightMethod(r *http.Request) string {
 	if r.Method != http.MethodOptions || r.Header.Get("Origin") == "" {
 		return ""
@@ -18,55 +18,58 @@ func preflightMethod(r *http.Request) string {
 	return r.Header.Get("Access-Control-Request-Method")
 }
 
-func listed(list []string, item string) bool {
-	return slices.ContainsFunc(list, func(entry string) bool { return entry == "*" || strings.EqualFold(entry, item) })
+// allowsOrigin reports whether CORS settings list an origin, ignoring case, or list the wildcard.
+func allowsOrigin(cors *v1.CORSConfig, origin string) bool {
+	return slices.ContainsFunc(cors.AllowOrigins, func(allowed string) bool { return allowed == "*" || strings.EqualFold(allowed, origin) })
 }
 
-// allowOrigin lets the request's origin read the response, if it is allowed to.
-func allowOrigin(w http.ResponseWriter, r *http.Request, cors *v1.CORSConfig) {
-	h, origin := w.Header(), r.Header.Get("Origin")
-	h.Add("Vary", "Origin")
-	if origin == "" || !listed(cors.AllowOrigins, origin) {
+// setCORSHeaders sets the headers that let the request's origin read the response. If the origin is not allowed, it sets only Vary.
+func setCORSHeaders(w http.ResponseWriter, r *http.Request, cors *v1.CORSConfig) {
+	header := w.Header()
+	header.Add("Vary", "Origin")
+	origin := r.Header.Get("Origin")
+	if origin == "" || !allowsOrigin(cors, origin) {
 		return
 	}
 	if slices.Contains(cors.AllowOrigins, "*") {
 		origin = "*"
 	}
-	h.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Allow-Origin", origin)
 	if cors.AllowCredentials {
-		h.Set("Access-Control-Allow-Credentials", "true")
+		header.Set("Access-Control-Allow-Credentials", "true")
 	}
 	if len(cors.ExposeHeaders) > 0 {
-		h.Set("Access-Control-Expose-Headers", strings.Join(cors.ExposeHeaders, ", "))
+		header.Set("Access-Control-Expose-Headers", strings.Join(cors.ExposeHeaders, ", "))
 	}
 }
 
-// answerPreflight answers for a route that takes the method asked about.
-func answerPreflight(w http.ResponseWriter, r *http.Request, rt *route) {
-	h, cors := w.Header(), rt.spec.CORS
-	if !listed(cors.AllowOrigins, r.Header.Get("Origin")) {
-		h.Add("Vary", "Origin")
+// answerPreflight answers a CORS preflight request. The caller has checked that the route allows the method that the request asks about.
+func answerPreflight(w http.ResponseWriter, r *http.Request, cors *v1.CORSConfig) {
+	header := w.Header()
+	if !allowsOrigin(cors, r.Header.Get("Origin")) {
+		header.Add("Vary", "Origin")
 		w.WriteHeader(http.StatusForbidden)
 		return
 	}
-	allowOrigin(w, r, cors)
-	h.Add("Vary", "Access-Control-Request-Method, Access-Control-Request-Headers")
+	setCORSHeaders(w, r, cors)
+	header.Add("Vary", "Access-Control-Request-Method, Access-Control-Request-Headers")
 
-	// Browsers take * literally when there are credentials, so it is answered
-	// with what was asked for.
-	methods, headers := strings.Join(cors.AllowMethods, ", "), strings.Join(cors.AllowHeaders, ", ")
-	if methods == "" || slices.Contains(cors.AllowMethods, "*") {
-		methods = preflightMethod(r)
+	// In a request with credentials, browsers do not treat * as a wildcard.
+	// So the response replaces a * with the method or the headers that the preflight asked about.
+	allowedMethods := strings.Join(cors.AllowMethods, ", ")
+	if allowedMethods == "" || slices.Contains(cors.AllowMethods, "*") {
+		allowedMethods = preflightMethod(r)
 	}
+	allowedHeaders := strings.Join(cors.AllowHeaders, ", ")
 	if slices.Contains(cors.AllowHeaders, "*") {
-		headers = strings.Join(r.Header["Access-Control-Request-Headers"], ", ")
+		allowedHeaders = strings.Join(r.Header["Access-Control-Request-Headers"], ", ")
 	}
-	h.Set("Access-Control-Allow-Methods", strings.ToUpper(methods))
-	if headers != "" {
-		h.Set("Access-Control-Allow-Headers", headers)
+	header.Set("Access-Control-Allow-Methods", strings.ToUpper(allowedMethods))
+	if allowedHeaders != "" {
+		header.Set("Access-Control-Allow-Headers", allowedHeaders)
 	}
-	if age, err := time.ParseDuration(cors.MaxAge); err == nil {
-		h.Set("Access-Control-Max-Age", strconv.Itoa(int(age.Seconds())))
+	if maxAge, err := time.ParseDuration(cors.MaxAge); err == nil {
+		header.Set("Access-Control-Max-Age", strconv.Itoa(int(maxAge.Seconds())))
 	}
 	w.WriteHeader(http.StatusNoContent)
 }

@@ -15,49 +15,68 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// A route is an HTTPTrigger, compiled. It never changes.
+// A route is the compiled form of an HTTPTrigger. It is immutable, so requests can read it without a lock.
 type route struct {
 	key     store.Key
 	created time.Time
 	spec    *v1.HTTPTriggerSpec
 	pattern *pathpattern.Pattern
-	sole    kind.Callee // unless it has weights
-	// mode is the invocation mode that applies, and caller stands for all who call the route without a token.
-	mode, caller string
-	// named are the methods that the trigger lists, and taken adds those that
-	// they imply. Both are empty if it takes all.
-	named, taken []string
+	// singleCallee is the function that gets every request, unless the route splits its requests by weight.
+	singleCallee kind.Callee
+	// mode is the route's invocation mode, which says whether its calls are synchronous or asynchronous.
+	mode string
+	// anonymousCaller is the value of proxy.Call.Caller for every request to the route that has no token.
+	anonymousCaller string
+	// listedMethods are the HTTP methods that the trigger lists. allowedMethods adds the implied methods:
+	// HEAD if GET is listed, and OPTIONS if the route has CORS settings. Both are empty if the route allows every method.
+	listedMethods  []string
+	allowedMethods []string
 }
 
-func compile(t *v1.HTTPTrigger) (*route, error) {
-	rt := &route{key: store.KeyOf(t), created: t.CreationTimestamp.Time, spec: &t.Spec, named: slices.Clone(t.Spec.Methods)}
-	rt.sole = kind.Sole(&t.Spec.FunctionReference)
-	rt.mode, rt.caller = t.Spec.Mode(), "route/"+t.Name
-	var err error
-	if t.Spec.Prefix != "" {
-		rt.pattern, err = pathpattern.Prefix(t.Spec.Prefix)
-	} else {
-		rt.pattern, err = pathpattern.Template(t.Spec.RelativeURL)
+func compileRoute(trigger *v1.HTTPTrigger) (*route, error) {
+	spec := &trigger.Spec
+	pattern, err := compilePattern(spec)
+	if err != nil {
+		return nil, err
 	}
-	if t.Spec.Method != "" {
-		rt.named = append(rt.named, t.Spec.Method)
+	listed := slices.Clone(spec.Methods)
+	if spec.Method != "" {
+		listed = append(listed, spec.Method)
 	}
-	rt.taken = slices.Clone(rt.named)
-	if slices.Contains(rt.named, http.MethodGet) {
-		rt.taken = append(rt.taken, http.MethodHead)
+	allowed := slices.Clone(listed)
+	if slices.Contains(listed, http.MethodGet) {
+		allowed = append(allowed, http.MethodHead)
 	}
-	if len(rt.named) > 0 && t.Spec.CORS != nil {
-		rt.taken = append(rt.taken, http.MethodOptions)
+	if len(listed) > 0 && spec.CORS != nil {
+		allowed = append(allowed, http.MethodOptions)
 	}
-	return rt, err
+	return &route{
+		key:             store.KeyOf(trigger),
+		created:         trigger.CreationTimestamp.Time,
+		spec:            spec,
+		pattern:         pattern,
+		singleCallee:    kind.SingleCallee(&spec.FunctionReference),
+		mode:            spec.Mode(),
+		anonymousCaller: "route/" + trigger.Name,
+		listedMethods:   listed,
+		allowedMethods:  allowed,
+	}, nil
 }
 
-func (rt *route) takes(method string) bool {
-	return len(rt.taken) == 0 || slices.Contains(rt.taken, method)
+func compilePattern(spec *v1.HTTPTriggerSpec) (*pathpattern.Pattern, error) {
+	if spec.Prefix != "" {
+		return pathpattern.Prefix(spec.Prefix)
+	}
+	return pathpattern.Template(spec.RelativeURL)
 }
 
-// servesHost reports whether the route takes requests with a Host header.
-func (rt *route) servesHost(host string) bool {
+func (rt *route) allowsMethod(method string) bool {
+	return len(rt.allowedMethods) == 0 || slices.Contains(rt.allowedMethods, method)
+}
+
+// matchesHost reports whether the route matches the value of a request's Host header.
+// A route with no host matches every host, and a route whose host has no port matches every port.
+func (rt *route) matchesHost(host string) bool {
 	if rt.spec.Host == "" || strings.EqualFold(host, rt.spec.Host) {
 		return true
 	}
@@ -65,49 +84,54 @@ func (rt *route) servesHost(host string) bool {
 	return err == nil && strings.EqualFold(name, strings.Trim(rt.spec.Host, "[]"))
 }
 
-// compare is negative if rt gets a request for method that both routes match.
-func (rt *route) compare(other *route, method string) int {
+// comparePrecedence decides which of two routes gets a request with a method, if both routes match the request.
+// It returns a negative number if rt gets the request.
+func (rt *route) comparePrecedence(other *route, method string) int {
 	return cmp.Or(
-		cmp.Compare(len(other.spec.Host), len(rt.spec.Host)), // a host with a port, a host, none
+		// A host with a port wins over a host without a port, which wins over no host.
+		cmp.Compare(len(other.spec.Host), len(rt.spec.Host)),
 		rt.pattern.Compare(other.pattern),
-		cmp.Compare(rt.implies(method), other.implies(method)),
+		cmp.Compare(rt.methodRank(method), other.methodRank(method)),
 		rt.created.Compare(other.created),
 		cmp.Compare(rt.key.Namespace, other.key.Namespace),
 		cmp.Compare(rt.key.Name, other.key.Name),
 	)
 }
 
-// implies is 1 if the route takes a method only because another implies it.
-func (rt *route) implies(method string) int {
-	if len(rt.named) > 0 && !slices.Contains(rt.named, method) {
+// methodRank returns 0 if the route lists a method or allows every method.
+// It returns 1 if the method is only implied, as HEAD is by GET. The lower rank has precedence.
+func (rt *route) methodRank(method string) int {
+	if len(rt.listedMethods) > 0 && !slices.Contains(rt.listedMethods, method) {
 		return 1
 	}
 	return 0
 }
 
-func (rt *route) samePlace(other *route) bool {
+func (rt *route) hasSameHostAndPath(other *route) bool {
 	return rt.spec.Host == other.spec.Host && rt.pattern.Equal(other.pattern)
 }
 
-// duplicates reports whether the routes have a host, a path and a method in
-// common, so that one of them is pointless.
+// duplicates reports whether two routes have the same host and path, and list a common method.
+// Only one of the two routes could ever get the requests with that method.
 func (rt *route) duplicates(other *route) bool {
-	return rt.samePlace(other) && len(commonMethods(rt.named, other.named)) > 0
+	return rt.hasSameHostAndPath(other) && len(commonMethods(rt.listedMethods, other.listedMethods)) > 0
 }
 
-// takesFrom reports whether rt may get requests that other would get without it.
-func (rt *route) takesFrom(other *route) bool {
-	if (!rt.servesHost(other.spec.Host) && !other.servesHost(rt.spec.Host)) || !rt.pattern.Overlaps(other.pattern) {
+// takesRequestsFrom reports whether rt may get requests that would go to other if rt did not exist.
+func (rt *route) takesRequestsFrom(other *route) bool {
+	hostsOverlap := rt.matchesHost(other.spec.Host) || other.matchesHost(rt.spec.Host)
+	if !hostsOverlap || !rt.pattern.Overlaps(other.pattern) {
 		return false
 	}
-	return slices.ContainsFunc(commonMethods(rt.taken, other.taken), func(method string) bool { return rt.compare(other, method) < 0 })
+	hasPrecedence := func(method string) bool { return rt.comparePrecedence(other, method) < 0 }
+	return slices.ContainsFunc(commonMethods(rt.allowedMethods, other.allowedMethods), hasPrecedence)
 }
 
-// commonMethods intersects two lists in which no methods means all.
+// commonMethods returns the HTTP methods that are in both lists. An empty list stands for all methods.
 func commonMethods(a, b []string) []string {
 	switch {
 	case len(a) == 0 && len(b) == 0:
-		return []string{http.MethodGet} // any one will do
+		return []string{http.MethodGet} // both lists allow every method, so one method can represent them all
 	case len(a) == 0:
 		return b
 	case len(b) == 0:
@@ -116,16 +140,17 @@ func commonMethods(a, b []string) []string {
 	return slices.DeleteFunc(slices.Clone(a), func(method string) bool { return !slices.Contains(b, method) })
 }
 
-// callee picks the one for a request.
-func (rt *route) callee() kind.Callee {
+// pickCallee returns the function that gets one request. A route with weights picks at random, in proportion to the weights.
+func (rt *route) pickCallee() kind.Callee {
 	ref := &rt.spec.FunctionReference
 	if ref.Type == v1.ReferenceByWeights {
-		ticket := rand.IntN(100)
+		remaining := rand.IntN(100) // the weights are percentages
 		for target, weight := range ref.FunctionWeights {
-			if ticket -= weight; ticket < 0 {
-				return kind.CalleeOf(target)
+			remaining -= weight
+			if remaining < 0 {
+				return kind.ParseCallee(target)
 			}
 		}
 	}
-	return rt.sole
+	return rt.singleCallee
 }

@@ -1,5 +1,7 @@
-// Package router is the front door: it finds the route for an HTTP request and
-// hands the request to dispatch. It also decides which routes may be served.
+// Package router matches each HTTP request to a route, and passes the request to the proxy.
+//
+// [Router] serves the public, and [Internal] serves calls between functions.
+// [Admission] is the controller that decides which routes are served when routes conflict.
 package router
 
 import (
@@ -14,49 +16,59 @@ import (
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
-// A Router serves the admitted routes to the public.
+// A Router is the HTTP handler that serves the admitted routes to the public.
 type Router struct {
-	table      table
-	dispatcher *dispatch.Dispatcher
-	tokens     *token.Set
-	version    string
+	table  table
+	proxy  *proxy.Proxy
+	tokens *token.Set
+	// version is Stoke's release, which is served at /_version.
+	version string
 }
 
-// New returns a router that follows the view's routes.
-func New(view *store.View, dispatcher *dispatch.Dispatcher, tokens *token.Set, version string) *Router {
-	r := &Router{table: table{byKey: map[store.Key]*route{}}, dispatcher: dispatcher, tokens: tokens, version: version}
+// New returns a router that keeps its routes up to date from the view.
+func New(view *store.View, p *proxy.Proxy, tokens *token.Set, version string) *Router {
+	r := &Router{
+		table:   table{byKey: map[store.Key]*route{}},
+		proxy:   p,
+		tokens:  tokens,
+		version: version,
+	}
 	view.Routes.OnChange(r.routeChanged)
 	return r
 }
 
-// routeChanged leaves a changed route as it was until the change has been judged.
-func (r *Router) routeChanged(old, t *v1.HTTPTrigger) {
-	if t == nil {
-		r.table.remove(store.KeyOf(old))
+// routeChanged updates the table after a route was written or deleted.
+// After an edit, the router keeps serving the old route until the admission controller has admitted or refused the edit.
+func (r *Router) routeChanged(before, after *v1.HTTPTrigger) {
+	if after == nil {
+		r.table.remove(store.KeyOf(before))
 		return
 	}
-	switch admitted := condition.Of(t, v1.ConditionAdmitted); {
+	admitted := condition.Of(after, v1.ConditionAdmitted)
+	switch {
 	case admitted.IsFalse():
-		r.table.remove(store.KeyOf(t))
+		r.table.remove(store.KeyOf(after))
 	case admitted.IsTrue():
-		if rt, err := compile(t); err == nil {
+		if rt, err := compileRoute(after); err == nil {
 			r.table.put(rt)
 		}
 	}
 }
 
 func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	path := pathpattern.Of(req)
-	if path.Reserved() {
+	path := pathpattern.FromRequest(req)
+	if path.IsReserved() {
 		r.serveReserved(w, path)
 		return
 	}
 	if method := preflightMethod(req); method != "" {
-		if rt := r.table.find(req.Host, method, path).best; rt != nil && rt.spec.CORS != nil {
-			answerPreflight(w, req, rt)
+		// A CORS preflight is answered for the route that would get the request that the preflight asks about.
+		rt := r.table.find(req.Host, method, path).best
+		if rt != nil && rt.spec.CORS != nil {
+			answerPreflight(w, req, rt.spec.CORS)
 			return
 		}
 	}
@@ -64,50 +76,65 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	found := r.table.find(req.Host, req.Method, path)
 	rt := found.best
 	if rt == nil {
-		serveUnrouted(w, req, found.allowed)
+		serveUnrouted(w, req, found.allowedMethods)
 		return
 	}
 	if rt.spec.CORS != nil {
 		if preflightMethod(req) != "" {
-			w.WriteHeader(http.StatusForbidden) // the route does not take that method
+			// The preflight was not answered above, so the route does not allow the method that the preflight asks about.
+			w.WriteHeader(http.StatusForbidden)
 			return
 		}
-		allowOrigin(w, req, rt.spec.CORS)
+		setCORSHeaders(w, req, rt.spec.CORS)
 	}
-	bearer, refusal := r.admit(req, rt)
+	tokenName, refusal := r.authorize(req, rt)
 	if refusal != nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		refusal.Write(w, false)
 		return
 	}
-
-	call := dispatch.To(rt.key.Namespace, rt.callee())
-	call.Route, call.Path, call.Params, call.Token, call.Mode = rt.key.Name, "/", found.params, bearer, rt.mode
-	if call.Caller = rt.caller; bearer != "" {
-		call.Caller = dispatch.TokenCaller(bearer)
-	}
-	if rt.spec.KeepPrefix && rt.pattern.IsPrefix() {
-		call.Prefix, call.Path = path.After(0)
-	} else if rt.pattern.IsPrefix() {
-		call.Prefix, call.Path = path.After(rt.pattern.Len())
-	}
-	r.dispatcher.Serve(w, req, call)
+	r.proxy.Serve(w, req, newCall(&found, tokenName))
 }
 
-// admit returns the name of a request's token, if its route requires one.
-func (r *Router) admit(req *http.Request, rt *route) (string, *failure.Error) {
+// newCall describes a routed request to the proxy. tokenName is empty if the route requires no token.
+func newCall(found *lookup, tokenName string) proxy.Call {
+	rt := found.best
+	call := proxy.NewCall(rt.key.Namespace, rt.pickCallee())
+	call.Route = rt.key.Name
+	call.Params = found.params
+	call.Mode = rt.mode
+	call.Token = tokenName
+	call.Caller = rt.anonymousCaller
+	if tokenName != "" {
+		call.Caller = proxy.TokenCaller(tokenName)
+	}
+	switch {
+	case !rt.pattern.IsPrefix():
+		call.Path = "/"
+	case rt.spec.KeepPrefix:
+		call.Prefix, call.Path = found.path.CutAfter(0)
+	default:
+		call.Prefix, call.Path = found.path.CutAfter(rt.pattern.Len())
+	}
+	return call
+}
+
+// authorize checks a request's bearer token, and returns the token's name. It returns an empty name if the route requires no token.
+func (r *Router) authorize(req *http.Request, rt *route) (string, *failure.Error) {
 	if !rt.spec.RequireToken {
 		return "", nil
 	}
-	t, err := r.tokens.Identify(req)
+	bearer, err := r.tokens.Identify(req)
 	if err != nil {
 		return "", failure.Unauthorized.New("this route needs a bearer token, and %v", err)
-	} else if !token.Reaches(t, rt.key.Namespace) || t.Access == v1.AccessRead {
+	}
+	if !token.CoversNamespace(bearer, rt.key.Namespace) || bearer.Access == v1.AccessRead {
 		return "", failure.Forbidden.New("the token may not call this route")
 	}
-	return t.Name, nil
+	return bearer.Name, nil
 }
 
+// serveReserved serves the router's built-in endpoints for health checks and for Stoke's version.
 func (r *Router) serveReserved(w http.ResponseWriter, path pathpattern.Path) {
 	switch path.Segments[0] {
 	case "router-healthz", "readyz":
@@ -120,14 +147,16 @@ func (r *Router) serveReserved(w http.ResponseWriter, path pathpattern.Path) {
 	}
 }
 
-func serveUnrouted(w http.ResponseWriter, req *http.Request, allowed []string) {
+// serveUnrouted answers a request that matches no route.
+// allowedMethods lists the methods of the routes that match the request's host and path, but not its method.
+func serveUnrouted(w http.ResponseWriter, req *http.Request, allowedMethods []string) {
 	switch {
-	case len(allowed) > 0:
-		slices.Sort(allowed)
-		w.Header().Set("Allow", strings.Join(slices.Compact(allowed), ", "))
+	case len(allowedMethods) > 0:
+		slices.Sort(allowedMethods)
+		w.Header().Set("Allow", strings.Join(slices.Compact(allowedMethods), ", "))
 		failure.MethodNotAllowed.New("the route does not take %s", req.Method).Write(w, false)
 	case req.URL.Path == "/" && (req.Method == http.MethodGet || req.Method == http.MethodHead):
-		w.WriteHeader(http.StatusOK) // load balancers probe here
+		w.WriteHeader(http.StatusOK) // load balancers send their health checks to the root path
 	default:
 		failure.RouteNotFound.New("no route matches this request").Write(w, false)
 	}

@@ -10,71 +10,79 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// variableEdge leads to the routes that have a variable in a segment. No
-// literal segment holds a slash.
+// variableEdge is the edge in the tree for a path segment that contains a variable.
+// It cannot collide with a literal segment, because no literal segment contains a slash.
 const variableEdge = "/"
 
-// A table is a tree of routes by host name and then by path segment. One
-// goroutine changes it while any number read it without a lock, and neither a
-// lookup nor a change costs more for there being other routes.
+// A table is a tree of routes. The first edge from the root is a host name, or "" for routes with no host. Each further edge is a path segment.
+// One goroutine changes the table, while any number of goroutines read it without a lock.
+// The cost of a lookup or a change does not grow with the number of unrelated routes.
 type table struct {
-	root  node
+	root node
+	// byKey is used only by the goroutine that changes the table.
 	byKey map[store.Key]*route
 }
 
 type node struct {
-	children sync.Map // string to *node
-	routes   atomic.Pointer[[]*route]
-	count    int // of routes here and below
+	children sync.Map // edge string to *node
+	// routes holds the routes whose edges end at this node. A change replaces the whole slice, so that readers need no lock.
+	routes atomic.Pointer[[]*route]
+	// routeCount counts the routes at this node and below it. The node is removed when the count reaches zero.
+	routeCount int
 }
 
+// child returns the node at the end of an edge, or nil.
 func (n *node) child(edge string) *node {
 	found, _ := n.children.Load(edge)
 	child, _ := found.(*node)
 	return child
 }
 
-func (n *node) list() []*route {
+func (n *node) loadRoutes() []*route {
 	if routes := n.routes.Load(); routes != nil {
 		return *routes
 	}
 	return nil
 }
 
-// hostEdge is a host without its port.
+// hostEdge returns the edge in the tree for a host, which is the host in lower case without its port.
 func hostEdge(host string) string {
+	// A colon before the closing bracket is part of an IPv6 address.
 	if colon := strings.LastIndexByte(host, ':'); colon > strings.LastIndexByte(host, ']') {
 		host = host[:colon]
 	}
 	return strings.ToLower(host)
 }
 
-func edges(rt *route) []string {
-	path := []string{hostEdge(rt.spec.Host)}
+// edgesOf returns the edges that lead from the root of the tree to a route's node.
+func edgesOf(rt *route) []string {
+	edges := []string{hostEdge(rt.spec.Host)}
 	for i := range rt.pattern.Len() {
-		edge, literal := rt.pattern.Literal(i)
-		if !literal {
+		edge, isLiteral := rt.pattern.Literal(i)
+		if !isLiteral {
 			edge = variableEdge
 		}
-		path = append(path, edge)
+		edges = append(edges, edge)
 	}
-	return path
+	return edges
 }
 
-// put adds a route, and then removes the one that it replaces, so that a
-// request which both match always finds one.
+// put adds a route, or replaces the route that has the same key. It adds the new route before it removes the old route,
+// so that a concurrent request that matches both routes always finds a route.
 func (t *table) put(rt *route) {
 	n := &t.root
-	for _, edge := range edges(rt) {
+	for _, edge := range edgesOf(rt) {
 		found, _ := n.children.LoadOrStore(edge, new(node))
 		n = found.(*node)
-		n.count++
+		n.routeCount++
 	}
-	n.routes.Store(new(append(slices.Clone(n.list()), rt)))
+	routes := append(slices.Clone(n.loadRoutes()), rt)
+	n.routes.Store(&routes)
 	t.remove(rt.key)
 	t.byKey[rt.key] = rt
 }
 
+// remove deletes the route with a key, if the table has that route, and deletes the nodes that become empty.
 func (t *table) remove(key store.Key) {
 	rt := t.byKey[key]
 	if rt == nil {
@@ -82,84 +90,100 @@ func (t *table) remove(key store.Key) {
 	}
 	delete(t.byKey, key)
 	n := &t.root
-	for _, edge := range edges(rt) {
+	for _, edge := range edgesOf(rt) {
 		child := n.child(edge)
-		if child.count--; child.count == 0 {
+		child.routeCount--
+		if child.routeCount == 0 {
 			n.children.Delete(edge)
 		}
 		n = child
 	}
-	n.routes.Store(new(slices.DeleteFunc(slices.Clone(n.list()), func(other *route) bool { return other == rt })))
+	routes := slices.DeleteFunc(slices.Clone(n.loadRoutes()), func(other *route) bool { return other == rt })
+	n.routes.Store(&routes)
 }
 
-// around calls visit for each route that might share a request with rt, and for few others.
-func (t *table) around(rt *route, visit func(*route)) {
-	path := edges(rt)
-	if path[0] != "" {
-		t.root.child(path[0]).around(path[1:], visit)
-		t.root.child("").around(path[1:], visit)
+// visitOverlapping calls visit for every route that could match the same request as rt. It may also visit a few routes that could not.
+func (t *table) visitOverlapping(rt *route, visit func(*route)) {
+	edges := edgesOf(rt)
+	host := edges[0]
+	segments := edges[1:]
+	if host != "" {
+		t.root.child(host).visitOverlapping(segments, visit)
+		t.root.child("").visitOverlapping(segments, visit)
 		return
 	}
-	for _, host := range t.root.children.Range {
-		host.(*node).around(path[1:], visit)
+	// A route with no host can overlap the routes of every host.
+	for _, hostNode := range t.root.children.Range {
+		hostNode.(*node).visitOverlapping(segments, visit)
 	}
 }
 
-func (n *node) around(path []string, visit func(*route)) {
+// visitOverlapping visits the node's routes, and the routes below the node that could match the remaining segments. The node may be nil.
+func (n *node) visitOverlapping(segments []string, visit func(*route)) {
 	if n == nil {
 		return
 	}
-	for _, rt := range n.list() {
+	for _, rt := range n.loadRoutes() {
 		visit(rt)
 	}
-	if len(path) > 0 && path[0] != variableEdge {
-		n.child(path[0]).around(path[1:], visit)
-		n.child(variableEdge).around(path[1:], visit)
+	if len(segments) > 0 && segments[0] != variableEdge {
+		n.child(segments[0]).visitOverlapping(segments[1:], visit)
+		n.child(variableEdge).visitOverlapping(segments[1:], visit)
 		return
 	}
+	// A variable can match any child. If no segment is left, the route may be a prefix, which can match any child too.
+	if len(segments) > 0 {
+		segments = segments[1:]
+	}
 	for _, child := range n.children.Range {
-		child.(*node).around(path[min(1, len(path)):], visit)
+		child.(*node).visitOverlapping(segments, visit)
 	}
 }
 
-// A search finds the route for one request.
-type search struct {
+// A lookup holds the input and the result of a search for one request's route.
+type lookup struct {
 	host, method string
 	path         pathpattern.Path
 
+	// best is the matching route with the highest precedence, or nil. params holds the values of that route's path variables.
 	best   *route
 	params []pathpattern.Param
-	// allowed collects the methods of routes that match in all but the method.
-	allowed []string
+	// allowedMethods collects the methods of the routes that match the request's host and path, but not its method.
+	allowedMethods []string
 }
 
-func (t *table) find(host, method string, path pathpattern.Path) search {
-	s := search{host: host, method: method, path: path}
+// find looks up the route for a request. It tries the routes that have no host only if no route for the request's host matches.
+func (t *table) find(host, method string, path pathpattern.Path) lookup {
+	l := lookup{host: host, method: method, path: path}
 	if edge := hostEdge(host); edge != "" {
-		s.descend(t.root.child(edge), 0)
+		l.search(t.root.child(edge), 0)
 	}
-	if s.best == nil {
-		s.descend(t.root.child(""), 0)
+	if l.best == nil {
+		l.search(t.root.child(""), 0)
 	}
-	return s
+	return l
 }
 
-func (s *search) descend(n *node, depth int) {
+// search tries the routes at a node, and then the nodes below it that the request's path leads to.
+// depth is the number of path segments that led to the node. The node may be nil.
+func (l *lookup) search(n *node, depth int) {
 	if n == nil {
 		return
 	}
-	for _, rt := range n.list() {
-		params, ok := rt.pattern.Match(s.path)
+	for _, rt := range n.loadRoutes() {
+		params, matchesPath := rt.pattern.Match(l.path)
 		switch {
-		case !ok || !rt.servesHost(s.host):
-		case !rt.takes(s.method):
-			s.allowed = append(s.allowed, rt.taken...)
-		case s.best == nil || rt.compare(s.best, s.method) <= 0:
-			s.best, s.params = rt, params
+		case !matchesPath || !rt.matchesHost(l.host):
+			continue
+		case !rt.allowsMethod(l.method):
+			l.allowedMethods = append(l.allowedMethods, rt.allowedMethods...)
+		case l.best == nil || rt.comparePrecedence(l.best, l.method) <= 0:
+			l.best = rt
+			l.params = params
 		}
 	}
-	if depth < len(s.path.Segments) {
-		s.descend(n.child(s.path.Segments[depth]), depth+1)
-		s.descend(n.child(variableEdge), depth+1)
+	if depth < len(l.path.Segments) {
+		l.search(n.child(l.path.Segments[depth]), depth+1)
+		l.search(n.child(variableEdge), depth+1)
 	}
 }

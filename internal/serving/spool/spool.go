@@ -1,5 +1,5 @@
-// Package spool holds a body between a side that sends it quickly and a side that takes it slowly.
-// A little is kept in memory, and the rest in a temporary file, within limits.
+// Package spool buffers an HTTP body between a fast writer and a slow reader.
+// A spool keeps a small amount in memory, and writes any more to a temporary file. Both amounts are limited.
 package spool
 
 import (
@@ -9,207 +9,220 @@ import (
 )
 
 const (
-	// inMemory is the most that a spool keeps in memory.
-	inMemory = 64 << 10
-	// onDisk is the most that a spool keeps in its file, which it uses as a ring.
-	onDisk = 128 << 20
+	// maxInMemory limits the bytes that one spool keeps in memory.
+	maxInMemory = 64 << 10
+	// maxOnDisk limits the size of one spool's file. The file is a ring buffer, so a body may be larger than this limit.
+	maxOnDisk = 128 << 20
 )
 
-var memories = sync.Pool{New: func() any { return new([inMemory]byte) }}
+var memoryBuffers = sync.Pool{New: func() any { return new([maxInMemory]byte) }}
 
-// A Disk is the room that all spools share. An owner may have half of what the other owners leave.
-type Disk struct {
-	Dir  string
-	Size int64
-
-	mu      sync.Mutex
-	used    int64
-	byOwner map[string]int64
-}
-
-// take changes how many bytes an owner has, and reports whether there was room.
-func (d *Disk) take(owner string, bytes int64) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	leftByOthers := d.Size - d.used + d.byOwner[owner]
-	if bytes > 0 && d.byOwner[owner]+bytes > leftByOthers/2 {
-		return false
-	}
-	if d.byOwner == nil {
-		d.byOwner = map[string]int64{}
-	}
-	d.used += bytes
-	d.byOwner[owner] += bytes
-	if d.byOwner[owner] == 0 {
-		delete(d.byOwner, owner)
-	}
-	return true
-}
-
-// A Spool is a pipe with one writer and one reader.
+// A Spool is a buffered pipe with one writer and one reader. Create it with [Disk.NewSpool].
 type Spool struct {
 	disk  *Disk
 	owner string
-	// filled and drained wake the reader and the writer.
+	// filled wakes the reader after a write or a close. drained wakes the writer after a read.
 	filled, drained chan struct{}
 
 	mu sync.Mutex
-	// memory holds bytes that come before any in the file. It is part of buffer, which an empty spool does not keep.
+	// memory holds the unread bytes that are in memory. They come before any unread bytes in the file.
 	memory []byte
-	buffer *[inMemory]byte
+	// buffer is the array that memory points into. It goes back to memoryBuffers whenever memory is empty.
+	buffer *[maxInMemory]byte
 	file   *os.File
-	// The file's unread bytes are from read to written, modulo onDisk.
-	read, written int64
-	end           error
+	// These count the bytes that have been read from the file, and written to the file. Each count modulo maxOnDisk is an offset.
+	fileRead, fileWritten int64
+	// closeErr is the error that was passed to CloseWrite. It is nil until that call.
+	closeErr error
 }
 
-// New returns an empty spool, which must be released.
-func (d *Disk) New(owner string) *Spool {
-	return &Spool{disk: d, owner: owner, filled: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
-}
-
-func wake(waiter chan<- struct{}) {
+// notify signals a channel without blocking. It does nothing if a signal is pending already.
+func notify(waiter chan<- struct{}) {
 	select {
 	case waiter <- struct{}{}:
 	default:
 	}
 }
 
-// An Outcome says whether a spool took some bytes.
-type Outcome int
+// A WriteResult is the result of [Spool.TryWrite].
+type WriteResult int
 
-// The outcomes.
 const (
-	Taken Outcome = iota
-	// Full means that this spool has all that it may.
+	// Written means that the spool has stored all of the bytes.
+	Written WriteResult = iota
+	// Full means that the spool has reached its own size limit.
 	Full
-	// DiskFull means that the shared room has run out, or the file cannot be written.
+	// DiskFull means that the spool's owner has used its share of the disk, or that the file could not be written.
 	DiskFull
 )
 
-// Offer adds all of p, which is at most 64 KiB, or none of it. It does not wait. After [Full], [Spool.Drained] says when to try again.
-func (s *Spool) Offer(p []byte) Outcome {
+// TryWrite stores either all of p or none of p, and never waits for the reader. p must not be longer than 64 KiB.
+// After the result [Full], wait for [Spool.Drained] and try again.
+func (s *Spool) TryWrite(p []byte) WriteResult {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch unread := s.written - s.read; {
-	case unread == 0 && len(s.memory)+len(p) <= inMemory:
+	unreadInFile := s.fileWritten - s.fileRead
+	switch {
+	case unreadInFile == 0 && len(s.memory)+len(p) <= maxInMemory:
 		s.writeMemoryLocked(p)
-	case unread+int64(len(p)) > onDisk:
+	case unreadInFile+int64(len(p)) > maxOnDisk:
 		return Full
-	case !s.writeFileLocked(p):
-		return DiskFull
+	default:
+		if !s.writeFileLocked(p) {
+			return DiskFull
+		}
 	}
-	wake(s.filled)
-	return Taken
+	notify(s.filled)
+	return Written
 }
 
-// Drained receives when the reader has taken something.
+// Drained returns a channel that receives a value after the reader has read from the spool.
 func (s *Spool) Drained() <-chan struct{} { return s.drained }
 
 func (s *Spool) writeMemoryLocked(p []byte) {
 	if s.buffer == nil {
-		s.buffer = memories.Get().(*[inMemory]byte)
+		s.buffer = memoryBuffers.Get().(*[maxInMemory]byte)
 	}
 	if cap(s.memory)-len(s.memory) < len(p) {
+		// Move the unread bytes to the start of the buffer, so that the append below does not allocate.
 		s.memory = append(s.buffer[:0], s.memory...)
 	}
 	s.memory = append(s.memory, p...)
 }
 
-func (s *Spool) dropMemoryLocked() {
-	if s.buffer != nil {
-		memories.Put(s.buffer)
-	}
-	s.memory, s.buffer = nil, nil
-}
-
+// writeFileLocked reserves disk space for p, and writes p to the file. It reports whether both steps succeeded.
 func (s *Spool) writeFileLocked(p []byte) bool {
-	growth := min(s.written+int64(len(p)), onDisk) - min(s.written, onDisk)
-	if !s.disk.take(s.owner, growth) {
+	newSize := min(s.fileWritten+int64(len(p)), maxOnDisk)
+	growth := newSize - s.fileSizeLocked()
+	if !s.disk.reserve(s.owner, growth) {
 		return false
 	}
-	var err error
-	if s.file == nil {
-		if s.file, err = os.CreateTemp(s.disk.Dir, "spool-"); err == nil {
-			err = os.Remove(s.file.Name()) // so that nothing is left if the server is killed
-		}
-	}
-	offset := s.written % onDisk
-	beforeWrap := min(int64(len(p)), onDisk-offset)
-	if err == nil {
-		_, err = s.file.WriteAt(p[:beforeWrap], offset)
-	}
-	if err == nil {
-		_, err = s.file.WriteAt(p[beforeWrap:], 0)
-	}
-	if err != nil {
-		s.disk.take(s.owner, -growth)
+	if err := s.writeRingLocked(p); err != nil {
+		s.disk.release(s.owner, growth)
 		return false
 	}
-	s.written += int64(len(p))
+	s.fileWritten += int64(len(p))
 	return true
 }
 
-// End says that no more will be offered. The reader gets err once it has read the rest, and that is io.EOF after a whole body.
-func (s *Spool) End(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.end == nil {
-		s.end = err
+func (s *Spool) fileSizeLocked() int64 { return min(s.fileWritten, maxOnDisk) }
+
+// writeRingLocked writes p at the file's write offset, and continues at the start of the file if it reaches maxOnDisk.
+func (s *Spool) writeRingLocked(p []byte) error {
+	if s.file == nil {
+		if err := s.createFileLocked(); err != nil {
+			return err
+		}
 	}
-	wake(s.filled)
+	offset := s.fileWritten % maxOnDisk
+	beforeWrap := min(int64(len(p)), maxOnDisk-offset)
+	if _, err := s.file.WriteAt(p[:beforeWrap], offset); err != nil {
+		return err
+	}
+	_, err := s.file.WriteAt(p[beforeWrap:], 0)
+	return err
 }
 
-// Read waits for bytes. It returns the spool's end with the last of them.
+// createFileLocked creates the spool's file, and unlinks the file at once, so that nothing is left on disk if the server is killed.
+func (s *Spool) createFileLocked() error {
+	file, err := os.CreateTemp(s.disk.Dir, "spool-")
+	if err != nil {
+		return err
+	}
+	s.file = file
+	return os.Remove(file.Name())
+}
+
+// CloseWrite marks the end of the data. The reader gets err once it has read all of the data.
+// Pass io.EOF if the body is complete. If CloseWrite is called more than once, the first error is kept.
+func (s *Spool) CloseWrite(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closeErr == nil {
+		s.closeErr = err
+	}
+	notify(s.filled)
+}
+
+// Read waits until the spool has data or is closed. It returns the error from [Spool.CloseWrite] together with the last bytes.
 func (s *Spool) Read(p []byte) (int, error) {
 	for {
-		n, err := s.take(p)
+		n, err := s.readAvailable(p)
 		if n > 0 || err != nil {
-			wake(s.drained)
+			notify(s.drained)
 			return n, err
 		}
 		<-s.filled
 	}
 }
 
-func (s *Spool) take(p []byte) (n int, err error) {
+// readAvailable is like Read, but does not wait. It returns 0 and nil if the spool is empty and still open.
+func (s *Spool) readAvailable(p []byte) (n int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.memory) > 0 {
-		n = copy(p, s.memory)
-		s.memory = s.memory[n:]
-		if len(s.memory) == 0 {
-			s.dropMemoryLocked()
-		}
-	} else if s.read < s.written {
-		offset := s.read % onDisk
-		n, err = s.file.ReadAt(p[:min(int64(len(p)), s.written-s.read, onDisk-offset)], offset)
+	switch {
+	case len(s.memory) > 0:
+		n = s.readMemoryLocked(p)
+	case s.fileRead < s.fileWritten:
+		n, err = s.readFileLocked(p)
 		if err != nil {
-			return 0, io.ErrUnexpectedEOF // and not io.EOF, which would say that the body is whole
-		}
-		s.read += int64(n)
-		if s.read == s.written {
-			s.dropFileLocked()
+			return 0, err
 		}
 	}
-	if len(s.memory) == 0 && s.read == s.written {
-		err = s.end
+	isEmpty := len(s.memory) == 0 && s.fileRead == s.fileWritten
+	if isEmpty {
+		return n, s.closeErr
 	}
-	return n, err
+	return n, nil
 }
 
-func (s *Spool) dropFileLocked() {
-	if s.file != nil {
-		_ = s.file.Close()
-		s.disk.take(s.owner, -min(s.written, onDisk))
+func (s *Spool) readMemoryLocked(p []byte) int {
+	n := copy(p, s.memory)
+	s.memory = s.memory[n:]
+	if len(s.memory) == 0 {
+		s.releaseMemoryLocked()
 	}
-	s.file, s.read, s.written = nil, 0, 0
+	return n
 }
 
-// Release gives back the spool's room, once neither side uses it.
+// readFileLocked reads the next bytes from the file. It releases the file once the file has no unread bytes.
+func (s *Spool) readFileLocked(p []byte) (int, error) {
+	offset := s.fileRead % maxOnDisk
+	length := min(int64(len(p)), s.fileWritten-s.fileRead, maxOnDisk-offset)
+	n, err := s.file.ReadAt(p[:length], offset)
+	if err != nil {
+		// The file's error may be io.EOF, which the reader would take for the end of a complete body.
+		return 0, io.ErrUnexpectedEOF
+	}
+	s.fileRead += int64(n)
+	if s.fileRead == s.fileWritten {
+		s.releaseFileLocked()
+	}
+	return n, nil
+}
+
+// Release frees the spool's memory and disk space. Call it once both the writer and the reader have finished.
 func (s *Spool) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.dropMemoryLocked()
-	s.dropFileLocked()
+	s.releaseMemoryLocked()
+	s.releaseFileLocked()
+}
+
+func (s *Spool) releaseMemoryLocked() {
+	if s.buffer != nil {
+		memoryBuffers.Put(s.buffer)
+	}
+	s.buffer = nil
+	s.memory = nil
+}
+
+func (s *Spool) releaseFileLocked() {
+	if s.file != nil {
+		_ = s.file.Close()
+		s.disk.release(s.owner, s.fileSizeLocked())
+	}
+	s.file = nil
+	s.fileRead = 0
+	s.fileWritten = 0
 }

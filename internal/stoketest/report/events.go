@@ -18,7 +18,7 @@ type event struct {
 	Elapsed                                    float64
 }
 
-// The actions that end a test or a package.
+// These are the values of an event's Action that end a test or a package.
 const (
 	passed  = "pass"
 	failed  = "fail"
@@ -27,7 +27,8 @@ const (
 
 // A result is how a test or a subtest ended.
 type result struct {
-	// test is the last element of the package's path, and the test's name unless the package as a whole failed.
+	// test is "PACKAGE.TEST", where PACKAGE is the last element of the import path.
+	// If the package did not compile, a note takes the place of the test's name.
 	test    string
 	outcome string
 	seconds float64
@@ -35,37 +36,39 @@ type result struct {
 	reason string
 }
 
-// follow reads events until they end, and returns the result of each test.
-// Meanwhile it prints the output of the compiler, of packages and of tests that fail. With verbose, it prints that of every test.
-func follow(events io.Reader, out io.Writer, verbose bool) ([]result, error) {
+// readResults reads the output of `go test -json` to its end, and returns the result of each test.
+// As it reads, it prints the output of the compiler, of packages and of failed tests.
+// If verbose is set, it prints the output of every test.
+func readResults(events io.Reader, out io.Writer, verbose bool) ([]result, error) {
 	var results []result
 	running := map[string]testOutput{} // by package
 	decoder := json.NewDecoder(events)
 	for {
-		var e event
-		err := decoder.Decode(&e)
+		var next event
+		err := decoder.Decode(&next)
 		if errors.Is(err, io.EOF) {
 			return results, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("read its output: %w", err)
 		}
-		if running[e.Package] == nil {
-			running[e.Package] = testOutput{}
+		if running[next.Package] == nil {
+			running[next.Package] = testOutput{}
 		}
-		output := running[e.Package]
-		ends := e.Action == passed || e.Action == failed || e.Action == skipped
+		output := running[next.Package]
+		isEnd := next.Action == passed || next.Action == failed || next.Action == skipped
 		switch {
-		case e.Test != "" && ends:
-			results = append(results, output.endTest(e, out, verbose))
-		case e.Test != "":
-			output.add(e)
-		case ends:
-			results = append(results, output.failUnfinished(e.Package, out)...)
-			if e.FailedBuild != "" {
-				results = append(results, result{test: path.Base(e.Package) + " (it does not compile)", outcome: failed})
+		case next.Test != "" && isEnd:
+			results = append(results, output.endTest(next, out, verbose))
+		case next.Test != "":
+			output.add(next)
+		case isEnd:
+			results = append(results, output.failUnfinished(next.Package, out)...)
+			if next.FailedBuild != "" {
+				results = append(results, result{test: path.Base(next.Package) + " (it does not compile)", outcome: failed})
 			}
-		case e.Output != "PASS\n" && !strings.HasSuffix(e.Output, "[no test files]\n"):
-			fmt.Fprint(out, e.Output)
+		case next.Output != "PASS\n" && !strings.HasSuffix(next.Output, "[no test files]\n"):
+			fmt.Fprint(out, next.Output)
 		}
 	}
 }
@@ -87,17 +90,19 @@ func (o testOutput) endTest(e event, out io.Writer, verbose bool) result {
 	if e.Action == failed || verbose {
 		fmt.Fprint(out, strings.Join(lines, ""))
 	}
-	switch logged := messages(lines); {
+	logged := messages(lines)
+	switch {
 	case len(logged) > 0 && e.Action == failed:
 		r.reason = logged[0]
 	case len(logged) > 0 && e.Action == skipped:
-		_, r.reason, _ = strings.Cut(logged[len(logged)-1], ": ") // tests that skip for one reason are listed together
+		// Drop the file and line, so that tests that skip for the same reason are listed together.
+		_, r.reason, _ = strings.Cut(logged[len(logged)-1], ": ")
 	}
 	return r
 }
 
-// failUnfinished ends the tests that have output and no result when their package ends.
-// A timeout or a crash leaves such tests, and its stack traces are in their output.
+// failUnfinished returns a failed result for each test that has output but no result when its package ends.
+// A timeout or a crash leaves such tests, and the stack traces are in those tests' output.
 func (o testOutput) failUnfinished(pkg string, out io.Writer) (results []result) {
 	for _, test := range slices.Sorted(maps.Keys(o)) {
 		results = append(results, o.endTest(event{Action: failed, Package: pkg, Test: test}, out, false))

@@ -1,6 +1,6 @@
-// Report runs `go test` with the arguments that it is given, and prints what a person wants to know:
-// a line for each package, the output of each test that fails, the slowest tests, and which tests
-// were skipped and what to install for them. It exits as `go test` does.
+// Report runs `go test` with the given arguments, and prints a summary: a line for each package,
+// the output of each failed test, the slowest tests, the skipped tests, and what to install to run them.
+// It exits with a failure if `go test` does.
 package main
 
 import (
@@ -29,7 +29,7 @@ func run(args []string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	results, err := follow(events, os.Stdout, slices.Contains(args, "-v"))
+	results, err := readResults(events, os.Stdout, slices.Contains(args, "-v"))
 	if err != nil {
 		return err
 	}

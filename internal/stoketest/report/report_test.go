@@ -18,10 +18,10 @@ func reportOn(t *testing.T, tests string, requirements ...stoketest.Requirement)
 		"m_test.go": "package m\n\nimport \"testing\"\n" + tests,
 	})
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOFLAGS="+stoketest.GoFlags)
-	events, _ := cmd.Output() // it fails if a test does
+	events, _ := cmd.Output() // `go test` fails whenever a test fails
 
 	var report strings.Builder
-	results, err := follow(bytes.NewReader(events), &report, false)
+	results, err := readResults(bytes.NewReader(events), &report, false)
 	stoketest.Must(t, err)
 	summarize(&report, results, requirements)
 	return report.String()
@@ -51,9 +51,9 @@ To run the skipped tests, this machine needs:
 
 func TestAFailureIsReportedWithItsOutput(t *testing.T) {
 	for name, c := range map[string]struct{ tests, output, ending string }{
-		"an assertion":       {`func TestA(t *testing.T) { t.Error("wrong sum"); t.Log("a log") }`, "m_test.go:4: a log", "Failed:\n  m.TestA\n    m_test.go:4: wrong sum\n"},
-		"a crash":            {`func TestA(t *testing.T) { go panic("out of range"); select {} }`, "panic: out of range", "Failed:\n  m.TestA\n"},
-		"a compiler's error": {`func TestA(t *testing.T) { absent() }`, "undefined: absent", "Failed:\n  m (it does not compile)\n"},
+		"an assertion":    {`func TestA(t *testing.T) { t.Error("wrong sum"); t.Log("a log") }`, "m_test.go:4: a log", "Failed:\n  m.TestA\n    m_test.go:4: wrong sum\n"},
+		"a crash":         {`func TestA(t *testing.T) { go panic("out of range"); select {} }`, "panic: out of range", "Failed:\n  m.TestA\n"},
+		"a compile error": {`func TestA(t *testing.T) { absent() }`, "undefined: absent", "Failed:\n  m (it does not compile)\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := reportOn(t, c.tests)

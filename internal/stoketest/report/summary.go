@@ -30,7 +30,8 @@ func summarize(out io.Writer, results []result, requirements []stoketest.Require
 	}
 }
 
-// printFailed repeats each test's first message, since a long log may follow that message in the test's output.
+// printFailed lists the failed tests. It repeats each test's first message,
+// because a long log may have buried that message in the output above.
 func printFailed(out io.Writer, results []result) {
 	fmt.Fprintln(out, "\nFailed:")
 	for _, r := range sortedByName(results) {
@@ -66,8 +67,8 @@ func sortedByName(results []result) []result {
 	return slices.SortedFunc(slices.Values(results), func(a, b result) int { return cmp.Compare(a.test, b.test) })
 }
 
-// printUnmet lists every requirement that the machine lacks. The reasons for skipping
-// would not be enough, since a test stops at the first requirement that is not met.
+// printUnmet lists every requirement that the machine lacks. The tests' skip messages
+// are not enough, because a test reports only its first unmet requirement.
 func printUnmet(out io.Writer, requirements []stoketest.Requirement) {
 	unmet := slices.DeleteFunc(slices.Clone(requirements), func(r stoketest.Requirement) bool { return r.Check() == nil })
 	if len(unmet) == 0 {

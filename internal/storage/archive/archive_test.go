@@ -5,7 +5,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"flag"
 	"io/fs"
 	"maps"
@@ -23,7 +22,7 @@ import (
 	"github.com/stokefn/stoke/internal/storage/archive"
 )
 
-// Properties see the same cases in every run, unless -rapid.seed is given.
+// Property tests generate the same cases in every run, unless -rapid.seed is given.
 func init() { _ = flag.Set("rapid.seed", "1") }
 
 func collect(t *testing.T, dir string) []archive.File {
@@ -40,8 +39,8 @@ func pack(t *testing.T, files []archive.File) []byte {
 	return b.Bytes()
 }
 
-// unpack unpacks into a new directory, and checks that nothing is written
-// beside it, nor left of it after a failure.
+// unpack extracts an archive into a new directory. It checks that nothing is written
+// outside that directory, and that the directory is deleted after a failure.
 func unpack(t *testing.T, data []byte, limits limit.Set) (dir string, err error) {
 	t.Helper()
 	dir = filepath.Join(t.TempDir(), "code")
@@ -77,7 +76,7 @@ func tree(t *testing.T, dir string) map[string]file {
 	return files
 }
 
-// zipOf makes a zip as another tool might. Each file holds its own name.
+// zipOf builds a zip file without using Pack, as another tool would. The content of each file is the file's name.
 func zipOf(t testing.TB, mode fs.FileMode, names ...string) []byte {
 	var b bytes.Buffer
 	z := zip.NewWriter(&b)
@@ -86,14 +85,14 @@ func zipOf(t testing.TB, mode fs.FileMode, names ...string) []byte {
 		header.SetMode(mode)
 		w, err := z.CreateHeader(header)
 		stoketest.Must(t, err)
-		_, _ = w.Write([]byte(name)) // a directory takes no content
+		_, _ = w.Write([]byte(name)) // this write fails for a directory, which has no content
 	}
 	stoketest.Must(t, z.Close())
 	return b.Bytes()
 }
 
-// tarOf makes a gzipped tar of files that hold their own names, of symbolic links
-// written "name -> target", and of hard links written with "=>".
+// tarOf builds a gzipped tar file. The entry "name -> target" is a symbolic link, and "name => target" is a hard link.
+// Any other entry is a regular file whose content is its name.
 func tarOf(tb testing.TB, entries ...string) []byte {
 	var b bytes.Buffer
 	packed := gzip.NewWriter(&b)
@@ -106,9 +105,10 @@ func tarOf(tb testing.TB, entries ...string) []byte {
 			}
 		}
 		stoketest.Must(tb, w.WriteHeader(header))
-		_, _ = w.Write([]byte(e)) // a link takes no content
+		_, _ = w.Write([]byte(e)) // this write fails for a link, which has no content
 	}
-	stoketest.Must(tb, errors.Join(w.Close(), packed.Close()))
+	stoketest.Must(tb, w.Close())
+	stoketest.Must(tb, packed.Close())
 	return b.Bytes()
 }
 
@@ -117,7 +117,7 @@ func TestATarballFromAMacIsRead(t *testing.T) {
 	dir, err := unpack(t, data, limit.Defaults())
 	stoketest.Must(t, err)
 	want := map[string]file{"app/.keep": {"app/.keep", 0o600}, "app/a": {"app/a", 0o600}, "app/b": {"app/a", 0o600}, "app/bin/c": {"../a", fs.ModeSymlink}}
-	if got := tree(t, dir); !maps.Equal(got, want) || archive.Enclosing(dir) != "app" || !archive.Is(bytes.NewReader(data)) {
+	if got := tree(t, dir); !maps.Equal(got, want) || archive.SingleFolder(dir) != "app" || !archive.IsArchive(bytes.NewReader(data)) {
 		t.Errorf("got %v", got)
 	}
 	a, err := archive.Open(bytes.NewReader(data), int64(len(data)), limit.Defaults())
@@ -127,7 +127,7 @@ func TestATarballFromAMacIsRead(t *testing.T) {
 	}
 }
 
-// checkInside fails if a link that was unpacked leads out of dir.
+// checkInside fails the test if any symbolic link below dir resolves to a path outside dir.
 func checkInside(t *testing.T, dir string) {
 	dir, _ = filepath.EvalSymlinks(dir)
 	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
@@ -153,7 +153,7 @@ func FuzzUnpack(f *testing.F) {
 	f.Add(tarOf(f, "a/b", "a/c -> b", "d => a/b"))
 	f.Add(zipOf(f, fs.ModeSymlink, "a", "b/c"))
 	limits := limit.Defaults()
-	limits.Files.Max, limits.Unpacked.Max = 100, 1<<20
+	limits.ArchiveFiles.Max, limits.UnpackedSize.Max = 100, 1<<20
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if dir, err := unpack(t, data, limits); err == nil {
 			checkInside(t, dir)
@@ -167,10 +167,12 @@ func TestUnpackingRestoresWhatWasPacked(t *testing.T) {
 		return file{string(rapid.SliceOf(rapid.Byte()).Draw(t, "content")), rapid.SampledFrom([]fs.FileMode{0o600, 0o700}).Draw(t, "mode")}
 	})
 	rapid.Check(t, func(rt *rapid.T) {
-		want, source := rapid.MapOfN(names, files, 0, 5).Draw(rt, "files"), t.TempDir()
+		want := rapid.MapOfN(names, files, 0, 5).Draw(rt, "files")
+		source := t.TempDir()
 		for name, f := range want {
 			path := filepath.Join(source, name)
-			stoketest.Must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(f.Content), f.Mode)))
+			stoketest.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+			stoketest.Must(t, os.WriteFile(path, []byte(f.Content), f.Mode))
 		}
 		data := pack(t, collect(t, source))
 		dir, err := unpack(t, data, limit.Defaults())
@@ -244,13 +246,13 @@ func TestOtherToolsZipsAreRead(t *testing.T) {
 
 func TestBadArchivesAreRefusedAndLeaveNothing(t *testing.T) {
 	limits := limit.Defaults()
-	limits.Files.Max, limits.Unpacked.Max = 2, 200
+	limits.ArchiveFiles.Max, limits.UnpackedSize.Max = 2, 200
 	good := zipOf(t, 0o644, strings.Repeat("a", 100), strings.Repeat("b", 100))
 	if _, err := unpack(t, good, limits); err != nil {
 		t.Errorf("at the limits: %v", err)
 	}
-	// claiming changes the unpacked size that the table of contents gives for the last file.
-	claiming := func(size byte) []byte {
+	// withDeclaredSize returns a copy of the zip file whose central directory declares a different size for the last file.
+	withDeclaredSize := func(size byte) []byte {
 		data := slices.Clone(good)
 		data[bytes.LastIndex(data, []byte("PK\x01\x02"))+24] = size
 		return data
@@ -275,8 +277,8 @@ func TestBadArchivesAreRefusedAndLeaveNothing(t *testing.T) {
 		"tar too large":       {tarOf(t, strings.Repeat("a", 201)), "--max-unpacked-size"},
 		"pipe":                {zipOf(t, fs.ModeNamedPipe, "x"), "special file"},
 		"too many files":      {zipOf(t, 0o644, "a", "b", "c"), "files per archive, 2 (the server's --max-archive-files)"},
-		"too large":           {claiming(101), "unpacked archive size, 200B (the server's --max-unpacked-size)"},
-		"larger than it says": {claiming(1), `unpack "bbb`},
+		"too large":           {withDeclaredSize(101), "unpacked archive size, 200B (the server's --max-unpacked-size)"},
+		"larger than it says": {withDeclaredSize(1), `unpack "bbb`},
 		"cut short":           {good[:len(good)-9], "the archive is damaged"},
 		"changed":             {damaged, "checksum"},
 		"file as a directory": {zipOf(t, 0o644, "a", "a/b"), `"a/b" in the archive clashes`},

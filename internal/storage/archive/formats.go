@@ -12,20 +12,20 @@ import (
 	"strings"
 )
 
-// An entry is a member of an archive, as the format gives it.
+// An entry is a file, directory or link as it was read from an archive. Its name has not been cleaned or checked.
 type entry struct {
 	name string
 	mode fs.FileMode
 	size int64
-	// link is a symbolic link's target, or for a regular file the earlier entry that it repeats.
+	// link is the target of a symbolic link. If mode is a regular file, a non-empty link makes the entry a hard link to an earlier entry.
 	link string
 	open func() (io.ReadCloser, error)
 }
 
-// Is reports whether r starts as a zip or a gzipped tar does.
-func Is(r io.ReaderAt) bool { return IsZip(r) || isTarball(r) }
+// IsArchive reports whether the first bytes of r identify it as a zip file or a gzipped tar file.
+func IsArchive(r io.ReaderAt) bool { return IsZip(r) || isTarball(r) }
 
-// IsZip reports whether r starts as a zip file does.
+// IsZip reports whether the first bytes of r identify it as a zip file.
 func IsZip(r io.ReaderAt) bool {
 	var magic [4]byte
 	_, err := r.ReadAt(magic[:], 0)
@@ -33,15 +33,17 @@ func IsZip(r io.ReaderAt) bool {
 }
 
 func isTarball(r io.ReaderAt) bool {
-	const magicAt = 257
-	var header [magicAt + len("ustar")]byte
-	plain, err := gzip.NewReader(io.NewSectionReader(r, 0, 1<<20))
-	if err == nil {
-		_, err = io.ReadFull(plain, header[:])
+	const magicOffset = 257
+	var header [magicOffset + len("ustar")]byte
+	decompressed, err := gzip.NewReader(io.NewSectionReader(r, 0, 1<<20))
+	if err != nil {
+		return false
 	}
-	return err == nil && string(header[magicAt:]) == "ustar"
+	_, err = io.ReadFull(decompressed, header[:])
+	return err == nil && string(header[magicOffset:]) == "ustar"
 }
 
+// entriesOf returns an iterator over the entries of a zip or a gzipped tar. Each use of the iterator reads the archive from the start.
 func entriesOf(r io.ReaderAt, size int64) iter.Seq2[entry, error] {
 	read := readTarball
 	if IsZip(r) {
@@ -54,18 +56,20 @@ func entriesOf(r io.ReaderAt, size int64) iter.Seq2[entry, error] {
 	}
 }
 
-// readZip gives sizes that can be trusted: archive/zip fails a file that turns out longer.
+// readZip yields the entries of a zip file. The declared sizes are safe to check limits against,
+// because archive/zip returns an error when a file's content is longer than its declared size.
 func readZip(r *io.SectionReader, yield func(entry) bool) error {
-	z, err := zip.NewReader(r, r.Size())
+	zipReader, err := zip.NewReader(r, r.Size())
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return err
 	}
-	for _, f := range z.File {
-		e := entry{name: f.Name, mode: f.Mode(), size: int64(min(f.UncompressedSize64, math.MaxInt64)), open: f.Open}
-		if strings.HasSuffix(f.Name, `\`) {
+	for _, file := range zipReader.File {
+		e := entry{name: file.Name, mode: file.Mode(), size: int64(min(file.UncompressedSize64, math.MaxInt64)), open: file.Open}
+		if strings.HasSuffix(file.Name, `\`) {
 			e.mode = fs.ModeDir
 		} else if e.mode.Type() == fs.ModeSymlink {
-			if e.link, err = readTarget(f); err != nil {
+			e.link, err = readLinkTarget(file)
+			if err != nil {
 				return err
 			}
 		}
@@ -76,37 +80,41 @@ func readZip(r *io.SectionReader, yield func(entry) bool) error {
 	return nil
 }
 
-func readTarget(f *zip.File) (string, error) {
-	content, err := f.Open()
+func readLinkTarget(file *zip.File) (string, error) {
+	content, err := file.Open()
 	if err != nil {
 		return "", err
 	}
 	defer content.Close()
-	target, err := io.ReadAll(io.LimitReader(content, longestName+1))
+	target, err := io.ReadAll(io.LimitReader(content, maxPathLength+1))
 	return string(target), err
 }
 
 func readTarball(r *io.SectionReader, yield func(entry) bool) error {
-	plain, err := gzip.NewReader(r)
+	decompressed, err := gzip.NewReader(r)
 	if err != nil {
 		return err
 	}
-	t := tar.NewReader(plain)
+	tarReader := tar.NewReader(decompressed)
 	for {
-		header, err := t.Next()
+		header, err := tarReader.Next()
 		if errors.Is(err, io.EOF) {
-			// gzip checks its sum at the end, which is past tar's padding.
-			_, err = io.Copy(io.Discard, io.LimitReader(plain, 1<<20))
-			return err
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			// Read past tar's padding to the end of the stream, because gzip verifies its checksum only there.
+			_, err = io.Copy(io.Discard, io.LimitReader(decompressed, 1<<20))
 			return err
 		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			return err
+		}
+		if header.Typeflag == tar.TypeXGlobalHeader {
+			continue // this header is metadata, not a file; `git archive` writes such a header
+		}
 		e := entry{name: header.Name, mode: header.FileInfo().Mode(), size: header.Size}
-		e.open = func() (io.ReadCloser, error) { return io.NopCloser(t), nil }
+		e.open = func() (io.ReadCloser, error) { return io.NopCloser(tarReader), nil }
 		if header.Typeflag == tar.TypeLink || header.Typeflag == tar.TypeSymlink {
 			e.link = header.Linkname
 		}
-		if header.Typeflag != tar.TypeXGlobalHeader && !yield(e) { // git archive writes one
+		if !yield(e) {
 			return nil
 		}
 	}

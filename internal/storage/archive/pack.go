@@ -1,4 +1,4 @@
-// Package archive packs code into zip files, and unpacks those and gzipped tars.
+// Package archive packs code into zip files, and safely unpacks zip files and gzipped tar files.
 package archive
 
 import (
@@ -14,18 +14,19 @@ import (
 	"time"
 )
 
-// A File is something to pack.
+// A File is a file or a symbolic link to add to an archive.
 type File struct {
-	// Name is the file's path in the archive, and Path where it is on disk.
+	// Name is the file's path in the archive, and Path is its path on disk.
 	Name, Path string
-	// Link is the target, if the file is to be packed as a symbolic link.
+	// Link is the target of the symbolic link to pack. It is empty for a regular file.
 	Link string
 }
 
-// Collect lists the files at or below root, naming them from name down. A link
-// stays one if it leads to a path below root, and is followed if not. What skip
-// reports true for is left out, with all below it.
-func Collect(root, name string, skip func(f File, isDir bool) bool) ([]File, error) {
+// Collect lists the files at or below root, for [Pack]. The argument name is the path that root gets in the archive.
+//
+// A relative symbolic link that points inside root is kept as a link. Any other link is followed.
+// If skip is not nil and returns true for a file or a directory, that path and everything below it is left out.
+func Collect(root, name string, skip func(file File, isDir bool) bool) ([]File, error) {
 	c := collector{skip: skip}
 	err := c.walk(root, name, ".", nil)
 	return c.files, err
@@ -36,14 +37,16 @@ type collector struct {
 	files []File
 }
 
-// walk takes a path that is called below, counting from root or the last link that was followed.
-func (c *collector) walk(onDisk, name, below string, parents []fs.FileInfo) error {
+// walk collects the files at or below the path onDisk, which is called name in the archive.
+// The argument relative is the same path relative to the root, or to the last symbolic link that was followed.
+// The argument parents lists the directories above onDisk, so that walk can detect a loop of links.
+func (c *collector) walk(onDisk, name, relative string, parents []fs.FileInfo) error {
 	if target, err := os.Readlink(onDisk); err == nil {
-		if below != "." && staysInside(below, target) && !filepath.IsAbs(target) {
-			c.files = append(c.files, File{Name: name, Path: onDisk, Link: clean(target)})
+		if relative != "." && staysInside(relative, target) && !filepath.IsAbs(target) {
+			c.files = append(c.files, File{Name: name, Path: onDisk, Link: cleanPath(target)})
 			return nil
 		}
-		below = "."
+		relative = "."
 	}
 	info, err := os.Stat(onDisk)
 	switch {
@@ -53,7 +56,7 @@ func (c *collector) walk(onDisk, name, below string, parents []fs.FileInfo) erro
 		c.files = append(c.files, File{Name: name, Path: onDisk})
 		return nil
 	case !info.IsDir():
-		return nil // a socket or a device is not code
+		return nil // skip special files, such as sockets and devices
 	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
 		return fmt.Errorf("%s links to a directory that contains it", onDisk)
 	}
@@ -66,38 +69,40 @@ func (c *collector) walk(onDisk, name, below string, parents []fs.FileInfo) erro
 		if c.skip != nil && c.skip(child, entry.IsDir()) {
 			continue
 		}
-		if err := c.walk(child.Path, child.Name, path.Join(below, entry.Name()), append(parents, info)); err != nil {
+		if err := c.walk(child.Path, child.Name, path.Join(relative, entry.Name()), append(parents, info)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Pack writes files as a zip. The bytes depend on the files' names, contents,
-// targets and exec bits alone, so unchanged code makes no new version.
+// Pack writes files to w as a zip file. The output is reproducible: it depends only on the files' names, contents,
+// link targets and executable bits. Deploying unchanged code therefore does not create a new version.
 func Pack(w io.Writer, files []File) error {
-	z := zip.NewWriter(w)
-	packed := map[string]string{}
+	zipWriter := zip.NewWriter(w)
+	packed := map[string]string{} // maps each name in the archive to its path on disk
 	byName := func(a, b File) int { return strings.Compare(a.Name, b.Name) }
-	for _, f := range slices.SortedStableFunc(slices.Values(files), byName) {
-		if other, taken := packed[f.Name]; taken {
-			if other == f.Path {
+	for _, file := range slices.SortedStableFunc(slices.Values(files), byName) {
+		if other, taken := packed[file.Name]; taken {
+			if other == file.Path {
 				continue
 			}
-			return fmt.Errorf("%s and %s would both be %s in the archive", other, f.Path, f.Name)
+			return fmt.Errorf("%s and %s would both be %s in the archive", other, file.Path, file.Name)
 		}
-		packed[f.Name] = f.Path
-		if err := packFile(z, f); err != nil {
+		packed[file.Name] = file.Path
+		if err := packFile(zipWriter, file); err != nil {
 			return err
 		}
 	}
-	return z.Close()
+	return zipWriter.Close()
 }
 
-func packFile(z *zip.Writer, f File) error {
-	content, mode := io.Reader(strings.NewReader(f.Link)), fs.ModeSymlink|0o777
-	if f.Link == "" {
-		in, err := os.Open(f.Path)
+func packFile(zipWriter *zip.Writer, file File) error {
+	// A zip file stores the target of a symbolic link as the entry's content.
+	var content io.Reader = strings.NewReader(file.Link)
+	mode := fs.ModeSymlink | 0o777
+	if file.Link == "" {
+		in, err := os.Open(file.Path)
 		if err != nil {
 			return err
 		}
@@ -106,11 +111,12 @@ func packFile(z *zip.Writer, f File) error {
 		if err != nil {
 			return err
 		}
-		content, mode = in, plainMode(info.Mode())
+		content = in
+		mode = normalizeMode(info.Mode())
 	}
-	header := &zip.FileHeader{Name: f.Name, Method: zip.Deflate, Modified: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
+	header := &zip.FileHeader{Name: file.Name, Method: zip.Deflate, Modified: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
 	header.SetMode(mode)
-	out, err := z.CreateHeader(header)
+	out, err := zipWriter.CreateHeader(header)
 	if err != nil {
 		return err
 	}
@@ -118,8 +124,8 @@ func packFile(z *zip.Writer, f File) error {
 	return err
 }
 
-// plainMode keeps the one thing about a mode that matters: whether it runs.
-func plainMode(mode fs.FileMode) fs.FileMode {
+// normalizeMode returns 0755 if mode has any executable bit, and otherwise 0644. All other bits are discarded.
+func normalizeMode(mode fs.FileMode) fs.FileMode {
 	if mode&0o111 != 0 {
 		return 0o755
 	}

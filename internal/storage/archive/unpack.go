@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-// Unpack creates dir and writes the entries into it, or leaves nothing behind.
+// Unpack creates the directory dir and extracts the archive into it. If extraction fails, Unpack deletes dir again.
 func (a *Archive) Unpack(dir string) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
@@ -22,14 +22,15 @@ func (a *Archive) Unpack(dir string) error {
 }
 
 func (a *Archive) unpack(dir string) error {
-	// Open has checked the names, but a file system may take two of them for one.
+	// Open has checked the names, but a file system that ignores case may treat two different names as the same path.
+	// Using os.Root keeps every write inside dir even then.
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	for e, err := range a.entries {
-		if err == nil && !isLitter(clean(e.name)) {
+		if err == nil && !isMacMetadata(cleanPath(e.name)) {
 			err = unpackEntry(root, e)
 		}
 		if err != nil {
@@ -40,7 +41,7 @@ func (a *Archive) unpack(dir string) error {
 }
 
 func unpackEntry(root *os.Root, e entry) error {
-	name := clean(e.name)
+	name := cleanPath(e.name)
 	if e.mode.IsDir() {
 		return root.MkdirAll(name, 0o755)
 	}
@@ -48,16 +49,17 @@ func unpackEntry(root *os.Root, e entry) error {
 		return err
 	}
 	if e.mode.Type() == fs.ModeSymlink {
-		return root.Symlink(clean(e.link), name)
-	} else if e.link != "" {
-		return root.Link(clean(e.link), name)
+		return root.Symlink(cleanPath(e.link), name)
+	}
+	if e.link != "" {
+		return root.Link(cleanPath(e.link), name)
 	}
 	in, err := e.open()
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	out, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, plainMode(e.mode))
+	out, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, normalizeMode(e.mode))
 	if err != nil {
 		return err
 	}
@@ -65,7 +67,7 @@ func unpackEntry(root *os.Root, e entry) error {
 	return errors.Join(err, out.Close())
 }
 
-// WriteFile writes all that r yields to a file.
+// WriteFile creates or truncates the file at path, and copies r into it.
 func WriteFile(path string, r io.Reader, mode fs.FileMode) error {
 	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
@@ -75,8 +77,8 @@ func WriteFile(path string, r io.Reader, mode fs.FileMode) error {
 	return errors.Join(err, out.Close())
 }
 
-// Enclosing returns the name of the folder that is all there is in a directory, or nothing.
-func Enclosing(dir string) string {
+// SingleFolder returns the name of the only entry in dir, if that entry is a directory. Otherwise it returns "".
+func SingleFolder(dir string) string {
 	f, err := os.Open(filepath.Clean(dir))
 	if err != nil {
 		return ""

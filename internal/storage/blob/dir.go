@@ -11,18 +11,19 @@ import (
 	"path/filepath"
 )
 
-// incoming holds uploads until they are complete. No namespace can have its name.
-const incoming = ".incoming"
+// incomingDir is the subdirectory that holds uploads until they are complete.
+// Its name is not a valid namespace name, so it cannot collide with a namespace's directory.
+const incomingDir = ".incoming"
 
 // Dir is a [Store] in a directory, with one file at NAMESPACE/SUM for each archive.
 type Dir struct{ root string }
 
-// OpenDir opens or creates a store, and clears uploads that were cut short.
+// OpenDir opens or creates a store in the directory root. It deletes any incomplete uploads left by an earlier process.
 func OpenDir(root string) (*Dir, error) {
-	if err := os.RemoveAll(filepath.Join(root, incoming)); err != nil {
+	if err := os.RemoveAll(filepath.Join(root, incomingDir)); err != nil {
 		return nil, err
 	}
-	return &Dir{root}, os.MkdirAll(filepath.Join(root, incoming), 0o700)
+	return &Dir{root}, os.MkdirAll(filepath.Join(root, incomingDir), 0o700)
 }
 
 // Put implements [Store].
@@ -30,32 +31,36 @@ func (d *Dir) Put(_ context.Context, namespace string, r io.Reader) (Info, error
 	if err := CheckNamespace(namespace); err != nil {
 		return Info{}, err
 	}
-	f, err := os.CreateTemp(filepath.Join(d.root, incoming), "")
+	file, err := os.CreateTemp(filepath.Join(d.root, incomingDir), "")
 	if err != nil {
 		return Info{}, err
 	}
-	defer os.Remove(f.Name())
-	defer f.Close()
+	defer os.Remove(file.Name())
+	defer file.Close()
 
 	hash := sha256.New()
-	if _, err := io.Copy(io.MultiWriter(f, hash), r); err != nil {
+	if _, err := io.Copy(io.MultiWriter(file, hash), r); err != nil {
 		return Info{}, err
 	}
-	if err := f.Sync(); err != nil {
+	if err := file.Sync(); err != nil {
 		return Info{}, err
 	}
-	stat, err := f.Stat()
+	stat, err := file.Stat()
 	if err != nil {
 		return Info{}, err
 	}
-	sum, dir := hex.EncodeToString(hash.Sum(nil)), filepath.Join(d.root, namespace)
+	sum := hex.EncodeToString(hash.Sum(nil))
+	dir := filepath.Join(d.root, namespace)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return Info{}, err
 	}
-	if err := os.Rename(f.Name(), filepath.Join(dir, sum)); err != nil {
+	if err := os.Rename(file.Name(), filepath.Join(dir, sum)); err != nil {
 		return Info{}, err
 	}
-	return infoOf(sum, stat), errors.Join(syncDir(dir), syncDir(d.root))
+	// Syncing dir makes the rename durable. Syncing the root does the same for dir, which may be new.
+	dirErr := syncDir(dir)
+	rootErr := syncDir(d.root)
+	return infoOf(sum, stat), errors.Join(dirErr, rootErr)
 }
 
 func syncDir(path string) error {
@@ -73,15 +78,15 @@ func (d *Dir) Open(_ context.Context, namespace, sum string) (Reader, Info, erro
 	if err != nil {
 		return nil, Info{}, err
 	}
-	f, err := os.Open(path)
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, Info{}, translate(err)
+		return nil, Info{}, mapNotFound(err)
 	}
-	stat, err := f.Stat()
+	stat, err := file.Stat()
 	if err != nil {
-		return nil, Info{}, errors.Join(err, f.Close())
+		return nil, Info{}, errors.Join(err, file.Close())
 	}
-	return f, infoOf(sum, stat), nil
+	return file, infoOf(sum, stat), nil
 }
 
 // List implements [Store].
@@ -123,7 +128,7 @@ func (d *Dir) Delete(_ context.Context, namespace, sum string) error {
 	if err != nil {
 		return err
 	}
-	return translate(os.Remove(path))
+	return mapNotFound(os.Remove(path))
 }
 
 func (d *Dir) path(namespace, sum string) (string, error) {
@@ -133,7 +138,7 @@ func (d *Dir) path(namespace, sum string) (string, error) {
 	return filepath.Join(d.root, namespace, sum), nil
 }
 
-func translate(err error) error {
+func mapNotFound(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return ErrNotFound
 	}

@@ -10,16 +10,16 @@ var (
 	validSum       = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
-// IsNamespace reports whether s can be a namespace, and so is safe in a path.
+// IsNamespace reports whether s has the form of a namespace name. Such a string is safe to use in a path.
 func IsNamespace(s string) bool { return validNamespace.MatchString(s) }
 
-// IsSum reports whether s is a SHA-256 in hex, and so is safe in a path.
+// IsSum reports whether s is a SHA-256 in lower-case hex. Such a string is safe to use in a path.
 func IsSum(s string) bool { return validSum.MatchString(s) }
 
-// CheckNamespace is [IsNamespace] with an error.
+// CheckNamespace returns an error if [IsNamespace] rejects s.
 func CheckNamespace(s string) error {
 	if !IsNamespace(s) {
-		return fmt.Errorf("%q is not a namespace", s)
+		return fmt.Errorf("%q is not a valid namespace name", s)
 	}
 	return nil
 }

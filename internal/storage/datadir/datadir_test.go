@@ -38,27 +38,27 @@ func TestTheMostSpecificDirectoryWins(t *testing.T) {
 	}
 }
 
-func TestAContactIsPublishedPrivatelyUntilUnpublished(t *testing.T) {
+func TestEndpointsArePublishedPrivatelyUntilUnpublished(t *testing.T) {
 	dir := stoketest.Dir(t, map[string]string{"server.json": `{"api": "a", "router": "r", "token": "t"}`})
-	if got, err := datadir.ReadContact(dir); err != nil || got != (datadir.Contact{API: "a", Router: "r", Token: "t"}) {
+	if got, err := datadir.ReadEndpoints(dir); err != nil || got != (datadir.Endpoints{API: "a", Router: "r", Token: "t"}) {
 		t.Errorf("the documented form: got %+v, %v", got, err)
 	}
-	want := datadir.Contact{API: "api", Router: "router", Token: "token"}
+	want := datadir.Endpoints{API: "api", Router: "router", Token: "token"}
 	stoketest.Must(t, datadir.Publish(dir, want))
-	if got, err := datadir.ReadContact(dir); err != nil || got != want {
+	if got, err := datadir.ReadEndpoints(dir); err != nil || got != want {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 	wantOnlyPrivate(t, dir, "server.json")
 
 	stoketest.Must(t, errors.Join(datadir.Unpublish(dir), datadir.Unpublish(dir)))
-	if _, err := datadir.ReadContact(dir); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := datadir.ReadEndpoints(dir); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v, want ErrNotExist", err)
 	}
 }
 
-func TestADamagedContactSaysWhatToDo(t *testing.T) {
+func TestADamagedEndpointsFileSaysWhatToDo(t *testing.T) {
 	path := stoketest.File(t, "server.json", `{"api":`)
-	if _, err := datadir.ReadContact(filepath.Dir(path)); err == nil || !strings.Contains(err.Error(), path+" is damaged; restart the server") {
+	if _, err := datadir.ReadEndpoints(filepath.Dir(path)); err == nil || !strings.Contains(err.Error(), path+" is damaged; restart the server") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,4 +1,4 @@
-// Package sqlite opens SQLite databases and keeps their schemas current.
+// Package sqlite opens SQLite databases and applies their schema migrations.
 package sqlite
 
 import (
@@ -11,26 +11,27 @@ import (
 	"path/filepath"
 )
 
-// Durability says what a commit survives.
+// Durability is the kind of failure that a committed transaction survives. Its values are settings of PRAGMA synchronous.
 type Durability string
 
 const (
-	// PowerLoss syncs every commit to the disk.
-	PowerLoss Durability = "FULL"
-	// Crash survives the death of the process. A power loss may undo the last
+	// SurvivesPowerLoss makes commits survive a power loss, by syncing every commit to the disk.
+	SurvivesPowerLoss Durability = "FULL"
+	// SurvivesCrash makes commits survive a crash of the process. A power loss may undo the last
 	// commits, but does not damage the database.
-	Crash Durability = "NORMAL"
+	SurvivesCrash Durability = "NORMAL"
 )
 
 // Open opens or creates a database and applies the migrations that it lacks.
-// Migrations are numbered by position, so the list may only grow. A database
-// from a release with more of them is refused.
+// A migration is identified by its index, so new migrations must be added at the end of the list.
+// Open returns an error if a newer release has applied more migrations than the list contains.
 func Open(ctx context.Context, path string, durability Durability, migrations []string) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	// SQLite would create the file readable by all, and its journals likewise.
+	// Create the file first, with mode 0600. SQLite would make the file readable by all users,
+	// and it gives its journal files the same mode as the database file.
 	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
@@ -43,7 +44,8 @@ func Open(ctx context.Context, path string, durability Durability, migrations []
 		"_txlock": {"immediate"},
 		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(" + string(durability) + ")"},
 	}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: options.Encode()}).String())
+	source := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: options.Encode()}
+	db, err := sql.Open("sqlite", source.String())
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +57,7 @@ func Open(ctx context.Context, path string, durability Durability, migrations []
 	return db, nil
 }
 
+// migrate applies the migrations that a database lacks. PRAGMA user_version stores how many have been applied.
 func migrate(ctx context.Context, tx *sql.Tx, migrations []string) error {
 	var format int
 	if err := tx.QueryRowContext(ctx, "PRAGMA user_version").Scan(&format); err != nil {
@@ -75,11 +78,11 @@ func migrate(ctx context.Context, tx *sql.Tx, migrations []string) error {
 func Transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
-		return Explain(err)
+		return ClassifyError(err)
 	}
 	if err := work(tx); err != nil {
 		_ = tx.Rollback()
-		return Explain(err)
+		return ClassifyError(err)
 	}
-	return Explain(tx.Commit())
+	return ClassifyError(tx.Commit())
 }

@@ -1,5 +1,6 @@
-// Command pluginhost serves a Go function that was built as a plugin. A plugin loads only
-// in a program from the same toolchain, so a server builds this with its machine's.
+// Command pluginhost serves a Go function that was built as a plugin.
+// A plugin loads only in a program that was built with the same toolchain,
+// so the Stoke server compiles this command with the toolchain that is installed on its machine.
 package main
 
 import (
@@ -13,12 +14,12 @@ import (
 
 func main() { host.Main(load) }
 
-func load(order host.Order) (http.Handler, error) {
-	opened, err := plugin.Open(order.Filepath)
+func load(request host.LoadRequest) (http.Handler, error) {
+	opened, err := plugin.Open(request.Filepath)
 	if err != nil {
 		return nil, fmt.Errorf("the plugin does not match this machine (%w); build it here with no flags but -buildmode=plugin and -trimpath, or deploy its source", err)
 	}
-	name := cmp.Or(order.FunctionName, host.DefaultEntry)
+	name := cmp.Or(request.FunctionName, host.DefaultEntry)
 	symbol, err := opened.Lookup(name)
 	if err != nil {
 		return nil, fmt.Errorf("the plugin exports no %s; name its handler with --entrypoint", name)

@@ -1,4 +1,4 @@
-"""The Python runtime: an HTTP server that is given one function or app.
+"""The Python runtime is an HTTP server that loads one function or app and then serves it.
 
-It needs nothing but Python 3.9 or later, and uses Flask if it can be imported.
+It needs Python 3.9 or later, and no other dependency. It uses Flask if Flask can be imported.
 """

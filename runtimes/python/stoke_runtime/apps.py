@@ -1,4 +1,4 @@
-"""Makes a WSGI application of a function, with Flask or without."""
+"""Adapts a plain function to a WSGI application, with or without Flask."""
 
 from __future__ import annotations
 
@@ -13,74 +13,84 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
-from .errors import log_trace
+from .errors import log_traceback
 from .loader import Code, Function
 from .server import App, Environ, Headers, StartResponse
 
-_MAX_TRACE = 4000
+_MAX_TRACEBACK_LENGTH = 4000
 _FAILED = "Internal Server Error"
-_EVENT_HEADER = "HTTP_X_FISSION_INVOCATION_ID"  # an event needs no answer
+# This header is set on requests that deliver an event. A function may return None for an event.
+_EVENT_HEADER = "HTTP_X_FISSION_INVOCATION_ID"
 
 
-def choose() -> Plain | InFlask:
-    return InFlask() if importlib.util.find_spec("flask") else Plain()
+def choose_adapter() -> PlainAdapter | FlaskAdapter:
+    """Returns the Flask adapter if Flask can be imported, and the plain adapter otherwise."""
+    return FlaskAdapter() if importlib.util.find_spec("flask") else PlainAdapter()
 
 
-def respond(
+def respond_with_text(
     start: StartResponse, status: str, text: str, headers: Headers | None = None
 ) -> list[bytes]:
     start(status, [("Content-Type", "text/plain; charset=utf-8"), *(headers or [])])
     return [text.encode(errors="replace")]
 
 
-def _call(function: Function, environ: Environ) -> Any:
+def _call_function(function: Function, environ: Environ) -> Any:
     result = function()
     if inspect.iscoroutine(result):
-        import asyncio  # slow to import, and seldom needed
+        import asyncio  # imported late because it is slow to import and few functions need it
 
         result = asyncio.run(result)
     if result is None and _EVENT_HEADER in environ:
         return "", 204
     if result is None:
-        raise _unsendable(result)  # Flask's own words are about views and endpoints
+        # Flask's error for None talks about views and endpoints, which a function does not have.
+        raise _invalid_result_error(result)
     return result
 
 
-def _unsendable(result: Any) -> TypeError:
+def _invalid_result_error(result: Any) -> TypeError:
     return TypeError(
         f"the function returned {type(result).__name__}; return a str, bytes, dict, "
         "list or generator, alone or as (body, status, headers)"
     )
 
 
-def failure(error: BaseException, code: Code) -> App:
-    """Logs an error. The router shows this header to the function's owner alone."""
-    headers = [("X-Stoke-Error", quote(log_trace(error, code)[-_MAX_TRACE:], errors="replace"))]
-    return lambda _, start: respond(start, f"500 {_FAILED}", _FAILED, headers)
+def report_failure(error: BaseException, code: Code) -> App:
+    """Logs a function's error, and returns a WSGI application that responds with 500."""
+    details = log_traceback(error, code)[-_MAX_TRACEBACK_LENGTH:]
+    # The router shows this header only to the function's owner.
+    headers = [("X-Stoke-Error", quote(details, errors="replace"))]
+    return lambda _, start: respond_with_text(start, f"500 {_FAILED}", _FAILED, headers)
 
 
-class InFlask:
+class FlaskAdapter:
     """Calls the function as the only view of a Flask application."""
 
     def __init__(self) -> None:
         import flask
 
         self._function: Function
-        outer = self
+        adapter = self
 
         class Application(flask.Flask):
             def dispatch_request(self) -> Any:
-                return _call(outer._function, flask.request.environ)
+                return _call_function(adapter._function, flask.request.environ)
 
         self._app = Application("function", static_folder=None, root_path=os.getcwd())
         self._app.config["PROPAGATE_EXCEPTIONS"] = True
         self._app.logger.setLevel(logging.INFO)
-        self._app.add_url_rule("/static/<path:filename>", "static")  # for url_for alone
-        # The function gets every path, but for Flask to find no rule costs an exception.
+        # This rule serves no files. It exists only so that url_for("static", ...) works.
+        self._app.add_url_rule("/static/<path:filename>", "static")
+        # The function handles every path, whether or not a rule matches. The rule for "/" only
+        # saves time: Flask raises and catches an exception for a path that matches no rule.
         self._app.url_map.add(self._app.url_rule_class("/", endpoint="function"))
 
-    def loading(self) -> AbstractContextManager[Any]:
-        """Fission's functions may use current_app as they are imported."""
+    def loading_context(self) -> AbstractContextManager[Any]:
+        """Returns the Flask app context in which to import the function's module.
+
+        Functions written for Fission may use flask.current_app at import time.
+        """
         context: AbstractContextManager[Any] = self._app.app_context()
         return context
 
@@ -91,47 +101,49 @@ class InFlask:
         return app.wsgi_app  # type: ignore[no-any-return]
 
 
-class Plain:
-    """Sends what the function returns, as Flask would."""
+class PlainAdapter:
+    """Calls the function without Flask, and converts its result to a response by Flask's rules."""
 
-    def loading(self) -> AbstractContextManager[Any]:
+    def loading_context(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
     def wrap(self, function: Function) -> App:
         def app(environ: Environ, start: StartResponse) -> Iterable[bytes]:
-            status, headers, body = _interpret(_call(function, environ))
+            status, headers, body = _to_response(_call_function(function, environ))
             start(status, headers)
             return body
 
         return app
 
 
-def _interpret(result: Any) -> tuple[str, Headers, Iterable[bytes]]:
+def _to_response(result: Any) -> tuple[str, Headers, Iterable[bytes]]:
+    """Converts a function's result to a WSGI status line, headers and body."""
     status: int | str = 200
-    given: Any = ()
+    given_headers: Any = ()
     if isinstance(result, tuple):
-        result, *rest = result
-        for part in rest:
+        result, *status_and_headers = result
+        for part in status_and_headers:
             if isinstance(part, (int, str)):
                 status = part
             else:
-                given = part.items() if isinstance(part, dict) else part
+                given_headers = part.items() if isinstance(part, dict) else part
     headers = [
         (name, str(item))
-        for name, value in given
+        for name, value in given_headers
         for item in (value if isinstance(value, (list, tuple)) else [value])
     ]
 
     content_type = "text/html; charset=utf-8"
     body: Iterable[bytes]
     if isinstance(result, (dict, list)):
-        content_type, body = "application/json", [json.dumps(result).encode() + b"\n"]
+        content_type = "application/json"
+        body = [json.dumps(result).encode() + b"\n"]
     elif isinstance(result, (str, bytes, bytearray)):
         body = [_to_bytes(result)]
     elif isinstance(result, Iterator):
         body = (_to_bytes(chunk) for chunk in result)
     else:
-        raise _unsendable(result)
+        raise _invalid_result_error(result)
     if all(name.lower() != "content-type" for name, _ in headers):
         headers.append(("Content-Type", content_type))
     return status_line(status), headers, body
@@ -142,6 +154,7 @@ def _to_bytes(chunk: str | bytes | bytearray) -> bytes:
 
 
 def status_line(status: int | str) -> str:
+    """Adds the reason phrase to a status code, so that 404 becomes "404 Not Found"."""
     if isinstance(status, str) and not status.isdigit():
         return status
     try:

@@ -1,4 +1,4 @@
-"""Request bodies, read as they arrive."""
+"""Streams request bodies from the connection, without buffering them in full."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import io
 import threading
 from typing import Any
 
-_CUT_SHORT = "the request's body was cut short"
+_TRUNCATED_MESSAGE = "the request's body was cut short"
 
 
 class Body(io.RawIOBase):
-    """A body of known length, or with a length of None a chunked one."""
+    """A readable request body. A length of None means that the body uses chunked encoding."""
 
     def __init__(self, reader: io.BufferedReader, length: int | None) -> None:
         self._reader = reader
-        self._left = length or 0  # of the body, or of the current chunk
-        self._more_chunks = length is None
+        self._remaining = length or 0  # unread bytes of the body, or of the current chunk
+        self._has_more_chunks = length is None
         self._in_chunk = False
-        self._lock = threading.Lock()  # an ASGI app's read may outlast its response
+        # An ASGI app may still be reading on another thread when the server discards the body.
+        self._lock = threading.Lock()
 
     def readable(self) -> bool:
         return True
@@ -28,23 +29,23 @@ class Body(io.RawIOBase):
         return len(data)
 
     def discard(self) -> None:
-        """Skips what the function did not read, to reach the next request."""
-        while (self._left or self._more_chunks) and self._read(1 << 16):
+        """Reads and drops the unread part of the body, so that the next request can be read."""
+        while (self._remaining or self._has_more_chunks) and self._read(1 << 16):
             pass
 
-    def _read(self, most: int) -> bytes:
+    def _read(self, max_bytes: int) -> bytes:
         with self._lock:
-            return self._read_locked(most)
+            return self._read_locked(max_bytes)
 
-    def _read_locked(self, most: int) -> bytes:
-        if self._left == 0 and self._more_chunks:
+    def _read_locked(self, max_bytes: int) -> bytes:
+        if self._remaining == 0 and self._has_more_chunks:
             self._start_chunk()
-        if self._left == 0:
+        if self._remaining == 0:
             return b""
-        data = self._reader.read1(min(most, self._left))
+        data = self._reader.read1(min(max_bytes, self._remaining))
         if not data:
-            raise ConnectionError(_CUT_SHORT)
-        self._left -= len(data)
+            raise ConnectionError(_TRUNCATED_MESSAGE)
+        self._remaining -= len(data)
         return data
 
     def _start_chunk(self) -> None:
@@ -52,9 +53,11 @@ class Body(io.RawIOBase):
             self._reader.readline()
         line = self._reader.readline()
         if not line:
-            raise ConnectionError(_CUT_SHORT)
-        self._left, self._in_chunk = int(line, 16), True
-        if self._left == 0:
-            self._more_chunks = False
-            while self._reader.readline().strip():  # trailers, for which WSGI has no place
+            raise ConnectionError(_TRUNCATED_MESSAGE)
+        self._remaining = int(line, 16)
+        self._in_chunk = True
+        if self._remaining == 0:
+            self._has_more_chunks = False
+            # Skip the HTTP trailers, because WSGI cannot pass them to the application.
+            while self._reader.readline().strip():
                 pass

@@ -1,4 +1,7 @@
-"""Words errors for the function's author: with their file names, not ours."""
+"""Formats errors for the function's author.
+
+Messages use the author's file names, not the paths at which Stoke unpacked the code.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,10 @@ import os
 import sys
 import traceback
 
-from .loader import Code, EntryError
-from .package import installed
+from .loader import Code, EntryPointError
+from .package import installed_names
 
-# Modules whose distribution goes by another name.
+# Maps a module's import name to its name on PyPI, for common modules where the two differ.
 _DISTRIBUTIONS = {
     "PIL": "pillow",
     "bs4": "beautifulsoup4",
@@ -21,60 +24,68 @@ _DISTRIBUTIONS = {
     "yaml": "pyyaml",
 }
 
-_READ_ONLY_SIGNS = ("Read-only file system", "unable to open database file", "readonly database")
-_WHERE_TO_WRITE = (
+_READ_ONLY_MESSAGES = ("Read-only file system", "unable to open database file", "readonly database")
+_READ_ONLY_ADVICE = (
     "; a function's directory is read-only: write temporary files in "
     "tempfile.gettempdir(), and keep lasting data in a database"
 )
 
 
-def _with_own_names(text: str, code: Code) -> str:
+def _restore_file_names(text: str, code: Code) -> str:
     return text.replace(code.path + os.sep, "").replace(code.path, code.filename)
 
 
-def _wrote_to_code(error: BaseException) -> bool:
-    if isinstance(error, PermissionError):  # which is how it fails without namespaces
+def _is_read_only_error(error: BaseException) -> bool:
+    """Reports whether an error was caused by writing to the function's read-only directory."""
+    # In a sandbox without Linux namespaces, such a write fails with a PermissionError.
+    if isinstance(error, PermissionError):
         return isinstance(error.filename, str) and not os.path.isabs(error.filename)
-    return any(sign in str(error) for sign in _READ_ONLY_SIGNS)
+    return any(message in str(error) for message in _READ_ONLY_MESSAGES)
 
 
-def _advice(error: BaseException) -> str:
-    if _wrote_to_code(error):
-        return _WHERE_TO_WRITE
+def _suggest_fix(error: BaseException) -> str:
+    """Returns advice to append to the message of a common error, or "" for any other error."""
+    if _is_read_only_error(error):
+        return _READ_ONLY_ADVICE
     if isinstance(error, (SyntaxError, ValueError)) and "contain null bytes" in str(error):
         return "; a file seems to be UTF-16: save it as UTF-8"
-    if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
-        return ""  # with a dot, the package is there and only a part of it is not
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return ""
+    if "." in error.name:
+        return ""  # the package is installed, and only a submodule is missing
     name = _DISTRIBUTIONS.get(error.name, error.name)
     manifests = [each for each in ("requirements.txt", "pyproject.toml") if os.path.exists(each)]
-    return f'; add "{name}" to {(manifests or ["requirements.txt"])[0]}, and deploy the directory'
+    manifest = manifests[0] if manifests else "requirements.txt"
+    return f'; add "{name}" to {manifest}, and deploy the directory'
 
 
-def log_trace(error: BaseException, code: Code) -> str:
-    """Logs and returns a traceback that starts in the function's own code."""
+def log_traceback(error: BaseException, code: Code) -> str:
+    """Logs and returns an error's traceback, without the runtime's frames at its start."""
     frames = error.__traceback__
     while frames and not frames.tb_frame.f_code.co_filename.startswith(code.path):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-    text = _with_own_names(text, code) + _advice(error)
+    text = _restore_file_names(text, code) + _suggest_fix(error)
     sys.stderr.write(text + "\n")
     return text
 
 
-def explain_load_failure(error: BaseException, code: Code) -> str:
-    """Logs why a load failed, and returns it as FILE:LINE: MESSAGE."""
-    if isinstance(error, EntryError):
+def report_load_failure(error: BaseException, code: Code) -> str:
+    """Logs the error from a failed load, and returns a summary in the form FILE:LINE: MESSAGE."""
+    if isinstance(error, EntryPointError):
         return str(error)
-    log_trace(error, code)
+    log_traceback(error, code)
 
-    place, message = "", str(error)
-    libraries = installed(code.path) if os.path.isdir(code.path) else set()
+    location = ""
+    message = str(error)
+    libraries = installed_names(code.path) if os.path.isdir(code.path) else set()
     for frame in traceback.extract_tb(error.__traceback__):
-        top = frame.filename.removeprefix(code.path + os.sep).partition(os.sep)[0]
-        if frame.filename.startswith(code.path) and top not in libraries:
-            place = f"{frame.filename}:{frame.lineno}: "
+        top_level_name = frame.filename.removeprefix(code.path + os.sep).partition(os.sep)[0]
+        if frame.filename.startswith(code.path) and top_level_name not in libraries:
+            location = f"{frame.filename}:{frame.lineno}: "
     if isinstance(error, SyntaxError):
         message = error.msg
         if error.filename and error.filename.startswith(code.path):
-            place = f"{error.filename}:{error.lineno}: "
-    return _with_own_names(f"{place}{type(error).__name__}: {message}", code) + _advice(error)
+            location = f"{error.filename}:{error.lineno}: "
+    summary = _restore_file_names(f"{location}{type(error).__name__}: {message}", code)
+    return summary + _suggest_fix(error)

@@ -1,4 +1,4 @@
-"""Makes an ASGI application of Fission's python-fastapi signature, main(request)."""
+"""Adapts a function with Fission's python-fastapi signature, main(request), to an ASGI app."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .exchange import Application
 
 
 def wrap(function: Callable[[Request], Any]) -> Application:
-    async def answer(request: Request) -> Response:
+    async def call_function(request: Request) -> Response:
         try:
             if inspect.iscoroutinefunction(function):
                 result = function(request)
@@ -30,7 +30,7 @@ def wrap(function: Callable[[Request], Any]) -> Application:
 
     async def app(scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] == "http":
-            response = await answer(Request(scope, receive, send))
+            response = await call_function(Request(scope, receive, send))
             await response(scope, receive, send)
 
     return app

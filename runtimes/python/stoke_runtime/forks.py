@@ -1,7 +1,8 @@
-"""A fork server: one interpreter that has done its imports, of which runtimes are copies.
+"""The fork server is an interpreter that finishes its imports once, and then forks each runtime.
 
-It is only ever handed a connection, and forks before that is read. So it never learns
-anything of one runtime that a later one would inherit.
+Stoke sends the fork server only a new connection for each runtime, and the fork server forks before
+anything is read from that connection. One runtime's settings therefore never enter the memory that
+later runtimes inherit.
 """
 
 from __future__ import annotations
@@ -15,53 +16,73 @@ import socket
 import sys
 from typing import Any
 
-from . import walls
+from . import sandbox
 
-_MOST_FILES = 16
+# The maximum number of file descriptors that a new runtime accepts from Stoke.
+_MAX_RECEIVED_FDS = 16
 
 
-def serve(fd: int, clone_arguments: str, init: str) -> None:
-    """Returns in each new runtime, inside its sandbox. The server itself exits with its client."""
+def serve(control_fd: int, clone_arguments: str, init_path: str) -> None:
+    """Forks a runtime for each connection that arrives on the control socket.
+
+    This function returns only in a new runtime, after that runtime has entered its sandbox.
+    The fork server itself exits when Stoke closes the control socket.
+    """
     system_call, flags = map(int, clone_arguments.split())
     gc.collect()
-    if shared := _would_be_shared(fd):
-        sys.exit(f"a start-up hook has left {shared}, which copies would share")
-    gc.freeze()  # or each copy's collector would write to, and so copy, every page
-    with socket.socket(fileno=fd) as control:
-        control.setblocking(True)
-        while True:
-            _, received, _, _ = socket.recv_fds(control, 1, 1)
-            if not received:
-                os._exit(0)
-            pid = walls.clone(system_call, flags)
-            if pid == 0:
-                break
-            with contextlib.suppress(OSError):  # the client may have given up
-                os.write(received[0], b"%d\n" % pid)
-            os.close(received[0])
-    # This is process 1 of the new sandbox. It becomes the init program, and its child the runtime.
-    walls.die_with_parent()
+    if shared := _find_shared_state(control_fd):
+        sys.exit(f"a start-up hook has left {shared}, which forked runtimes would share")
+    # Without this, the garbage collector in each forked runtime would write to every inherited
+    # object, and the kernel would have to copy all the shared memory pages.
+    gc.freeze()
+    connection_fd = _clone_for_each_connection(control_fd, system_call, flags)
+
+    # This process is now process 1 of a new sandbox. It forks once more. The parent executes the
+    # init program, and the child becomes the runtime.
+    sandbox.die_with_parent()
     os.setsid()
-    if runtime := os.fork():
-        for inherited in (1, 2, received[0]):
+    runtime_pid = os.fork()
+    if runtime_pid != 0:
+        for inherited in (1, 2, connection_fd):
             os.close(inherited)
-        os.execve(init, [os.path.basename(init), str(runtime)], {})
+        os.execve(init_path, [os.path.basename(init_path), str(runtime_pid)], {})
     try:
-        with socket.socket(fileno=received[0]) as connection:
+        with socket.socket(fileno=connection_fd) as connection:
             connection.setblocking(True)
-            _become_runtime(connection)
+            _set_up_runtime(connection)
     except BaseException as error:
         print("stoke-sandbox: cannot fork a runtime:", error, file=sys.stderr, flush=True)
         os._exit(125)
 
 
-def _would_be_shared(control: int) -> str:
-    """Looks for what sitecustomize or a .pth file may have left, as monitoring agents do."""
+def _clone_for_each_connection(control_fd: int, system_call: int, flags: int) -> int:
+    """Runs the fork server's loop. It returns only in a child, with that child's connection."""
+    with socket.socket(fileno=control_fd) as control:
+        control.setblocking(True)
+        while True:
+            _, received, _, _ = socket.recv_fds(control, 1, 1)
+            if not received:
+                os._exit(0)
+            connection_fd = received[0]
+            pid = sandbox.clone(system_call, flags)
+            if pid == 0:
+                return connection_fd
+            with contextlib.suppress(OSError):  # Stoke may already have closed the connection
+                os.write(connection_fd, b"%d\n" % pid)
+            os.close(connection_fd)
+
+
+def _find_shared_state(control_fd: int) -> str:
+    """Describes any state that forked runtimes must not share, or returns "" if there is none.
+
+    Start-up hooks (sitecustomize and .pth files) can leave such state. Monitoring agents often do.
+    """
     if len(os.listdir("/proc/self/task")) > 1:
         return "a thread"
     descriptors = (int(name) for name in os.listdir("/proc/self/fd"))
-    if any(fd > control and os.path.lexists(f"/proc/self/fd/{fd}") for fd in descriptors):
+    if any(fd > control_fd and os.path.lexists(f"/proc/self/fd/{fd}") for fd in descriptors):
         return "an open file"
+    # The random module's default generator is safe, because Python reseeds it after a fork.
     reseeded = vars(random)["_inst"]
     generators = (each for each in gc.get_objects() if issubclass(type(each), random.Random))
     if any(g is not reseeded and not isinstance(g, random.SystemRandom) for g in generators):
@@ -69,17 +90,20 @@ def _would_be_shared(control: int) -> str:
     return ""
 
 
-def _become_runtime(connection: socket.socket) -> None:
-    text, files, _, _ = socket.recv_fds(connection, 1, _MOST_FILES)
-    stdout, stderr, listener, report_fd, *cgroups = files
+def _set_up_runtime(connection: socket.socket) -> None:
+    """Reads the runtime's file descriptors and sandbox spec from Stoke, and enters the sandbox."""
+    first_byte, fds, _, _ = socket.recv_fds(connection, 1, _MAX_RECEIVED_FDS)
+    stdout, stderr, listener_fd, report_fd, *cgroup_fds = fds
     for received, standard in ((stdout, 1), (stderr, 2)):
         os.dup2(received, standard)
         os.close(received)
     with connection.makefile("rb") as reader:
-        order: dict[str, Any] = json.loads(text + reader.readline())
-        if not reader.read(1):  # the supervisor must know the sandbox before that can end
+        spec: dict[str, Any] = json.loads(first_byte + reader.readline())
+        # Wait for the byte that confirms that the supervisor has adopted this sandbox.
+        # The sandbox must not exit before the supervisor knows about it.
+        if not reader.read(1):
             os._exit(0)
     with socket.socket(fileno=report_fd) as report:
-        walls.enter(order, cgroups, report)
+        sandbox.enter(spec, cgroup_fds, report)
     connection.sendall(b"!")
-    os.environ.update(order["Variables"], STOKE_LISTEN_FD=str(listener))
+    os.environ.update(spec["Variables"], STOKE_LISTEN_FD=str(listener_fd))

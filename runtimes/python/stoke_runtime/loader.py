@@ -12,52 +12,60 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, Callable, NamedTuple
 
-from .package import main_modules
-from .signatures import APP_NAMES, Kind, kind_of, required, starts_server
+from .package import candidate_modules
+from .signatures import APP_NAMES, Kind, detect_kind, required_parameters, starts_server
 
 Function = Callable[[], Any]
 
 
 class Code(NamedTuple):
-    """A directory, or a single file and the name that it once had."""
+    """A function's code. `path` is a directory or a file. `filename` is a file's original name."""
 
     path: str
     filename: str
 
 
 class Entry(NamedTuple):
+    """A loaded function or app, and its calling convention."""
+
     kind: Kind
     target: Any
 
 
-class EntryError(Exception):
-    """A mistake in the entry point, which no traceback would explain."""
+class EntryPointError(Exception):
+    """The entry point is missing or cannot be called. The error is reported without a traceback."""
 
 
 def load(code: Code, entry: str) -> Entry:
-    """Returns MODULE.NAME or MODULE:NAME. Either part is looked for if the entry has none."""
+    """Imports the code, and returns the function or app that an entry point names.
+
+    An entry point has the form MODULE.NAME or MODULE:NAME. If it omits the module or the name,
+    conventional defaults are tried. NAME() calls a factory that returns the app.
+    """
     if entry.endswith(".py"):
         entry = entry[: -len("py")]
     module_name, _, name = entry.replace("/", ".").replace(":", ".").rpartition(".")
     if not os.path.isdir(code.path):
         os.chdir(os.path.dirname(code.path))
-        module = _run(os.path.splitext(code.filename)[0], code.path)
-        return _pick([(module, code.filename)], name)
+        module = _run_file(os.path.splitext(code.filename)[0], code.path)
+        return _find_entry([(module, code.filename)], name)
 
     sys.path.insert(0, code.path)
     os.chdir(code.path)
-    names = [module_name] if module_name else main_modules(code.path)
-    modules = (_import(code.path, each) for each in names)
-    return _pick(((m, os.path.relpath(m.__file__ or m.__name__, code.path)) for m in modules), name)
+    module_names = [module_name] if module_name else candidate_modules(code.path)
+    # These generators are lazy, so a module is imported only if no earlier module has the entry.
+    modules = (_import(code.path, each) for each in module_names)
+    named_modules = ((m, os.path.relpath(m.__file__ or m.__name__, code.path)) for m in modules)
+    return _find_entry(named_modules, name)
 
 
 def _import(directory: str, name: str) -> ModuleType:
     path = os.path.join(directory, *name.split("."))
     if "." not in name and os.path.isfile(path + ".py"):
-        imported = getattr(sys.modules.get(name), "__file__", None) == path + ".py"
-        return sys.modules[name] if imported else _run(name, path + ".py")
+        is_imported = getattr(sys.modules.get(name), "__file__", None) == path + ".py"
+        return sys.modules[name] if is_imported else _run_file(name, path + ".py")
     if not os.path.isfile(path + ".py") and not os.path.isdir(path):
-        raise EntryError(
+        raise EntryPointError(
             f"the package has no {name.replace('.', '/')}.py; "
             "name the function or app with --entrypoint MODULE.NAME"
         )
@@ -65,75 +73,87 @@ def _import(directory: str, name: str) -> ModuleType:
 
 
 class _UncachedLoader(importlib.machinery.SourceFileLoader):
-    """Writes no bytecode, which would cost a cold start more than it saves."""
+    """A module loader that writes no bytecode cache, because the write would slow a cold start."""
 
     def set_data(self, *_args: Any, **_kwargs: Any) -> None:
         pass
 
 
-def _run(name: str, path: str) -> ModuleType:
+def _run_file(name: str, path: str) -> ModuleType:
     """Runs a file as a module, even if a module of that name is already imported."""
     loader = _UncachedLoader(name, path)
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     if spec is None:
-        raise EntryError(f"{path} cannot be imported")
+        raise EntryPointError(f"{path} cannot be imported")
     module = importlib.util.module_from_spec(spec)
     sys.modules.setdefault(name, module)
     loader.exec_module(module)
     return module
 
 
-def _pick(modules: Iterable[tuple[ModuleType, str]], name: str) -> Entry:
-    """Takes modules, with their names for messages, until one has the entry point."""
-    error = EntryError(
+def _find_entry(modules: Iterable[tuple[ModuleType, str]], name: str) -> Entry:
+    """Returns the entry point from the first module that has it.
+
+    Each module is paired with the file name that error messages should show.
+    """
+    error = EntryPointError(
         "the package has no main.py, app.py, wsgi.py or asgi.py; "
         "name the function or app with --entrypoint MODULE.NAME"
     )
-    for i, (module, shown) in enumerate(modules):
-        found = name or _default_name(module)
-        target: Any = getattr(module, found.removesuffix("()"), None)
+    for i, (module, display_name) in enumerate(modules):
+        entry_name = name or _default_name(module)
+        target: Any = getattr(module, entry_name.removesuffix("()"), None)
         if callable(target):
-            factory = found.endswith("()")
-            return _entry(target(), "app", shown) if factory else _entry(target, found, shown)
+            is_factory = entry_name.endswith("()")
+            if is_factory:
+                return _validate_entry(target(), "app", display_name)
+            return _validate_entry(target, entry_name, display_name)
         if i == 0:
-            error = _missing(module, name, shown)
+            error = _missing_entry_error(module, name, display_name)
     raise error
 
 
 def _default_name(module: ModuleType) -> str:
+    """Returns the name to load if the entry point gives none: main, app or application."""
     main = getattr(module, "main", None)
     if callable(main) and not starts_server(main):
         return "main"
     return next((name for name in APP_NAMES if callable(getattr(module, name, None))), "main")
 
 
-def _missing(module: ModuleType, name: str, shown: str) -> EntryError:
-    own = [
+def _missing_entry_error(module: ModuleType, name: str, display_name: str) -> EntryPointError:
+    functions = [
         key
         for key, value in vars(module).items()
         if inspect.isfunction(value) and value.__module__ == module.__name__ and key[0] != "_"
     ]
-    own = [key for key in APP_NAMES if callable(getattr(module, key, None))] or own
-    advice = f"it has {', '.join(own)}: choose one with --entrypoint" if own else "define one"
-    return EntryError(f"{shown} has no function {name or 'main and no app'}; {advice}")
+    apps = [key for key in APP_NAMES if callable(getattr(module, key, None))]
+    choices = ", ".join(apps or functions)
+    advice = f"it has {choices}: choose one with --entrypoint" if choices else "define one"
+    return EntryPointError(f"{display_name} has no function {name or 'main and no app'}; {advice}")
 
 
-def _entry(target: Any, name: str, shown: str) -> Entry:
+def _validate_entry(target: Any, name: str, display_name: str) -> Entry:
+    """Returns the target with its calling convention, or raises if the runtime cannot call it."""
     if not callable(target):
-        raise EntryError(f"{shown}: the factory returned {type(target).__name__}; return the app")
-    kind = kind_of(target, name)
+        raise EntryPointError(
+            f"{display_name}: the factory returned {type(target).__name__}; return the app"
+        )
+    kind = detect_kind(target, name)
     if kind is None:
-        why = (
+        reason = (
             "a function is given no arguments, or FastAPI's request alone; "
             "read the request from flask.request"
         )
     elif kind is Kind.REQUEST and not importlib.util.find_spec("fastapi"):
-        why = (
+        reason = (
             'its argument is a FastAPI request and FastAPI is not installed; add "fastapi" to '
             "requirements.txt and deploy the directory, or take no argument and use flask.request"
         )
     else:
         return Entry(kind, target)
     line = f":{target.__code__.co_firstlineno}" if inspect.isfunction(target) else ""
-    parameters = ", ".join(required(target, name))
-    raise EntryError(f"{shown}{line}: {name}({parameters}) cannot be called, since {why}")
+    parameters = ", ".join(required_parameters(target, name))
+    raise EntryPointError(
+        f"{display_name}{line}: {name}({parameters}) cannot be called, since {reason}"
+    )

@@ -1,4 +1,4 @@
-"""Fission's runtime protocol, and the life of the process."""
+"""Serves Fission's runtime protocol, and manages the process from start-up to shutdown."""
 
 from __future__ import annotations
 
@@ -15,148 +15,171 @@ import threading
 from collections.abc import Iterable
 from typing import Any, Callable, cast
 
-from . import apps, loader, marks
-from .errors import explain_load_failure, log_trace
-from .package import prefer_own_flask
+from . import apps, loader, request_log
+from .errors import log_traceback, report_load_failure
+from .package import unload_flask_if_overridden
 from .server import App, Environ, Server, StartResponse
 from .signatures import Kind
 
-Answer = tuple[str, str]  # a status and a text
+Reply = tuple[str, str]  # an HTTP status line and a response body
 
-# How long threads that the function started may go on once it has been told to stop.
+# How long the function's background threads may keep the process alive after shutdown.
 _LINGER_SECONDS = 5
 
 
 class Runtime:
-    """Answers the protocol until it has a function, and then sends it everything.
+    """Serves the runtime protocol until a function is loaded, and then serves that function.
 
-    Code is loaded on the main thread, the only one that may set signal handlers.
+    The function is loaded on the main thread, because only that thread may set signal handlers.
     """
 
     def __init__(self) -> None:
         sample = os.path.join(os.path.dirname(__file__), "sample.py")
-        self._code = loader.Code(sample, "stoke_sample.py")  # until there is a function
-        self._server = Server(self._protocol, lambda e: apps.failure(e, self._code))
-        self._adapter = apps.choose()
-        self._claimed = False
+        # The sample function stands in for the real code until a function is loaded.
+        self._code = loader.Code(sample, "stoke_sample.py")
+        self._server = Server(self._serve_protocol, lambda e: apps.report_failure(e, self._code))
+        self._adapter = apps.choose_adapter()
+        self._is_claimed = False
         self._close_app: Callable[[], None] = lambda: None
-        self._own_handler: Any = None
+        self._function_sigterm_handler: Any = None
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._woken = self._wake = -1  # until it runs, since copies must share no descriptor
+        # run() creates the wake-up pipe later, so that forked runtimes do not share the pipe.
+        self._wakeup_read_fd = -1
+        self._wakeup_write_fd = -1
 
-    def rehearse(self) -> None:
-        """Has the interpreter specialize its bytecode once, for every copy."""
+    def warm_up(self) -> None:
+        """Serves sample requests, so that the interpreter optimizes the runtime's bytecode.
+
+        The fork server does this once, and every forked runtime inherits the optimized bytecode.
+        """
         for _ in range(16):
-            self._server.rehearse(b"GET /rehearse HTTP/1.1\r\nHost: runtime\r\n\r\n")
+            self._server.warm_up(b"GET /rehearse HTTP/1.1\r\nHost: runtime\r\n\r\n")
 
     def run(self, listener: socket.socket) -> None:
-        """Serves until SIGTERM. Requests finish, then the function's handlers run."""
-        self._woken, self._wake = os.pipe()
-        os.set_blocking(self._wake, False)
-        self._catch_sigterm()
+        """Serves requests until SIGTERM.
+
+        Requests in flight then finish, the app shuts down, and the function's SIGTERM handler runs.
+        """
+        self._wakeup_read_fd, self._wakeup_write_fd = os.pipe()
+        os.set_blocking(self._wakeup_write_fd, False)
+        self._install_sigterm_handler()
         self._server.start(listener)
         while job := self._next_job():
             job()
         self._server.stop()
         self._close_app()
-        if callable(self._own_handler):
-            self._own_handler(signal.SIGTERM, None)
+        if callable(self._function_sigterm_handler):
+            self._function_sigterm_handler(signal.SIGTERM, None)
 
     def _next_job(self) -> Callable[[], None] | None:
-        """Waits on a pipe, since a wait on a lock misses a signal that comes just before it."""
+        """Waits for the next job for the main thread. It returns None after SIGTERM.
+
+        It waits on a pipe, because waiting on a lock would miss a signal that arrives just before
+        the wait starts.
+        """
         while self._jobs.empty():
-            os.read(self._woken, 64)
+            os.read(self._wakeup_read_fd, 64)
         return self._jobs.get()
 
     def _submit(self, job: Callable[[], None] | None) -> None:
         self._jobs.put(job)
         with contextlib.suppress(BlockingIOError):
-            os.write(self._wake, b"!")
+            os.write(self._wakeup_write_fd, b"!")
 
-    def _catch_sigterm(self) -> Any:
-        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+    def _install_sigterm_handler(self) -> Any:
+        """Installs the runtime's SIGTERM handler, and returns the previous handler."""
+        signal.set_wakeup_fd(self._wakeup_write_fd, warn_on_full_buffer=False)
         return signal.signal(signal.SIGTERM, self._on_sigterm)
 
     def _on_sigterm(self, *_: object) -> None:
         self._submit(None)
 
-    def _protocol(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
+    def _serve_protocol(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
         request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}"
         if request == "GET /healthz":
             status, text = "200 OK", ""
         elif not _is_local(environ["stoke.connection"]):
             status, text = "403 Forbidden", "only its own fetcher loads this runtime"
         elif request == "POST /v2/specialize":
-            order = json.load(environ["wsgi.input"])
-            status, text = self._on_main_thread(lambda: self._specialize(order))
+            load_request = json.load(environ["wsgi.input"])
+            status, text = self._run_on_main_thread(lambda: self._specialize(load_request))
         elif request == "POST /specialize":
-            order = {"filepath": "/userfunc/user"}
-            status, text = self._on_main_thread(lambda: self._specialize(order))
+            load_request = {"filepath": "/userfunc/user"}
+            status, text = self._run_on_main_thread(lambda: self._specialize(load_request))
         elif request in ("GET /rehearse", "POST /rehearse"):
-            return self._rehearsal()(environ, start)
+            return self._load_sample()(environ, start)
         else:
             status, text = "503 Service Unavailable", "this runtime has no function yet"
-        return apps.respond(start, status, text)
+        return apps.respond_with_text(start, status, text)
 
-    def _on_main_thread(self, work: Callable[[], Answer]) -> Answer:
-        answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
-        self._submit(lambda: answers.put(work()))
-        return answers.get()
+    def _run_on_main_thread(self, work: Callable[[], Reply]) -> Reply:
+        replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self._submit(lambda: replies.put(work()))
+        return replies.get()
 
-    def _rehearsal(self) -> App:
-        """Runs what a load runs, so that it is warm before a caller waits for it."""
+    def _load_sample(self) -> App:
+        """Loads the sample function, to warm up the loading code before a real caller waits."""
         return self._adapter.wrap(loader.load(self._code, "").target)
 
-    def _specialize(self, order: dict[str, Any]) -> Answer:
-        if self._claimed:
+    def _specialize(self, load_request: dict[str, Any]) -> Reply:
+        """Loads the function. Every call after the first is refused with 409."""
+        if self._is_claimed:
             return "409 Conflict", "this runtime already has a function"
-        self._claimed = True
-        os.environ.update(order.get("variables") or {})
-        code = loader.Code(order["filepath"], order.get("filename") or "function.py")
+        self._is_claimed = True
+        os.environ.update(load_request.get("variables") or {})
+        code = loader.Code(load_request["filepath"], load_request.get("filename") or "function.py")
         try:
-            if prefer_own_flask(code.path):
+            if unload_flask_if_overridden(code.path):
                 sys.path.insert(0, code.path)
-                self._adapter = apps.choose()
-            with self._adapter.loading():
-                entry = loader.load(code, order.get("functionName") or "")
-            app = self._adapt(entry, code)
+                self._adapter = apps.choose_adapter()
+            with self._adapter.loading_context():
+                entry = loader.load(code, load_request.get("functionName") or "")
+            app = self._to_wsgi_app(entry, code)
         except BaseException as error:
-            return "500 Internal Server Error", explain_load_failure(error, code)
+            return "500 Internal Server Error", report_load_failure(error, code)
 
-        replaced = self._catch_sigterm()
-        if replaced != self._on_sigterm:
-            self._own_handler = replaced
+        # If the function installed a SIGTERM handler, save it to run after requests have finished.
+        previous_handler = self._install_sigterm_handler()
+        if previous_handler != self._on_sigterm:
+            self._function_sigterm_handler = previous_handler
         self._code = code
         self._server.app = app
         return "200 OK", ""
 
-    def _adapt(self, entry: loader.Entry, code: loader.Code) -> App:
+    def _to_wsgi_app(self, entry: loader.Entry, code: loader.Code) -> App:
         kind, target = entry
         if kind is Kind.WSGI:
             return cast(App, target)
         if kind is Kind.PLAIN:
-            if isinstance(self._adapter, apps.Plain):
-                self._adapter = apps.choose()  # the package may bring Flask
+            if isinstance(self._adapter, apps.PlainAdapter):
+                # Flask could not be imported at start-up, but the function's package may
+                # include it. If so, the function is run inside a Flask app after all.
+                self._adapter = apps.choose_adapter()
             return self._adapter.wrap(target)
 
-        from .asgi import Bridge  # asyncio is slow to import
+        from .asgi import AsgiBridge  # imported late because asyncio is slow to import
 
         if kind is Kind.REQUEST:
             from .fastapi_function import wrap
 
             target = wrap(target)
-        bridge = Bridge(target, lambda error: log_trace(error, code))
+        bridge = AsgiBridge(target, lambda error: log_traceback(error, code))
         self._close_app = bridge.close
         return bridge
 
 
 def _is_local(connection: socket.socket) -> bool:
-    """In a pod, others can reach the port."""
+    """Reports whether a connection uses a Unix socket or comes from a loopback address.
+
+    On Kubernetes, other pods can reach the runtime's port, and they must not be able to load code.
+    """
     return connection.family == socket.AF_UNIX or connection.getpeername()[0].startswith("127.")
 
 
 def listen() -> socket.socket:
-    if fd := os.environ.pop("STOKE_LISTEN_FD", None):
+    """Returns the inherited listener if there is one, and otherwise listens on $PORT or 8888."""
+    fd = os.environ.pop("STOKE_LISTEN_FD", None)
+    if fd:
         listener = socket.socket(fileno=int(fd))
         listener.set_inheritable(False)
         listener.setblocking(True)
@@ -170,16 +193,20 @@ def _exit_now() -> None:
 
 
 def main() -> None:
-    marks.install()
-    os.environ["FLASK_RUN_FROM_CLI"] = "true"  # or a bare app.run() would take a port and block
+    request_log.install()
+    # This variable makes Flask ignore app.run(), which would otherwise open a port and block.
+    os.environ["FLASK_RUN_FROM_CLI"] = "true"
     runtime = Runtime()
-    if control := os.environ.pop("STOKE_FORK_FD", None):
-        from . import forks  # needs Linux
+    control_fd = os.environ.pop("STOKE_FORK_FD", None)
+    if control_fd:
+        from . import forks  # imported here because the module works only on Linux
 
-        runtime.rehearse()
-        clone, init = os.environ.pop("STOKE_FORK_CLONE"), os.environ.pop("STOKE_FORK_INIT")
-        forks.serve(int(control), clone, init)
-    gc.freeze()  # what is imported by now lives for ever, and need not be searched for cycles
+        runtime.warm_up()
+        clone_arguments = os.environ.pop("STOKE_FORK_CLONE")
+        init_path = os.environ.pop("STOKE_FORK_INIT")
+        forks.serve(int(control_fd), clone_arguments, init_path)
+    # The objects imported so far are never freed, so the garbage collector need not scan them.
+    gc.freeze()
     try:
         runtime.run(listen())
     finally:

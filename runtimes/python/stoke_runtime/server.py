@@ -1,8 +1,10 @@
 """A WSGI server with a thread for each connection.
 
-Its only client is Stoke's router, which sends well-formed HTTP/1.1 and bounds
-sizes and times. The standard library's servers have neither keep-alive with
-WSGI nor chunked requests, and the runtime may not install another.
+The server does little validation. Its only client is Stoke's router, which sends well-formed
+HTTP/1.1 and limits request sizes and durations.
+
+The standard library's WSGI server supports neither keep-alive nor chunked requests, and the
+runtime cannot depend on a third-party server.
 """
 
 from __future__ import annotations
@@ -19,18 +21,21 @@ from typing import Any, Callable
 from urllib.parse import unquote
 
 from .bodies import Body
-from .marks import Request
+from .request_log import RequestScope
 
 Environ = dict[str, Any]
 Headers = list[tuple[str, str]]
 StartResponse = Callable[..., Any]
 App = Callable[[Environ, StartResponse], Iterable[bytes]]
-# Reports an application's error, and returns what answers in its place.
+# A callback that reports an application's error, and returns an app that sends the error response.
 OnError = Callable[[BaseException], App]
 
 
-class CallerGoneError(Exception):
-    """A failed write, as opposed to a ConnectionError of the application's own."""
+class CallerDisconnectedError(Exception):
+    """The response could not be sent, because the caller disconnected.
+
+    A separate type distinguishes this from a ConnectionError that the application raises.
+    """
 
 
 class Server:
@@ -38,81 +43,87 @@ class Server:
         self.app = app
         self._on_error = on_error
         self._listener: socket.socket
-        self._changed = threading.Condition()
-        self._idle: set[socket.socket] = set()
-        self._open = 0
-        self._stopping = False
+        self._connection_closed = threading.Condition()
+        self._idle_connections: set[socket.socket] = set()
+        self._open_connections = 0
+        self._is_stopping = False
 
     def start(self, listener: socket.socket) -> None:
         self._listener = listener
-        self._spawn()
+        self._start_accept_thread()
 
-    def rehearse(self, request: bytes) -> None:
-        """Answers a short request on this thread, and drops the answer."""
-        ours, theirs = socket.socketpair()
-        with ours, theirs, ours.makefile("rb") as reader:
-            theirs.sendall(request)
-            theirs.shutdown(socket.SHUT_WR)
-            self._serve(ours, reader)
+    def warm_up(self, request: bytes) -> None:
+        """Serves one short request on the calling thread, and discards the response."""
+        server_end, client_end = socket.socketpair()
+        with server_end, client_end, server_end.makefile("rb") as reader:
+            client_end.sendall(request)
+            client_end.shutdown(socket.SHUT_WR)
+            self._serve(server_end, reader)
 
     def stop(self) -> None:
-        """Takes no more requests, and returns when those in flight are answered."""
-        with self._changed:
-            self._stopping = True
-            # What has arrived on these can still be read, and is answered.
-            for sock in (self._listener, *self._idle):
+        """Stops accepting requests, and waits until the requests in flight have been answered."""
+        with self._connection_closed:
+            self._is_stopping = True
+            # Shut down only the reading side. A request that has already arrived on one of these
+            # sockets can still be read and answered.
+            for sock in (self._listener, *self._idle_connections):
                 with contextlib.suppress(OSError):
                     sock.shutdown(socket.SHUT_RD)
-            self._changed.wait_for(lambda: self._open == 0)
+            self._connection_closed.wait_for(lambda: self._open_connections == 0)
 
-    def _spawn(self) -> None:
-        threading.Thread(target=self._accept, daemon=True).start()
+    def _start_accept_thread(self) -> None:
+        threading.Thread(target=self._accept_and_serve, daemon=True).start()
 
-    def _accept(self) -> None:
-        """Serves one connection, having left another thread waiting for the next."""
+    def _accept_and_serve(self) -> None:
+        """Accepts one connection, starts a thread to accept the next, and serves the connection."""
         while True:
             try:
                 connection, _ = self._listener.accept()
                 break
             except OSError:
-                if self._stopping:
+                if self._is_stopping:
                     return
-                time.sleep(0.05)  # out of descriptors, most likely
-        with self._changed:
-            self._open += 1
+                time.sleep(0.05)  # the process has probably run out of file descriptors
+        with self._connection_closed:
+            self._open_connections += 1
         try:
-            self._spawn()
+            self._start_accept_thread()
             with connection, connection.makefile("rb") as reader:
                 self._serve(connection, reader)
-        except (ConnectionError, CallerGoneError):
+        except (ConnectionError, CallerDisconnectedError):
             pass
         finally:
-            with self._changed:
-                self._open -= 1
-                self._changed.notify()
+            with self._connection_closed:
+                self._open_connections -= 1
+                self._connection_closed.notify()
 
     def _serve(self, connection: socket.socket, reader: io.BufferedReader) -> None:
         if connection.family != socket.AF_UNIX:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while True:
-            self._idle.add(connection)
+            self._idle_connections.add(connection)
             try:
-                line = b"" if self._stopping else reader.readline()
+                line = b"" if self._is_stopping else reader.readline()
             finally:
-                self._idle.discard(connection)
+                self._idle_connections.discard(connection)
             if not line:
                 return
             environ, body = _read_request(line, reader)
             environ["stoke.connection"] = connection
-            with Request(environ.get("HTTP_X_FISSION_REQUEST_ID", "")):
-                if not _Response(connection, environ).run(self.app, self._on_error):
-                    return
+            with RequestScope(environ.get("HTTP_X_FISSION_REQUEST_ID", "")):
+                can_reuse = _Response(connection, environ).run(self.app, self._on_error)
+            if not can_reuse:
+                return
             body.discard()
 
 
 @functools.lru_cache(maxsize=128)
-def _key_of(header: str) -> str:
-    """Returns a header's key in the environ, or nothing if it could pass for one with hyphens."""
+def _environ_key(header: str) -> str:
+    """Returns a header's key in the WSGI environ, or "" if the header must be dropped.
+
+    A header such as X_User is dropped, because it would have the same key as X-User and could
+    impersonate that header. Route parameters are exempt, since their names may have underscores.
+    """
     key = header.upper().replace("-", "_")
     if "_" in header and not key.startswith("X_FISSION_PARAMS_"):
         return ""
@@ -126,7 +137,8 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
     environ: Environ = {"stoke.headers": headers}
     while (header := reader.readline()) not in (b"\r\n", b""):
         name, _, value = header.decode("latin-1").partition(":")
-        if not (key := _key_of(name)):
+        key = _environ_key(name)
+        if not key:
             continue
         value = value.strip(" \t\r\n")
         headers.append((name, value))
@@ -134,8 +146,9 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
             value = environ[key] + ("; " if key == "HTTP_COOKIE" else ", ") + value
         environ[key] = value
 
-    chunked = "HTTP_TRANSFER_ENCODING" in environ
-    body = Body(reader, None if chunked else int(environ.get("CONTENT_LENGTH", 0)))
+    is_chunked = "HTTP_TRANSFER_ENCODING" in environ
+    body = Body(reader, None if is_chunked else int(environ.get("CONTENT_LENGTH", 0)))
+    scheme = "https" if environ.get("HTTP_X_FORWARDED_PROTO") == "https" else "http"
     environ.update(
         {
             "REQUEST_METHOD": method,
@@ -148,9 +161,7 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
             "SERVER_PROTOCOL": protocol,
             "REMOTE_ADDR": environ.get("HTTP_X_FORWARDED_FOR", "").partition(",")[0],
             "wsgi.version": (1, 0),
-            "wsgi.url_scheme": "https"
-            if environ.get("HTTP_X_FORWARDED_PROTO") == "https"
-            else "http",
+            "wsgi.url_scheme": scheme,
             "wsgi.input": io.BufferedReader(body),
             "wsgi.input_terminated": True,
             "wsgi.errors": sys.stderr,
@@ -163,38 +174,39 @@ def _read_request(line: bytes, reader: io.BufferedReader) -> tuple[Environ, Body
 
 
 class _Response:
-    """One response. Its head is held back to go out with the first of its body."""
+    """Writes one response. The status line and headers are sent with the body's first chunk."""
 
     def __init__(self, connection: socket.socket, environ: Environ) -> None:
         self._connection = connection
         self._environ = environ
         self._head = b""
-        self._bodiless = False
-        self._sized = False
-        self._chunked = False
-        self._begun = False
+        self._omits_body = False
+        self._has_length = False
+        self._is_chunked = False
+        self._has_started = False
 
     def run(self, app: App, on_error: OnError) -> bool:
-        """Sends the application's answer. Returns whether the connection can be reused."""
+        """Sends the application's response. Returns whether the connection can be reused."""
         try:
             self._send(app)
-        except CallerGoneError:
+        except CallerDisconnectedError:
             return False
-        except BaseException as error:  # sys.exit() too, which would only end this thread
-            substitute = on_error(error)
-            if self._begun:
-                return False  # so that the caller cannot take a part for the whole
-            self._send(substitute)
+        except BaseException as error:  # this includes SystemExit, which would end the thread
+            error_app = on_error(error)
+            if self._has_started:
+                # Close the connection, so that the caller sees that the response is incomplete.
+                return False
+            self._send(error_app)
         return self._environ.get("HTTP_CONNECTION") != "close"
 
     def _send(self, app: App) -> None:
         chunks = app(self._environ, self._start)
         try:
-            if isinstance(chunks, list) and not self._sized and not self._bodiless:
+            if isinstance(chunks, list) and not self._has_length and not self._omits_body:
                 self._head += b"Content-Length: %d\r\n" % sum(map(len, chunks))
-                self._sized = True
+                self._has_length = True
             for chunk in chunks:
-                if self._bodiless:
+                if self._omits_body:
                     break
                 self._write(chunk)
             self._write(b"", last=True)
@@ -205,34 +217,42 @@ class _Response:
     def _start(
         self, status: str, headers: Headers, exc_info: Any = None
     ) -> Callable[[bytes], None]:
-        if self._begun:  # the caller has a head already, so the response can only be broken off
+        if self._has_started:
+            # The headers have already been sent, so the response can only be aborted.
             raise exc_info[1] if exc_info else RuntimeError("the response has begun already")
-        text, self._sized = f"HTTP/1.1 {status}\r\n", False
-        lines = 1
+        text = f"HTTP/1.1 {status}\r\n"
+        line_count = 1
+        self._has_length = False
         for name, value in headers:
-            # Framing is the server's business, even if the application relays another's headers.
-            if (lower := name.lower()) != "transfer-encoding":
-                text, lines = f"{text}{name}: {value}\r\n", lines + 1
-                self._sized |= lower == "content-length"
-        if not text.count("\n") == text.count("\r") == lines:
+            lower_name = name.lower()
+            # This server chooses the transfer encoding. An application that proxies another
+            # server's response may pass that server's Transfer-Encoding header, which is dropped.
+            if lower_name == "transfer-encoding":
+                continue
+            text = f"{text}{name}: {value}\r\n"
+            line_count += 1
+            self._has_length |= lower_name == "content-length"
+        if not text.count("\n") == text.count("\r") == line_count:
             raise ValueError("a response header cannot hold a line break")
         try:
             self._head = text.encode("latin-1")
         except UnicodeEncodeError:
             self._head = text.encode()
-        self._bodiless = self._environ["REQUEST_METHOD"] == "HEAD" or status[:3] in ("204", "304")
+        is_head_request = self._environ["REQUEST_METHOD"] == "HEAD"
+        self._omits_body = is_head_request or status[:3] in ("204", "304")
         return self._write
 
     def _write(self, data: bytes, last: bool = False) -> None:
-        head, self._head = self._head, b""
+        head = self._head
+        self._head = b""
         if head:
-            self._chunked = not self._sized and not self._bodiless
-            head += b"Transfer-Encoding: chunked\r\n\r\n" if self._chunked else b"\r\n"
-        if self._chunked and (data or last):
+            self._is_chunked = not self._has_length and not self._omits_body
+            head += b"Transfer-Encoding: chunked\r\n\r\n" if self._is_chunked else b"\r\n"
+        if self._is_chunked and (data or last):
             data = b"%x\r\n%b\r\n" % (len(data), data)
         if head or data:
-            self._begun = True
+            self._has_started = True
             try:
                 self._connection.sendall(head + data)
             except OSError as error:
-                raise CallerGoneError from error
+                raise CallerDisconnectedError from error

@@ -1,4 +1,4 @@
-"""Tells how an entry point wants to be called, from its parameters."""
+"""Infers an entry point's calling convention from its parameters."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ APP_NAMES = ("app", "application")
 
 
 class Kind(enum.Enum):
-    PLAIN = enum.auto()
-    REQUEST = enum.auto()  # Fission's python-fastapi signature
+    """The calling convention of an entry point."""
+
+    PLAIN = enum.auto()  # a function with no arguments
+    REQUEST = enum.auto()  # a function that takes a FastAPI request, as in Fission's python-fastapi
     WSGI = enum.auto()
     ASGI = enum.auto()
 
 
-def kind_of(target: Any, name: str) -> Kind | None:
-    """Returns None for what cannot be called in any of the ways."""
-    parameters = required(target, name)
+def detect_kind(target: Any, name: str) -> Kind | None:
+    """Returns the target's calling convention, or None if its parameters fit no convention."""
+    parameters = required_parameters(target, name)
     if len(parameters) < 2:
         return Kind.REQUEST if parameters else Kind.PLAIN
-    # The count alone would take main(event, context) for an app.
+    # The number of parameters is not enough: main(event, context) would be mistaken for a WSGI app.
     is_app = name in APP_NAMES or not inspect.isfunction(target)
     if len(parameters) == 2 and (is_app or "env" in parameters[0]):
         return Kind.WSGI
@@ -30,10 +32,12 @@ def kind_of(target: Any, name: str) -> Kind | None:
     return None
 
 
-def required(target: Any, name: str) -> tuple[str, ...]:
-    """Returns the positional parameters that have no default."""
+def required_parameters(target: Any, name: str) -> tuple[str, ...]:
+    """Returns the names of the target's positional parameters that have no default."""
     if inspect.isfunction(target) and name not in APP_NAMES:
-        code = target.__code__  # its own, since a decorator may supply what it wraps
+        # inspect.signature would report the parameters of a decorator's wrapped function, and the
+        # decorator may supply those arguments itself. The code object describes the outer function.
+        code = target.__code__
         return code.co_varnames[: code.co_argcount - len(target.__defaults__ or ())]
     try:
         parameters = inspect.signature(target).parameters.values()
@@ -45,6 +49,9 @@ def required(target: Any, name: str) -> tuple[str, ...]:
 
 
 def starts_server(function: Any) -> bool:
-    """Whether a function looks like `def main(): app.run()`, which no request should call."""
+    """Reports whether a function appears to start a server, as `def main(): app.run()` does.
+
+    Such a function must not be chosen as the default entry point.
+    """
     names = set(function.__code__.co_names) if inspect.isfunction(function) else set()
     return "run" in names and not names.isdisjoint(("uvicorn", *APP_NAMES))

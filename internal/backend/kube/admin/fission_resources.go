@@ -16,30 +16,38 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// FissionResources returns the objects of all Fission's kinds, in a namespace or with none in all.
-func FissionResources(ctx context.Context, c *Cluster, namespace string) (all []json.RawMessage, err error) {
-	var kinds metav1.APIResourceList
-	if err := c.Get(ctx, "/apis/"+v1.APIVersion, nil, &kinds); apierrors.IsNotFound(err) {
+// Resources returns the raw JSON of every object in Fission's API group that is in a namespace.
+// An empty namespace means the whole cluster.
+func (f *Fission) Resources(ctx context.Context, namespace string) ([]json.RawMessage, error) {
+	c := f.Cluster
+	var discovery metav1.APIResourceList
+	err := c.Get(ctx, "/apis/"+v1.APIVersion, nil, &discovery)
+	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("the cluster at %s has none of Fission's CRDs", c.Config.Host)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot reach the cluster: %w", err)
 	}
-	for _, k := range kinds.APIResources {
-		if strings.Contains(k.Name, "/") || (!k.Namespaced && namespace != "") {
+
+	var objects []json.RawMessage
+	for _, resource := range discovery.APIResources {
+		isSubresource := strings.Contains(resource.Name, "/")
+		if isSubresource || (!resource.Namespaced && namespace != "") {
 			continue
 		}
-		_, err := c.List(ctx, kube.Resource{APIVersion: v1.APIVersion, Plural: k.Name}.Path(namespace), url.Values{}, func(item json.RawMessage) error {
-			all = append(all, item)
+		path := kube.Resource{APIVersion: v1.APIVersion, Plural: resource.Name}.Path(namespace)
+		_, err := c.List(ctx, path, url.Values{}, func(item json.RawMessage) error {
+			objects = append(objects, item)
 			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	return all, nil
+	return objects, nil
 }
 
-// Values returns a Secret or a ConfigMap of a cluster.
-func Values(ctx context.Context, c *Cluster, k *kind.Kind, key store.Key) (v1.Object, error) {
-	return (&kube.Store{Cluster: c}).Get(ctx, k, key)
+// GetSecretOrConfigMap reads a Secret or a ConfigMap from a cluster.
+func (f *Fission) GetSecretOrConfigMap(ctx context.Context, k *kind.Kind, key store.Key) (v1.Object, error) {
+	return (&kube.Store{Cluster: f.Cluster}).Get(ctx, k, key)
 }

@@ -1,5 +1,6 @@
-// Package admin is what is done to an installation from outside it: preparing a
-// cluster, cleaning up, inspecting, and reaching its API.
+// Package admin manages a Kubernetes installation of Stoke from the outside, for the CLI and the chart's hooks.
+// It prepares a cluster, cleans up after an uninstall, checks the installation's pods, and forwards a port
+// to its API. It also reads the resources and archives of a Fission installation, for migration.
 package admin
 
 import (
@@ -24,95 +25,121 @@ import (
 )
 
 const (
-	// format numbers what stored resources mean. A release that changes that raises
-	// it, and earlier ones then refuse the cluster.
-	format           = 1
+	// storageFormat is the version of the meaning of stored resources. A release that changes their
+	// meaning must increase it, so that older releases refuse to be installed in an upgraded cluster.
+	storageFormat = 1
+	// formatAnnotation is set on each CRD. It holds the storageFormat of the release that installed the CRD.
 	formatAnnotation = "stoke/format"
+
+	crdPollInterval         = 50 * time.Millisecond
+	crdEstablishTimeout     = time.Minute
+	controlPodsPollInterval = 500 * time.Millisecond
 )
 
-var definitions = kube.Resource{APIVersion: "apiextensions.k8s.io/v1", Plural: "customresourcedefinitions"}
+var crdResource = kube.Resource{APIVersion: "apiextensions.k8s.io/v1", Plural: "customresourcedefinitions"}
 
-// Install readies a cluster for this release: it installs or updates the CRDs,
-// and makes the keys if there are none. If it refuses, it has changed nothing.
+// Install prepares a cluster for this release of Stoke. It installs or updates the CRDs, and creates
+// the keys Secret if that is missing. If the cluster runs Fission, or has the CRDs of a
+// newer Stoke, Install returns an error before it changes anything.
 func Install(ctx context.Context, c *kube.Cluster) error {
 	if err := checkNoFission(ctx, c); err != nil {
 		return err
 	}
-	crds, err := loadDefinitions()
+	crds, err := loadEmbeddedCRDs()
 	if err != nil {
 		return err
 	}
 	for _, crd := range crds {
-		if err := checkFormat(ctx, c, crd.GetName()); err != nil {
+		if err := checkStorageFormat(ctx, c, crd.GetName()); err != nil {
 			return err
 		}
 	}
 	for _, crd := range crds {
-		if err := define(ctx, c, crd); err != nil {
+		if err := applyCRD(ctx, c, crd); err != nil {
 			return fmt.Errorf("install the CRD %s: %w", crd.GetName(), err)
 		}
 	}
-	secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: kube.KeysSecret}, StringData: kube.NewKeys()}
-	if err := c.Call(ctx, http.MethodPost, kube.Secrets.Path(c.Namespace), secret, nil); !apierrors.IsAlreadyExists(err) {
-		return err
-	}
-	return nil
+	return createKeysIfMissing(ctx, c)
 }
 
-func loadDefinitions() (crds []*unstructured.Unstructured, err error) {
+func createKeysIfMissing(ctx context.Context, c *kube.Cluster) error {
+	secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: kube.KeysSecret}, StringData: kube.NewKeys()}
+	err := c.Call(ctx, http.MethodPost, kube.Secrets.Path(c.Namespace), secret, nil)
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// loadEmbeddedCRDs returns the CRDs that are embedded in this program, annotated with its storageFormat.
+func loadEmbeddedCRDs() ([]*unstructured.Unstructured, error) {
 	paths, err := fs.Glob(deploy.CRDs, "chart/crds/*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	var crds []*unstructured.Unstructured
 	for _, path := range paths {
-		crd := &unstructured.Unstructured{}
 		data, err := deploy.CRDs.ReadFile(path)
-		if err == nil {
-			err = yaml.Unmarshal(data, crd)
-		}
 		if err != nil {
 			return nil, err
 		}
-		crd.SetAnnotations(map[string]string{formatAnnotation: strconv.Itoa(format)})
+		crd := &unstructured.Unstructured{}
+		if err := yaml.Unmarshal(data, crd); err != nil {
+			return nil, err
+		}
+		crd.SetAnnotations(map[string]string{formatAnnotation: strconv.Itoa(storageFormat)})
 		crds = append(crds, crd)
 	}
-	return crds, err
+	return crds, nil
 }
 
-// A definition is as much of a CRD as is read back.
-type definition struct {
+// A storedCRD holds the fields that this package reads from a CRD in the cluster.
+type storedCRD struct {
 	Metadata metav1.ObjectMeta
 	Status   struct{ Conditions []metav1.Condition }
 }
 
-func checkFormat(ctx context.Context, c *kube.Cluster, name string) error {
-	var stored definition
-	if err := c.Get(ctx, definitions.Path("", name), nil, &stored); err != nil && !apierrors.IsNotFound(err) {
+func (crd storedCRD) isEstablished() bool {
+	return slices.ContainsFunc(crd.Status.Conditions, func(c metav1.Condition) bool {
+		return c.Type == "Established" && c.Status == metav1.ConditionTrue
+	})
+}
+
+// checkStorageFormat returns an error if the named CRD was installed by a release with a newer storageFormat.
+func checkStorageFormat(ctx context.Context, c *kube.Cluster, name string) error {
+	var stored storedCRD
+	err := c.Get(ctx, crdResource.Path("", name), nil, &stored)
+	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	if found, _ := strconv.Atoi(stored.Metadata.Annotations[formatAnnotation]); found > format {
-		return fmt.Errorf("%s was installed by a newer Stoke (format %d, and this one reads up to %d); install that release or a later one", name, found, format)
+	installedFormat, _ := strconv.Atoi(stored.Metadata.Annotations[formatAnnotation])
+	if installedFormat > storageFormat {
+		return fmt.Errorf("%s was installed by a newer Stoke (format %d, and this one reads up to %d); install that release or a later one",
+			name, installedFormat, storageFormat)
 	}
 	return nil
 }
 
-func define(ctx context.Context, c *kube.Cluster, crd *unstructured.Unstructured) error {
-	path := definitions.Path("", crd.GetName())
+// applyCRD creates or updates a CRD, and waits until the API server serves it.
+func applyCRD(ctx context.Context, c *kube.Cluster, crd *unstructured.Unstructured) error {
+	path := crdResource.Path("", crd.GetName())
 	if err := c.Apply(ctx, path, crd); err != nil {
 		return err
 	}
-	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		var stored definition
+	return wait.PollUntilContextTimeout(ctx, crdPollInterval, crdEstablishTimeout, true, func(ctx context.Context) (bool, error) {
+		var stored storedCRD
 		err := c.Get(ctx, path, nil, &stored)
-		return slices.ContainsFunc(stored.Status.Conditions, func(c metav1.Condition) bool {
-			return c.Type == "Established" && c.Status == metav1.ConditionTrue
-		}), err
+		return stored.isEstablished(), err
 	})
 }
 
-// Uninstall deletes what an installation made for itself in some namespaces, or
-// with none in all. The CRDs stay, and users' resources with them.
+// Uninstall deletes the objects that an installation created and that Helm does not manage: pods, network policies,
+// Ingresses, HTTPRoutes and the keys Secret. It keeps the CRDs and the users' custom resources.
+// The namespaces are those that the installation served, and an empty list means all namespaces.
 func Uninstall(ctx context.Context, c *kube.Cluster, namespaces []string) error {
-	// A control process that is still draining would replace the pods.
-	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		pods, err := podsOf(ctx, c, c.Namespace, "control")
+	// Wait for the control pods to end, because a control process that is still draining would replace the deleted pods.
+	err := wait.PollUntilContextCancel(ctx, controlPodsPollInterval, true, func(ctx context.Context) (bool, error) {
+		pods, err := listRolePods(ctx, c, c.Namespace, "control")
 		return len(pods) == 0, err
 	})
 	if err != nil {
@@ -120,35 +147,30 @@ func Uninstall(ctx context.Context, c *kube.Cluster, namespaces []string) error 
 	}
 	for _, scope := range store.Scopes(namespaces) {
 		for _, resource := range []kube.Resource{kube.Pods, kube.NetworkPolicies} {
-			if err := deleteMade(ctx, c, resource, scope); err != nil {
+			if err := deleteOwned(ctx, c, resource, scope); err != nil {
 				return err
 			}
 		}
 	}
-	for _, resource := range kube.Entrances {
-		if err := deleteMade(ctx, c, resource, c.Namespace); err != nil {
+	for _, resource := range kube.IngressResources {
+		if err := deleteOwned(ctx, c, resource, c.Namespace); err != nil {
 			return err
 		}
 	}
-	return deleteAt(ctx, c, kube.Secrets.Path(c.Namespace, kube.KeysSecret))
+	return c.DeleteIfExists(ctx, kube.Secrets.Path(c.Namespace, kube.KeysSecret))
 }
 
-func deleteMade(ctx context.Context, c *kube.Cluster, resource kube.Resource, namespace string) error {
+// deleteOwned deletes the objects of a resource in a namespace that carry this installation's label.
+func deleteOwned(ctx context.Context, c *kube.Cluster, resource kube.Resource, namespace string) error {
 	var list metav1.PartialObjectMetadataList
-	if err := c.Get(ctx, resource.Path(namespace), kube.Made(c.Namespace), &list); err != nil && !apierrors.IsNotFound(err) {
+	err := c.Get(ctx, resource.Path(namespace), kube.OwnedSelector(c.Namespace), &list)
+	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
 	for _, item := range list.Items {
-		if err := deleteAt(ctx, c, resource.Path(item.Namespace, item.Name)); err != nil {
+		if err := c.DeleteIfExists(ctx, resource.Path(item.Namespace, item.Name)); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func deleteAt(ctx context.Context, c *kube.Cluster, path string) error {
-	if err := c.Call(ctx, http.MethodDelete, path, nil, nil); !apierrors.IsNotFound(err) {
-		return err
 	}
 	return nil
 }

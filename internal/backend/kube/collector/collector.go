@@ -1,9 +1,9 @@
-// Package collector follows the output of the function pods on one node, and
-// sends it to the control process.
+// Package collector is the log collector that runs on each Kubernetes node. It tails the
+// log files of the node's function pods, and sends their output to the control process.
 //
-// It keeps no state. After a restart it reads each pod's files from the start,
-// and the control process skips what it has. While that is away, the files are
-// the buffer.
+// The collector stores no state. After a restart it reads each pod's files from the beginning,
+// and the control process skips the lines that it already has. While the control process is
+// unreachable, the output waits in the kubelet's log files.
 package collector
 
 import (
@@ -17,123 +17,160 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/kube"
-	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
 const (
-	// A pod's file is read this often after it had news, and ever less often up to
-	// slowestPoll while it has none.
-	quickestPoll, slowestPoll = 50 * time.Millisecond, 400 * time.Millisecond
-	retryPause                = time.Second
-	// patience is how long the output of a pod that is gone waits to be delivered.
-	patience = 10 * time.Minute
+	// A pod's log file is polled at minPollInterval just after it had new output.
+	// While the pod is quiet, the interval doubles up to maxPollInterval.
+	minPollInterval = 50 * time.Millisecond
+	maxPollInterval = 400 * time.Millisecond
+
+	sendRetryInterval = time.Second
+	// deletedPodSendTimeout is how long the collector retries a batch of a deleted pod's output before it drops that output.
+	deletedPodSendTimeout = 10 * time.Minute
 )
 
-// A Collector sends on what it finds in the kubelet's directory of pods' logs.
+// A Collector reads the output of function pods from the kubelet's log files, and sends it in batches.
 type Collector struct {
+	// Dir is the kubelet's directory of pod logs, usually /var/log/pods.
 	Dir    string
 	Limits limit.Set
-	Send   func(context.Context, Batch) error
+	Send   func(context.Context, link.LogBatch) error
 	Log    *slog.Logger
 
 	followers sync.WaitGroup
-	failing   atomic.Bool
+	// isFailing is true if the last call to Send failed. It limits the warnings to one for each outage.
+	isFailing atomic.Bool
 	mu        sync.Mutex
-	pods      map[types.UID]*follower
+	pods      map[types.UID]*followedPod
 }
 
-// A follower is a pod that is being read.
-type follower struct {
-	name    string
-	version atomic.Pointer[pool.VersionRef] // nil while it is warm
-	gone    chan struct{}
+// A followedPod is a pod whose output the collector is reading.
+type followedPod struct {
+	name string
+	// version is the version that the pod has loaded. It is nil while the pod is a warm runtime.
+	version atomic.Pointer[link.VersionRef]
+	// deleted is closed when the pod has been deleted.
+	deleted chan struct{}
 }
 
-// Run follows a node's pods until ctx ends.
+func (p *followedPod) isDeleted() bool {
+	select {
+	case <-p.deleted:
+		return true
+	default:
+		return false
+	}
+}
+
+// Run collects the output of the installation's pods on a node until ctx ends.
 func (c *Collector) Run(ctx context.Context, cluster *kube.Cluster, namespaces []string, node string) {
-	cluster.WatchPods(namespaces, node, func(pod *corev1.Pod, gone bool) { c.observe(ctx, pod, gone) }).Run(ctx)
+	watch := cluster.WatchPods(namespaces, node, func(pod *corev1.Pod, isDeleted bool) { c.podChanged(ctx, pod, isDeleted) })
+	watch.Run(ctx)
 	c.followers.Wait()
 }
 
-func (c *Collector) observe(ctx context.Context, pod *corev1.Pod, gone bool) {
+// podChanged handles a watch event. It records the pod's version and deletion, and starts following a pod that is new.
+func (c *Collector) podChanged(ctx context.Context, pod *corev1.Pod, isDeleted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f := c.pods[pod.UID]
-	if f == nil {
-		f = &follower{name: pod.Name, gone: make(chan struct{})}
-		// Whoever can edit the pod chooses the container's name, which must stay a name.
-		container := filepath.Base(filepath.Join("/", pod.Annotations[kube.RuntimeAnnotation]))
-		t := &tail{dir: filepath.Join(c.Dir, pod.Namespace+"_"+pod.Name+"_"+string(pod.UID), container)}
+	followed, isKnown := c.pods[pod.UID]
+	if !isKnown {
+		followed = &followedPod{name: pod.Name, deleted: make(chan struct{})}
 		if c.pods == nil {
-			c.pods = map[types.UID]*follower{}
+			c.pods = map[types.UID]*followedPod{}
 		}
-		c.pods[pod.UID] = f
-		defer c.followers.Go(func() { c.follow(ctx, f, t) })
+		c.pods[pod.UID] = followed
 	}
 	if name := pod.Annotations[kube.VersionAnnotation]; name != "" {
-		f.version.Store(&pool.VersionRef{Key: store.Key{Namespace: pod.Namespace, Name: name}, UID: types.UID(pod.Annotations[kube.VersionUIDAnnotation])})
+		followed.version.Store(&link.VersionRef{
+			Key: store.Key{Namespace: pod.Namespace, Name: name},
+			UID: types.UID(pod.Annotations[kube.VersionUIDAnnotation]),
+		})
 	}
-	if gone {
-		close(f.gone)
+	if isDeleted {
+		close(followed.deleted)
 		delete(c.pods, pod.UID)
+	}
+	if !isKnown {
+		files := &tailer{dir: c.runtimeLogDir(pod)}
+		c.followers.Go(func() { c.follow(ctx, followed, files) })
 	}
 }
 
-func (c *Collector) follow(ctx context.Context, f *follower, t *tail) {
-	defer t.close()
+// runtimeLogDir returns the directory that holds the log files of a pod's runtime container.
+func (c *Collector) runtimeLogDir(pod *corev1.Pod) string {
+	// Anyone who can edit the pod controls this annotation, so it is reduced to one path element to prevent path traversal.
+	container := filepath.Base(filepath.Join("/", pod.Annotations[kube.RuntimeAnnotation]))
+	return filepath.Join(c.Dir, pod.Namespace+"_"+pod.Name+"_"+string(pod.UID), container)
+}
+
+// follow polls a pod's log files and sends the new output, until the pod is deleted or ctx ends.
+// It reads nothing until the pod has a version, because output is stored under its version.
+func (c *Collector) follow(ctx context.Context, pod *followedPod, files *tailer) {
+	defer files.close()
 	lines := newAssembler(c.Limits)
-	for wait, gone := quickestPoll, false; !gone; wait = min(2*wait, slowestPoll) {
+	poll := retry.Backoff{First: minPollInterval, Max: maxPollInterval}
+	isLastPoll := false
+	for !isLastPoll {
 		select {
-		case <-time.After(wait):
-		case <-f.gone:
-			gone = true
+		case <-time.After(poll.Next()):
+		case <-pod.deleted:
+			isLastPoll = true
 		case <-ctx.Done():
 			return
 		}
-		if t.open(); f.version.Load() == nil {
+		files.open()
+		if pod.version.Load() == nil {
 			continue
 		}
+
 		now := time.Now()
-		for p, ok := t.next(); ok; p, ok = t.next() {
-			wait = quickestPoll / 2
-			if lines.add(p); lines.full() && !c.deliver(ctx, f, lines) {
+		for record := range files.newRecords() {
+			poll.Reset()
+			lines.add(record)
+			if lines.isFull() && !c.deliver(ctx, pod, lines.take()) {
 				return
 			}
 		}
-		if lines.reportDropped(now.Add(-time.Second)); gone {
-			lines.finish(now)
+		lines.reportDropped(now.Add(-time.Second))
+		if isLastPoll {
+			lines.flush(now)
 		}
-		if !c.deliver(ctx, f, lines) {
+		if !c.deliver(ctx, pod, lines.take()) {
 			return
 		}
 	}
 }
 
-// deliver sends what has been assembled until it is taken, and reports whether it was.
-func (c *Collector) deliver(ctx context.Context, f *follower, lines *assembler) bool {
-	batch := Batch{Version: *f.version.Load(), Instance: f.name, Entries: lines.take()}
-	for began := time.Now(); len(batch.Entries) > 0; {
+// deliver sends a batch of a pod's log entries, and retries until the batch is accepted. It returns false
+// if it stopped retrying, because ctx ended or because the pod is deleted and deletedPodSendTimeout has passed.
+func (c *Collector) deliver(ctx context.Context, pod *followedPod, entries []v1.LogEntry) bool {
+	if len(entries) == 0 {
+		return true
+	}
+	batch := link.LogBatch{Version: *pod.version.Load(), Instance: pod.name, Entries: entries}
+	startedAt := time.Now()
+	for {
 		err := c.Send(ctx, batch)
-		if wasFailing := c.failing.Swap(err != nil); err == nil {
-			break
-		} else if !wasFailing && ctx.Err() == nil {
+		wasFailing := c.isFailing.Swap(err != nil)
+		if err == nil {
+			return true
+		}
+		if !wasFailing && ctx.Err() == nil {
 			c.Log.Warn("cannot deliver function output; trying again", "error", err)
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, sendRetryInterval) {
 			return false
 		}
-		select {
-		case <-f.gone:
-			if time.Since(began) > patience {
-				return false
-			}
-		default:
+		if pod.isDeleted() && time.Since(startedAt) > deletedPodSendTimeout {
+			return false
 		}
 	}
-	return true
 }

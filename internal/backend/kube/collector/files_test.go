@@ -14,40 +14,41 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// A container's log directory, as the runtime and the kubelet keep it.
-type container struct {
-	t     *testing.T
-	dir   string
-	ticks int
+// A fakeContainer writes, rotates and compresses log files as the container runtime and the kubelet do.
+type fakeContainer struct {
+	t   *testing.T
+	dir string
+	// clock is the number of timestamps that have been issued.
+	clock int
 }
 
-func (c *container) write(text string) {
-	f, err := os.OpenFile(filepath.Join(c.dir, liveName), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+func (c *fakeContainer) write(text string) {
+	f, err := os.OpenFile(filepath.Join(c.dir, liveFileName), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	stoketest.Must(c.t, err)
 	defer f.Close()
 	_, err = f.WriteString(text)
 	stoketest.Must(c.t, err)
 }
 
-func (c *container) stamp() string {
-	c.ticks++
-	return time.Unix(1e9, int64(c.ticks)).UTC().Format(time.RFC3339Nano)
+func (c *fakeContainer) nextTimestamp() string {
+	c.clock++
+	return time.Unix(1e9, int64(c.clock)).UTC().Format(time.RFC3339Nano)
 }
 
-func (c *container) print(lines ...string) {
+func (c *fakeContainer) print(lines ...string) {
 	for _, line := range lines {
-		c.write(c.stamp() + " stdout F " + line + "\n")
+		c.write(c.nextTimestamp() + " stdout F " + line + "\n")
 	}
 }
 
-func (c *container) rotate() (path string) {
-	path = filepath.Join(c.dir, fmt.Sprint(liveName, ".", c.ticks))
-	stoketest.Must(c.t, os.Rename(filepath.Join(c.dir, liveName), path))
+func (c *fakeContainer) rotate() (path string) {
+	path = filepath.Join(c.dir, fmt.Sprint(liveFileName, ".", c.clock))
+	stoketest.Must(c.t, os.Rename(filepath.Join(c.dir, liveFileName), path))
 	c.write("")
 	return path
 }
 
-func (c *container) compress(path string) {
+func (c *fakeContainer) compress(path string) {
 	data, err := os.ReadFile(path)
 	stoketest.Must(c.t, err)
 	f, err := os.Create(path + ".gz")
@@ -59,15 +60,17 @@ func (c *container) compress(path string) {
 	stoketest.Must(c.t, os.Remove(path))
 }
 
-// reader returns a function that checks what a new collector has read since its last call.
-func (c *container) reader() func(want ...string) {
-	files, lines := &tail{dir: c.dir}, newAssembler(limit.Defaults())
+// newReader starts reading the log files from the beginning. Each call of the returned
+// function reads the lines that are new since the previous call, and compares them with want.
+func (c *fakeContainer) newReader() func(want ...string) {
+	files := &tailer{dir: c.dir}
+	lines := newAssembler(limit.Defaults())
 	c.t.Cleanup(files.close)
 	return func(want ...string) {
 		c.t.Helper()
 		files.open()
-		for p, ok := files.next(); ok; p, ok = files.next() {
-			lines.add(p)
+		for record := range files.newRecords() {
+			lines.add(record)
 		}
 		var got []string
 		for _, entry := range lines.take() {
@@ -80,8 +83,8 @@ func (c *container) reader() func(want ...string) {
 }
 
 func TestEveryLineIsReadOnceAcrossRotations(t *testing.T) {
-	c := &container{t: t, dir: t.TempDir()}
-	expect := c.reader()
+	c := &fakeContainer{t: t, dir: t.TempDir()}
+	expect := c.newReader()
 	expect()
 	c.print("a")
 	expect("a")
@@ -97,25 +100,25 @@ func TestEveryLineIsReadOnceAcrossRotations(t *testing.T) {
 	c.compress(second)
 	c.print("e")
 	expect("c", "d", "e")
-	c.reader()("a", "b", "c", "d", "e")
+	c.newReader()("a", "b", "c", "d", "e")
 
 	c.print("last")
 	stoketest.Must(t, os.RemoveAll(c.dir))
 	expect("last")
 }
 
-func TestPiecesAreJoinedIntoLines(t *testing.T) {
-	c := &container{t: t, dir: t.TempDir()}
-	expect := c.reader()
-	c.write(c.stamp() + " stdout P be\n" + c.stamp() + " stderr F between\r\ngarbage\n" + c.stamp() + " stdout F g")
+func TestPartialRecordsAreJoinedIntoLines(t *testing.T) {
+	c := &fakeContainer{t: t, dir: t.TempDir()}
+	expect := c.newReader()
+	c.write(c.nextTimestamp() + " stdout P be\n" + c.nextTimestamp() + " stderr F between\r\ngarbage\n" + c.nextTimestamp() + " stdout F g")
 	expect("between")
-	c.write("un\n" + c.stamp() + " stdout F \n")
+	c.write("un\n" + c.nextTimestamp() + " stdout F \n")
 	expect("begun", "")
 }
 
-func TestAMarkIsReadEvenInPieces(t *testing.T) {
-	c := &container{t: t, dir: t.TempDir()}
-	c.write(c.stamp() + " stdout P \x1f[requ\n" + c.stamp() + " stdout P est a1] be\n")
+func TestARequestIDIsReadAcrossPartialRecords(t *testing.T) {
+	c := &fakeContainer{t: t, dir: t.TempDir()}
+	c.write(c.nextTimestamp() + " stdout P \x1f[requ\n" + c.nextTimestamp() + " stdout P est a1] be\n")
 	c.print("gun", "plain")
-	c.reader()("a1: begun", "plain")
+	c.newReader()("a1: begun", "plain")
 }

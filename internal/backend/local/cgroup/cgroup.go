@@ -1,6 +1,7 @@
-// Package cgroup limits groups of processes, with version 1 or 2 of Linux's cgroups.
-// It makes groups only below the one that the server was started in, so the limits
-// on the server hold for its functions too.
+// Package cgroup limits the memory, CPU time and process count of groups of processes, with Linux cgroups v1 or v2.
+//
+// It creates cgroups only below the cgroup that the server was started in,
+// so any limit on the server also applies to the server's functions.
 package cgroup
 
 import (
@@ -14,138 +15,170 @@ import (
 	"syscall"
 )
 
-// The controllers.
+// These are the kernel's names for the cgroup controllers that Stoke uses.
 const (
 	Memory    = "memory"
 	CPU       = "cpu"
 	Processes = "pids"
 )
 
-// Controllers lists them.
+// Controllers lists every cgroup controller that Stoke uses.
 var Controllers = []string{Memory, CPU, Processes}
 
-// A Group has a directory for each controller that is in use. In version 2 they are the same.
-type Group map[string]place
+// A Group is a cgroup. It maps each available controller to the cgroup's directory for that controller.
+// In cgroups v2, all controllers share one directory. Setting a limit does nothing if its controller is unavailable.
+type Group map[string]directory
 
-type place struct {
-	dir     string
-	unified bool
+// A directory is one directory in a cgroup hierarchy. The zero value stands for an unavailable controller.
+type directory struct {
+	path string
+	isV2 bool
 }
 
-// write does nothing for a controller that is not in use.
-func (p place) write(file, value string) error {
-	if p.dir == "" {
+// write writes a value to one of the cgroup's files. It does nothing if the controller is unavailable.
+func (d directory) write(name, value string) error {
+	if d.path == "" {
 		return nil
 	}
-	f, err := os.OpenFile(filepath.Join(p.dir, file), os.O_WRONLY, 0)
+	file, err := os.OpenFile(filepath.Join(d.path, name), os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteString(value)
-	return errors.Join(err, f.Close())
+	_, err = file.WriteString(value)
+	return errors.Join(err, file.Close())
 }
 
-func (p place) read(file string) string {
-	data, _ := os.ReadFile(filepath.Join(p.dir, file)) // what is absent says nothing
+// read returns the content of one of the cgroup's files, or an empty string if the file cannot be read.
+func (d directory) read(name string) string {
+	data, _ := os.ReadFile(filepath.Join(d.path, name))
 	return string(data)
 }
 
-func (p place) choose(v1, v2 string) string {
-	if p.unified {
+// fileName returns whichever of two file names belongs to the directory's version of cgroups.
+func (d directory) fileName(v1, v2 string) string {
+	if d.isV2 {
 		return v2
 	}
 	return v1
 }
 
-// Version is that of the cgroups behind a controller, or 0 if it is not in use.
+// Version returns the version of cgroups that provides a controller: 1, 2, or 0 if the controller is unavailable.
 func (g Group) Version(controller string) int {
-	if p, ok := g[controller]; !ok {
+	dir, isAvailable := g[controller]
+	switch {
+	case !isAvailable:
 		return 0
-	} else if p.unified {
+	case dir.isV2:
 		return 2
+	default:
+		return 1
 	}
-	return 1
 }
 
-// Dirs lists the group's directories.
+// Dirs returns the paths of the group's directories.
 func (g Group) Dirs() []string {
-	return g.each(func(p place) string { return p.dir })
+	return g.uniquePaths(func(dir directory) string { return dir.path })
 }
 
-// Entrances are the files to which a thread writes "0" to join the group. Version 1
-// moves that thread alone, which spares it a lock on every process of the machine.
-func (g Group) Entrances() []string {
-	return g.each(func(p place) string { return filepath.Join(p.dir, p.choose("tasks", "cgroup.procs")) })
+// JoinFiles returns the files to which a thread writes "0" in order to join the group.
+// In cgroups v1 these files move only the writing thread, which avoids a kernel lock on every process of the machine.
+func (g Group) JoinFiles() []string {
+	return g.uniquePaths(func(dir directory) string {
+		return filepath.Join(dir.path, dir.fileName("tasks", "cgroup.procs"))
+	})
 }
 
-func (g Group) each(path func(place) string) (paths []string) {
-	for _, p := range g {
-		paths = append(paths, path(p))
+// uniquePaths calls pathOf for each controller's directory, and returns the results sorted and without duplicates.
+func (g Group) uniquePaths(pathOf func(directory) string) []string {
+	var paths []string
+	for _, dir := range g {
+		paths = append(paths, pathOf(dir))
 	}
-	return slices.Compact(slices.Sorted(slices.Values(paths)))
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
-// Child makes a group below g, which must be removed even if this fails.
-func (g Group) Child(name string, processes int64) (Group, error) {
+// CreateChild creates a group below g that can hold at most maxProcesses processes and threads.
+// The caller must remove the returned group, even if CreateChild also returns an error.
+func (g Group) CreateChild(name string, maxProcesses int64) (Group, error) {
 	child := Group{}
-	for controller, p := range g {
-		child[controller] = place{filepath.Join(p.dir, name), p.unified}
+	for controller, dir := range g {
+		child[controller] = directory{path: filepath.Join(dir.path, name), isV2: dir.isV2}
 	}
-	for _, dir := range child.Dirs() {
-		if err := os.Mkdir(dir, 0o755); err != nil {
+	for _, path := range child.Dirs() {
+		if err := os.Mkdir(path, 0o755); err != nil {
 			return child, err
 		}
 	}
-	// Swap would make the limit a slow one, and not every kernel has it. Where it can be
-	// asked for, running out of memory ends the whole group.
+
+	// Errors are ignored here, because not every kernel has these two settings.
 	memory := child[Memory]
-	_, _ = memory.write(memory.choose("memory.swappiness", "memory.swap.max"), "0"), memory.write("memory.oom.group", "1")
-	const most = 1 << 22 // that the kernel takes
-	return child, child[Processes].write("pids.max", strconv.FormatInt(min(processes, most), 10))
+	// With swap, a group that passes its memory limit would slow down instead of being killed.
+	_ = memory.write(memory.fileName("memory.swappiness", "memory.swap.max"), "0")
+	// When the group runs out of memory, the kernel should kill all of the group's processes.
+	_ = memory.write("memory.oom.group", "1")
+
+	const kernelMaxProcesses = 1 << 22 // The kernel rejects a larger pids.max.
+	err := child[Processes].write("pids.max", strconv.FormatInt(min(maxProcesses, kernelMaxProcesses), 10))
+	return child, err
 }
 
-// LimitMemory bounds the group's memory, in bytes.
+// LimitMemory sets the group's memory limit, in bytes.
 func (g Group) LimitMemory(bytes int64) error {
-	return g[Memory].write(g[Memory].choose("memory.limit_in_bytes", "memory.max"), strconv.FormatInt(bytes, 10))
+	dir := g[Memory]
+	return dir.write(dir.fileName("memory.limit_in_bytes", "memory.max"), strconv.FormatInt(bytes, 10))
 }
 
-// LimitCPU bounds the group's time, in thousandths of a core.
+// LimitCPU sets the group's CPU limit, in thousandths of a core.
 func (g Group) LimitCPU(millicores int64) error {
-	const period, least = 100_000, 1000 // microseconds; the first is the kernel's default
-	quota := max(millicores*period/1000, least)
-	p := g[CPU]
-	err := p.write(p.choose("cpu.cfs_quota_us", "cpu.max"), fmt.Sprint(quota))
-	if !p.unified && errors.Is(err, syscall.EINVAL) {
-		return p.write("cpu.cfs_quota_us", "-1") // version 1 refuses more than a group above has, whose limit then holds
+	const (
+		periodMicroseconds   = 100_000 // This is the kernel's default period.
+		minQuotaMicroseconds = 1000
+	)
+	quota := max(millicores*periodMicroseconds/1000, minQuotaMicroseconds)
+	dir := g[CPU]
+	err := dir.write(dir.fileName("cpu.cfs_quota_us", "cpu.max"), fmt.Sprint(quota))
+	if !dir.isV2 && errors.Is(err, syscall.EINVAL) {
+		// Cgroups v1 rejects a quota that is larger than an ancestor's quota.
+		// Removing this group's quota leaves the ancestor's quota in force.
+		return dir.write("cpu.cfs_quota_us", "-1")
 	}
 	return err
 }
 
-var held = regexp.MustCompile(`(?m)^(?:rss|anon|shmem) (\d+)`)
+// usedMemoryLine matches the lines of memory.stat that count anonymous and shared memory, in either version of cgroups.
+var usedMemoryLine = regexp.MustCompile(`(?m)^(?:rss|anon|shmem) (\d+)`)
 
-// Memory returns the bytes that the group has, apart from cached files, if that is known.
-func (g Group) Memory() (total int64, known bool) {
-	p, known := g[Memory]
-	if known {
-		for _, line := range held.FindAllStringSubmatch(p.read("memory.stat"), -1) {
-			n, _ := strconv.ParseInt(line[1], 10, 64)
-			total += n
-		}
+// MemoryUsage returns the bytes of memory that the group uses, not counting cached files.
+// isKnown is false if the memory controller is unavailable.
+func (g Group) MemoryUsage() (total int64, isKnown bool) {
+	dir, isAvailable := g[Memory]
+	if !isAvailable {
+		return 0, false
 	}
-	return total, known
+	for _, match := range usedMemoryLine.FindAllStringSubmatch(dir.read("memory.stat"), -1) {
+		bytes, _ := strconv.ParseInt(match[1], 10, 64)
+		total += bytes
+	}
+	return total, true
 }
 
-var killed = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
+var oomKillLine = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
 
-// RanOutOfMemory reports whether the kernel has killed any of the group's processes for that.
+// RanOutOfMemory reports whether the kernel has killed any of the group's processes for lack of memory.
 func (g Group) RanOutOfMemory() bool {
-	p, ok := g[Memory]
-	return ok && killed.MatchString(p.read(p.choose("memory.oom_control", "memory.events")))
+	dir, isAvailable := g[Memory]
+	if !isAvailable {
+		return false
+	}
+	events := dir.read(dir.fileName("memory.oom_control", "memory.events"))
+	return oomKillLine.MatchString(events)
 }
 
-// Remove deletes a group that has no process left. One that has stays until its parent goes.
+// Remove deletes the group if it has no processes left.
+// A group that still has processes stays until its parent group is removed.
 func (g Group) Remove() {
-	for _, dir := range g.Dirs() {
-		_ = os.Remove(dir)
+	for _, path := range g.Dirs() {
+		_ = os.Remove(path)
 	}
 }

@@ -7,16 +7,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// isDelegated reports whether systemd has handed a unit's cgroup over to the unit.
+// isDelegated reports whether systemd has delegated a unit's cgroup directory to the unit.
 func isDelegated(dir string) bool {
-	// Only root can read the second mark, and the first is new in systemd 251.
-	for _, mark := range []string{"user.delegate", "trusted.delegate"} {
-		if _, err := unix.Getxattr(dir, mark, nil); err == nil {
+	// systemd marks a delegated cgroup with extended attributes.
+	// It sets user.delegate only from version 251, and only root can read trusted.delegate.
+	for _, attribute := range []string{"user.delegate", "trusted.delegate"} {
+		if _, err := unix.Getxattr(dir, attribute, nil); err == nil {
 			return true
 		}
 	}
-	// The system's manager gives the directory to a unit's user only to delegate it. A user's manager owns all of its units' directories.
+
+	// With no such attribute, the directory's owner decides. The system's service manager makes a unit's user
+	// the owner only when it delegates the cgroup. Under a user's service manager the owner proves nothing,
+	// because that user owns the directories of all units there.
 	var info unix.Stat_t
-	isOwn := unix.Stat(dir, &info) == nil && int(info.Uid) == os.Getuid()
-	return isOwn && info.Uid != 0 && !strings.Contains(dir, "/user@")
+	if err := unix.Stat(dir, &info); err != nil {
+		return false
+	}
+	isOwnedByThisUser := int(info.Uid) == os.Getuid()
+	isUnderUserManager := strings.Contains(dir, "/user@")
+	return isOwnedByThisUser && info.Uid != 0 && !isUnderUserManager
 }

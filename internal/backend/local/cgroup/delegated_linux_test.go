@@ -11,19 +11,19 @@ import (
 )
 
 func TestASystemdUnitsGroupIsUsedOnlyIfItIsDelegated(t *testing.T) {
-	// These are below a user's manager, where it says nothing who owns them.
+	// The directories are under a user's service manager, so owning them does not count as delegation.
 	root := filepath.Join(t.TempDir(), "user@1000.service")
-	group := func(name string) place {
+	createGroup := func(name string) directory {
 		dir := filepath.Join(root, name)
 		stoketest.Must(t, os.MkdirAll(dir, 0o755))
-		return place{dir, true}
+		return directory{path: dir, isV2: true}
 	}
-	stoketest.Must(t, group("container").checkDelegated())
+	stoketest.Must(t, createGroup("container").checkDelegated())
 
-	unit := group("stoke.service")
+	unit := createGroup("stoke.service")
 	if err := unit.checkDelegated(); err == nil {
 		t.Fatal("a unit without Delegate= is used")
 	}
-	stoketest.Must(t, unix.Setxattr(unit.dir, "user.delegate", []byte("1"), 0))
+	stoketest.Must(t, unix.Setxattr(unit.path, "user.delegate", []byte("1"), 0))
 	stoketest.Must(t, unit.checkDelegated())
 }

@@ -7,96 +7,112 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// portAttempts is how many free ports a bind tries. Another process can take one between its choice and its use.
-const portAttempts = 16
+// maxPortAttempts is how many free ports one bind call tries.
+// An attempt can fail because another process takes the port after it is chosen and before it is bound.
+const maxPortAttempts = 16
 
-// bind plans bind(2) on an IPv4 or IPv6 socket.
-func (g *guard) bind(c *call, s *socket) (action, error) {
-	raw, err := c.readAddress(c.Arguments[1], c.Arguments[2])
+// planBind returns the action for bind(2) on an IPv4 or IPv6 socket.
+func (h *handler) planBind(call *pendingCall, sock *socket) (action, error) {
+	raw, err := call.readAddress(call.Arguments[1], call.Arguments[2])
 	if err != nil {
 		return nil, err
 	}
-	asked, err := raw.internet()
-	return func() (int, error) { return 0, g.bindTo(s, asked) }, err
+	requested, err := raw.parseInternet()
+	if err != nil {
+		return nil, err
+	}
+	return func() (int, error) { return 0, h.bind(sock, requested) }, nil
 }
 
-// bindTo binds a socket at the address that was asked for, on a port that nobody else has.
-func (g *guard) bindTo(s *socket, asked netip.AddrPort) error {
-	if earlier, isBound := g.own.open()[s.inode()]; isBound && earlier.asked == asked.Port() {
-		return nil // a signal made the sandbox repeat its call
+// bind binds a socket to the requested IP address, and chooses the real port.
+// The real port is usually not the requested port, but a port that no other process has.
+func (h *handler) bind(sock *socket, requested netip.AddrPort) error {
+	earlier, isBound := h.bound.stillOpen()[sock.inode()]
+	if isBound && earlier.requestedPort == requested.Port() {
+		return nil // The socket is already bound as requested. A signal has made the sandbox repeat its call.
 	}
-	if asked.Port() != 0 && asked.Port() == g.Port {
-		return g.bindAt(s, asked, g.Port)
+	if requested.Port() != 0 && requested.Port() == h.ReservedPort {
+		return h.bindToPort(sock, requested, h.ReservedPort)
 	}
-	// The kernel decides whether two of the sandbox's sockets may share a port.
-	if other, inUse := g.own.find(func(b binding) bool { return b.kind == s.kind && b.hasPort(asked.Port()) }); inUse {
-		return g.bindAt(s, asked, other.address.Port())
+	// If another socket of this sandbox has the requested port, this socket gets the same real port.
+	// The kernel then decides whether the two sockets may share it.
+	other, isInUse := h.bound.find(func(b binding) bool { return b.kind == sock.kind && b.hasPort(requested.Port()) })
+	if isInUse {
+		return h.bindToPort(sock, requested, other.address.Port())
 	}
-	for range portAttempts {
-		port, err := freePort(s)
+	return h.bindToFreePort(sock, requested)
+}
+
+// bindToFreePort binds a socket to the requested IP address, on a port that is neither in use nor reserved for a runtime.
+func (h *handler) bindToFreePort(sock *socket, requested netip.AddrPort) error {
+	for range maxPortAttempts {
+		port, err := findFreePort(sock)
 		if err != nil {
 			return err
 		}
-		if g.IsReserved(port) {
+		if h.IsReserved(port) {
 			continue
 		}
-		if err := g.bindAt(s, asked, port); !errors.Is(err, unix.EADDRINUSE) {
+		if err := h.bindToPort(sock, requested, port); !errors.Is(err, unix.EADDRINUSE) {
 			return err
 		}
 	}
 	return unix.EADDRINUSE
 }
 
-func (g *guard) bindAt(s *socket, asked netip.AddrPort, port uint16) error {
-	b := binding{kind: s.kind, address: netip.AddrPortFrom(asked.Addr(), port), asked: asked.Port()}
-	if err := unix.Bind(s.fd, s.sockaddr(b.address)); err != nil {
+// bindToPort binds a socket to the requested IP address and to realPort, and records the binding.
+func (h *handler) bindToPort(sock *socket, requested netip.AddrPort, realPort uint16) error {
+	address := netip.AddrPortFrom(requested.Addr(), realPort)
+	if err := unix.Bind(sock.fd, sock.sockaddr(address)); err != nil {
 		return err
 	}
-	onlyIPv6, err := unix.GetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
-	b.bothFamilies = asked.Addr().Is6() && err == nil && onlyIPv6 == 0
-	return g.own.add(s, b)
+	onlyIPv6, err := unix.GetsockoptInt(sock.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
+	isDualStack := requested.Addr().Is6() && err == nil && onlyIPv6 == 0
+	return h.bound.add(sock, binding{
+		kind:          sock.kind,
+		address:       address,
+		requestedPort: requested.Port(),
+		isDualStack:   isDualStack,
+	})
 }
 
-// anyAddress is port 0 on every address of the socket's domain.
-func (s *socket) anyAddress() netip.AddrPort {
-	if s.domain == unix.AF_INET {
-		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
-	}
-	return netip.AddrPortFrom(netip.IPv6Unspecified(), 0)
-}
-
-// freePort has the kernel choose a port for a socket like the given one. The sandbox's own socket is not bound to port 0,
-// because it could then give the port up and stay open, or share it with another process's by SO_REUSEADDR.
-func freePort(like *socket) (uint16, error) {
-	probe, err := unix.Socket(like.domain, like.kind|unix.SOCK_CLOEXEC, 0)
+// findFreePort returns a port that is free for a socket with the same domain and type as sock.
+//
+// It binds a temporary socket to port 0, so that the kernel chooses the port. The sandbox's socket is never bound
+// to port 0. Such a socket could release its port while staying open, or share a port with another process
+// through SO_REUSEADDR.
+func findFreePort(sock *socket) (uint16, error) {
+	fd, err := unix.Socket(sock.domain, sock.kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, err
 	}
-	defer unix.Close(probe)
-	if err := unix.Bind(probe, like.sockaddr(like.anyAddress())); err != nil {
+	defer unix.Close(fd)
+	if err := unix.Bind(fd, sock.sockaddr(sock.wildcardAddress())); err != nil {
 		return 0, err
 	}
-	bound, err := (&socket{fd: probe}).ownAddress().internet()
-	return bound.Port(), err
+	temporary := &socket{fd: fd}
+	address, err := temporary.localAddress().parseInternet()
+	return address.Port(), err
 }
 
-// listen plans listen(2) on an IPv4 or IPv6 socket, which will take connections from loopback alone.
-func (g *guard) listen(s *socket, backlog int) (action, error) {
-	if _, isBound := g.own.open()[s.inode()]; !isBound {
-		if err := g.bindTo(s, s.anyAddress()); err != nil {
+// planListen returns the action for listen(2) on an IPv4 or IPv6 socket.
+// It first restricts the socket to connections that arrive on the loopback interface.
+func (h *handler) planListen(sock *socket, backlog int) (action, error) {
+	if _, isBound := h.bound.stillOpen()[sock.inode()]; !isBound {
+		if err := h.bind(sock, sock.wildcardAddress()); err != nil {
 			return nil, err
 		}
 	}
-	ip := g.own.byInode[s.inode()].address.Addr()
+	ip := h.bound.byInode[sock.inode()].address.Addr()
 	if !ip.IsLoopback() && !ip.IsUnspecified() {
-		g.note("refused to listen on %s, since requests come only through the router; listen on localhost", ip)
+		h.logf("refused to listen on %s, since requests come only through the router; listen on localhost", ip)
 		return nil, unix.EADDRNOTAVAIL
 	}
-	// Without privilege, a socket's device can be set only once.
-	if device, _ := unix.GetsockoptString(s.fd, unix.SOL_SOCKET, unix.SO_BINDTODEVICE); device != "lo" {
-		if err := unix.BindToDevice(s.fd, "lo"); err != nil {
+	// An unprivileged process can set a socket's device only once, so the device is not set if it is already loopback.
+	if device, _ := unix.GetsockoptString(sock.fd, unix.SOL_SOCKET, unix.SO_BINDTODEVICE); device != "lo" {
+		if err := unix.BindToDevice(sock.fd, "lo"); err != nil {
 			return nil, err
 		}
 	}
-	return func() (int, error) { return 0, unix.Listen(s.fd, backlog) }, nil
+	return func() (int, error) { return 0, unix.Listen(sock.fd, backlog) }, nil
 }

@@ -6,79 +6,96 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/stokefn/stoke/internal/auth/outward"
+	"github.com/stokefn/stoke/internal/auth/netguard"
 )
 
-// connect plans connect(2) on an IPv4 or IPv6 socket.
-func (g *guard) connect(c *call, s *socket) (action, error) {
-	asked, err := c.readAddress(c.Arguments[1], c.Arguments[2])
+// planConnect returns the action for connect(2) on an IPv4 or IPv6 socket.
+func (h *handler) planConnect(call *pendingCall, sock *socket) (action, error) {
+	requested, err := call.readAddress(call.Arguments[1], call.Arguments[2])
 	if err != nil {
 		return nil, err
 	}
-	if asked.family() == unix.AF_UNSPEC {
-		return s.disconnect, nil
+	if requested.family() == unix.AF_UNSPEC {
+		return sock.disconnect, nil
 	}
-	to, err := g.destination(s, asked)
-	return func() (int, error) { return 0, s.connect(to) }, err
+	to, err := h.checkDestination(sock, requested)
+	if err != nil {
+		return nil, err
+	}
+	return func() (int, error) { return 0, sock.connect(to) }, nil
 }
 
-// destination applies the rules to an address that a socket sends to, and returns where the data goes.
-// What is not allowed looks to the sandbox like a port on which nothing listens.
-func (g *guard) destination(s *socket, asked rawAddress) (unix.Sockaddr, error) {
-	to, err := asked.internet()
+// checkDestination applies the rules to an address that the sandbox connects or sends to, and returns the real address to use.
+// If the address is not allowed, it returns ECONNREFUSED, as if nothing were listening there.
+func (h *handler) checkDestination(sock *socket, requested rawAddress) (unix.Sockaddr, error) {
+	to, err := requested.parseInternet()
 	if err != nil {
 		return nil, err
 	}
 	if to.Addr().IsUnspecified() {
-		to = netip.AddrPortFrom(loopbackLike(to.Addr()), to.Port())
+		to = netip.AddrPortFrom(loopbackFor(to.Addr()), to.Port())
 	}
 	network, err := currentNetwork()
 	if err != nil {
 		return nil, err
 	}
-	place := outward.PlaceOf(to.Addr(), network.Own)
-	if place == outward.Elsewhere {
-		return s.sockaddr(to), nil
-	}
-	own, isOwn := g.own.find(func(b binding) bool { return b.kind == s.kind && b.hasPort(to.Port()) && b.takes(to.Addr()) })
-	if isOwn && place == outward.ThisMachine {
-		return g.ownDestination(s, own, to.Addr()), nil
+	location := netguard.LocationOf(to.Addr(), network.OwnAddresses)
+	if location == netguard.Remote {
+		return sock.sockaddr(to), nil
 	}
 
-	rules := g.Rules()
+	peer, isInSandbox := h.bound.find(func(b binding) bool {
+		return b.kind == sock.kind && b.hasPort(to.Port()) && b.receivesAt(to.Addr())
+	})
+	if isInSandbox && location == netguard.Local {
+		return h.destinationInSandbox(sock, peer, to.Addr()), nil
+	}
+
+	rules := h.Rules()
 	if redirected, found := rules.Redirected(to, network); found {
-		if s.kind == unix.SOCK_DGRAM { // the C library is sorting the addresses of a name
+		if sock.kind == unix.SOCK_DGRAM {
+			// Redirects are for TCP. A UDP socket gets here when the C library sorts the addresses of a name,
+			// so this refusal is not logged.
 			return nil, unix.ECONNREFUSED
 		}
-		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0) // for an IPv6 socket that is sent to an IPv4 listener
-		return s.sockaddr(redirected), nil
+		// The socket may be IPv6 while the listener that it is redirected to is IPv4.
+		_ = unix.SetsockoptInt(sock.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
+		return sock.sockaddr(redirected), nil
 	}
 	if rules.Allows(to, network) {
-		return s.sockaddr(to), nil
+		return sock.sockaddr(to), nil
 	}
-	g.noteRefusal(to, place)
+	h.logRefusal(to, location)
 	return nil, unix.ECONNREFUSED
 }
 
-// ownDestination returns the address at which a socket reaches another of the same sandbox.
-func (g *guard) ownDestination(s *socket, own binding, ip netip.Addr) unix.Sockaddr {
-	if own.address.Addr().IsUnspecified() && !ip.IsLoopback() { // a listener takes connections from loopback alone
-		ip = loopbackLike(ip)
+// destinationInSandbox returns the real address at which sock reaches peer, which is another socket of the same sandbox.
+// ip is the IP address that the sandbox asked for.
+func (h *handler) destinationInSandbox(sock *socket, peer binding, ip netip.Addr) unix.Sockaddr {
+	if peer.address.Addr().IsUnspecified() && !ip.IsLoopback() {
+		// A sandbox's listeners accept connections only on the loopback interface.
+		ip = loopbackFor(ip)
 	}
-	if s.kind == unix.SOCK_DGRAM { // so that the answer can come back, if the socket is not bound yet
-		_ = g.bindTo(s, s.anyAddress())
+	if sock.kind == unix.SOCK_DGRAM {
+		// The peer's reply is allowed only to a recorded binding, so bind the sending socket in case it is not bound yet.
+		_ = h.bind(sock, sock.wildcardAddress())
 	}
-	return s.sockaddr(netip.AddrPortFrom(ip, own.address.Port()))
+	return sock.sockaddr(netip.AddrPortFrom(ip, peer.address.Port()))
 }
 
-func (g *guard) noteRefusal(to netip.AddrPort, place outward.Place) {
-	if place == outward.Link {
+// logRefusal logs a refused connection, with advice on how to allow it.
+func (h *handler) logRefusal(to netip.AddrPort, location netguard.Location) {
+	if location == netguard.LinkLocal {
 		service := netip.AddrPortFrom(to.Addr().WithZone(""), to.Port())
-		g.note("refused a connection to %s, which is a link-local, multicast or cloud metadata address; %s", to, g.Advice(service.String()))
+		advice := h.Advice(service.String())
+		h.logf("refused a connection to %s, which is a link-local, multicast or cloud metadata address; %s", to, advice)
 		return
 	}
-	// Log nothing if the sandbox has this port on another address. A program tries each address of "localhost" in turn.
-	if _, isOwn := g.own.find(func(b binding) bool { return b.hasPort(to.Port()) }); !isOwn {
-		g.note("refused a connection to %s, which is on the server's own machine; %s", to, g.Advice(fmt.Sprint(to.Port())))
+	// A program tries each address of "localhost" in turn.
+	// If the sandbox has bound this port on another address, the refusal is harmless and is not logged.
+	if _, hasBoundPort := h.bound.find(func(b binding) bool { return b.hasPort(to.Port()) }); hasBoundPort {
+		return
 	}
+	advice := h.Advice(fmt.Sprint(to.Port()))
+	h.logf("refused a connection to %s, which is on the server's own machine; %s", to, advice)
 }

@@ -1,38 +1,40 @@
-// Package firewall keeps a sandbox from the services of the machine that it runs on. It needs no
-// privilege and no network namespace.
+// Package firewall keeps a sandbox from connecting to services on the machine that it runs on.
+// It needs no privilege and no network namespace.
 //
-// The sandbox's seccomp filter stops each system call that names a socket address, and tells the
-// server. The server takes a copy of the socket, applies the [Rules], and makes the call itself.
-// It does not let the sandbox make the call, because another thread could change the address after
-// the check. The data of a connection never passes through the server.
+// The sandbox's seccomp filter pauses each system call that names a socket address, and notifies the server.
+// The server duplicates the sandbox's socket, applies the [Rules], and makes the call itself.
+// The server does not let the sandbox make the call, because another thread could change the address after the check.
+// The data of a TCP connection never passes through the server.
 //
-// Each sandbox has ports of its own. Whatever port it binds, it is given a free one, and its own
-// connections to the port that it asked for are sent there.
+// Each sandbox has private ports. When a sandbox binds a port, the server binds a free port instead.
+// When the same sandbox connects to the port that it asked for, the server connects it to that free port.
 package firewall
 
 import "net/netip"
 
-// Options describe one sandbox.
+// Options configure the firewall of one sandbox.
 type Options struct {
-	// Rules is called for each address that is not on another machine, so a change applies at once.
+	// Rules returns the current rules. It is called each time an address on this machine or its link is checked,
+	// so a change to the rules applies at once.
 	Rules func() Rules
-	// Note is given a line for the sandbox's log.
-	Note func(message string)
-	// Advice says how to allow a service. It ends the note about a refused connection.
+	// Log writes a line to the sandbox's log.
+	Log func(message string)
+	// Advice returns instructions for allowing a service. They are added to the log line about a refused connection.
 	Advice func(service string) string
 
-	// Port, if set, is the one port that the sandbox is given as asked, because the server connects to it.
-	Port uint16
-	// IsReserved reports whether a port has been promised to a sandbox as its Port.
+	// ReservedPort, if it is not 0, is the only port that the sandbox really gets when it asks for it.
+	// The server sends requests to the runtime on this port.
+	ReservedPort uint16
+	// IsReserved reports whether a port is the ReservedPort of any sandbox.
 	IsReserved func(port uint16) bool
 
-	// SocketDirs are the directories that hold the only Unix sockets that the sandbox may connect to by path.
-	// There are none if the sandbox has a file tree of its own, in which it may connect to any.
+	// SocketDirs lists the directories in which the sandbox may connect to a Unix socket by its path.
+	// If the list is empty, every path is allowed. That is for a sandbox with a private file tree.
 	SocketDirs []string
 }
 
-// loopbackLike returns the loopback address of an address's family.
-func loopbackLike(ip netip.Addr) netip.Addr {
+// loopbackFor returns 127.0.0.1 for an IPv4 address, and ::1 for an IPv6 address.
+func loopbackFor(ip netip.Addr) netip.Addr {
 	if ip.Is4() {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}

@@ -7,38 +7,41 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stokefn/stoke/internal/auth/outward"
+	"github.com/stokefn/stoke/internal/auth/netguard"
 )
 
 const (
-	// ownAddressesLife is how long the list of the machine's addresses is used before it is read again.
-	ownAddressesLife = 250 * time.Millisecond
-	resolveTimeout   = 2 * time.Second
+	// ownAddressesMaxAge is how long the cached list of the machine's addresses is used before it is read again.
+	ownAddressesMaxAge = 250 * time.Millisecond
+	resolveTimeout     = 2 * time.Second
 )
 
+// ownAddresses caches the addresses of the machine's network interfaces, for the firewalls of all sandboxes.
 var ownAddresses struct {
 	sync.Mutex
 	list   []netip.Addr
 	readAt time.Time
 }
 
-// currentNetwork describes this machine.
+// currentNetwork returns a [Network] that describes this machine.
 func currentNetwork() (Network, error) {
 	ownAddresses.Lock()
 	defer ownAddresses.Unlock()
-	if time.Since(ownAddresses.readAt) > ownAddressesLife {
-		list, err := outward.OwnAddresses()
+	if time.Since(ownAddresses.readAt) > ownAddressesMaxAge {
+		list, err := netguard.OwnAddresses()
 		if err != nil {
 			return Network{}, err
 		}
-		ownAddresses.list, ownAddresses.readAt = list, time.Now()
+		ownAddresses.list = list
+		ownAddresses.readAt = time.Now()
 	}
-	return Network{Own: ownAddresses.list, Resolve: resolve}, nil
+	return Network{OwnAddresses: ownAddresses.list, Resolve: resolveHost}, nil
 }
 
-func resolve(host string) []netip.Addr {
+// resolveHost returns the IP addresses of a host. If the lookup fails it returns none, so a rule for that host allows nothing.
+func resolveHost(host string) []netip.Addr {
 	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
 	defer cancel()
-	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // a name that does not resolve allows nothing
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	return addresses
 }

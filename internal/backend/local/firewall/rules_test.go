@@ -10,7 +10,7 @@ import (
 
 // network is a machine at 10.0.0.5, which is also named db.test. These tests open no socket.
 var network = firewall.Network{
-	Own: []netip.Addr{netip.MustParseAddr("10.0.0.5"), netip.MustParseAddr("2001:db8::5")},
+	OwnAddresses: []netip.Addr{netip.MustParseAddr("10.0.0.5"), netip.MustParseAddr("2001:db8::5")},
 	Resolve: func(host string) []netip.Addr {
 		if host == "db.test" {
 			host = "10.0.0.5"
@@ -20,10 +20,10 @@ var network = firewall.Network{
 }
 
 func TestRulesAllow(t *testing.T) {
-	only := func(service v1.LocalService) firewall.Rules {
+	allowOnly := func(service v1.LocalService) firewall.Rules {
 		return firewall.Rules{Services: []v1.LocalService{service}}
 	}
-	for name, c := range map[string]struct {
+	tests := map[string]struct {
 		rules            firewall.Rules
 		allowed, refused []string
 	}{
@@ -37,30 +37,31 @@ func TestRulesAllow(t *testing.T) {
 			},
 		},
 		"a port": {
-			rules:   only("80"),
+			rules:   allowOnly("80"),
 			allowed: []string{"127.0.0.1:80", "[::1]:80", "10.0.0.5:80"},
 			refused: []string{"127.0.0.1:81", "169.254.169.254:80"},
 		},
 		"a loopback address": {
-			rules:   only("127.0.0.1:80"),
+			rules:   allowOnly("127.0.0.1:80"),
 			allowed: []string{"127.0.0.1:80", "[::1]:80", "0.0.0.0:80"},
 			refused: []string{"127.0.0.2:80", "10.0.0.5:80", "127.0.0.1:81"},
 		},
 		"a name": {
-			rules:   only("DB.test:5432"),
+			rules:   allowOnly("DB.test:5432"),
 			allowed: []string{"10.0.0.5:5432"},
 			refused: []string{"127.0.0.1:5432"},
 		},
 		"a link-local address": {
-			rules:   only("169.254.169.254:80"),
+			rules:   allowOnly("169.254.169.254:80"),
 			allowed: []string{"169.254.169.254:80"},
 			refused: []string{"169.254.169.253:80", "127.0.0.1:80"},
 		},
-		"all": {rules: firewall.Rules{All: true}, allowed: []string{"127.0.0.1:5432", "169.254.169.254:80"}},
-	} {
-		for want, addresses := range map[bool][]string{true: c.allowed, false: c.refused} {
+		"all": {rules: firewall.Rules{AllowAll: true}, allowed: []string{"127.0.0.1:5432", "169.254.169.254:80"}},
+	}
+	for name, test := range tests {
+		for want, addresses := range map[bool][]string{true: test.allowed, false: test.refused} {
 			for _, address := range addresses {
-				if got := c.rules.Allows(netip.MustParseAddrPort(address), network); got != want {
+				if got := test.rules.Allows(netip.MustParseAddrPort(address), network); got != want {
 					t.Errorf("%s: %s is allowed: %t", name, address, got)
 				}
 			}
@@ -69,8 +70,8 @@ func TestRulesAllow(t *testing.T) {
 }
 
 func TestRulesRedirectOnlyWhatWouldReachTheListener(t *testing.T) {
-	twin := netip.MustParseAddrPort("127.0.0.1:40000")
-	for _, c := range []struct {
+	target := netip.MustParseAddrPort("127.0.0.1:40000")
+	tests := []struct {
 		listener, to string
 		want         bool
 	}{
@@ -81,11 +82,13 @@ func TestRulesRedirectOnlyWhatWouldReachTheListener(t *testing.T) {
 		{"[::]:443", "127.3.3.3:443", true},
 		{"[::]:443", "10.0.0.6:443", false},
 		{"10.0.0.5:443", "127.0.0.1:443", false},
-	} {
-		rules := firewall.Rules{Redirects: []firewall.Redirect{{From: netip.MustParseAddrPort(c.listener), To: twin}}}
-		got, redirected := rules.Redirected(netip.MustParseAddrPort(c.to), network)
-		if redirected != c.want || (got == twin) != c.want {
-			t.Errorf("with a listener at %s, a connection to %s goes to %s", c.listener, c.to, got)
+	}
+	for _, test := range tests {
+		redirect := firewall.Redirect{From: netip.MustParseAddrPort(test.listener), To: target}
+		rules := firewall.Rules{Redirects: []firewall.Redirect{redirect}}
+		got, redirected := rules.Redirected(netip.MustParseAddrPort(test.to), network)
+		if redirected != test.want || (got == target) != test.want {
+			t.Errorf("with a listener at %s, a connection to %s goes to %s", test.listener, test.to, got)
 		}
 	}
 }

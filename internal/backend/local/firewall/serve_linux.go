@@ -10,78 +10,88 @@ import (
 )
 
 const (
-	// A call that must wait is tried again after an eighth of the time that it has waited, within these bounds.
-	shortestPause, longestPause = 100 * time.Microsecond, 20 * time.Millisecond
-	// A note is not repeated within noteInterval, and at most notesPerInterval different ones are written in it.
-	noteInterval, notesPerInterval = time.Second, 8
+	// A call that would block is retried after an eighth of the time that it has waited so far, within these bounds.
+	minRetryPause = 100 * time.Microsecond
+	maxRetryPause = 20 * time.Millisecond
+
+	// In each logInterval, a sandbox's firewall logs at most maxLogsPerInterval lines, and never the same line twice.
+	logInterval        = time.Second
+	maxLogsPerInterval = 8
 )
 
-// errContinue lets the sandbox make a call itself. Another thread can swap the socket at the descriptor after the check.
-// So use errContinue only for calls that could not open or accept a TCP connection on any socket.
+// errContinue is the answer that lets the sandbox make a system call itself.
+//
+// Another thread of the sandbox can put a different socket at the descriptor after the server's check.
+// So return errContinue only for a call that could not open or accept a TCP connection on any socket.
 var errContinue = errors.New("the sandbox makes this call itself")
 
-// An action makes a call on the sandbox's behalf, without blocking. It can be run again while it would block.
+// An action makes an approved system call on the sandbox's behalf, and returns the call's result.
+// It never blocks. If the call would block, the action returns EAGAIN or EINPROGRESS, and can be run again.
 type action func() (int, error)
 
-// A guard answers the calls of one sandbox, one at a time.
-type guard struct {
+// A handler answers the system calls of one sandbox, one call at a time.
+type handler struct {
 	Options
-	own ownSockets
+	bound boundSockets
 
-	noted      map[string]bool
-	notedSince time.Time
+	// logged holds the lines that have been logged since logIntervalStart.
+	logged           map[string]bool
+	logIntervalStart time.Time
 }
 
-// Serve answers a sandbox's calls until its processes have ended, or the file is closed.
-// The file is the listener of its seccomp filter, and must not block.
+// Serve answers a sandbox's socket calls until all of the sandbox's processes have ended, or listener is closed.
+// listener is the listener of the sandbox's seccomp filter, and must be in non-blocking mode.
 func Serve(listener *os.File, opts Options) {
-	g := &guard{Options: opts}
-	defer g.own.close()
-	for c := range receiveCalls(listener) {
-		g.handle(c)
+	h := &handler{Options: opts}
+	defer h.bound.close()
+	for call := range receiveCalls(listener) {
+		h.handle(call)
 	}
 }
 
-func (g *guard) handle(c *call) {
-	s, err := c.takeSocket()
+// handle checks one system call, makes the call if it is allowed, and answers the sandbox.
+func (h *handler) handle(call *pendingCall) {
+	sock, err := call.duplicateSocket()
 	if err != nil {
-		c.answer(0, err)
+		call.answer(0, err)
 		return
 	}
-	act, err := g.plan(c, s)
+	run, err := h.plan(call, sock)
 	if err != nil {
-		c.answer(0, err)
+		call.answer(0, err)
 		return
 	}
-	n, err := act()
-	if s.blocking && wouldBlock(err) {
-		go retry(c, s, act)
+	result, err := run()
+	if sock.isBlocking && wouldBlock(err) {
+		go retryUntilDone(call, sock, run)
 		return
 	}
-	c.answer(n, err)
+	call.answer(result, err)
 }
 
-// plan checks a call against the rules, and returns the action that carries it out.
-func (g *guard) plan(c *call, s *socket) (action, error) {
-	isInternet := s.domain == unix.AF_INET || s.domain == unix.AF_INET6
-	switch c.Number {
+// plan checks a call against the rules, and returns the action that makes the call.
+// It returns errContinue if the sandbox may make the call itself.
+func (h *handler) plan(call *pendingCall, sock *socket) (action, error) {
+	isInternet := sock.domain == unix.AF_INET || sock.domain == unix.AF_INET6
+	switch call.Number {
 	case unix.SYS_CONNECT:
 		if isInternet {
-			return g.connect(c, s)
+			return h.planConnect(call, sock)
 		}
-		return g.connectUnix(c, s)
+		return h.planUnixConnect(call, sock)
 	case unix.SYS_LISTEN:
+		backlog := int(int32(call.Arguments[1]))
 		if isInternet {
-			return g.listen(s, int(int32(c.Arguments[1])))
+			return h.planListen(sock, backlog)
 		}
-		return g.listenUnix(c, s)
+		return h.planUnixListen(call, sock, backlog)
 	case unix.SYS_BIND:
 		if isInternet {
-			return g.bind(c, s)
+			return h.planBind(call, sock)
 		}
-	default:
-		if isInternet && s.kind == unix.SOCK_DGRAM {
-			return g.send(c, s)
+	default: // The call is sendto, sendmsg or sendmmsg.
+		if isInternet && sock.kind == unix.SOCK_DGRAM {
+			return h.planSend(call, sock)
 		}
 	}
 	return nil, errContinue
@@ -91,28 +101,34 @@ func wouldBlock(err error) bool {
 	return errors.Is(err, unix.EINPROGRESS) || errors.Is(err, unix.EAGAIN)
 }
 
-// retry finishes a call on a blocking socket. It polls, so that a sandbox cannot tie up the server's threads.
-func retry(c *call, s *socket, act action) {
-	began, timeout := time.Now(), s.sendTimeout()
+// retryUntilDone finishes a call on a blocking socket. It repeats the action until the call completes,
+// the socket's send timeout passes, or the calling thread stops waiting.
+// It polls instead of blocking, so that a sandbox cannot tie up the server's threads.
+func retryUntilDone(call *pendingCall, sock *socket, run action) {
+	start := time.Now()
+	timeout := sock.sendTimeout()
 	for {
-		time.Sleep(min(max(time.Since(began)/8, shortestPause), longestPause))
-		n, err := act()
-		timedOut := timeout > 0 && time.Since(began) > timeout
-		if !wouldBlock(err) || timedOut || !c.isWaiting() {
-			c.answer(n, err)
+		pause := min(max(time.Since(start)/8, minRetryPause), maxRetryPause)
+		time.Sleep(pause)
+		result, err := run()
+		timedOut := timeout > 0 && time.Since(start) > timeout
+		if !wouldBlock(err) || timedOut || !call.isWaiting() {
+			call.answer(result, err)
 			return
 		}
 	}
 }
 
-// note writes a line in the sandbox's log, unless it has just done so.
-func (g *guard) note(format string, args ...any) {
-	if time.Since(g.notedSince) > noteInterval {
-		g.noted, g.notedSince = map[string]bool{}, time.Now()
+// logf writes a line to the sandbox's log. It drops the line if the current logInterval
+// already has the same line, or already has maxLogsPerInterval lines.
+func (h *handler) logf(format string, args ...any) {
+	if time.Since(h.logIntervalStart) > logInterval {
+		h.logged = map[string]bool{}
+		h.logIntervalStart = time.Now()
 	}
 	message := fmt.Sprintf(format, args...)
-	if !g.noted[message] && len(g.noted) < notesPerInterval {
-		g.noted[message] = true
-		g.Note(message)
+	if !h.logged[message] && len(h.logged) < maxLogsPerInterval {
+		h.logged[message] = true
+		h.Log(message)
 	}
 }

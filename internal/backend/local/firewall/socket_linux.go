@@ -1,7 +1,6 @@
 package firewall
 
 import (
-	"encoding/binary"
 	"errors"
 	"net/netip"
 	"strconv"
@@ -11,33 +10,38 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A socket is the server's copy of one that a sandbox has.
+// A socket is the server's duplicate descriptor for one of a sandbox's sockets.
 type socket struct {
-	fd           int
+	fd int
+	// domain is the socket's address family, such as AF_INET, and kind is its type, such as SOCK_STREAM.
 	domain, kind int
-	blocking     bool
+	// isBlocking is set if the sandbox expects its call to wait, rather than fail with EAGAIN or EINPROGRESS.
+	isBlocking bool
 }
 
-func (s *socket) inspect() (err error) {
-	if s.domain, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_DOMAIN); err != nil {
+// readProperties reads the socket's domain, type and blocking mode from the kernel, and stores them in s.
+func (s *socket) readProperties() (err error) {
+	s.domain, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
+	if err != nil {
 		return err
 	}
-	if s.kind, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TYPE); err != nil {
+	s.kind, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TYPE)
+	if err != nil {
 		return err
 	}
 	flags, err := unix.FcntlInt(uintptr(s.fd), unix.F_GETFL, 0)
-	s.blocking = flags&unix.O_NONBLOCK == 0
+	s.isBlocking = flags&unix.O_NONBLOCK == 0
 	return err
 }
 
-// inode identifies the socket, whichever descriptor it is at.
+// inode returns the socket's inode number, which is the same for every descriptor of the socket.
 func (s *socket) inode() uint64 {
 	var info unix.Stat_t
-	_ = unix.Fstat(s.fd, &info) // the descriptor is open
+	_ = unix.Fstat(s.fd, &info) // Fstat cannot fail on an open descriptor.
 	return info.Ino
 }
 
-// sendTimeout is how long the sandbox has said that a blocking call may take, or 0.
+// sendTimeout returns the socket's SO_SNDTIMEO, which limits how long a blocking call waits. It returns 0 for no limit.
 func (s *socket) sendTimeout() time.Duration {
 	timeout, err := unix.GetsockoptTimeval(s.fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO)
 	if err != nil {
@@ -46,20 +50,24 @@ func (s *socket) sendTimeout() time.Duration {
 	return time.Duration(timeout.Nano())
 }
 
-// connect begins to connect, or says how an earlier attempt has gone. It does not block.
+// connect starts a connection, or returns the result of an attempt that was started earlier.
+// It never blocks. It returns EINPROGRESS while the attempt is unfinished.
 func (s *socket) connect(to unix.Sockaddr) error {
-	if s.blocking {
+	if s.isBlocking {
 		_ = unix.SetNonblock(s.fd, true)
-		defer unix.SetNonblock(s.fd, false) //nolint:errcheck // it cannot fail on an open descriptor
+		defer unix.SetNonblock(s.fd, false) //nolint:errcheck // It cannot fail on an open descriptor.
 	}
 	err := unix.Connect(s.fd, to)
-	if errors.Is(err, unix.EALREADY) { // also when a signal made the sandbox repeat a call that it thinks is its first
+	if errors.Is(err, unix.EALREADY) {
+		// An earlier attempt is still in progress. A signal can make the sandbox repeat its call without knowing it,
+		// so the sandbox gets the error that a first call would get.
 		return unix.EINPROGRESS
 	}
 	return err
 }
 
-// disconnect is connect with AF_UNSPEC, which has no unix.Sockaddr.
+// disconnect calls connect(2) with the family AF_UNSPEC, which dissolves the socket's association with its peer.
+// It makes the raw system call, because package unix has no Sockaddr type for AF_UNSPEC.
 func (s *socket) disconnect() (int, error) {
 	var unspecified unix.RawSockaddr
 	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(s.fd), uintptr(unsafe.Pointer(&unspecified)), unix.SizeofSockaddrInet4); errno != 0 {
@@ -68,53 +76,35 @@ func (s *socket) disconnect() (int, error) {
 	return 0, nil
 }
 
-// ownAddress is getsockname(2). The library's would cut an abstract name at its first NUL, and so confuse two names.
-func (s *socket) ownAddress() rawAddress {
-	address, length := make(rawAddress, unix.SizeofSockaddrAny), uint32(unix.SizeofSockaddrAny)
-	// After a failure the family is AF_UNSPEC.
-	_, _, _ = unix.Syscall(unix.SYS_GETSOCKNAME, uintptr(s.fd), uintptr(unsafe.Pointer(&address[0])), uintptr(unsafe.Pointer(&length)))
+// localAddress returns the address that the socket is bound to. If getsockname(2) fails, the address's family is AF_UNSPEC.
+// It makes the raw system call, because unix.Getsockname cuts an abstract name at a NUL, and so could confuse two names.
+func (s *socket) localAddress() rawAddress {
+	address := make(rawAddress, unix.SizeofSockaddrAny)
+	length := uint32(unix.SizeofSockaddrAny)
+	addressPointer := unsafe.Pointer(&address[0])
+	lengthPointer := unsafe.Pointer(&length)
+	if _, _, errno := unix.Syscall(unix.SYS_GETSOCKNAME, uintptr(s.fd), uintptr(addressPointer), uintptr(lengthPointer)); errno != 0 {
+		return address // It is all zeros, and AF_UNSPEC is 0.
+	}
 	return address[:length]
 }
 
-// sockaddr returns an address in the form that the socket's domain takes.
+// wildcardAddress returns 0.0.0.0:0 for an IPv4 socket, and [::]:0 for an IPv6 socket.
+func (s *socket) wildcardAddress() netip.AddrPort {
+	if s.domain == unix.AF_INET {
+		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
+	}
+	return netip.AddrPortFrom(netip.IPv6Unspecified(), 0)
+}
+
+// sockaddr converts an address to the form that system calls on this socket take.
+// For an IPv6 socket, an IPv4 address becomes an IPv4-mapped IPv6 address.
 func (s *socket) sockaddr(address netip.AddrPort) unix.Sockaddr {
-	ip, port := address.Addr(), int(address.Port())
+	ip := address.Addr()
+	port := int(address.Port())
 	if s.domain == unix.AF_INET && ip.Is4() {
 		return &unix.SockaddrInet4{Addr: ip.As4(), Port: port}
 	}
-	zone, _ := strconv.ParseUint(ip.Zone(), 10, 32) // it is a number, or empty
+	zone, _ := strconv.ParseUint(ip.Zone(), 10, 32) // The zone is an interface's number, or is empty and gives 0.
 	return &unix.SockaddrInet6{Addr: ip.As16(), Port: port, ZoneId: uint32(zone)}
-}
-
-// A rawAddress is a struct sockaddr, at least as long as its family.
-type rawAddress []byte
-
-func (a rawAddress) family() int { return int(binary.NativeEndian.Uint16(a)) }
-
-// abstractName returns a Unix socket's abstract name, which begins with a NUL. It is empty for any other address.
-func (a rawAddress) abstractName() string {
-	if a.family() != unix.AF_UNIX || len(a) <= 2 || a[2] != 0 {
-		return ""
-	}
-	return string(a[2:])
-}
-
-// internet reads an IPv4 or an IPv6 address. An IPv4 address that is mapped into IPv6 becomes an IPv4 address.
-func (a rawAddress) internet() (netip.AddrPort, error) {
-	const withoutZone = unix.SizeofSockaddrInet6 - 4
-	var ip netip.Addr
-	switch family := a.family(); {
-	case family == unix.AF_INET && len(a) >= unix.SizeofSockaddrInet4:
-		ip = netip.AddrFrom4([4]byte(a[4:8]))
-	case family == unix.AF_INET6 && len(a) >= withoutZone:
-		ip = netip.AddrFrom16([16]byte(a[8:24])).Unmap()
-		if len(a) >= unix.SizeofSockaddrInet6 && ip.IsLinkLocalUnicast() {
-			ip = ip.WithZone(strconv.Itoa(int(binary.NativeEndian.Uint32(a[withoutZone:]))))
-		}
-	case family == unix.AF_INET || family == unix.AF_INET6:
-		return netip.AddrPort{}, unix.EINVAL
-	default:
-		return netip.AddrPort{}, unix.EAFNOSUPPORT
-	}
-	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(a[2:])), nil
 }

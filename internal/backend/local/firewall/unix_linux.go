@@ -10,81 +10,90 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// connectUnix plans connect(2) on a socket that is not an internet one.
-func (g *guard) connectUnix(c *call, s *socket) (action, error) {
-	asked, err := c.readAddress(c.Arguments[1], c.Arguments[2])
-	switch {
-	case err != nil:
+// planUnixConnect returns the action for connect(2) on a Unix or netlink socket.
+func (h *handler) planUnixConnect(call *pendingCall, sock *socket) (action, error) {
+	requested, err := call.readAddress(call.Arguments[1], call.Arguments[2])
+	if err != nil {
 		return nil, err
-	case s.domain == unix.AF_NETLINK: // it may talk only to the kernel, which is at address zero
-		return func() (int, error) { return 0, s.connect(&unix.SockaddrNetlink{Family: unix.AF_NETLINK}) }, nil
-	case asked.family() == unix.AF_UNSPEC:
-		return s.disconnect, nil
-	case asked.family() != unix.AF_UNIX || len(asked) <= 2:
+	}
+	if sock.domain == unix.AF_NETLINK {
+		// A netlink socket may talk only to the kernel, whose netlink address is zero. The requested address is ignored.
+		return func() (int, error) { return 0, sock.connect(&unix.SockaddrNetlink{Family: unix.AF_NETLINK}) }, nil
+	}
+	if requested.family() == unix.AF_UNSPEC {
+		return sock.disconnect, nil
+	}
+	if requested.family() != unix.AF_UNIX || len(requested) <= familySize {
 		return nil, unix.EINVAL
 	}
 
-	if name := asked.abstractName(); name != "" {
-		return g.connectAbstract(c, s, name)
+	if name := requested.abstractName(); name != "" {
+		return h.planAbstractConnect(call, sock, name)
 	}
-	path, _, _ := strings.Cut(string(asked[2:]), "\x00")
-	return func() (int, error) { return 0, g.connectPath(c, s, path) }, nil
+	path, _, _ := strings.Cut(string(requested[familySize:]), "\x00")
+	return func() (int, error) { return 0, h.connectToPath(call, sock, path) }, nil
 }
 
-// connectAbstract allows only the names at which the sandbox itself listens. All processes of the machine share the names.
-func (g *guard) connectAbstract(c *call, s *socket, name string) (action, error) {
-	if _, isOwn := g.own.find(func(b binding) bool { return b.kind == s.kind && b.abstractName == name }); !isOwn {
+// planAbstractConnect returns the action that connects a Unix socket to an abstract name.
+// All processes of the machine share the abstract names, so it allows only a name on which the sandbox itself listens.
+func (h *handler) planAbstractConnect(call *pendingCall, sock *socket, name string) (action, error) {
+	_, isInSandbox := h.bound.find(func(b binding) bool { return b.kind == sock.kind && b.abstractName == name })
+	if !isInSandbox {
 		return nil, unix.ECONNREFUSED
 	}
-	return func() (int, error) {
-		return 0, c.asCaller(func() error { return s.connect(&unix.SockaddrUnix{Name: name}) })
-	}, nil
+	connect := func() error { return sock.connect(&unix.SockaddrUnix{Name: name}) }
+	return func() (int, error) { return 0, call.runAsCaller(connect) }, nil
 }
 
-// connectPath finds a socket's file as the sandbox would. It connects through the open file,
-// since the sandbox could point the path elsewhere after the check.
-func (g *guard) connectPath(c *call, s *socket, path string) error {
+// connectToPath connects a Unix socket to a path, which it resolves with the sandbox's root, working directory and user.
+// It opens the socket's file, checks the open file, and connects through the open file.
+// Connecting by the path would be unsafe, because the sandbox could point the path elsewhere after the check.
+func (h *handler) connectToPath(call *pendingCall, sock *socket, path string) error {
 	if !filepath.IsAbs(path) {
-		dir, err := os.Readlink(c.procPath("cwd"))
+		workingDir, err := os.Readlink(call.procPath("cwd"))
 		if err != nil {
 			return err
 		}
-		path = dir + "/" + path
+		path = workingDir + "/" + path
 	}
-	root, err := unix.Open(c.procPath("root"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	rootFD, err := unix.Open(call.procPath("root"), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(root)
-	return c.asCaller(func() error {
-		file, err := unix.Openat2(root, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
+	defer unix.Close(rootFD)
+	return call.runAsCaller(func() error {
+		fileFD, err := unix.Openat2(rootFD, path, &unix.OpenHow{
+			Flags:   unix.O_PATH | unix.O_CLOEXEC,
+			Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
+		})
 		if err != nil {
 			return err
 		}
-		defer unix.Close(file)
-		opened := fmt.Sprint("/proc/self/fd/", file)
-		holdsSocket := func(dir string) bool { return isBelow(opened, dir) }
-		if len(g.SocketDirs) > 0 && !slices.ContainsFunc(g.SocketDirs, holdsSocket) {
+		defer unix.Close(fileFD)
+		procLink := fmt.Sprint("/proc/self/fd/", fileFD)
+		holdsSocket := func(dir string) bool { return linksIntoDir(procLink, dir) }
+		if len(h.SocketDirs) > 0 && !slices.ContainsFunc(h.SocketDirs, holdsSocket) {
 			return unix.EACCES
 		}
-		return s.connect(&unix.SockaddrUnix{Name: opened})
+		return sock.connect(&unix.SockaddrUnix{Name: procLink})
 	})
 }
 
-// isBelow reports whether a link in /proc leads to a file below a directory.
-func isBelow(link, dir string) bool {
-	target, _ := os.Readlink(link)
+// linksIntoDir reports whether a link in /proc/self/fd points to a file below dir.
+func linksIntoDir(procLink, dir string) bool {
+	target, _ := os.Readlink(procLink)
 	dir, err := filepath.EvalSymlinks(dir)
 	return err == nil && strings.HasPrefix(target, dir+"/")
 }
 
-// listenUnix plans listen(2) on a socket that is not an internet one, and notes an abstract name as the sandbox's own.
-func (g *guard) listenUnix(c *call, s *socket) (action, error) {
-	var err error
-	if name := s.ownAddress().abstractName(); name != "" {
-		err = g.own.add(s, binding{kind: s.kind, abstractName: name})
+// planUnixListen returns the action for listen(2) on a Unix or netlink socket.
+// If the socket has an abstract name, it records the name, so that the sandbox may connect to that name later.
+func (h *handler) planUnixListen(call *pendingCall, sock *socket, backlog int) (action, error) {
+	if name := sock.localAddress().abstractName(); name != "" {
+		if err := h.bound.add(sock, binding{kind: sock.kind, abstractName: name}); err != nil {
+			return nil, err
+		}
 	}
-	return func() (int, error) {
-		return 0, c.asCaller(func() error { return unix.Listen(s.fd, int(int32(c.Arguments[1]))) })
-	}, err
+	listen := func() error { return unix.Listen(sock.fd, backlog) }
+	return func() (int, error) { return 0, call.runAsCaller(listen) }, nil
 }

@@ -1,12 +1,10 @@
 package sandbox
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"runtime"
 	"strings"
@@ -16,109 +14,82 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Offered returns the layers that the kernel says it has. Whether it allows
-// namespaces and the firewall shows only when they are tried.
-func Offered() Layers {
-	return Layers{Namespaces: true, Landlock: landlockVersion(), Seccomp: hasSeccomp(), Firewall: hasSeccomp()}
+// SupportedLayers returns the layers that the kernel reports it has.
+// The kernel may still refuse namespaces or the firewall, which only building a sandbox can show.
+func SupportedLayers() Layers {
+	return Layers{
+		Namespaces: true,
+		Landlock:   landlockVersion(),
+		Seccomp:    hasSeccomp(),
+		Firewall:   hasSeccomp(),
+	}
 }
 
-// init builds a sandbox and runs a command in it, if that is what this process was started for.
-// From main it would first pay for every other package's initialization, which takes longer than all this.
+// init builds a sandbox and runs a command in it, if this process was started as the setup process.
+// This is not done from main, because initializing every other package takes longer than building the sandbox.
 func init() {
-	if os.Args[0] == name {
-		fmt.Fprintln(os.Stderr, name+":", enter(os.Args[1], os.Args[2:]))
-		os.Exit(125)
+	if os.Args[0] != setupProcessName {
+		return
 	}
+	err := buildAndRun(os.Args[1], os.Args[2:])
+	fmt.Fprintln(os.Stderr, setupProcessName+":", err)
+	os.Exit(125)
 }
 
-// enter returns only if it fails.
-func enter(path string, args []string) error {
-	var s Spec
-	if err := json.Unmarshal([]byte(os.Getenv(variable)), &s); err != nil {
+// buildAndRun builds the sandbox that specVariable describes, and runs a program in it. It returns only if it fails.
+func buildAndRun(path string, args []string) error {
+	var spec Spec
+	if err := json.Unmarshal([]byte(os.Getenv(specVariable)), &spec); err != nil {
 		return err
 	}
-	if err := s.confineThread(); err != nil {
+	if err := spec.confineThread(); err != nil {
 		return err
 	}
-	switch {
-	case path == "":
-		return s.finishTrial()
-	case s.Namespaces && !s.ForkServer:
-		return s.runUnderInit(path, args)
+	if path == "" {
+		return spec.finishTrial()
 	}
-	return explainExec(path, syscall.Exec(path, args, programVariables()))
+	if spec.Namespaces && !spec.ForkServer {
+		return spec.runUnderInit(path, args)
+	}
+	err := syscall.Exec(path, args, programVariables())
+	return execError(path, err)
 }
 
-// confineThread builds the sandbox, and locks the goroutine to its thread for good. Most of the
-// sandbox belongs to that thread, and passes to the program that the thread runs.
+// confineThread builds the sandbox, and locks the goroutine to its thread permanently.
+// Most layers of the sandbox apply to that thread alone. A program that the thread runs inherits them.
 func (s *Spec) confineThread() error {
 	runtime.LockOSThread()
 	if !s.ForkServer {
 		syscall.CloseOnExec(s.ReportFD)
 	}
-	who := s.identity()
-	for _, step := range []struct {
-		what   string
-		wanted bool
-		do     func() error
+	user := s.chooseIdentity()
+	steps := []struct {
+		description string
+		isNeeded    bool
+		run         func() error
 	}{
-		{"join its cgroups", true, s.join},
-		{"build its file tree", s.Namespaces, func() error { return s.buildTree(who) }},
-		{"give up privileges", !s.ForkServer, func() error { return s.demote(who) }},
+		{"join its cgroups", true, s.joinCgroups},
+		{"build its file tree", s.Namespaces, func() error { return s.buildTree(user) }},
+		{"give up privileges", !s.ForkServer, func() error { return s.dropPrivileges(user) }},
 		{"enter " + s.Dir, true, func() error { return unix.Chdir(s.Dir) }},
-		{"apply Landlock", s.Landlock > 0 && !s.ForkServer, s.restrictFiles},
+		{"apply Landlock", s.Landlock > 0 && !s.ForkServer, s.applyLandlock},
 		{"pass calls to the firewall", s.Firewall && !s.ForkServer, s.installFirewall},
-		{"apply seccomp", s.Seccomp && !s.ForkServer, s.restrictCalls},
-	} {
-		if step.wanted {
-			if err := step.do(); err != nil {
-				return fmt.Errorf("cannot %s: %w", step.what, err)
-			}
+		{"apply seccomp", s.Seccomp && !s.ForkServer, s.applySeccomp},
+	}
+	for _, step := range steps {
+		if !step.isNeeded {
+			continue
+		}
+		if err := step.run(); err != nil {
+			return fmt.Errorf("cannot %s: %w", step.description, err)
 		}
 	}
 	return nil
 }
 
-// finishTrial ends a sandbox that runs no program. It checks that the server can answer for the firewall.
-func (s *Spec) finishTrial() error {
-	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) // as a program would be
-	_ = unix.Close(s.ReportFD)
-	if err := unix.Access(s.Init, unix.X_OK); s.Namespaces && err != nil {
-		return fmt.Errorf("cannot run the init program: %w", err)
-	}
-	if s.Firewall {
-		probe, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
-		if err == nil {
-			err = errors.Join(unix.Bind(probe, &unix.SockaddrInet4{}), unix.Listen(probe, 0))
-		}
-		if err != nil {
-			return fmt.Errorf("the server cannot take a sandbox's socket: %w", err)
-		}
-	}
-	fmt.Println("built")
-	time.Sleep(time.Minute)
-	return errors.New("nothing to run")
-}
-
-// programVariables returns the variables that [Spec.Wrap] disguised.
-func programVariables() (variables []string) {
-	for _, v := range os.Environ() {
-		if v, ok := strings.CutPrefix(v, disguise); ok {
-			variables = append(variables, v)
-		}
-	}
-	return variables
-}
-
-func explainExec(path string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("cannot run %s: %w; the server's --sandbox-read lets functions see more", path, err)
-	}
-	return fmt.Errorf("cannot run %s: %w", path, err)
-}
-
-func (s *Spec) join() error {
-	// When the machine runs out of memory, the kernel should take a function, not the server.
+// joinCgroups moves the calling thread into the sandbox's cgroups. It also raises the process's OOM score.
+func (s *Spec) joinCgroups() error {
+	// When the machine runs out of memory, the kernel should kill a function, not the server.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("500"), 0)
 	for _, file := range s.Cgroups {
 		if err := os.WriteFile(file, []byte("0"), 0); err != nil {
@@ -128,55 +99,51 @@ func (s *Spec) join() error {
 	return nil
 }
 
-type identity struct{ uid, gid int }
-
-// identity is the server's own, unless that is root and the tree is the sandbox's:
-// root reads root's files even with no capabilities.
-func (s *Spec) identity() identity {
-	if !s.Namespaces || !s.Privileged {
-		return identity{os.Getuid(), os.Getgid()}
+// finishTrial is the last step of a trial sandbox, which runs no program. It checks that the init program
+// and the firewall work, prints "built", and waits up to a minute for the server to kill the process.
+func (s *Spec) finishTrial() error {
+	// An exec would make the process dumpable, which the server needs in order to copy the process's sockets.
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)
+	_ = unix.Close(s.ReportFD)
+	err := unix.Access(s.Init, unix.X_OK)
+	if err != nil && s.Namespaces {
+		return fmt.Errorf("cannot run the init program: %w", err)
 	}
-	// An id of its own gives it limits of its own. No system hands these out.
-	const unused, span, nobody = 0x7000_0000, 1 << 27, 65534
-	id := unused + cmp.Or(s.User, rand.Int())%span
-	if mapped, _ := os.ReadFile("/proc/self/uid_map"); !strings.Contains(string(mapped), "4294967295") {
-		id = nobody // a container has only some ids
-	}
-	return identity{id, id}
-}
-
-func (s *Spec) limits() map[int]int64 {
-	limits := map[int]int64{unix.RLIMIT_CORE: 0}
-	if s.Namespaces {
-		limits[unix.RLIMIT_NPROC] = s.Processes
-	}
-	return limits
-}
-
-func (s *Spec) demote(who identity) error {
-	for resource, most := range s.limits() {
-		_ = unix.Setrlimit(resource, &unix.Rlimit{Cur: uint64(most), Max: uint64(most)}) // it fails if the limit is lower already
-	}
-	// This ends past the last capability, or at once for a process that has none to regain.
-	for capability := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) == nil; {
-		capability++
-	}
-	if who.uid != os.Getuid() {
-		// Opening /dev/stdout asks whose the pipe is.
-		if err := errors.Join(os.Stdout.Chown(who.uid, who.gid), os.Stderr.Chown(who.uid, who.gid)); err != nil {
-			return err
-		}
-		uid, gid := uintptr(who.uid), uintptr(who.gid)
-		for _, call := range [][4]uintptr{{unix.SYS_SETGROUPS}, {unix.SYS_SETRESGID, gid, gid, gid}, {unix.SYS_SETRESUID, uid, uid, uid}} {
-			if _, _, errno := unix.RawSyscall(call[0], call[1], call[2], call[3]); errno != 0 {
-				return errno
-			}
+	if s.Firewall {
+		if err := probeFirewall(); err != nil {
+			return fmt.Errorf("the server cannot take a sandbox's socket: %w", err)
 		}
 	}
-	var none [2]unix.CapUserData
-	return errors.Join(
-		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]),
-		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
-		unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0), // a change of user clears it
-	)
+	fmt.Println("built")
+	time.Sleep(time.Minute)
+	return errors.New("nothing to run")
+}
+
+// probeFirewall binds a socket and listens on it. Both calls go to the server, so they fail if the firewall cannot work.
+func probeFirewall() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	bindErr := unix.Bind(socket, &unix.SockaddrInet4{})
+	listenErr := unix.Listen(socket, 0)
+	return errors.Join(bindErr, listenErr)
+}
+
+// programVariables returns the sandboxed program's environment variables, without the prefix that [Spec.Wrap] added.
+func programVariables() (variables []string) {
+	for _, entry := range os.Environ() {
+		if variable, ok := strings.CutPrefix(entry, variablePrefix); ok {
+			variables = append(variables, variable)
+		}
+	}
+	return variables
+}
+
+// execError describes a failure to run a program. It adds advice if the sandbox may have hidden the program.
+func execError(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("cannot run %s: %w; the server's --sandbox-read lets functions see more", path, err)
+	}
+	return fmt.Errorf("cannot run %s: %w", path, err)
 }

@@ -9,42 +9,63 @@ import (
 	"runtime"
 )
 
-// The init program is process 1 of each sandbox that has namespaces. Its one argument is the pid of the sandbox's
-// program. It reaps children until that one has ended, and exits with the same status. If a signal ended that one,
-// it exits with supervisor.SignalStatus and the signal's number.
+// The init program is process 1 of each sandbox that has namespaces. Its only argument is the pid of the
+// sandboxed program. It reaps children until the sandboxed program has ended, and then exits with that program's
+// status. If a signal killed the sandboxed program, the status is supervisor.SignalStatusBase plus the signal's number.
 //
-// It is written in assembly, because a Go process would add 2.5 MiB and five threads to every instance.
+// The init program is written in assembly, because a Go process would add 2.5 MiB and five threads to every instance.
 
 // initMain is the init program's code, which is position independent. It is never called in this process.
-func initMain() //nolint:unused // assembly takes its address
+func initMain() //nolint:unused // The assembly of initCode takes its address.
 
-// initCode returns bytes that begin with the machine code of initMain.
+// initCode returns 256 bytes that begin with the machine code of initMain.
 func initCode() *[256]byte
 
-// InstallInit writes the init program as an executable, which needs no library.
+// InstallInit writes the init program to path, as a static ELF executable.
 func InstallInit(path string) error {
-	const base, alignment = 0x40_0000, 0x1_0000
+	const (
+		loadAddress = 0x40_0000
+		alignment   = 0x1_0000
+	)
 	var file struct {
 		Header   elf.Header64
 		Segments [2]elf.Prog64
 		Code     [256]byte
 	}
 	file.Code = *initCode()
-	size := uint64(binary.Size(file))
-	headerSize, segmentSize := binary.Size(file.Header), binary.Size(file.Segments[0])
-	machine := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]
+	fileSize := uint64(binary.Size(file))
+	headerSize := binary.Size(file.Header)
+	segmentSize := binary.Size(file.Segments[0])
+	machines := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
 
 	file.Header = elf.Header64{
-		Ident: [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
-		Type:  uint16(elf.ET_EXEC), Machine: uint16(machine), Version: uint32(elf.EV_CURRENT),
-		Entry:  base + size - uint64(len(file.Code)),
-		Ehsize: uint16(headerSize), Phoff: uint64(headerSize), Phentsize: uint16(segmentSize), Phnum: uint16(len(file.Segments)),
+		Ident:     [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
+		Type:      uint16(elf.ET_EXEC),
+		Machine:   uint16(machines[runtime.GOARCH]),
+		Version:   uint32(elf.EV_CURRENT),
+		Entry:     loadAddress + fileSize - uint64(len(file.Code)),
+		Ehsize:    uint16(headerSize),
+		Phoff:     uint64(headerSize),
+		Phentsize: uint16(segmentSize),
+		Phnum:     uint16(len(file.Segments)),
 	}
-	file.Segments[0] = elf.Prog64{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: base, Filesz: size, Memsz: size, Align: alignment}
-	file.Segments[1] = elf.Prog64{Type: uint32(elf.PT_GNU_STACK), Flags: uint32(elf.PF_R | elf.PF_W)}
+	file.Segments[0] = elf.Prog64{
+		Type:   uint32(elf.PT_LOAD),
+		Flags:  uint32(elf.PF_R | elf.PF_X),
+		Vaddr:  loadAddress,
+		Filesz: fileSize,
+		Memsz:  fileSize,
+		Align:  alignment,
+	}
+	file.Segments[1] = elf.Prog64{
+		Type:  uint32(elf.PT_GNU_STACK),
+		Flags: uint32(elf.PF_R | elf.PF_W),
+	}
 	content, err := binary.Append(nil, binary.LittleEndian, file)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, content, 0o111) // a process that cannot read its own program cannot be inspected by its user
+	// The file is executable but not readable. The kernel then keeps other processes of the same user
+	// from inspecting the running init program.
+	return os.WriteFile(path, content, 0o111)
 }

@@ -4,13 +4,13 @@
 #define SYS_exit 60
 
 TEXT ·initMain(SB), NOSPLIT|NOFRAME, $0-0
-	// The stack has argc, argv[0] and argv[1]. The place of argc is reused for wait4's status.
+	// The stack holds argc, argv[0] and argv[1]. The word that holds argc is reused for the status that wait4 writes.
 	MOVQ SP, BX
 	MOVQ 16(BX), SI
 	XORQ R12, R12
 
 parse:
-	// R12 = the number in argv[1]
+	// R12 = the program's pid, parsed from the decimal digits of argv[1]
 	MOVBQZX (SI), AX
 	SUBQ    $'0', AX
 	JLT     reap
@@ -33,7 +33,8 @@ reap:
 	CMPQ AX, R12
 	JNE  reap
 
-	// The status's second byte is an exit status, unless its low seven bits are a signal.
+	// If the low seven bits of the status are not zero, they are a signal's number: exit with 128 plus that number.
+	// Otherwise exit with the second byte of the status, which is the program's exit code.
 	MOVBQZX 1(BX), DI
 	MOVBQZX (BX), AX
 	ANDQ    $0x7f, AX

@@ -4,14 +4,14 @@
 #define SYS_exit 93
 
 TEXT ·initMain(SB), NOSPLIT|NOFRAME, $0-0
-	// The stack has argc, argv[0] and argv[1]. The place of argc is reused for wait4's status.
+	// The stack holds argc, argv[0] and argv[1]. The word that holds argc is reused for the status that wait4 writes.
 	MOVD RSP, R19
 	MOVD 16(R19), R1
 	MOVD $0, R20
 	MOVD $10, R2
 
 parse:
-	// R20 = the number in argv[1]
+	// R20 = the program's pid, parsed from the decimal digits of argv[1]
 	MOVBU.P 1(R1), R0
 	SUBS    $'0', R0
 	BLT     reap
@@ -34,7 +34,8 @@ reap:
 	CMP  R20, R1
 	BNE  reap
 
-	// The status's second byte is an exit status, unless its low seven bits are a signal.
+	// If the low seven bits of the status are not zero, they are a signal's number: exit with 128 plus that number.
+	// Otherwise exit with the second byte of the status, which is the program's exit code.
 	MOVBU 1(R19), R0
 	MOVBU (R19), R1
 	AND   $0x7f, R1

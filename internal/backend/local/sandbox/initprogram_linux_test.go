@@ -10,11 +10,12 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-func TestInitEndsAsItsProgramDoes(t *testing.T) {
+func TestInitExitsWithItsProgramsStatus(t *testing.T) {
 	path := filepath.Join(t.TempDir(), InitName)
 	stoketest.Must(t, InstallInit(path))
 	for program, want := range map[string]int{"exit 0": 0, "exit 7": 7, "kill -KILL $$": 137, "kill -TERM $$": 143} {
-		// The program ends when the other child has, and init has replaced the shell, which would reap them itself.
+		// The shell starts an unrelated child and the program, and then replaces itself with init.
+		// The program waits for that replacement before it ends, or the shell might reap it before init could.
 		const script = `(exit 3) & sh -c "until grep -q stoke-init /proc/$$/comm; do sleep 0.01; done; $1" & exec "$0" $!`
 		cmd := exec.Command("sh", "-c", script, path, program)
 		_ = cmd.Run()

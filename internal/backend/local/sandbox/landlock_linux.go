@@ -9,107 +9,152 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Landlock's versions that matter here.
+// Each of these constants is the first Landlock ABI version that has a feature.
 const (
-	landlockTruncate = 3  // covers truncation
-	landlockTCP      = 4  // covers binding and connecting
-	landlockScopes   = 6  // covers signals and abstract sockets
-	landlockUDP      = 10 // covers binding, connecting and sending
+	landlockRefer    = 2  // can allow moving and linking files between directories
+	landlockTruncate = 3  // restricts truncating files
+	landlockTCP      = 4  // restricts bind and connect on TCP sockets
+	landlockScopes   = 6  // restricts signals and abstract Unix sockets
+	landlockUDP      = 10 // restricts bind, connect and send on UDP sockets
 )
 
+// landlockVersion returns the Landlock ABI version that sandboxes can use, or 0 if the kernel has no Landlock.
 func landlockVersion() int {
 	version, err := ll.LandlockGetABIVersion()
 	if err != nil {
 		return 0
 	}
-	errata, err := ll.LandlockGetErrata()
+	fixedErrata, err := ll.LandlockGetErrata()
 	if err != nil {
-		errata = 0
+		fixedErrata = 0
 	}
-	return usableLandlock(version, errata)
+	return usableLandlockVersion(version, fixedErrata)
 }
 
-// usableLandlock agrees with the library, which refuses scopes on a kernel
-// where they would keep a process's threads from signalling each other.
-func usableLandlock(version, mendedErrata int) int {
-	const signals = 1 << 1
-	if mendedErrata&signals == 0 {
+// usableLandlockVersion lowers version to exclude scopes, unless the kernel has fixed the erratum about signals.
+// On a kernel without that fix, scopes keep a process's threads from signalling each other,
+// and the go-landlock library refuses to use scopes.
+func usableLandlockVersion(version, fixedErrata int) int {
+	const signalErratum = 1 << 1
+	if fixedErrata&signalErratum == 0 {
 		return min(version, landlockScopes-1)
 	}
 	return version
 }
 
-// common is what a process reads for itself when the tree is the machine's. It is
-// given its own entry in /proc, and so sees no other process.
-var common = []string{
+// readableWithoutNamespaces lists the machine's files that every sandbox without namespaces may read.
+// Of the process directories in /proc it lists only /proc/self, so the sandbox cannot inspect other processes.
+var readableWithoutNamespaces = []string{
 	"/etc/passwd", "/etc/group", "/etc/hosts",
-	"/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime", "/sys/devices/system/cpu",
+	"/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/loadavg", "/proc/uptime",
+	"/sys/devices/system/cpu",
 }
 
-// ruleset asks for exactly what the kernel's version has. The library's best
-// effort would do nothing, and not say so, where a right is unknown.
-func (s *Spec) ruleset() *ruleset {
-	const read = ll.AccessFSReadFile | ll.AccessFSExecute
-	r := &ruleset{Handled: ll.AccessFSRefer - 1}
-	if s.Landlock > 1 {
-		r.Handled |= ll.AccessFSRefer
+// landlockRuleset returns the sandbox's Landlock policy.
+func (s *Spec) landlockRuleset() *landlockRuleset {
+	ruleset := s.emptyLandlockRuleset()
+	for _, path := range s.writablePaths() {
+		ruleset.allow(path, ruleset.Handled)
+	}
+
+	const (
+		fileAccess   = ll.AccessFSReadFile | ll.AccessFSExecute
+		dirAccess    = fileAccess | ll.AccessFSReadDir
+		deviceAccess = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate
+	)
+	for _, path := range slices.Concat(allowedDevices, s.readablePaths()) {
+		info, err := os.Stat(path)
+		if err != nil {
+			continue
+		}
+		switch {
+		case slices.Contains(allowedDevices, path):
+			ruleset.allow(path, ruleset.Handled&deviceAccess)
+		case info.IsDir():
+			ruleset.allow(path, dirAccess)
+		default:
+			ruleset.allow(path, fileAccess)
+		}
+	}
+	return ruleset
+}
+
+// emptyLandlockRuleset returns a policy that has no rules yet, and so denies every right that it handles.
+//
+// It handles only rights that the kernel's Landlock version has. The library's best-effort mode is not used,
+// because that mode can silently apply no policy at all when the kernel does not know a right.
+func (s *Spec) emptyLandlockRuleset() *landlockRuleset {
+	const version1Rights = ll.AccessFSRefer - 1
+	ruleset := &landlockRuleset{Handled: version1Rights}
+	if s.Landlock >= landlockRefer {
+		ruleset.Handled |= ll.AccessFSRefer
 	}
 	if s.Landlock >= landlockTruncate {
-		r.Handled |= ll.AccessFSTruncate
+		ruleset.Handled |= ll.AccessFSTruncate
 	}
 	if s.Landlock >= landlockScopes {
-		r.Scoped = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
+		ruleset.Scoped = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
 	}
-	// The server makes these calls for a sandbox with a firewall. The sandbox makes its own calls on other sockets,
-	// and a second thread could swap an internet socket in after the server has looked.
+	// With a firewall, the server binds and connects internet sockets for the sandbox, so Landlock can deny those calls.
+	// This closes a race. The server lets the sandbox make some calls on other kinds of socket itself,
+	// and a second thread could put an internet socket at the same descriptor after the server's check.
 	if s.Firewall && s.Landlock >= landlockTCP {
-		r.HandledNetwork = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
+		ruleset.HandledNetwork = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
 	}
 	if s.Firewall && s.Landlock >= landlockUDP {
-		r.HandledNetwork |= ll.AccessNetBindUDP | ll.AccessNetConnectSendUDP
+		ruleset.HandledNetwork |= ll.AccessNetBindUDP | ll.AccessNetConnectSendUDP
 	}
-
-	// A rule on a mount point would not cover the code that is mounted there later.
-	readable, writable := []string{"/"}, []string{s.Temp, "/dev/shm"}
-	if !s.Namespaces {
-		readable, writable = common, []string{s.Temp}
-		for _, m := range s.Visible {
-			readable = append(readable, m.Source)
-		}
-	}
-	for _, m := range s.Writable {
-		writable = append(writable, m.Target)
-	}
-	for _, path := range writable {
-		r.Rules = append(r.Rules, rule{path, r.Handled})
-	}
-	for _, path := range slices.Concat(devices, readable) {
-		switch info, err := os.Stat(path); {
-		case err != nil:
-		case slices.Contains(devices, path):
-			r.Rules = append(r.Rules, rule{path, r.Handled & (ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate)})
-		case info.IsDir():
-			r.Rules = append(r.Rules, rule{path, read | ll.AccessFSReadDir})
-		default:
-			r.Rules = append(r.Rules, rule{path, read})
-		}
-	}
-	return r
+	return ruleset
 }
 
-func (s *Spec) restrictFiles() error {
-	r := s.ruleset()
-	var rules []landlock.Rule
-	for _, each := range r.Rules {
-		rules = append(rules, landlock.PathAccess(landlock.AccessFSSet(each.Access), each.Path))
+func (r *landlockRuleset) allow(path string, access uint64) {
+	r.Rules = append(r.Rules, landlockRule{Path: path, Access: access})
+}
+
+// readablePaths returns the paths that Landlock lets the sandbox read.
+func (s *Spec) readablePaths() []string {
+	if s.Namespaces {
+		// The private file tree holds only what the sandbox may read. The rule must be on the root,
+		// because a rule on a mount point would not cover the code that is mounted there later.
+		return []string{"/"}
 	}
-	config := landlock.Config{HandledAccessFS: landlock.AccessFSSet(r.Handled), HandledAccessNet: landlock.AccessNetSet(r.HandledNetwork), Scoped: landlock.ScopedSet(r.Scoped)}
-	ruleset, flags, err := config.NewRulesetFD(rules...)
+	paths := slices.Clone(readableWithoutNamespaces)
+	for _, visible := range s.Visible {
+		paths = append(paths, visible.Source)
+	}
+	return paths
+}
+
+// writablePaths returns the paths that Landlock lets the sandbox write.
+func (s *Spec) writablePaths() []string {
+	paths := []string{s.Temp}
+	if s.Namespaces {
+		paths = append(paths, "/dev/shm")
+	}
+	for _, writable := range s.Writable {
+		paths = append(paths, writable.Target)
+	}
+	return paths
+}
+
+// applyLandlock enforces the sandbox's Landlock policy on the calling thread.
+func (s *Spec) applyLandlock() error {
+	ruleset := s.landlockRuleset()
+	var rules []landlock.Rule
+	for _, rule := range ruleset.Rules {
+		rules = append(rules, landlock.PathAccess(landlock.AccessFSSet(rule.Access), rule.Path))
+	}
+	config := landlock.Config{
+		HandledAccessFS:  landlock.AccessFSSet(ruleset.Handled),
+		HandledAccessNet: landlock.AccessNetSet(ruleset.HandledNetwork),
+		Scoped:           landlock.ScopedSet(ruleset.Scoped),
+	}
+	fd, flags, err := config.NewRulesetFD(rules...)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(ruleset)
-	if _, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), uintptr(flags), 0); errno != 0 {
+	defer unix.Close(fd)
+	if _, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(fd), uintptr(flags), 0); errno != 0 {
 		return errno
 	}
 	return nil

@@ -8,16 +8,16 @@ import (
 	"os"
 )
 
-// Copy returns nothing on this system.
-func (Spec) Copy(string, map[string]string) Walls { return Walls{} }
+// PlanFork returns an empty plan, because only Linux has sandboxes.
+func (Spec) PlanFork(string, map[string]string) ForkPlan { return ForkPlan{} }
 
-// ForkVariable returns nothing on this system.
-func ForkVariable() string { return "" }
+// CloneArguments returns an empty string, because only Linux has fork servers.
+func CloneArguments() string { return "" }
 
-// A Reporter cannot be made on this system.
+// A Reporter receives a sandbox's [Report] on Linux. It cannot be created on this system.
 type Reporter struct{ File *os.File }
 
-// NewReporter fails.
+// NewReporter returns [errors.ErrUnsupported], because only Linux has sandboxes.
 func NewReporter() (*Reporter, error) { return nil, errors.ErrUnsupported }
 
 // Await returns an empty report.
@@ -26,8 +26,8 @@ func (*Reporter) Await(context.Context) Report { return Report{} }
 // Close does nothing.
 func (*Reporter) Close() {}
 
-// InstallInit does nothing on this system.
+// InstallInit does nothing, because only Linux sandboxes have an init program.
 func InstallInit(string) error { return nil }
 
-// Offered returns no layer.
-func Offered() Layers { return Layers{} }
+// SupportedLayers returns no layers, because only Linux has sandboxes.
+func SupportedLayers() Layers { return Layers{} }

@@ -9,53 +9,72 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Reporter is the socket on which a sandbox sends its [Report]. A message carries the firewall's listener, or
-// only credentials. The kernel translates the process id in those, and the last message has the program's.
+// A Reporter is the socket pair over which a sandbox sends its [Report] to the server.
+//
+// Every message carries credentials, and one message may also carry the firewall's listener.
+// The credentials of the last message hold the sandboxed program's process id,
+// which the kernel translates into the server's pid namespace.
 type Reporter struct {
-	// File is the sandbox's end.
+	// File is the sandbox's end of the socket pair.
 	File *os.File
 	conn *net.UnixConn
 }
 
-// NewReporter returns a reporter, which must be closed.
+// NewReporter creates a Reporter. The caller must close it.
 func NewReporter() (*Reporter, error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(ends[0]), "report"), os.NewFile(uintptr(ends[1]), "report")
-	defer ours.Close()
-	var conn net.Conn
-	if err = unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err == nil {
-		conn, err = net.FileConn(ours)
+	serverEnd := os.NewFile(uintptr(fds[0]), "report")
+	sandboxEnd := os.NewFile(uintptr(fds[1]), "report")
+	defer serverEnd.Close()
+	if err := unix.SetsockoptInt(fds[0], unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
+		return nil, errors.Join(err, sandboxEnd.Close())
 	}
+	conn, err := net.FileConn(serverEnd)
 	if err != nil {
-		return nil, errors.Join(err, theirs.Close())
+		return nil, errors.Join(err, sandboxEnd.Close())
 	}
-	return &Reporter{File: theirs, conn: conn.(*net.UnixConn)}, nil
+	return &Reporter{File: sandboxEnd, conn: conn.(*net.UnixConn)}, nil
 }
 
-// Await returns the report of a sandbox that has been started. The report is incomplete if the sandbox fails, or ctx ends.
-func (r *Reporter) Await(ctx context.Context) (report Report) {
+// Await waits until a started sandbox closes its end of the socket pair, and returns the sandbox's report.
+// The report is incomplete if building the sandbox fails, or if ctx ends first.
+func (r *Reporter) Await(ctx context.Context) Report {
 	_ = r.File.Close()
-	defer context.AfterFunc(ctx, r.Close)()
+	stop := context.AfterFunc(ctx, r.Close)
+	defer stop()
+
+	var report Report
 	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred)+unix.CmsgSpace(4))
 	for {
 		n, controlLength, _, _, err := r.conn.ReadMsgUnix(make([]byte, 1), control)
 		if err != nil || n == 0 {
 			return report
 		}
-		messages, _ := unix.ParseSocketControlMessage(control[:controlLength]) // the kernel wrote them
+		messages, _ := unix.ParseSocketControlMessage(control[:controlLength]) // The kernel writes valid messages.
 		for _, message := range messages {
-			if credentials, err := unix.ParseUnixCredentials(&message); err == nil {
-				report.PID = int(credentials.Pid)
-			} else if files, _ := unix.ParseUnixRights(&message); len(files) == 1 {
-				_ = unix.SetNonblock(files[0], true) // so that Go waits for it without a thread
-				report.Calls = os.NewFile(uintptr(files[0]), "calls")
-			}
+			report.record(&message)
 		}
 	}
 }
 
-// Close closes both ends.
-func (r *Reporter) Close() { _, _ = r.File.Close(), r.conn.Close() }
+// record adds to the report the process id or the firewall's listener that a control message carries.
+func (r *Report) record(message *unix.SocketControlMessage) {
+	if credentials, err := unix.ParseUnixCredentials(message); err == nil {
+		r.PID = int(credentials.Pid)
+		return
+	}
+	if fds, _ := unix.ParseUnixRights(message); len(fds) == 1 {
+		// Go's poller can wait on a non-blocking descriptor without occupying a thread.
+		_ = unix.SetNonblock(fds[0], true)
+		r.FirewallListener = os.NewFile(uintptr(fds[0]), "calls")
+	}
+}
+
+// Close closes both ends of the socket pair.
+func (r *Reporter) Close() {
+	_ = r.File.Close()
+	_ = r.conn.Close()
+}

@@ -1,9 +1,8 @@
-// Package sandbox puts walls around a process: namespaces, Landlock and seccomp,
-// with no capabilities.
+// Package sandbox isolates a process with Linux namespaces, Landlock and seccomp, and drops its capabilities.
 //
-// Go cannot run code between fork and exec, so the server runs itself again. That
-// process builds the sandbox on one thread, and then runs the runtime from that thread.
-// The sandbox is the same for every function, which lets it be built while the pool fills.
+// Go cannot run code between fork and exec, so the server's own program is started again as a setup process.
+// The setup process builds the sandbox on one thread, and then runs the runtime from that thread.
+// The sandbox is the same for every function, so it can be built while the pool fills.
 package sandbox
 
 import (
@@ -16,133 +15,119 @@ import (
 )
 
 const (
-	// name is the argv[0] by which the process knows what to do, and variable holds its [Spec].
-	name     = "stoke-sandbox"
-	variable = "STOKE_SANDBOX"
-	// disguise begins each of the runtime's variables until the walls are up, so
-	// that none, such as LD_PRELOAD, acts on the process that builds them.
-	disguise = "+"
+	// setupProcessName is the argv[0] that makes the server's program build a sandbox instead of running main.
+	setupProcessName = "stoke-sandbox"
+	// specVariable is the environment variable that passes a [Spec] to the setup process, as JSON.
+	specVariable = "STOKE_SANDBOX"
+	// variablePrefix is put before each of the runtime's environment variables until the sandbox is built.
+	// It keeps variables such as LD_PRELOAD from acting on the setup process, which is not yet confined.
+	variablePrefix = "+"
 )
 
-// InitName is the name of the init program.
+// InitName is the file name of the init program, which is process 1 of each sandbox that has namespaces.
 const InitName = "stoke-init"
 
-// Layers are the mechanisms in use.
+// Layers lists the isolation mechanisms that a sandbox uses.
 type Layers struct {
-	// Namespaces give the process a file tree, process ids and IPC of its own.
-	// Without them it shares the server's, and its user too.
+	// Namespaces is set if the process gets a private file tree, process ids and IPC.
+	// Without namespaces, the process shares all three with the server, and runs as the server's user.
 	Namespaces bool
-	// Landlock is the kernel's version of it, or 0.
+	// Landlock is the kernel's Landlock ABI version, or 0 if Landlock is unavailable.
 	Landlock int
-	Seccomp  bool
-	// Firewall has seccomp pass the calls that name socket addresses to the server, for package firewall.
+	// Seccomp is set if a seccomp filter refuses dangerous system calls.
+	Seccomp bool
+	// Firewall is set if seccomp passes system calls that name a socket address to the server.
+	// Package firewall answers those calls.
 	Firewall bool
 }
 
-// A Mount is a file or directory that the process can reach. With namespaces it is at Target,
-// and a link that stays in its place stays a link.
+// A Mount is a file or directory of the machine that the sandboxed process can reach.
+// With namespaces, Source appears at Target. If Source is a visible symbolic link and equals Target,
+// the sandbox gets the same link instead of a mount.
 type Mount struct{ Source, Target string }
 
-// Follow returns the absolute path that a link names, if path is one.
-func Follow(path string) (next string, isLink bool) {
-	next, err := os.Readlink(path)
-	if err == nil && !filepath.IsAbs(next) {
-		dir, _ := filepath.EvalSymlinks(filepath.Dir(path)) // it exists, since the link does
-		next = filepath.Join(dir, next)
+// FollowLink follows one symbolic link, and returns its target as an absolute path.
+// isLink is false if path is not a symbolic link.
+func FollowLink(path string) (target string, isLink bool) {
+	target, err := os.Readlink(path)
+	if err == nil && !filepath.IsAbs(target) {
+		dir, _ := filepath.EvalSymlinks(filepath.Dir(path)) // The directory exists, because the link in it does.
+		target = filepath.Join(dir, target)
 	}
-	return filepath.Clean(next), err == nil
+	return filepath.Clean(target), err == nil
 }
 
-// A Spec is one sandbox.
+// A Spec describes one sandbox.
 type Spec struct {
 	Layers
 	Hostname string
-	Visible  []Mount
-	// The process can write in Writable and in Temp, which with namespaces is
-	// made in memory, to hold TempSize.
+	// Visible lists the paths that the process can read.
+	Visible []Mount
+	// Writable lists the paths that the process can write, apart from Temp.
 	Writable []Mount
+	// Temp is the process's temporary directory. With namespaces, it is a tmpfs of TempSize bytes.
 	Temp     string
 	TempSize int64
-	// With namespaces, the tree is built on the empty directory Root, and has an
-	// empty directory Code for [supervisor.Process.Attach].
-	Root, Code string
-	// Init is where, in that tree, [InstallInit] has put the init program.
+	// Root is an empty directory of the machine. With namespaces, the sandbox's file tree is mounted on it.
+	Root string
+	// Code is an empty directory in the sandbox's file tree, where [supervisor.Process.Attach] later mounts the code.
+	Code string
+	// Init is the path, in the sandbox's file tree, of the init program that [InstallInit] wrote.
 	Init string
-	// Cgroups are the files by which the process joins its groups.
+	// Cgroups lists the files that the process writes to in order to join its cgroups.
 	Cgroups []string
-	// Processes bounds processes and threads, with namespaces.
+	// Processes is the maximum number of processes and threads. It applies only with namespaces.
 	Processes int64
 
-	// Sandboxes that share files have the same User, which is not 0. It picks the id that a root server gives them.
+	// User selects the user id that a root server gives the sandbox. If User is 0, the id is random.
+	// Sandboxes that share files must have the same nonzero User.
 	User int
 
-	// ForkServer leaves the process in its tree with its capabilities, and in the supervisor's
-	// pid namespace. It must run nothing of a user's, and put each child in the walls of [Spec.Copy].
+	// ForkServer is set for the sandbox of a fork server. The process gets its file tree, but keeps its
+	// capabilities and stays in the supervisor's pid namespace. It must therefore never run a user's code,
+	// and each child that it forks must apply a [ForkPlan].
 	ForkServer bool
 
-	// Wrap sets these.
-	Dir        string
+	// [Spec.Wrap] sets the remaining fields.
+
+	// Dir is the working directory of the sandboxed program.
+	Dir string
+	// Privileged is the result of [supervisor.Privileged] in the server.
 	Privileged bool
-	ReportFD   int
+	// ReportFD is the descriptor of the sandbox's end of a [Reporter].
+	ReportFD int
 }
 
-// Wrap returns a command that runs another in the sandbox. One with no Path only
-// builds it, says so on its stdout, and waits to be killed.
-// Except for a fork server, the command's last file must be the sandbox's end of a [Reporter].
+// Wrap returns a command that builds the sandbox and runs cmd in it.
+//
+// If cmd has no Path, the result is a trial: it builds the sandbox, prints "built" and waits to be killed.
+// The last of cmd's files must be the sandbox's end of a [Reporter], unless the sandbox is for a fork server.
 func (s Spec) Wrap(cmd supervisor.Command) supervisor.Command {
-	s.Dir, s.Privileged, s.ReportFD = cmd.Dir, supervisor.Privileged(), len(cmd.Files)
-	setting, _ := json.Marshal(s) // it has only strings and numbers
-	env := []string{variable + "=" + string(setting), "GOMAXPROCS=1"}
-	for _, v := range cmd.Env {
-		env = append(env, disguise+v)
+	s.Dir = cmd.Dir
+	s.Privileged = supervisor.Privileged()
+	s.ReportFD = len(cmd.Files)
+	encoded, _ := json.Marshal(s) // Encoding plain strings, numbers and booleans cannot fail.
+
+	env := []string{specVariable + "=" + string(encoded), "GOMAXPROCS=1"}
+	for _, variable := range cmd.Env {
+		env = append(env, variablePrefix+variable)
 	}
 	return supervisor.Command{
-		Path: "/proc/self/exe", Args: slices.Concat([]string{name, cmd.Path}, cmd.Args), Env: env,
-		Dir: "/", Files: cmd.Files, SharePIDs: s.ForkServer,
+		Path:      "/proc/self/exe",
+		Args:      slices.Concat([]string{setupProcessName, cmd.Path}, cmd.Args),
+		Env:       env,
+		Dir:       "/",
+		Files:     cmd.Files,
+		SharePIDs: s.ForkServer,
 	}
 }
 
-// Walls are what a copy of a fork server does to itself to have those of a [Spec].
-// The Python runtime's walls.py reads them.
-type Walls struct {
-	// IDMaps and Files are paths and their contents, in order.
-	IDMaps, Files    [][2]string
-	Mounts, Remounts []filesystem
-	Hostname, Dir    string
-	Limits           map[int]int64
-	UID, GID         int
-	Landlock         *ruleset
-	// Filter is seccomp's, and Firewall is installed before it.
-	Filter    []byte
-	Firewall  *firewallFilter
-	Variables map[string]string
-}
-
-// A firewallFilter is the seccomp filter that passes calls to the server, and the system call that installs it.
-type firewallFilter struct {
-	Program           []byte
-	SystemCall, Flags uintptr
-}
-
-// A Report is what a sandbox tells the server once it is built.
+// A Report is what a sandbox sends to the server once it is built.
 type Report struct {
-	// PID is the id of the program that the sandbox runs. With namespaces, that is a child of the process that was started.
+	// PID is the process id of the sandboxed program.
+	// With namespaces, that program is a child of the process that the supervisor started.
 	PID int
-	// Calls is the listener of the firewall's filter, or nil.
-	Calls *os.File
-}
-
-type filesystem struct {
-	Type, Target, Options string
-	Flags                 uintptr
-}
-
-type ruleset struct {
-	Handled, HandledNetwork, Scoped uint64
-	Rules                           []rule
-}
-
-type rule struct {
-	Path   string
-	Access uint64
+	// FirewallListener is the seccomp listener on which the server receives the sandbox's socket calls.
+	// It is nil if the sandbox has no firewall.
+	FirewallListener *os.File
 }

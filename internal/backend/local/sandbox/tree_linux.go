@@ -12,124 +12,180 @@ import (
 )
 
 const (
-	plain    = unix.MS_NOSUID | unix.MS_NODEV
-	readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY | plain
+	baseMountFlags  = unix.MS_NOSUID | unix.MS_NODEV
+	remountReadOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY | baseMountFlags
 )
 
-// devices are the only ones that a process can open.
-var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+// allowedDevices are the only devices that a sandboxed process can open.
+var allowedDevices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 
-// buildTree makes a root that holds only what the process may see, and moves into it.
-func (s *Spec) buildTree(who identity) error {
+// buildTree builds a file tree that holds only what the process may see, and makes that tree the process's root.
+func (s *Spec) buildTree(user identity) error {
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	if err := mount("tmpfs", s.Root, "tmpfs", plain, "mode=755"); err != nil {
+	if err := mount("tmpfs", s.Root, "tmpfs", baseMountFlags, "mode=755"); err != nil {
 		return err
 	}
+	if err := s.populateTree(user); err != nil {
+		return err
+	}
+	hostnameErr := unix.Sethostname([]byte(s.hostname()))
+	chdirErr := unix.Chdir(s.Root)
+	if err := errors.Join(hostnameErr, chdirErr); err != nil {
+		return err
+	}
+	return pivotToWorkingDir()
+}
+
+// populateTree makes the mounts and files below s.Root. It goes on after a failure, and returns every error.
+func (s *Spec) populateTree(user identity) error {
 	var errs []error
-	for _, f := range s.filesystems() { // first, since an interpreter may be installed below /tmp
-		if f.Type == "proc" && s.ForkServer { // whose copies cannot mount their own unless one is in sight
-			errs = append(errs, bind(f.Target, s.Root+f.Target, 0))
-		} else {
-			errs = append(errs, mount(f.Type, s.Root+f.Target, f.Type, f.Flags, f.Options))
-		}
+	// The private filesystems come first. An interpreter may be installed below /tmp, and a later tmpfs would cover it.
+	for _, private := range s.privateFilesystems() {
+		errs = append(errs, s.mountPrivate(private))
 	}
-	errs = append(errs, s.furnish(who))
-	for _, device := range devices {
-		errs = append(errs, bind(device, s.Root+device, unix.MOUNT_ATTR_RDONLY))
+	errs = append(errs, s.createFiles(user))
+	for _, device := range allowedDevices {
+		errs = append(errs, bindMount(device, s.Root+device, unix.MOUNT_ATTR_RDONLY))
 	}
-	for _, m := range s.Visible {
-		if next, isLink := Follow(m.Source); isLink && m.Source == m.Target {
-			errs = append(errs, os.MkdirAll(filepath.Dir(s.Root+m.Target), 0o755), os.Symlink(next, s.Root+m.Target))
-		} else {
-			errs = append(errs, bind(m.Source, s.Root+m.Target, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV))
-		}
+	for _, visible := range s.Visible {
+		errs = append(errs, s.mountVisible(visible))
 	}
-	for _, m := range s.Writable {
-		errs = append(errs, os.Chown(m.Source, who.uid, who.gid), bind(m.Source, s.Root+m.Target, unix.MOUNT_ATTR_NODEV))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-
-	if err := errors.Join(unix.Sethostname([]byte(s.hostname())), unix.Chdir(s.Root)); err != nil {
-		return err
-	}
-	if err := unix.PivotRoot(".", "."); err != nil {
-		return os.NewSyscallError("pivot_root", err)
-	}
-	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil { // the old root, which lies on top
-		return os.NewSyscallError("umount", err)
-	}
-	return mount("", "/", "", readOnly, "")
-}
-
-// filesystems are those that are each sandbox's own.
-func (s *Spec) filesystems() []filesystem {
-	options := fmt.Sprint("mode=1777,size=", s.TempSize)
-	return []filesystem{{"tmpfs", s.Temp, options, plain}, {"tmpfs", "/dev/shm", options, plain}, {"proc", "/proc", "", plain | unix.MS_NOEXEC | unix.MS_RDONLY}}
-}
-
-func (s *Spec) hostname() string { return fmt.Sprintf("%.64s", s.Hostname) }
-
-// names returns the files in /etc that programs expect. The machine's own would give its users away, and not name this host.
-func (s *Spec) names(who identity) map[string]string {
-	hosts, _ := os.ReadFile("/etc/hosts")
-	return map[string]string{
-		"passwd": fmt.Sprintf("stoke:x:%d:%d::%s:/bin/sh\n", who.uid, who.gid, s.Temp),
-		"group":  fmt.Sprintf("stoke:x:%d:\n", who.gid),
-		"hosts":  fmt.Sprintf("%s\n127.0.0.1 %s\n", hosts, s.hostname()),
-	}
-}
-
-// furnish makes what is in the tree beside mounts.
-func (s *Spec) furnish(who identity) error {
-	errs := []error{os.Mkdir(s.Root+s.Code, 0o755), os.Mkdir(s.Root+"/etc", 0o755)}
-	for name, content := range s.names(who) {
-		if s.ForkServer {
-			errs = append(errs, os.MkdirAll(s.Root+ownFiles, 0o755), os.Symlink(ownFiles+"/"+name, s.Root+"/etc/"+name))
-		} else {
-			errs = append(errs, os.WriteFile(s.Root+"/etc/"+name, []byte(content), 0o644))
-		}
-	}
-	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
-		errs = append(errs, os.Symlink("/proc/self/fd"+target, s.Root+"/dev/"+name))
+	for _, writable := range s.Writable {
+		errs = append(errs, os.Chown(writable.Source, user.uid, user.gid))
+		errs = append(errs, bindMount(writable.Source, s.Root+writable.Target, unix.MOUNT_ATTR_NODEV))
 	}
 	return errors.Join(errs...)
 }
 
-func mount(source, target, filesystem string, flags uintptr, options string) error {
+// mountPrivate mounts one of the sandbox's private filesystems.
+func (s *Spec) mountPrivate(private filesystem) error {
+	target := s.Root + private.Target
+	if private.Type == "proc" && s.ForkServer {
+		// A fork server gets the machine's /proc. The kernel lets the fork server's children
+		// mount a new /proc only while an existing /proc is visible to them.
+		return bindMount(private.Target, target, 0)
+	}
+	return mount(private.Type, target, private.Type, private.Flags, private.Options)
+}
+
+// mountVisible mounts one of the machine's paths read-only. A symbolic link that keeps its path is copied instead.
+func (s *Spec) mountVisible(visible Mount) error {
+	target := s.Root + visible.Target
+	linkTarget, isLink := FollowLink(visible.Source)
+	if isLink && visible.Source == visible.Target {
+		mkdirErr := os.MkdirAll(filepath.Dir(target), 0o755)
+		linkErr := os.Symlink(linkTarget, target)
+		return errors.Join(mkdirErr, linkErr)
+	}
+	return bindMount(visible.Source, target, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
+}
+
+// pivotToWorkingDir makes the working directory the root, detaches the old root, and makes the new root read-only.
+func pivotToWorkingDir() error {
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return os.NewSyscallError("pivot_root", err)
+	}
+	// pivot_root has mounted the old root on top of the new root, so this unmounts the old root.
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return os.NewSyscallError("umount", err)
+	}
+	return mount("", "/", "", remountReadOnly, "")
+}
+
+// privateFilesystems returns the filesystems that are mounted anew for each sandbox.
+func (s *Spec) privateFilesystems() []filesystem {
+	tmpfsOptions := fmt.Sprint("mode=1777,size=", s.TempSize)
+	return []filesystem{
+		{Type: "tmpfs", Target: s.Temp, Options: tmpfsOptions, Flags: baseMountFlags},
+		{Type: "tmpfs", Target: "/dev/shm", Options: tmpfsOptions, Flags: baseMountFlags},
+		{Type: "proc", Target: "/proc", Flags: baseMountFlags | unix.MS_NOEXEC | unix.MS_RDONLY},
+	}
+}
+
+// hostname returns the sandbox's host name, cut to the kernel's limit of 64 characters.
+func (s *Spec) hostname() string { return fmt.Sprintf("%.64s", s.Hostname) }
+
+// etcFiles returns the contents of the sandbox's passwd, group and hosts files, by name.
+// The machine's files are not used, because they would reveal the machine's users and lack the sandbox's host name.
+func (s *Spec) etcFiles(user identity) map[string]string {
+	machineHosts, _ := os.ReadFile("/etc/hosts")
+	return map[string]string{
+		"passwd": fmt.Sprintf("stoke:x:%d:%d::%s:/bin/sh\n", user.uid, user.gid, s.Temp),
+		"group":  fmt.Sprintf("stoke:x:%d:\n", user.gid),
+		"hosts":  fmt.Sprintf("%s\n127.0.0.1 %s\n", machineHosts, s.hostname()),
+	}
+}
+
+// createFiles creates the parts of the tree that are not mounts: the code's directory, the files in /etc
+// and the links in /dev. It goes on after a failure, and returns every error.
+func (s *Spec) createFiles(user identity) error {
+	var errs []error
+	errs = append(errs, os.Mkdir(s.Root+s.Code, 0o755))
+	errs = append(errs, os.Mkdir(s.Root+"/etc", 0o755))
+	for name, content := range s.etcFiles(user) {
+		path := s.Root + "/etc/" + name
+		if s.ForkServer {
+			errs = append(errs, os.MkdirAll(s.Root+forkedEtcDir, 0o755))
+			errs = append(errs, os.Symlink(forkedEtcDir+"/"+name, path))
+		} else {
+			errs = append(errs, os.WriteFile(path, []byte(content), 0o644))
+		}
+	}
+	descriptorLinks := map[string]string{
+		"fd":     "/proc/self/fd",
+		"stdin":  "/proc/self/fd/0",
+		"stdout": "/proc/self/fd/1",
+		"stderr": "/proc/self/fd/2",
+	}
+	for name, target := range descriptorLinks {
+		errs = append(errs, os.Symlink(target, s.Root+"/dev/"+name))
+	}
+	return errors.Join(errs...)
+}
+
+// mount creates the target directory if it is missing, and calls mount(2).
+func mount(source, target, fsType string, flags uintptr, options string) error {
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount(source, target, filesystem, flags, options); err != nil {
-		return &fs.PathError{Op: strings.TrimSpace("mount " + filesystem), Path: target, Err: err}
+	if err := unix.Mount(source, target, fsType, flags, options); err != nil {
+		return &fs.PathError{Op: strings.TrimSpace("mount " + fsType), Path: target, Err: err}
 	}
 	return nil
 }
 
-// bind shows a file or a directory, and all that is mounted below it.
-func bind(source, target string, attributes uint64) error {
+// bindMount mounts a file or a directory at target, along with every mount below it.
+// The new mounts are nosuid, and have the given MOUNT_ATTR_ attributes. A source that does not exist is skipped.
+func bindMount(source, target string, attributes uint64) error {
 	info, err := os.Stat(source)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
-		return err
-	}
-	if info.IsDir() {
-		err = os.MkdirAll(target, 0o755)
-	} else if err = os.MkdirAll(filepath.Dir(target), 0o755); err == nil {
-		err = os.WriteFile(target, nil, 0o644)
-	}
-	if err == nil {
-		err = unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, "")
-	}
-	if err == nil {
-		err = unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | attributes})
 	}
 	if err != nil {
+		return err
+	}
+	if err := createMountPoint(target, info.IsDir()); err != nil {
+		return fmt.Errorf("mount %s: %w", source, err)
+	}
+	if err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return fmt.Errorf("mount %s: %w", source, err)
+	}
+	change := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | attributes}
+	if err := unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, change); err != nil {
 		return fmt.Errorf("mount %s: %w", source, err)
 	}
 	return nil
+}
+
+// createMountPoint creates a directory or an empty file at path, along with any missing parent directories.
+func createMountPoint(path string, isDir bool) error {
+	if isDir {
+		return os.MkdirAll(path, 0o755)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, nil, 0o644)
 }

@@ -4,14 +4,15 @@ package sandbox
 
 import "errors"
 
-// InstallInit does nothing on this architecture, which therefore has no namespaces.
+// InstallInit does nothing, because there is no init program for this architecture.
+// Sandboxes therefore cannot use namespaces here.
 func InstallInit(string) error { return nil }
 
 func hasSeccomp() bool { return false }
 
-func (*Spec) restrictCalls() error { return errors.ErrUnsupported }
+func (*Spec) applySeccomp() error { return errors.ErrUnsupported }
 
-func (*Spec) filter() []byte { return nil }
+func (*Spec) seccompFilter() []byte { return nil }
 
 func newFirewallFilter() *firewallFilter { return nil }
 

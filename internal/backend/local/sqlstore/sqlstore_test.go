@@ -19,9 +19,10 @@ import (
 	"github.com/stokefn/stoke/internal/storage/sqlite"
 )
 
-func newPath(t *testing.T) string { return filepath.Join(t.TempDir(), "a b?#%.db") }
+// newDatabasePath returns a path with characters that must be escaped in a SQLite URI.
+func newDatabasePath(t *testing.T) string { return filepath.Join(t.TempDir(), "a b?#%.db") }
 
-func open(t *testing.T, path string) *Store {
+func openStore(t *testing.T, path string) *Store {
 	t.Helper()
 	s, err := Open(t.Context(), path)
 	stoketest.Must(t, err)
@@ -29,7 +30,7 @@ func open(t *testing.T, path string) *Store {
 	return s
 }
 
-func create(t *testing.T, s *Store, name string) *v1.Package {
+func createPackage(t *testing.T, s *Store, name string) *v1.Package {
 	t.Helper()
 	pkg := &v1.Package{ObjectMeta: metav1.ObjectMeta{Namespace: "one", Name: name}}
 	created, err := s.Create(t.Context(), pkg)
@@ -37,8 +38,9 @@ func create(t *testing.T, s *Store, name string) *v1.Package {
 	return created.(*v1.Package)
 }
 
-// firstAfter returns the name in the first event of a watch, or its error.
-func firstAfter(t *testing.T, s *Store, after string) (string, error) {
+// firstChangeAfter watches packages from a resource version. It returns the name of the first package that changed,
+// or the watch's error.
+func firstChangeAfter(t *testing.T, s *Store, after string) (string, error) {
 	for event, err := range s.Watch(t.Context(), kind.Package, "", after) {
 		if err != nil {
 			return "", err
@@ -49,21 +51,21 @@ func firstAfter(t *testing.T, s *Store, after string) (string, error) {
 }
 
 func TestMeetsTheContract(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) store.Store { return open(t, newPath(t)) })
+	storetest.Run(t, func(t *testing.T) store.Store { return openStore(t, newDatabasePath(t)) })
 }
 
 func TestReopeningKeepsEverything(t *testing.T) {
-	path := newPath(t)
-	s := open(t, path)
-	pkg := create(t, s, "kept")
+	path := newDatabasePath(t)
+	s := openStore(t, path)
+	pkg := createPackage(t, s, "kept")
 	pkg.Status.BuildStatus = v1.BuildNone
 	kept, err := s.UpdateStatus(t.Context(), pkg)
 	stoketest.Must(t, err)
-	deleted, err := s.Delete(t.Context(), create(t, s, "deleted"))
+	deleted, err := s.Delete(t.Context(), createPackage(t, s, "deleted"))
 	stoketest.Must(t, err)
 	stoketest.Must(t, s.Close())
 
-	got, resourceVersion, err := open(t, path).List(t.Context(), kind.Package, "")
+	got, resourceVersion, err := openStore(t, path).List(t.Context(), kind.Package, "")
 	stoketest.Must(t, err)
 	if diff := cmp.Diff([]v1.Object{kept}, got); diff != "" {
 		t.Error(diff)
@@ -74,8 +76,8 @@ func TestReopeningKeepsEverything(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	path := newPath(t)
-	db, err := sqlite.Open(t.Context(), path, sqlite.PowerLoss, append(slices.Clone(migrations), "CREATE TABLE later (x)"))
+	path := newDatabasePath(t)
+	db, err := sqlite.Open(t.Context(), path, sqlite.SurvivesPowerLoss, append(slices.Clone(migrations), "CREATE TABLE later (x)"))
 	stoketest.Must(t, err)
 	stoketest.Must(t, db.Close())
 
@@ -87,48 +89,51 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	}
 }
 
-func TestAWatchExpiresOnceItsChangesAreForgotten(t *testing.T) {
-	for name, forget := range map[string]func(*testing.T, *Store, string) *Store{
+func TestAWatchExpiresOnceItsChangesAreDropped(t *testing.T) {
+	// Each function drops the changes so far from the history, and returns the store to use afterwards.
+	waysToDropChanges := map[string]func(*testing.T, *Store, string) *Store{
 		"by a restart": func(t *testing.T, s *Store, path string) *Store {
 			stoketest.Must(t, s.Close())
-			return open(t, path)
+			return openStore(t, path)
 		},
 		"to make room": func(_ *testing.T, s *Store, _ string) *Store {
-			s.histories[kind.Package].add(change{revision: s.revision, json: make([]byte, historyBytes)})
+			s.histories[kind.Package].add(change{revision: s.revision, json: make([]byte, maxHistoryBytes)})
 			return s
 		},
-	} {
+	}
+	for name, dropChanges := range waysToDropChanges {
 		t.Run(name, func(t *testing.T) {
-			path := newPath(t)
-			s := open(t, path)
-			old, recent := create(t, s, "old"), create(t, s, "recent")
-			s = forget(t, s, path)
-			create(t, s, "new")
-			if got, err := firstAfter(t, s, old.ResourceVersion); !apierrors.IsResourceExpired(err) {
+			path := newDatabasePath(t)
+			s := openStore(t, path)
+			old := createPackage(t, s, "old")
+			recent := createPackage(t, s, "recent")
+			s = dropChanges(t, s, path)
+			createPackage(t, s, "new")
+			if got, err := firstChangeAfter(t, s, old.ResourceVersion); !apierrors.IsResourceExpired(err) {
 				t.Errorf("from before the gap: got %q, %v; want Expired", got, err)
 			}
-			if got, err := firstAfter(t, s, recent.ResourceVersion); got != "new" {
+			if got, err := firstChangeAfter(t, s, recent.ResourceVersion); got != "new" {
 				t.Errorf("from after the gap: got %q, %v; want new", got, err)
 			}
 		})
 	}
 }
 
-func TestAWatchRefusesAResourceVersionThatIsNoNumber(t *testing.T) {
-	if _, err := firstAfter(t, open(t, newPath(t)), "latest"); !apierrors.IsBadRequest(err) {
+func TestAWatchRefusesAResourceVersionThatIsNotANumber(t *testing.T) {
+	if _, err := firstChangeAfter(t, openStore(t, newDatabasePath(t)), "latest"); !apierrors.IsBadRequest(err) {
 		t.Errorf("got %v, want BadRequest", err)
 	}
 }
 
-func TestAnUpdateThatChangesNothingIsNoWrite(t *testing.T) {
-	s := open(t, newPath(t))
-	pkg := create(t, s, "a")
+func TestAnUpdateThatChangesNothingIsNotCommitted(t *testing.T) {
+	s := openStore(t, newDatabasePath(t))
+	pkg := createPackage(t, s, "a")
 	_, err := s.Update(t.Context(), pkg)
 	stoketest.Must(t, err)
 	_, err = s.UpdateStatus(t.Context(), pkg)
 	stoketest.Must(t, err)
-	create(t, s, "b")
-	if got, err := firstAfter(t, s, pkg.ResourceVersion); got != "b" {
+	createPackage(t, s, "b")
+	if got, err := firstChangeAfter(t, s, pkg.ResourceVersion); got != "b" {
 		t.Errorf("the next change is to %q (%v), want b", got, err)
 	}
 }

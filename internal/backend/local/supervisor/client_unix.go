@@ -13,191 +13,188 @@ import (
 	"syscall"
 )
 
-// A Supervisor is the server's handle on the supervising process, which it
-// starts when first needed and again if it dies.
+// This file holds the code that runs in the server. main_unix.go holds the code that runs in the supervisor process.
+
+// errSupervisorEnded is the result of a start that the supervisor process did not live to answer.
+var errSupervisorEnded = errors.New("the supervisor ended")
+
+// A Supervisor is the server's client of the supervisor process.
+// It starts that process on first use, and starts it again on the next use after it dies.
 type Supervisor struct {
 	Settings
 
-	mu      sync.Mutex
-	current *child
-	lastID  uint64
-	closed  bool
+	mu       sync.Mutex
+	current  *connection // nil while no supervisor process is running
+	lastID   uint64
+	isClosed bool
 }
 
-// A child is one run of the supervising process.
-type child struct {
-	conn    *net.UnixConn
-	sending sync.Mutex
-	gone    chan struct{}
-	// processes is guarded by the Supervisor's mutex.
+// A connection is the server's link to one supervisor process. It lasts as long as that process does.
+type connection struct {
+	socket *net.UnixConn
+	sendMu sync.Mutex
+	// done is closed once the supervisor process has exited, and every process that it ran has been reported as ended.
+	done chan struct{}
+	// processes holds the starting and running processes by request ID. It is guarded by Supervisor.mu.
 	processes map[uint64]*Process
 }
 
-func (c *child) send(r request, files []*os.File) error {
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	return send(c.conn, r, files)
+func (c *connection) send(req request, files []*os.File) error {
+	c.sendMu.Lock()
+	defer c.sendMu.Unlock()
+	return sendMessage(c.socket, req, files)
 }
 
-// Start starts a command.
+// Start starts a command as a child of the supervisor process.
 func (s *Supervisor) Start(cmd Command) (*Process, error) {
-	c, err := s.child()
+	conn, err := s.connect()
 	if err != nil {
 		return nil, err
 	}
-	return s.take(c, request{Start: &cmd}, cmd.Files)
+	return s.startOrAdopt(conn, request{Start: &cmd}, cmd.Files)
 }
 
-// take has a child start or adopt a process.
-func (s *Supervisor) take(c *child, r request, files []*os.File) (*Process, error) {
+// startOrAdopt sends a Start or an Adopt request to the supervisor process, and waits for the answer.
+func (s *Supervisor) startOrAdopt(conn *connection, req request, files []*os.File) (*Process, error) {
 	s.mu.Lock()
-	if s.current != c {
+	if s.current != conn {
 		s.mu.Unlock()
-		return nil, errors.New("the supervisor ended")
+		return nil, errSupervisorEnded
 	}
 	s.lastID++
 	id := s.lastID
-	p := &Process{
+	process := &Process{
 		Done:    make(chan struct{}),
-		answers: make(chan error, 1),
-		send: func(r request) {
-			r.ID = id
-			_ = c.send(r, nil)
+		results: make(chan error, 1),
+		send: func(req request) {
+			req.ID = id
+			_ = conn.send(req, nil)
 		},
 	}
-	c.processes[id] = p
+	conn.processes[id] = process
 	s.mu.Unlock()
 
-	r.ID = id
-	if err := c.send(r, files); err != nil {
+	req.ID = id
+	if err := conn.send(req, files); err != nil {
 		return nil, fmt.Errorf("reach the supervisor: %w", err)
 	}
-	if err := <-p.answers; err != nil {
+	if err := <-process.results; err != nil {
 		return nil, err
 	}
-	return p, nil
+	return process, nil
 }
 
-func (s *Supervisor) child() (*child, error) {
+// connect returns the connection to the supervisor process. It starts that process if none is running.
+func (s *Supervisor) connect() (*connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c, err := s.childLocked()
+	conn, err := s.connectLocked()
 	if err != nil {
 		return nil, fmt.Errorf("start the supervisor: %w", err)
 	}
-	return c, nil
+	return conn, nil
 }
 
-func (s *Supervisor) childLocked() (*child, error) {
-	if s.closed {
+func (s *Supervisor) connectLocked() (*connection, error) {
+	if s.isClosed {
 		return nil, ErrClosed
 	}
 	if s.current != nil {
 		return s.current, nil
 	}
-	ours, theirs, err := socketPair()
+	serverEnd, supervisorEnd, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
-	self, err := executable()
+	defer supervisorEnd.Close()
+	program, err := executable()
 	if err != nil {
-		return nil, errors.Join(err, ours.Close())
+		return nil, errors.Join(err, serverEnd.Close())
 	}
-	settings, _ := json.Marshal(s.Settings) // it has only strings and a bool
+	settings, _ := json.Marshal(s.Settings) // Encoding plain strings and booleans cannot fail.
 	cmd := &exec.Cmd{
-		Path:        self,
-		Args:        []string{name, string(settings)},
+		Path:        program,
+		Args:        []string{processName, string(settings)},
 		Env:         append(os.Environ(), "GOMAXPROCS=1"),
 		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{theirs},
-		SysProcAttr: s.ownAttributes(),
+		ExtraFiles:  []*os.File{supervisorEnd},
+		SysProcAttr: s.supervisorAttributes(),
 	}
 	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(err, ours.Close())
+		return nil, errors.Join(err, serverEnd.Close())
 	}
-	s.current = &child{conn: ours, gone: make(chan struct{}), processes: map[uint64]*Process{}}
-	go s.attend(s.current, cmd)
+	s.current = &connection{
+		socket:    serverEnd,
+		done:      make(chan struct{}),
+		processes: map[uint64]*Process{},
+	}
+	go s.receiveEvents(s.current, cmd)
 	return s.current, nil
 }
 
-func socketPair() (*net.UnixConn, *os.File, error) {
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, err
-	}
-	theirs := os.NewFile(uintptr(fds[1]), name)
-	ours, err := connFrom(fds[0])
-	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
-	}
-	return ours, theirs, nil
-}
-
-// attend passes on a child's events until it ends.
-func (s *Supervisor) attend(c *child, cmd *exec.Cmd) {
-	defer close(c.gone)
+// receiveEvents delivers the supervisor process's events until the connection closes.
+// It then waits for the supervisor process to exit, and kills any process that is left.
+func (s *Supervisor) receiveEvents(conn *connection, cmd *exec.Cmd) {
+	defer close(conn.done)
 	for {
 		var e event
-		if _, err := receive(c.conn, &e); err != nil {
+		if _, err := receiveMessage(conn.socket, &e); err != nil {
 			break
 		}
 		s.mu.Lock()
-		c.deliverLocked(e)
+		conn.deliverLocked(e)
 		s.mu.Unlock()
 	}
-	_ = c.conn.Close()
+	_ = conn.socket.Close()
 	_ = cmd.Wait()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.current = nil
-	for id, p := range c.processes {
-		if p.PID == 0 {
-			c.deliverLocked(event{ID: id, Error: "the supervisor ended"})
+	conn.endProcessesLocked()
+}
+
+// endProcessesLocked fails every pending start, and kills every running process. The supervisor process must have exited.
+func (c *connection) endProcessesLocked() {
+	for id, process := range c.processes {
+		if process.PID == 0 {
+			c.deliverLocked(event{ID: id, Error: errSupervisorEnded.Error()})
 			continue
 		}
-		_ = syscall.Kill(-p.PID, syscall.SIGKILL)
+		_ = syscall.Kill(-process.PID, syscall.SIGKILL)
 		c.deliverLocked(event{ID: id, Ending: "was killed with its supervisor"})
 	}
 }
 
-func (c *child) deliverLocked(e event) {
-	p := c.processes[e.ID]
+// deliverLocked applies an event to the [Process] that it is about.
+func (c *connection) deliverLocked(e event) {
+	process := c.processes[e.ID]
 	switch {
-	case e.PID != 0:
-		p.PID = e.PID
-		p.answers <- nil
-		return
+	case e.PID != 0: // The process has started.
+		process.PID = e.PID
+		process.results <- nil
 	case e.Attached && e.Error != "":
-		p.answers <- errors.New(e.Error)
-		return
+		process.results <- errors.New(e.Error)
 	case e.Attached:
-		p.answers <- nil
-		return
-	case e.Error != "":
-		p.answers <- errors.New(e.Error)
-	default:
-		p.Ending = e.Ending
-		close(p.Done)
+		process.results <- nil
+	case e.Error != "": // The process could not be started.
+		process.results <- errors.New(e.Error)
+		delete(c.processes, e.ID)
+	default: // The process has ended.
+		process.ExitReason = e.Ending
+		close(process.Done)
+		delete(c.processes, e.ID)
 	}
-	delete(c.processes, e.ID)
 }
 
-// Close kills every process that is left, and waits until they are gone.
+// Close kills every process that is still running, and waits until all of them have ended.
 func (s *Supervisor) Close() {
 	s.mu.Lock()
-	s.closed = true
-	c := s.current
+	s.isClosed = true
+	conn := s.current
 	s.mu.Unlock()
-	if c != nil {
-		_ = c.conn.CloseWrite()
-		<-c.gone
+	if conn != nil {
+		_ = conn.socket.CloseWrite()
+		<-conn.done
 	}
 }

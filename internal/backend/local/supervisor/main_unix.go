@@ -16,182 +16,238 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// init runs the supervisor and exits, if that is what this process was started as.
-// From main it would hold the memory that every other package initializes.
+// This file holds the code that runs in the supervisor process. client_unix.go holds the code that runs in the server.
+
+// serverSocketFD is the descriptor at which the supervisor process inherits its socket to the server.
+const serverSocketFD = 3
+
+// init runs the supervisor and exits, if this process was started as the supervisor process.
+// This is not done from main, because the process would then hold the memory that every other package initializes.
 func init() {
-	if os.Args[0] != name {
+	if os.Args[0] != processName {
 		return
 	}
 	if err := supervise(os.Args[1]); err != nil {
-		fmt.Fprintln(os.Stderr, name+":", err)
+		fmt.Fprintln(os.Stderr, processName+":", err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-type supervision struct {
+// A daemon is the state of the supervisor process.
+type daemon struct {
 	Settings
-	conn *net.UnixConn
-	null *os.File
-	ids  map[int]uint64
-	pids map[uint64]int
+	conn    *net.UnixConn
+	devNull *os.File
+	// idByPID and pidByID map between the pid and the request ID of each running process.
+	idByPID map[int]uint64
+	pidByID map[uint64]int
 }
 
-type received struct {
+// A receivedRequest is a request together with the file descriptors that arrived with it.
+type receivedRequest struct {
 	request
 	fds []int
 }
 
-// keepInherited keeps from every child the descriptors that whoever started the server left open.
-func keepInherited() {
-	open, _ := os.ReadDir("/dev/fd") // every supported system has it
-	for _, entry := range open {
+// supervise is the main function of the supervisor process. It returns when the connection to the server closes.
+func supervise(settingsJSON string) error {
+	// A child gets its parent-death signal when the thread that started it ends, so one lasting thread starts every child.
+	runtime.LockOSThread()
+	if err := adoptOrphans(); err != nil {
+		return err
+	}
+	closeInheritedOnExec()
+	conn, err := connFromDescriptor(serverSocketFD)
+	if err != nil {
+		return err
+	}
+	devNull, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	d := daemon{
+		conn:    conn,
+		devNull: devNull,
+		idByPID: map[int]uint64{},
+		pidByID: map[uint64]int{},
+	}
+	if err := json.Unmarshal([]byte(settingsJSON), &d.Settings); err != nil {
+		return err
+	}
+
+	d.serve()
+	d.killAll()
+	for _, dir := range d.Scratch {
+		_ = os.RemoveAll(dir) // There is no server left to report an error to.
+	}
+	return nil
+}
+
+// closeInheritedOnExec marks every descriptor above stderr as close-on-exec.
+// The program that started the server may have left descriptors open, and no runtime may inherit them.
+func closeInheritedOnExec() {
+	entries, _ := os.ReadDir("/dev/fd") // Every supported system has this directory.
+	for _, entry := range entries {
 		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
 			syscall.CloseOnExec(fd)
 		}
 	}
 }
 
-func supervise(settings string) error {
-	runtime.LockOSThread() // a parent-death signal comes when the parent's thread ends
-	if err := adoptOrphans(); err != nil {
-		return err
-	}
-	keepInherited()
-	conn, err := connFrom(3)
-	if err != nil {
-		return err
-	}
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return err
-	}
-	s := supervision{conn: conn, null: null, ids: map[int]uint64{}, pids: map[uint64]int{}}
-	if err := json.Unmarshal([]byte(settings), &s.Settings); err != nil {
-		return err
-	}
-
-	// The server decides when to stop. These are caught rather than ignored,
-	// because an ignored signal would stay ignored in every child.
+// serve handles the server's requests and reaps children, until the connection to the server closes.
+func (d *daemon) serve() {
+	// Only the server decides when the supervisor process stops, so these signals are discarded.
+	// They are caught rather than ignored, because an ignored signal would stay ignored in every child.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	exits := make(chan os.Signal, 1)
-	signal.Notify(exits, syscall.SIGCHLD)
-	requests := make(chan received)
-	go s.read(requests)
+	childExits := make(chan os.Signal, 1)
+	signal.Notify(childExits, syscall.SIGCHLD)
+	requests := make(chan receivedRequest)
+	go d.readRequests(requests)
 
-	// Starting, signalling and reaping share one goroutine, so a pid is never
-	// used after its process has been reaped.
+	// One goroutine starts, signals and reaps processes, so a pid is never used after its process has been reaped.
 	for {
 		select {
-		case <-exits:
-			s.reap()
-		case r, ok := <-requests:
+		case <-childExits:
+			d.reapChildren()
+		case req, ok := <-requests:
 			if !ok {
-				s.killAll()
-				for _, dir := range s.Scratch {
-					_ = os.RemoveAll(dir) // nobody is left to tell
-				}
-				return nil
+				return
 			}
-			s.handle(r)
+			d.handle(req)
 		}
 	}
 }
 
-func (s *supervision) read(requests chan<- received) {
+// readRequests sends each of the server's requests to a channel. It closes the channel when the connection ends.
+func (d *daemon) readRequests(requests chan<- receivedRequest) {
 	defer close(requests)
 	for {
-		var r received
-		var err error
-		if r.fds, err = receive(s.conn, &r.request); err != nil {
+		var req request
+		fds, err := receiveMessage(d.conn, &req)
+		if err != nil {
 			return
 		}
-		requests <- r
+		requests <- receivedRequest{request: req, fds: fds}
 	}
 }
 
-func (s *supervision) handle(r received) {
-	switch pid, running := s.pids[r.ID]; {
-	case r.Start != nil:
-		s.start(r)
-	case r.Adopt > 0 && syscall.Kill(r.Adopt, 0) != nil:
-		s.tell(event{ID: r.ID, Error: "it ended at once"})
-	case r.Adopt > 0:
-		s.own(r.ID, r.Adopt)
-	case !running:
-	case r.Attach != nil:
-		done := event{ID: r.ID, Attached: true}
-		if err := attach(pid, *r.Attach); errors.Is(err, ErrEnded) {
-			return // that is news enough
-		} else if err != nil {
-			done.Error = "mount the code: " + err.Error()
-		}
-		s.tell(done)
-	case r.Signal == syscall.SIGKILL:
-		_, _ = syscall.Kill(-pid, r.Signal), syscall.Kill(pid, r.Signal) // an adopted one may have no group yet
+func (d *daemon) handle(req receivedRequest) {
+	pid, isRunning := d.pidByID[req.ID]
+	switch {
+	case req.Start != nil:
+		d.start(req.ID, req.Start, req.fds)
+	case req.Adopt > 0:
+		d.adopt(req.ID, req.Adopt)
+	case !isRunning:
+		// The process has ended, and the server has already been sent an event about that.
+	case req.Attach != nil:
+		d.attach(req.ID, pid, *req.Attach)
+	case req.Signal == syscall.SIGKILL:
+		_ = syscall.Kill(-pid, req.Signal)
+		// An adopted process may not have created its process group yet, so it is also killed by its pid.
+		_ = syscall.Kill(pid, req.Signal)
 	default:
-		_ = syscall.Kill(pid, r.Signal)
+		_ = syscall.Kill(pid, req.Signal)
 	}
 }
 
-func (s *supervision) start(r received) {
-	files := []uintptr{s.null.Fd()}
-	for _, fd := range r.fds {
+// start starts a command with fds as its descriptors from 1 up, sends the result to the server, and closes fds.
+func (d *daemon) start(id uint64, cmd *Command, fds []int) {
+	files := []uintptr{d.devNull.Fd()}
+	for _, fd := range fds {
 		files = append(files, uintptr(fd))
 		defer syscall.Close(fd)
 	}
-	pid, err := syscall.ForkExec(r.Start.Path, r.Start.Args, &syscall.ProcAttr{Dir: r.Start.Dir, Env: r.Start.Env, Files: files, Sys: s.childAttributes(r.Start)})
+	pid, err := syscall.ForkExec(cmd.Path, cmd.Args, &syscall.ProcAttr{
+		Dir:   cmd.Dir,
+		Env:   cmd.Env,
+		Files: files,
+		Sys:   d.childAttributes(cmd),
+	})
 	if err != nil {
-		s.tell(event{ID: r.ID, Error: fmt.Sprintf("run %s: %v", r.Start.Path, err)})
+		d.sendEvent(event{ID: id, Error: fmt.Sprintf("run %s: %v", cmd.Path, err)})
 		return
 	}
-	s.own(r.ID, pid)
+	d.track(id, pid)
 }
 
-func (s *supervision) own(id uint64, pid int) {
-	s.ids[pid], s.pids[id] = id, pid
-	s.tell(event{ID: id, PID: pid})
+// adopt begins to track a child that a fork server has created, and sends the result to the server.
+func (d *daemon) adopt(id uint64, pid int) {
+	// Signal 0 only checks that the process exists.
+	if err := syscall.Kill(pid, 0); err != nil {
+		d.sendEvent(event{ID: id, Error: "the forked runtime ended at once"})
+		return
+	}
+	d.track(id, pid)
 }
 
-// tell sends an event. If the server has gone, read finds out.
-func (s *supervision) tell(e event) { _ = send(s.conn, e, nil) }
+// track records a running process, and notifies the server that the process has started.
+func (d *daemon) track(id uint64, pid int) {
+	d.idByPID[pid] = id
+	d.pidByID[id] = pid
+	d.sendEvent(event{ID: id, PID: pid})
+}
 
-func (s *supervision) reap() {
+// attach mounts a directory in a process's file tree, and sends the result to the server.
+func (d *daemon) attach(id uint64, pid int, dir attachment) {
+	err := mountInProcess(pid, dir)
+	if errors.Is(err, ErrEnded) {
+		return // The server will get an event about the process's exit, which also ends its wait for this result.
+	}
+	result := event{ID: id, Attached: true}
+	if err != nil {
+		result.Error = "mount the code: " + err.Error()
+	}
+	d.sendEvent(result)
+}
+
+// sendEvent sends an event to the server. It ignores errors, because readRequests detects a closed connection.
+func (d *daemon) sendEvent(e event) { _ = sendMessage(d.conn, e, nil) }
+
+// reapChildren reaps every child that has ended, and notifies the server about each tracked process among them.
+func (d *daemon) reapChildren() {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
 		if errors.Is(err, syscall.EINTR) {
 			continue
-		} else if pid <= 0 {
+		}
+		if pid <= 0 {
 			return
 		}
-		if id, ok := s.ids[pid]; ok {
-			delete(s.ids, pid)
-			delete(s.pids, id)
-			_ = syscall.Kill(-pid, syscall.SIGKILL) // what it left running
-			s.tell(event{ID: id, Ending: s.describe(status)})
+		id, isTracked := d.idByPID[pid]
+		if !isTracked {
+			continue
 		}
+		delete(d.idByPID, pid)
+		delete(d.pidByID, id)
+		_ = syscall.Kill(-pid, syscall.SIGKILL) // Kill whatever the process left running in its process group.
+		d.sendEvent(event{ID: id, Ending: d.exitReason(status)})
 	}
 }
 
-func (s *supervision) describe(status syscall.WaitStatus) string {
+// exitReason describes how a process ended, in words that can follow "the process".
+func (d *daemon) exitReason(status syscall.WaitStatus) string {
 	if status.Signaled() {
 		return "was killed by " + unix.SignalName(status.Signal())
 	}
-	if name := unix.SignalName(syscall.Signal(status.ExitStatus() - SignalStatus)); s.Namespaces && name != "" {
-		return "was killed by " + name
+	// With namespaces, the process is the sandbox's init program, whose exit status encodes the signal that killed the runtime.
+	signalName := unix.SignalName(syscall.Signal(status.ExitStatus() - SignalStatusBase))
+	if d.Namespaces && signalName != "" {
+		return "was killed by " + signalName
 	}
 	return fmt.Sprintf("exited with status %d", status.ExitStatus())
 }
 
-// killAll kills children until there are none. Each death may hand this process
-// new ones: the descendants that had left their process group.
-func (s *supervision) killAll() {
-	for pid := range s.ids {
+// killAll kills and reaps children until none are left. It must repeat, because a descendant
+// that has left its process group becomes a new child of the supervisor process when its parent dies.
+func (d *daemon) killAll() {
+	for pid := range d.idByPID {
 		_ = syscall.Kill(-pid, syscall.SIGKILL)
 	}
 	for {
-		for _, pid := range children() {
+		for _, pid := range listChildren() {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 		pid, err := syscall.Wait4(-1, nil, 0, nil)

@@ -11,31 +11,37 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Privileged reports whether this process is a root that can make namespaces
-// outright. Any other needs a user namespace, in which it keeps its own id.
+// Privileged reports whether this process is root with CAP_SYS_ADMIN, and so can create namespaces directly.
+// Any other process must first create a user namespace, in which it keeps its user id.
 func Privileged() bool {
-	var held [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
-	return err == nil && os.Getuid() == 0 && held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+	var capabilities [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]); err != nil {
+		return false
+	}
+	hasSysAdmin := capabilities[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+	return os.Getuid() == 0 && hasSysAdmin
 }
 
-func inUserNamespace(attributes *syscall.SysProcAttr) {
+// addUserNamespace changes attributes so that the process starts in new user and mount namespaces.
+// The process keeps its user and group ids, and gets the capabilities that building a sandbox takes.
+func addUserNamespace(attributes *syscall.SysProcAttr) {
 	attributes.Cloneflags |= unix.CLONE_NEWUSER | unix.CLONE_NEWNS
 	attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getuid(), HostID: os.Getuid(), Size: 1}}
 	attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getgid(), HostID: os.Getgid(), Size: 1}}
 	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_SETPCAP}
 }
 
-// ownAttributes put the supervisor in a session of its own: signals to the
-// server's process group must leave it to do its job.
-func (s Settings) ownAttributes() *syscall.SysProcAttr {
+// supervisorAttributes returns the attributes with which the supervisor process starts.
+// That process gets a new session, so that a signal to the server's process group cannot stop it before it cleans up.
+func (s Settings) supervisorAttributes() *syscall.SysProcAttr {
 	attributes := &syscall.SysProcAttr{Setsid: true}
 	if s.Namespaces && !s.Privileged {
-		inUserNamespace(attributes)
+		addUserNamespace(attributes)
 	}
 	return attributes
 }
 
+// childAttributes returns the attributes with which the supervisor process starts a command.
 func (s Settings) childAttributes(cmd *Command) *syscall.SysProcAttr {
 	attributes := &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	if s.Namespaces {
@@ -45,43 +51,60 @@ func (s Settings) childAttributes(cmd *Command) *syscall.SysProcAttr {
 		attributes.Cloneflags &^= unix.CLONE_NEWPID
 	}
 	if s.Namespaces && !s.Privileged {
-		inUserNamespace(attributes) // one more, so that its processes are counted apart
+		// Each child gets a user namespace inside the supervisor's user namespace.
+		// RLIMIT_NPROC then counts each child's processes separately.
+		addUserNamespace(attributes)
 	}
 	return attributes
 }
 
-func attach(pid int, a attachment) error {
+// mountInProcess mounts a directory read-only in the mount namespace of a process.
+// It returns [ErrEnded] if the process has ended.
+func mountInProcess(pid int, dir attachment) error {
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", pid))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
 		return ErrEnded
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer namespace.Close()
-	tree, err := unix.OpenTree(unix.AT_FDCWD, a.Source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+
+	tree, err := unix.OpenTree(unix.AT_FDCWD, dir.Source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("open_tree", err)
 	}
 	defer unix.Close(tree)
-	readOnly := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
+	readOnly := unix.MountAttr{
+		Attr_set:    unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV,
+		Propagation: unix.MS_PRIVATE,
+	}
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &readOnly); err != nil {
 		return os.NewSyscallError("mount_setattr", err)
 	}
 
 	result := make(chan error)
 	go func() {
-		runtime.LockOSThread() // and never unlocked, so the thread ends with the goroutine
-		err := unix.Unshare(unix.CLONE_FS)
-		if err == nil {
-			err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS)
-		}
-		if err == nil {
-			err = unix.MoveMount(tree, "", unix.AT_FDCWD, a.Target, unix.MOVE_MOUNT_F_EMPTY_PATH)
-		}
-		if errors.Is(err, unix.ENOENT) {
-			err = ErrEnded // its mounts have gone with it
-		}
-		result <- err
+		// The thread enters the process's namespace and must not be reused.
+		// It is never unlocked, so Go ends the thread when this goroutine returns.
+		runtime.LockOSThread()
+		result <- moveMountInto(namespace, tree, dir.Target)
 	}()
-	return <-result
+	err = <-result
+	if errors.Is(err, unix.ENOENT) {
+		return ErrEnded // The target is missing because the process's mounts were removed when it ended.
+	}
+	return err
+}
+
+// moveMountInto moves the calling thread into a mount namespace, and places the detached mount tree at target there.
+// The thread stays in that namespace.
+func moveMountInto(namespace *os.File, tree int, target string) error {
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }

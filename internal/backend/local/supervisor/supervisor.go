@@ -1,9 +1,8 @@
 // Package supervisor starts processes that cannot outlive the server.
 //
-// A server that is killed cannot clean up, and a parent-death signal reaches
-// children but not their children. So the server runs itself again as a
-// supervisor, which starts every process, inherits every orphan, and kills them
-// all when its connection to the server closes.
+// A server that is killed cannot clean up, and a parent-death signal reaches its children but not their descendants.
+// So the server starts its own program again as a supervisor process. The supervisor process starts every runtime,
+// inherits every orphan, and kills them all when its connection to the server closes.
 package supervisor
 
 import (
@@ -12,88 +11,98 @@ import (
 	"syscall"
 )
 
-// name is the supervisor's argv[0], by which it knows itself.
-const name = "stoke-supervisor"
+// processName is the argv[0] that makes the server's program act as the supervisor process instead of running main.
+const processName = "stoke-supervisor"
 
-// SignalStatus is added to a signal's number to make an exit status, as shells do. That is how
-// the first process of a pid namespace says that a signal killed its child.
-const SignalStatus = 128
+// SignalStatusBase is added to a signal's number to form an exit status, as shells do.
+// A sandbox's init program exits with such a status to report that a signal killed its child.
+const SignalStatusBase = 128
 
-// A Command is a process to start, in a session of its own.
+// ErrEnded is returned by [Process.Attach] if the process has ended.
+var ErrEnded = errors.New("the process has ended")
+
+// ErrClosed is returned by a [Supervisor] that is asked to start a process after it was closed.
+var ErrClosed = errors.New("the server is shutting down")
+
+// Settings configure a [Supervisor].
+type Settings struct {
+	// Namespaces is set if each process starts in new mount, pid, IPC and UTS namespaces,
+	// with the capabilities that it needs to set them up.
+	Namespaces bool
+	// Privileged is the result of [Privileged] in the server.
+	Privileged bool
+	// Scratch lists directories that the supervisor process removes when its connection to the server closes.
+	Scratch []string
+}
+
+// A Command describes a process to start. Each process starts in a new session.
 type Command struct {
 	Path      string
 	Args, Env []string
 	Dir       string
-	// Files become its descriptors from 1 up. Its standard input is empty.
+	// Files become the process's descriptors 1, 2, 3 and so on. Its standard input is /dev/null.
 	Files []*os.File `json:"-"`
-	// SharePIDs keeps it in the supervisor's pid namespace, so that it can make children for the supervisor.
+	// SharePIDs keeps the process in the supervisor's pid namespace, so that it can create children of the supervisor.
 	SharePIDs bool
 }
 
-// A request is a message to the supervisor: to start or adopt a process, mount a directory
-// in its tree, or signal it.
+// A request is a message from the server to the supervisor process. It sets one of Start, Adopt, Attach and Signal.
 type request struct {
-	ID     uint64
-	Start  *Command
-	Adopt  int
+	// ID is the server's number for the process. Unlike a pid, it is never reused.
+	ID uint64
+	// Start asks the supervisor process to start a command as its child.
+	Start *Command
+	// Adopt is the pid of a child that a fork server has created for the supervisor process.
+	Adopt int
+	// Attach is a directory to mount in the process's file tree.
 	Attach *attachment
+	// Signal is a signal to send to the process.
 	Signal syscall.Signal
 }
 
+// An attachment is a request to mount the machine's directory Source at the path Target in a process's file tree.
 type attachment struct{ Source, Target string }
 
-// Settings say how a supervisor works.
-type Settings struct {
-	// Namespaces gives each process new mount, pid, IPC and UTS namespaces, and the
-	// capabilities to furnish them.
-	Namespaces bool
-	// Privileged is what [Privileged] says of the server.
-	Privileged bool
-	// Scratch are directories to remove when the server has gone.
-	Scratch []string
-}
-
-// An event is a message from it: that a process started, did not, or ended, or
-// how an attachment went.
+// An event is a message from the supervisor process to the server. It answers a request, or reports an exit.
 type event struct {
-	ID       uint64
-	PID      int
+	// ID is the server's number for the process, as in [request].
+	ID uint64
+	// PID is set when the process has been started or adopted.
+	PID int
+	// Attached is set in the answer to an Attach request, whether or not the mount succeeded.
 	Attached bool
-	Error    string
-	Ending   string
+	// Error says why a request failed.
+	Error string
+	// Ending says how the process ended. It becomes [Process.ExitReason].
+	Ending string
 }
 
-// A Process is a started command.
+// A Process is the server's handle on a process that the supervisor has started or adopted.
 type Process struct {
 	PID int
-	// Done is closed when the process has ended, and Ending then says how.
-	Done   chan struct{}
-	Ending string
+	// Done is closed when the process has ended.
+	Done chan struct{}
+	// ExitReason says how the process ended, such as "exited with status 1". It is set before Done is closed.
+	ExitReason string
 
-	// answers has the result of the start, and then of each attachment.
-	answers chan error
-	// If a request cannot be sent the supervisor is gone, and the process with it.
+	// results receives the result of starting the process, and then the result of each Attach.
+	results chan error
+	// send sends a request about this process. It returns no error, because sending fails only
+	// if the supervisor process has ended, and this process then ends too.
 	send func(request)
 }
 
-// Signal sends a signal, unless the process has ended. SIGKILL goes to its
-// whole process group.
+// Signal sends a signal to the process, unless it has ended. SIGKILL goes to the whole process group.
 func (p *Process) Signal(sig syscall.Signal) { p.send(request{Signal: sig}) }
 
-// Attach mounts a directory, read-only, in the process's own tree. It takes the same time
-// however many files there are. One call must end before the next begins.
+// Attach mounts the machine's directory source, read-only, at target in the process's file tree.
+// The time it takes does not depend on the number of files. Calls on one Process must not overlap.
 func (p *Process) Attach(source, target string) error {
-	p.send(request{Attach: &attachment{source, target}})
+	p.send(request{Attach: &attachment{Source: source, Target: target}})
 	select {
-	case err := <-p.answers:
+	case err := <-p.results:
 		return err
 	case <-p.Done:
 		return ErrEnded
 	}
 }
-
-// ErrEnded is returned by [Process.Attach] for a process that is gone.
-var ErrEnded = errors.New("the process has ended")
-
-// ErrClosed is returned by a supervisor that has been closed.
-var ErrClosed = errors.New("the server is shutting down")

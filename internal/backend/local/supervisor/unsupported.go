@@ -8,10 +8,10 @@ import (
 	"os"
 )
 
-// A Supervisor starts nothing on this system.
+// A Supervisor starts processes on Unix systems. It cannot start any on this system.
 type Supervisor struct{ Settings }
 
-// Start fails.
+// Start returns an error, because functions cannot run on this system.
 func (*Supervisor) Start(Command) (*Process, error) {
 	return nil, errors.New("functions run on Linux and macOS only")
 }
@@ -19,16 +19,16 @@ func (*Supervisor) Start(Command) (*Process, error) {
 // Close does nothing.
 func (*Supervisor) Close() {}
 
-// Privileged is false on this system.
+// Privileged reports whether this process may create Linux namespaces directly. This system has no such namespaces.
 func Privileged() bool { return false }
 
-// A ForkServer forks nothing on this system.
+// A ForkServer forks runtimes on Unix systems. It cannot be started on this system.
 type ForkServer struct{ *Process }
 
-// StartForkServer fails.
+// StartForkServer returns [errors.ErrUnsupported].
 func (*Supervisor) StartForkServer(Command) (*ForkServer, error) { return nil, errors.ErrUnsupported }
 
-// Fork fails.
+// Fork returns [errors.ErrUnsupported].
 func (*ForkServer) Fork(context.Context, any, []*os.File) (*Process, error) {
 	return nil, errors.ErrUnsupported
 }

@@ -1,6 +1,6 @@
-// Package sidecar is a fetcher in a pod, and the client by which the pool drives
-// it. The pool sends the code, so a pod holds no credential for the archives, and
-// it is the only client that the sidecar's TLS admits.
+// Package sidecar implements the fetcher that runs in each runtime pod, and the client through which the pool controls that fetcher.
+// The pool sends the code to the sidecar, so a pod needs no credential for the archive store.
+// The sidecar uses mutual TLS, and accepts the pool as its only client.
 package sidecar
 
 import (
@@ -13,77 +13,91 @@ import (
 )
 
 const (
-	// Port is where a sidecar listens.
+	// Port is the TCP port on which a sidecar listens.
 	Port = 18888
-	// CodeDir is the volume in which a sidecar shares the code with its runtime.
+	// CodeDir is the mount path of the volume in which a sidecar shares the code with its runtime.
 	CodeDir = "/userfunc"
-	// Variable holds a sidecar's [Config], as JSON.
-	Variable = "STOKE_FETCHER"
+	// ConfigVariable is the environment variable that holds a sidecar's [Config], as JSON.
+	ConfigVariable = "STOKE_FETCHER"
 )
 
-// Config is a sidecar's settings.
+// Config holds a sidecar's settings.
 type Config struct {
-	// Key is the sidecar's own, and Pool the public key of its client.
-	Key  peer.Key
+	// Key is the sidecar's private key.
+	Key peer.Key
+	// Pool is the public key of the pool, which is the only client that the sidecar accepts.
 	Pool string
-	// Runtime is the runtime's address.
+	// Runtime is the address of the runtime in the same pod.
 	Runtime string
-	// BuiltIn is set for Stoke's own runtimes, which are rehearsed.
+	// BuiltIn is set if the runtime is one of Stoke's built-in runtimes. The sidecar warms up only built-in runtimes.
 	BuiltIn bool `json:",omitempty"`
-	// Events, if set, is where to answer the calls that Fission's runtimes make to its fetcher.
+	// Events, if set, is the address on which the sidecar accepts the WebSocket notifications that Fission's runtimes send to their fetcher.
 	Events string `json:",omitempty"`
 }
 
-// State is what a sidecar knows of its runtime.
+// State is a sidecar's report on its runtime.
 type State struct {
-	// Claim is that of the load that it took, if any, and Loaded says whether that succeeded.
-	Claim  Claim
+	// Claim is the claim of the load request that the sidecar accepted. It is zero if the sidecar has accepted no load request.
+	Claim Claim
+	// Loaded is set once the load has succeeded.
 	Loaded bool
-	// CPU is the time that the pod's other processes have used.
+	// CPU is the total CPU time that the pod's processes have used, not counting the sidecar.
 	CPU time.Duration
 }
 
-// A Claim names the version that a runtime was given, and the revision of its values.
+// A Claim identifies the function version that a runtime was assigned, and the revision of that version's Secrets and ConfigMaps.
 type Claim struct{ Name, UID, Revision string }
 
-// A load is the first line of a load's body. The archive follows it.
-type load struct {
+// A loadHeader is the line of JSON that starts the body of a load request. The bytes of the archive follow the line.
+type loadHeader struct {
 	Claim Claim
-	// Order is nil for a container, which has its code already.
-	Order *fetcher.Order
-	// Values are the files of its Secrets and ConfigMaps, by their paths from the root.
-	Values          map[string][]byte
-	Unpacked, Files int64
+	// Request is nil for a container function, whose image already holds its code.
+	Request *fetcher.LoadRequest `json:"Order"`
+	// Values holds the files of the function's Secrets and ConfigMaps, by their paths relative to the root directory.
+	Values map[string][]byte
+	// MaxUnpacked is the maximum size of the archive after unpacking, in bytes.
+	MaxUnpacked int64 `json:"Unpacked"`
+	// MaxFiles is the maximum number of files in the archive.
+	MaxFiles int64 `json:"Files"`
 }
 
-func (l *load) limits() limit.Set {
+func (h *loadHeader) limits() limit.Set {
 	limits := limit.Defaults()
-	limits.Unpacked.Max, limits.Files.Max = l.Unpacked, l.Files
+	limits.UnpackedSize.Max = h.MaxUnpacked
+	limits.ArchiveFiles.Max = h.MaxFiles
 	return limits
 }
 
-// A verdict is the fetcher's error, in a form that can be sent.
-type verdict struct{ Kind, Message string }
+// A remoteError is a fetcher's error in a form that can be sent as JSON.
+// Kind identifies the original error, so that errors.Is and errors.As still work for the client.
+type remoteError struct{ Kind, Message string }
 
-var sentinels = map[string]error{"claimed": fetcher.ErrClaimed, "unreachable": fetcher.ErrUnreachable, "hung up": fetcher.ErrHungUp}
+// kindRefused is the Kind of a [fetcher.RefusedError].
+const kindRefused = "refused"
 
-func verdictOf(err error) verdict {
-	if errors.As(err, new(*fetcher.RefusedError)) {
-		return verdict{"refused", err.Error()}
-	}
-	for kind, sentinel := range sentinels {
-		if errors.Is(err, sentinel) {
-			return verdict{kind, err.Error()}
-		}
-	}
-	return verdict{"", err.Error()}
+var sentinelsByKind = map[string]error{
+	"claimed":     fetcher.ErrClaimed,
+	"unreachable": fetcher.ErrUnreachable,
+	"hung up":     fetcher.ErrHungUp,
 }
 
-func (v verdict) Error() string { return v.Message }
-
-func (v verdict) Unwrap() error {
-	if v.Kind == "refused" {
-		return &fetcher.RefusedError{Message: v.Message}
+func newRemoteError(err error) remoteError {
+	if errors.As(err, new(*fetcher.RefusedError)) {
+		return remoteError{Kind: kindRefused, Message: err.Error()}
 	}
-	return sentinels[v.Kind]
+	for kind, sentinel := range sentinelsByKind {
+		if errors.Is(err, sentinel) {
+			return remoteError{Kind: kind, Message: err.Error()}
+		}
+	}
+	return remoteError{Message: err.Error()}
+}
+
+func (e remoteError) Error() string { return e.Message }
+
+func (e remoteError) Unwrap() error {
+	if e.Kind == kindRefused {
+		return &fetcher.RefusedError{Message: e.Message}
+	}
+	return sentinelsByKind[e.Kind]
 }

@@ -22,11 +22,11 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// Main runs a sidecar, as its variable configures it, until ctx ends.
+// Main runs a sidecar until ctx ends. It reads its [Config] from the environment variable named by [ConfigVariable].
 func Main(ctx context.Context) error {
 	var config Config
-	if err := json.Unmarshal([]byte(os.Getenv(Variable)), &config); err != nil {
-		return fmt.Errorf("read $%s, which Stoke sets in the pods that it makes: %w", Variable, err)
+	if err := json.Unmarshal([]byte(os.Getenv(ConfigVariable)), &config); err != nil {
+		return fmt.Errorf("read $%s, which Stoke sets in the pods that it creates: %w", ConfigVariable, err)
 	}
 	listener, err := net.Listen("tcp", fmt.Sprint(":", Port))
 	if err != nil {
@@ -35,139 +35,174 @@ func Main(ctx context.Context) error {
 	return Serve(ctx, listener, config, CodeDir)
 }
 
-// Serve attends a runtime that finds its code in dir, and its values beside that, until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, config Config, dir string) error {
+// Serve handles the pool's requests on listener until ctx ends.
+// It writes the function's code into codeDir, and the files of Secrets and ConfigMaps below the parent of codeDir.
+func Serve(ctx context.Context, listener net.Listener, config Config, codeDir string) error {
 	if config.Events != "" {
-		// The router sees a WebSocket's life for itself, so these need only succeed.
-		// If the port is taken, it is by something in the pod that has more use for it.
-		events := http.NewServeMux()
-		events.HandleFunc("/wsevent/", func(http.ResponseWriter, *http.Request) {})
-		server := &http.Server{Addr: config.Events, Handler: events, ReadHeaderTimeout: time.Minute}
-		defer server.Close()
-		go func() { _ = server.ListenAndServe() }()
+		eventServer := startEventServer(config.Events)
+		defer eventServer.Close()
 	}
 
-	s := &sidecar{config: config, dir: dir}
+	s := &sidecar{config: config, codeDir: codeDir}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /ready", s.ready)
-	mux.HandleFunc("GET /state", s.report)
-	mux.HandleFunc("POST /load", s.load)
-	// Routers confirm who is here by a handshake that the sidecar then refuses: that is no news.
+	mux.HandleFunc("GET /ready", s.handleReady)
+	mux.HandleFunc("GET /state", s.handleState)
+	mux.HandleFunc("POST /load", s.handleLoad)
+	// The error log is discarded because rejected TLS handshakes are normal: a router causes one each time it calls Confirm.
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(tls.NewListener(listener, config.Key.Server(config.Pool))); !errors.Is(err, http.ErrServerClosed) {
+	stopWatching := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stopWatching()
+	tlsListener := tls.NewListener(listener, config.Key.Server(config.Pool))
+	if err := server.Serve(tlsListener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
+// startEventServer starts a server that accepts and ignores the WebSocket notifications of Fission's runtimes.
+// The notifications must succeed, but Stoke does not need them, because the router sees each WebSocket open and close.
+func startEventServer(address string) *http.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/wsevent/", func(http.ResponseWriter, *http.Request) {})
+	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: time.Minute}
+	// A failure to listen is ignored. If another container in the pod has taken the port, that container needs it more.
+	go func() { _ = server.ListenAndServe() }()
+	return server
+}
+
 type sidecar struct {
-	config Config
-	dir    string
+	config  Config
+	codeDir string
 
 	mu    sync.Mutex
 	state State
 }
 
-// ready answers once the runtime does.
-func (s *sidecar) ready(w http.ResponseWriter, r *http.Request) {
-	f := fetcher.New("tcp", s.config.Runtime, nil)
-	err := f.AwaitListening(r.Context())
+// handleReady responds once the runtime accepts connections. It first warms up a built-in runtime.
+func (s *sidecar) handleReady(w http.ResponseWriter, r *http.Request) {
+	runtime := fetcher.New("tcp", s.config.Runtime, nil)
+	err := runtime.AwaitListening(r.Context())
 	if err == nil && s.config.BuiltIn {
-		err = f.Rehearse(r.Context(), func() bool { return false }) // it is brief beside the start of a pod
+		// The warm-up is never skipped for a waiting caller, because it takes little time compared with starting a pod.
+		err = runtime.WarmUp(r.Context(), func() bool { return false })
 	}
-	answer(w, err)
+	writeResult(w, err)
 }
 
-func (s *sidecar) report(w http.ResponseWriter, _ *http.Request) {
+func (s *sidecar) handleState(w http.ResponseWriter, _ *http.Request) {
 	s.mu.Lock()
 	state := s.state
 	s.mu.Unlock()
-	processes, _ := procfs.AllProcs() // without them the pool scales on waiting requests alone
-	for _, p := range processes {
-		if stat, err := p.Stat(); err == nil && p.PID != os.Getpid() {
-			const ticksPerSecond = 100
-			state.CPU += time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * time.Second / ticksPerSecond
-		}
-	}
+	state.CPU = otherProcessesCPU()
 	_ = json.NewEncoder(w).Encode(state)
 }
 
-func (s *sidecar) load(w http.ResponseWriter, r *http.Request) {
-	var l load
-	body := bufio.NewReader(r.Body)
-	line, err := body.ReadBytes('\n')
-	if err == nil {
-		err = json.Unmarshal(line, &l)
+// otherProcessesCPU returns the CPU time that all visible processes except the sidecar have used, including their exited children.
+func otherProcessesCPU() time.Duration {
+	const ticksPerSecond = 100
+	// If /proc cannot be read, the total is zero, and the pool scales only on the number of waiting requests.
+	processes, _ := procfs.AllProcs()
+	var total time.Duration
+	for _, process := range processes {
+		stat, err := process.Stat()
+		if err != nil || process.PID == os.Getpid() {
+			continue
+		}
+		ticks := int(stat.UTime+stat.STime) + stat.CUTime + stat.CSTime
+		total += time.Duration(ticks) * time.Second / ticksPerSecond
 	}
-	if err == nil {
-		err = s.claim(l.Claim)
-	}
-	if err == nil && l.Order != nil {
-		err = s.specialize(r.Context(), &l, body)
-	}
-	if err == nil {
-		s.mu.Lock()
-		s.state.Loaded = true
-		s.mu.Unlock()
-	}
-	answer(w, err)
+	return total
 }
 
-func (s *sidecar) claim(c Claim) error {
+func (s *sidecar) handleLoad(w http.ResponseWriter, r *http.Request) {
+	err := s.load(r.Context(), bufio.NewReader(r.Body))
+	writeResult(w, err)
+}
+
+// load reads the body of a load request, records its claim, and loads its archive into the runtime.
+func (s *sidecar) load(ctx context.Context, body *bufio.Reader) error {
+	line, err := body.ReadBytes('\n')
+	if err != nil {
+		return err
+	}
+	var header loadHeader
+	if err := json.Unmarshal(line, &header); err != nil {
+		return err
+	}
+	if err := s.recordClaim(header.Claim); err != nil {
+		return err
+	}
+	if header.Request != nil {
+		if err := s.specialize(ctx, &header, body); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state.Loaded = true
+	return nil
+}
+
+// recordClaim assigns the runtime to a function version. It returns [fetcher.ErrClaimed] if the runtime is already assigned.
+func (s *sidecar) recordClaim(claim Claim) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state.Claim != (Claim{}) {
 		return fetcher.ErrClaimed
 	}
-	s.state.Claim = c
+	s.state.Claim = claim
 	return nil
 }
 
-func (s *sidecar) specialize(ctx context.Context, l *load, archive io.Reader) error {
-	if err := fetcher.WriteFiles(filepath.Dir(s.dir), l.Values); err != nil {
+// specialize writes the function's Secrets and ConfigMaps, unpacks the archive into the shared volume, and sends the runtime a load request.
+func (s *sidecar) specialize(ctx context.Context, header *loadHeader, archive io.Reader) error {
+	if err := fetcher.WriteFiles(filepath.Dir(s.codeDir), header.Values); err != nil {
 		return err
 	}
-	incoming := filepath.Join(s.dir, ".incoming")
-	defer os.RemoveAll(incoming)
-	cache, err := fetcher.OpenCache(incoming, spool{incoming, archive}, l.limits())
+	incomingDir := filepath.Join(s.codeDir, ".incoming")
+	defer os.RemoveAll(incomingDir)
+	source := streamSource{tempDir: incomingDir, stream: archive}
+	cache, err := fetcher.OpenCache(incomingDir, source, header.limits())
 	if err != nil {
 		return err
 	}
-	l.Order.Place = func(path string) (string, error) {
-		place := filepath.Join(s.dir, filepath.Base(path))
-		if l.Order.Protocol == 1 {
-			place = filepath.Join(s.dir, "user")
+	request := *header.Request
+	request.Place = func(cachedPath string) (string, error) {
+		sharedPath := filepath.Join(s.codeDir, filepath.Base(cachedPath))
+		if request.Protocol == 1 {
+			sharedPath = filepath.Join(s.codeDir, "user")
 		}
-		return place, os.Rename(path, place)
+		return sharedPath, os.Rename(cachedPath, sharedPath)
 	}
-	return fetcher.New("tcp", s.config.Runtime, cache).Load(ctx, *l.Order)
+	return fetcher.New("tcp", s.config.Runtime, cache).Load(ctx, request)
 }
 
-// A spool is a [fetcher.Source] of the one archive that is being received.
-type spool struct {
-	dir  string
-	from io.Reader
+// A streamSource is a [fetcher.Source] for the single archive that is arriving in a load request.
+// It copies the stream to a temporary file, because unpacking needs random access.
+type streamSource struct {
+	tempDir string
+	stream  io.Reader
 }
 
-func (s spool) Open(_ context.Context, _, sum string) (blob.Reader, blob.Info, error) {
-	f, err := os.CreateTemp(s.dir, "")
+func (s streamSource) Open(_ context.Context, _, sum string) (blob.Reader, blob.Info, error) {
+	file, err := os.CreateTemp(s.tempDir, "")
 	if err != nil {
 		return nil, blob.Info{}, err
 	}
-	size, err := io.Copy(f, s.from)
+	size, err := io.Copy(file, s.stream)
 	if err == nil {
-		_, err = f.Seek(0, io.SeekStart)
+		_, err = file.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return nil, blob.Info{}, errors.Join(err, f.Close())
+		return nil, blob.Info{}, errors.Join(err, file.Close())
 	}
-	return f, blob.Info{Sum: sum, Size: size}, nil
+	return file, blob.Info{Sum: sum, Size: size}, nil
 }
 
-func answer(w http.ResponseWriter, err error) {
+// writeResult sends err to the client as a remoteError. If err is nil, the response is an empty 200.
+func writeResult(w http.ResponseWriter, err error) {
 	if err != nil {
 		w.WriteHeader(http.StatusUnprocessableEntity)
-		_ = json.NewEncoder(w).Encode(verdictOf(err))
+		_ = json.NewEncoder(w).Encode(newRemoteError(err))
 	}
 }

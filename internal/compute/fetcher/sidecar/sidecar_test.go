@@ -25,7 +25,7 @@ const code = "the code"
 
 var poolKey, podKey = peer.NewKey(), peer.NewKey()
 
-// A pod is a sidecar beside a runtime that counts its loads.
+// A pod is a real sidecar with a fake runtime, which counts the load requests that it receives.
 type pod struct {
 	address, dir string
 	loads        atomic.Int32
@@ -37,31 +37,33 @@ func startPod(t *testing.T) *pod {
 	p := &pod{address: listener.Addr().String(), dir: t.TempDir()}
 	runtime := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.loads.Add(1) }))
 	t.Cleanup(runtime.Close)
+	config := sidecar.Config{Key: podKey, Pool: poolKey.Public(), Runtime: runtime.Listener.Addr().String()}
 	ended := make(chan error)
 	go func() {
-		ended <- sidecar.Serve(t.Context(), listener, sidecar.Config{Key: podKey, Pool: poolKey.Public(), Runtime: runtime.Listener.Addr().String()}, p.dir)
+		ended <- sidecar.Serve(t.Context(), listener, config, p.dir)
 	}()
 	t.Cleanup(func() { stoketest.Must(t, <-ended) })
 	return p
 }
 
-func (p *pod) load(ctx context.Context, as peer.Key, content string) error {
-	client := sidecar.NewClient(p.address, as, podKey.Public())
+func (p *pod) load(ctx context.Context, clientKey peer.Key, content string) error {
+	client := sidecar.NewClient(p.address, clientKey, podKey.Public())
 	defer client.Close()
-	order := &fetcher.Order{Code: fetcher.Code{Sum: fmt.Sprintf("%x", sha256.Sum256([]byte(code)))}, Protocol: 3}
-	return client.Load(ctx, sidecar.Claim{Name: "f-v1", UID: "1"}, order, nil, strings.NewReader(content), limit.Defaults())
+	request := &fetcher.LoadRequest{Code: fetcher.Code{Sum: fmt.Sprintf("%x", sha256.Sum256([]byte(code)))}, Protocol: 3}
+	return client.Load(ctx, sidecar.Claim{Name: "f-v1", UID: "1"}, request, nil, strings.NewReader(content), limit.Defaults())
 }
 
-func TestThePoolAloneLoadsAndOnlyOnce(t *testing.T) {
+func TestOnlyThePoolCanLoadAndOnlyOnce(t *testing.T) {
 	p := startPod(t)
 	if err := p.load(t.Context(), peer.NewKey(), code); !errors.Is(err, fetcher.ErrUnreachable) {
-		t.Errorf("a stranger got %v", err)
+		t.Errorf("a client with an unknown key got %v", err)
 	}
 	stoketest.Must(t, p.load(t.Context(), poolKey, code))
 	if err := p.load(t.Context(), poolKey, code); !errors.Is(err, fetcher.ErrClaimed) {
 		t.Errorf("a second claim got %v", err)
 	}
-	if placed, _ := os.ReadFile(filepath.Join(p.dir, "deployarchive")); string(placed) != code || p.loads.Load() != 1 {
+	placed, _ := os.ReadFile(filepath.Join(p.dir, "deployarchive"))
+	if string(placed) != code || p.loads.Load() != 1 {
 		t.Errorf("the runtime got %d loads, of %q", p.loads.Load(), placed)
 	}
 }
@@ -69,15 +71,16 @@ func TestThePoolAloneLoadsAndOnlyOnce(t *testing.T) {
 func TestCodeWithAnotherChecksumIsNotLoaded(t *testing.T) {
 	p := startPod(t)
 	err := p.load(t.Context(), poolKey, "other code")
-	if left, _ := os.ReadDir(p.dir); !strings.Contains(fmt.Sprint(err), "checksum mismatch") || p.loads.Load() > 0 || len(left) > 0 {
+	left, _ := os.ReadDir(p.dir)
+	if !strings.Contains(fmt.Sprint(err), "checksum mismatch") || p.loads.Load() > 0 || len(left) > 0 {
 		t.Errorf("got %v, with %d loads and the files %v", err, p.loads.Load(), left)
 	}
 }
 
-func TestAnyoneCanConfirmWhoIsAtAnAddress(t *testing.T) {
+func TestConfirmChecksTheSidecarsKeyWithoutACredential(t *testing.T) {
 	p := startPod(t)
-	stoketest.Must(t, sidecar.Confirm(t.Context(), p.address, podKey.Public()))
-	if sidecar.Confirm(t.Context(), p.address, peer.NewKey().Public()) == nil {
-		t.Error("the pod passed for the one that had its address before")
+	stoketest.Must(t, sidecar.VerifyKey(t.Context(), p.address, podKey.Public()))
+	if sidecar.VerifyKey(t.Context(), p.address, peer.NewKey().Public()) == nil {
+		t.Error("Confirm accepted another pod's key")
 	}
 }

@@ -1,5 +1,5 @@
-// Package pooltest has a driver whose runtimes are not processes, so that the pool
-// and its users can be tested under testing/synctest.
+// Package pooltest provides a fake driver whose runtimes exist only in memory.
+// With it, the pool and the packages that use the pool can be tested under testing/synctest.
 package pooltest
 
 import (
@@ -10,8 +10,9 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
-	"github.com/stokefn/stoke/internal/sleep"
+	"github.com/stokefn/stoke/internal/retry"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -22,24 +23,25 @@ func Options() pool.Options {
 		MaxInstances:  100,
 		ShrinkAfter:   15 * time.Second,
 		ShutdownGrace: 10 * time.Second,
-		Note:          func(*v1.FunctionVersion, string, string) {},
-		ColdStart:     func(*v1.FunctionVersion, time.Duration) {},
-		Unfetched:     func(*v1.FunctionVersion) {},
-		Log:           stoketest.Quiet,
+		LogLine:       func(*v1.FunctionVersion, string, string) {},
+		OnColdStart:   func(*v1.FunctionVersion, time.Duration) {},
+		OnFetchFailed: func(*v1.FunctionVersion) {},
+		Log:           stoketest.DiscardLogger,
 	}
 }
 
-// Behavior says how runtimes start, load and stop. With the zero value, each step succeeds at once.
+// Behavior sets how long the fake runtimes take to start, load and stop, and which steps fail.
+// With the zero value, each step succeeds at once.
 type Behavior struct {
 	StartTime, LoadTime, StopTime     time.Duration
 	CheckError, StartError, LoadError error
-	// Memory is what each runtime has.
+	// Memory is the memory use that each runtime reports, in bytes.
 	Memory int64
-	// SizedAtStart keeps a runtime from versions that have another memory limit than its environment.
+	// If SizedAtStart is set, a warm runtime cannot load a version whose memory limit differs from the environment's limit.
 	SizedAtStart bool
 }
 
-// A Driver is a [pool.Driver] that records what it is asked to do. The zero value is ready to use.
+// A Driver is a fake [pool.Driver] that records the time of each start and load. The zero value is ready to use.
 type Driver struct {
 	mu       sync.Mutex
 	behavior Behavior
@@ -48,8 +50,8 @@ type Driver struct {
 	runtimes map[string]*runtime
 }
 
-// Behave sets the behavior of the steps that begin from now on.
-func (d *Driver) Behave(behavior Behavior) {
+// SetBehavior sets the behavior of the steps that begin from now on.
+func (d *Driver) SetBehavior(behavior Behavior) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.behavior = behavior
@@ -75,19 +77,22 @@ func (d *Driver) Loads() []time.Time {
 	return slices.Clone(d.loads)
 }
 
-// Crash ends a runtime without the pool having asked.
+// Crash makes a runtime exit although the pool has not stopped it.
 func (d *Driver) Crash(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.runtimes[name].end()
+	d.runtimes[name].exit()
 }
 
 // Check implements [pool.Driver].
 func (d *Driver) Check(*v1.Environment) error { return d.currentBehavior().CheckError }
 
-// Fits implements [pool.Driver].
-func (d *Driver) Fits(env *v1.Environment, version *v1.FunctionVersion) bool {
-	return !d.currentBehavior().SizedAtStart || env.Spec.Resources.Limits.Memory().Equal(*version.Spec.Snapshot.Resources.Limits.Memory())
+// CanLoad implements [pool.Driver].
+func (d *Driver) CanLoad(env *v1.Environment, version *v1.FunctionVersion) bool {
+	if !d.currentBehavior().SizedAtStart {
+		return true
+	}
+	return env.Spec.Resources.Limits.Memory().Equal(*version.Spec.Snapshot.Resources.Limits.Memory())
 }
 
 // StartTimeout implements [pool.Driver].
@@ -97,9 +102,9 @@ func (*Driver) StartTimeout() time.Duration { return 2 * time.Minute }
 func (*Driver) FreeCores() float64 { return 0 }
 
 // Start implements [pool.Driver].
-func (d *Driver) Start(ctx context.Context, _ *v1.Environment, _ *pool.Workload, _ pool.Waiter) (pool.Runtime, error) {
-	behavior := d.record(&d.starts)
-	if err := spend(ctx, behavior.StartTime, behavior.StartError); err != nil {
+func (d *Driver) Start(ctx context.Context, _ *v1.Environment, _ *pool.Workload, _ pool.StartHooks) (pool.Runtime, error) {
+	behavior := d.recordStep(&d.starts)
+	if err := simulateStep(ctx, behavior.StartTime, behavior.StartError); err != nil {
 		return nil, err
 	}
 	d.mu.Lock()
@@ -108,50 +113,51 @@ func (d *Driver) Start(ctx context.Context, _ *v1.Environment, _ *pool.Workload,
 		d.runtimes = map[string]*runtime{}
 	}
 	r := &runtime{driver: d, name: fmt.Sprint("runtime-", len(d.runtimes)+1), memory: behavior.Memory}
-	r.alive, r.end = context.WithCancel(context.Background())
+	r.alive, r.exit = context.WithCancel(context.Background())
 	d.runtimes[r.name] = r
 	return r, nil
 }
 
-// record notes that a step begins now, and returns the behavior that the step should have.
-func (d *Driver) record(times *[]time.Time) Behavior {
+// recordStep appends the current time to times, and returns the behavior for the step that begins now.
+func (d *Driver) recordStep(times *[]time.Time) Behavior {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	*times = append(*times, time.Now())
 	return d.behavior
 }
 
-// spend waits for a duration and returns result, unless ctx ends first.
-func spend(ctx context.Context, duration time.Duration, result error) error {
-	sleep.For(ctx, duration)
+// simulateStep waits for a duration and then returns result. If ctx ends first, it returns ctx's cause.
+func simulateStep(ctx context.Context, duration time.Duration, result error) error {
+	retry.Sleep(ctx, duration)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return result
 }
 
+// A runtime is a fake [pool.Runtime]. It counts as running until exit is called.
 type runtime struct {
 	driver *Driver
 	name   string
 	memory int64
 	alive  context.Context
-	end    context.CancelFunc
+	exit   context.CancelFunc
 }
 
 func (r *runtime) Load(ctx context.Context, _ pool.Workload) error {
-	behavior := r.driver.record(&r.driver.loads)
-	return spend(ctx, behavior.LoadTime, behavior.LoadError)
+	behavior := r.driver.recordStep(&r.driver.loads)
+	return simulateStep(ctx, behavior.LoadTime, behavior.LoadError)
 }
 
 func (r *runtime) Stop(ctx context.Context) {
-	sleep.For(ctx, r.driver.currentBehavior().StopTime)
-	r.end()
+	retry.Sleep(ctx, r.driver.currentBehavior().StopTime)
+	r.exit()
 }
 
 func (r *runtime) Name() string          { return r.name }
 func (r *runtime) Done() <-chan struct{} { return r.alive.Done() }
-func (*runtime) Ending() string          { return "exited with status 1" }
-func (*runtime) Address() pool.Address   { return pool.Address{} }
+func (*runtime) ExitReason() string      { return "exited with status 1" }
+func (*runtime) Address() link.Address   { return link.Address{} }
 func (*runtime) PID() int                { return 0 }
 func (*runtime) CPUTime() time.Duration  { return 0 }
 func (r *runtime) Memory() int64         { return r.memory }

@@ -1,5 +1,5 @@
-// Package brokertest runs brokers for tests. It writes and reads them with
-// their own libraries, as a user's other programs do.
+// Package brokertest starts message brokers for tests. It publishes and reads messages with each broker's
+// client library and not with Stoke's drivers, as a user's other programs would.
 package brokertest
 
 import (
@@ -20,18 +20,19 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// A Broker runs until its test ends.
+// A Broker is a message broker that runs until its test ends.
 type Broker interface {
-	// Settings are all that it takes to reach it, with KEDA's keys.
+	// Settings returns the settings that a trigger needs to connect to the broker.
 	Settings() map[string]string
-	// NewTopic makes one whose name begins with a word.
-	NewTopic(tb testing.TB, word string) string
-	// Publish succeeds once all the messages are stored. Any goroutine may call it.
+	// NewTopic creates a topic with a unique name that begins with prefix, and returns the name.
+	NewTopic(tb testing.TB, prefix string) string
+	// Publish sends messages, and waits until the broker has stored them. It is safe for concurrent use.
 	Publish(topic string, messages ...broker.Message) error
-	// Take waits for a topic's first n messages.
+	// Take waits until a topic has n messages, and returns the first n.
 	Take(tb testing.TB, topic string, n int) []broker.Message
-	// Kill ends it at once, and Launch starts it again with the same address and data.
+	// Kill stops the broker abruptly.
 	Kill()
+	// Launch restarts a killed broker with the same address and data.
 	Launch()
 }
 
@@ -39,15 +40,15 @@ type Broker interface {
 type Option int
 
 const (
-	// Secure has a broker want TLS, and [User] and [Password].
+	// Secure makes the broker require TLS, and a login as [User] with [Password].
 	Secure Option = iota
-	// Mortal says that the test will kill the broker.
-	Mortal
-	// Full has RabbitMQ short of disk, so that it blocks those who publish.
-	Full
+	// Killable declares that the test will kill the broker, so the test cannot use a shared external broker.
+	Killable
+	// LowOnDisk makes RabbitMQ act as if it were short of disk space, so that it blocks publishers.
+	LowOnDisk
 )
 
-// The credentials of a [Secure] broker. The password has what a URL must escape.
+// The credentials of a [Secure] broker. The password contains characters that must be escaped in a URL.
 const (
 	User     = "tester"
 	Password = "open/sesame@1"
@@ -55,8 +56,8 @@ const (
 
 const (
 	loopback = "127.0.0.1"
-	// patience bounds a wait for messages. It is only reached when a test fails.
-	patience = 90 * time.Second
+	// takeTimeout is how long Take waits for Kafka messages. Only a failing test waits this long.
+	takeTimeout = 90 * time.Second
 )
 
 // Each runs a parallel subtest with each type of broker.
@@ -82,12 +83,12 @@ func Texts(bodies ...string) (messages []broker.Message) {
 	return messages
 }
 
-func unique(word string) string { return word + "-" + strings.ToLower(rand.Text()[:8]) }
+func uniqueName(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
 
-// An identity is a certificate that signs itself, and its key.
+// An identity is a self-signed certificate and its private key.
 type identity struct {
 	certFile, keyFile string
-	// settings are what a client of a Secure broker needs.
+	// settings are the TLS and login settings that a client of a Secure broker needs.
 	settings       map[string]string
 	server, client *tls.Config
 }
@@ -95,7 +96,12 @@ type identity struct {
 func newIdentity(tb testing.TB, host string) identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	stoketest.Must(tb, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: host}, IPAddresses: []net.IP{net.ParseIP(host)}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: host},
+		IPAddresses: []net.IP{net.ParseIP(host)},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().Add(time.Hour),
+	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	stoketest.Must(tb, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)

@@ -20,10 +20,10 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// partitions is how many each Kafka topic has.
+// partitions is the number of partitions in each Kafka topic.
 const partitions = 4
 
-// Kafka is franz-go's kfake in this process, or the broker at $STOKE_TEST_KAFKA.
+// Kafka is a Kafka broker for tests. It is franz-go's in-process fake, unless $STOKE_TEST_KAFKA has the address of a real broker.
 type Kafka struct {
 	Address string
 	Admin   *kadm.Client
@@ -36,7 +36,8 @@ type Kafka struct {
 	client   *kgo.Client
 }
 
-// StartKafka skips the test if it has an option and the broker is a real one.
+// StartKafka starts a fake broker, or connects to the real broker at $STOKE_TEST_KAFKA.
+// Options cannot be applied to a real broker, so in that case any option skips the test.
 func StartKafka(tb testing.TB, options ...Option) *Kafka {
 	tb.Helper()
 	k := &Kafka{Address: os.Getenv("STOKE_TEST_KAFKA"), tb: tb}
@@ -52,7 +53,8 @@ func StartKafka(tb testing.TB, options ...Option) *Kafka {
 	if k.Address == "" {
 		port := stoketest.FreePort(tb, loopback)
 		number, _ := strconv.Atoi(port)
-		k.Address, k.options = net.JoinHostPort(loopback, port), append(k.options, kfake.Ports(number), kfake.DataDir(tb.TempDir()))
+		k.Address = net.JoinHostPort(loopback, port)
+		k.options = append(k.options, kfake.Ports(number), kfake.DataDir(tb.TempDir()))
 		k.Launch()
 		tb.Cleanup(k.Kill)
 	}
@@ -71,13 +73,13 @@ func (k *Kafka) newClient(tb testing.TB, options ...kgo.Opt) *kgo.Client {
 
 // Launch implements [Broker].
 func (k *Kafka) Launch() {
-	stoketest.Eventually(k.tb, k.Address+" is free", func() bool { return stoketest.Vacant(k.Address) })
+	stoketest.Eventually(k.tb, k.Address+" is free", func() bool { return stoketest.IsPortFree(k.Address) })
 	var err error
 	k.cluster, err = kfake.NewCluster(k.options...)
 	stoketest.Must(k.tb, err)
 }
 
-// Kill implements [Broker]. kfake saves its state first.
+// Kill implements [Broker]. The fake broker saves its state before it stops.
 func (k *Kafka) Kill() { k.cluster.Close() }
 
 // Settings implements [Broker].
@@ -88,9 +90,9 @@ func (k *Kafka) Settings() map[string]string {
 }
 
 // NewTopic implements [Broker].
-func (k *Kafka) NewTopic(tb testing.TB, word string) string {
+func (k *Kafka) NewTopic(tb testing.TB, prefix string) string {
 	tb.Helper()
-	name := unique(word)
+	name := uniqueName(prefix)
 	_, err := k.Admin.CreateTopic(tb.Context(), partitions, -1, nil, name)
 	stoketest.Must(tb, err)
 	stoketest.Eventually(tb, "its partitions have leaders", func() bool {
@@ -99,7 +101,7 @@ func (k *Kafka) NewTopic(tb testing.TB, word string) string {
 	})
 	tb.Cleanup(func() {
 		if k.cluster == nil {
-			_, _ = k.Admin.DeleteTopic(context.Background(), name) // a broker may forbid it
+			_, _ = k.Admin.DeleteTopic(context.Background(), name) // A real broker may not allow topics to be deleted.
 		}
 	})
 	return name
@@ -115,7 +117,7 @@ func (k *Kafka) Publish(topic string, messages ...broker.Message) error {
 		}
 		records = append(records, record)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), broker.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), broker.RequestTimeout)
 	defer cancel()
 	return k.client.ProduceSync(ctx, records...).FirstErr()
 }
@@ -124,7 +126,7 @@ func (k *Kafka) Publish(topic string, messages ...broker.Message) error {
 func (k *Kafka) Take(tb testing.TB, topic string, count int) (messages []broker.Message) {
 	tb.Helper()
 	client := k.newClient(tb, kgo.ConsumeTopics(topic))
-	ctx, cancel := context.WithTimeout(tb.Context(), patience)
+	ctx, cancel := context.WithTimeout(tb.Context(), takeTimeout)
 	defer cancel()
 	for len(messages) < count {
 		fetches := client.PollRecords(ctx, count-len(messages))

@@ -20,13 +20,13 @@ import (
 type NATS struct {
 	*stoketest.Daemon
 	URL string
-	// JetStream is a client that outlasts a restart.
+	// JetStream is a client that reconnects when the server restarts.
 	JetStream jetstream.JetStream
 
 	identity identity
 }
 
-// StartNATS runs one on a free port of a host's address.
+// StartNATS starts a nats-server on a free port of the given IP address.
 func StartNATS(tb testing.TB, host string, options ...Option) *NATS {
 	tb.Helper()
 	stoketest.Need(tb, stoketest.NATS)
@@ -42,7 +42,7 @@ func StartNATS(tb testing.TB, host string, options ...Option) *NATS {
 	var conn *nats.Conn
 	n.Daemon = stoketest.StartDaemon(tb, func() bool {
 		if conn == nil {
-			conn, _ = nats.Connect(n.URL, dial...) // it is tried again
+			conn, _ = nats.Connect(n.URL, dial...) // StartDaemon calls this function again if the connection fails.
 		}
 		return conn != nil && conn.IsConnected() && conn.Flush() == nil
 	}, nil, command...)
@@ -60,16 +60,16 @@ func (n *NATS) Settings() map[string]string {
 	return settings
 }
 
-// NewTopic makes a stream with one subject, which is also its name.
-func (n *NATS) NewTopic(tb testing.TB, word string) string {
+// NewTopic implements [Broker]. It creates a stream with one subject. The stream and the subject have the same name.
+func (n *NATS) NewTopic(tb testing.TB, prefix string) string {
 	tb.Helper()
-	name := unique(word)
+	name := uniqueName(prefix)
 	_, err := n.JetStream.CreateStream(tb.Context(), jetstream.StreamConfig{Name: name, Subjects: []string{name}})
 	stoketest.Must(tb, err)
 	return name
 }
 
-// Publish implements [Broker]. NATS has no keys.
+// Publish implements [Broker]. It ignores message keys, which NATS does not have.
 func (n *NATS) Publish(topic string, messages ...broker.Message) error {
 	for _, m := range messages {
 		if _, err := n.JetStream.PublishMsg(context.Background(), &nats.Msg{Subject: topic, Header: nats.Header(m.Header), Data: m.Body}); err != nil {

@@ -1,4 +1,4 @@
-// Package jetstream reads and writes NATS JetStream.
+// Package jetstream is the broker driver for NATS JetStream. A trigger's topic is a NATS subject.
 package jetstream
 
 import (
@@ -18,13 +18,14 @@ import (
 	"github.com/stokefn/stoke/internal/events/queue"
 )
 
-// Connect opens a plain NATS connection.
+// Connect opens a NATS connection with the address, TLS configuration and credentials in settings.
 func Connect(settings broker.Settings, options ...nats.Option) (*nats.Conn, error) {
-	config, err := settings.TLS()
+	tlsConfig, err := settings.TLS()
 	if err != nil {
 		return nil, err
-	} else if config != nil {
-		options = append(options, nats.Secure(config))
+	}
+	if tlsConfig != nil {
+		options = append(options, nats.Secure(tlsConfig))
 	}
 	switch {
 	case settings.Get("creds") != "":
@@ -34,47 +35,69 @@ func Connect(settings broker.Settings, options ...nats.Option) (*nats.Conn, erro
 	case settings.Get("username") != "":
 		options = append(options, nats.UserInfo(settings.Get("username"), settings.Get("password")))
 	}
-	// By default the library prints errors, such as a refusal of permission, to stderr.
-	options = append(options, nats.Name("stoke"), nats.PingInterval(broker.Patience), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	options = append(options,
+		nats.Name("stoke"),
+		nats.PingInterval(broker.RequestTimeout),
+		// Discard asynchronous errors, such as a denied permission. The library's default handler prints them to stderr.
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+	)
 	conn, err := nats.Connect(settings.Address(v1.QueueNATS), options...)
-	return conn, broker.WithoutURL(err)
+	return conn, broker.RedactURL(err)
 }
 
 type conn struct {
 	js       natsjs.JetStream
 	settings broker.Settings
-	checked  sync.Map // the subjects that may be published to
+	// checkedSubjects is the set of subjects that have passed Check, so that Publish need not check them again.
+	checkedSubjects sync.Map
 }
 
-// Dial is a [broker.Dialer]. The connection mends itself.
+func init() {
+	broker.Register(broker.Driver{
+		Type:        v1.QueueNATS,
+		AddressKeys: []string{"natsServer"},
+		OtherKeys:   []string{"stream", "consumer", "consumerGroup", "fissionConsumer", "token", "creds"},
+		Dial:        Dial,
+	})
+}
+
+// Dial implements [broker.Driver.Dial]. The connection reconnects automatically.
 func Dial(_ context.Context, settings broker.Settings, dialer *net.Dialer) (broker.Conn, error) {
-	nc, err := Connect(settings, nats.SetCustomDialer(dialer), nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond))
+	natsConn, err := Connect(settings, nats.SetCustomDialer(dialer), nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond))
 	if err != nil {
 		return nil, err
 	}
-	js, err := natsjs.New(nc)
+	js, err := natsjs.New(natsConn)
 	return &conn{js: js, settings: settings}, err
 }
 
 func (c *conn) Close() {
-	if nc := c.js.Conn(); nc.IsConnected() {
-		_ = nc.FlushTimeout(time.Second) // an acknowledgement that is lost only repeats its message
+	natsConn := c.js.Conn()
+	if natsConn.IsConnected() {
+		// Send any buffered acknowledgements. If that fails, the broker only redelivers their messages.
+		_ = natsConn.FlushTimeout(time.Second)
 	}
-	c.js.Conn().Close()
+	natsConn.Close()
 }
 
-// stream returns the one that is named, or else the one that takes a subject.
-func (c *conn) stream(ctx context.Context, name, subject string) (stream natsjs.Stream, err error) {
+// findStream returns the stream with the given name. If name is empty, it returns the stream that stores subject.
+// It refuses the streams of Stoke's own queue.
+func (c *conn) findStream(ctx context.Context, name, subject string) (natsjs.Stream, error) {
 	if name == "" {
-		if name, err = c.js.StreamNameBySubject(ctx, subject); errors.Is(err, natsjs.ErrStreamNotFound) {
+		found, err := c.js.StreamNameBySubject(ctx, subject)
+		if errors.Is(err, natsjs.ErrStreamNotFound) {
 			return nil, fmt.Errorf("%w: no stream takes the subject %s", broker.ErrRefused, subject)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
+		name = found
 	}
-	if stream, err = c.js.Stream(ctx, name); err != nil {
+	stream, err := c.js.Stream(ctx, name)
+	if err != nil {
 		return nil, fmt.Errorf("stream %s: %w", name, err)
-	} else if queue.IsOwn(stream.CachedInfo().Config) {
+	}
+	if queue.IsQueueStream(stream.CachedInfo().Config) {
 		return nil, fmt.Errorf("%w: stream %s is Stoke's own queue", broker.ErrRefused, name)
 	}
 	return stream, nil
@@ -84,29 +107,39 @@ func (c *conn) Check(ctx context.Context, subject string) error {
 	if strings.ContainsAny(subject, "*>") {
 		return fmt.Errorf("%w: nothing can be published to the wildcard %s", broker.ErrRefused, subject)
 	}
-	_, err := c.stream(ctx, "", subject)
+	_, err := c.findStream(ctx, "", subject)
 	return err
 }
 
-func (c *conn) Publish(ctx context.Context, subject string, m broker.Message) error {
-	if _, known := c.checked.Load(subject); !known {
+func (c *conn) Publish(ctx context.Context, subject string, message broker.Message) error {
+	if _, isChecked := c.checkedSubjects.Load(subject); !isChecked {
 		if err := c.Check(ctx, subject); err != nil {
 			return err
 		}
-		c.checked.Store(subject, true)
+		c.checkedSubjects.Store(subject, true)
 	}
-	msg := &nats.Msg{Subject: subject, Header: nats.Header{}, Data: m.Body}
-	for name, values := range m.Header {
-		if !strings.HasPrefix(strings.ToLower(name), "nats-") { // those are orders to the server
+	msg := &nats.Msg{Subject: subject, Header: nats.Header{}, Data: message.Body}
+	for name, values := range message.Header {
+		// Drop headers that begin with Nats-, because the NATS server treats them as instructions.
+		if !strings.HasPrefix(strings.ToLower(name), "nats-") {
 			msg.Header[name] = values
 		}
 	}
 	_, err := c.js.PublishMsg(ctx, msg)
-	refusal, _ := errors.AsType[*natsjs.APIError](err)
-	if errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, nats.ErrBadHeaderMsg) || (refusal != nil && refusal.Code/100 == 4) {
+	if isRefusal(err) {
 		return fmt.Errorf("%w: %w", broker.ErrRefused, err)
-	} else if err != nil {
-		c.checked.Delete(subject)
+	}
+	if err != nil {
+		c.checkedSubjects.Delete(subject)
 	}
 	return err
+}
+
+// isRefusal reports whether an error from publishing would recur if the same message were published again.
+func isRefusal(err error) bool {
+	if errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, nats.ErrBadHeaderMsg) {
+		return true
+	}
+	apiErr, _ := errors.AsType[*natsjs.APIError](err)
+	return apiErr != nil && apiErr.Code/100 == 4
 }

@@ -19,12 +19,16 @@ import (
 )
 
 const (
-	// ackWait is how soon a message comes again after its server was killed.
+	// ackWait is how long the broker waits for an acknowledgement or a progress report before it redelivers a message.
+	// It determines how soon a message is redelivered after the Stoke server that was handling it is killed.
 	ackWait = 10 * time.Second
-	// pullWait bounds a request for messages, which a restart of the broker loses.
-	pullWait = 3 * time.Second
+	// pullTimeout is how long one request for messages lasts. It is short because a broker that restarts forgets open requests.
+	pullTimeout = 3 * time.Second
+	// pullRetryDelay is the pause after a request for messages fails.
+	pullRetryDelay = 250 * time.Millisecond
 )
 
+// A subscription reads from a durable pull consumer.
 type subscription struct {
 	stream      natsjs.Stream
 	consumer    natsjs.Consumer
@@ -33,61 +37,103 @@ type subscription struct {
 	parallelism int
 }
 
-func (c *conn) Subscribe(ctx context.Context, s broker.Subscriber) (broker.Subscription, error) {
-	stream, err := c.stream(ctx, c.settings.Get("stream"), s.Topic)
+func (c *conn) Subscribe(ctx context.Context, subscriber broker.Subscriber) (broker.Subscription, error) {
+	stream, err := c.findStream(ctx, c.settings.Get("stream"), subscriber.Topic)
 	if err != nil {
 		return nil, err
 	}
-	name := c.settings.Get("consumer", "consumerGroup", "fissionConsumer")
-	if sum := sha256.Sum256([]byte(s.Name + " " + s.Topic)); name == "" {
-		name = fmt.Sprintf("stoke_%.100s_%x", strings.ReplaceAll(s.Name, ".", "_"), sum[:4])
-	}
-	consumer, err := durable(ctx, stream, natsjs.ConsumerConfig{Durable: name, FilterSubject: s.Topic, AckPolicy: natsjs.AckExplicitPolicy, AckWait: ackWait})
+	name := c.consumerName(subscriber)
+	consumer, err := findOrCreateConsumer(ctx, stream, natsjs.ConsumerConfig{
+		Durable:       name,
+		FilterSubject: subscriber.Topic,
+		AckPolicy:     natsjs.AckExplicitPolicy,
+		AckWait:       ackWait,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("consumer %s: %w", name, err)
 	}
 	config := consumer.CachedInfo().Config
-	switch filter := cmp.Or(config.FilterSubject, strings.Join(config.FilterSubjects, " and ")); {
-	case config.AckPolicy != natsjs.AckExplicitPolicy:
-		return nil, fmt.Errorf("consumer %s does not acknowledge each message by itself, so some could be lost; name another", name)
-	case config.MaxDeliver > 0:
-		return nil, fmt.Errorf("consumer %s drops a message after %d deliveries, even if none was finished; remove its max_deliver, or name another", name, config.MaxDeliver)
-	case config.HeadersOnly:
-		return nil, fmt.Errorf("consumer %s delivers only headers; name another", name)
-	case cmp.Or(filter, s.Topic) != s.Topic:
-		return nil, fmt.Errorf("consumer %s reads %s, not %s; name another", name, filter, s.Topic)
-	default:
-		return &subscription{stream, consumer, config, c.js.Conn(), s.Parallelism}, nil
+	if err := checkConsumer(name, &config, subscriber.Topic); err != nil {
+		return nil, err
 	}
+	return &subscription{
+		stream:      stream,
+		consumer:    consumer,
+		config:      config,
+		conn:        c.js.Conn(),
+		parallelism: subscriber.Parallelism,
+	}, nil
 }
 
-// durable returns a consumer, which it makes if need be. One that pushes cannot be
-// asked for just what there is room for, so it is followed by one that begins where it is,
-// and that goes on when the first has been deleted.
-func durable(ctx context.Context, stream natsjs.Stream, config natsjs.ConsumerConfig) (natsjs.Consumer, error) {
-	follower := config.Durable + "_stoke"
-	if consumer, err := stream.Consumer(ctx, follower); !errors.Is(err, natsjs.ErrConsumerNotFound) {
-		return consumer, err
+// consumerName returns the consumer name from the settings, or else a name derived from the trigger's name and topic.
+func (c *conn) consumerName(subscriber broker.Subscriber) string {
+	if name := c.settings.Get("consumer", "consumerGroup", "fissionConsumer"); name != "" {
+		return name
+	}
+	sum := sha256.Sum256([]byte(subscriber.Name + " " + subscriber.Topic))
+	return fmt.Sprintf("stoke_%.100s_%x", strings.ReplaceAll(subscriber.Name, ".", "_"), sum[:4])
+}
+
+// checkConsumer returns an error if a consumer could lose messages, omits their bodies, or reads a subject other than topic.
+func checkConsumer(name string, config *natsjs.ConsumerConfig, topic string) error {
+	filter := cmp.Or(config.FilterSubject, strings.Join(config.FilterSubjects, " and "))
+	switch {
+	case config.AckPolicy != natsjs.AckExplicitPolicy:
+		return fmt.Errorf("consumer %s does not acknowledge each message by itself, so some could be lost; name another", name)
+	case config.MaxDeliver > 0:
+		return fmt.Errorf("consumer %s drops a message after %d deliveries, even if none was finished; "+
+			"remove its max_deliver, or name another", name, config.MaxDeliver)
+	case config.HeadersOnly:
+		return fmt.Errorf("consumer %s delivers only headers; name another", name)
+	case filter != "" && filter != topic:
+		return fmt.Errorf("consumer %s reads %s, not %s; name another", name, filter, topic)
+	}
+	return nil
+}
+
+// findOrCreateConsumer returns the durable pull consumer that config names, and creates it if it does not exist.
+//
+// The name may belong to a push consumer, which Stoke cannot use, because it needs to request only as many messages as it can handle.
+// In that case a replacement pull consumer is created, named NAME_stoke, which starts at the push consumer's position.
+// Once the replacement exists it is always used, even after the push consumer is deleted.
+func findOrCreateConsumer(ctx context.Context, stream natsjs.Stream, config natsjs.ConsumerConfig) (natsjs.Consumer, error) {
+	replacementName := config.Durable + "_stoke"
+	replacement, err := stream.Consumer(ctx, replacementName)
+	if !errors.Is(err, natsjs.ErrConsumerNotFound) {
+		return replacement, err
 	}
 	consumer, err := stream.Consumer(ctx, config.Durable)
-	if errors.Is(err, natsjs.ErrConsumerNotFound) {
+	switch {
+	case errors.Is(err, natsjs.ErrConsumerNotFound):
 		return stream.CreateOrUpdateConsumer(ctx, config)
-	} else if !errors.Is(err, natsjs.ErrNotPullConsumer) {
-		return consumer, err
+	case errors.Is(err, natsjs.ErrNotPullConsumer):
+		return replacePushConsumer(ctx, stream, config, replacementName)
 	}
-	pusher, err := stream.PushConsumer(ctx, config.Durable)
+	return consumer, err
+}
+
+// replacePushConsumer creates a pull consumer that starts at the first message not acknowledged by the push consumer that config names.
+// The push consumer itself is left as it is.
+func replacePushConsumer(ctx context.Context, stream natsjs.Stream, config natsjs.ConsumerConfig, replacementName string) (natsjs.Consumer, error) {
+	pushConsumer, err := stream.PushConsumer(ctx, config.Durable)
 	if err != nil {
 		return nil, err
 	}
-	config.Durable, config.DeliverPolicy = follower, natsjs.DeliverByStartSequencePolicy
-	// Until its first acknowledgement, a consumer's floor is 0 wherever it began.
-	switch old := pusher.CachedInfo(); {
-	case cmp.Or(old.Config.FilterSubject, config.FilterSubject) != config.FilterSubject:
+	old := pushConsumer.CachedInfo()
+	if old.Config.FilterSubject != "" && old.Config.FilterSubject != config.FilterSubject {
 		return nil, fmt.Errorf("it reads %s, not %s; name another", old.Config.FilterSubject, config.FilterSubject)
+	}
+
+	config.Durable = replacementName
+	config.DeliverPolicy = natsjs.DeliverByStartSequencePolicy
+	// A consumer's AckFloor is 0 until its first acknowledgement, wherever in the stream the consumer started.
+	// So AckFloor alone does not give the position.
+	switch {
 	case old.NumAckPending == 0:
 		config.OptStartSeq = old.Delivered.Stream + 1
 	case old.AckFloor.Stream == 0 && old.Config.DeliverPolicy == natsjs.DeliverNewPolicy:
-		config.DeliverPolicy, config.OptStartTime = natsjs.DeliverByStartTimePolicy, &old.Created
+		config.DeliverPolicy = natsjs.DeliverByStartTimePolicy
+		config.OptStartTime = &old.Created
 	default:
 		config.OptStartSeq = max(old.AckFloor.Stream+1, old.Config.OptStartSeq)
 	}
@@ -98,7 +144,8 @@ func (s *subscription) Lag(ctx context.Context) (int64, error) {
 	if !s.conn.IsConnected() {
 		return 0, cmp.Or(s.conn.LastError(), nats.ErrDisconnected)
 	}
-	consumer, err := s.stream.Consumer(ctx, s.config.Durable) // not Info, which writes to the one in use
+	// Get a new handle for the consumer. Calling s.consumer.Info would modify s.consumer while Run is using it.
+	consumer, err := s.stream.Consumer(ctx, s.config.Durable)
 	if err != nil {
 		return 0, err
 	}
@@ -111,69 +158,82 @@ func (s *subscription) Run(ctx context.Context, handle broker.Handler) error {
 	defer handlers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	busy := make(chan struct{}, s.parallelism)
+	// inFlight is a semaphore with one element for each running handler.
+	inFlight := make(chan struct{}, s.parallelism)
 	for {
+		// Wait until there is room for at least one more handler.
 		select {
-		case busy <- struct{}{}:
-			<-busy
+		case inFlight <- struct{}{}:
+			<-inFlight
 		case <-ctx.Done():
 			return nil
 		}
-		err := s.pull(ctx, cap(busy)-len(busy), func(msg natsjs.Msg) {
-			busy <- struct{}{}
+		err := s.pull(ctx, cap(inFlight)-len(inFlight), func(msg natsjs.Msg) {
+			inFlight <- struct{}{}
 			handlers.Go(func() {
 				s.deliver(ctx, msg, handle)
-				<-busy
+				<-inFlight
 			})
 		})
 		if ctx.Err() != nil {
 			return nil
-		} else if err != nil {
-			if err := s.recover(ctx); err != nil {
+		}
+		if err != nil {
+			if err := s.waitToRetryPull(ctx); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// pull asks for no more messages than can be handled at once, so none waits here unseen.
-func (s *subscription) pull(ctx context.Context, room int, take func(natsjs.Msg)) error {
-	ctx, cancel := context.WithTimeout(ctx, min(pullWait, cmp.Or(s.config.MaxRequestExpires, pullWait)))
+// pull requests up to maxMessages messages, and calls onMessage for each. The caller should request
+// only as many as it can handle at once, because a message that waits in memory sends the broker no progress reports.
+func (s *subscription) pull(ctx context.Context, maxMessages int, onMessage func(natsjs.Msg)) error {
+	timeout := min(pullTimeout, cmp.Or(s.config.MaxRequestExpires, pullTimeout))
+	batchSize := min(maxMessages, cmp.Or(s.config.MaxRequestBatch, maxMessages))
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	batch, err := s.consumer.Fetch(min(room, cmp.Or(s.config.MaxRequestBatch, room)), natsjs.FetchContext(ctx))
+	batch, err := s.consumer.Fetch(batchSize, natsjs.FetchContext(ctx))
 	if err != nil {
 		return err
 	}
 	for msg := range batch.Messages() {
-		take(msg)
+		onMessage(msg)
 	}
 	return batch.Error()
 }
 
-// recover pauses after a failed pull, and fails if another would be no use.
-func (s *subscription) recover(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+// waitToRetryPull pauses after a failed pull. It returns an error at once if a retry cannot succeed,
+// because the connection is closed or the consumer or the stream has been deleted.
+func (s *subscription) waitToRetryPull(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pullRetryDelay)
 	defer cancel()
-	if _, err := s.Lag(ctx); s.conn.IsClosed() || errors.Is(err, natsjs.ErrConsumerNotFound) || errors.Is(err, natsjs.ErrStreamNotFound) {
+	_, err := s.Lag(ctx)
+	if s.conn.IsClosed() || errors.Is(err, natsjs.ErrConsumerNotFound) || errors.Is(err, natsjs.ErrStreamNotFound) {
 		return err
 	}
 	<-ctx.Done()
 	return nil
 }
 
+// deliver calls handle for a message, and acknowledges the message if handle succeeds.
+// While handle runs, deliver sends progress reports so that the broker does not redeliver the message.
 func (s *subscription) deliver(ctx context.Context, msg natsjs.Msg, handle broker.Handler) {
-	m := broker.Message{Topic: msg.Subject(), Header: http.Header(msg.Headers()), Body: msg.Data()}
-	if meta, err := msg.Metadata(); err == nil {
-		m.ID, m.Time = strconv.FormatUint(meta.Sequence.Stream, 10), meta.Timestamp
+	message := broker.Message{Topic: msg.Subject(), Header: http.Header(msg.Headers()), Body: msg.Data()}
+	if metadata, err := msg.Metadata(); err == nil {
+		message.ID = strconv.FormatUint(metadata.Sequence.Stream, 10)
+		message.Time = metadata.Timestamp
 	}
-	handled := make(chan error)
-	go func() { handled <- handle(ctx, m) }()
-	// Whichever of these is lost, the message only comes again.
-	for tick := time.Tick(cmp.Or(s.config.AckWait, ackWait) / 3); ; {
+	result := make(chan error)
+	go func() { result <- handle(ctx, message) }()
+
+	// Errors from InProgress, Ack and Nak are ignored. At worst, the broker redelivers the message.
+	progressTicks := time.Tick(cmp.Or(s.config.AckWait, ackWait) / 3)
+	for {
 		select {
-		case <-tick:
+		case <-progressTicks:
 			_ = msg.InProgress()
-		case err := <-handled:
+		case err := <-result:
 			if err == nil {
 				_ = msg.Ack()
 			} else {

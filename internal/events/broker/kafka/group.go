@@ -13,7 +13,7 @@ import (
 	"github.com/stokefn/stoke/internal/events/broker"
 )
 
-// A group is a consumer group's place in a topic.
+// A group is a subscription to one topic through a Kafka consumer group.
 type group struct {
 	*conn
 	broker.Subscriber
@@ -21,58 +21,90 @@ type group struct {
 	admin *kadm.Client
 }
 
-// Subscribe commits a new group's place at once. Left to its first message, a restart
-// before that would skip all that had come meanwhile.
-func (c *conn) Subscribe(ctx context.Context, s broker.Subscriber) (broker.Subscription, error) {
-	g := &group{conn: c, Subscriber: s, name: cmp.Or(c.settings.Get("consumerGroup"), s.UID), admin: kadm.NewClient(c.client)}
-	policy := strings.ToLower(cmp.Or(c.settings.Get("offsetResetPolicy"), "latest"))
-	if policy != "latest" && policy != "earliest" {
-		return nil, fmt.Errorf("offsetResetPolicy: want latest or earliest, not %q", policy)
+// Subscribe returns a subscription for a consumer group. If the group is new and is to start at the latest offset,
+// Subscribe commits that offset at once. If the first commit waited for the first message,
+// a restart before that message would skip everything that was published in the meantime.
+func (c *conn) Subscribe(ctx context.Context, subscriber broker.Subscriber) (broker.Subscription, error) {
+	g := &group{
+		conn:       c,
+		Subscriber: subscriber,
+		name:       cmp.Or(c.settings.Get("consumerGroup"), subscriber.UID),
+		admin:      kadm.NewClient(c.client),
 	}
-	if err := c.Check(ctx, s.Topic); err != nil {
+	resetPolicy := strings.ToLower(cmp.Or(c.settings.Get("offsetResetPolicy"), "latest"))
+	if resetPolicy != "latest" && resetPolicy != "earliest" {
+		return nil, fmt.Errorf("offsetResetPolicy: want latest or earliest, not %q", resetPolicy)
+	}
+	if err := c.Check(ctx, subscriber.Topic); err != nil {
 		return nil, err
 	}
-	committed, err := g.committed(ctx)
-	if err != nil || len(committed) > 0 || policy == "earliest" {
+	committed, err := g.committedOffsets(ctx)
+	if err != nil || len(committed) > 0 || resetPolicy == "earliest" {
 		return g, err
 	}
-	ends, err := g.admin.ListCommittedOffsets(ctx, s.Topic)
-	if err = cmp.Or(err, ends.Error()); err == nil {
-		err = g.admin.CommitAllOffsets(ctx, g.name, ends.Offsets())
-	}
+	err = g.commitEndOffsets(ctx)
 	if errors.Is(err, kerr.UnknownMemberID) {
-		err = fmt.Errorf("consumer group %s has other members, and no place in topic %s; give the trigger a group of its own", g.name, s.Topic)
+		return g, fmt.Errorf("consumer group %s has other members, and no committed offset in topic %s; give the trigger a group of its own", g.name, g.Topic)
 	}
 	return g, err
 }
 
-// committed returns the next offset of each partition that has one.
-func (g *group) committed(ctx context.Context) (map[int32]int64, error) {
+// commitEndOffsets moves the group to the end of every partition of the topic.
+func (g *group) commitEndOffsets(ctx context.Context) error {
+	ends, err := g.endOffsets(ctx)
+	if err != nil {
+		return err
+	}
+	return g.admin.CommitAllOffsets(ctx, g.name, ends.Offsets())
+}
+
+// endOffsets returns the end of each partition of the topic, not counting records of transactions that are still open.
+func (g *group) endOffsets(ctx context.Context) (kadm.ListedOffsets, error) {
+	// "Committed" in this method's name refers to producers' transactions, not to a group's offsets.
+	ends, err := g.admin.ListCommittedOffsets(ctx, g.Topic)
+	if err != nil {
+		return ends, err
+	}
+	return ends, ends.Error()
+}
+
+// committedOffsets returns the offset that the group will read next in each partition.
+// Partitions in which the group has committed no offset are left out.
+func (g *group) committedOffsets(ctx context.Context) (map[int32]int64, error) {
 	fetched, err := g.admin.FetchOffsets(ctx, g.name)
-	if err = cmp.Or(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	if err == nil {
+		err = fetched.Error()
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("consumer group %s: %w", g.name, err)
 	}
 	offsets := map[int32]int64{}
-	for partition, o := range fetched[g.Topic] {
-		if o.At >= 0 {
-			offsets[partition] = o.At
+	for partition, offset := range fetched[g.Topic] {
+		if offset.At >= 0 {
+			offsets[partition] = offset.At
 		}
 	}
 	return offsets, nil
 }
 
-func (g *group) Lag(ctx context.Context) (lag int64, err error) {
-	committed, err := g.committed(ctx)
+func (g *group) Lag(ctx context.Context) (int64, error) {
+	committed, err := g.committedOffsets(ctx)
 	if err != nil {
 		return 0, err
 	}
 	starts, err := g.admin.ListStartOffsets(ctx, g.Topic)
-	if err = cmp.Or(err, starts.Error()); err != nil {
+	if err == nil {
+		err = starts.Error()
+	}
+	if err != nil {
 		return 0, err
 	}
-	ends, err := g.admin.ListCommittedOffsets(ctx, g.Topic)
+	ends, err := g.endOffsets(ctx)
+	var lag int64
 	for partition, end := range ends[g.Topic] {
-		lag += max(0, end.Offset-max(committed[partition], starts[g.Topic][partition].Offset))
+		// The broker may have deleted records that the group never read.
+		next := max(committed[partition], starts[g.Topic][partition].Offset)
+		lag += max(0, end.Offset-next)
 	}
-	return lag, cmp.Or(err, ends.Error())
+	return lag, err
 }

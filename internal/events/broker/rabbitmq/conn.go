@@ -1,5 +1,7 @@
-// Package rabbitmq reads and writes queues over AMQP 0-9-1. A topic is a queue's name.
-// It declares none, since a queue that was declared otherwise than its owner does would lock that out.
+// Package rabbitmq is the broker driver for RabbitMQ, which it reaches over AMQP 0-9-1. A trigger's topic is the name of a queue.
+//
+// The driver never declares a queue. If it declared a queue with different arguments from those that
+// the queue's owner uses, the broker would reject the owner's own declaration.
 package rabbitmq
 
 import (
@@ -22,177 +24,132 @@ import (
 type conn struct {
 	*amqp.Connection
 	socket net.Conn
-	// idle are channels that are ready to publish. Each carries one message at a
-	// time, so that a return can only be about that one.
-	idle chan *publisher
-	// blocked is why the broker has stopped reading the connection, or nil.
+	// idlePublishers is a pool of publishers that are not in use.
+	idlePublishers chan *publisher
+	// blocked holds the reason why the broker has stopped reading from the connection. It is nil while the broker is reading.
 	blocked atomic.Pointer[error]
 }
 
-type publisher struct {
-	*amqp.Channel
-	returns chan amqp.Return
-	closed  chan *amqp.Error
+func init() {
+	broker.Register(broker.Driver{
+		Type:        v1.QueueRabbitMQ,
+		AddressKeys: []string{"host"},
+		OtherKeys:   []string{"vhostName"},
+		Dial:        Dial,
+	})
 }
 
-// Dial is a [broker.Dialer]. A connection that breaks stays broken.
+// Dial implements [broker.Driver.Dial]. The connection does not reconnect: after it breaks, the caller must dial again.
 func Dial(ctx context.Context, settings broker.Settings, dialer *net.Dialer) (broker.Conn, error) {
-	uri, err := amqp.ParseURI(settings.Address(v1.QueueRabbitMQ))
-	if err != nil {
-		return nil, fmt.Errorf("host: %w", broker.WithoutURL(err))
-	} else if uri.CertFile+uri.KeyFile+uri.CACertFile != "" {
-		return nil, errors.New("host may not name the server's files; give their contents as ca, cert and key")
-	}
-	secure, err := settings.TLS()
+	url, tlsConfig, err := endpointOf(settings)
 	if err != nil {
 		return nil, err
 	}
-	if secure != nil || uri.Scheme == "amqps" {
-		uri.Scheme, secure = "amqps", cmp.Or(secure, &tls.Config{})
-		secure.ServerName = cmp.Or(uri.ServerName, uri.Host)
+	c := &conn{idlePublishers: make(chan *publisher, 16)}
+	dial := func(network, address string) (net.Conn, error) {
+		socket, err := dialer.DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		c.socket = socket
+		// This deadline limits the handshake. The library clears it when the handshake is over.
+		return socket, socket.SetDeadline(time.Now().Add(broker.RequestTimeout))
 	}
-	uri.Username, uri.Password = cmp.Or(settings.Get("username"), uri.Username), cmp.Or(settings.Get("password"), uri.Password)
-	uri.Vhost = cmp.Or(settings.Get("vhostName"), uri.Vhost)
-
-	// String drops most of the query, such as auth_mechanism.
-	rebuilt, _, _ := strings.Cut(uri.String(), "?")
-	_, query, _ := strings.Cut(settings.Address(v1.QueueRabbitMQ), "?")
-
-	c := &conn{idle: make(chan *publisher, 16)}
-	c.Connection, err = amqp.DialConfig(rebuilt+"?"+query, amqp.Config{
-		TLSClientConfig: secure, Heartbeat: broker.Patience, Properties: amqp.Table{"connection_name": "stoke"},
-		Dial: func(network, address string) (_ net.Conn, err error) {
-			if c.socket, err = dialer.DialContext(ctx, network, address); err == nil {
-				err = c.socket.SetDeadline(time.Now().Add(broker.Patience)) // until the handshake is over
-			}
-			return c.socket, err
-		},
+	c.Connection, err = amqp.DialConfig(url, amqp.Config{
+		TLSClientConfig: tlsConfig,
+		Heartbeat:       broker.RequestTimeout,
+		Properties:      amqp.Table{"connection_name": "stoke"},
+		Dial:            dial,
 	})
 	if err != nil {
 		return nil, err
 	}
-	go c.follow(c.NotifyBlocked(make(chan amqp.Blocking, 1)))
+	go c.trackBlocking(c.NotifyBlocked(make(chan amqp.Blocking, 1)))
 	return c, nil
 }
 
-// follow works until the connection ends.
-func (c *conn) follow(changes <-chan amqp.Blocking) {
-	for change := range changes {
-		if why := fmt.Errorf("the broker has blocked publishing, since it is %s", change.Reason); change.Active {
-			c.blocked.Store(&why)
+// endpointOf returns the URL to connect to, and the TLS configuration, which is nil if TLS is off.
+// The username, password and vhostName settings override those parts of the URL in the host setting.
+func endpointOf(settings broker.Settings) (url string, tlsConfig *tls.Config, err error) {
+	address := settings.Address(v1.QueueRabbitMQ)
+	uri, err := amqp.ParseURI(address)
+	if err != nil {
+		return "", nil, fmt.Errorf("host: %w", broker.RedactURL(err))
+	}
+	if uri.CertFile != "" || uri.KeyFile != "" || uri.CACertFile != "" {
+		return "", nil, errors.New("host may not name the server's files; give their contents as ca, cert and key")
+	}
+	tlsConfig, err = settings.TLS()
+	if err != nil {
+		return "", nil, err
+	}
+	if tlsConfig != nil || uri.Scheme == "amqps" {
+		uri.Scheme = "amqps"
+		tlsConfig = cmp.Or(tlsConfig, &tls.Config{})
+		tlsConfig.ServerName = cmp.Or(uri.ServerName, uri.Host)
+	}
+	uri.Username = cmp.Or(settings.Get("username"), uri.Username)
+	uri.Password = cmp.Or(settings.Get("password"), uri.Password)
+	uri.Vhost = cmp.Or(settings.Get("vhostName"), uri.Vhost)
+
+	// uri.String drops most query parameters, such as auth_mechanism, so take the query from the original address.
+	withoutQuery, _, _ := strings.Cut(uri.String(), "?")
+	_, query, _ := strings.Cut(address, "?")
+	return withoutQuery + "?" + query, tlsConfig, nil
+}
+
+// trackBlocking updates c.blocked from the broker's notifications, until the connection closes.
+func (c *conn) trackBlocking(notifications <-chan amqp.Blocking) {
+	for notification := range notifications {
+		if notification.Active {
+			reason := fmt.Errorf("the broker has blocked publishing, since it is %s", notification.Reason)
+			c.blocked.Store(&reason)
 		} else {
 			c.blocked.Store(nil)
 		}
 	}
 }
 
-// bound ends the connection unless answered is called in time, since the library would wait for ever.
-func (c *conn) bound() (answered func() bool) { return time.AfterFunc(broker.Patience, c.Close).Stop }
+// startWatchdog starts a timer that closes the connection after [broker.RequestTimeout], unless the caller stops the timer first.
+// It serves as the timeout for calls into the AMQP library, which would otherwise wait forever for an unresponsive broker.
+func (c *conn) startWatchdog() *time.Timer {
+	return time.AfterFunc(broker.RequestTimeout, c.Close)
+}
 
-func (c *conn) channel() (*amqp.Channel, error) {
-	if why := c.blocked.Load(); why != nil {
-		return nil, *why
+// openChannel opens an AMQP channel. It fails at once if the broker has blocked the connection.
+func (c *conn) openChannel() (*amqp.Channel, error) {
+	if reason := c.blocked.Load(); reason != nil {
+		return nil, *reason
 	}
 	return c.Channel()
 }
 
 func (c *conn) Close() {
 	deadline := time.Now().Add(time.Second)
-	_ = c.socket.SetDeadline(deadline) // once the library has begun to shut down, it sets none, and waits for a write
+	// Set the deadline on the socket too. If the library has already begun to shut down,
+	// CloseDeadline sets no deadline, and would wait for a blocked write.
+	_ = c.socket.SetDeadline(deadline)
 	_ = c.CloseDeadline(deadline)
 }
 
-// waiting counts the messages of a queue that no consumer has been sent.
-func (c *conn) waiting(name string) (int, error) {
-	defer c.bound()()
-	channel, err := c.channel() // of its own, since a refusal closes it
+// countUndelivered returns the number of messages in a queue that have not been sent to any consumer.
+func (c *conn) countUndelivered(queue string) (int, error) {
+	watchdog := c.startWatchdog()
+	defer watchdog.Stop()
+	// Use a new channel, because the broker closes the channel if the queue does not exist.
+	channel, err := c.openChannel()
 	if err != nil {
 		return 0, err
 	}
 	defer channel.Close()
-	q, err := channel.QueueDeclarePassive(name, false, false, false, false, nil)
-	if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Code == amqp.NotFound {
-		return 0, fmt.Errorf("queue %s does not exist; declare it on the broker", name)
+	info, err := channel.QueueDeclarePassive(queue, false, false, false, false, nil)
+	if amqpErr, ok := errors.AsType[*amqp.Error](err); ok && amqpErr.Code == amqp.NotFound {
+		return 0, fmt.Errorf("queue %s does not exist; declare it on the broker", queue)
 	}
-	return q.Messages, err
+	return info.Messages, err
 }
 
 func (c *conn) Check(_ context.Context, queue string) error {
-	_, err := c.waiting(queue)
+	_, err := c.countUndelivered(queue)
 	return err
-}
-
-func (c *conn) publisher() (*publisher, error) {
-	select {
-	case p := <-c.idle:
-		return p, nil
-	default:
-	}
-	defer c.bound()()
-	channel, err := c.channel()
-	if err != nil {
-		return nil, err
-	}
-	return &publisher{channel, channel.NotifyReturn(make(chan amqp.Return, 1)), channel.NotifyClose(make(chan *amqp.Error, 1))}, channel.Confirm(false)
-}
-
-func (c *conn) Publish(ctx context.Context, queue string, m broker.Message) error {
-	publishing, size := publishingOf(m)
-	if most := c.Config.FrameSize; most > 0 && size > most { // the broker would end the connection
-		return fmt.Errorf("%w: its headers are over the %d bytes of a frame", broker.ErrRefused, most)
-	}
-	p, err := c.publisher()
-	if err != nil {
-		return err
-	}
-	if err = c.publish(ctx, p, queue, publishing); err == nil {
-		select {
-		case c.idle <- p:
-			return nil
-		default:
-		}
-	}
-	go p.Close() // which would wait for a broker that has blocked its publishers
-	select {
-	case why := <-p.closed:
-		if why != nil && (why.Code == amqp.PreconditionFailed || why.Code == amqp.AccessRefused) {
-			return fmt.Errorf("%w: %w", broker.ErrRefused, why)
-		}
-	default:
-	}
-	return err
-}
-
-// publishingOf also returns the most that a message's headers and properties can take.
-func publishingOf(m broker.Message) (publishing amqp.Publishing, size int) {
-	const longestName, perHeader, properties = 255, 6, 1024
-	publishing = amqp.Publishing{DeliveryMode: amqp.Persistent, MessageId: m.ID, Timestamp: time.Now(), CorrelationId: string(m.Key), Headers: amqp.Table{}, Body: m.Body}
-	for name, values := range m.Header {
-		switch value := strings.Join(values, ", "); {
-		case name == "Content-Type" && len(value) <= longestName:
-			publishing.ContentType = value
-		case len(name) <= longestName && !strings.EqualFold(name, "cc") && !strings.EqualFold(name, "bcc"): // those route it elsewhere
-			publishing.Headers[name] = value
-			size += len(name) + len(value) + perHeader
-		}
-	}
-	return publishing, size + properties
-}
-
-func (c *conn) publish(ctx context.Context, p *publisher, queue string, publishing amqp.Publishing) error {
-	written := c.bound() // ctx does not end a write that the broker has stopped reading
-	confirmation, err := p.PublishWithDeferredConfirmWithContext(ctx, "", queue, true, false, publishing)
-	if written(); err != nil {
-		return err
-	}
-	stored, err := confirmation.WaitContext(ctx)
-	switch {
-	case err != nil:
-		return err
-	case !stored:
-		return fmt.Errorf("queue %s did not store the message", queue)
-	case len(p.returns) > 0: // a return comes before its confirmation
-		return fmt.Errorf("%w: queue %s does not exist", broker.ErrRefused, queue)
-	}
-	return nil
 }

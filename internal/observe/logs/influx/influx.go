@@ -1,8 +1,9 @@
-// Package influx keeps logs in InfluxDB, through the HTTP API of its versions 1.x.
+// Package influx is a log store that uses InfluxDB, through the HTTP API of InfluxDB 1.x.
 //
-// A function is one series of the measurement stoke_logs, and all else is a field. InfluxDB
-// keeps one point for each time in a series, so a point's time is its record's position:
-// the record's own time, or a nanosecond after the point before if that is later.
+// Each function is one series of the measurement stoke_logs: the function's UID is the only tag, and everything
+// else is a field. InfluxDB keeps only one point for each timestamp in a series, so timestamps must be unique.
+// A point's timestamp is therefore the record's position, which is the later of the record's own time
+// and one nanosecond after the previous point. The field "at" holds the record's own time.
 package influx
 
 import (
@@ -10,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,39 +23,48 @@ import (
 	"github.com/stokefn/stoke/internal/observe/logs"
 )
 
-// writeSize is roughly the most that is sent at once. InfluxDB takes 25 MB by default.
-const writeSize = 1 << 20
+// maxWriteBytes is the approximate size limit of one write request. By default InfluxDB accepts up to 25 MB.
+const maxWriteBytes = 1 << 20
 
-// Config says where the database is.
+// Config holds the address and the credentials of an InfluxDB database.
 type Config struct {
-	// URL is http(s)://[USER:PASSWORD@]HOST:PORT/DATABASE.
+	// URL has the form http(s)://[USER:PASSWORD@]HOST:PORT/DATABASE.
 	URL string
-	// Username and Password, if set, replace those in the URL.
+	// Username and Password, if set, override the credentials in the URL.
 	Username, Password string
 }
 
-// A Store is a [logs.Store]. It must be the only one that writes to its database.
+// A Store is a [logs.Store] in an InfluxDB database. No other Store may write to the same database.
 type Store struct {
-	client *client
-	keep   int64
+	client   *client
+	maxBytes int64 // the size limit of each function's log
 
-	mu   sync.Mutex
-	ends map[types.UID]end
-	// overfull has the totals of the functions that have outgrown their room since the last trim.
-	overfull map[types.UID]int64
+	mu sync.Mutex
+	// ends caches the last point of each function's log.
+	ends map[types.UID]logEnd
+	// overLimit maps each function whose log Trim must shorten to the log's total size.
+	overLimit map[types.UID]int64
 }
 
-// An end is a function's last point. Its total is the size of the log up to and including it.
-type end struct{ position, total int64 }
+// A logEnd describes the last point of a function's log.
+type logEnd struct {
+	position int64
+	total    int64 // the size of all records ever appended to the log, up to and including this point
+}
 
-// Open returns a store that is trimmed to so many bytes for each function. It
-// does not connect, since functions must run while their logs cannot be kept.
-func Open(config Config, keep int64) (*Store, error) {
-	c, err := newClient(config)
+// Open returns a store that [Store.Trim] limits to maxBytes for each function. Open does not
+// connect to InfluxDB, because functions must be able to run while the log store is down.
+func Open(config Config, maxBytes int64) (*Store, error) {
+	client, err := newClient(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{client: c, keep: keep, ends: map[types.UID]end{}, overfull: map[types.UID]int64{}}, nil
+	return &Store{
+		client:    client,
+		maxBytes:  maxBytes,
+		ends:      map[types.UID]logEnd{},
+		overLimit: map[types.UID]int64{},
+	}, nil
 }
 
 // Close implements [logs.Store].
@@ -69,28 +78,32 @@ var (
 	escapeField = strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
 )
 
-// Append implements [logs.Store]. Records that are offered again after a failure get the
-// same positions, so those that did arrive are overwritten and not doubled.
-func (s *Store) Append(ctx context.Context, records []logs.Record) (refused error) {
-	ends := map[types.UID]end{}
-	var points strings.Builder
-	for i, r := range records {
-		e, known := ends[r.Function]
+// Append implements [logs.Store]. Records that are retried after a failure get the same positions as before.
+// Any points that the failed attempt did write are therefore overwritten, and not duplicated.
+func (s *Store) Append(ctx context.Context, records []logs.Record) error {
+	var (
+		points  strings.Builder
+		refused error // a permanent error does not stop the remaining writes
+	)
+	ends := map[types.UID]logEnd{}
+	for i, record := range records {
+		end, known := ends[record.Function]
 		if !known {
 			var err error
-			if e, err = s.endOf(ctx, r.Function); err != nil {
+			end, err = s.loadEnd(ctx, record.Function)
+			if err != nil {
 				return err
 			}
 		}
-		e = end{max(e.position+1, logs.Nanos(r.Time)), e.total + int64(r.Size())}
-		ends[r.Function] = e
-		fmt.Fprintf(&points, `stoke_logs,function=%s at=%di,total=%di,version="%s",instance="%s",stream="%s",request="%s",message="%s" %d`+"\n",
-			escapeTag(string(r.Function)), logs.Nanos(r.Time), e.total,
-			escapeField(r.Version), escapeField(r.Instance), escapeField(r.Stream), escapeField(r.RequestID), escapeField(r.Message), e.position)
-		if points.Len() < writeSize && i < len(records)-1 {
+		end.position = max(end.position+1, logs.ClampedUnixNano(record.Time))
+		end.total += int64(record.Size())
+		ends[record.Function] = end
+		formatPoint(&points, &record, end)
+		if points.Len() < maxWriteBytes && i < len(records)-1 {
 			continue
 		}
-		if err := s.write(ctx, points.String()); errors.Is(err, logs.ErrRefused) {
+		err := s.write(ctx, points.String())
+		if errors.Is(err, logs.ErrRefused) {
 			refused = err
 		} else if err != nil {
 			return err
@@ -100,19 +113,36 @@ func (s *Store) Append(ctx context.Context, records []logs.Record) (refused erro
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for function, e := range ends {
-		if s.ends[function] = e; e.total > s.keep {
-			s.overfull[function] = e.total
+	for function, end := range ends {
+		s.ends[function] = end
+		if end.total > s.maxBytes {
+			s.overLimit[function] = end.total
 		}
 	}
 	return refused
 }
 
+// formatPoint writes a record as one point in InfluxDB's line protocol. The argument end gives the record's position and the log's total size.
+func formatPoint(points *strings.Builder, record *logs.Record, end logEnd) {
+	fmt.Fprintf(points, `stoke_logs,function=%s at=%di,total=%di,version="%s",instance="%s",stream="%s",request="%s",message="%s" %d`+"\n",
+		escapeTag(string(record.Function)),
+		logs.ClampedUnixNano(record.Time),
+		end.total,
+		escapeField(record.Version),
+		escapeField(record.Instance),
+		escapeField(record.Stream),
+		escapeField(record.RequestID),
+		escapeField(record.Message),
+		end.position,
+	)
+}
+
+// write sends points to InfluxDB. It wraps a permanent error in [logs.ErrRefused].
 func (s *Store) write(ctx context.Context, points string) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err := s.client.write(ctx, points)
-	if r, ok := errors.AsType[*refusal](err); ok && (r.status == http.StatusRequestEntityTooLarge || strings.HasPrefix(r.text, "partial write") || strings.HasPrefix(r.text, "unable to parse")) {
+	if isPermanentWriteError(err) {
 		return fmt.Errorf("%w: %w", logs.ErrRefused, err)
 	}
 	return err
@@ -120,99 +150,131 @@ func (s *Store) write(ctx context.Context, points string) error {
 
 // End implements [logs.Store].
 func (s *Store) End(ctx context.Context, function types.UID) (int64, error) {
-	e, err := s.endOf(ctx, function)
-	return e.position, err
+	end, err := s.loadEnd(ctx, function)
+	return end.position, err
 }
 
-func (s *Store) endOf(ctx context.Context, function types.UID) (end, error) {
+// loadEnd returns where a function's log ends, from the cache or from InfluxDB. An empty log gives the zero logEnd.
+func (s *Store) loadEnd(ctx context.Context, function types.UID) (logEnd, error) {
 	s.mu.Lock()
-	e, known := s.ends[function]
+	end, known := s.ends[function]
 	s.mu.Unlock()
 	if known {
-		return e, nil
+		return end, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	rows, err := s.client.query(ctx, `SELECT total FROM stoke_logs WHERE "function" = $function ORDER BY time DESC LIMIT 1`, map[string]any{"function": function})
+	const selectLast = `SELECT total FROM stoke_logs WHERE "function" = $function ORDER BY time DESC LIMIT 1`
+	rows, err := s.client.query(ctx, selectLast, map[string]any{"function": function})
 	if err != nil {
-		return e, err
-	} else if len(rows) > 0 && len(rows[0]) == 2 {
-		e = end{integer(rows[0][0]), integer(rows[0][1])}
+		return logEnd{}, err
+	}
+	if len(rows) > 0 && len(rows[0]) == 2 {
+		end = logEnd{position: asInt64(rows[0][0]), total: asInt64(rows[0][1])}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, known := s.ends[function]; !known { // or an append has overtaken this
-		s.ends[function] = e
+	// Append may have cached a newer end while the query ran. That value must not be overwritten.
+	if _, known := s.ends[function]; !known {
+		s.ends[function] = end
 	}
 	return s.ends[function], nil
 }
 
 // Read implements [logs.Store].
-func (s *Store) Read(ctx context.Context, q logs.Query) ([]logs.Record, error) {
-	if q.Limit <= 0 {
-		return nil, nil // to InfluxDB it would mean all
+func (s *Store) Read(ctx context.Context, query logs.Query) ([]logs.Record, error) {
+	if query.Limit <= 0 {
+		return nil, nil // InfluxDB would treat LIMIT 0 as no limit
 	}
-	since, until := q.Span()
-	statement := `SELECT at, version, instance, stream, request, message FROM stoke_logs WHERE "function" = $function AND time > $after`
-	params := map[string]any{"function": q.Function, "after": max(q.After, since-1), "limit": q.Limit}
-	where := func(set bool, condition, name string, value any) {
-		if set {
-			statement, params[name] = statement+" AND "+condition+" $"+name, value
-		}
-	}
-	where(!q.Since.IsZero(), "at >=", "since", since)
-	where(!q.Until.IsZero(), "at <", "until", until)
-	where(q.Version != "", "version =", "version", q.Version)
-	where(q.Instance != "", "instance =", "instance", q.Instance)
-	where(q.Stream != "", "stream =", "stream", q.Stream)
-	where(q.RequestID != "", "request =", "request", q.RequestID)
-	where(q.Text != "", "message =~", "text", map[string]string{"regex": "(?i)" + regexp.QuoteMeta(q.Text)})
-	if q.Last {
-		statement += " ORDER BY time DESC"
-	}
-	rows, err := s.client.query(ctx, statement+" LIMIT $limit", params)
+	statement, params := selectStatement(query)
+	rows, err := s.client.query(ctx, statement, params)
 	var records []logs.Record
 	for _, row := range rows {
-		if len(row) == 7 {
-			records = append(records, logs.Record{Function: q.Function, Position: integer(row[0]), LogEntry: v1.LogEntry{
-				Time: time.Unix(0, integer(row[1])).UTC(), Version: text(row[2]), Instance: text(row[3]), Stream: text(row[4]), RequestID: text(row[5]), Message: text(row[6]),
-			}})
+		if len(row) != 7 { // the point's timestamp, and then the six selected fields
+			continue
 		}
+		records = append(records, logs.Record{
+			Function: query.Function,
+			Position: asInt64(row[0]),
+			LogEntry: v1.LogEntry{
+				Time:      time.Unix(0, asInt64(row[1])).UTC(),
+				Version:   asString(row[2]),
+				Instance:  asString(row[3]),
+				Stream:    asString(row[4]),
+				RequestID: asString(row[5]),
+				Message:   asString(row[6]),
+			},
+		})
 	}
-	if q.Last {
+	if query.Last {
 		slices.Reverse(records)
 	}
 	return records, err
 }
 
-// Trim implements [logs.Store]. An old record goes only once those appended before it are old too.
+// selectStatement translates a query into an InfluxQL statement and its bound parameters.
+func selectStatement(query logs.Query) (statement string, params map[string]any) {
+	since, until := query.Span()
+	statement = `SELECT at, version, instance, stream, request, message FROM stoke_logs WHERE "function" = $function AND time > $after`
+	params = map[string]any{"function": query.Function, "after": max(query.After, since-1), "limit": query.Limit}
+	filterIf := func(isSet bool, condition, name string, value any) {
+		if isSet {
+			statement += " AND " + condition + " $" + name
+			params[name] = value
+		}
+	}
+	filterIf(!query.Since.IsZero(), "at >=", "since", since)
+	filterIf(!query.Until.IsZero(), "at <", "until", until)
+	filterIf(query.Version != "", "version =", "version", query.Version)
+	filterIf(query.Instance != "", "instance =", "instance", query.Instance)
+	filterIf(query.Stream != "", "stream =", "stream", query.Stream)
+	filterIf(query.RequestID != "", "request =", "request", query.RequestID)
+	filterIf(query.Text != "", "message =~", "text", map[string]string{"regex": "(?i)" + regexp.QuoteMeta(query.Text)})
+	if query.Last {
+		statement += " ORDER BY time DESC"
+	}
+	return statement + " LIMIT $limit", params
+}
+
+// Trim implements [logs.Store]. It deletes by position, so an expired record is deleted
+// only after every record that was appended before it has also expired.
 func (s *Store) Trim(ctx context.Context, before time.Time) error {
 	if !before.IsZero() {
-		if _, err := s.client.query(ctx, "DELETE FROM stoke_logs WHERE time < $before", map[string]any{"before": logs.Nanos(before)}); err != nil {
+		params := map[string]any{"before": logs.ClampedUnixNano(before)}
+		if _, err := s.client.query(ctx, "DELETE FROM stoke_logs WHERE time < $before", params); err != nil {
 			return err
 		}
 	}
 	s.mu.Lock()
-	maps.DeleteFunc(s.ends, func(_ types.UID, e end) bool { return e.position < max(1, logs.Nanos(before)) })
-	overfull := maps.Clone(s.overfull)
+	// Remove the cached ends of logs that are now empty.
+	maps.DeleteFunc(s.ends, func(_ types.UID, end logEnd) bool { return end.position < max(1, logs.ClampedUnixNano(before)) })
+	overLimit := maps.Clone(s.overLimit)
 	s.mu.Unlock()
-	for function, total := range overfull {
-		params := map[string]any{"function": function, "excess": total - s.keep}
-		rows, err := s.client.query(ctx, `SELECT total FROM stoke_logs WHERE "function" = $function AND total <= $excess ORDER BY time DESC LIMIT 1`, params)
-		if len(rows) > 0 && len(rows[0]) > 0 {
-			params["through"] = integer(rows[0][0])
-			_, err = s.client.query(ctx, `DELETE FROM stoke_logs WHERE "function" = $function AND time <= $through`, params)
-		}
-		if err != nil {
+
+	for function, total := range overLimit {
+		if err := s.deleteExcess(ctx, function, total-s.maxBytes); err != nil {
 			return err
 		}
 		s.mu.Lock()
-		if s.overfull[function] == total {
-			delete(s.overfull, function)
+		if s.overLimit[function] == total { // otherwise the log has grown again, and the next Trim must shorten it
+			delete(s.overLimit, function)
 		}
 		s.mu.Unlock()
 	}
 	return nil
+}
+
+// deleteExcess deletes the records that lie within the first excess bytes ever appended to a function's log.
+func (s *Store) deleteExcess(ctx context.Context, function types.UID, excess int64) error {
+	const selectLastExcess = `SELECT total FROM stoke_logs WHERE "function" = $function AND total <= $excess ORDER BY time DESC LIMIT 1`
+	params := map[string]any{"function": function, "excess": excess}
+	rows, err := s.client.query(ctx, selectLastExcess, params)
+	if len(rows) == 0 || len(rows[0]) == 0 {
+		return err
+	}
+	params["through"] = asInt64(rows[0][0])
+	_, err = s.client.query(ctx, `DELETE FROM stoke_logs WHERE "function" = $function AND time <= $through`, params)
+	return err
 }
 
 // Functions implements [logs.Store].
@@ -220,7 +282,7 @@ func (s *Store) Functions(ctx context.Context) (functions []types.UID, err error
 	rows, err := s.client.query(ctx, `SHOW TAG VALUES FROM stoke_logs WITH KEY = "function"`, nil)
 	for _, row := range rows {
 		if len(row) == 2 {
-			functions = append(functions, types.UID(text(row[1])))
+			functions = append(functions, types.UID(asString(row[1])))
 		}
 	}
 	return functions, err
@@ -232,6 +294,6 @@ func (s *Store) Delete(ctx context.Context, function types.UID) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.ends, function)
-	delete(s.overfull, function)
+	delete(s.overLimit, function)
 	return err
 }

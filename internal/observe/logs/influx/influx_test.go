@@ -16,7 +16,7 @@ func TestInfluxDBMeetsTheContract(t *testing.T) {
 	server := influxtest.Start(t, "127.0.0.1")
 	logstest.Run(t, func(*testing.T) logstest.Opener {
 		url := server.URL("logs-" + rand.Text())
-		return func(keep int64) (logs.Store, error) { return influx.Open(influx.Config{URL: url}, keep) }
+		return func(maxBytes int64) (logs.Store, error) { return influx.Open(influx.Config{URL: url}, maxBytes) }
 	})
 }
 

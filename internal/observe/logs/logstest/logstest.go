@@ -1,4 +1,4 @@
-// Package logstest is the contract that every [logs.Store] meets.
+// Package logstest is a conformance test suite that every implementation of [logs.Store] must pass.
 package logstest
 
 import (
@@ -14,14 +14,14 @@ import (
 	"github.com/stokefn/stoke/internal/observe/logs"
 )
 
-// An Opener opens the same store at each call, with room for so many bytes of each function.
-type Opener func(keep int64) (logs.Store, error)
+// An Opener opens a store that keeps maxBytes of each function's log. Every call opens the same underlying data.
+type Opener func(maxBytes int64) (logs.Store, error)
 
-// Run tests an implementation. Each call of create makes way for an empty store.
+// Run runs the suite against an implementation. Each call of create must return an Opener for a new, empty store.
 func Run(t *testing.T, create func(*testing.T) Opener) {
 	for _, tc := range []struct {
 		name string
-		test func(*subject)
+		test func(*fixture)
 	}{
 		{"RecordsAreReadBackWhole", recordsAreReadBackWhole},
 		{"PositionsGrowInOrderOfAppending", positionsGrowInOrderOfAppending},
@@ -34,108 +34,114 @@ func Run(t *testing.T, create func(*testing.T) Opener) {
 		{"DeleteRemovesOneFunction", deleteRemovesOneFunction},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			s := &subject{T: t, opener: create(t)}
-			s.open(64 << 20)
-			defer func() { s.must(s.Close()) }()
-			tc.test(s)
+			f := &fixture{T: t, opener: create(t)}
+			f.open(64 << 20)
+			defer func() { f.must(f.Close()) }()
+			tc.test(f)
 		})
 	}
 }
 
-// A subject is a store and the test that it is under.
-type subject struct {
+// A fixture combines the store under test with the running test.
+type fixture struct {
 	*testing.T
 	logs.Store
 	opener Opener
 }
 
-func (s *subject) must(err error) {
-	s.Helper()
+func (f *fixture) must(err error) {
+	f.Helper()
 	if err != nil {
-		s.Fatal(err)
+		f.Fatal(err)
 	}
 }
 
-// open opens the store, as after a restart if it is open.
-func (s *subject) open(keep int64) {
-	if s.Store != nil {
-		s.must(s.Close())
+// open opens the store. If the store is already open, open closes it first, to simulate a restart.
+func (f *fixture) open(maxBytes int64) {
+	if f.Store != nil {
+		f.must(f.Close())
 	}
-	store, err := s.opener(keep)
-	s.must(err)
-	s.Store = store
+	store, err := f.opener(maxBytes)
+	f.must(err)
+	f.Store = store
 }
 
 var epoch = time.Unix(1e9, 123456789).UTC()
 
-// line returns a record. All have the same time, which therefore orders nothing.
-func line(function types.UID, instance, message string) logs.Record {
+// newRecord returns a record for a test. Every such record has the same time, so a store cannot rely on time to keep them in order.
+func newRecord(function types.UID, instance, message string) logs.Record {
 	return logs.Record{Function: function, LogEntry: v1.LogEntry{
-		Time: epoch, Version: "f-v1", Instance: instance, Stream: v1.StreamStderr, Message: message,
+		Time:     epoch,
+		Version:  "f-v1",
+		Instance: instance,
+		Stream:   v1.StreamStderr,
+		Message:  message,
 	}}
 }
 
-func (s *subject) add(records ...logs.Record) {
-	s.Helper()
-	s.must(s.Append(s.Context(), records))
+func (f *fixture) add(records ...logs.Record) {
+	f.Helper()
+	f.must(f.Append(f.Context(), records))
 }
 
-func (s *subject) read(q logs.Query, want string) []logs.Record {
-	s.Helper()
-	records, err := s.Read(s.Context(), q)
+// read runs a query, and fails the test unless the messages of the result, joined with commas, equal want.
+func (f *fixture) read(q logs.Query, want string) []logs.Record {
+	f.Helper()
+	records, err := f.Read(f.Context(), q)
 	var messages []string
 	for _, r := range records {
 		messages = append(messages, r.Message)
 	}
 	if got := strings.Join(messages, ","); err != nil || got != want {
-		s.Fatalf("%+v: got %.200q, %v; want %.200q", q, got, err, want)
+		f.Fatalf("%+v: got %.200q, %v; want %.200q", q, got, err, want)
 	}
 	return records
 }
 
-func (s *subject) wantFunctions(want ...types.UID) {
-	s.Helper()
-	got, err := s.Functions(s.Context())
-	if slices.Sort(got); err != nil || !slices.Equal(got, want) {
-		s.Errorf("got functions %q, %v; want %q", got, err, want)
+func (f *fixture) wantFunctions(want ...types.UID) {
+	f.Helper()
+	got, err := f.Functions(f.Context())
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, want) {
+		f.Errorf("got functions %q, %v; want %q", got, err, want)
 	}
 }
 
-func recordsAreReadBackWhole(s *subject) {
+func recordsAreReadBackWhole(f *fixture) {
 	var want []logs.Record
 	for _, text := range []string{
 		" é \"'\\ \x00 \x1b[0m\t", `\`, `\\`, `a\"`, `"`, `",x="y`, "a,b=c d", "a\nb", "\n", "\\\n", "\"\nstoke_logs,function=g message=\"x\"\n", "# x\r", "", strings.Repeat("long", 50_000),
 	} {
-		r := line("f", "i", text)
+		r := newRecord("f", "i", text)
 		r.RequestID = `tick@2026-01-02T03:04:05Z,"='\`
 		want = append(want, r)
 	}
-	s.add(want...)
-	got, err := s.Read(s.Context(), logs.Query{Function: "f", RequestID: want[0].RequestID, Limit: 99})
+	f.add(want...)
+	got, err := f.Read(f.Context(), logs.Query{Function: "f", RequestID: want[0].RequestID, Limit: 99})
 	for i := range got {
 		got[i].Position = 0
 	}
 	if err != nil || !slices.Equal(got, want) {
-		s.Errorf("got %.99v, %v; want %.99v", got, err, want)
+		f.Errorf("got %.99v, %v; want %.99v", got, err, want)
 	}
 }
 
-func positionsGrowInOrderOfAppending(s *subject) {
-	s.add(line("f", "i", "z"), line("f", "i", ""), line("f", "i", ""))
-	s.add(line("f", "i", "a"))
+func positionsGrowInOrderOfAppending(f *fixture) {
+	f.add(newRecord("f", "i", "z"), newRecord("f", "i", ""), newRecord("f", "i", ""))
+	f.add(newRecord("f", "i", "a"))
 	var last int64
-	for _, r := range s.read(logs.Query{Function: "f", Limit: 9}, "z,,,a") {
+	for _, r := range f.read(logs.Query{Function: "f", Limit: 9}, "z,,,a") {
 		if r.Position <= last {
-			s.Errorf("position %d follows %d", r.Position, last)
+			f.Errorf("position %d follows %d", r.Position, last)
 		}
 		last = r.Position
 	}
 }
 
-func queriesSelect(s *subject) {
-	s.add(line("f", "odd", "1"), line("g", "odd", "other"), line("f", "even", "2"))
-	s.add(line("f", "odd", "3"), line("f", "even", "4"), line("f", "odd", "5"))
-	all := s.read(logs.Query{Function: "f", Limit: 9}, "1,2,3,4,5")
+func queriesSelect(f *fixture) {
+	f.add(newRecord("f", "odd", "1"), newRecord("g", "odd", "other"), newRecord("f", "even", "2"))
+	f.add(newRecord("f", "odd", "3"), newRecord("f", "even", "4"), newRecord("f", "odd", "5"))
+	all := f.read(logs.Query{Function: "f", Limit: 9}, "1,2,3,4,5")
 	for q, want := range map[logs.Query]string{
 		{Limit: 2}:                                     "1,2",
 		{Limit: 2, Last: true}:                         "4,5",
@@ -147,29 +153,29 @@ func queriesSelect(s *subject) {
 		{Limit: 9, After: all[4].Position}:             "",
 	} {
 		q.Function = "f"
-		s.read(q, want)
+		f.read(q, want)
 	}
 }
 
-func deleteRemovesOneFunction(s *subject) {
-	s.wantFunctions()
-	s.add(line("f", "i", "1"), line("g", "i", "2"), line("f", "i", "3"))
-	s.wantFunctions("f", "g")
-	s.must(s.Delete(s.Context(), "f"))
-	s.wantFunctions("g")
-	s.read(logs.Query{Function: "f", Limit: 9}, "")
-	s.read(logs.Query{Function: "g", Limit: 9}, "2")
+func deleteRemovesOneFunction(f *fixture) {
+	f.wantFunctions()
+	f.add(newRecord("f", "i", "1"), newRecord("g", "i", "2"), newRecord("f", "i", "3"))
+	f.wantFunctions("f", "g")
+	f.must(f.Delete(f.Context(), "f"))
+	f.wantFunctions("g")
+	f.read(logs.Query{Function: "f", Limit: 9}, "")
+	f.read(logs.Query{Function: "g", Limit: 9}, "2")
 }
 
-func filtersCombine(s *subject) {
+func filtersCombine(f *fixture) {
 	at := func(second int) time.Time { return epoch.Add(time.Duration(second) * time.Second) }
 	for _, e := range []v1.LogEntry{
 		{Time: at(1), Version: "f-v1", Stream: v1.StreamStdout, RequestID: "a", Message: "one"},
 		{Time: at(3), Version: "f-v1", Stream: v1.StreamStderr, RequestID: "ab", Message: "three"},
-		{Time: at(2), Version: "f-v10", Stream: v1.StreamStdout, RequestID: "a", Message: "two"}, // it was collected late
+		{Time: at(2), Version: "f-v10", Stream: v1.StreamStdout, RequestID: "a", Message: "two"}, // this entry arrives out of time order, as from a slow collector
 		{Time: at(4), Version: "f-v10", Stream: v1.StreamPlatform, Message: "four"},
 	} {
-		s.add(logs.Record{Function: "f", LogEntry: e})
+		f.add(logs.Record{Function: "f", LogEntry: e})
 	}
 	for q, want := range map[logs.Query]string{
 		{Version: "f-v1"}:            "one,three",
@@ -186,78 +192,79 @@ func filtersCombine(s *subject) {
 		{Version: "f-v10", Text: "O", RequestID: "a"}:                       "two",
 		{Version: "f-v10", Stream: v1.StreamStderr}:                         "",
 	} {
-		q.Function, q.Limit = "f", 9
-		s.read(q, want)
+		q.Function = "f"
+		q.Limit = 9
+		f.read(q, want)
 	}
 }
 
-func textIsPlainAndOfAnyCase(s *subject) {
+func textIsPlainAndOfAnyCase(f *fixture) {
 	var records []logs.Record
 	for _, text := range []string{"Timed OUT again", "100%", "a_b", "axb", `it's "so"`, "a.*[b]/(c)$", `C:\d\/`, "ÉCHEC Ошибка οδος", "ab", "cd"} {
-		records = append(records, line("f", "i", text))
+		records = append(records, newRecord("f", "i", text))
 	}
-	s.add(records...)
+	f.add(records...)
 	for text, want := range map[string]string{
 		"timed out": "Timed OUT again", "AGAIN": "Timed OUT again", "%": "100%", "a_": "a_b", "'": `it's "so"`, `"so"`: `it's "so"`,
 		".*": "a.*[b]/(c)$", "]/(": "a.*[b]/(c)$", "$": "a.*[b]/(c)$", `\d`: `C:\d\/`, `\/`: `C:\d\/`,
 		"échec оШИБКА ΟΔΟΣ": "ÉCHEC Ошибка οδος", "bc": "", "^a": "", "$text": "",
 	} {
-		s.read(logs.Query{Function: "f", Text: text, Limit: 9}, want)
+		f.read(logs.Query{Function: "f", Text: text, Limit: 9}, want)
 	}
 }
 
-func aLongLogIsReadInPages(s *subject) {
+func aLongLogIsReadInPages(f *fixture) {
 	var want []string
 	for _, size := range []int{1, 700, 1, 1, 9000, 30, 1500} {
 		var batch []logs.Record
 		for range size {
 			want = append(want, fmt.Sprintf("line %d.", len(want)))
-			batch = append(batch, line("f", "i", want[len(want)-1]))
+			batch = append(batch, newRecord("f", "i", want[len(want)-1]))
 		}
-		s.add(batch...)
+		f.add(batch...)
 	}
-	s.read(logs.Query{Function: "f", Text: "line 701.", Limit: 9, Last: true}, "line 701.")
-	s.read(logs.Query{Function: "f", Limit: 5000, Last: true}, strings.Join(want[len(want)-5000:], ","))
+	f.read(logs.Query{Function: "f", Text: "line 701.", Limit: 9, Last: true}, "line 701.")
+	f.read(logs.Query{Function: "f", Limit: 5000, Last: true}, strings.Join(want[len(want)-5000:], ","))
 	q := logs.Query{Function: "f", Limit: 1234}
 	for page := range slices.Chunk(want, q.Limit) {
-		q.After = s.read(q, strings.Join(page, ","))[len(page)-1].Position
+		q.After = f.read(q, strings.Join(page, ","))[len(page)-1].Position
 	}
-	if end, err := s.End(s.Context(), "f"); err != nil || end != q.After {
-		s.Errorf("got the end %d, %v; want %d", end, err, q.After)
+	if end, err := f.End(f.Context(), "f"); err != nil || end != q.After {
+		f.Errorf("got the end %d, %v; want %d", end, err, q.After)
 	}
 }
 
-func trimRemovesWhatIsOld(s *subject) {
+func trimRemovesWhatIsOld(f *fixture) {
 	after := func(hours time.Duration, message string) logs.Record {
-		r := line("f", "i", message)
+		r := newRecord("f", "i", message)
 		r.Time = epoch.Add(hours * time.Hour)
 		return r
 	}
-	s.must(s.Trim(s.Context(), epoch))
-	s.add(after(0, "a"), line("g", "i", "other"))
-	s.add(after(1, "b"), after(2, "c"))
-	s.add(after(3, "d"))
-	s.must(s.Trim(s.Context(), epoch.Add(2*time.Hour)))
-	s.read(logs.Query{Function: "g", Limit: 9}, "")
-	last := s.read(logs.Query{Function: "f", Limit: 9}, "c,d")[1]
+	f.must(f.Trim(f.Context(), epoch))
+	f.add(after(0, "a"), newRecord("g", "i", "other"))
+	f.add(after(1, "b"), after(2, "c"))
+	f.add(after(3, "d"))
+	f.must(f.Trim(f.Context(), epoch.Add(2*time.Hour)))
+	f.read(logs.Query{Function: "g", Limit: 9}, "")
+	last := f.read(logs.Query{Function: "f", Limit: 9}, "c,d")[1]
 
-	s.must(s.Trim(s.Context(), epoch.Add(4*time.Hour)))
-	s.open(1 << 20)
-	s.add(after(5, "e"))
-	s.read(logs.Query{Function: "f", Limit: 9}, "e")
-	s.read(logs.Query{Function: "f", Limit: 9, After: last.Position}, "e")
+	f.must(f.Trim(f.Context(), epoch.Add(4*time.Hour)))
+	f.open(1 << 20)
+	f.add(after(5, "e"))
+	f.read(logs.Query{Function: "f", Limit: 9}, "e")
+	f.read(logs.Query{Function: "f", Limit: 9, After: last.Position}, "e")
 }
 
-func eachFunctionKeepsItsNewestAcrossRestarts(s *subject) {
+func eachFunctionKeepsItsNewestAcrossRestarts(f *fixture) {
 	const size = 50_000
-	s.add(line("quiet", "i", "kept"))
+	f.add(newRecord("quiet", "i", "kept"))
 	var all []string
 	for i := range 9 {
-		s.open(3 * size)
+		f.open(3 * size)
 		all = append(all, strings.Repeat(fmt.Sprint(i), size))
-		s.add(line("loud", "i", all[i]))
+		f.add(newRecord("loud", "i", all[i]))
 	}
-	s.must(s.Trim(s.Context(), time.Time{}))
-	s.read(logs.Query{Function: "quiet", Limit: 9}, "kept")
-	s.read(logs.Query{Function: "loud", Limit: 9}, strings.Join(all[6:], ","))
+	f.must(f.Trim(f.Context(), time.Time{}))
+	f.read(logs.Query{Function: "quiet", Limit: 9}, "kept")
+	f.read(logs.Query{Function: "loud", Limit: 9}, strings.Join(all[6:], ","))
 }

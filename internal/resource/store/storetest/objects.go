@@ -13,8 +13,8 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// This file helps the tests of controllers, which run under testing/synctest.
-// Each write returns when the controllers have done all that they can do without time passing.
+// This file has helpers for the tests of controllers, which run under testing/synctest.
+// Each helper that writes returns only when the controllers have done everything that they can do without time passing.
 
 // Key returns the key of an object in the namespace "default".
 func Key(name string) store.Key { return store.Key{Namespace: "default", Name: name} }
@@ -27,19 +27,19 @@ func Named(name string) metav1.ObjectMeta {
 // RunView runs a view until the test ends or stop is called. It returns when the view has listed every kind.
 func RunView(t *testing.T, view *store.View) (stop func()) {
 	t.Helper()
-	stop = stoketest.Background(t, func(ctx context.Context) { view.Run(ctx, stoketest.Quiet) })
+	stop = stoketest.Background(t, func(ctx context.Context) { view.Run(ctx, stoketest.DiscardLogger) })
 	stoketest.Must(t, view.AwaitSynced(t.Context()))
 	return stop
 }
 
-// Create stores a new object, with its defaults.
+// Create fills in the defaults of a new object, and stores the object.
 func Create[T v1.Object](t *testing.T, s store.Store, obj T) T {
 	t.Helper()
 	obj.Default()
-	return apply(t, s.Create, obj)
+	return writeAndWait(t, s.Create, obj)
 }
 
-// Get returns a stored object of the namespace "default".
+// Get returns a stored object from the namespace "default".
 func Get[T v1.Object](t *testing.T, s store.Store, name string) T {
 	t.Helper()
 	obj, err := s.Get(t.Context(), kind.For[T](), Key(name))
@@ -53,24 +53,24 @@ func Edit[T v1.Object](t *testing.T, s store.Store, name string, edit func(T)) {
 	obj := Get[T](t, s, name)
 	edit(obj)
 	obj.Default()
-	apply(t, s.Update, obj)
+	writeAndWait(t, s.Update, obj)
 }
 
-// EditStatus changes the status of a stored object, in place of a controller that the test does not run.
+// EditStatus changes the status of a stored object. A test uses it to do the work of a controller that the test does not run.
 func EditStatus[T v1.Object](t *testing.T, s store.Store, name string, edit func(T)) {
 	t.Helper()
 	obj := Get[T](t, s, name)
 	edit(obj)
-	apply(t, s.UpdateStatus, obj)
+	writeAndWait(t, s.UpdateStatus, obj)
 }
 
 // Delete removes a stored object.
 func Delete[T v1.Object](t *testing.T, s store.Store, name string) {
 	t.Helper()
-	apply(t, s.Delete, Get[T](t, s, name))
+	writeAndWait(t, s.Delete, Get[T](t, s, name))
 }
 
-// Release stores a version of a function as the function is now, and makes it the version that serves.
+// Release creates a version from a function's current spec, and makes it the function's serving version.
 func Release(t *testing.T, s store.Store, function, version string) *v1.FunctionVersion {
 	t.Helper()
 	fn := Get[*v1.Function](t, s, function)
@@ -80,7 +80,8 @@ func Release(t *testing.T, s store.Store, function, version string) *v1.Function
 	return created
 }
 
-func apply[T v1.Object](t *testing.T, method write, obj T) T {
+// writeAndWait writes an object, and waits until every other goroutine of the test is blocked.
+func writeAndWait[T v1.Object](t *testing.T, method writeMethod, obj T) T {
 	t.Helper()
 	written, err := method(t.Context(), obj)
 	stoketest.Must(t, err)

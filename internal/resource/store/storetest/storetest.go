@@ -1,4 +1,4 @@
-// Package storetest is the contract that every [store.Store] meets.
+// Package storetest has the conformance tests that every implementation of [store.Store] must pass.
 // It also has helpers with which the tests of controllers read and write a store.
 package storetest
 
@@ -21,12 +21,12 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// Run tests an implementation. Each call of open returns an empty store that
-// takes objects in the namespaces "one" and "two".
+// Run runs the conformance tests against an implementation of [store.Store].
+// Each call of open must return an empty store that accepts objects in the namespaces "one" and "two".
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for _, tc := range []struct {
 		name string
-		test func(subject)
+		test func(storeTest)
 	}{
 		{"CreateStoresAllButTheStatus", createStoresAllButTheStatus},
 		{"ErrorsAreKubernetesErrors", errorsAreKubernetesErrors},
@@ -45,55 +45,63 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 		t.Run(tc.name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			tc.test(subject{t, open(t), ctx})
+			tc.test(storeTest{T: t, Store: open(t), ctx: ctx})
 		})
 	}
 }
 
-// A subject is a store and the test that it is under.
-type subject struct {
+// A storeTest is one running test, together with the store that it tests.
+type storeTest struct {
 	*testing.T
 	store.Store
 	ctx context.Context
 }
 
-type write = func(context.Context, v1.Object) (v1.Object, error)
+// A writeMethod is one of a store's methods that write an object. [storeTest.get] has the same signature.
+type writeMethod = func(context.Context, v1.Object) (v1.Object, error)
 
-func environment(namespace, name string) *v1.Environment {
+func newEnvironment(namespace, name string) *v1.Environment {
 	env := &v1.Environment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	env.Spec.Runtime.Image = "first"
 	env.Default()
 	return env
 }
 
-func status(message string) v1.EnvironmentStatus {
+func statusWithMessage(message string) v1.EnvironmentStatus {
 	return v1.EnvironmentStatus{Conditions: []metav1.Condition{{
-		Type: v1.ConditionReady, Status: metav1.ConditionTrue, Reason: v1.ReasonReady,
-		Message: message, LastTransitionTime: metav1.Unix(1e9, 0),
+		Type:               v1.ConditionReady,
+		Status:             metav1.ConditionTrue,
+		Reason:             v1.ReasonReady,
+		Message:            message,
+		LastTransitionTime: metav1.Unix(1e9, 0),
 	}}}
 }
 
-// edited returns a copy with another spec and another status.
-func edited(env *v1.Environment, text string) *v1.Environment {
+// withSpecAndStatus returns a copy of env in which both the spec's image and the status's message are text.
+func withSpecAndStatus(env *v1.Environment, text string) *v1.Environment {
 	env = env.DeepCopy()
-	env.Spec.Runtime.Image, env.Status = text, status(text)
+	env.Spec.Runtime.Image = text
+	env.Status = statusWithMessage(text)
 	return env
 }
 
-func (s subject) must(w write, env *v1.Environment) *v1.Environment {
+// mustCall calls a store's method and returns its result. An error ends the test.
+func (s storeTest) mustCall(method writeMethod, env *v1.Environment) *v1.Environment {
 	s.Helper()
-	written, err := w(s.ctx, env)
+	written, err := method(s.ctx, env)
 	if err != nil {
 		s.Fatal(err)
 	}
 	return written.(*v1.Environment)
 }
 
-func (s subject) get(ctx context.Context, obj v1.Object) (v1.Object, error) {
+// get returns the stored object that has the same kind and key as obj.
+func (s storeTest) get(ctx context.Context, obj v1.Object) (v1.Object, error) {
 	return s.Get(ctx, kind.Of(obj), store.KeyOf(obj))
 }
 
-func (s subject) list(namespace string) (keys []string, resourceVersion string) {
+// listKeys returns the keys of a namespace's environments, and the resource version of the list.
+func (s storeTest) listKeys(namespace string) (keys []string, resourceVersion string) {
 	s.Helper()
 	objects, resourceVersion, err := s.List(s.ctx, kind.Environment, namespace)
 	if err != nil {
@@ -105,8 +113,8 @@ func (s subject) list(namespace string) (keys []string, resourceVersion string) 
 	return keys, resourceVersion
 }
 
-// watch returns a function that waits for the next event.
-func (s subject) watch(namespace, after string) func() store.Event {
+// startWatch watches the environments after a resource version. It returns a function that waits for the next event and returns it.
+func (s storeTest) startWatch(namespace, after string) func() store.Event {
 	next, stop := iter.Pull2(s.Watch(s.ctx, kind.Environment, namespace, after))
 	s.Cleanup(stop)
 	return func() store.Event {
@@ -119,213 +127,250 @@ func (s subject) watch(namespace, after string) func() store.Event {
 	}
 }
 
-func (s subject) equal(what string, got, want any) {
+func (s storeTest) expectEqual(what string, got, want any) {
 	s.Helper()
 	if !equality.Semantic.DeepEqual(got, want) {
 		s.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }
 
-func (s subject) wantGrowing(history ...*v1.Environment) {
+// expectIncreasingVersions checks that each object in history has a higher resource version than the object before it.
+func (s storeTest) expectIncreasingVersions(history ...*v1.Environment) {
 	s.Helper()
-	last := int64(-1)
+	previous := int64(-1)
 	for _, env := range history {
-		n, err := strconv.ParseInt(env.ResourceVersion, 10, 64)
-		if err != nil || n <= last {
-			s.Errorf("resource version %q follows %d", env.ResourceVersion, last)
+		version, err := strconv.ParseInt(env.ResourceVersion, 10, 64)
+		if err != nil || version <= previous {
+			s.Errorf("resource version %q follows %d", env.ResourceVersion, previous)
 		}
-		last = n
+		previous = version
 	}
 }
 
-func createStoresAllButTheStatus(s subject) {
-	given := edited(environment("one", "a"), "given")
-	given.Labels, given.Annotations = map[string]string{"team": "web"}, map[string]string{"note": "é"}
-	created := s.must(s.Create, given)
+func createStoresAllButTheStatus(s storeTest) {
+	given := withSpecAndStatus(newEnvironment("one", "a"), "given")
+	given.Labels = map[string]string{"team": "web"}
+	given.Annotations = map[string]string{"note": "é"}
+	created := s.mustCall(s.Create, given)
 	if created.UID == "" || created.Generation != 1 || created.CreationTimestamp.IsZero() {
 		s.Errorf("got %+v, want a UID, a creation time and generation 1", created.ObjectMeta)
 	}
-	s.equal("content", []any{created.Spec, created.Labels, created.Annotations}, []any{given.Spec, given.Labels, given.Annotations})
-	s.equal("status", created.Status, v1.EnvironmentStatus{})
-	s.equal("stored", s.must(s.get, given), created)
+	s.expectEqual("spec", created.Spec, given.Spec)
+	s.expectEqual("labels", created.Labels, given.Labels)
+	s.expectEqual("annotations", created.Annotations, given.Annotations)
+	s.expectEqual("status", created.Status, v1.EnvironmentStatus{})
+	s.expectEqual("stored", s.mustCall(s.get, given), created)
 }
 
-func errorsAreKubernetesErrors(s subject) {
-	deleted := s.must(s.Delete, s.must(s.Create, environment("one", "deleted")))
-	s.must(s.Create, environment("one", "a"))
-	if _, err := s.Create(s.ctx, environment("one", "a")); !apierrors.IsAlreadyExists(err) {
+func errorsAreKubernetesErrors(s storeTest) {
+	deleted := s.mustCall(s.Delete, s.mustCall(s.Create, newEnvironment("one", "deleted")))
+	s.mustCall(s.Create, newEnvironment("one", "a"))
+	if _, err := s.Create(s.ctx, newEnvironment("one", "a")); !apierrors.IsAlreadyExists(err) {
 		s.Errorf("second Create: got %v, want AlreadyExists", err)
 	}
-	for name, w := range map[string]write{"Get": s.get, "Update": s.Update, "UpdateStatus": s.UpdateStatus, "Delete": s.Delete} {
-		for _, missing := range []*v1.Environment{environment("two", "a"), deleted} {
-			if _, err := w(s.ctx, missing); !apierrors.IsNotFound(err) {
+	for name, method := range map[string]writeMethod{"Get": s.get, "Update": s.Update, "UpdateStatus": s.UpdateStatus, "Delete": s.Delete} {
+		for _, missing := range []*v1.Environment{newEnvironment("two", "a"), deleted} {
+			if _, err := method(s.ctx, missing); !apierrors.IsNotFound(err) {
 				s.Errorf("%s of %s: got %v, want NotFound", name, store.KeyOf(missing), err)
 			}
 		}
 	}
 }
 
-func kindsAreKeptApart(s subject) {
-	_, start := s.list("")
+func kindsAreKeptApart(s storeTest) {
+	_, start := s.listKeys("")
 	route := &v1.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "one", Name: "a"}}
-	route.Spec.Prefix, route.Spec.FunctionReference.Name = "/a", "a"
+	route.Spec.Prefix = "/a"
+	route.Spec.FunctionReference.Name = "a"
 	route.Default()
 	if _, err := s.Create(s.ctx, route); err != nil {
 		s.Fatal(err)
 	}
-	env := s.must(s.Create, environment("one", "a"))
-	keys, _ := s.list("")
-	s.equal("list", keys, []string{"one/a"})
-	s.equal("first event", s.watch("", start)().Object.GetUID(), env.UID)
-	s.must(s.Delete, env)
+	env := s.mustCall(s.Create, newEnvironment("one", "a"))
+	keys, _ := s.listKeys("")
+	s.expectEqual("list", keys, []string{"one/a"})
+	nextEvent := s.startWatch("", start)
+	s.expectEqual("first event", nextEvent().Object.GetUID(), env.UID)
+	s.mustCall(s.Delete, env)
 	if _, err := s.get(s.ctx, route); err != nil {
-		s.Errorf("the route went with the environment of its name: %v", err)
+		s.Errorf("deleting an environment also deleted the route with the same name: %v", err)
 	}
 }
 
-func listIsByNamespaceInOrderOfKey(s subject) {
-	for _, env := range []*v1.Environment{environment("two", "a"), environment("one", "c"), environment("one", "b")} {
-		s.must(s.Create, env)
+func listIsByNamespaceInOrderOfKey(s storeTest) {
+	for _, env := range []*v1.Environment{newEnvironment("two", "a"), newEnvironment("one", "c"), newEnvironment("one", "b")} {
+		s.mustCall(s.Create, env)
 	}
 	for namespace, want := range map[string][]string{"": {"one/b", "one/c", "two/a"}, "one": {"one/b", "one/c"}, "none": nil} {
-		keys, _ := s.list(namespace)
-		s.equal("namespace "+namespace, keys, want)
+		keys, _ := s.listKeys(namespace)
+		s.expectEqual("namespace "+namespace, keys, want)
 	}
 }
 
-func updateCountsAGenerationOnlyForTheSpec(s subject) {
-	first := s.must(s.UpdateStatus, edited(s.must(s.Create, environment("one", "a")), "kept"))
+func updateCountsAGenerationOnlyForTheSpec(s storeTest) {
+	created := s.mustCall(s.Create, newEnvironment("one", "a"))
+	first := s.mustCall(s.UpdateStatus, withSpecAndStatus(created, "kept"))
 	given := first.DeepCopy()
-	given.Labels, given.Annotations = map[string]string{"team": "web"}, map[string]string{"note": "x"}
-	labelled := s.must(s.Update, given)
-	s.equal("labelled", []any{labelled.Generation, labelled.Labels, labelled.Annotations}, []any{int64(1), given.Labels, given.Annotations})
-
-	given = edited(labelled, "second")
-	given.Labels, given.Annotations = nil, nil
-	changed := s.must(s.Update, given)
-	s.equal("changed", []any{changed.Generation, changed.Spec, len(changed.Labels), len(changed.Annotations)}, []any{int64(2), given.Spec, 0, 0})
-	s.equal("kept", []any{changed.UID, changed.CreationTimestamp, changed.Status}, []any{first.UID, first.CreationTimestamp, status("kept")})
-	s.equal("stored", s.must(s.get, given), changed)
-	s.wantGrowing(first, labelled, changed)
-}
-
-func updateStatusChangesNothingElse(s subject) {
-	created := s.must(s.Create, environment("one", "a"))
-	given := edited(created, "second")
 	given.Labels = map[string]string{"team": "web"}
-	updated := s.must(s.UpdateStatus, given)
-	s.equal("status", updated.Status, given.Status)
-	s.equal("the rest", []any{updated.Spec, updated.Labels, updated.Generation}, []any{created.Spec, created.Labels, created.Generation})
-	s.equal("stored", s.must(s.get, given), updated)
-	s.wantGrowing(created, updated)
+	given.Annotations = map[string]string{"note": "x"}
+	labelled := s.mustCall(s.Update, given)
+	s.expectEqual("generation after a change of metadata", labelled.Generation, int64(1))
+	s.expectEqual("labels", labelled.Labels, given.Labels)
+	s.expectEqual("annotations", labelled.Annotations, given.Annotations)
+
+	given = withSpecAndStatus(labelled, "second")
+	given.Labels = nil
+	given.Annotations = nil
+	changed := s.mustCall(s.Update, given)
+	s.expectEqual("generation after a change of the spec", changed.Generation, int64(2))
+	s.expectEqual("spec", changed.Spec, given.Spec)
+	s.expectEqual("number of labels", len(changed.Labels), 0)
+	s.expectEqual("number of annotations", len(changed.Annotations), 0)
+	s.expectEqual("UID", changed.UID, first.UID)
+	s.expectEqual("creation time", changed.CreationTimestamp, first.CreationTimestamp)
+	s.expectEqual("status", changed.Status, statusWithMessage("kept"))
+	s.expectEqual("stored", s.mustCall(s.get, given), changed)
+	s.expectIncreasingVersions(first, labelled, changed)
 }
 
-func staleWritesConflict(s subject) {
-	namesake := s.must(s.Delete, s.must(s.Create, environment("one", "a")))
-	namesake.ResourceVersion = ""
-	old := s.must(s.Create, environment("one", "a"))
-	current := s.must(s.Update, edited(old, "second"))
-	for name, w := range map[string]write{"Update": s.Update, "UpdateStatus": s.UpdateStatus, "Delete": s.Delete} {
-		for stale, env := range map[string]*v1.Environment{"UID": namesake, "resource version": old} {
-			if _, err := w(s.ctx, edited(env, "third")); !apierrors.IsConflict(err) {
-				s.Errorf("%s with a stale %s: got %v, want Conflict", name, stale, err)
+func updateStatusChangesNothingElse(s storeTest) {
+	created := s.mustCall(s.Create, newEnvironment("one", "a"))
+	given := withSpecAndStatus(created, "second")
+	given.Labels = map[string]string{"team": "web"}
+	updated := s.mustCall(s.UpdateStatus, given)
+	s.expectEqual("status", updated.Status, given.Status)
+	s.expectEqual("spec", updated.Spec, created.Spec)
+	s.expectEqual("labels", updated.Labels, created.Labels)
+	s.expectEqual("generation", updated.Generation, created.Generation)
+	s.expectEqual("stored", s.mustCall(s.get, given), updated)
+	s.expectIncreasingVersions(created, updated)
+}
+
+func staleWritesConflict(s storeTest) {
+	deleted := s.mustCall(s.Delete, s.mustCall(s.Create, newEnvironment("one", "a")))
+	deleted.ResourceVersion = "" // With no resource version, only the old UID can cause a conflict.
+	old := s.mustCall(s.Create, newEnvironment("one", "a"))
+	current := s.mustCall(s.Update, withSpecAndStatus(old, "second"))
+	for name, method := range map[string]writeMethod{"Update": s.Update, "UpdateStatus": s.UpdateStatus, "Delete": s.Delete} {
+		for staleField, env := range map[string]*v1.Environment{"UID": deleted, "resource version": old} {
+			if _, err := method(s.ctx, withSpecAndStatus(env, "third")); !apierrors.IsConflict(err) {
+				s.Errorf("%s with a stale %s: got %v, want Conflict", name, staleField, err)
 			}
 		}
 	}
-	s.equal("stored", s.must(s.get, current), current)
+	s.expectEqual("stored", s.mustCall(s.get, current), current)
 }
 
-func writesWithoutPreconditionsSucceed(s subject) {
-	bare := environment("one", "a")
-	s.wantGrowing(s.must(s.Create, bare), s.must(s.Update, edited(bare, "second")), s.must(s.UpdateStatus, edited(bare, "third")), s.must(s.Delete, bare))
+func writesWithoutPreconditionsSucceed(s storeTest) {
+	env := newEnvironment("one", "a")
+	created := s.mustCall(s.Create, env)
+	updated := s.mustCall(s.Update, withSpecAndStatus(env, "second"))
+	reported := s.mustCall(s.UpdateStatus, withSpecAndStatus(env, "third"))
+	deleted := s.mustCall(s.Delete, env)
+	s.expectIncreasingVersions(created, updated, reported, deleted)
 }
 
-func oneOfManyRacingUpdatesWins(s subject) {
-	created := s.must(s.Create, environment("one", "a"))
+func oneOfManyRacingUpdatesWins(s storeTest) {
+	created := s.mustCall(s.Create, newEnvironment("one", "a"))
 	errs := make([]error, 8)
 	var wg sync.WaitGroup
 	for i := range errs {
-		wg.Go(func() { _, errs[i] = s.Update(s.ctx, edited(created, strconv.Itoa(i))) })
+		wg.Go(func() { _, errs[i] = s.Update(s.ctx, withSpecAndStatus(created, strconv.Itoa(i))) })
 	}
 	wg.Wait()
-	s.equal("winner", s.must(s.get, created).Spec.Runtime.Image, strconv.Itoa(slices.Index(errs, nil)))
-	s.equal("results other than Conflict", slices.DeleteFunc(errs, apierrors.IsConflict), []error{nil})
+	winner := slices.Index(errs, nil)
+	s.expectEqual("the stored image", s.mustCall(s.get, created).Spec.Runtime.Image, strconv.Itoa(winner))
+	s.expectEqual("results other than Conflict", slices.DeleteFunc(errs, apierrors.IsConflict), []error{nil})
 }
 
-func objectsAreNotShared(s subject) {
-	_, start := s.list("")
-	for i, w := range []write{s.Create, s.Update, s.UpdateStatus} {
-		given := edited(environment("one", "a"), strconv.Itoa(i))
+func objectsAreNotShared(s storeTest) {
+	_, start := s.listKeys("")
+	for i, method := range []writeMethod{s.Create, s.Update, s.UpdateStatus} {
+		given := withSpecAndStatus(newEnvironment("one", "a"), strconv.Itoa(i))
 		before := given.DeepCopy()
-		written := s.must(w, given)
-		s.equal("argument after a write", given, before)
-		*given.Spec.Poolsize, *written.Spec.Poolsize = 99, 99
+		written := s.mustCall(method, given)
+		s.expectEqual("argument after a write", given, before)
+		// If the store shared memory with either object, the reads below would see these changes.
+		*given.Spec.Poolsize = 99
+		*written.Spec.Poolsize = 99
 	}
 	for name, read := range map[string]func() v1.Object{
-		"Get":   func() v1.Object { return s.must(s.get, environment("one", "a")) },
-		"List":  func() v1.Object { all, _, _ := s.List(s.ctx, kind.Environment, ""); return all[0] },
-		"Watch": func() v1.Object { return s.watch("", start)().Object },
+		"Get": func() v1.Object { return s.mustCall(s.get, newEnvironment("one", "a")) },
+		"List": func() v1.Object {
+			objects, _, _ := s.List(s.ctx, kind.Environment, "")
+			return objects[0]
+		},
+		"Watch": func() v1.Object { return s.startWatch("", start)().Object },
 	} {
-		*read().(*v1.Environment).Spec.Poolsize = 99
-		s.equal("pool size from "+name, *read().(*v1.Environment).Spec.Poolsize, 3)
+		first := read().(*v1.Environment)
+		*first.Spec.Poolsize = 99
+		second := read().(*v1.Environment)
+		s.expectEqual("pool size from "+name, *second.Spec.Poolsize, 3)
 	}
 }
 
-func watchYieldsChangesInOrder(s subject) {
-	s.must(s.Create, environment("one", "earlier"))
-	_, start := s.list("")
-	all, one := s.watch("", start), s.watch("one", start)
-	expect := func(next func() store.Event, event string, env *v1.Environment) {
+func watchYieldsChangesInOrder(s storeTest) {
+	s.mustCall(s.Create, newEnvironment("one", "earlier"))
+	_, start := s.listKeys("")
+	nextInAll := s.startWatch("", start)
+	nextInOne := s.startWatch("one", start)
+	expect := func(next func() store.Event, eventType string, env *v1.Environment) {
 		s.Helper()
 		got := next()
-		s.equal("event", []any{string(got.Type), got.Object.GetUID(), got.Object.GetResourceVersion(), got.Object.(*v1.Environment).Spec},
-			[]any{event, env.UID, env.ResourceVersion, env.Spec})
+		s.expectEqual("event type", string(got.Type), eventType)
+		s.expectEqual("UID in the event", got.Object.GetUID(), env.UID)
+		s.expectEqual("resource version in the event", got.Object.GetResourceVersion(), env.ResourceVersion)
+		s.expectEqual("spec in the event", got.Object.(*v1.Environment).Spec, env.Spec)
 	}
 
-	expect(all, "ADDED", s.must(s.Create, environment("two", "a")))
-	created := s.must(s.Create, environment("one", "a"))
-	updated := s.must(s.Update, edited(created, "second"))
-	reported := s.must(s.UpdateStatus, edited(updated, "third"))
-	deleted := s.must(s.Delete, reported)
-	s.wantGrowing(created, updated, reported, deleted)
-	for _, next := range []func() store.Event{all, one} {
+	expect(nextInAll, "ADDED", s.mustCall(s.Create, newEnvironment("two", "a")))
+	created := s.mustCall(s.Create, newEnvironment("one", "a"))
+	updated := s.mustCall(s.Update, withSpecAndStatus(created, "second"))
+	reported := s.mustCall(s.UpdateStatus, withSpecAndStatus(updated, "third"))
+	deleted := s.mustCall(s.Delete, reported)
+	s.expectIncreasingVersions(created, updated, reported, deleted)
+	for _, next := range []func() store.Event{nextInAll, nextInOne} {
 		expect(next, "ADDED", created)
 		expect(next, "MODIFIED", updated)
 		expect(next, "MODIFIED", reported)
 		expect(next, "DELETED", deleted)
 	}
-	expect(s.watch("", updated.ResourceVersion), "MODIFIED", reported)
+	expect(s.startWatch("", updated.ResourceVersion), "MODIFIED", reported)
 }
 
-func watchFromAListMissesNoConcurrentWrite(s subject) {
+func watchFromAListMissesNoConcurrentWrite(s storeTest) {
 	const writes = 20
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for i := range writes {
 		wg.Go(func() {
-			if _, err := s.Create(s.ctx, environment("one", fmt.Sprint("e", i))); err != nil {
+			if _, err := s.Create(s.ctx, newEnvironment("one", fmt.Sprint("e", i))); err != nil {
 				s.Error(err)
 			}
 		})
 	}
-	lists := map[string][]string{}
-	for keys := []string(nil); len(keys) < writes && !s.Failed(); {
-		var resourceVersion string
-		keys, resourceVersion = s.list("")
-		lists[resourceVersion] = keys
+	// List repeatedly while the writes happen. A watch from each list must yield exactly the objects that the list lacks.
+	keysByVersion := map[string][]string{}
+	for !s.Failed() {
+		keys, resourceVersion := s.listKeys("")
+		keysByVersion[resourceVersion] = keys
+		if len(keys) >= writes {
+			break
+		}
 	}
-	want, _ := s.list("")
-	for resourceVersion, keys := range lists {
-		for next := s.watch("", resourceVersion); len(keys) < writes; {
+	want, _ := s.listKeys("")
+	for resourceVersion, keys := range keysByVersion {
+		next := s.startWatch("", resourceVersion)
+		for len(keys) < writes {
 			keys = append(keys, store.KeyOf(next().Object).String())
 		}
-		s.equal("listed and watched", slices.Sorted(slices.Values(keys)), want)
+		s.expectEqual("listed and watched", slices.Sorted(slices.Values(keys)), want)
 	}
 }
 
-func watchEndsWithItsContext(s subject) {
-	_, start := s.list("")
-	s.must(s.Create, environment("one", "a"))
+func watchEndsWithItsContext(s storeTest) {
+	_, start := s.listKeys("")
+	s.mustCall(s.Create, newEnvironment("one", "a"))
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	ended := make(chan struct{})

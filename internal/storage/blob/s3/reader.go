@@ -8,30 +8,30 @@ import (
 	"sync"
 )
 
-// blockSize is how much ReadAt fetches at once.
+// blockSize is the number of bytes that ReadAt fetches in one request.
 const blockSize = 1 << 20
 
-// A getter requests the bytes of an object in [from, to).
-type getter func(ctx context.Context, from, to int64) (io.ReadCloser, error)
+// A rangeGetter requests the bytes of an object in [from, to).
+type rangeGetter func(ctx context.Context, from, to int64) (io.ReadCloser, error)
 
-// A reader reads an object as if it were a file. A [minio.Object] does not: it
-// makes a request for each ReadAt, of which a zip file's directory takes one
-// for every 4 KiB, and a ReadAt that reaches the end makes Read return io.EOF.
+// A reader gives file-like access to an S3 object. It replaces [minio.Object], which has two problems.
+// First, minio.Object makes a request for each ReadAt, and reading a zip file's directory calls ReadAt once per 4 KiB.
+// Second, after a ReadAt has reached the end of a minio.Object, Read returns io.EOF.
 type reader struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	size   int64
-	get    getter
+	get    rangeGetter
 
 	mu sync.Mutex
-	// stream is the one response that Read consumes.
+	// stream is the response body that every call of Read reads from. The first Read requests it.
 	stream io.ReadCloser
-	// block is what ReadAt last fetched, from blockStart.
+	// block caches the bytes that ReadAt last fetched. They start at the offset blockStart in the object.
 	block      []byte
 	blockStart int64
 }
 
-func newReader(ctx context.Context, size int64, get getter) *reader {
+func newReader(ctx context.Context, size int64, get rangeGetter) *reader {
 	ctx, cancel := context.WithCancelCause(ctx)
 	return &reader{ctx: ctx, cancel: cancel, size: size, get: get}
 }
@@ -74,6 +74,7 @@ func (r *reader) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
+// fetchLocked loads the block at the offset start into r.block, unless that block is already cached.
 func (r *reader) fetchLocked(start int64) error {
 	if r.block != nil && r.blockStart == start {
 		return nil
@@ -85,17 +86,20 @@ func (r *reader) fetchLocked(start int64) error {
 	}
 	defer body.Close()
 	block := make([]byte, end-start)
-	if _, err := io.ReadFull(body, block); err == io.EOF {
+	_, err = io.ReadFull(body, block)
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	r.block, r.blockStart = block, start
+	r.block = block
+	r.blockStart = start
 	return nil
 }
 
 func (r *reader) Close() error {
-	// Cancelling comes first, to interrupt a read that holds the mutex.
+	// Cancel before locking, to interrupt any read that is holding the mutex.
 	r.cancel(fs.ErrClosed)
 	r.mu.Lock()
 	defer r.mu.Unlock()

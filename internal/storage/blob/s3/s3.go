@@ -1,5 +1,5 @@
-// Package s3 stores archives in a bucket of Amazon S3, or of a server that
-// speaks its protocol, so that several servers can share them.
+// Package s3 stores archives in a bucket of Amazon S3 or of an S3-compatible
+// server, so that several Stoke servers can share the same archives.
 package s3
 
 import (
@@ -26,52 +26,54 @@ type Store struct {
 	tempDir string
 }
 
-// DisableContentSha256 turns off only the signing of chunks. The digest of
-// the whole is sent in its place, for the server to check.
+// putOptions applies to every upload. Despite its name, DisableContentSha256 turns off only the signing of each chunk.
+// Put sends the SHA-256 of the whole archive instead, and the S3 server verifies it.
 var putOptions = minio.PutObjectOptions{ContentType: "application/octet-stream", DisableContentSha256: true}
 
-// Put implements [blob.Store]. It uploads in one request, which leaves no parts
-// behind if it is cut short, and which Amazon limits to 5 GiB.
+// Put implements [blob.Store]. It uploads the archive in a single request, because an interrupted multipart
+// upload would leave parts behind. Amazon S3 limits a single request to 5 GiB.
 func (s *Store) Put(ctx context.Context, namespace string, r io.Reader) (blob.Info, error) {
 	if err := blob.CheckNamespace(namespace); err != nil {
 		return blob.Info{}, err
 	}
-	f, err := os.CreateTemp(s.tempDir, "stoke-upload-")
+	file, err := os.CreateTemp(s.tempDir, "stoke-upload-")
 	if err != nil {
 		return blob.Info{}, err
 	}
-	// Where an open file can be unlinked, not even a crash leaves it behind.
-	if os.Remove(f.Name()) != nil {
-		defer os.Remove(f.Name())
+	// Unlink the file now, so that even a crash does not leave it behind.
+	// On a system that cannot unlink an open file, remove the file after it is closed.
+	if err := os.Remove(file.Name()); err != nil {
+		defer os.Remove(file.Name())
 	}
-	defer f.Close()
+	defer file.Close()
 
 	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(f, hash), r)
+	size, err := io.Copy(io.MultiWriter(file, hash), r)
 	if err != nil {
 		return blob.Info{}, err
 	}
 	sum := hex.EncodeToString(hash.Sum(nil))
-	if _, err := s.client.PutObject(ctx, s.bucket, s.key(namespace, sum), io.NewSectionReader(f, 0, size), size, "", sum, putOptions); err != nil {
-		return blob.Info{}, s.failed("write to", err)
+	if _, err := s.client.PutObject(ctx, s.bucket, s.key(namespace, sum), io.NewSectionReader(file, 0, size), size, "", sum, putOptions); err != nil {
+		return blob.Info{}, s.wrapError("write to", err)
 	}
 	return s.stat(ctx, namespace, sum)
 }
 
-// Open implements [blob.Store]. The reader works until ctx is done.
+// Open implements [blob.Store]. The returned reader stops working when ctx ends.
 func (s *Store) Open(ctx context.Context, namespace, sum string) (blob.Reader, blob.Info, error) {
 	info, err := s.stat(ctx, namespace, sum)
 	if err != nil {
 		return nil, blob.Info{}, err
 	}
-	return newReader(ctx, info.Size, func(ctx context.Context, from, to int64) (io.ReadCloser, error) {
+	getRange := func(ctx context.Context, from, to int64) (io.ReadCloser, error) {
 		var opts minio.GetObjectOptions
 		if to-from < info.Size {
 			opts.Set("Range", fmt.Sprintf("bytes=%d-%d", from, to-1))
 		}
 		body, _, _, err := s.client.GetObject(ctx, s.bucket, s.key(namespace, sum), opts)
-		return body, s.failed("read from", err)
-	}), info, nil
+		return body, s.wrapError("read from", err)
+	}
+	return newReader(ctx, info.Size, getRange), info, nil
 }
 
 // List implements [blob.Store].
@@ -79,7 +81,7 @@ func (s *Store) List(ctx context.Context, namespace string) ([]blob.Info, error)
 	if !blob.IsNamespace(namespace) {
 		return nil, nil
 	}
-	objects, err := s.children(ctx, s.key(namespace, ""))
+	objects, err := s.listChildren(ctx, s.key(namespace, ""))
 	var infos []blob.Info
 	for _, object := range objects {
 		if blob.IsSum(object.Key) {
@@ -87,12 +89,12 @@ func (s *Store) List(ctx context.Context, namespace string) ([]blob.Info, error)
 		}
 	}
 	slices.SortFunc(infos, func(a, b blob.Info) int { return strings.Compare(a.Sum, b.Sum) })
-	return infos, s.failed("list", err)
+	return infos, s.wrapError("list", err)
 }
 
 // Namespaces implements [blob.Store].
 func (s *Store) Namespaces(ctx context.Context) ([]string, error) {
-	objects, err := s.children(ctx, s.prefix)
+	objects, err := s.listChildren(ctx, s.prefix)
 	var namespaces []string
 	for _, object := range objects {
 		if name, isDir := strings.CutSuffix(object.Key, "/"); isDir && blob.IsNamespace(name) {
@@ -100,16 +102,16 @@ func (s *Store) Namespaces(ctx context.Context) ([]string, error) {
 		}
 	}
 	slices.Sort(namespaces)
-	return namespaces, s.failed("list", err)
+	return namespaces, s.wrapError("list", err)
 }
 
 // Delete implements [blob.Store].
 func (s *Store) Delete(ctx context.Context, namespace, sum string) error {
-	// S3 deletes what is not there without complaint.
+	// S3 reports success when asked to delete a missing object, so check first that the object exists.
 	if _, err := s.stat(ctx, namespace, sum); err != nil {
 		return err
 	}
-	return s.failed("delete from", s.client.RemoveObject(ctx, s.bucket, s.key(namespace, sum), minio.RemoveObjectOptions{}))
+	return s.wrapError("delete from", s.client.RemoveObject(ctx, s.bucket, s.key(namespace, sum), minio.RemoveObjectOptions{}))
 }
 
 func (s *Store) key(namespace, sum string) string { return s.prefix + namespace + "/" + sum }
@@ -120,13 +122,13 @@ func (s *Store) stat(ctx context.Context, namespace, sum string) (blob.Info, err
 	}
 	object, err := s.client.StatObject(ctx, s.bucket, s.key(namespace, sum), minio.StatObjectOptions{})
 	if err != nil {
-		return blob.Info{}, s.failed("read from", err)
+		return blob.Info{}, s.wrapError("read from", err)
 	}
 	return infoOf(sum, object), nil
 }
 
-// children lists what is directly under a prefix, with keys relative to it.
-func (s *Store) children(ctx context.Context, prefix string) ([]minio.ObjectInfo, error) {
+// listChildren lists the objects and the subdirectories directly under prefix. The returned keys are relative to prefix.
+func (s *Store) listChildren(ctx context.Context, prefix string) ([]minio.ObjectInfo, error) {
 	var objects []minio.ObjectInfo
 	for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: prefix}) {
 		if object.Err != nil {
@@ -135,14 +137,16 @@ func (s *Store) children(ctx context.Context, prefix string) ([]minio.ObjectInfo
 		object.Key = strings.TrimPrefix(object.Key, prefix)
 		objects = append(objects, object)
 	}
-	// A listing that is cancelled ends as if it were complete.
+	// The iterator reports no error when ctx is cancelled, so a partial listing would look complete.
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return objects, nil
 }
 
-func (s *Store) failed(action string, err error) error {
+// wrapError adds the action and the bucket's name to an error from S3.
+// It returns [blob.ErrNotFound] for a missing object, and nil if err is nil.
+func (s *Store) wrapError(action string, err error) error {
 	switch {
 	case err == nil:
 		return nil

@@ -27,8 +27,8 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob/s3/s3test"
 )
 
-// signIn sets credentials, without which the search for them would leave this machine.
-func signIn(t *testing.T, accessKey, secretKey string) {
+// setCredentials puts AWS credentials in the environment. Without them, Open would ask the cloud metadata service for credentials.
+func setCredentials(t *testing.T, accessKey, secretKey string) {
 	t.Setenv("AWS_ACCESS_KEY_ID", accessKey)
 	t.Setenv("AWS_SECRET_ACCESS_KEY", secretKey)
 	t.Setenv("AWS_SESSION_TOKEN", "")
@@ -48,8 +48,9 @@ func wantRefusal(t *testing.T, url, want string) {
 	}
 }
 
-// through returns a bucket's URL behind a proxy, which passes on the requests that allow accepts.
-func through(t *testing.T, bucket string, allow func(*http.Request) bool) string {
+// proxyBucket starts a proxy in front of a bucket, and returns the bucket's URL at the proxy.
+// The proxy forwards a request if allow returns true, and otherwise responds with 403.
+func proxyBucket(t *testing.T, bucket string, allow func(*http.Request) bool) string {
 	target, err := url.Parse(bucket)
 	stoketest.Must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
@@ -64,10 +65,10 @@ func through(t *testing.T, bucket string, allow func(*http.Request) bool) string
 	return server.URL + target.Path
 }
 
-// TestStore shares one server, which takes seconds to start. Each test has a prefix of its own.
+// The subtests share one S3 server, because a server takes seconds to start. Each subtest in the table uses a separate key prefix.
 func TestStore(t *testing.T) {
 	server := s3test.Start(t, "127.0.0.1")
-	signIn(t, server.AccessKey, server.SecretKey)
+	setCredentials(t, server.AccessKey, server.SecretKey)
 	for _, tc := range []struct {
 		name string
 		test func(t *testing.T, url string)
@@ -88,7 +89,7 @@ func TestStore(t *testing.T) {
 	})
 	t.Run("OpenSaysWhatIsWrong", func(t *testing.T) {
 		wantRefusal(t, server.URL+"-absent", "create the bucket")
-		signIn(t, server.AccessKey, "hunter2")
+		setCredentials(t, server.AccessKey, "hunter2")
 		wantRefusal(t, server.URL, "the credentials were refused")
 	})
 }
@@ -110,7 +111,7 @@ func readsTakeFewRequests(t *testing.T, url string) {
 	stoketest.Must(t, w.Close())
 
 	var gets atomic.Int32
-	store := open(t, through(t, url, func(r *http.Request) bool {
+	store := open(t, proxyBucket(t, url, func(r *http.Request) bool {
 		if r.Method == http.MethodGet {
 			gets.Add(1)
 		}
@@ -180,12 +181,12 @@ func aCancelledListFails(t *testing.T, url string) {
 
 func openNeedsEveryPermission(t *testing.T, url string) {
 	for method, action := range map[string]string{"GET": "list", "PUT": "write to", "HEAD": "read from", "DELETE": "delete from"} {
-		wantRefusal(t, through(t, url, func(r *http.Request) bool { return r.Method != method }), "cannot "+action+" bucket")
+		wantRefusal(t, proxyBucket(t, url, func(r *http.Request) bool { return r.Method != method }), "cannot "+action+" bucket")
 	}
 }
 
 func TestOpenSaysWhatIsWrongWithAURL(t *testing.T) {
-	signIn(t, "access", "secret")
+	setCredentials(t, "access", "secret")
 	gone := httptest.NewServer(nil)
 	gone.Close()
 	host := gone.Listener.Addr().String()

@@ -2,7 +2,6 @@
 package influxtest
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,13 +12,14 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// The admin, without whose password a server refuses everything.
+// The credentials of the admin user. The server rejects queries and writes that lack them.
 const (
 	Username = "stoke"
 	Password = "hush@hush/1"
 )
 
-// Debian's build has the first of the reporting keys, and InfluxData's the second.
+// config is the server's configuration file. It turns off usage reporting twice, because Debian's build
+// reads reporting-enabled and InfluxData's build reads reporting-disabled.
 const config = `
 reporting-enabled = false
 reporting-disabled = true
@@ -36,30 +36,36 @@ bind-address = "%[2]s"
 auth-enabled = true
 `
 
-// A Server is an influxd on a free port.
+// A Server is a running influxd process that listens on a free port.
 type Server struct {
 	*stoketest.Daemon
 	// Address is HOST:PORT.
 	Address string
 }
 
-// Start runs one at an address of this machine, until the test ends.
+// Start starts InfluxDB on host, which must be an address of this machine. The server is stopped when the test ends.
 func Start(tb testing.TB, host string) *Server {
 	tb.Helper()
 	stoketest.Need(tb, stoketest.InfluxDB)
-	s := &Server{Address: net.JoinHostPort(host, stoketest.FreePort(tb, host))}
-	s.Daemon = stoketest.StartDaemon(tb, func() bool {
-		resp, err := http.Get("http://" + s.Address + "/ping")
+	server := &Server{Address: net.JoinHostPort(host, stoketest.FreePort(tb, host))}
+	configFile := stoketest.File(tb, "influxdb.conf", fmt.Sprintf(config, tb.TempDir(), server.Address))
+	isReady := func() bool {
+		resp, err := http.Get("http://" + server.Address + "/ping")
 		return err == nil && resp.Body.Close() == nil
-	}, nil, "influxd", "run", "-config", stoketest.File(tb, "influxdb.conf", fmt.Sprintf(config, tb.TempDir(), s.Address)))
-	resp, err := http.PostForm("http://"+s.Address+"/query", url.Values{"q": {"CREATE USER " + Username + " WITH PASSWORD '" + Password + "' WITH ALL PRIVILEGES"}})
+	}
+	server.Daemon = stoketest.StartDaemon(tb, isReady, nil, "influxd", "run", "-config", configFile)
+
+	const createAdmin = "CREATE USER " + Username + " WITH PASSWORD '" + Password + "' WITH ALL PRIVILEGES"
+	resp, err := http.PostForm("http://"+server.Address+"/query", url.Values{"q": {createAdmin}})
 	stoketest.Must(tb, err)
-	_, err = io.Copy(io.Discard, resp.Body) // the status is sent before the statement has run
-	stoketest.Must(tb, errors.Join(err, resp.Body.Close()))
-	return s
+	defer resp.Body.Close()
+	// InfluxDB sends the status before it runs the statement. Reading the body waits until the user exists.
+	_, err = io.Copy(io.Discard, resp.Body)
+	stoketest.Must(tb, err)
+	return server
 }
 
-// URL returns a database's, with the admin's credentials.
+// URL returns the URL of a database on the server. The URL includes the admin user's credentials.
 func (s *Server) URL(database string) string {
 	return (&url.URL{Scheme: "http", User: url.UserPassword(Username, Password), Host: s.Address, Path: database}).String()
 }

@@ -22,19 +22,19 @@ import (
 )
 
 const (
-	bucket   = "archives"
-	patience = 2 * time.Minute
-	// Without an identity, the server would take any credentials.
+	bucket       = "archives"
+	startTimeout = 2 * time.Minute
+	// identities is the server's list of users. With no user configured, the server would accept any credentials.
 	identities = `{"identities": [{"name": "test", "actions": ["Admin"], "credentials": [{"accessKey": %q, "secretKey": %q}]}]}`
 )
 
-// A Server has one empty bucket, at URL.
+// A Server describes a running S3 server. URL is the address of its only bucket, which starts empty.
 type Server struct {
 	URL                  string
 	AccessKey, SecretKey string
 }
 
-// Start runs a server on an address of this machine until the test ends.
+// Start starts a server on host, which must be an address of this machine. The server is stopped when the test ends.
 func Start(tb testing.TB, host string) Server {
 	tb.Helper()
 	stoketest.Need(tb, stoketest.SeaweedFS)
@@ -53,7 +53,7 @@ func Start(tb testing.TB, host string) Server {
 	}
 	for i, service := range services {
 		args = append(args, "-"+service+".port="+ports[2*i], "-"+service+".port.grpc="+ports[2*i+1])
-		// No flag moves this socket, and a server that is killed leaves it.
+		// SeaweedFS has no flag for the path of this socket, and does not delete the socket when it is killed.
 		tb.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + service + "-grpc-" + ports[2*i+1] + ".sock") })
 	}
 	endpoint := net.JoinHostPort(host, ports[0])
@@ -63,8 +63,10 @@ func Start(tb testing.TB, host string) Server {
 	stoketest.Must(tb, err)
 	defer log.Close()
 	cmd := exec.Command("weed", args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
-	// It would take settings and credentials from the user's environment.
+	cmd.Dir = dir
+	cmd.Stdout = log
+	cmd.Stderr = log
+	// Replace the environment, so that SeaweedFS does not pick up the user's settings and credentials.
 	cmd.Env = []string{"HOME=" + dir}
 	stoketest.Must(tb, cmd.Start())
 	running, exited := context.WithCancel(context.Background())
@@ -77,26 +79,26 @@ func Start(tb testing.TB, host string) Server {
 		<-running.Done()
 	})
 
-	if err := s.await(running, endpoint); err != nil {
+	if err := s.waitUntilReady(running, endpoint); err != nil {
 		output, _ := os.ReadFile(log.Name())
 		tb.Fatalf("SeaweedFS did not become usable: %v\n%s", err, output)
 	}
 	return s
 }
 
-// await tries the server until it has worked twice. A new one takes one write,
-// and then holds the next for the 15 seconds in which it warms up.
-func (s Server) await(ctx context.Context, endpoint string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// waitUntilReady probes the server until two consecutive probes succeed. One probe is not enough:
+// a new server accepts its first write, and then blocks the next write for about 15 seconds while it starts up.
+func (s Server) waitUntilReady(ctx context.Context, endpoint string) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	client, err := minio.NewCore(endpoint, &minio.Options{Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), MaxRetries: 1})
 	if err != nil {
 		return err
 	}
 	for {
-		err := try(ctx, client)
+		err := probe(ctx, client)
 		if err == nil {
-			err = try(ctx, client)
+			err = probe(ctx, client)
 		}
 		if err == nil {
 			return nil
@@ -109,10 +111,11 @@ func (s Server) await(ctx context.Context, endpoint string) error {
 	}
 }
 
-// try makes the bucket, and writes, reads and deletes an object.
-func try(ctx context.Context, client *minio.Core) error {
+// probe creates the bucket if necessary, and then writes, reads and deletes an object.
+func probe(ctx context.Context, client *minio.Core) error {
 	const key = "ready"
-	if err := client.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}); err != nil && minio.ToErrorResponse(err).StatusCode != http.StatusConflict {
+	err := client.MakeBucket(ctx, bucket, minio.MakeBucketOptions{})
+	if err != nil && minio.ToErrorResponse(err).StatusCode != http.StatusConflict {
 		return err
 	}
 	if _, err := client.PutObject(ctx, bucket, key, strings.NewReader(key), int64(len(key)), "", "", minio.PutObjectOptions{}); err != nil {

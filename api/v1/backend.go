@@ -1,0 +1,7 @@
+package v1
+
+// The values of [ServerInfo.Backend].
+const (
+	BackendLocal      = "local"
+	BackendKubernetes = "kubernetes"
+)

@@ -1,0 +1,108 @@
+package apiserver
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/events/delivery"
+	"github.com/stokefn/stoke/internal/events/queue"
+)
+
+// deadLetterFilter returns the filter that a request's path and query describe.
+func deadLetterFilter(r *http.Request) queue.Filter {
+	return queue.Filter{
+		Namespace: r.PathValue("namespace"),
+		Function:  r.URL.Query().Get("function"),
+		ID:        cmp.Or(r.PathValue("id"), r.URL.Query().Get("id")),
+	}
+}
+
+func deadLetterNotFound(filter queue.Filter) error {
+	return newStatusError(http.StatusNotFound, metav1.StatusReasonNotFound, "namespace %s has no dead letter %s", filter.Namespace, filter.ID)
+}
+
+func (a *API) listDeadLetters(w http.ResponseWriter, r *http.Request) error {
+	const defaultLimit, maxLimit = 100, 100_000
+	count, err := countParameter(r, "limit", defaultLimit, maxLimit)
+	if err != nil {
+		return err
+	}
+	deadLetters, err := a.Deliverer.DeadLetters(r.Context(), deadLetterFilter(r), count, false)
+	if err != nil {
+		return queueError(err)
+	}
+	writeItems(w, deadLetters)
+	return nil
+}
+
+// getDeadLetter responds with one dead letter, including its request and its last response.
+// Credentials in the stored request are hidden unless the query has credentials=true.
+func (a *API) getDeadLetter(w http.ResponseWriter, r *http.Request) error {
+	if caller := requestToken(r); caller.Access != v1.AccessFull {
+		return forbidden(caller, "is read-only, and a stored request may hold secrets")
+	}
+	filter := deadLetterFilter(r)
+	deadLetters, err := a.Deliverer.DeadLetters(r.Context(), filter, 1, true)
+	if err != nil {
+		return queueError(err)
+	}
+	if len(deadLetters) == 0 {
+		return deadLetterNotFound(filter)
+	}
+	if !isQueryFlagSet(r, "credentials") {
+		delivery.HideCredentials(deadLetters[0].Request)
+	}
+	writeJSON(w, http.StatusOK, deadLetters[0])
+	return nil
+}
+
+// requireFilterOrAll wraps a handler that changes dead letters.
+// The wrapper refuses a request that selects every dead letter in the namespace, unless the request has all=true.
+func requireFilterOrAll(handle handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		filter := deadLetterFilter(r)
+		selectsAll := filter.ID == "" && filter.Function == ""
+		if selectsAll && !isQueryFlagSet(r, "all") {
+			return apierrors.NewBadRequest("give an id, a function or all=true")
+		}
+		return handle(w, r)
+	}
+}
+
+func (a *API) redriveDeadLetters(w http.ResponseWriter, r *http.Request) error {
+	filter := deadLetterFilter(r)
+	queued, skipped, err := a.Deliverer.Redrive(r.Context(), filter)
+	if skipped > 0 {
+		warn(w, "dead letters", fmt.Sprintf("%d are left, since their function does not exist", skipped))
+	}
+	if err != nil {
+		return queueError(err)
+	}
+	if queued+skipped == 0 && filter.ID != "" {
+		return deadLetterNotFound(filter)
+	}
+	writeCount(w, queued)
+	return nil
+}
+
+func (a *API) purgeDeadLetters(w http.ResponseWriter, r *http.Request) error {
+	filter := deadLetterFilter(r)
+	purged, err := a.Deliverer.Purge(r.Context(), filter)
+	if err != nil {
+		return queueError(err)
+	}
+	if purged == 0 && filter.ID != "" {
+		return deadLetterNotFound(filter)
+	}
+	writeCount(w, purged)
+	return nil
+}
+
+func writeCount(w http.ResponseWriter, count int) {
+	writeJSON(w, http.StatusOK, map[string]int{"count": count})
+}

@@ -1,0 +1,40 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/kind"
+)
+
+// CheckChange returns an error if an update alters an immutable field.
+func CheckChange(stored, updated v1.Object) *field.Error {
+	if env, ok := updated.(*v1.Environment); ok {
+		return checkEnvironmentChange(stored.(*v1.Environment), env)
+	}
+	if !kind.Of(updated).IsCore() || !isImmutable(stored) {
+		return nil
+	}
+	if !isImmutable(updated) || !maps.EqualFunc(kind.Values(stored), kind.Values(updated), bytes.Equal) {
+		return field.Forbidden(field.NewPath("data"), "it is immutable; delete it and make it again")
+	}
+	return nil
+}
+
+func checkEnvironmentChange(stored, updated *v1.Environment) *field.Error {
+	if updated.Spec.Version == stored.Spec.Version || kind.IsAutomatic(stored) {
+		return nil
+	}
+	advice := fmt.Sprintf("cannot change from %d; create another environment", stored.Spec.Version)
+	return field.Invalid(field.NewPath("spec", "version"), updated.Spec.Version, advice)
+}
+
+// isImmutable reads the field of that name from a Secret or a ConfigMap.
+func isImmutable(obj v1.Object) bool {
+	return reflect.ValueOf(obj).Elem().FieldByName("Immutable").Bool()
+}

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"net/http"
+
+	"github.com/stokefn/stoke/internal/auth/peer"
+	"github.com/stokefn/stoke/internal/backend/kube"
+	"github.com/stokefn/stoke/internal/compute/link"
+)
+
+// A peerEndpoint accepts the links of routers and collectors. It is a [service].
+type peerEndpoint struct {
+	*endpoint
+	links *link.Host
+}
+
+// newPeerEndpoint identifies each client by its TLS key, and offers it only the services that its role needs.
+func newPeerEndpoint(e *endpoint, c *control, controlKey peer.Key) *peerEndpoint {
+	routerKey := controlKey.Derive(kube.RouterItem).Public()
+	collectorKey := controlKey.Derive(kube.CollectorItem).Public()
+	servicesByKey := map[string]link.Services{
+		routerKey: {
+			Connect:   func(held []link.Loan) link.Session { return c.pool.Connect(held) },
+			StoreCall: c.events.calls.AcceptEncoded,
+			AddCounts: c.metrics.Add,
+		},
+		collectorKey: {StoreLogs: c.storeCollectedLogs},
+	}
+
+	links := link.NewHost()
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+link.Path, func(w http.ResponseWriter, r *http.Request) {
+		links.Handler(servicesByKey[peer.PublicKeyOf(r.TLS)]).ServeHTTP(w, r)
+	})
+	e.server.Handler = mux
+	e.plain = tls.NewListener(e.plain, controlKey.Server(routerKey, collectorKey))
+	return &peerEndpoint{endpoint: e, links: links}
+}
+
+func (p *peerEndpoint) drain(ctx context.Context) {
+	p.endpoint.drain(ctx)
+	p.links.Drain(ctx)
+}
+
+// storeCollectedLogs stores a pod's output in the log of its version. It drops the output if that version has been deleted.
+// The collector takes the version's namespace from the pod, so a pod cannot write to the logs of another namespace.
+func (c *control) storeCollectedLogs(ctx context.Context, batch link.LogBatch) error {
+	version := c.view.Versions.Get(batch.Version.Key)
+	if version == nil || version.UID != batch.Version.UID {
+		return nil
+	}
+	return c.recorder.StoreCollected(ctx, version, batch.Instance, batch.Entries)
+}

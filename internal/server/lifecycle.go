@@ -1,0 +1,155 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stokefn/stoke/internal/auth/token"
+	"github.com/stokefn/stoke/internal/retry"
+)
+
+// A backend supplies the steps of the control role's life that differ between one machine and Kubernetes.
+type backend interface {
+	// whileLeading waits until this process is the only leader, and then calls lead.
+	// The context leading ends when the server must stop. The context mayDrain ends if there is no time to drain.
+	whileLeading(ctx context.Context, lead func(leading, mayDrain context.Context) error) error
+	// prepare runs before the pool starts. It starts the driver, and returns the API's tokens.
+	prepare(ctx context.Context, stops *stopStack) (*token.Registry, error)
+	// frontend returns what the backend serves besides the API and events.
+	frontend() frontend
+	// detach runs just before the pool stops. Instances that it detaches from the pool keep running.
+	detach()
+}
+
+// run is the life of the control role, on either backend.
+func (c *control) run(ctx context.Context, b backend) error {
+	if err := c.view.AwaitSynced(ctx); err != nil {
+		return err
+	}
+	return b.whileLeading(ctx, func(leading, mayDrain context.Context) error {
+		var stops stopStack
+		err := c.lead(leading, mayDrain, b, &stops)
+		return errors.Join(err, stops.run())
+	})
+}
+
+// lead starts the control role's parts, serves until ctx ends, and drains.
+//
+// The parts stop in the reverse order. So instances stop while the dispatcher can still return their slots,
+// and while the recorder can still store their last output.
+func (c *control) lead(ctx, mayDrain context.Context, b backend, stops *stopStack) error {
+	stops.add(c.events.close)
+	stops.start(c.recorder.Run)
+	tokens, err := b.prepare(ctx, stops)
+	if err != nil {
+		return err
+	}
+	stops.start(c.proxy.Dispatcher.Run)
+	stops.start(c.pool.Run)
+	stops.add(b.detach) // added right after the pool, so that it runs right before the pool stops
+	stops.start(c.controllers...)
+
+	c.mountAPI(ctx, tokens)
+	front := b.frontend()
+	front.services = append(front.services, c.api, c.events)
+	return front.serve(ctx, mayDrain, c.Config)
+}
+
+// A service takes requests or events.
+type service interface {
+	// serve blocks until the service has been drained, or has failed.
+	serve() error
+	// drain stops taking work, and waits for the work in progress until ctx ends.
+	drain(ctx context.Context)
+}
+
+// A frontend is the services of one role.
+type frontend struct {
+	services []service
+	// last is drained after the other services, because their work in progress may need it. It must be set.
+	last service
+	// afterStart is called once the services run. beforeDrain is called when they are about to be drained. Both may be nil.
+	afterStart, beforeDrain func() error
+	// drainDelay is how long the services keep running after beforeDrain.
+	drainDelay time.Duration
+}
+
+// serve runs the services until ctx ends or one of them fails, and then drains them.
+// The drain ends after --drain-timeout, or when mayDrain ends.
+func (f frontend) serve(ctx, mayDrain context.Context, config *Config) error {
+	group, serving := errgroup.WithContext(ctx)
+	for _, s := range f.services {
+		group.Go(s.serve)
+	}
+	group.Go(f.last.serve)
+	startErr := callIfSet(f.afterStart)
+	if startErr == nil {
+		<-serving.Done()
+	}
+
+	config.Log.Info("draining")
+	drainErr := callIfSet(f.beforeDrain)
+	retry.Sleep(mayDrain, f.drainDelay)
+	deadline, cancel := context.WithTimeout(mayDrain, config.DrainTimeout)
+	defer cancel()
+	var draining sync.WaitGroup
+	for _, s := range f.services {
+		draining.Go(func() { s.drain(deadline) })
+	}
+	draining.Wait()
+	f.last.drain(deadline)
+	return errors.Join(startErr, drainErr, group.Wait())
+}
+
+func callIfSet(hook func() error) error {
+	if hook == nil {
+		return nil
+	}
+	return hook()
+}
+
+// A stopStack collects the functions that stop what has been started.
+type stopStack []func() error
+
+// start runs each task in a goroutine, until the stack is run.
+func (s *stopStack) start(tasks ...func(context.Context)) {
+	s.add(startTasks(tasks...))
+}
+
+func (s *stopStack) add(stop func()) {
+	s.addCloser(func() error {
+		stop()
+		return nil
+	})
+}
+
+func (s *stopStack) addCloser(stop func() error) {
+	*s = append(*s, stop)
+}
+
+// run calls the functions from the last to the first.
+func (s *stopStack) run() error {
+	var errs []error
+	for _, stop := range slices.Backward(*s) {
+		errs = append(errs, stop())
+	}
+	return errors.Join(errs...)
+}
+
+// startTasks runs each task in a goroutine. The function that it returns cancels the tasks, and waits for them.
+func startTasks(tasks ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	for _, task := range tasks {
+		running.Go(func() { task(ctx) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}

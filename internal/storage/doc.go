@@ -1,0 +1,7 @@
+// Package storage has no code. Its folder holds what keeps bytes on a disk or in a bucket. It knows nothing about resources.
+//
+//   - archive packs and unpacks zip and tar files.
+//   - blob stores archives by their SHA-256, in a directory or in S3.
+//   - sqlite opens and migrates SQLite databases.
+//   - datadir finds a server's data directory.
+package storage

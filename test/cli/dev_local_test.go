@@ -1,0 +1,69 @@
+//go:build !cluster
+
+package cli
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stokefn/stoke/internal/stoketest"
+	"github.com/stokefn/stoke/test/harness"
+)
+
+func TestDevServesTheReadmesExampleWithNothingButGo(t *testing.T) {
+	t.Parallel()
+	stoke := stoketest.Start(t)
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	stoketest.Must(t, err)
+	cmd := stoke.Command("dev", "../../examples/hello", "--listen=127.0.0.1:0")
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Join(strings.TrimSpace(string(root)), "bin"), "XDG_CACHE_HOME="+filepath.Dir(harness.SharedCacheDir(t)))
+	readTo := harness.Follow(t, cmd)
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, readTo("http://")+"?name=Ada", nil)
+	stoketest.Must(t, err)
+	stoke.Do(req).Expect(t, http.StatusOK, "Hello, Ada!")
+	readTo("greeting Ada")
+}
+
+func TestDevRefusesTheServerAndDataDirFlags(t *testing.T) {
+	stoke := harness.StartServer(t)
+	for flag, value := range map[string]string{"--server": stoke.API, "--data-dir": t.TempDir()} {
+		stoketest.Contains(t, stoke.Fail("dev", "absent.js", flag, value), "takes no "+flag, "stoke deploy")
+	}
+}
+
+func TestDevReloadsOnSave(t *testing.T) {
+	stoke := harness.StartServer(t)
+	dir := filepath.Join(stoketest.Dir(t, map[string]string{
+		"hello/index.js": "module.exports = async ({ request }) => (console.log('greeting', request.query.name), `Hello, ${request.query.name}!`)",
+	}), "hello")
+	readTo := harness.Follow(t, stoke.Command("dev", dir, "--listen=127.0.0.1:0"))
+	url := readTo("http://")
+	get := func() stoketest.Response {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+"?name=Ada", nil)
+		stoketest.Must(t, err)
+		return stoke.Do(req)
+	}
+	get().Expect(t, http.StatusOK, "Hello, Ada!")
+	readTo("greeting Ada")
+
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, "index.js"), []byte("\n\nnot valid("), 0o644))
+	readTo("index.js:3: SyntaxError")
+	get().Expect(t, http.StatusOK, "Hello, Ada!")
+
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, "index.js"), []byte(harness.Answering("saved")), 0o644))
+	readTo("Reloaded")
+	get().Expect(t, http.StatusOK, "saved")
+
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, "index.js"), []byte("module.exports = () => `${process.env.MOOD}`"), 0o644))
+	readTo("Reloaded")
+	stoketest.Must(t, os.WriteFile(filepath.Join(dir, ".env"), []byte("MOOD=calm\r\n"), 0o600))
+	readTo("Reloaded")
+	get().Expect(t, http.StatusOK, "calm")
+	if list := stoke.Run("fn", "list"); strings.Contains(list, "hello") {
+		t.Errorf("dev wrote to the long-running server:\n%s", list)
+	}
+}

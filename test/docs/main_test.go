@@ -1,0 +1,11 @@
+//go:build !cluster
+
+package docs
+
+import (
+	"testing"
+
+	"github.com/stokefn/stoke/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }

@@ -1,0 +1,113 @@
+//go:build !cluster
+
+package faults
+
+import (
+	"archive/zip"
+	"flag"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/stokefn/stoke/client"
+	"github.com/stokefn/stoke/internal/stoketest"
+	"github.com/stokefn/stoke/test/harness"
+)
+
+// storedDir has a directory for each storage format, with what a past version of Stoke stored.
+// These directories must never be edited or regenerated.
+const storedDir = "../testdata/stored"
+
+var newStored = flag.String("new-stored", "", "add a `directory` to test/testdata/stored, with what this version stores")
+
+// createOneOfEverything makes a server store one of each kind of data. It returns the secret of a token that may call routes.
+func createOneOfEverything(t *testing.T, stoke *stoketest.Server) (secret string) {
+	stoke.Run("secret", "create", "keys", "--from-literal=N=2")
+	stoke.Run("configmap", "create", "settings", "--from-literal=colour=green")
+	stoke.Create("f.js", harness.AnsweringWithN("one"))
+	stoke.Run("fn", "publish", "f", "--alias=old")
+	stoke.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", harness.AnsweringWithN("two")), "--env-from=secret/keys", "--configmap=settings")
+	stoke.Run("route", "create", "old", "--function=f:old", "--url=/old", "--require-token")
+	stoke.Run("timer", "create", "yearly", "--function=f", "--cron", harness.LeapDayCron)
+	stoke.Run("watch", "create", "aliases", "--function=f", "--type=functionaliases")
+	stoke.Deploy("built", stoketest.Dir(t, map[string]string{"build.sh": "#!/bin/sh\nprintf '#!/bin/sh\\necho built' >main; chmod +x main\n"}))
+	stoke.Create("py.py", "def main():\n    print('said long ago')\n    return 'python'\n", "-n", "other")
+	stoke.Get("/py").Expect(t, http.StatusOK, "python")
+	stoke.AwaitOutput("said long ago", "fn", "log", "py", "-n", "other")
+
+	stoke.Create("events.js", harness.Receiver, "--async-retry-backoff=5m")
+	stoke.Run("mqtrigger", "create", "orders", "--function=f", "--mqtype=statestore", "--topic=orders")
+	stoke.Run("topic", "publish", "orders", `--data="an order"`)
+	stoke.AwaitOutput(" 0 events", "check")
+	harness.CallAsync(t, stoke.Platform, "/events?fail=422", "rejected")
+	harness.AwaitDeadLetters(t, stoke.Platform, "events", 1)
+	harness.CallAsync(t, stoke.Platform, "/events?fail=500", "waiting")
+	harness.AwaitDeliveries(t, stoke.Platform, "events", 2)
+	return stoke.Run("token", "create", "caller", "--call-only")
+}
+
+// recordStoredFormat creates dir, and saves in it a data directory and a dump that this version of Stoke wrote.
+func recordStoredFormat(t *testing.T, dir string) {
+	stoketest.Must(t, os.Mkdir(dir, 0o755)) // this fails if the directory exists, which protects recorded data
+	stoke := stoketest.Start(t)
+	harness.WriteFile(t, dir, "caller", createOneOfEverything(t, stoke))
+	stoke.Run("dump", filepath.Join(dir, "dump.zip"), "--secrets")
+	stoke.Stop()
+	stoketest.Must(t, os.RemoveAll(filepath.Join(stoke.DataDir, "build-cache")))
+	f, err := os.Create(filepath.Join(dir, "data.zip"))
+	stoketest.Must(t, err)
+	w := zip.NewWriter(f)
+	stoketest.Must(t, w.AddFS(os.DirFS(stoke.DataDir)))
+	stoketest.Must(t, w.Close())
+	stoketest.Must(t, f.Close())
+}
+
+func checkStoredResources(t *testing.T, stoke *stoketest.Server, secret string) {
+	for path, answer := range map[string]string{"/f": "two2", "/old": "one", "/built": "built", "/py": "python"} {
+		stoke.Get(path, "Authorization: Bearer "+secret).Expect(t, http.StatusOK, answer)
+	}
+	stoke.Get("/old").Expect(t, http.StatusUnauthorized, "")
+	stoketest.Equal(t, "the versions", harness.VersionNumbers(stoke.Platform, "f"), "1 2")
+	stoketest.Equal(t, "the timer's answer", stoke.Run("timer", "run", "yearly"), "two2")
+	stoketest.Contains(t, stoke.Run("configmap", "get", "settings", "-o", "yaml")+stoke.Run("mqtrigger", "list")+stoke.Run("watch", "list"), "colour: green", "orders", "aliases")
+	stoke.Run("fn", "rollback", "f")
+	stoke.Get("/f").Expect(t, http.StatusOK, "one")
+}
+
+func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
+	t.Parallel()
+	stoketest.Need(t, stoketest.Node, stoketest.Python)
+	if *newStored != "" {
+		recordStoredFormat(t, filepath.Join(storedDir, *newStored))
+	}
+	dirs, _ := filepath.Glob(storedDir + "/*")
+	if len(dirs) == 0 {
+		t.Fatal(storedDir, " is empty")
+	}
+	for _, dir := range dirs {
+		t.Run(filepath.Base(dir)+"/data", func(t *testing.T) {
+			t.Parallel()
+			setup := stoketest.Setup{DataDir: t.TempDir(), Flags: []string{"--log-retention=0"}}
+			packed, err := zip.OpenReader(filepath.Join(dir, "data.zip"))
+			stoketest.Must(t, err)
+			stoketest.Must(t, os.CopyFS(setup.DataDir, packed))
+			stoketest.Must(t, packed.Close())
+			stoke := setup.Start(t)
+			stoketest.Contains(t, stoke.Run("fn", "log", "py", "-n", "other")+stoke.Run("topic", "peek", "orders"), "said long ago", "an order")
+			deadLetters, err := stoke.Client.DeadLetters(t.Context(), stoke.Namespace, client.DeadLetterOptions{}, 1)
+			stoketest.Must(t, err)
+			stoketest.Contains(t, stoke.Run("fn", "dlq", "show", deadLetters[0].ID, "--show-credentials"), "POST /?fail=422", "rejected")
+			stoketest.Eventually(t, "the call that waited has not been lost", func() bool {
+				return regexp.MustCompile(` (1 event and 1|0 events and 2) dead`).MatchString(stoke.Run("check"))
+			})
+			checkStoredResources(t, stoke, harness.ReadFile(t, filepath.Join(dir, "caller")))
+		})
+		t.Run(filepath.Base(dir)+"/dump", func(t *testing.T) {
+			stoke := harness.StartEmptyServer(t)
+			stoke.Run("restore", filepath.Join(dir, "dump.zip"))
+			checkStoredResources(t, stoke, stoke.Token)
+		})
+	}
+}

@@ -1,0 +1,30 @@
+package harness
+
+import (
+	"flag"
+	"os"
+	"runtime"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/stokefn/stoke/internal/cli"
+	"github.com/stokefn/stoke/internal/server"
+)
+
+// Main is the body of each test package's TestMain. It puts the test binary on PATH as stoke, and runs the tests.
+// The test binary is also the server, unless [stoketest.ServerProgram] names another program.
+func Main(m *testing.M) {
+	server.Init()
+	// The -parallel flag is parsed later, and overrides this default.
+	err := flag.Set("test.parallel", strconv.Itoa(testsPerPackage()))
+	if err != nil {
+		panic(err)
+	}
+	testscript.Main(m, map[string]func(){"stoke": func() { os.Exit(cli.Main()) }})
+}
+
+// maxParallelTests returns how many tests should run at once, in all packages together.
+// Two more tests than cores keep the cores busy while some tests wait. Many more tests would starve each other.
+func maxParallelTests() int { return runtime.GOMAXPROCS(0) + 2 }

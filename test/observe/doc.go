@@ -1,0 +1,2 @@
+// Package observe tests the logs, metrics and traces of functions.
+package observe
