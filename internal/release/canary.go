@@ -22,7 +22,7 @@ func canaryStepsFor(fn *v1.Function, versionName string) *v1.CanarySteps {
 	}
 	canary := fn.Spec.Versioning.Canary
 	isForAnotherRelease := canary.From != "" && canary.From != fn.Status.Version
-	if isForAnotherRelease || rollbackTarget(fn) == versionName {
+	if isForAnotherRelease || rolledBackTo(fn) == versionName {
 		return nil
 	}
 	return &canary.CanarySteps

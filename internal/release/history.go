@@ -51,31 +51,31 @@ func (c *Controller) Publish(ctx context.Context, key store.Key, description str
 	return store.Write(ctx, c.view, store.Store.Update, version)
 }
 
-// surplusVersions returns the versions that a function's retention settings do not keep. versions must be sorted oldest first.
-// If keep is not zero, it replaces the number to retain. Only versions that have served count towards the number to retain. The newest version is always kept, so that
-// its sequence number is not reused. The version that a rollback would restore is always kept too.
-func surplusVersions(fn *v1.Function, versions []*v1.FunctionVersion, keep int) []*v1.FunctionVersion {
+// surplusVersions returns the versions that a function's retention settings do not keep, newest first.
+// If keep is not zero, it replaces the number to retain. Only versions that have served count towards that number.
+func (c *Controller) surplusVersions(fn *v1.Function, keep int) []*v1.FunctionVersion {
 	settings := *cmp.Or(fn.Spec.Versioning, &v1.Versioning{})
 	settings.Canary = nil // Default must not modify the canary settings, which this copy shares with fn.
 	settings.Default()
 	keep = cmp.Or(keep, settings.Retain)
 
+	versions := listVersions(c.view, store.KeyOf(fn))
+	beforeServing := c.versionBeforeServing(fn)
 	var surplus []*v1.FunctionVersion
-	var beforeServing string
 	retained := 0
 	for i, version := range slices.Backward(versions) {
-		if version.Name == fn.Status.Version {
-			beforeServing = version.Spec.Previous
-		}
 		_, isPublished := version.Annotations[v1.PublishedAnnotation]
 		isHistory := condition.Ready(version).IsTrue() && (isPublished || settings.Mode == v1.VersioningAuto)
 		if isHistory && retained < keep {
 			retained++
 			continue
 		}
-		isNewest := i == len(versions)-1
-		isForRollback := version.Name == beforeServing || version.Name == rollbackTarget(fn)
-		if !isNewest && !isForRollback && !kind.Uses(fn, kind.FunctionVersion, version.Name) {
+		isNewest := i == len(versions)-1                             // The newest version is kept so that its sequence number is not reused.
+		isInUse := kind.Uses(fn, kind.FunctionVersion, version.Name) // This includes the serving version.
+		isRollbackTarget := beforeServing != nil && version.Name == beforeServing.Name
+		isBeingRestored := version.Name == rolledBackTo(fn)
+		isKept := isNewest || isInUse || isRollbackTarget || isBeingRestored
+		if !isKept {
 			surplus = append(surplus, version)
 		}
 	}
@@ -109,7 +109,7 @@ func (c *Controller) deleteSurplusVersions(ctx context.Context, fn *v1.Function,
 		return nil, nil
 	}
 	var deleted []string
-	for _, version := range slices.Backward(surplusVersions(fn, listVersions(c.view, store.KeyOf(fn)), keep)) {
+	for _, version := range slices.Backward(c.surplusVersions(fn, keep)) {
 		if c.view.Pinned(store.KeyOf(version)) {
 			continue
 		}

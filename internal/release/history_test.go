@@ -90,3 +90,21 @@ func TestDeletingOldVersionsOnRequestKeepsTheRollbackTarget(t *testing.T) {
 		stoketest.Equal(t, "the rollback target", history.RollbackTarget, "f-v3")
 	})
 }
+
+func TestTheRollbackTargetIsKeptWhenTheReplacedVersionIsGone(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.create("f", nil)
+		for range 3 {
+			f.change()
+		}
+		storetest.Delete[*v1.FunctionVersion](t, f.store, "f-v3")
+		stoketest.Advance(time.Second)
+
+		_, err := f.controller.DeleteOldVersions(t.Context(), storetest.Key("f"), 1)
+		stoketest.Must(t, err)
+		stoketest.Equal(t, "the list of versions", f.versions(), "f-v2 f-v4")
+		history, err := f.controller.History(t.Context(), storetest.Key("f"))
+		stoketest.Must(t, err)
+		stoketest.Equal(t, "the rollback target", history.RollbackTarget, "f-v2")
+	})
+}

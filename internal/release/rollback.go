@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -71,15 +70,28 @@ func (c *Controller) chooseRollbackVersion(fn *v1.Function, requested string) (*
 		// The function's last change has not been released, so the rollback undoes only that change.
 		return serving, nil
 	}
+	if earlier := c.versionBeforeServing(fn); earlier != nil {
+		return earlier, nil
+	}
+	return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version from before %s", fn.Name, serving.Name))
+}
+
+// versionBeforeServing returns the version that a function's serving version replaced. If that version has been deleted,
+// it returns the newest older version that has served. It returns nil if there is no such version.
+func (c *Controller) versionBeforeServing(fn *v1.Function) *v1.FunctionVersion {
+	serving := c.servingVersion(fn)
+	if serving == nil {
+		return nil
+	}
 	if previous := c.view.VersionOf(fn, serving.Spec.Previous); previous != nil {
-		return previous, nil
+		return previous
 	}
 	for _, version := range slices.Backward(listVersions(c.view, store.KeyOf(fn))) {
 		if version.Spec.Sequence < serving.Spec.Sequence && condition.Ready(version).IsTrue() {
-			return version, nil
+			return version
 		}
 	}
-	return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version from before %s", fn.Name, serving.Name))
+	return nil
 }
 
 // matchesVersion reports whether a function's current spec and package have the same code and settings as a version.
@@ -135,14 +147,14 @@ func (c *Controller) deletePackageIfUnused(ctx context.Context, fn *v1.Function)
 	_, _ = store.Write(ctx, c.view, store.Store.Delete, pkg) // A leftover package does no harm.
 }
 
-// rollbackTarget returns the name of the version that a function was last rolled back to.
+// rolledBackTo returns the name of the version that a function was last rolled back to.
 // It returns "" if there was no rollback, or if the function's spec has changed since.
-func rollbackTarget(fn *v1.Function) string {
-	name, generation, _ := strings.Cut(fn.Annotations[kind.RollbackAnnotation], " ")
-	if generation != fmt.Sprint(fn.Generation) {
+func rolledBackTo(fn *v1.Function) string {
+	version, isCurrent := kind.LastRollback(fn)
+	if !isCurrent {
 		return ""
 	}
-	return name
+	return version
 }
 
 // findOrCreatePackage returns the name of a package that holds a version's code. It tries the function's current package,

@@ -41,7 +41,7 @@ func (c *Controller) findOrCreateVersion(ctx context.Context, fn *v1.Function, p
 	draft.Spec.EnvRuntimeImage = env.Spec.Runtime.Image
 	draft.Spec.EnvObservedGeneration = env.Generation
 
-	candidates := []*v1.FunctionVersion{c.view.VersionOf(fn, rollbackTarget(fn)), c.servingVersion(fn)}
+	candidates := []*v1.FunctionVersion{c.view.VersionOf(fn, rolledBackTo(fn)), c.servingVersion(fn)}
 	if versions := listVersions(c.view, store.KeyOf(fn)); len(versions) > 0 {
 		newest := versions[len(versions)-1]
 		draft.Spec.Sequence = newest.Spec.Sequence + 1

@@ -1,6 +1,11 @@
 package kind
 
-import v1 "github.com/stokefn/stoke/api/v1"
+import (
+	"fmt"
+	"strings"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+)
 
 // LimitedAnnotation marks an object that was written with a token limited to one namespace.
 // For such an object, the server does not read its own files or connect to internal addresses.
@@ -16,6 +21,12 @@ const RestoringAnnotation = "stoke/restoring"
 // RollbackAnnotation has the value "VERSION GENERATION". While the function's spec is at that generation,
 // the server serves that existing version, and creates no new version for the spec.
 const RollbackAnnotation = "stoke/rollback"
+
+// LastRollback reads a function's [RollbackAnnotation]. isCurrent is false if the function's spec has changed since the rollback.
+func LastRollback(fn *v1.Function) (version string, isCurrent bool) {
+	version, generation, _ := strings.Cut(fn.Annotations[RollbackAnnotation], " ")
+	return version, generation == fmt.Sprint(fn.Generation)
+}
 
 // AutomaticAnnotation marks a built-in environment that the server created when a function first used it.
 const AutomaticAnnotation = "stoke/automatic"
