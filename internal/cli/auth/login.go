@@ -34,7 +34,7 @@ func NewLoginCommand(a *command.App) *cobra.Command {
 		Long: "With the URL of a server's API: check a token, save the URL and the token, and use that server from now on.\n" +
 			"The token comes from --token or $STOKE_TOKEN, or else from a prompt or stdin.\n" +
 			"With a name: switch to that saved server. The name \"local\" means this machine's server.\n" +
-			"With no argument: list the saved servers.",
+			"With no argument and no --server: list the saved servers.",
 		Example: "  stoke login https://fn.example.com:8889 --name prod\n  stoke login local\n  stoke fn list --server prod",
 		Args:    command.MaxArgs(1),
 	}
@@ -65,14 +65,19 @@ func NewLoginCommand(a *command.App) *cobra.Command {
 			return err
 		}
 		a.Notef("Commands now use %s.", cmp.Or(saved.Current, "this machine's server"))
-		for _, variable := range []string{"STOKE_SERVER", "STOKE_KUBE_CONTEXT", "STOKE_DATA_DIR"} {
-			if os.Getenv(variable) != "" {
-				a.Warnf("%s is set, and overrides the saved login; unset it to use the login", variable)
-			}
-		}
+		warnOfOverrides(a)
 		return nil
 	}
 	return cmd
+}
+
+// warnOfOverrides warns about each environment variable that takes precedence over the last login.
+func warnOfOverrides(a *command.App) {
+	for _, variable := range []string{"STOKE_SERVER", "STOKE_KUBE_CONTEXT", "STOKE_DATA_DIR"} {
+		if os.Getenv(variable) != "" {
+			a.Warnf("%s is set, and overrides the saved login; unset it to use the login", variable)
+		}
+	}
 }
 
 // logIn checks a token against a server, and adds the server to saved. It returns the name that the server is saved under.
@@ -143,6 +148,15 @@ func readToken(a *command.App, stdin io.Reader) (string, error) {
 	return line, nil
 }
 
+// currentLogin returns the name of the server that commands use. If commands use a kube context
+// or a URL, the result matches no saved server.
+func currentLogin(a *command.App, saved logins.File) string {
+	if a.KubeContext() != "" {
+		return ""
+	}
+	return cmp.Or(a.NamedServer(), saved.Current, logins.LocalName)
+}
+
 func printLogins(a *command.App, saved logins.File, output *command.Format) error {
 	type row struct {
 		Name      string `json:"name"`
@@ -150,10 +164,11 @@ func printLogins(a *command.App, saved logins.File, output *command.Format) erro
 		Namespace string `json:"namespace,omitempty"`
 		Current   bool   `json:"current"`
 	}
-	rows := []row{{Name: logins.LocalName, Current: saved.Current == ""}}
+	current := currentLogin(a, saved)
+	rows := []row{{Name: logins.LocalName, Current: current == logins.LocalName}}
 	for _, name := range slices.Sorted(maps.Keys(saved.Servers)) {
 		login := saved.Servers[name]
-		rows = append(rows, row{Name: name, URL: login.URL, Namespace: login.Namespace, Current: name == saved.Current})
+		rows = append(rows, row{Name: name, URL: login.URL, Namespace: login.Namespace, Current: name == current})
 	}
 	return command.PrintList(a.Out, output, rows, []command.Column[row]{
 		command.NewColumn("NAME", func(r row) any { return r.Name }),
@@ -190,6 +205,7 @@ func NewLogoutCommand(a *command.App) *cobra.Command {
 				return err
 			}
 			a.Notef("Forgot %s. Commands now use %s.", name, cmp.Or(saved.Current, "this machine's server"))
+			warnOfOverrides(a)
 			return nil
 		},
 	}

@@ -112,17 +112,28 @@ func (t announcingTransport) RoundTrip(req *http.Request) (*http.Response, error
 	return t.next.RoundTrip(req)
 }
 
+// NamedServer returns the server that a flag or else an environment variable names, or "" if none does.
+// The result is a URL, the name of a saved server, or [logins.LocalName] for a data directory.
+func (a *App) NamedServer() string {
+	switch {
+	case a.Server != "":
+		return a.Server
+	case a.DataDir != "":
+		return logins.LocalName
+	case os.Getenv("STOKE_SERVER") != "":
+		return os.Getenv("STOKE_SERVER")
+	case os.Getenv("STOKE_DATA_DIR") != "":
+		return logins.LocalName
+	}
+	return ""
+}
+
 // findServer returns the configuration of the server that a flag, an environment variable or the last login names,
 // in that order. Otherwise it uses the server in the data directory, for which remoteName is empty.
 func (a *App) findServer() (config client.Config, remoteName string, err error) {
 	token := cmp.Or(a.Token, os.Getenv("STOKE_TOKEN"))
-	server := a.Server
-	if a.DataDir == "" {
-		server = cmp.Or(server, os.Getenv("STOKE_SERVER"))
-	}
-	namesLogin := server != "" && server != logins.LocalName && !pack.IsURL(server)
-	namesNothing := server == "" && a.DataDir == "" && os.Getenv("STOKE_DATA_DIR") == ""
-	if namesLogin || namesNothing {
+	server := a.NamedServer()
+	if server != logins.LocalName && !pack.IsURL(server) {
 		saved, err := logins.Read()
 		if err != nil {
 			return config, "", err
