@@ -1,0 +1,17 @@
+//go:build unix
+
+package agent
+
+import (
+	"testing"
+
+	"github.com/stokefn/stoke/runtimes"
+)
+
+func TestEveryRuntimeThatStartsAsTheAgentHasALoader(t *testing.T) {
+	for _, runtime := range runtimes.All {
+		if !runtime.Interpreted && loaders(t.TempDir())[runtime.Name] == nil {
+			t.Errorf("add runtime %s to loaders in main_unix.go", runtime.Name)
+		}
+	}
+}
