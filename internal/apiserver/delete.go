@@ -29,22 +29,22 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 	}
 
 	k := kind.Of(obj)
-	kindsThatNeed := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.Needs, k) })
-	kindsThatMention := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.Mentions, k) })
+	blockingKinds := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.BlocksDeletionOf, k) })
+	warningKinds := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.WarnsOnDeletionOf, k) })
 	usesObject := func(user v1.Object) bool {
 		if user.GetUID() == obj.GetUID() {
 			return false // A function that sends its results to itself does not count as a user.
 		}
 		return kind.Uses(user, k, obj.GetName()) || a.isStillServingFrom(r.Context(), user, obj)
 	}
-	blockingUsers, err := a.findUsers(r.Context(), obj.GetNamespace(), kindsThatNeed, usesObject)
+	blockingUsers, err := a.findUsers(r.Context(), obj.GetNamespace(), blockingKinds, usesObject)
 	if err != nil {
 		return err
 	}
 	if len(blockingUsers) > 0 && !isQueryFlagSet(r, "force") {
 		return inUseError(k.Noun, obj.GetName(), blockingUsers)
 	}
-	otherUsers, err := a.findUsers(r.Context(), obj.GetNamespace(), kindsThatMention, usesObject)
+	otherUsers, err := a.findUsers(r.Context(), obj.GetNamespace(), warningKinds, usesObject)
 	if err != nil {
 		return err
 	}

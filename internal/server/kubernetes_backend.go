@@ -186,14 +186,14 @@ func (b *kubeBackend) checkRouters() []v1.Check {
 
 // whileLeading stands by until this process has the lease. A leader that is told to stop drains first.
 // A leader that loses the lease does not drain, because another process may be leading already.
-func (b *kubeBackend) whileLeading(ctx context.Context, lead func(leading, mayDrain context.Context) error) error {
+func (b *kubeBackend) whileLeading(ctx context.Context, lead func(leading, drainLimit context.Context) error) error {
 	b.readyRoles.Add(1) // a standby can take connections, since it passes them on
 	if err := b.lease.Acquire(ctx); err != nil {
 		return err
 	}
 	leading, stopLeading := context.WithCancel(ctx)
 	defer stopLeading()
-	mayDrain, forbidDrain := context.WithCancel(context.Background())
+	drainLimit, forbidDrain := context.WithCancel(context.Background())
 	defer forbidDrain()
 
 	var leaseErr error
@@ -205,7 +205,7 @@ func (b *kubeBackend) whileLeading(ctx context.Context, lead func(leading, mayDr
 	// A standby's view may be behind. It would then repeat a timer's firing, or treat a new function as deleted.
 	err := b.view.CatchUp(leading, kind.Where(func(k *kind.Kind) bool { return k.OwnsEvents })...)
 	if err == nil {
-		err = lead(leading, mayDrain)
+		err = lead(leading, drainLimit)
 	}
 	releaseLease()
 	return cmp.Or(leaseErr, err)

@@ -16,6 +16,7 @@ import (
 )
 
 // namespaceKeyOf derives the key that signs the tokens in functions' internal URLs, from the routers' key.
+// Running instances hold such tokens, so the label that the key is derived with must not change.
 func namespaceKeyOf(routerKey peer.Key) []byte { return []byte(routerKey.Derive("passes")) }
 
 // A kubeRouter is the router role on Kubernetes.

@@ -16,8 +16,9 @@ import (
 // A backend supplies the steps of the control role's life that differ between one machine and Kubernetes.
 type backend interface {
 	// whileLeading waits until this process is the only leader, and then calls lead.
-	// The context leading ends when the server must stop. The context mayDrain ends if there is no time to drain.
-	whileLeading(ctx context.Context, lead func(leading, mayDrain context.Context) error) error
+	// The context leading ends when the server must stop. The context drainLimit ends if the server must stop
+	// without finishing its drain, as when another process may become the leader.
+	whileLeading(ctx context.Context, lead func(leading, drainLimit context.Context) error) error
 	// prepare runs before the pool starts. It starts the driver, and returns the API's tokens.
 	prepare(ctx context.Context, stops *stopStack) (*token.Registry, error)
 	// frontend returns what the backend serves besides the API and events.
@@ -31,9 +32,9 @@ func (c *control) run(ctx context.Context, b backend) error {
 	if err := c.view.AwaitSynced(ctx); err != nil {
 		return err
 	}
-	return b.whileLeading(ctx, func(leading, mayDrain context.Context) error {
+	return b.whileLeading(ctx, func(leading, drainLimit context.Context) error {
 		var stops stopStack
-		err := c.lead(leading, mayDrain, b, &stops)
+		err := c.lead(leading, drainLimit, b, &stops)
 		return errors.Join(err, stops.run())
 	})
 }
@@ -42,7 +43,7 @@ func (c *control) run(ctx context.Context, b backend) error {
 //
 // The parts stop in the reverse order. So instances stop while the dispatcher can still return their slots,
 // and while the recorder can still store their last output.
-func (c *control) lead(ctx, mayDrain context.Context, b backend, stops *stopStack) error {
+func (c *control) lead(ctx, drainLimit context.Context, b backend, stops *stopStack) error {
 	stops.add(c.events.close)
 	stops.start(c.recorder.Run)
 	tokens, err := b.prepare(ctx, stops)
@@ -57,7 +58,7 @@ func (c *control) lead(ctx, mayDrain context.Context, b backend, stops *stopStac
 	c.mountAPI(ctx, tokens)
 	front := b.frontend()
 	front.services = append(front.services, c.api, c.events)
-	return front.serve(ctx, mayDrain, c.Config)
+	return front.serve(ctx, drainLimit, c.Config)
 }
 
 // A service takes requests or events.
@@ -80,8 +81,8 @@ type frontend struct {
 }
 
 // serve runs the services until ctx ends or one of them fails, and then drains them.
-// The drain ends after --drain-timeout, or when mayDrain ends.
-func (f frontend) serve(ctx, mayDrain context.Context, config *Config) error {
+// The drain ends after --drain-timeout, or when drainLimit ends.
+func (f frontend) serve(ctx, drainLimit context.Context, config *Config) error {
 	group, serving := errgroup.WithContext(ctx)
 	for _, s := range f.services {
 		group.Go(s.serve)
@@ -94,8 +95,8 @@ func (f frontend) serve(ctx, mayDrain context.Context, config *Config) error {
 
 	config.Log.Info("draining")
 	drainErr := callIfSet(f.beforeDrain)
-	retry.Sleep(mayDrain, f.drainDelay)
-	deadline, cancel := context.WithTimeout(mayDrain, config.DrainTimeout)
+	retry.Sleep(drainLimit, f.drainDelay)
+	deadline, cancel := context.WithTimeout(drainLimit, config.DrainTimeout)
 	defer cancel()
 	var draining sync.WaitGroup
 	for _, s := range f.services {

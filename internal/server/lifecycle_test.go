@@ -54,9 +54,9 @@ func (s *slowService) drain(ctx context.Context) {
 func TestServicesDrainTogetherAndThenTheLast(t *testing.T) {
 	broken := errors.New("the listener broke")
 	for name, test := range map[string]struct {
-		drainTimeout, mayDrainFor time.Duration
-		failure                   error
-		want                      string
+		drainTimeout, drainLimit time.Duration
+		failure                  error
+		want                     string
 	}{
 		"with time enough":      {time.Hour, time.Hour, nil, "quick 11s, slow 15s, last 17s"},
 		"at the drain timeout":  {3 * time.Second, time.Hour, nil, "quick 11s, slow 13s, last 13s"},
@@ -67,14 +67,14 @@ func TestServicesDrainTogetherAndThenTheLast(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 				defer cancel()
-				mayDrain, cutOff := context.WithTimeout(t.Context(), test.mayDrainFor)
+				drainLimit, cutOff := context.WithTimeout(t.Context(), test.drainLimit)
 				defer cutOff()
 				events := &timeline{began: time.Now()}
 				slow := events.service("slow", 5*time.Second)
 				slow.failure = test.failure
 				front := frontend{services: []service{slow, events.service("quick", time.Second)}, last: events.service("last", 2*time.Second)}
 
-				err := front.serve(ctx, mayDrain, &Config{DrainTimeout: test.drainTimeout, Log: stoketest.DiscardLogger})
+				err := front.serve(ctx, drainLimit, &Config{DrainTimeout: test.drainTimeout, Log: stoketest.DiscardLogger})
 				if !errors.Is(err, test.failure) {
 					t.Errorf("the error is %v, want %v", err, test.failure)
 				}

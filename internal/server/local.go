@@ -222,7 +222,7 @@ func allowedServicesLookup(view *store.View) func(*v1.FunctionVersion) []v1.Loca
 }
 
 // whileLeading calls lead at once. The lock on the data directory has already made this process the only leader.
-func (b *localBackend) whileLeading(ctx context.Context, lead func(leading, mayDrain context.Context) error) error {
+func (b *localBackend) whileLeading(ctx context.Context, lead func(leading, drainLimit context.Context) error) error {
 	return lead(ctx, context.Background())
 }
 

@@ -1,7 +1,7 @@
 // Package server configures Stoke's parts, connects them to a backend, starts them and drains them.
-// No other package knows which backend is in use.
+// No other part of the server knows which backend is in use.
 //
-// Each group of settings is declared together with its flags and defaults, in the file that uses it.
+// Each group of settings is a struct, which is declared together with its flags and defaults.
 // The order of start-up and shutdown is in lifecycle.go.
 package server
 

@@ -34,8 +34,8 @@ func SkipIfShort(t *testing.T) {
 	}
 }
 
-// TakeOver gives a test sole use of the installation.
-// If the test changes the release's values, they are restored when the test ends.
+// TakeOver returns the installation for a test to change or disrupt. The test must not be parallel.
+// If the test changes the Helm values, they are restored when the test ends.
 func TakeOver(t *testing.T) Installation {
 	t.Helper()
 	stoketest.Need(t, helm)

@@ -63,7 +63,8 @@ func (l *Lease) Acquire(ctx context.Context) error {
 			return nil
 		}
 		lostRace := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-		if err != nil && !lostRace && !hasWarned && ctx.Err() == nil {
+		isUnexpected := err != nil && !lostRace && ctx.Err() == nil
+		if isUnexpected && !hasWarned {
 			hasWarned = true
 			l.Log.Warn("cannot take the lease; trying again", "error", err)
 		}

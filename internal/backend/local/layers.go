@@ -71,7 +71,8 @@ func (d *Driver) chooseLayers() error {
 	return nil
 }
 
-// probeLayers enables sandboxes, and builds trial sandboxes to find the layers that work.
+// probeLayers turns sandboxing on. It builds trial sandboxes to find out which protections,
+// such as namespaces and the firewall, work on this machine.
 func (d *Driver) probeLayers() error {
 	if err := sandbox.InstallInit(filepath.Join(d.dir, runtimesDir, sandbox.InitName)); err != nil {
 		return err

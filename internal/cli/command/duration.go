@@ -14,7 +14,8 @@ import (
 func ParseDuration(text string) (time.Duration, error) {
 	text = strings.ToLower(text)
 	count, inDays := strings.CutSuffix(text, "d")
-	if days, err := strconv.ParseUint(count, 10, 16); inDays && err == nil {
+	days, err := strconv.ParseUint(count, 10, 16)
+	if inDays && err == nil {
 		return time.Duration(days) * 24 * time.Hour, nil
 	}
 	d, err := time.ParseDuration(text)

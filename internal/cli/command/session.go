@@ -39,7 +39,7 @@ func (a *App) Warnf(format string, args ...any) {
 	fmt.Fprintln(a.ErrOut, "Warning:", Printable(fmt.Sprintf(format, args...)))
 }
 
-// ShowsBuilds reports whether the output of builds should be printed.
+// ShowsBuilds reports whether to print a build's output while the build runs. A failed build's output is always printed.
 func (a *App) ShowsBuilds() bool { return a.Verbosity > 0 }
 
 // BuildStarted prints the heading for a build's output.

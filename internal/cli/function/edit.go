@@ -102,16 +102,20 @@ func downloadCode(ctx context.Context, a *command.App, dir string, fn *v1.Functi
 // If wanted is empty, it looks for the entry point's file, then an index or main file, and then the only source file.
 func chooseFile(files []archive.File, wanted, entry string) (string, error) {
 	if wanted != "" {
-		if i := slices.IndexFunc(files, func(f archive.File) bool { return f.Name == path.Clean(wanted) }); i >= 0 {
-			return files[i].Path, nil
+		for _, file := range files {
+			if file.Name == path.Clean(wanted) {
+				return file.Path, nil
+			}
 		}
 		return "", fmt.Errorf("the function's code has no file %s", wanted)
 	}
 	scripts := slices.DeleteFunc(slices.Clone(files), func(f archive.File) bool { return runtimes.ForFiles([]string{path.Ext(f.Name)}) == nil })
 	module := strings.TrimSuffix(entry, path.Ext(entry))
 	for _, stem := range []string{entry, module, strings.ReplaceAll(module, ".", "/"), "index", "main"} {
-		if i := slices.IndexFunc(scripts, func(f archive.File) bool { return strings.TrimSuffix(f.Name, path.Ext(f.Name)) == stem }); i >= 0 {
-			return scripts[i].Path, nil
+		for _, script := range scripts {
+			if strings.TrimSuffix(script.Name, path.Ext(script.Name)) == stem {
+				return script.Path, nil
+			}
 		}
 	}
 	if len(scripts) == 1 {

@@ -105,7 +105,9 @@ func parseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+	count, inDays := strings.CutSuffix(text, "d")
+	days, err := strconv.ParseUint(count, 10, 16)
+	if inDays && err == nil {
 		return now.AddDate(0, 0, -int(days)), nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {

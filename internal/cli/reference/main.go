@@ -130,10 +130,10 @@ func (p *page) describeFlags(cmd *cobra.Command) (text flagText) {
 	})
 	var lists []string
 	for _, owner := range owners {
-		lists = append(lists, inlineCode(shared[owner]...)+" as for "+link(owner))
+		lists = append(lists, inlineCode(shared[owner]...)+" (see "+link(owner)+")")
 	}
 	if lists != nil {
-		text.shared = "Takes " + strings.Join(lists, "; ") + "."
+		text.shared = "This command accepts " + strings.Join(lists, "; ") + "."
 	}
 	return text
 }

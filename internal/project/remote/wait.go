@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -214,6 +213,6 @@ func (s *Session) Rollback(ctx context.Context, fn *v1.Function, version string)
 	if err != nil {
 		return "", err
 	}
-	chosen, _, _ := strings.Cut(written.Annotations[kind.RollbackAnnotation], " ")
+	chosen, _ := kind.LastRollback(written)
 	return chosen, s.AwaitReady(ctx, Strict, written)
 }

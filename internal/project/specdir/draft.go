@@ -2,6 +2,7 @@ package specdir
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -62,10 +63,11 @@ func (d *Draft) record(code pack.Code, include, exclude []string) {
 func (d *Draft) relativeToRoot(path string) string {
 	root, rootErr := filepath.Abs(d.Root())
 	absolute, pathErr := filepath.Abs(path)
-	if relative, err := filepath.Rel(root, absolute); err == nil && rootErr == nil && pathErr == nil {
-		path = relative
+	relative, relativeErr := filepath.Rel(root, absolute)
+	if errors.Join(rootErr, pathErr, relativeErr) != nil {
+		return filepath.ToSlash(path)
 	}
-	return filepath.ToSlash(path)
+	return filepath.ToSlash(relative)
 }
 
 // A draftFile is a file that Save would write.

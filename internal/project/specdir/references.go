@@ -33,10 +33,13 @@ func (d *Directory) CheckReferences(existsElsewhere func(*kind.Kind, store.Key) 
 			needed := identity{ref.Kind, store.SameNamespace(obj, ref.Name)}
 			isChecked := isUsed[needed]
 			isUsed[needed] = true
-			if isChecked || isCreatedByServer(ref) || d.Find(needed.kind, needed.key) != nil || existsElsewhere(needed.kind, needed.key) {
+			if isChecked || isCreatedByServer(ref) {
 				continue
 			}
-			errs = append(errs, d.reportMissing(obj, ref))
+			isDefinedHere := d.Find(needed.kind, needed.key) != nil
+			if !isDefinedHere && !existsElsewhere(needed.kind, needed.key) {
+				errs = append(errs, d.reportMissing(obj, ref))
+			}
 		}
 	}
 	for _, obj := range d.Objects() {

@@ -2,8 +2,8 @@ package condition
 
 import v1 "github.com/stokefn/stoke/api/v1"
 
-// Overall returns the condition that says most about an object.
-// That is Ready, unless the object is ready and its Healthy or Exposed condition is false.
+// Overall returns an object's Ready condition. But if Ready is true while Healthy or Exposed is false,
+// it returns the first of those two conditions that is false.
 func Overall(obj v1.Object) State {
 	ready := Ready(obj)
 	if !ready.IsTrue() {

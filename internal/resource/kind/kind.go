@@ -48,14 +48,14 @@ type Traits struct {
 	// A new leader must see every such object before it delivers any event.
 	OwnsEvents bool
 
-	// Needs and Mentions decide what happens when a user deletes an object that another object refers to.
+	// The next two fields decide what happens when a user deletes an object that another object refers to.
 	// A kind that calls functions gets the entries for functions, versions and aliases automatically.
 	//
-	// Needs lists kinds that cannot be deleted, unless by force, while an object of this kind refers to them.
-	Needs []*Kind
-	// Mentions lists kinds whose deletion only draws a warning if an object of this kind refers to them.
+	// BlocksDeletionOf lists kinds that cannot be deleted, unless by force, while an object of this kind refers to them.
+	BlocksDeletionOf []*Kind
+	// WarnsOnDeletionOf lists kinds whose deletion only draws a warning if an object of this kind refers to them.
 	// Fission's users expect to delete these first.
-	Mentions []*Kind
+	WarnsOnDeletionOf []*Kind
 }
 
 // accessors are the functions that read an object of one kind. A description sets only those that apply.
@@ -119,8 +119,8 @@ func describe[T v1.Object](traits Traits, typed accessors[T]) {
 	}
 	k.CallsFunctions = typed.target != nil || typed.callees != nil
 	if k.CallsFunctions || typed.destinations != nil {
-		k.Needs = append(k.Needs, FunctionVersion, FunctionAlias)
-		k.Mentions = append(k.Mentions, Function)
+		k.BlocksDeletionOf = append(k.BlocksDeletionOf, FunctionVersion, FunctionAlias)
+		k.WarnsOnDeletionOf = append(k.WarnsOnDeletionOf, Function)
 	}
 	if typed.target != nil {
 		Triggers = append(Triggers, k)

@@ -34,7 +34,7 @@ func init() {
 
 	describe(Traits{
 		Noun: "package", Command: "pkg", SampleName: "shop",
-		Mentions: []*Kind{Environment},
+		WarnsOnDeletionOf: []*Kind{Environment},
 	}, accessors[*v1.Package]{
 		dependencies: func(pkg *v1.Package) []Reference { return referTo(Environment, pkg.Spec.Environment.Name) },
 		archives:     packageArchives,
@@ -43,9 +43,9 @@ func init() {
 
 	describe(Traits{
 		Noun: "function", Command: "fn", SampleName: "hello",
-		ReadByRouters: true,
-		OwnsEvents:    true,
-		Needs:         []*Kind{Secret, ConfigMap, Environment, Package},
+		ReadByRouters:    true,
+		OwnsEvents:       true,
+		BlocksDeletionOf: []*Kind{Secret, ConfigMap, Environment, Package},
 	}, accessors[*v1.Function]{
 		dependencies: functionDependencies,
 		destinations: functionDestinations,
@@ -90,8 +90,8 @@ func init() {
 
 	describe(Traits{
 		Noun: "mqtrigger", Command: "mqtrigger", SampleName: "orders",
-		OwnsEvents: true,
-		Needs:      []*Kind{Secret},
+		OwnsEvents:       true,
+		BlocksDeletionOf: []*Kind{Secret},
 	}, accessors[*v1.MessageQueueTrigger]{
 		dependencies: func(trigger *v1.MessageQueueTrigger) []Reference { return referTo(Secret, trigger.Spec.Secret) },
 		target:       func(trigger *v1.MessageQueueTrigger) *v1.FunctionReference { return &trigger.Spec.FunctionReference },

@@ -118,11 +118,13 @@ func (p *Pattern) Overlaps(q *Pattern) bool {
 			return false
 		}
 	}
-	if path, ok := p.exactPath(); ok && q.fullExpr != nil {
-		return q.fullExpr.MatchString(path)
+	pPath, pIsExact := p.exactPath()
+	if pIsExact && q.fullExpr != nil {
+		return q.fullExpr.MatchString(pPath)
 	}
-	if path, ok := q.exactPath(); ok && p.fullExpr != nil {
-		return p.fullExpr.MatchString(path)
+	qPath, qIsExact := q.exactPath()
+	if qIsExact && p.fullExpr != nil {
+		return p.fullExpr.MatchString(qPath)
 	}
 	longest := max(len(p.segments), len(q.segments))
 	bothAllow := func(length int) bool { return p.allowsLength(length) && q.allowsLength(length) }

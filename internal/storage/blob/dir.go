@@ -100,7 +100,10 @@ func (d *Dir) List(_ context.Context, namespace string) ([]Info, error) {
 	}
 	var infos []Info
 	for _, entry := range entries {
-		if stat, err := entry.Info(); err == nil && IsSum(entry.Name()) {
+		if !IsSum(entry.Name()) {
+			continue
+		}
+		if stat, err := entry.Info(); err == nil {
 			infos = append(infos, infoOf(entry.Name(), stat))
 		}
 	}

@@ -29,8 +29,8 @@ def installed_names(directory: str) -> set[str]:
         if not entry.endswith(".dist-info"):
             continue
         dist_info = os.path.join(directory, entry)
-        # The build may have installed the project itself, to get its dependencies.
-        # The project's files are the author's code, so they do not count as installed.
+        # Skip the user's own project, which pip may have installed along with the dependencies.
+        # pip marks a package that came from a local directory with "dir_info".
         if '"dir_info"' in _read_text(dist_info, "direct_url.json"):
             continue
         lines = _read_text(dist_info, "RECORD").splitlines()

@@ -22,8 +22,8 @@ type Options struct {
 	// Advice returns instructions for allowing a service. They are added to the log line about a refused connection.
 	Advice func(service string) string
 
-	// ReservedPort, if it is not 0, is the only port that the sandbox really gets when it asks for it.
-	// The server sends requests to the runtime on this port.
+	// ReservedPort, if it is not 0, is the port on which the server sends requests to the runtime. The sandbox can bind
+	// this port under its real number. If the sandbox binds any other port, it gets a free port with a different number.
 	ReservedPort uint16
 	// IsReserved reports whether a port is the ReservedPort of any sandbox.
 	IsReserved func(port uint16) bool

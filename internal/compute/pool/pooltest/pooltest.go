@@ -37,7 +37,8 @@ type Behavior struct {
 	CheckError, StartError, LoadError error
 	// Memory is the memory use that each runtime reports, in bytes.
 	Memory int64
-	// If SizedAtStart is set, a warm runtime cannot load a version whose memory limit differs from the environment's limit.
+	// SizedAtStart fixes each warm runtime's memory limit at the environment's limit, as a pod's is fixed.
+	// The runtime can then load only versions that have the same limit.
 	SizedAtStart bool
 }
 
