@@ -38,6 +38,8 @@ type dumper struct {
 	remote.Reporter
 	writer *Writer
 	added  []v1.Object
+	// routes are written last, once they can be sorted.
+	routes []route
 }
 
 // writeFile calls fill, and replaces the file only if that succeeds.
@@ -51,6 +53,9 @@ func (d *dumper) writeFile(fill func() error) error {
 		if err := fill(); err != nil {
 			return err
 		}
+		if err := d.writeRoutes(); err != nil {
+			return err
+		}
 		return d.writer.Close()
 	})
 	if err == nil {
@@ -61,7 +66,21 @@ func (d *dumper) writeFile(fill func() error) error {
 
 func (d *dumper) add(obj v1.Object) error {
 	d.added = append(d.added, obj)
+	if trigger, isRoute := obj.(*v1.HTTPTrigger); isRoute {
+		parsed, err := parseRoute(trigger)
+		d.routes = append(d.routes, parsed)
+		return err
+	}
 	return d.writer.Add(obj)
+}
+
+func (d *dumper) writeRoutes() error {
+	for _, r := range creationOrder(d.routes) {
+		if err := d.writer.Add(r.HTTPTrigger); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A valuesReader reads a Secret or a ConfigMap.

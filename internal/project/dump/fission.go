@@ -116,7 +116,9 @@ func convertFromFission(k *kind.Kind, data []byte, report func(difference string
 		report("it calls an alias or a version of Fission's; point it at the function")
 	}
 	recordConsumerGroup(obj)
-	return kind.UserFields(obj)
+	converted := kind.UserFields(obj)
+	converted.SetCreationTimestamp(obj.GetCreationTimestamp()) // Routes are sorted by age.
+	return converted
 }
 
 // limitationOf says in what way Stoke cannot run one of Fission's objects, or returns "".

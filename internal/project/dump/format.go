@@ -22,5 +22,6 @@ type index struct {
 	// Archives maps the SHA-256 of each archive to the name of its entry.
 	Archives map[string]string `json:"archives"`
 	// Resources have no status, except that a function's status names the version that was serving.
+	// Routes are in the order in which to create them.
 	Resources []json.RawMessage `json:"resources"`
 }

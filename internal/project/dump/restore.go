@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,7 @@ import (
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/retry"
 )
 
 // A RestoreRequest asks for a dump to be loaded into a server.
@@ -115,7 +117,7 @@ func (r *restorer) restore(ctx context.Context, plan apply.Plan) error {
 			return fmt.Errorf("%s: %w", kind.QualifiedTitle(step.Wanted), err)
 		}
 	}
-	writtenLast, err := rest.Write(ctx, r.Quiet())
+	writtenLast, err := r.writeKeepingRouteAges(ctx, rest)
 	if err != nil {
 		return err
 	}
@@ -128,6 +130,26 @@ func (r *restorer) restore(ctx context.Context, plan apply.Plan) error {
 		return fmt.Errorf("every resource was restored, but some are not ready:\n%w", err)
 	}
 	return nil
+}
+
+// writeKeepingRouteAges writes a plan. It pauses wherever a route needs a later creation time than an earlier route.
+func (r *restorer) writeKeepingRouteAges(ctx context.Context, plan apply.Plan) ([]v1.Object, error) {
+	parts, err := splitByRouteAge(plan)
+	if err != nil {
+		return nil, err
+	}
+	var written []v1.Object
+	for i, part := range parts {
+		if i > 0 {
+			retry.Sleep(ctx, time.Second)
+		}
+		objects, err := part.Write(ctx, r.Quiet())
+		if err != nil {
+			return nil, err
+		}
+		written = append(written, objects...)
+	}
+	return written, nil
 }
 
 func (r *restorer) prepareStep(ctx context.Context, step apply.Step) error {

@@ -65,6 +65,14 @@ func Prefix(text string) (*Pattern, error) {
 	return pattern, nil
 }
 
+// PrefixOrTemplate parses the path of a route, which is its prefix if it has one, and otherwise its template.
+func PrefixOrTemplate(prefix, template string) (*Pattern, error) {
+	if prefix != "" {
+		return Prefix(prefix)
+	}
+	return Template(template)
+}
+
 // IsPrefix reports whether p was parsed by [Prefix].
 func (p *Pattern) IsPrefix() bool { return p.tail == tailOneOrMore || p.tail == tailZeroOrMore }
 

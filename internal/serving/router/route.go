@@ -35,7 +35,7 @@ type route struct {
 
 func compileRoute(trigger *v1.HTTPTrigger) (*route, error) {
 	spec := &trigger.Spec
-	pattern, err := compilePattern(spec)
+	pattern, err := pathpattern.PrefixOrTemplate(spec.Prefix, spec.RelativeURL)
 	if err != nil {
 		return nil, err
 	}
@@ -61,13 +61,6 @@ func compileRoute(trigger *v1.HTTPTrigger) (*route, error) {
 		listedMethods:   listed,
 		allowedMethods:  allowed,
 	}, nil
-}
-
-func compilePattern(spec *v1.HTTPTriggerSpec) (*pathpattern.Pattern, error) {
-	if spec.Prefix != "" {
-		return pathpattern.Prefix(spec.Prefix)
-	}
-	return pathpattern.Template(spec.RelativeURL)
 }
 
 func (rt *route) allowsMethod(method string) bool {
