@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/test/harness"
@@ -27,4 +29,31 @@ func TestADumpRestoresWithoutItsServerOrItsArchiveURLs(t *testing.T) {
 	fresh.Run("restore", file)
 	checkSampleResources(t, fresh.Platform)
 	fresh.Get("/second/remote").Expect(t, http.StatusOK, "fetched")
+}
+
+func TestARestoredServerSendsEachRequestToTheSameFunction(t *testing.T) {
+	stoke := harness.StartEmptyServer(t)
+	deploy := func(name string, flags ...string) []string {
+		return append([]string{"deploy", stoketest.File(t, name+".js", harness.Answering(name))}, flags...)
+	}
+	stoke.Run(deploy("owner", "--url=/same")...)
+	stoke.Fail(deploy("loser", "--url=/same")...)
+	stoke.Run(deploy("cart", "--url=/shop/cart", "-n", "second")...)
+	stoke.Run(deploy("shop", "--prefix=/shop")...)
+	stoke.Run(deploy("user", "--url=/users/{id}")...)
+	time.Sleep(time.Second) // Creation times are in whole seconds.
+	stoke.Run(deploy("help", "--url=/{page}/help", "--async-on-success=user")...)
+	file := filepath.Join(t.TempDir(), "all.zip")
+	stoke.Run("dump", file)
+
+	fresh := stoketest.Start(t)
+	_, output, _ := fresh.Try("restore", file)
+	stoketest.Contains(t, output, "route loser is not ready")
+	if strings.Contains(output, "does not exist") {
+		t.Errorf("a function was restored before the function that receives its results:\n%s", output)
+	}
+	for path, want := range map[string]string{"/same": "owner", "/shop/cart": "cart", "/shop/other": "shop", "/users/help": "user"} {
+		stoke.Get(path).Expect(t, http.StatusOK, want)
+		fresh.Get(path).Expect(t, http.StatusOK, want)
+	}
 }

@@ -30,7 +30,7 @@ type Plan []Step
 func NewPlan(ctx context.Context, s *remote.Session, objects []v1.Object, position func(obj v1.Object, field string) string) (Plan, error) {
 	var plan Plan
 	var refusals []error
-	for _, wanted := range objects {
+	for _, wanted := range destinationsFirst(objects) {
 		stored, err := s.Lookup(ctx, kind.Of(wanted), store.KeyOf(wanted))
 		if err != nil {
 			return nil, err

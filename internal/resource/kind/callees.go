@@ -28,6 +28,14 @@ func SingleCallee(ref *v1.FunctionReference) Callee {
 	return Callee{ref.Name, VersionName(ref.Name, cmp.Or(ref.Version, ref.Alias))}
 }
 
+// Reference returns a reference to the callee. It is the inverse of [SingleCallee].
+func (c Callee) Reference() *v1.FunctionReference {
+	if c.IsVersion() {
+		return &v1.FunctionReference{Name: c.Function, Version: c.Pin}
+	}
+	return &v1.FunctionReference{Name: c.Function, Alias: c.Pin}
+}
+
 // IsVersion reports whether the callee is pinned to a version. An alias cannot have a name of the same form.
 func (c Callee) IsVersion() bool {
 	number, found := strings.CutPrefix(c.Pin, c.Function+"-v")
@@ -56,10 +64,13 @@ func Callees(obj v1.Object) []Callee {
 	return callees
 }
 
+// Destinations lists the functions that obj sends the results of its asynchronous calls to.
+func Destinations(obj v1.Object) []Callee { return Of(obj).accessors.destinations(obj) }
+
 // PinnedVersions lists the versions that obj sends calls or results to by name. Those versions must not be deleted.
 func PinnedVersions(obj v1.Object) []string {
 	var names []string
-	for _, callee := range slices.Concat(Callees(obj), Of(obj).accessors.destinations(obj)) {
+	for _, callee := range slices.Concat(Callees(obj), Destinations(obj)) {
 		if callee.IsVersion() {
 			names = append(names, callee.Pin)
 		}

@@ -22,7 +22,7 @@ func Dependencies(obj v1.Object) []Reference {
 
 // References lists every object that obj names: its [Dependencies], and the destinations of its results.
 func References(obj v1.Object) []Reference {
-	return append(Dependencies(obj), referToCallees(Of(obj).accessors.destinations(obj))...)
+	return append(Dependencies(obj), referToCallees(Destinations(obj))...)
 }
 
 // Uses reports whether obj refers to the object of kind k that has the given name.
