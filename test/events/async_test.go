@@ -167,6 +167,15 @@ func TestResultsGoToDestinations(t *testing.T) {
 		stoketest.Equal(t, "the reason", harness.AwaitDeadLetters(t, stoke, "happy", 1)[0].Reason, v1.DeadResultRefused)
 	})
 
+	t.Run("a destination can be pinned to a version", func(t *testing.T) {
+		stoke.Create("pinned.js", harness.Receiver)
+		stoke.Run("fn", "update", "f", "--async-on-success=pinned:1")
+		stoke.Run("fn", "update", "pinned", "--code", stoketest.File(t, "pinned.js", harness.Answering("this version records nothing")))
+		stoketest.Contains(t, stoke.Run("fn", "describe", "f"), "successes go to function pinned-v1")
+		id := harness.CallAsync(t, stoke, "/f", "")
+		stoketest.Contains(t, harness.AwaitDeliveries(t, stoke, "pinned", 1)[0].Body, id)
+	})
+
 	t.Run("a loop of destinations is stopped", func(t *testing.T) {
 		stoke.Create("loop.js", harness.Answering("again"), "--async-on-success=loop")
 		harness.CallAsync(t, stoke, "/loop", "")

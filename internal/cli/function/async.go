@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/cli/command"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // addAsyncSettings adds the flags for a function's asynchronous calls.
@@ -34,7 +35,7 @@ func addDestinationSettings(s *command.Settings[*v1.Function], outcome string, f
 		case *function != "" && *topic != "":
 			return errors.New("a result goes to a function or to a topic, not to both")
 		case *function != "":
-			*destination = &v1.Destination{Function: &v1.FunctionReference{Name: *function}}
+			*destination = &v1.Destination{Function: kind.ParseCallee(*function).Reference()}
 		case *topic != "":
 			*destination = &v1.Destination{Topic: &v1.TopicReference{Topic: *topic}}
 		default:
@@ -56,7 +57,7 @@ func describeInvocation(config *v1.InvocationConfig) string {
 
 func describeDestination(outcomes string, destination *v1.Destination) string {
 	if destination != nil && destination.Function != nil {
-		return fmt.Sprintf("; %s go to function %s", outcomes, destination.Function.Name)
+		return fmt.Sprintf("; %s go to function %s", outcomes, command.DescribeTarget(destination.Function))
 	}
 	if destination != nil && destination.Topic != nil {
 		return fmt.Sprintf("; %s go to topic %s", outcomes, destination.Topic.Topic)

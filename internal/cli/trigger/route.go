@@ -16,6 +16,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/project/remote"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 type route = *v1.HTTPTrigger
@@ -82,7 +83,7 @@ func AddPathSettings(cmd *cobra.Command) *command.Settings[route] {
 func addRouteSettings(cmd *cobra.Command) *command.Settings[route] {
 	s := AddPathSettings(cmd)
 	s.List("function", "", "the function to call: NAME, NAME:VERSION or NAME:ALIAS (repeatable, with --weight)", func(t route, names []string) error {
-		t.Spec.FunctionReference = parseFunctionReference(names[0])
+		t.Spec.FunctionReference = *kind.ParseCallee(names[0]).Reference()
 		if len(names) > 1 && !s.Flags.Changed("weight") {
 			return errors.New("give each function a --weight")
 		}

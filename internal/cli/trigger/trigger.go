@@ -17,7 +17,7 @@ func addTargetSettings[T v1.Object](cmd *cobra.Command) *command.Settings[T] {
 	s := command.NewSettings[T](cmd.Flags())
 	function := s.Flags.String("function", "", "the function to call: NAME, NAME:VERSION or NAME:ALIAS")
 	s.On("function", func(t T) error {
-		*kind.Target(t) = parseFunctionReference(*function)
+		*kind.Target(t) = *kind.ParseCallee(*function).Reference()
 		return nil
 	})
 	addVersionSettings(s)
@@ -44,15 +44,6 @@ func addVersionSettings[T v1.Object](s *command.Settings[T]) {
 		ref.Alias = *alias
 		return nil
 	})
-}
-
-// parseFunctionReference parses NAME, NAME:VERSION or NAME:ALIAS.
-func parseFunctionReference(target string) v1.FunctionReference {
-	callee := kind.ParseCallee(target)
-	if callee.IsVersion() {
-		return v1.FunctionReference{Name: callee.Function, Version: callee.Pin}
-	}
-	return v1.FunctionReference{Name: callee.Function, Alias: callee.Pin}
 }
 
 // consumerColumns returns the lag and error columns of a trigger that consumes a stream of events.
