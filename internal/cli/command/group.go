@@ -1,6 +1,8 @@
 package command
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/stokefn/stoke/internal/project"
@@ -21,7 +23,7 @@ func NewGroup(name, short string, aliases []string, commands ...*cobra.Command) 
 				return cmd.Help()
 			}
 			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return Usagef("unknown command %q; did you mean %q?", args[0], similar[0])
+				return Usagef(`unknown command %q; did you mean "%s"?`, args[0], strings.Join(similar, `" or "`))
 			}
 			return Usagef("unknown command %q", args[0])
 		},

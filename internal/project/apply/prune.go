@@ -140,7 +140,8 @@ func Destroy(ctx context.Context, s *remote.Session, request DestroyRequest) (Pl
 		case isDefined && !isOwned:
 			s.Warnf("%s stays: this directory did not apply it", kind.QualifiedTitle(obj))
 		case isOwned && !isDefined && !request.Force:
-			s.Warnf("%s stays: the directory does not define it there; add --force or --force-namespace", kind.QualifiedTitle(obj))
+			s.Warnf("%s stays: the directory does not define it in that namespace; add --force to delete it, "+
+				"or --force-namespace if you applied it with that flag", kind.QualifiedTitle(obj))
 		}
 		return isOwned && (isDefined || request.Force)
 	})
