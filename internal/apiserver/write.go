@@ -127,11 +127,8 @@ func (a *API) waitForRouters(w http.ResponseWriter, r *http.Request, mark store.
 
 // warnOfMissingDestinations adds a warning for each function that is to receive the results of fn but does not exist.
 func (a *API) warnOfMissingDestinations(w http.ResponseWriter, r *http.Request, fn *v1.Function) {
-	for _, destination := range destinationsOf(fn) {
-		if destination.Function == nil {
-			continue
-		}
-		name := destination.Function.Name
+	for _, destination := range kind.Destinations(fn) {
+		name := destination.Function
 		_, err := a.Store.Get(r.Context(), kind.Function, store.SameNamespace(fn, name))
 		if apierrors.IsNotFound(err) {
 			warn(w, describe(fn), "its results go to function "+name+", which does not exist; they become dead letters until you create it")

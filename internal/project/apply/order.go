@@ -15,24 +15,34 @@ func destinationsFirst(objects []v1.Object) []v1.Object {
 			functions[store.KeyOf(obj)] = obj
 		}
 	}
-
-	var ordered []v1.Object
-	isVisited := map[v1.Object]bool{}
-	var visit func(v1.Object)
-	visit = func(obj v1.Object) {
-		if isVisited[obj] {
-			return
-		}
-		isVisited[obj] = true
+	return PrerequisitesFirst(objects, func(obj v1.Object) (destinations []v1.Object) {
 		for _, callee := range kind.Destinations(obj) {
 			if destination := functions[store.SameNamespace(obj, callee.Function)]; destination != nil {
-				visit(destination)
+				destinations = append(destinations, destination)
 			}
 		}
-		ordered = append(ordered, obj)
+		return destinations
+	})
+}
+
+// PrerequisitesFirst returns items in their given order, except that each item's prerequisites are moved ahead of that item.
+// If prerequisites form a cycle, the item of the cycle that is reached first comes last.
+func PrerequisitesFirst[T comparable](items []T, prerequisitesOf func(T) []T) []T {
+	var ordered []T
+	isVisited := map[T]bool{}
+	var visit func(T)
+	visit = func(item T) {
+		if isVisited[item] {
+			return
+		}
+		isVisited[item] = true
+		for _, prerequisite := range prerequisitesOf(item) {
+			visit(prerequisite)
+		}
+		ordered = append(ordered, item)
 	}
-	for _, obj := range objects {
-		visit(obj)
+	for _, item := range items {
+		visit(item)
 	}
 	return ordered
 }

@@ -45,24 +45,14 @@ func creationOrder(routes []route) []route {
 		}
 	}
 
-	var ordered []route
-	isVisited := map[route]bool{}
-	var visit func(route)
-	visit = func(r route) {
-		if isVisited[r] {
-			return
-		}
-		isVisited[r] = true
+	ordered := apply.PrerequisitesFirst(served, func(r route) (earlier []route) {
 		for _, other := range served {
 			if other.mustPrecede(r) {
-				visit(other)
+				earlier = append(earlier, other)
 			}
 		}
-		ordered = append(ordered, r)
-	}
-	for _, r := range served {
-		visit(r)
-	}
+		return earlier
+	})
 	return append(ordered, refused...)
 }
 
