@@ -55,7 +55,7 @@ func (c *Client) Functions(namespace string) Resources[*v1.Function] {
 }
 
 // FunctionVersions returns a client for the versions of a namespace's functions. Versions can be read and deleted.
-// They are created only by the server, or by a restore from a dump.
+// They are created only by the server.
 func (c *Client) FunctionVersions(namespace string) Resources[*v1.FunctionVersion] {
 	return In[*v1.FunctionVersion](c, namespace)
 }
@@ -88,6 +88,11 @@ func (c *Client) MessageQueueTriggers(namespace string) Resources[*v1.MessageQue
 // KubernetesWatchTriggers returns a client for a namespace's watch triggers.
 func (c *Client) KubernetesWatchTriggers(namespace string) Resources[*v1.KubernetesWatchTrigger] {
 	return In[*v1.KubernetesWatchTrigger](c, namespace)
+}
+
+// Releases returns a client for a namespace's releases. Use [Client.Submit] to create a release.
+func (c *Client) Releases(namespace string) Resources[*v1.Release] {
+	return In[*v1.Release](c, namespace)
 }
 
 // Secrets returns a client for a namespace's Secrets. Lists and watches omit the Secrets' values. A write to a

@@ -83,4 +83,11 @@ const (
 	ReasonExposeFailed   = "ExposeFailed"
 	// ReasonSourceFailed means that a trigger cannot read from its broker, or cannot read the objects that it watches.
 	ReasonSourceFailed = "SourceFailed"
+
+	// ReasonCancelled means that a user, or a later release, ended a release before it took effect.
+	ReasonCancelled = "Cancelled"
+	// ReasonConflict means that a release and another writer changed the same field, or that an object has another owner.
+	ReasonConflict = "Conflict"
+	// ReasonRefused means that a token, or the store, did not allow one of a release's changes.
+	ReasonRefused = "Refused"
 )

@@ -20,6 +20,8 @@ import (
 	"github.com/stokefn/stoke/internal/observe/logs"
 	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/release"
+	"github.com/stokefn/stoke/internal/release/rollout"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/serving/proxy"
@@ -34,6 +36,7 @@ type API struct {
 	Unsandboxed bool
 	Info        v1.ServerInfo
 	Limits      limit.Set
+	RouteKey    admission.RouteKey
 	Log         *slog.Logger
 
 	Store     store.Store
@@ -44,7 +47,8 @@ type API struct {
 	Deliverer *delivery.Deliverer
 	Timers    *timer.Controller
 	Topics    *mq.Controller
-	Releases  *release.Controller
+	Functions *release.Controller
+	Releases  *rollout.Controller
 	Metrics   *metrics.Aggregator
 
 	// Instances lists the live runtimes of a namespace. An empty namespace means all namespaces.
@@ -135,6 +139,9 @@ func (a *API) operationEndpoints() map[string]handler {
 		"POST " + function + "/publish":    a.publishVersion,
 		"GET " + function + "/versions":    a.listVersions,
 		"DELETE " + function + "/versions": a.deleteOldVersions,
+
+		previewPattern: a.previewRelease,
+		"POST " + namespace + "/releases/{name}/cancel": a.cancelRelease,
 
 		"GET " + root + "/health":                       a.listHealth,
 		"GET " + namespace + "/health":                  a.listHealth,

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/queue"
+	"github.com/stokefn/stoke/internal/resource/admission"
 )
 
 // deadLetterFilter returns the filter that a request's path and query describe.
@@ -44,7 +45,7 @@ func (a *API) listDeadLetters(w http.ResponseWriter, r *http.Request) error {
 // Credentials in the stored request are hidden unless the query has credentials=true.
 func (a *API) getDeadLetter(w http.ResponseWriter, r *http.Request) error {
 	if caller := requestToken(r); caller.Access != v1.AccessFull {
-		return forbidden(caller, "is read-only, and a stored request may hold secrets")
+		return admission.Forbidden(caller, "is read-only, and a stored request may hold secrets")
 	}
 	filter := deadLetterFilter(r)
 	deadLetters, err := a.Deliverer.DeadLetters(r.Context(), filter, 1, true)

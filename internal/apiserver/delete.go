@@ -28,12 +28,19 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
+	if release, isRelease := obj.(*v1.Release); isRelease && !release.HasEnded() {
+		return newStatusError(http.StatusConflict, metav1.StatusReasonConflict, "release %s has not ended; cancel it first", release.Name)
+	}
+
 	k := kind.Of(obj)
 	blockingKinds := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.BlocksDeletionOf, k) })
 	warningKinds := kind.Where(func(user *kind.Kind) bool { return slices.Contains(user.WarnsOnDeletionOf, k) })
 	usesObject := func(user v1.Object) bool {
 		if user.GetUID() == obj.GetUID() {
 			return false // A function that sends its results to itself does not count as a user.
+		}
+		if k == kind.Function && kind.Owner(user) == obj.GetName() {
+			return false // It is deleted with the function.
 		}
 		return kind.Uses(user, k, obj.GetName()) || a.isStillServingFrom(r.Context(), user, obj)
 	}
@@ -49,7 +56,7 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	deleted, err := a.Store.Delete(r.Context(), obj)
+	deleted, err := a.deleteWithOwnedObjects(w, r, obj)
 	if err != nil {
 		return err
 	}
@@ -60,6 +67,26 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 	redactSecret(deleted)
 	writeJSON(w, http.StatusOK, deleted)
 	return nil
+}
+
+// deleteWithOwnedObjects deletes obj. If obj is a function, it also waits until the objects that belong to the function are gone.
+func (a *API) deleteWithOwnedObjects(w http.ResponseWriter, r *http.Request, obj v1.Object) (v1.Object, error) {
+	key := store.KeyOf(obj)
+	if kind.Of(obj) != kind.Function {
+		return a.Store.Delete(r.Context(), obj)
+	}
+	// An alias that was created a moment ago may not be bound to the function yet.
+	if err := a.Functions.UpdateOwnedObjects(r.Context(), key); err != nil {
+		return nil, err
+	}
+	deleted, err := store.Write(r.Context(), a.View, store.Store.Delete, obj)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.Functions.UpdateOwnedObjects(r.Context(), key); err != nil {
+		warn(w, describe(deleted), "what was deployed with it has not been deleted yet: "+err.Error())
+	}
+	return deleted, nil
 }
 
 // applyPreconditions copies the UID and the resource version from the request's DeleteOptions to obj.

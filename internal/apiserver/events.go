@@ -15,6 +15,7 @@ import (
 	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/queue"
 	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/schedule"
 )
 
@@ -72,7 +73,7 @@ func (a *API) publishMessage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := checkCanPublish(requestToken(r), &topic); err != nil {
+	if err := admission.CheckCanPublish(requestToken(r), &topic); err != nil {
 		return err
 	}
 	body, err := io.ReadAll(a.Limits.AsyncBody.Reader(r.Body))
@@ -93,7 +94,7 @@ func (a *API) publishMessage(w http.ResponseWriter, r *http.Request) error {
 // listRecentMessages responds with the latest messages of a built-in topic, oldest first.
 func (a *API) listRecentMessages(w http.ResponseWriter, r *http.Request) error {
 	if caller := requestToken(r); caller.Access != v1.AccessFull {
-		return forbidden(caller, "is read-only, and a message may hold secrets")
+		return admission.Forbidden(caller, "is read-only, and a message may hold secrets")
 	}
 	const defaultLimit = 10
 	count, err := countParameter(r, "limit", defaultLimit, queue.TailLength)

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
 	"github.com/stokefn/stoke/internal/serving/proxy"
@@ -29,7 +30,7 @@ func (a *API) listInstances(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) loadFunction(w http.ResponseWriter, r *http.Request) error {
-	err := a.Releases.Load(r.Context(), objectKey(r))
+	err := a.Functions.Load(r.Context(), objectKey(r))
 	if loadFailure, ok := errors.AsType[*failure.Error](err); ok {
 		return newStatusError(int32(loadFailure.Status), v1.ReasonLoadFailed, "%v", loadFailure)
 	}
@@ -40,17 +41,8 @@ func (a *API) loadFunction(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (a *API) rollBackFunction(w http.ResponseWriter, r *http.Request) error {
-	fn, err := a.Releases.Rollback(r.Context(), objectKey(r), r.URL.Query().Get("to"))
-	if err != nil {
-		return err
-	}
-	writeJSON(w, http.StatusOK, fn)
-	return nil
-}
-
 func (a *API) publishVersion(w http.ResponseWriter, r *http.Request) error {
-	version, err := a.Releases.Publish(r.Context(), objectKey(r), r.URL.Query().Get("description"))
+	version, err := a.Functions.Publish(r.Context(), objectKey(r), r.URL.Query().Get("description"))
 	if err != nil {
 		return err
 	}
@@ -70,7 +62,7 @@ func (a *API) rebuildPackage(w http.ResponseWriter, r *http.Request) error {
 func (a *API) invokeFunction(w http.ResponseWriter, r *http.Request) error {
 	caller := requestToken(r)
 	if caller.Access != v1.AccessFull {
-		return forbidden(caller, "is read-only, so it cannot call a function, which may change data")
+		return admission.Forbidden(caller, "is read-only, so it cannot call a function, which may change data")
 	}
 	call := proxy.NewCall(r.PathValue("namespace"), kind.ParseCallee(r.PathValue("name")))
 	_, call.Path = pathpattern.FromRequest(r).CutAfter(invokePrefixSegments)

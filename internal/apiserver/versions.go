@@ -6,7 +6,7 @@ import (
 )
 
 func (a *API) listVersions(w http.ResponseWriter, r *http.Request) error {
-	history, err := a.Releases.History(r.Context(), objectKey(r))
+	history, err := a.Functions.History(r.Context(), objectKey(r))
 	if err != nil {
 		return err
 	}
@@ -19,7 +19,7 @@ func (a *API) deleteOldVersions(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	deleted, err := a.Releases.DeleteOldVersions(r.Context(), objectKey(r), keep)
+	deleted, err := a.Functions.DeleteOldVersions(r.Context(), objectKey(r), keep)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/apiserver/ignored"
 	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/manifest"
 	"github.com/stokefn/stoke/internal/resource/store"
@@ -27,52 +30,78 @@ const routerSyncTimeout = 5 * time.Second
 var errVersionIsReadOnly = newStatusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
 	"versions are made by Stoke, and never change; update the function")
 
+var errReleaseIsReadOnly = newStatusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
+	"a release never changes; submit another release")
+
 func (a *API) createObject(w http.ResponseWriter, r *http.Request) error {
-	return a.writeObject(w, r, http.StatusCreated, a.Store.Create)
-}
-
-func (a *API) replaceObject(w http.ResponseWriter, r *http.Request) error {
-	return a.writeObject(w, r, http.StatusOK, func(ctx context.Context, obj v1.Object) (v1.Object, error) {
-		if err := a.checkImmutableFields(r, obj); err != nil {
-			return nil, err
-		}
-		return a.Store.Update(ctx, obj)
-	})
-}
-
-// checkImmutableFields returns an error if obj alters an immutable field of the stored object that it replaces.
-func (a *API) checkImmutableFields(r *http.Request, obj v1.Object) error {
-	if k := kind.Of(obj); k != kind.Environment && !k.IsCore() {
-		return nil
+	if k, _ := requestedKind(r); k == kind.Release {
+		return a.submitRelease(w, r)
 	}
-	stored, err := a.findObject(r)
-	if err != nil {
-		return err
-	}
-	if problem := manifest.CheckChange(stored, obj); problem != nil {
-		return invalidObject(obj, field.ErrorList{problem})
-	}
-	return nil
-}
-
-// writeObject reads an object from the request, checks it, and stores it by calling save.
-// It responds with successCode and the stored object.
-func (a *API) writeObject(w http.ResponseWriter, r *http.Request, successCode int, save func(context.Context, v1.Object) (v1.Object, error)) error {
 	obj, unknownFields, err := a.readObject(r)
 	if err != nil {
 		return err
 	}
-	if err := a.admitObject(r, obj); err != nil {
+	if err := a.admitObject(r, nil, obj); err != nil {
 		return err
 	}
-	stored, err := save(r.Context(), obj)
+	created, err := store.Write(r.Context(), a.View, store.Store.Create, obj)
 	if err != nil {
 		return err
 	}
+	a.respondWithWritten(w, r, http.StatusCreated, created, unknownFields)
+	return nil
+}
+
+func (a *API) replaceObject(w http.ResponseWriter, r *http.Request) error {
+	obj, unknownFields, err := a.readObject(r)
+	if err != nil {
+		return err
+	}
+	// What may be written depends on the stored object, so the write must fail if that object changes first.
+	// A client that gave no resource version wants the write to be made in any case, so it is tried again.
+	mayRetry := func(err error) bool { return apierrors.IsConflict(err) && obj.GetResourceVersion() == "" }
+	var updated v1.Object
+	err = retry.OnError(replaceBackoff, mayRetry, func() error {
+		stored, err := a.findObject(r)
+		if err != nil {
+			return err
+		}
+		admitted := obj.DeepCopyObject().(v1.Object)
+		admitted.SetResourceVersion(cmp.Or(obj.GetResourceVersion(), stored.GetResourceVersion()))
+		if err := a.admitObject(r, stored, admitted); err != nil {
+			return err
+		}
+		updated, err = store.Write(r.Context(), a.View, store.Store.Update, admitted)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	a.respondWithWritten(w, r, http.StatusOK, updated, unknownFields)
+	return nil
+}
+
+// replaceBackoff allows many attempts, because controllers' writes of an object's status cause conflicts.
+var replaceBackoff = wait.Backoff{Steps: 20, Duration: time.Millisecond, Factor: 1.3, Jitter: 1}
+
+// admitObject fills in the defaults of obj. It returns an error if obj is invalid, or if the request's token may not write it.
+// stored is the object that obj replaces, or nil. A client can neither add nor remove the server's own annotations.
+func (a *API) admitObject(r *http.Request, stored, obj v1.Object) error {
+	kind.CopyServerAnnotations(obj, stored)
+	if err := admission.Admit(requestToken(r), stored, obj); err != nil {
+		return err
+	}
+	if route, isRoute := obj.(*v1.HTTPTrigger); isRoute {
+		a.RouteKey.Sign(requestToken(r), route)
+	}
+	return nil
+}
+
+// respondWithWritten responds with an object that has just been stored, and with the warnings about it.
+func (a *API) respondWithWritten(w http.ResponseWriter, r *http.Request, code int, stored v1.Object, unknownFields []string) {
 	if kind.Of(stored).IsCore() {
 		a.waitForRouters(w, r, store.MarkOf(stored), describe(stored))
 	}
-
 	for _, path := range unknownFields {
 		warn(w, describe(stored), manifest.UnknownField(stored, path))
 	}
@@ -82,37 +111,7 @@ func (a *API) writeObject(w http.ResponseWriter, r *http.Request, successCode in
 	if fn, ok := stored.(*v1.Function); ok {
 		a.warnOfMissingDestinations(w, r, fn)
 	}
-	writeJSON(w, successCode, stored)
-	return nil
-}
-
-// admitObject fills in the defaults of obj. It returns an error if obj is invalid, or if the request's token may not write it.
-func (a *API) admitObject(r *http.Request, obj v1.Object) error {
-	if version, ok := obj.(*v1.FunctionVersion); ok && !a.isBeingRestored(r.Context(), version) {
-		return errVersionIsReadOnly
-	}
-	obj.Default()
-	if problems := obj.Validate(); len(problems) > 0 {
-		return invalidObject(obj, problems)
-	}
-	if err := applyNamespaceLimits(requestToken(r), obj); err != nil {
-		return err
-	}
-	return a.checkAllowLocal(r, obj)
-}
-
-// isBeingRestored reports whether a version belongs to a function that is being restored from a dump, and is named for that function.
-// A client may create a version only in that case.
-func (a *API) isBeingRestored(ctx context.Context, version *v1.FunctionVersion) bool {
-	spec := &version.Spec
-	fn, err := a.Store.Get(ctx, kind.Function, store.SameNamespace(version, spec.FunctionName))
-	if err != nil {
-		return false
-	}
-	belongsToFunction := fn.GetUID() == spec.FunctionUID
-	isRestoring := fn.GetAnnotations()[kind.RestoringAnnotation] != ""
-	hasExpectedName := version.Name == kind.VersionName(spec.FunctionName, fmt.Sprint(spec.Sequence))
-	return belongsToFunction && isRestoring && hasExpectedName
+	writeJSON(w, code, stored)
 }
 
 // waitForRouters waits until every router has seen a write. If the wait fails, it adds a warning about subject to the response.
@@ -131,13 +130,9 @@ func (a *API) warnOfMissingDestinations(w http.ResponseWriter, r *http.Request, 
 		name := destination.Function
 		_, err := a.Store.Get(r.Context(), kind.Function, store.SameNamespace(fn, name))
 		if apierrors.IsNotFound(err) {
-			warn(w, describe(fn), "its results go to function "+name+", which does not exist; they become dead letters until you create it")
+			warn(w, describe(fn), admission.MissingDestination(name))
 		}
 	}
-}
-
-func invalidObject(obj v1.Object, problems field.ErrorList) error {
-	return apierrors.NewInvalid(obj.GetObjectKind().GroupVersionKind().GroupKind(), obj.GetName(), problems)
 }
 
 // readObject decodes the object in a request's body, and checks that it is the object that the URL names.
@@ -147,14 +142,22 @@ func (a *API) readObject(r *http.Request) (obj v1.Object, unknownFields []string
 	if err != nil {
 		return nil, nil, err
 	}
-	if k == kind.FunctionVersion && r.Method != http.MethodPost {
+	if k == kind.FunctionVersion {
 		return nil, nil, errVersionIsReadOnly
 	}
+	if k == kind.Release {
+		return nil, nil, errReleaseIsReadOnly
+	}
+	return a.readObjectOf(r, k, a.Limits.Resource)
+}
+
+// readObjectOf is readObject for a given kind and limit.
+func (a *API) readObjectOf(r *http.Request, k *kind.Kind, maxSize limit.Limit) (obj v1.Object, unknownFields []string, err error) {
 	unreadable := func(err error) error {
 		return apierrors.NewBadRequest(fmt.Sprintf("cannot read the %s: %v", k.Noun, err))
 	}
 
-	data, err := a.readResourceBody(r)
+	data, err := readBody(r, maxSize)
 	if errors.As(err, new(*limit.ExceededError)) {
 		return nil, nil, fmt.Errorf("the %s is %w", k.Noun, err)
 	}
@@ -172,12 +175,12 @@ func (a *API) readObject(r *http.Request) (obj v1.Object, unknownFields []string
 	return obj, unknownFields, nil
 }
 
-// readResourceBody reads a request's body. It returns a [limit.ExceededError] if the body is too large for a resource.
-func (a *API) readResourceBody(r *http.Request) ([]byte, error) {
-	if err := a.Limits.Resource.Check(r.ContentLength); err != nil {
+// readBody reads a request's body. It returns a [limit.ExceededError] if the body is too large.
+func readBody(r *http.Request, maxSize limit.Limit) ([]byte, error) {
+	if err := maxSize.Check(r.ContentLength); err != nil {
 		return nil, err
 	}
-	return io.ReadAll(a.Limits.Resource.Reader(r.Body))
+	return io.ReadAll(maxSize.Reader(r.Body))
 }
 
 // applyURLIdentity gives obj the kind, the namespace and the name that the URL names.

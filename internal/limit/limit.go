@@ -30,7 +30,7 @@ type Set struct {
 	RequestBody, WaitingRequests             Limit
 	Connections, BufferedBodies              Limit
 	Archive, UnpackedSize, ArchiveFiles      Limit
-	Resource                                 Limit
+	Resource, Release                        Limit
 	LogLine, LogRate, LogStore, CodeCache    Limit
 	Builds, BuildMemory, BuildCache          Limit
 	AsyncBody, Queued, QueueShare, QueueSize Limit
@@ -57,6 +57,7 @@ func Defaults() Set {
 		UnpackedSize:    sizeLimit(2<<30, "max-unpacked-size", "unpacked archive size"),
 		ArchiveFiles:    countLimit(200_000, "max-archive-files", "files per archive"),
 		Resource:        sizeLimit(1<<20, "max-resource-size", "resource size"),
+		Release:         sizeLimit(128<<20, "max-release-size", "the size of a release's resources"),
 		LogLine:         sizeLimit(64<<10, "max-log-line", "log line length"),
 		LogRate:         sizeLimit(256<<10, "max-log-rate", "log output per second per function"),
 		LogStore:        sizeLimit(64<<20, "max-log-size", "stored logs per function"),
@@ -80,7 +81,7 @@ func Defaults() Set {
 func (s *Set) All() []*Limit {
 	return []*Limit{
 		&s.RequestBody, &s.WaitingRequests, &s.Connections, &s.BufferedBodies, &s.Archive, &s.UnpackedSize, &s.ArchiveFiles,
-		&s.Resource, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
+		&s.Resource, &s.Release, &s.LogLine, &s.LogRate, &s.LogStore, &s.CodeCache,
 		&s.Builds, &s.BuildMemory, &s.BuildCache, &s.AsyncBody, &s.Queued, &s.QueueShare, &s.QueueSize,
 		&s.Memory, &s.InstanceMemory, &s.InstanceProcesses, &s.InstanceTemp,
 	}

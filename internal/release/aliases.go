@@ -105,7 +105,7 @@ func (a *Aliases) resolve(alias *v1.FunctionAlias, status *v1.FunctionAliasStatu
 // A digest selects the newest released version with that code. If there is no such version, the result is "".
 func (a *Aliases) primaryVersionName(fn *v1.Function, spec *v1.FunctionAliasSpec) string {
 	if spec.PackageDigest != "" {
-		for _, version := range slices.Backward(listVersions(a.view, store.KeyOf(fn))) {
+		for _, version := range slices.Backward(ListVersions(a.view, store.KeyOf(fn))) {
 			if version.Spec.PackageDigest == spec.PackageDigest && condition.Ready(version).IsTrue() {
 				return version.Name
 			}

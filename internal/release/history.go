@@ -21,7 +21,7 @@ func (c *Controller) History(ctx context.Context, key store.Key) (v1.VersionHist
 		return v1.VersionHistory{}, err
 	}
 	history := v1.VersionHistory{Items: []*v1.FunctionVersion{}}
-	for _, version := range listVersions(c.view, key) {
+	for _, version := range ListVersions(c.view, key) {
 		if version.Spec.FunctionUID == fn.UID {
 			history.Items = append(history.Items, version)
 		}
@@ -59,7 +59,7 @@ func (c *Controller) surplusVersions(fn *v1.Function, keep int) []*v1.FunctionVe
 	settings.Default()
 	keep = cmp.Or(keep, settings.Retain)
 
-	versions := listVersions(c.view, store.KeyOf(fn))
+	versions := ListVersions(c.view, store.KeyOf(fn))
 	beforeServing := c.versionBeforeServing(fn)
 	var surplus []*v1.FunctionVersion
 	retained := 0
@@ -74,7 +74,8 @@ func (c *Controller) surplusVersions(fn *v1.Function, keep int) []*v1.FunctionVe
 		isInUse := kind.Uses(fn, kind.FunctionVersion, version.Name) // This includes the serving version.
 		isRollbackTarget := beforeServing != nil && version.Name == beforeServing.Name
 		isBeingRestored := version.Name == rolledBackTo(fn)
-		isKept := isNewest || isInUse || isRollbackTarget || isBeingRestored
+		isOnTrial := kind.IsOnTrial(fn, version)
+		isKept := isNewest || isInUse || isRollbackTarget || isBeingRestored || isOnTrial
 		if !isKept {
 			surplus = append(surplus, version)
 		}
@@ -105,7 +106,7 @@ func (c *Controller) applyRetention(ctx context.Context, key store.Key) error {
 // deleteSurplusVersions deletes a function's surplus versions, except versions that another object is pinned to.
 // It does not delete their archives. The builder's sweeper does that later, once nothing uses them.
 func (c *Controller) deleteSurplusVersions(ctx context.Context, fn *v1.Function, keep int) ([]string, error) {
-	if fn.Annotations[kind.RestoringAnnotation] != "" || !condition.Valid(fn).IsTrue() {
+	if kind.MarkingRelease(fn) != "" || !condition.Valid(fn).IsTrue() {
 		return nil, nil
 	}
 	var deleted []string

@@ -2,7 +2,9 @@
 //
 // Every change to a function's code or settings creates a version, whichever client made the change.
 // The first version serves at once. A later version serves only after it has passed a trial load
-// and any canary. The package also resolves aliases, performs rollbacks and deletes old versions.
+// and any canary. The package also resolves aliases, and deletes old versions and what a deleted function leaves behind.
+//
+// Package rollout builds on this package. It carries out a Release, which changes several objects together.
 package release
 
 import (
@@ -36,6 +38,9 @@ const (
 	// It gives routes and aliases that are written along with the function time to refer to those versions.
 	collectionDelay = 5 * time.Second
 )
+
+// Held is the Ready state of a function that a release has staged or holds.
+var Held = condition.Progressing("a release is changing it")
 
 // A Controller creates, releases and deletes the versions of functions.
 // It writes the status of functions and of versions.
@@ -77,6 +82,7 @@ func New(view *store.View, instances *pool.Pool, aggregator *metrics.Aggregator,
 		c.loop.Add(view.Functions.Using(kind.Environment, store.KeyOf(env))...)
 	}))
 	view.OnValuesChange(func(k *kind.Kind, key store.Key) { c.loop.Add(view.Functions.Using(k, key)...) })
+	c.watchOwnedObjects()
 	instances.OnHealthChange(func(function store.Key) { c.loop.AddAfter(healthChangeDelay, function) })
 	return c
 }
@@ -92,11 +98,13 @@ func (c *Controller) Run(ctx context.Context) {
 
 func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 	fn := c.view.Functions.Get(key)
-	err := c.deleteOrphans(ctx, key, fn)
-	if err != nil || fn == nil {
+	if err := c.UpdateOwnedObjects(ctx, key); err != nil {
+		return err
+	}
+	if fn == nil {
 		c.trials.forget(key)
 		c.evaluator.forget(key)
-		return err
+		return nil
 	}
 	c.collection.AddAfter(collectionDelay, key)
 
@@ -148,11 +156,16 @@ func (c *Controller) advance(ctx context.Context, fn *v1.Function, status *v1.Fu
 	if valid := condition.Valid(fn); !valid.IsTrue() {
 		return valid, nil
 	}
+	if kind.MarkingRelease(fn) != "" {
+		return Held, nil
+	}
 	if err := c.checkSupported(fn); err != nil {
 		return condition.False(v1.ReasonUnsupported, "%v", err), nil
 	}
-	if fn.Annotations[kind.RestoringAnnotation] != "" {
-		return c.adoptRestoredVersions(ctx, fn, status)
+	// A function from a dump serves its restored version at once, while its source is built again.
+	if restored := c.view.VersionOf(fn, rolledBackTo(fn)); restored != nil && status.Version == "" {
+		status.Version = restored.Name
+		status.LatestVersion = restored.Name
 	}
 
 	inputs, err := c.findInputs(ctx, fn, status)
@@ -184,18 +197,18 @@ func (c *Controller) release(
 		ready = condition.False(v1.ReasonValueNotFound, "%v", err)
 	}
 
-	serving := c.servingVersion(fn)
+	serving := c.view.VersionOf(fn, status.Version)
 	if serving != nil && serving.UID != version.UID {
 		if !ready.IsTrue() {
 			return ready, nil
 		}
 		ready = c.trialState(version, env, values.Revision)
 		if !ready.IsTrue() {
-			return ready, c.setVersionReady(ctx, version, ready)
+			return ready, c.SetVersionReady(ctx, version, ready)
 		}
 		canaryState, blocksRelease := ensureCanary(fn, version, status)
 		if canaryState.IsFalse() {
-			return canaryState, c.setVersionReady(ctx, version, canaryState)
+			return canaryState, c.SetVersionReady(ctx, version, canaryState)
 		}
 		if blocksRelease {
 			return canaryState, nil
@@ -204,7 +217,7 @@ func (c *Controller) release(
 	c.trials.forget(store.KeyOf(fn))
 	status.Version = version.Name
 	status.Canary = nil
-	return ready, c.setVersionReady(ctx, version, condition.True)
+	return ready, c.SetVersionReady(ctx, version, condition.True)
 }
 
 // trialState returns the state of a version's trial load, and starts the trial if necessary.

@@ -106,18 +106,26 @@ func (t *trials) replaceResult(version *v1.FunctionVersion, loadErr error) {
 
 // setResultLocked records the outcome of a load in a trial, and queues the version's function to be reconciled.
 func (t *trials) setResultLocked(current *trial, version *v1.FunctionVersion, loadErr error) {
+	result, isFinal := TrialResult(version.Name, loadErr)
+	current.result = result
 	current.retryAt = time.Time{}
-	cause, isFailure := errors.AsType[*failure.Error](loadErr)
-	switch {
-	case loadErr == nil:
-		current.result = condition.True
-	case isFailure && cause.Kind == failure.LoadFailed:
-		current.result = condition.False(v1.ReasonLoadFailed, "%s failed to load: %s", version.Name, cause.Detail)
-	default:
-		current.result = condition.False(v1.ReasonLoadFailed, "%s could not be tried: %v", version.Name, loadErr)
+	if !isFinal {
 		current.retryAt = time.Now().Add(trialRetryDelay)
 	}
 	t.loop.Add(functionKeyOf(version))
+}
+
+// TrialResult describes the outcome of a trial load. subject names what was loaded.
+// isFinal is false after a failure that the function's code did not cause.
+func TrialResult(subject string, loadErr error) (result condition.State, isFinal bool) {
+	cause, isFailure := errors.AsType[*failure.Error](loadErr)
+	switch {
+	case loadErr == nil:
+		return condition.True, true
+	case isFailure && cause.Kind == failure.LoadFailed:
+		return condition.False(v1.ReasonLoadFailed, "%s failed to load: %s", subject, cause.Detail), true
+	}
+	return condition.False(v1.ReasonLoadFailed, "%s could not be tried: %v", subject, loadErr), false
 }
 
 // forget cancels a function's trial, if there is one, and discards its result.

@@ -3,48 +3,58 @@ package release
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/fieldmask"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/reconcile"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// draftVersion returns an unsaved version for a function's current spec and package.
-// The version has no name or sequence number yet.
-func draftVersion(fn *v1.Function, pkg *v1.Package) *v1.FunctionVersion {
-	return &v1.FunctionVersion{Spec: v1.FunctionVersionSpec{
-		FunctionName:       fn.Name,
-		FunctionUID:        fn.UID,
-		FunctionGeneration: fn.Generation,
-		Snapshot:           fn.Spec,
-		PackageDigest:      pkg.Status.ContentHash,
-		Filename:           pkg.Spec.Deployment.Filename,
-		Previous:           fn.Status.Version,
-		PublishedAt:        metav1.Now(),
-	}}
+// DraftVersion returns an unsaved version for a function's spec, package and environment.
+// The version has no name or sequence number yet. For a container function, pkg and env must be empty objects.
+func DraftVersion(fn *v1.Function, pkg *v1.Package, env *v1.Environment) *v1.FunctionVersion {
+	return &v1.FunctionVersion{
+		ObjectMeta: metav1.ObjectMeta{Namespace: fn.Namespace, Labels: map[string]string{v1.FunctionLabel: fn.Name}},
+		Spec: v1.FunctionVersionSpec{
+			FunctionName:          fn.Name,
+			FunctionUID:           fn.UID,
+			FunctionGeneration:    fn.Generation,
+			Snapshot:              fn.Spec,
+			PackageDigest:         pkg.Status.ContentHash,
+			Filename:              pkg.Spec.Deployment.Filename,
+			Previous:              fn.Status.Version,
+			EnvRuntimeImage:       env.Spec.Runtime.Image,
+			EnvObservedGeneration: env.Generation,
+			PublishedAt:           metav1.Now(),
+		},
+	}
+}
+
+// NumberVersion gives a draft the sequence number and the name that follow its function's newest version.
+func NumberVersion(view *store.View, draft *v1.FunctionVersion) {
+	draft.Spec.Sequence = 1
+	if versions := ListVersions(view, functionKeyOf(draft)); len(versions) > 0 {
+		draft.Spec.Sequence = versions[len(versions)-1].Spec.Sequence + 1
+	}
+	draft.Name = kind.NumberedVersionName(draft.Spec.FunctionName, draft.Spec.Sequence)
 }
 
 // findOrCreateVersion returns a version that matches a function's spec and package. It tries the target of a rollback,
-// then the serving version, and then the newest version. If none of them matches, it creates a version.
+// the serving version, a latest version that has not served, and the newest version. If none of them matches, it creates a version.
 func (c *Controller) findOrCreateVersion(ctx context.Context, fn *v1.Function, pkg *v1.Package, env *v1.Environment) (*v1.FunctionVersion, error) {
-	draft := draftVersion(fn, pkg)
-	draft.Spec.Sequence = 1
-	draft.Spec.EnvRuntimeImage = env.Spec.Runtime.Image
-	draft.Spec.EnvObservedGeneration = env.Generation
-
+	draft := DraftVersion(fn, pkg, env)
 	candidates := []*v1.FunctionVersion{c.view.VersionOf(fn, rolledBackTo(fn)), c.servingVersion(fn)}
-	if versions := listVersions(c.view, store.KeyOf(fn)); len(versions) > 0 {
+	if latest := c.view.VersionOf(fn, fn.Status.LatestVersion); latest != nil && !condition.Ready(latest).IsTrue() {
+		candidates = append(candidates, latest)
+	}
+	if versions := ListVersions(c.view, store.KeyOf(fn)); len(versions) > 0 {
 		newest := versions[len(versions)-1]
-		draft.Spec.Sequence = newest.Spec.Sequence + 1
 		// A version that has already served is reused only if its Previous field names the version that serves now.
 		// Otherwise a later rollback would follow Previous to the wrong version.
 		if newest.Spec.Previous == fn.Status.Version || !condition.Ready(newest).IsTrue() {
@@ -52,19 +62,17 @@ func (c *Controller) findOrCreateVersion(ctx context.Context, fn *v1.Function, p
 		}
 	}
 	for _, version := range candidates {
-		if version != nil && areEquivalent(version, draft) {
+		if version != nil && AreEquivalent(version, draft) {
 			return version, nil
 		}
 	}
 
-	draft.Namespace = fn.Namespace
-	draft.Name = kind.VersionName(fn.Name, strconv.FormatInt(draft.Spec.Sequence, 10))
-	draft.Labels = map[string]string{v1.FunctionLabel: fn.Name}
+	NumberVersion(c.view, draft)
 	return store.Write(ctx, c.view, store.Store.Create, draft)
 }
 
-// areEquivalent reports whether two versions have the same code and the same settings, ignoring live settings.
-func areEquivalent(a, b *v1.FunctionVersion) bool {
+// AreEquivalent reports whether two versions have the same code and the same settings, ignoring live settings.
+func AreEquivalent(a, b *v1.FunctionVersion) bool {
 	return a.Spec.PackageDigest == b.Spec.PackageDigest &&
 		a.Spec.Filename == b.Spec.Filename &&
 		equality.Semantic.DeepEqual(versionedFields(a.Spec.Snapshot), versionedFields(b.Spec.Snapshot))
@@ -73,12 +81,12 @@ func areEquivalent(a, b *v1.FunctionVersion) bool {
 // versionedFields returns a copy of spec with only the fields that create a new version when they change.
 func versionedFields(spec v1.FunctionSpec) v1.FunctionSpec {
 	spec.Package.PackageRef = v1.PackageRef{}
-	return withLiveSettings(spec, v1.FunctionSpec{})
+	return WithLiveSettings(spec, v1.FunctionSpec{})
 }
 
-// withLiveSettings returns a copy of spec that has the live settings of source.
+// WithLiveSettings returns a copy of spec that has the live settings of source.
 // A live setting applies at once to whichever version serves, and changing it creates no version.
-func withLiveSettings(spec, source v1.FunctionSpec) v1.FunctionSpec {
+func WithLiveSettings(spec, source v1.FunctionSpec) v1.FunctionSpec {
 	spec.Concurrency = source.Concurrency
 	spec.RequestsPerPod = source.RequestsPerPod
 	spec.RetainPods = source.RetainPods
@@ -95,17 +103,30 @@ func withLiveSettings(spec, source v1.FunctionSpec) v1.FunctionSpec {
 	return spec
 }
 
+// livePaths lists the fields that [WithLiveSettings] copies, and a function's metadata. executorTypePath is the exception within them.
+var livePaths = []string{
+	"metadata", "spec.concurrency", "spec.requestsPerPod", "spec.retainPods", "spec.idletimeout", "spec.invocation",
+	"spec.provisionedConcurrency", "spec.versioning", "spec.allowLocal", "spec.InvokeStrategy.ExecutionStrategy",
+}
+
+const executorTypePath = "spec.InvokeStrategy.ExecutionStrategy.ExecutorType"
+
+// AreLiveSettings reports whether each of some paths names a live setting of a function, or one of its labels or annotations.
+func AreLiveSettings(paths []string) bool {
+	return len(fieldmask.Without(paths, livePaths)) == 0 && !fieldmask.Overlap(executorTypePath, paths)
+}
+
 // functionKeyOf returns the key of the function that a version belongs to.
 func functionKeyOf(version *v1.FunctionVersion) store.Key {
 	return store.SameNamespace(version, version.Spec.FunctionName)
 }
 
-// listVersions returns a function's versions, oldest first.
-// The list includes versions left by a deleted function that had the same name.
-func listVersions(view *store.View, function store.Key) []*v1.FunctionVersion {
+// ListVersions returns a function's versions, oldest first.
+// The list includes versions left by a deleted function that had the same name. It leaves out the versions that exist only for a trial.
+func ListVersions(view *store.View, function store.Key) []*v1.FunctionVersion {
 	var versions []*v1.FunctionVersion
 	for _, key := range view.Versions.Using(kind.Function, function) {
-		if version := view.Versions.Get(key); version != nil {
+		if version := view.Versions.Get(key); version != nil && !kind.IsStaged(version) {
 			versions = append(versions, version)
 		}
 	}
@@ -113,31 +134,9 @@ func listVersions(view *store.View, function store.Key) []*v1.FunctionVersion {
 	return versions
 }
 
-// deleteOrphans deletes the versions left by deleted functions with this key.
-// fn is the function that has the key now, or nil if there is none.
-func (c *Controller) deleteOrphans(ctx context.Context, key store.Key, fn *v1.Function) error {
-	for _, version := range listVersions(c.view, key) {
-		if fn != nil && version.Spec.FunctionUID == fn.UID {
-			continue
-		}
-		// The view may receive a version before it receives the version's function, so check the store too.
-		stored, err := c.view.Store().Get(ctx, kind.Function, key)
-		if err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-		if err == nil && stored.GetUID() == version.Spec.FunctionUID {
-			return apierrors.NewConflict(kind.Function.Resource(), key.Name, fmt.Errorf("the view does not have the function of %s yet", version.Name))
-		}
-		if _, err := store.Write(ctx, c.view, store.Store.Delete, version); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// setVersionReady writes a version's Ready condition, unless the state is Progressing or is unchanged.
+// SetVersionReady writes a version's Ready condition, unless the state is Progressing or is unchanged.
 // It first waits until every router has seen the version, so that a version that is marked ready can be called.
-func (c *Controller) setVersionReady(ctx context.Context, version *v1.FunctionVersion, ready condition.State) error {
+func (c *Controller) SetVersionReady(ctx context.Context, version *v1.FunctionVersion, ready condition.State) error {
 	if ready.Reason == v1.ReasonProgressing || ready == condition.Ready(version) {
 		return nil
 	}
@@ -148,23 +147,4 @@ func (c *Controller) setVersionReady(ctx context.Context, version *v1.FunctionVe
 		condition.Set(&version.Status.Conditions, version, v1.ConditionReady, ready)
 	})
 	return err
-}
-
-// adoptRestoredVersions handles a function that is being restored from a dump. The restored versions were already
-// released on the original server, so it marks them as ready without a trial load.
-// The version that the function's restoring annotation names becomes the serving version.
-func (c *Controller) adoptRestoredVersions(ctx context.Context, fn *v1.Function, status *v1.FunctionStatus) (condition.State, error) {
-	for _, version := range listVersions(c.view, store.KeyOf(fn)) {
-		if condition.Ready(version).IsFalse() {
-			continue
-		}
-		if err := c.setVersionReady(ctx, version, condition.True); err != nil {
-			return condition.State{}, err
-		}
-		if version.Name == fn.Annotations[kind.RestoringAnnotation] {
-			status.Version = version.Name
-			status.LatestVersion = version.Name
-		}
-	}
-	return condition.False(v1.ReasonVersionNotFound, "its versions are being restored; if the restore was interrupted, run 'stoke restore' again"), nil
 }

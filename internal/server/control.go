@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/apiserver"
+	"github.com/stokefn/stoke/internal/apiserver/ignored"
 	"github.com/stokefn/stoke/internal/auth/token"
 	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
@@ -19,6 +20,8 @@ import (
 	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/release"
 	"github.com/stokefn/stoke/internal/release/builder"
+	"github.com/stokefn/stoke/internal/release/rollout"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/serving/dispatch"
 	"github.com/stokefn/stoke/internal/serving/proxy"
@@ -76,6 +79,8 @@ type backendParts struct {
 	// unsandboxed and ignoredFields are described at [apiserver.API].
 	unsandboxed   bool
 	ignoredFields func(v1.Object) map[string]bool
+	// routeKey must stay the same across restarts.
+	routeKey admission.RouteKey
 	// checkFunction returns an error if a function cannot run on the backend.
 	checkFunction func(*v1.Function) error
 	// backendChecks reports the health of the parts that only this backend has.
@@ -86,12 +91,13 @@ type backendParts struct {
 type control struct {
 	*Config
 	backendParts
-	pool     *pool.Pool
-	proxy    *proxy.Proxy
-	metrics  *metrics.Aggregator
-	events   *events
-	releases *release.Controller
-	packages *builder.Controller
+	pool      *pool.Pool
+	proxy     *proxy.Proxy
+	metrics   *metrics.Aggregator
+	events    *events
+	functions *release.Controller
+	releases  *rollout.Controller
+	packages  *builder.Controller
 	// controllers run while this process is the leader.
 	controllers []func(context.Context)
 }
@@ -123,7 +129,7 @@ func newControl(config *Config, parts backendParts) *control {
 	c.proxy.ConfirmAddress = c.confirmAddress
 	c.proxy.StoreCall = c.events.calls.Accept
 
-	c.releases = release.New(c.view, c.pool, c.metrics, c.checkFunction, c.Log)
+	c.functions = release.New(c.view, c.pool, c.metrics, c.checkFunction, c.Log)
 	c.packages = builder.New(builder.Options{
 		View:      c.view,
 		Blobs:     c.blobs,
@@ -133,8 +139,27 @@ func newControl(config *Config, parts backendParts) *control {
 		Variables: c.Control.BuildVariables,
 		Log:       c.Log,
 	})
-	archiveSweeper := &builder.Sweeper{View: c.view, Blobs: c.blobs, Grace: c.Control.ArchiveGrace, Log: c.Log}
+	c.releases = rollout.New(rollout.Options{
+		View:           c.view,
+		Blobs:          c.blobs,
+		Pool:           c.pool,
+		Functions:      c.functions,
+		RouteKey:       c.routeKey,
+		Limits:         c.Limits,
+		Rebuild:        c.packages.Rebuild,
+		CheckSupported: c.checkFunction,
+		Warnings:       func(obj v1.Object) []string { return ignored.Warnings(obj, c.ignoredFields(obj)) },
+		Log:            c.Log,
+	})
+	archiveSweeper := &builder.Sweeper{
+		View:             c.view,
+		Blobs:            c.blobs,
+		Grace:            c.Control.ArchiveGrace,
+		NeededByReleases: c.releases.NeededArchives,
+		Log:              c.Log,
+	}
 	c.controllers = []func(context.Context){
+		c.functions.Run,
 		c.releases.Run,
 		release.NewAliases(c.view, c.pool.Sync, c.Log).Run,
 		release.NewCanaries(c.view, c.metrics, c.Log).Run,
@@ -142,7 +167,7 @@ func newControl(config *Config, parts backendParts) *control {
 		c.aggregateOwnCounts,
 		c.packages.Run,
 		archiveSweeper.Run,
-		router.NewAdmission(c.view, c.pool.Sync, c.Log).Run,
+		router.NewAdmission(c.view, c.routeKey, c.pool.Sync, c.Log).Run,
 		c.newLogPruner(),
 	}
 	return c
@@ -175,7 +200,9 @@ func (c *control) mountAPI(ctx context.Context, tokens *token.Registry) {
 		Timers:            c.events.timers,
 		Topics:            c.events.topics,
 		Instances:         c.pool.Instances,
+		Functions:         c.functions,
 		Releases:          c.releases,
+		RouteKey:          c.routeKey,
 		Metrics:           c.metrics,
 		Rebuild:           c.packages.Rebuild,
 		OnArchiveUploaded: c.packages.OnUploaded,

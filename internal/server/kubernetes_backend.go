@@ -17,6 +17,7 @@ import (
 	"github.com/stokefn/stoke/internal/auth/token"
 	"github.com/stokefn/stoke/internal/backend/kube"
 	"github.com/stokefn/stoke/internal/compute/pool"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/storage/blob"
 	"github.com/stokefn/stoke/internal/storage/blob/s3"
@@ -127,6 +128,7 @@ func (b *kubeBackend) createControl(ctx context.Context, key peer.Key) error {
 		confirmAddress: kube.ConfirmAddress,
 		maxStarting:    maxStartingPods,
 		ignoredFields:  kube.IgnoredFields,
+		routeKey:       admission.RouteKey(key.Derive("routes")),
 		checkFunction:  b.driver.CheckFunction,
 		backendChecks:  b.checkRouters,
 	})

@@ -20,6 +20,7 @@ import (
 	"github.com/stokefn/stoke/internal/backend/local/firewall"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/events/watch"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/storage/datadir"
@@ -132,6 +133,7 @@ func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(
 		maxMemory:      config.Limits.Memory.Max,
 		unsandboxed:    !b.driver.IsSandboxed(),
 		ignoredFields:  local.IgnoredFields,
+		routeKey:       admission.RouteKey(b.endpoints.Token),
 		checkFunction:  local.CheckFunction,
 		backendChecks:  b.driver.Checks,
 	})
@@ -217,7 +219,7 @@ func allowedServicesLookup(view *store.View) func(*v1.FunctionVersion) []v1.Loca
 		if fn == nil || fn.UID != version.Spec.FunctionUID {
 			return nil
 		}
-		return fn.Spec.AllowLocal
+		return view.LiveSettings(fn, version).AllowLocal
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/reconcile"
+	"github.com/stokefn/stoke/internal/resource/secrets"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/retry"
 	"github.com/stokefn/stoke/internal/storage/blob"
@@ -151,7 +152,7 @@ func (d *Driver) Start(ctx context.Context, env *v1.Environment, madeFor *pool.W
 	var version *v1.FunctionVersion
 	namePrefix := env.Name
 	if madeFor != nil {
-		version = madeFor.Version
+		version = secrets.WithStagedNames(d.View, madeFor.Version)
 		namePrefix = version.Spec.FunctionName
 	}
 	for attempt := 1; ; attempt++ {

@@ -63,7 +63,7 @@ func (p *Pool) applyEnvironment(key store.Key, env *v1.Environment, checkErr err
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	wp := p.warmPools[key]
-	canKeepPool := wp != nil && env != nil && isSameRevision(wp.env, env) && (wp.checkErr == nil) == (checkErr == nil)
+	canKeepPool := wp != nil && env != nil && IsSameRevision(wp.env, env) && (wp.checkErr == nil) == (checkErr == nil)
 	if !canKeepPool {
 		return p.replaceWarmPoolLocked(key, env, checkErr)
 	}
@@ -109,9 +109,9 @@ func (p *Pool) basePoolLocked(key store.Key) *warmPool {
 	return p.warmPools[key]
 }
 
-// isSameRevision reports whether two copies of an environment differ in nothing but their pool size.
+// IsSameRevision reports whether two copies of an environment differ in nothing but their pool size.
 // If so, the runtimes that were started before the change can still be used.
-func isSameRevision(before, after *v1.Environment) bool {
+func IsSameRevision(before, after *v1.Environment) bool {
 	spec := after.Spec
 	spec.Poolsize = before.Spec.Poolsize
 	return before.UID == after.UID && equality.Semantic.DeepEqual(before.Spec, spec)

@@ -155,7 +155,7 @@ func (set *instanceSet) reconcileLocked() {
 	if set.ctx.Err() != nil {
 		set.ctx, set.cancel = context.WithCancel(context.Background())
 	}
-	latest := settingsOf(fn, set.version)
+	latest := settingsOf(fn, set.pool.view.LiveSettings(fn, set.version), set.version)
 	if set.settings.isServing && !latest.isServing {
 		set.handoverEndsAt = now.Add(handoverDelay)
 	}

@@ -77,7 +77,7 @@ func (p *Pool) adoptLoadedLocked(inst *instance, orphan Orphan) {
 	// The earlier leader may have lent every slot. The dispatchers report their loans when they reconnect.
 	slots := 1
 	if fn := p.functionOf(set.version); fn != nil {
-		slots = settingsOf(fn, set.version).slotsPerInstance
+		slots = settingsOf(fn, &fn.Spec, set.version).slotsPerInstance
 	}
 	inst.reserveSlotsLocked(slots)
 }

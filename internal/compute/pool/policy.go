@@ -43,12 +43,13 @@ type settings struct {
 	isServing bool
 }
 
-func settingsOf(fn *v1.Function, version *v1.FunctionVersion) settings {
-	execution := &fn.Spec.InvokeStrategy.ExecutionStrategy
+// settingsOf returns the settings of a version. live is the spec that holds the scaling settings, which is normally the spec of fn.
+func settingsOf(fn *v1.Function, live *v1.FunctionSpec, version *v1.FunctionVersion) settings {
+	execution := &live.InvokeStrategy.ExecutionStrategy
 	s := settings{
-		maxInstances:     fn.Spec.Concurrency,
-		slotsPerInstance: fn.Spec.RequestsPerPod,
-		idleTimeout:      seconds(*fn.Spec.IdleTimeout),
+		maxInstances:     live.Concurrency,
+		slotsPerInstance: live.RequestsPerPod,
+		idleTimeout:      seconds(*live.IdleTimeout),
 		loadTimeout:      seconds(execution.SpecializationTimeout),
 		isServing:        fn.Status.Version == version.Name,
 	}
@@ -57,10 +58,10 @@ func settingsOf(fn *v1.Function, version *v1.FunctionVersion) settings {
 	}
 	if s.isServing {
 		s.minInstances = execution.MinScale
-		if provisioned := fn.Spec.ProvisionedConcurrency; provisioned != nil {
+		if provisioned := live.ProvisionedConcurrency; provisioned != nil {
 			s.minInstances = max(s.minInstances, provisioned.Target)
 		}
-		s.retainedInstances = max(s.minInstances, fn.Spec.RetainPods)
+		s.retainedInstances = max(s.minInstances, live.RetainPods)
 	}
 	if version.Spec.Snapshot.OnceOnly {
 		s.slotsPerInstance = 1
@@ -72,7 +73,7 @@ func settingsOf(fn *v1.Function, version *v1.FunctionVersion) settings {
 
 // HasOneSlot reports whether a version can never serve more than one request at a time.
 func HasOneSlot(fn *v1.Function, version *v1.FunctionVersion) bool {
-	s := settingsOf(fn, version)
+	s := settingsOf(fn, &fn.Spec, version)
 	return s.maxInstances == 1 && s.slotsPerInstance == 1
 }
 

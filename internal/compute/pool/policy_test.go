@@ -71,7 +71,7 @@ func TestOnlyTheServingVersionKeepsInstances(t *testing.T) {
 	for name, want := range map[string][4]int{"f-v1": {0, 0, 4, deploymentSlots}, "f-v2": {2, 3, 4, deploymentSlots}} {
 		version := &v1.FunctionVersion{}
 		version.Name = name
-		s := settingsOf(fn, version)
+		s := settingsOf(fn, &fn.Spec, version)
 		got := [4]int{s.minInstances, s.retainedInstances, s.maxInstances, s.slotsPerInstance}
 		if got != want {
 			t.Errorf("%s has %+v", name, s)

@@ -193,7 +193,7 @@ func (p *Pool) refreshValues(versionKey store.Key) {
 func (p *Pool) reconcileVersionLocked(version *v1.FunctionVersion) {
 	fn := p.functionOf(version)
 	hasSet := p.instanceSets[version.UID] != nil
-	if hasSet || (fn != nil && settingsOf(fn, version).minInstances > 0) {
+	if hasSet || (fn != nil && settingsOf(fn, &fn.Spec, version).minInstances > 0) {
 		p.ensureInstanceSetLocked(version).reconcileLocked()
 	}
 }

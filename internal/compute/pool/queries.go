@@ -40,6 +40,14 @@ func (p *Pool) Load(ctx context.Context, version *v1.FunctionVersion) error {
 	}
 }
 
+// HasWaitingRequests reports whether any request is waiting for a slot of a version.
+func (p *Pool) HasWaitingRequests(version *v1.FunctionVersion) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	set := p.instanceSets[version.UID]
+	return set != nil && len(set.demands) > 0
+}
+
 // OnHealthChange sets a callback that is called whenever the [Pool.Health] of any version of a function changes.
 // Call OnHealthChange before the pool runs. The callback must not block.
 func (p *Pool) OnHealthChange(callback func(function store.Key)) { p.onHealthChange = callback }

@@ -60,6 +60,13 @@ func (c *Controller) planBuild(ctx context.Context, pkg *v1.Package, sourceDiges
 		status.ObservedEnvironmentGeneration = env.Generation
 		return c.writeStatus(ctx, pkg, status, ready)
 	}
+	if digest := offeredOutput(pkg, pending.BuildKey); digest != "" && !c.isArchiveMissing(ctx, pkg, digest) {
+		reused := pending
+		reused.BuildStatus = v1.BuildSucceeded
+		reused.ContentHash = digest
+		reused.BuildLog = c.logOfBuild(pkg, pending.BuildKey)
+		return write(reused, condition.True)
+	}
 	// earlier is the package whose status records a build with the same inputs. It may be pkg itself, or nil.
 	earlier := pkg
 	if pkg.Status.BuildKey != pending.BuildKey {
@@ -83,6 +90,33 @@ func (c *Controller) planBuild(ctx context.Context, pkg *v1.Package, sourceDiges
 	err = write(pending, waitingForBuild)
 	c.builds.Add(store.KeyOf(pkg))
 	return err
+}
+
+// OfferOutput returns the value of [kind.BuiltAnnotation] that offers a package's output to another package.
+// It returns "" unless the package has been built.
+func OfferOutput(built *v1.Package) string {
+	if built.Status.BuildStatus != v1.BuildSucceeded || !condition.Ready(built).IsTrue() {
+		return ""
+	}
+	return built.Status.BuildKey + " " + built.Status.ContentHash
+}
+
+// offeredOutput returns the digest that a package is offered for a build key that is new to the package, or "".
+// A rebuild keeps the package's build key, so it ignores the offer.
+func offeredOutput(pkg *v1.Package, buildKey string) string {
+	offeredKey, digest := kind.ParseBuilt(pkg.Annotations[kind.BuiltAnnotation])
+	if offeredKey != buildKey || pkg.Status.BuildKey == buildKey {
+		return ""
+	}
+	return digest
+}
+
+// logOfBuild returns the log of another package's successful build with a build key, or "".
+func (c *Controller) logOfBuild(pkg *v1.Package, buildKey string) string {
+	if other := c.findBuiltPackage(pkg, buildKey); other != nil {
+		return other.Status.BuildLog
+	}
+	return ""
 }
 
 // findBuiltPackage returns a package that has the same environment as pkg and was built successfully with buildKey.

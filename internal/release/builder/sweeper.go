@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
@@ -13,13 +15,15 @@ import (
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
 
-// A Sweeper deletes archives that no package or version has referred to for a grace period.
+// A Sweeper deletes archives that no package, version or release has referred to for a grace period.
 // The grace period gives a client time to create a package after it uploads the package's archive.
 type Sweeper struct {
 	View  *store.View
 	Blobs blob.Store
 	Grace time.Duration
-	Log   *slog.Logger
+	// NeededByReleases returns the namespace and the sum of each archive that a release, or a rollback of a release, may need.
+	NeededByReleases func(context.Context) (sets.Set[store.Key], error)
+	Log              *slog.Logger
 
 	// unusedSince records when each archive was first found to be unused.
 	// It is only in memory, so a restart of the server restarts every grace period.
@@ -49,9 +53,13 @@ func (s *Sweeper) sweep(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	neededByReleases, err := s.NeededByReleases(ctx)
+	if err != nil {
+		return err
+	}
 	unusedSince := map[store.Key]time.Time{}
 	for _, namespace := range namespaces {
-		if !s.View.Covers(namespace) {
+		if namespace == blob.ReleaseRecords || !s.View.Covers(namespace) {
 			continue
 		}
 		archives, err := s.Blobs.List(ctx, namespace)
@@ -60,10 +68,10 @@ func (s *Sweeper) sweep(ctx context.Context, now time.Time) error {
 		}
 		used, isComplete := s.usedArchives(namespace)
 		for _, archive := range archives {
-			if !isComplete || used[archive.Sum] {
+			key := store.Key{Namespace: namespace, Name: archive.Sum}
+			if !isComplete || used[archive.Sum] || neededByReleases.Has(key) {
 				continue
 			}
-			key := store.Key{Namespace: namespace, Name: archive.Sum}
 			since, wasUnused := s.unusedSince[key]
 			if !wasUnused {
 				since = now

@@ -117,6 +117,11 @@ func VersionName(function, version string) string {
 	return version
 }
 
+// NumberedVersionName returns the name of the version of a function that has a sequence number.
+func NumberedVersionName(function string, sequence int64) string {
+	return VersionName(function, strconv.FormatInt(sequence, 10))
+}
+
 func isNumber(text string) bool {
 	if text == "" || text[0] > '9' { // the usual case, for which ParseUint would allocate an error
 		return false

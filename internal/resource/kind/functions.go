@@ -37,7 +37,14 @@ func functionDestinations(fn *v1.Function) []Callee {
 }
 
 func versionDependencies(version *v1.FunctionVersion) []Reference {
-	return append(referTo(Function, version.Spec.FunctionName), ValueSources(&version.Spec.Snapshot)...)
+	refs := referTo(Function, version.Spec.FunctionName)
+	for _, source := range ValueSources(&version.Spec.Snapshot) {
+		refs = append(refs, source)
+		if staged, ok := StagedCopyFor(version, source); ok {
+			refs = append(refs, staged)
+		}
+	}
+	return refs
 }
 
 func versionArchives(version *v1.FunctionVersion) []string {

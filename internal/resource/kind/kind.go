@@ -40,7 +40,7 @@ type Traits struct {
 	// FilePrefix begins the names of the kind's files in a spec directory. It defaults to Noun.
 	FilePrefix string
 
-	// ServerMade is set if only the server creates the kind's objects. Manifests cannot define them.
+	// ServerMade is set if the server names and keeps the kind's objects as its own records. Manifests cannot define them.
 	ServerMade bool
 	// ReadByRouters is set if a router needs the kind to route a request. Routers may read no other kind.
 	ReadByRouters bool

@@ -22,6 +22,7 @@ var (
 	MessageQueueTrigger    = newKind[*v1.MessageQueueTrigger](v1.APIVersion)
 	KubernetesWatchTrigger = newKind[*v1.KubernetesWatchTrigger](v1.APIVersion)
 	CanaryConfig           = newKind[*v1.CanaryConfig](v1.APIVersion)
+	Release                = newKind[*v1.Release](v1.APIVersion)
 )
 
 // The order of these descriptions is the order of [All].
@@ -115,4 +116,6 @@ func init() {
 		dependencies: func(canary *v1.CanaryConfig) []Reference { return referTo(HTTPTrigger, canary.Spec.Trigger) },
 		callees:      canaryCallees,
 	})
+
+	describe(Traits{Noun: "release", ServerMade: true}, accessors[*v1.Release]{})
 }

@@ -40,10 +40,6 @@ func CodeOf(pkg *v1.Package) *v1.Archive {
 	return &pkg.Spec.Deployment
 }
 
-// DeployedLabel marks an object that Stoke created for a function. Its value is the function's name.
-// The command line deletes the object when it deletes the function.
-const DeployedLabel = "stoke/deployed-for"
-
 // IsCreatedFor reports whether Stoke created a package for a function. Such a package has [DeployedLabel], or is named FUNCTION-UUID.
 func IsCreatedFor(pkg *v1.Package, function string) bool {
 	suffix := strings.TrimPrefix(pkg.Name, function+"-")

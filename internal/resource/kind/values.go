@@ -65,6 +65,22 @@ func ValueSources(spec *v1.FunctionSpec) []Reference {
 	return refs
 }
 
+// OptionalValueSources lists the Secrets and ConfigMaps that a function reads in a way that allows them to be missing.
+func OptionalValueSources(spec *v1.FunctionSpec) []Reference {
+	var refs []Reference
+	for _, from := range spec.EnvFrom {
+		if source, _ := SourceOfEnvFrom(from); source.Optional {
+			refs = append(refs, source.Reference)
+		}
+	}
+	for _, variable := range spec.Env {
+		if source, _ := SourceOfVariable(variable); source.Optional {
+			refs = append(refs, source.Reference)
+		}
+	}
+	return refs
+}
+
 // A ValueSource is a Secret or a ConfigMap from which environment variables take their values.
 type ValueSource struct {
 	Reference

@@ -26,6 +26,29 @@ func findField(t reflect.Type, key string) (string, reflect.Type) {
 	return "", nil
 }
 
+// HasField reports whether obj's type has a field at a path. The keys must be in the letter case of the type's JSON names.
+func HasField(obj any, path []string) bool {
+	t := reflect.TypeOf(obj)
+	for _, key := range path {
+		for t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		if t.Kind() == reflect.Map {
+			t = t.Elem()
+			continue
+		}
+		if t.Kind() != reflect.Struct {
+			return false
+		}
+		name, fieldType := findField(t, key)
+		if name != key {
+			return false
+		}
+		t = fieldType
+	}
+	return true
+}
+
 func jsonName(field reflect.StructField) string {
 	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 	return name

@@ -174,6 +174,12 @@ func (p *Pattern) Compare(q *Pattern) int {
 	return cmp.Compare(p.tail, q.tail)
 }
 
+// TiesWith reports whether two different patterns can match the same path, and are equally specific.
+// An example is /users/{id} and /{page}/help.
+func (p *Pattern) TiesWith(q *Pattern) bool {
+	return p.Overlaps(q) && !p.Equal(q) && p.Compare(q) == 0
+}
+
 // kindRank returns 0 for an exact path, 1 for a template with variables, and 2 for a prefix.
 func (p *Pattern) kindRank() int {
 	switch {

@@ -1,6 +1,7 @@
 // Package secrets turns the Secrets and ConfigMaps that a function version names into environment variables and files for its instances.
 //
 // A version holds only the names, and the current values are always used. A rollback therefore never restores an old secret.
+// The one exception is a version that a release is putting into effect, which reads the release's staged copies.
 // A version can use only the Secrets and ConfigMaps in its own namespace.
 package secrets
 
@@ -50,9 +51,9 @@ func Dir(k *kind.Kind, mount v1.Mount) string {
 func Resolve(view *store.View, version *v1.FunctionVersion) (Values, error) {
 	spec := &version.Spec.Snapshot
 	r := resolver{
-		view:      view,
-		namespace: version.Namespace,
-		values:    Values{Variables: map[string]string{}, Files: map[string][]byte{}},
+		view:    view,
+		version: version,
+		values:  Values{Variables: map[string]string{}, Files: map[string][]byte{}},
 	}
 	if err := r.addFiles(kind.Secret, spec.Secrets); err != nil {
 		return Values{}, err
@@ -76,7 +77,7 @@ func Resolve(view *store.View, version *v1.FunctionVersion) (Values, error) {
 func ResourceVersions(view *store.View, fn *v1.Function) map[string]string {
 	var versions map[string]string
 	for _, reference := range kind.ValueSources(&fn.Spec) {
-		obj := findSource(view, fn.Namespace, reference)
+		obj := view.Get(reference.Kind, store.SameNamespace(fn, reference.Name))
 		if obj == nil {
 			continue
 		}
@@ -88,33 +89,18 @@ func ResourceVersions(view *store.View, fn *v1.Function) map[string]string {
 	return versions
 }
 
-// findSource returns the Secret or the ConfigMap that a reference names, or nil if it does not exist.
-func findSource(view *store.View, namespace string, reference kind.Reference) v1.Object {
-	key := store.Key{Namespace: namespace, Name: reference.Name}
-	switch reference.Kind {
-	case kind.Secret:
-		if secret := view.Secrets.Get(key); secret != nil {
-			return secret
-		}
-	case kind.ConfigMap:
-		if configMap := view.ConfigMaps.Get(key); configMap != nil {
-			return configMap
-		}
-	}
-	return nil
-}
-
 // A resolver collects the [Values] of one version.
 type resolver struct {
-	view      *store.View
-	namespace string
-	values    Values
+	view    *store.View
+	version *v1.FunctionVersion
+	values  Values
 }
 
 // readSource returns the entries that a source selects from its Secret or ConfigMap: every entry, or the one entry that source.Key names.
 // If the object or the key is missing, it returns no entries for an optional source, and an error for a required source.
 func (r *resolver) readSource(source kind.ValueSource) (map[string][]byte, error) {
-	obj := findSource(r.view, r.namespace, source.Reference)
+	name := nameToRead(r.view, r.version, source.Reference)
+	obj := r.view.Get(source.Kind, store.SameNamespace(r.version, name))
 	entries := kind.Values(obj)
 	value, hasKey := entries[source.Key]
 	switch {

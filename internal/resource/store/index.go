@@ -19,11 +19,27 @@ type referenceIndex struct {
 
 // An indexKey identifies an object that other objects refer to.
 type indexKey struct {
-	kind *kind.Kind
-	key  Key
-	// pinned selects only the objects that have the version among their [kind.PinnedVersions].
-	pinned bool
+	kind     *kind.Kind
+	key      Key
+	relation relation
 }
+
+// A relation is a way in which one object refers to another.
+type relation int
+
+const (
+	// uses covers every one of an object's [kind.References].
+	uses relation = iota
+	// pins covers an object's [kind.PinnedVersions].
+	pins
+	// ownedBy covers an object's [kind.Owner].
+	ownedBy
+	// markedBy covers an object's [kind.MarkingRelease]. The name in the key is the release's UID.
+	markedBy
+	// declaredBy covers an object's [kind.ProjectLabel], and releaseOf covers a release's subject. The name in the key is the subject.
+	declaredBy
+	releaseOf
+)
 
 func indexKeys(obj v1.Object) []indexKey {
 	if obj == nil {
@@ -31,10 +47,22 @@ func indexKeys(obj v1.Object) []indexKey {
 	}
 	var keys []indexKey
 	for _, ref := range kind.References(obj) {
-		keys = append(keys, indexKey{kind: ref.Kind, key: SameNamespace(obj, ref.Name)})
+		keys = append(keys, indexKey{kind: ref.Kind, key: SameNamespace(obj, ref.Name), relation: uses})
 	}
 	for _, version := range kind.PinnedVersions(obj) {
-		keys = append(keys, indexKey{kind: kind.FunctionVersion, key: SameNamespace(obj, version), pinned: true})
+		keys = append(keys, indexKey{kind: kind.FunctionVersion, key: SameNamespace(obj, version), relation: pins})
+	}
+	if owner := kind.Owner(obj); owner != "" {
+		keys = append(keys, indexKey{kind: kind.Function, key: SameNamespace(obj, owner), relation: ownedBy})
+	}
+	if releaseUID := kind.MarkingRelease(obj); releaseUID != "" {
+		keys = append(keys, indexKey{kind: kind.Release, key: Key{Name: releaseUID}, relation: markedBy})
+	}
+	if project := obj.GetLabels()[kind.ProjectLabel]; project != "" && !kind.Of(obj).ServerMade {
+		keys = append(keys, indexKey{kind: kind.Release, key: SameNamespace(obj, project), relation: declaredBy})
+	}
+	if release, isRelease := obj.(*v1.Release); isRelease {
+		keys = append(keys, indexKey{kind: kind.Release, key: SameNamespace(obj, release.Spec.Subject), relation: releaseOf})
 	}
 	return keys
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"log/slog"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -96,6 +97,25 @@ func (m *Mirror[T]) list() []v1.Object {
 	return objects
 }
 
+// lookup is Get for code that handles any kind. It returns a nil interface if the object does not exist.
+func (m *Mirror[T]) lookup(key Key) v1.Object {
+	found, _ := m.objects.Load(key)
+	obj, _ := found.(v1.Object)
+	return obj
+}
+
+// indexed returns the objects that the index has under a key, sorted by name.
+func (m *Mirror[T]) indexed(by indexKey) []v1.Object {
+	var objects []v1.Object
+	for _, key := range m.index.usersOf(by) {
+		if obj := m.lookup(key); obj != nil {
+			objects = append(objects, obj)
+		}
+	}
+	slices.SortFunc(objects, func(a, b v1.Object) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return objects
+}
+
 // Using returns the keys of the mirror's objects that refer to the object with a kind and a key.
 func (m *Mirror[T]) Using(k *kind.Kind, key Key) []Key {
 	return m.index.usersOf(indexKey{kind: k, key: key})
@@ -107,7 +127,7 @@ func (m *Mirror[T]) AnyUsing(k *kind.Kind, key Key) bool {
 }
 
 func (m *Mirror[T]) pins(version Key) bool {
-	return m.index.hasUsers(indexKey{kind: kind.FunctionVersion, key: version, pinned: true})
+	return m.index.hasUsers(indexKey{kind: kind.FunctionVersion, key: version, relation: pins})
 }
 
 // await waits until a scope has been listed, and the handlers have seen it up to a resource version.

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // Resolve chooses the version for one call to a function. pin is the name of a version or an alias, or is empty.
@@ -32,6 +33,15 @@ func (v *View) chooseByWeight(fn *v1.Function, first string, percent int, second
 		return version
 	}
 	return v.VersionOf(fn, second)
+}
+
+// LiveSettings returns the spec that a version takes its scaling settings and its local services from. That is normally the function's
+// spec. But a release tries a version before it changes the function, and the version's own snapshot applies during that trial.
+func (v *View) LiveSettings(fn *v1.Function, version *v1.FunctionVersion) *v1.FunctionSpec {
+	if stored := v.VersionOf(fn, version.Name); stored != nil && kind.IsOnTrial(fn, stored) {
+		return &stored.Spec.Snapshot
+	}
+	return &fn.Spec
 }
 
 // VersionOf returns a function's version by its name, or nil. It ignores the versions of a deleted function that had the same name.

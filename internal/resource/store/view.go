@@ -27,6 +27,7 @@ type View struct {
 	Timers               *Mirror[*v1.TimeTrigger]
 	MessageQueueTriggers *Mirror[*v1.MessageQueueTrigger]
 	Watches              *Mirror[*v1.KubernetesWatchTrigger]
+	Releases             *Mirror[*v1.Release]
 	Secrets              *Mirror[*v1.Secret]
 	ConfigMaps           *Mirror[*v1.ConfigMap]
 
@@ -42,6 +43,8 @@ type anyMirror interface {
 	run(ctx context.Context, s Store, scope string, log *slog.Logger)
 	await(ctx context.Context, scope string, resourceVersion int64) error
 	list() []v1.Object
+	lookup(key Key) v1.Object
+	indexed(by indexKey) []v1.Object
 	pins(version Key) bool
 	onAnyChange(handler func(old, current v1.Object))
 }
@@ -98,6 +101,48 @@ func (v *View) Objects(k *kind.Kind) []v1.Object {
 		return mirror.list()
 	}
 	return nil
+}
+
+// Get returns an object of a kind that is known only at run time, or nil.
+func (v *View) Get(k *kind.Kind, key Key) v1.Object { return v.mirrors[k.Name].lookup(key) }
+
+// UsersOf returns the objects of every kind that refer to the object with a kind and a key.
+func (v *View) UsersOf(k *kind.Kind, key Key) []v1.Object {
+	return v.indexed(indexKey{kind: k, key: key})
+}
+
+// OwnedBy returns the objects whose [kind.Owner] is a function.
+func (v *View) OwnedBy(function Key) []v1.Object {
+	return v.indexed(indexKey{kind: kind.Function, key: function, relation: ownedBy})
+}
+
+// MarkedBy returns the objects whose [kind.MarkingRelease] is the release with a UID.
+func (v *View) MarkedBy(releaseUID string) []v1.Object {
+	return v.indexed(indexKey{kind: kind.Release, key: Key{Name: releaseUID}, relation: markedBy})
+}
+
+// InProject returns the objects that have a project's [kind.ProjectLabel].
+func (v *View) InProject(project Key) []v1.Object {
+	return v.indexed(indexKey{kind: kind.Release, key: project, relation: declaredBy})
+}
+
+// ReleasesOf returns the releases of a subject, in the order of their numbers.
+func (v *View) ReleasesOf(subject Key) []*v1.Release {
+	var releases []*v1.Release
+	for _, obj := range v.Releases.indexed(indexKey{kind: kind.Release, key: subject, relation: releaseOf}) {
+		releases = append(releases, obj.(*v1.Release))
+	}
+	slices.SortStableFunc(releases, func(a, b *v1.Release) int { return a.Spec.Number - b.Spec.Number })
+	return releases
+}
+
+// indexed returns the objects that any mirror's index has under a key, in the order of [kind.All].
+func (v *View) indexed(by indexKey) []v1.Object {
+	var objects []v1.Object
+	for _, k := range kind.All {
+		objects = append(objects, v.mirrors[k.Name].indexed(by)...)
+	}
+	return objects
 }
 
 // OnChange is [Mirror.OnChange] for a kind that is known only at run time.

@@ -86,10 +86,16 @@ func (rt *route) comparePrecedence(other *route, method string) int {
 		rt.pattern.Compare(other.pattern),
 		cmp.Compare(rt.methodRank(method), other.methodRank(method)),
 		rt.created.Compare(other.created),
-		cmp.Compare(rt.key.Namespace, other.key.Namespace),
-		cmp.Compare(rt.key.Name, other.key.Name),
+		rt.compareNames(other),
 	)
 }
+
+func (rt *route) compareNames(other *route) int {
+	return cmp.Or(cmp.Compare(rt.key.Namespace, other.key.Namespace), cmp.Compare(rt.key.Name, other.key.Name))
+}
+
+// path returns the route's prefix or path template, as the user wrote it.
+func (rt *route) path() string { return cmp.Or(rt.spec.Prefix, rt.spec.RelativeURL) }
 
 // methodRank returns 0 if the route lists a method or allows every method.
 // It returns 1 if the method is only implied, as HEAD is by GET. The lower rank has precedence.

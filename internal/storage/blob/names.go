@@ -10,8 +10,11 @@ var (
 	validSum       = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
-// IsNamespace reports whether s has the form of a namespace name. Such a string is safe to use in a path.
-func IsNamespace(s string) bool { return validNamespace.MatchString(s) }
+// ReleaseRecords takes the place of a namespace for the server's records of releases. No user's namespace can have this name.
+const ReleaseRecords = "_releases"
+
+// IsNamespace reports whether s has the form of a namespace name, or is [ReleaseRecords]. Such a string is safe to use in a path.
+func IsNamespace(s string) bool { return s == ReleaseRecords || validNamespace.MatchString(s) }
 
 // IsSum reports whether s is a SHA-256 in lower-case hex. Such a string is safe to use in a path.
 func IsSum(s string) bool { return validSum.MatchString(s) }

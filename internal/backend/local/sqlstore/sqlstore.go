@@ -30,6 +30,9 @@ var migrations = []string{`
 	);
 	CREATE TABLE revision (last INTEGER NOT NULL);
 	INSERT INTO revision VALUES (1)`,
+	// Releases need no new table. This migration only makes an older server refuse the database,
+	// because that server would serve the objects that an unfinished release has staged.
+	`SELECT 1`,
 }
 
 // A Store is an open database of resources. It implements [store.Store].

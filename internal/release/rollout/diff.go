@@ -1,4 +1,4 @@
-package apply
+package rollout
 
 import (
 	"bytes"
@@ -14,15 +14,20 @@ import (
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// Diff returns a unified diff of what the plan would change. It shows code as a checksum, and never shows a Secret's values.
-func (p Plan) Diff() (string, error) {
+// diff returns a unified diff of what the plan would change. It shows code as a checksum, and never shows a Secret's values.
+func (p *plan) diff() (string, error) {
 	var text strings.Builder
-	for _, step := range p {
-		oldName, oldYAML, err := diffSide(step.Stored, step.Stored)
+	for _, e := range p.entriesOf(kind.All...) {
+		// A token that may not read a Secret must not learn whether it has guessed a value.
+		compared := e.before
+		if p.request.Caller.Access != v1.AccessFull {
+			compared = nil
+		}
+		oldName, oldYAML, err := diffSide(e.before, e.before)
 		if err != nil {
 			return "", err
 		}
-		newName, newYAML, err := diffSide(step.result(), step.Stored)
+		newName, newYAML, err := diffSide(e.after, compared)
 		if err != nil {
 			return "", err
 		}
@@ -37,7 +42,7 @@ func diffSide(obj, stored v1.Object) (string, []byte, error) {
 		return "/dev/null", nil, nil
 	}
 	shown := kind.UserFields(obj)
-	shown.SetFinalizers(obj.GetFinalizers())
+	delete(shown.GetAnnotations(), kind.DeclaredFieldsAnnotation)
 	delete(shown.GetAnnotations(), corev1.LastAppliedConfigAnnotation) // kubectl's copy of the object, with a Secret's values
 	switch shown := shown.(type) {
 	case *v1.Package:

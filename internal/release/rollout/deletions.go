@@ -1,0 +1,106 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
+)
+
+// This file decides which objects a release deletes, besides the objects that its changes name.
+
+// declaredObjects returns the stored objects that a subject's releases have declared.
+func declaredObjects(view *store.View, subject store.Key) []v1.Object {
+	return slices.DeleteFunc(view.InProject(subject), kind.IsStaged)
+}
+
+// pruneUndeclared deletes the objects that the subject's earlier releases declared, and that this release does not.
+func (p *plan) pruneUndeclared() {
+	for _, obj := range declaredObjects(p.View, p.request.subject) {
+		if p.byID[idOf(obj)] == nil {
+			p.entryFor(idOf(obj)).after = nil
+		}
+	}
+}
+
+// pruneOldPackages deletes the packages that were deployed for a function, once the function has moved to a newer such package.
+func (p *plan) pruneOldPackages() {
+	for _, e := range p.entriesOf(kind.Function) {
+		fn, exists := e.after.(*v1.Function)
+		if !exists {
+			continue
+		}
+		current := p.result(packageOf(fn))
+		if current == nil || !kind.IsCreatedFor(current.(*v1.Package), fn.Name) {
+			continue
+		}
+		for _, obj := range p.View.OwnedBy(e.key) {
+			if kind.Of(obj) == kind.Package {
+				p.deleteIfUnused(idOf(obj))
+			}
+		}
+	}
+}
+
+// deleteIfUnused deletes an object, unless the plan has an entry for it or something will still need it.
+func (p *plan) deleteIfUnused(id objectID) {
+	if p.byID[id] == nil && p.current(id) != nil && p.findUser(id) == nil {
+		p.entryFor(id).after = nil
+	}
+}
+
+// keepObjectsInUse cancels the deletion of each object that another object will still need.
+// It goes through the kinds from last to first, because an object that is kept needs objects of the earlier kinds.
+func (p *plan) keepObjectsInUse() {
+	for _, e := range slices.Backward(p.entriesOf(kind.All...)) {
+		if e.before == nil || e.after != nil {
+			continue
+		}
+		if user := p.findUser(e.objectID); user != nil {
+			e.after = e.before
+			p.keptObjects = append(p.keptObjects, fmt.Sprintf("%s is used by %s, so it stays", e, kind.Title(user)))
+		}
+	}
+}
+
+// findUser returns an object that will prevent the deletion of another object after the release, or nil.
+func (p *plan) findUser(id objectID) v1.Object {
+	candidates := slices.Clone(p.newUsers()[id])
+	for _, user := range p.View.UsersOf(id.kind, id.key) {
+		candidates = append(candidates, p.result(idOf(user)))
+	}
+	for _, user := range candidates {
+		if user != nil && slices.Contains(kind.Of(user).BlocksDeletionOf, id.kind) && kind.Uses(user, id.kind, id.key.Name) {
+			return user
+		}
+	}
+	return nil
+}
+
+// newUsers maps each object to the objects that the release writes and that refer to it. It is computed at the first call.
+func (p *plan) newUsers() map[objectID][]v1.Object {
+	if p.usersByID != nil {
+		return p.usersByID
+	}
+	p.usersByID = map[objectID][]v1.Object{}
+	for _, e := range p.entries {
+		if e.after == nil {
+			continue
+		}
+		for _, ref := range kind.References(e.after) {
+			used := idFor(e.after, ref)
+			p.usersByID[used] = append(p.usersByID[used], e.after)
+		}
+	}
+	return p.usersByID
+}
+
+func packageOf(fn *v1.Function) objectID {
+	return objectID{kind.Package, store.SameNamespace(fn, fn.Spec.Package.PackageRef.Name)}
+}
+
+func environmentOf(fn *v1.Function) objectID {
+	return objectID{kind.Environment, store.SameNamespace(fn, fn.Spec.Environment.Name)}
+}
