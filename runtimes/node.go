@@ -27,6 +27,7 @@ var node = &Runtime{
 	NeedsBuild:     nodeNeedsBuild,
 	MainFile:       "index.js",
 	RequestsPerPod: 100,
+	Debugger:       &Debugger{Protocol: InspectorProtocol, Port: 9229},
 	Memory: &MemorySetting{
 		Variable:  "NODE_OPTIONS",
 		Value:     nodeHeapOptions,

@@ -18,4 +18,5 @@ var python = &Runtime{
 	Manifests:      []string{"requirements.txt", "pyproject.toml"},
 	MainFile:       "main.py",
 	RequestsPerPod: 8,
+	Debugger:       &Debugger{Protocol: AdapterProtocol, Port: 5678},
 }

@@ -54,6 +54,8 @@ type Runtime struct {
 	RequestsPerPod int
 	// Memory is set if the runtime must be told its memory limit.
 	Memory *MemorySetting
+	// Debugger is set if the runtime can open a debugger for `stoke dev --inspect`.
+	Debugger *Debugger
 }
 
 // All lists the built-in runtimes. In a build, the tool of a later runtime comes earlier on PATH.

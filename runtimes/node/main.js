@@ -45,6 +45,7 @@ async function specialize(loadRequest) {
   configureRequestTracking();
   try {
     const code = await load(loadRequest);
+    if (process.env.STOKE_INSPECT) await require('./debugger').openDebugger(process.env.STOKE_INSPECT, loadRequest);
     if ('app' in code) app = new App(code.app, code.servers, loadRequest);
     else loadedFunction = code;
     const respondsByPromise = Boolean(loadedFunction && loadedFunction.handler.length < 2);

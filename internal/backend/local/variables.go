@@ -57,6 +57,8 @@ func (p *process) runtimeVariables(workload *pool.Workload) map[string]string {
 	if workload != nil {
 		maps.Copy(variables, workload.Variables)
 	}
+	// HOSTNAME holds this name too, but web frameworks tell their users to set that variable.
+	variables["STOKE_INSTANCE"] = p.name
 	maps.Copy(variables, p.driver.opts.Variables(p.env.Namespace))
 	maps.Copy(variables, pool.PathVariables(func(dir string) string { return p.driver.pathInside(p.dir, dir) }))
 	return variables

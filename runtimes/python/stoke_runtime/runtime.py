@@ -135,6 +135,10 @@ class Runtime:
             with self._adapter.loading_context():
                 entry = loader.load(code, load_request.get("functionName") or "")
             app = self._to_wsgi_app(entry, code)
+            if "STOKE_INSPECT" in os.environ:
+                from .debugger import open_debugger  # imported late to keep cold starts quick
+
+                open_debugger(os.environ["STOKE_INSPECT"], code)
         except BaseException as error:
             return "500 Internal Server Error", report_load_failure(error, code)
 
