@@ -5,6 +5,7 @@
 //   - specdir reads and writes spec directories.
 //   - remote reads and writes a server's objects, and waits until changes take effect.
 //   - apply, deploy and dump carry out whole commands, on top of remote.
+//   - debugger connects a user's debugger to the functions of stoke dev.
 //   - filewatch watches source files, and logins keeps the list of saved servers.
 //
 // This package holds the errors and the file handling that the subpackages share.
