@@ -20,6 +20,7 @@ import (
 	"github.com/stokefn/stoke/internal/cli/deployment"
 	"github.com/stokefn/stoke/internal/cli/function"
 	"github.com/stokefn/stoke/internal/project"
+	"github.com/stokefn/stoke/internal/project/debugger"
 	"github.com/stokefn/stoke/internal/project/deploy"
 	"github.com/stokefn/stoke/internal/project/filewatch"
 	"github.com/stokefn/stoke/internal/server"
@@ -36,6 +37,7 @@ func newDevCommand(a *command.App) *cobra.Command {
 	}
 	deployFlags := deployment.AddFlags(cmd)
 	listen := cmd.Flags().String("listen", "", "the address to listen on (default $STOKE_LISTEN, or 127.0.0.1:8888, or a free port if that is taken)")
+	inspect := addInspectFlag(cmd)
 	serverFlags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
 	config := server.NewConfig(serverFlags)
 	for _, name := range []string{"sandbox", "sandbox-read", "build-timeout", "build-env"} {
@@ -49,6 +51,12 @@ func newDevCommand(a *command.App) *cobra.Command {
 		}
 		request := deployFlags.Request(args[0])
 		request.UseInstalled = true
+		debuggers, err := debugger.New(*inspect)
+		if err != nil {
+			return err
+		}
+		defer debuggers.Close()
+		prepareForDebugging(request, debuggers)
 		envFiles := request.EnvFiles
 		if len(envFiles) == 0 {
 			request.OptionalEnvFile = dotenvPath(args[0])
@@ -79,10 +87,11 @@ func newDevCommand(a *command.App) *cobra.Command {
 		var deployErr error
 		err = server.Run(ctx, config, func(endpoints datadir.Endpoints) {
 			defer stop()
+			defer debuggers.Close() // A request that is paused at a breakpoint would delay the server's drain.
 			a.Server = endpoints.API
 			a.Token = endpoints.Token
 			a.DataDir = config.DataDir
-			deployErr = deployOnEachChange(ctx, a, request, changes)
+			deployErr = deployOnEachChange(ctx, a, request, changes, debuggers)
 		})
 		return errors.Join(deployErr, err)
 	}
@@ -110,7 +119,7 @@ func addressOrAnyPort(address string) string {
 }
 
 // deployOnEachChange deploys the request now and after each change to its files, until ctx ends.
-func deployOnEachChange(ctx context.Context, a *command.App, request *deploy.Request, changes *filewatch.Watcher) error {
+func deployOnEachChange(ctx context.Context, a *command.App, request *deploy.Request, changes *filewatch.Watcher, debuggers *debugger.Proxy) error {
 	name, err := request.FunctionName()
 	if err != nil {
 		return err
@@ -125,8 +134,12 @@ func deployOnEachChange(ctx context.Context, a *command.App, request *deploy.Req
 	defer cancel()
 	isFollowingLogs := false
 	printedURL := false
+	inspector := &inspector{app: a, debuggers: debuggers}
 	for {
 		url, err := deploy.Run(ctx, a.Session().Quiet(), request)
+		if err == nil {
+			inspector.attach(ctx, name, request.Path)
+		}
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -145,7 +158,7 @@ func deployOnEachChange(ctx context.Context, a *command.App, request *deploy.Req
 		}
 		if _, err := a.Client.Functions(a.Namespace).Get(ctx, name); err == nil && !isFollowingLogs {
 			isFollowingLogs = true
-			logs.Go(func() { followLogs(ctx, a, name) })
+			logs.Go(func() { followLogs(ctx, a, name, debuggers) })
 		}
 		err = changes.AwaitChange(ctx)
 		if ctx.Err() != nil {
@@ -158,11 +171,11 @@ func deployOnEachChange(ctx context.Context, a *command.App, request *deploy.Req
 }
 
 // followLogs prints a function's log to stderr until ctx ends.
-func followLogs(ctx context.Context, a *command.App, name string) {
+func followLogs(ctx context.Context, a *command.App, name string, debuggers *debugger.Proxy) {
 	toStderr := *a
 	toStderr.Out = a.ErrOut
 	for entry, err := range a.Client.Logs(ctx, a.Namespace, name, client.LogOptions{Follow: true, Tail: new(1000)}) {
-		if err == nil {
+		if err == nil && !debuggers.HidesLogLine(entry.Message) {
 			function.PrintLogEntry(&toStderr, entry, false)
 		}
 	}
