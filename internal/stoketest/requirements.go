@@ -59,6 +59,7 @@ var (
 	Flask        = pythonLibrary("flask")
 	FastAPI      = pythonLibrary("fastapi")
 	Django       = pythonLibrary("django")
+	Debugpy      = pythonLibrary("debugpy")
 
 	NATS      = NewRequirement("nats-server", "apt install nats-server", NATSServer(), "--version")
 	RabbitMQ  = NewRequirement("RabbitMQ", "apt install rabbitmq-server", "sh", "-c", "command -v epmd && test -x "+RabbitMQServer)
@@ -81,7 +82,7 @@ var (
 // Requirements lists the variables above, for the report that ends `make test`.
 var Requirements = []Requirement{
 	Node, NodeLibraries,
-	Python, SystemPython, Pip, Flask, FastAPI, Django,
+	Python, SystemPython, Pip, Flask, FastAPI, Django, Debugpy,
 	NATS, RabbitMQ, InfluxDB, SeaweedFS, Chromium,
 	Bash, CCompiler, Curl, JQ, Make, Pgrep, Setpriv, Git,
 	Root,
