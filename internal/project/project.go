@@ -2,7 +2,7 @@
 // They take plain structs, and know nothing of flags or terminals, so that the command line is only one possible caller.
 //
 //   - pack turns source files into archives, and dotenv reads .env files.
-//   - specdir reads and writes spec directories.
+//   - specdir reads and writes spec directories, and starter writes new projects.
 //   - remote reads and writes a server's objects, and waits until changes take effect.
 //   - apply, deploy and dump carry out whole commands, on top of remote.
 //   - debugger connects a user's debugger to the functions of stoke dev.
