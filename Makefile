@@ -117,8 +117,9 @@ generate: bin/controller-gen
 	ls deploy/chart/crds | sed 's/.*_//; s/\.yaml$$//' | LC_ALL=C sort >deploy/chart/resources.txt # for the chart's roles
 	go mod tidy
 	go run $(go_flags) ./internal/cli/reference >bin/cli.md && mv bin/cli.md docs/cli.md
+	go run $(go_flags) ./internal/cli/reference schema >bin/schema.json && mv bin/schema.json docs/stoke.schema.json
 
-GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml deploy/chart/resources.txt docs/cli.md go.mod go.sum
+GENERATED := api/v1/zz_generated.deepcopy.go deploy/chart/crds/*.yaml deploy/chart/resources.txt docs/cli.md docs/stoke.schema.json go.mod go.sum
 
 check-generated:
 	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && \

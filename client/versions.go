@@ -10,7 +10,7 @@ import (
 )
 
 // Rollback restores a function's code and settings from a version, which is given by name or by number. It returns
-// the updated function.
+// the function once that version serves. If ctx ends first, the rollback goes on in the server.
 //
 // If version is empty, Rollback goes back one release. If a newer version has failed or is still being released,
 // that means the serving version. Otherwise it means the version that served before the serving version.

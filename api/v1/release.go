@@ -30,8 +30,13 @@ type Release struct {
 // FunctionSubjectPrefix and a function's name make the subject of the releases of that one function.
 const FunctionSubjectPrefix = "function."
 
-// RestoreSubject is the subject of the releases that restore a dump.
-const RestoreSubject = "dump.restore"
+// The subjects of releases that have nothing to do with each other. They do not wait for each other, and cannot be rolled back.
+const (
+	// RestoreSubject is for the releases that restore a dump.
+	RestoreSubject = "dump.restore"
+	// ApplySubject is for the releases that apply loose manifests.
+	ApplySubject = "files.apply"
+)
 
 // ReleaseSpec describes what a release changes. Editing it has no effect once the release has begun.
 //

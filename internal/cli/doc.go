@@ -6,7 +6,7 @@
 //
 //	cli              serve, dev, version, check, console, dump, restore, hook
 //	cli/auth         login, logout, token
-//	cli/deployment   deploy, apply, spec
+//	cli/deployment   init, deploy, releases, rollback, apply, spec
 //	cli/environment  environment
 //	cli/function     function, alias, canary
 //	cli/packages     package, archive

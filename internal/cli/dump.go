@@ -66,9 +66,9 @@ func newRestoreCommand(a *command.App) *cobra.Command {
 		if a.GlobalFlags.Changed("namespace") {
 			request.Namespace = a.Namespace
 		}
-		plan, err := dump.Restore(ctx, a.Session(), request)
+		diff, err := dump.Restore(ctx, a.Session(), request)
 		if err == nil && request.DryRun {
-			return deployment.PrintDiff(a, plan)
+			deployment.PrintDiff(a, diff)
 		}
 		return err
 	})

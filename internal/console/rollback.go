@@ -6,8 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
@@ -39,31 +37,14 @@ func rollBackFunction(req *pageRequest) error {
 	if version == "" {
 		return apierrors.NewBadRequest("name the version to roll back to")
 	}
-	if _, err := req.api.Rollback(req.ctx, namespace, name, version); err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(req.ctx, rollbackTimeout)
 	defer cancel()
-	fn, err := req.api.Functions(namespace).Await(ctx, name, func(fn *v1.Function) bool {
-		return isRollbackFinished(fn, version)
-	})
-	switch {
-	case ctx.Err() != nil:
+	_, err := req.api.Rollback(ctx, namespace, name, version)
+	if ctx.Err() != nil {
 		return req.writeMessage("%s is still loading. It will serve once it has loaded.", version)
-	case err != nil:
+	}
+	if err != nil {
 		return err
-	case condition.Ready(fn).IsFalse():
-		return apierrors.NewServiceUnavailable("the rollback is not in effect: " + condition.Ready(fn).Message)
 	}
 	return req.writeMessage("%s now serves.", version)
-}
-
-// isRollbackFinished reports whether a rollback to version has either taken effect or failed.
-func isRollbackFinished(fn *v1.Function, version string) bool {
-	if fn.Status.LatestVersion != version {
-		return false
-	}
-	ready := condition.Ready(fn)
-	isServing := ready.IsTrue() && fn.Status.Version == version
-	return isServing || ready.IsFalse()
 }

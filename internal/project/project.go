@@ -2,9 +2,9 @@
 // They take plain structs, and know nothing of flags or terminals, so that the command line is only one possible caller.
 //
 //   - pack turns source files into archives, and dotenv reads .env files.
-//   - specdir reads and writes spec directories, and starter writes new projects.
-//   - remote reads and writes a server's objects, and waits until changes take effect.
-//   - apply, deploy and dump carry out whole commands, on top of remote.
+//   - projectfile reads stoke.yaml, and starter writes new projects. specdir reads and writes spec directories.
+//   - remote reads and writes a server's objects, submits releases, and waits until changes take effect.
+//   - apply, deploy and dump turn a whole command into one release, on top of remote.
 //   - debugger connects a user's debugger to the functions of stoke dev.
 //   - filewatch watches source files, and logins keeps the list of saved servers.
 //

@@ -44,7 +44,8 @@ func getFromSpecDirectory[T v1.Object](a *App, name string) (T, error) {
 	return obj, nil
 }
 
-func (a *App) writeDraft(objects []v1.Object) error {
+// WriteDraft saves new objects in the spec directory, or prints them for --dry.
+func (a *App) WriteDraft(objects ...v1.Object) error {
 	if err := remote.Validate(objects...); err != nil {
 		return err
 	}

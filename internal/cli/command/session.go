@@ -10,7 +10,6 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/project/remote"
-	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // Session returns the session through which the project packages reach the server.
@@ -43,7 +42,7 @@ func (a *App) Warnf(format string, args ...any) {
 func (a *App) ShowsBuilds() bool { return a.Verbosity > 0 }
 
 // BuildStarted prints the heading for a build's output.
-func (a *App) BuildStarted(pkg *v1.Package) { fmt.Fprintf(a.ErrOut, "Building %s\n", kind.Title(pkg)) }
+func (a *App) BuildStarted(pkg string) { fmt.Fprintln(a.ErrOut, "Building package", Printable(pkg)) }
 
 // BuildOutput prints lines of a build's output, indented.
 func (a *App) BuildOutput(lines string) {
@@ -79,11 +78,11 @@ func Find[T v1.Object](ctx context.Context, a *App, name string) (T, error) {
 	return obj, err
 }
 
-// CreateAndAwait creates objects on the server, and waits for them to take effect.
-// If the command is writing a draft, CreateAndAwait writes the objects to the draft instead.
-func (a *App) CreateAndAwait(ctx context.Context, objects ...v1.Object) error {
+// CreateAndAwait creates an object on the server, and waits for it to take effect.
+// If the command is writing a draft, CreateAndAwait writes the object to the draft instead.
+func (a *App) CreateAndAwait(ctx context.Context, obj v1.Object) error {
 	if a.Draft.Enabled() {
-		return a.writeDraft(objects)
+		return a.WriteDraft(obj)
 	}
-	return a.Session().CreateAndAwait(ctx, objects...)
+	return a.Session().CreateAndAwait(ctx, obj)
 }

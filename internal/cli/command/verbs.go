@@ -170,12 +170,7 @@ func FormatPairs(m map[string]string) string {
 
 // NewDelete returns the delete command for a kind. The command deletes the named object.
 // If no name is given and selectObjects is not nil, the command deletes the objects that selectObjects returns.
-// If remove is not nil, it is called in place of a plain deletion.
-func NewDelete[T v1.Object](
-	a *App,
-	selectObjects func(context.Context) ([]T, error),
-	remove func(context.Context, *remote.Session, T, client.DeleteOptions) error,
-) *cobra.Command {
+func NewDelete[T v1.Object](a *App, selectObjects func(context.Context) ([]T, error)) *cobra.Command {
 	noun := kind.For[T]().Noun
 	cmd := &cobra.Command{
 		Use:               "delete NAME",
@@ -206,11 +201,7 @@ func NewDelete[T v1.Object](
 	cmd.RunE = a.RunConnected(func(ctx context.Context, args []string) error {
 		objects, err := findTargets(ctx, args)
 		for i := 0; err == nil && i < len(objects); i++ {
-			if remove != nil {
-				err = remove(ctx, a.Session(), objects[i], opts)
-			} else {
-				err = a.Session().Delete(ctx, objects[i], opts)
-			}
+			err = a.Session().Delete(ctx, objects[i], opts)
 		}
 		if *ignoreMissing && apierrors.IsNotFound(err) {
 			return nil

@@ -39,7 +39,7 @@ func (v Verbs[T]) Commands(a *App) []*cobra.Command {
 	}
 	return []*cobra.Command{
 		a.WithDraftFlags(v.newCreateCommand(a)), v.newUpdateCommand(a), NewListByFunction(a, columns),
-		NewGet(a, "get", columns), NewDelete[T](a, nil, nil), NewWait[T](a),
+		NewGet(a, "get", columns), NewDelete[T](a, nil), NewWait[T](a),
 	}
 }
 

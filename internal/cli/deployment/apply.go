@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -27,9 +28,9 @@ func NewApplyCommand(a *command.App) *cobra.Command {
 			return command.Usagef("give a file or a directory with -f")
 		}
 		request.Stdin = cmd.InOrStdin()
-		plan, err := apply.Files(ctx, a.Session(), request)
+		diff, err := apply.Files(ctx, a.Session(), request)
 		if err == nil && request.DryRun {
-			return PrintDiff(a, plan)
+			PrintDiff(a, diff)
 		}
 		return err
 	})
@@ -43,13 +44,7 @@ func AddDryRunFlag(cmd *cobra.Command, value *bool) {
 	cmd.Flags().BoolVar(value, "dry-run", false, "print what would change as a diff, and write nothing")
 }
 
-// PrintDiff prints the changes that a plan would make, or that there are none.
-func PrintDiff(a *command.App, plan apply.Plan) error {
-	if !plan.HasChanges() {
-		fmt.Fprintln(a.Out, upToDateMessage)
-		return nil
-	}
-	diff, err := plan.Diff()
-	fmt.Fprint(a.Out, command.Printable(diff))
-	return err
+// PrintDiff prints the diff of a dry run, or that nothing would change.
+func PrintDiff(a *command.App, diff string) {
+	fmt.Fprint(a.Out, command.Printable(cmp.Or(diff, upToDateMessage+"\n")))
 }

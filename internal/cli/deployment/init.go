@@ -12,8 +12,8 @@ import (
 	"github.com/stokefn/stoke/internal/project/starter"
 )
 
-// NewInitCommand returns the init command. schema returns the JSON Schema of stoke.yaml.
-func NewInitCommand(a *command.App, schema func() []byte) *cobra.Command {
+// NewInitCommand returns the init command.
+func NewInitCommand(a *command.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [LANGUAGE] [DIR]",
 		Short: "Start a project with a stoke.yaml and one function",
@@ -33,7 +33,7 @@ func NewInitCommand(a *command.App, schema func() []byte) *cobra.Command {
 		if err := applyInitArgs(&opts, args); err != nil {
 			return err
 		}
-		opts.Schema = schema()
+		opts.Schema = ProjectSchema()
 		written, err := starter.Write(opts)
 		if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 func runInit(t *testing.T, args ...string) (string, error) {
 	t.Chdir(t.TempDir())
 	var out strings.Builder
-	cmd := deployment.NewInitCommand(&command.App{Out: &out, ErrOut: io.Discard}, func() []byte { return []byte("{}") })
+	cmd := deployment.NewInitCommand(&command.App{Out: &out, ErrOut: io.Discard})
 	cmd.SilenceErrors = true
 	cmd.SilenceUsage = true
 	cmd.SetArgs(append([]string{}, args...)) // With nil, cobra would parse the test's own arguments.

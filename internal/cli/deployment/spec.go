@@ -97,7 +97,7 @@ func newSpecApplyCommand(a *command.App) *cobra.Command {
 		Use:     "apply",
 		Short:   "Create or update the server's resources to match a spec directory",
 		Args:    command.MaxArgs(0),
-		Long:    "Create or update the server's resources to match a spec directory, and wait until the changes are in effect.\nNothing is written unless the whole directory is valid.",
+		Long:    "Create or update the server's resources to match a spec directory, and wait until the changes are in effect.\nNothing is changed unless the whole directory is valid, and every function builds and loads.",
 		Example: "  stoke spec apply\n  stoke spec apply --delete --dry-run\n  stoke spec apply --watch",
 	}
 	var request apply.SpecRequest
@@ -105,7 +105,7 @@ func newSpecApplyCommand(a *command.App) *cobra.Command {
 	AddDryRunFlag(cmd, &request.DryRun)
 	addConflictsFlag(cmd, &request.AllowConflicts)
 	flags := cmd.Flags()
-	flags.BoolVar(&request.CheckReferences, "validation", true, "check that what the resources refer to exists")
+	flags.BoolVar(&request.CheckReferences, "validation", true, "check that what the resources refer to exists, and that new functions can run")
 	flags.BoolVar(&request.Prune, "delete", false, "delete resources that this directory applied and no longer defines")
 	flags.BoolVar(&request.Wait, "wait", true, "wait for builds, and until the changes are in effect")
 	flags.BoolVar(&request.LabelWithCommit, "commitlabel", false, "label each resource with the git commit")
@@ -126,8 +126,11 @@ func applySpec(ctx context.Context, a *command.App, request apply.SpecRequest) (
 	switch {
 	case err != nil:
 	case request.DryRun:
-		err = PrintDiff(a, result.Plan)
-	case !result.Changed:
+		PrintDiff(a, result.Diff)
+	case !request.Wait:
+		release := result.Release
+		a.Notef("release %s submitted; wait for it with 'stoke releases follow %[1]s -n %s'", release.Name, release.Namespace)
+	case result.Release.Status.Phase == v1.ReleaseUnchanged:
 		fmt.Fprintln(a.Out, upToDateMessage)
 	}
 	return result, err
@@ -199,14 +202,8 @@ func newSpecDestroyCommand(a *command.App) *cobra.Command {
 	cmd.Flags().BoolVarP(&request.Force, "force", "f", false, "also delete resources that this directory applied and no longer defines")
 	cmd.RunE = a.RunConnected(func(ctx context.Context, _ []string) error {
 		request.Directory.Namespace = a.Namespace
-		plan, err := apply.Destroy(ctx, a.Session(), request)
-		switch {
-		case err != nil:
-		case len(plan) == 0:
-			a.Notef("there is nothing to delete")
-		case request.DryRun:
-			err = PrintDiff(a, plan)
-		}
+		diff, err := apply.Destroy(ctx, a.Session(), request)
+		fmt.Fprint(a.Out, command.Printable(diff))
 		return err
 	})
 	return cmd

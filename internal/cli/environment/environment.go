@@ -31,7 +31,7 @@ func NewCommand(a *command.App) *cobra.Command {
 		newImpactCommand(a),
 		command.NewList(a, columns, nil),
 		command.NewGet(a, "get", columns),
-		command.NewDelete[*v1.Environment](a, nil, nil),
+		command.NewDelete[*v1.Environment](a, nil),
 		command.NewWait[*v1.Environment](a),
 		command.NewPods[*v1.Environment](a, "List an environment's runtimes, warm and loaded",
 			func(name string) client.InstanceOptions { return client.InstanceOptions{Environment: name} }))

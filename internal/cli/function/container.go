@@ -11,7 +11,6 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/cli/trigger"
-	"github.com/stokefn/stoke/internal/project/remote"
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
@@ -89,23 +88,17 @@ func newRunContainerCommand(a *command.App) *cobra.Command {
 			return err
 		}
 		objects, err := appendRoute(a, routing, fn)
-		if err == nil {
-			err = remote.Validate(objects...)
-		}
-		if err == nil {
-			err = putEnvFiles(ctx, a, settings, name)
-		}
 		if err != nil {
 			return err
 		}
-		if err := a.CreateAndAwait(ctx, objects...); err != nil {
+		if err := createFunction(ctx, a, settings, fn, objects); err != nil {
 			return err
 		}
 		if executionStrategy(fn).MinScale == 0 || a.Draft.Enabled() {
 			return nil
 		}
 		// An instance is starting anyway, so wait for it and report a failure to start.
-		return a.Session().AwaitRelease(ctx, fn, true)
+		return a.Session().AwaitLoaded(ctx, fn)
 	})
 }
 
@@ -124,14 +117,11 @@ func newUpdateContainerCommand(a *command.App) *cobra.Command {
 		if !settings.AnyGiven() {
 			return command.ErrNothingToUpdate
 		}
-		if err := putEnvFiles(ctx, a, settings, fn.Name); err != nil {
-			return err
-		}
-		fn, err := remote.Update(ctx, a.Session(), fn.Name, settings.Apply)
+		_, changes, err := settingsChanges(a, fn, settings)
 		if err != nil {
 			return err
 		}
-		return a.Session().AwaitRelease(ctx, fn, false)
+		return releaseUpdate(ctx, a, fn, changes)
 	})
 }
 

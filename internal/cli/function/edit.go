@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/project/pack"
-	"github.com/stokefn/stoke/internal/project/remote"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/storage/archive"
 	"github.com/stokefn/stoke/runtimes"
@@ -38,8 +38,7 @@ func newEditCommand(a *command.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		others, err := otherFunctionsUsing(ctx, a, pkg, fn, *force)
-		if err != nil {
+		if err := checkNotShared(ctx, a, pkg, fn, *force); err != nil {
 			return err
 		}
 		dir, err := os.MkdirTemp("", "stoke-edit-")
@@ -60,12 +59,7 @@ func newEditCommand(a *command.App) *cobra.Command {
 		if changed && err != nil {
 			return fmt.Errorf("%w\nYour edit is kept in %s", err, code.file)
 		}
-		removeErr := os.RemoveAll(dir)
-		err = errors.Join(err, removeErr)
-		if err != nil || !changed {
-			return err
-		}
-		return a.Session().AwaitReady(ctx, remote.Strict, others...)
+		return errors.Join(err, os.RemoveAll(dir))
 	})
 }
 
@@ -149,7 +143,7 @@ func runEditor(file string) (changed bool, err error) {
 	return readErr == nil && !bytes.Equal(before, after), cmp.Or(err, readErr)
 }
 
-// uploadEditedCode uploads a working copy, updates the package, and waits for the function's new version.
+// uploadEditedCode uploads a working copy, and releases it.
 // It fails if the package has changed since it was downloaded.
 func uploadEditedCode(ctx context.Context, a *command.App, code workingCopy, fn *v1.Function, edited *v1.Package) error {
 	result, err := packWorkingCopy(code, kind.CodeOf(edited).Filename)
@@ -160,17 +154,17 @@ func uploadEditedCode(ctx context.Context, a *command.App, code workingCopy, fn 
 	if err := a.Session().UploadCode(ctx, a.Namespace, result); err != nil {
 		return err
 	}
-	_, err = remote.Update(ctx, a.Session(), edited.Name, func(pkg *v1.Package) error {
-		if pkg.UID != edited.UID || pkg.Generation != edited.Generation {
-			return fmt.Errorf("%s was changed while you edited it", kind.Title(pkg))
-		}
-		*kind.CodeOf(pkg) = result.Archive
-		return nil
-	})
+	pkg, err := command.Get[*v1.Package](ctx, a, edited.Name)
 	if err != nil {
 		return err
 	}
-	return a.Session().AwaitRelease(ctx, fn, false)
+	if pkg.UID != edited.UID || pkg.Generation != edited.Generation {
+		return fmt.Errorf("%s was changed while you edited it", kind.Title(pkg))
+	}
+	*kind.CodeOf(pkg) = result.Archive
+	// The function's change sets no field. It only makes the release try the function.
+	changes := []v1.Change{client.NewChange(v1.ActionUpdate, pkg, "spec.source", "spec.deployment"), client.NewChange(v1.ActionUpdate, fn)}
+	return releaseUpdate(ctx, a, fn, changes)
 }
 
 // packWorkingCopy packs a working copy for upload. It leaves out the editor's backup of the edited file.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,7 +16,6 @@ import (
 	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/cli/packages"
 	"github.com/stokefn/stoke/internal/cli/trigger"
-	"github.com/stokefn/stoke/internal/project/deploy"
 	"github.com/stokefn/stoke/internal/project/remote"
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
@@ -53,7 +53,7 @@ func NewCommand(a *command.App) *cobra.Command {
 		newUpdateContainerCommand(a),
 		command.NewList(a, Columns, nil),
 		command.NewGet(a, "getmeta", Columns),
-		command.NewDelete(a, nil, deploy.DeleteFunction),
+		command.NewDelete[*v1.Function](a, nil),
 		command.NewWait[*v1.Function](a),
 		command.NewPods[*v1.Function](a, "List a function's live instances",
 			func(name string) client.InstanceOptions { return client.InstanceOptions{Function: name} }))
@@ -153,13 +153,7 @@ func newCreateCommand(a *command.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := remote.Validate(objects...); err != nil {
-			return err
-		}
-		if err := putEnvFiles(ctx, a, settings, name); err != nil {
-			return err
-		}
-		return a.CreateAndAwait(ctx, objects...)
+		return createFunction(ctx, a, settings, fn, objects)
 	})
 }
 
@@ -203,7 +197,7 @@ func preparePackage(ctx context.Context, a *command.App, fn *v1.Function, codeFl
 	}
 
 	if ref.Name == "" {
-		ref.Name = newPackageName(fn)
+		ref.Name = fn.Name + "-" + uuid.NewString()
 	}
 	change, err := codeFlags.Upload(ctx, a)
 	if err != nil {
@@ -215,4 +209,30 @@ func preparePackage(ctx context.Context, a *command.App, fn *v1.Function, codeFl
 	}
 	env.Name = pkg.Spec.Environment.Name
 	return []v1.Object{pkg}, nil
+}
+
+// createFunction creates a function with its package and its route, in one release. If the command is writing a draft,
+// it writes the objects to the draft instead. As in Fission, the function is stored even if it cannot run yet.
+func createFunction(ctx context.Context, a *command.App, s *command.Settings[*v1.Function], fn *v1.Function, objects []v1.Object) error {
+	if err := remote.Validate(objects...); err != nil {
+		return err
+	}
+	changes, err := envFileChanges(a, s, fn)
+	if err != nil {
+		return err
+	}
+	if a.Draft.Enabled() {
+		return a.WriteDraft(objects...)
+	}
+	for _, obj := range objects {
+		changes = append(changes, client.NewChange(v1.ActionCreate, obj))
+	}
+	session := a.Session()
+	spec := v1.ReleaseSpec{Subject: v1.FunctionSubjectPrefix + fn.Name, Changes: changes, Lenient: true}
+	release, err := session.Release(ctx, fn.Namespace, spec, remote.LeaveCanary)
+	if err != nil {
+		return err
+	}
+	session.NoteEffects(release, remote.IsChanged)
+	return session.AwaitStored(ctx, objects)
 }

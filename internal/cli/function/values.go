@@ -1,7 +1,6 @@
 package function
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,16 +59,17 @@ func EnvFiles(s *command.Settings[*v1.Function]) []string {
 	return paths
 }
 
-// putEnvFiles stores the variables of the --env-file files in the function's Secret. It does nothing without that flag.
-// Call it after validating the command, and before writing the function.
-func putEnvFiles(ctx context.Context, a *command.App, s *command.Settings[*v1.Function], function string) error {
+// envFileChanges returns the change that stores the variables of the --env-file files in the function's Secret.
+// Without that flag it returns no change.
+func envFileChanges(a *command.App, s *command.Settings[*v1.Function], fn *v1.Function) ([]v1.Change, error) {
 	if !s.Flags.Changed("env-file") {
-		return nil
+		return nil, nil
 	}
 	if a.Draft.Enabled() {
-		return command.Usagef("--env-file would put secrets in the spec; create a Secret with 'stoke secret create NAME --from-env-file', and use --env-from secret/NAME")
+		return nil, command.Usagef("--env-file would put secrets in the spec; create a Secret with 'stoke secret create NAME --from-env-file', and use --env-from secret/NAME")
 	}
-	return deploy.PutEnvSecret(ctx, a.Session(), function, EnvFiles(s))
+	change, err := deploy.EnvSecretChange(fn, EnvFiles(s))
+	return []v1.Change{change}, err
 }
 
 // describeValues returns the names of a function's variables, and of the Secrets and ConfigMaps that it reads.

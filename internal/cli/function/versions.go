@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/cli/command"
@@ -92,11 +93,12 @@ func newRollbackCommand(a *command.App) *cobra.Command {
 		if *aliasName != "" {
 			return rollbackAlias(ctx, a, fn, *aliasName, *to)
 		}
-		serving, err := a.Session().Rollback(ctx, fn, *to)
+		spec := v1.ReleaseSpec{Subject: v1.FunctionSubjectPrefix + fn.Name, Rollback: &v1.Rollback{To: *to}}
+		release, err := a.Session().Release(ctx, fn.Namespace, spec, remote.FollowCanary)
 		if err != nil {
 			return err
 		}
-		if serving == fn.Status.Version {
+		if serving := release.Spec.Rollback.To; serving == fn.Status.Version {
 			a.Notef("%s is back to %s, which never stopped serving", kind.Title(fn), serving)
 		} else {
 			a.Notef("%s rolled back from %s to %s", kind.Title(fn), fn.Status.Version, serving)
@@ -155,10 +157,6 @@ func newPublishCommand(a *command.App) *cobra.Command {
 			if stored != nil && stored.Spec.FunctionName != fn.Name {
 				return fmt.Errorf("%s belongs to function %s; choose another name, because alias names are unique in a namespace", kind.Title(stored), stored.Spec.FunctionName)
 			}
-			if stored != nil {
-				newAlias.Labels = stored.Labels
-				newAlias.Annotations = stored.Annotations
-			}
 		}
 		if err := a.Session().AwaitReady(ctx, remote.Strict, fn); err != nil {
 			return err
@@ -172,12 +170,23 @@ func newPublishCommand(a *command.App) *cobra.Command {
 			return nil
 		}
 		newAlias.Spec.Version = published.Name
-		stored, err := a.Session().Put(ctx, newAlias)
-		if err != nil {
-			return err
-		}
-		return a.Session().AwaitReady(ctx, remote.Strict, stored)
+		return putAlias(ctx, a, newAlias)
 	})
+}
+
+// putAlias creates an alias, or gives the stored alias of that name the same spec. It waits until the alias is in effect.
+func putAlias(ctx context.Context, a *command.App, wanted alias) error {
+	stored, err := remote.Update(ctx, a.Session(), wanted.Name, func(al alias) error {
+		al.Spec = wanted.Spec
+		return nil
+	})
+	if apierrors.IsNotFound(err) {
+		return a.CreateAndAwait(ctx, wanted)
+	}
+	if err != nil {
+		return err
+	}
+	return a.Session().AwaitReady(ctx, remote.Strict, stored)
 }
 
 func newGCVersionsCommand(a *command.App) *cobra.Command {

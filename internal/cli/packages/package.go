@@ -15,6 +15,7 @@ import (
 	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/project/remote"
 	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
@@ -74,7 +75,7 @@ func newCreateCommand(a *command.App) *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(a.Out, name)
-		return a.Session().AwaitReadyWithUsers(ctx, remote.Lenient, created[0])
+		return a.Session().AwaitReadyWithUsers(ctx, remote.Lenient, created)
 	})
 	return cmd
 }
@@ -143,7 +144,7 @@ func newRebuildCommand(a *command.App) *cobra.Command {
 	})
 }
 
-// filterUnused returns the packages that no function in a namespace uses.
+// filterUnused returns the packages that no function in a namespace uses, and that no running release has staged.
 func filterUnused(ctx context.Context, a *command.App, namespace string, packages []*v1.Package) ([]*v1.Package, error) {
 	functions, err := remote.List[*v1.Function](ctx, a.Session(), namespace)
 	if err != nil {
@@ -153,7 +154,7 @@ func filterUnused(ctx context.Context, a *command.App, namespace string, package
 	for _, fn := range functions {
 		used.Insert(store.SameNamespace(fn, fn.Spec.Package.PackageRef.Name))
 	}
-	return slices.DeleteFunc(packages, func(pkg *v1.Package) bool { return used.Has(store.KeyOf(pkg)) }), nil
+	return slices.DeleteFunc(packages, func(pkg *v1.Package) bool { return used.Has(store.KeyOf(pkg)) || kind.IsStaged(pkg) }), nil
 }
 
 func newListCommand(a *command.App) *cobra.Command {
@@ -182,7 +183,7 @@ func newDeleteCommand(a *command.App) *cobra.Command {
 			return nil, err
 		}
 		return filterUnused(ctx, a, a.Namespace, packages)
-	}, nil)
+	})
 	cmd.Flags().BoolVar(&orphan, "orphan", false, "if no name is given, delete every package that no function uses")
 	return cmd
 }

@@ -1,9 +1,11 @@
 // Reference prints the command reference, docs/cli.md, which it generates from the commands' help.
+// With the argument "schema" it prints docs/stoke.schema.json, whose keys come from the flags of stoke deploy.
 package main
 
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stokefn/stoke/internal/cli"
+	"github.com/stokefn/stoke/internal/cli/deployment"
 )
 
 const preface = `# Commands
@@ -23,7 +26,13 @@ A name may be given as an argument or with ` + "`--name`" + `.
 A duration is written as 90s, 1h30m or 7d. A flag that several commands have is described under the first of those commands.
 `
 
-func main() { fmt.Print(render(cli.Tree())) }
+func main() {
+	if slices.Contains(os.Args[1:], "schema") {
+		fmt.Print(string(deployment.ProjectSchema()))
+		return
+	}
+	fmt.Print(render(cli.Tree()))
+}
 
 // A page is the Markdown that has been generated so far.
 type page struct {

@@ -33,7 +33,7 @@ func NewCommand[T v1.Object](a *command.App) *cobra.Command {
 		newUpdateCommand[T](a),
 		newGetCommand(a, columns),
 		command.NewList(a, columns, nil),
-		command.NewDelete[T](a, nil, nil))
+		command.NewDelete[T](a, nil))
 }
 
 func addSettings[T v1.Object](cmd *cobra.Command) *command.Settings[T] {

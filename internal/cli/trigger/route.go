@@ -177,7 +177,7 @@ func newRouteDeleteCommand(a *command.App) *cobra.Command {
 		}
 		routes, err := remote.List[route](ctx, a.Session(), a.Namespace)
 		return command.FilterByFunction(function, routes), err
-	}, nil)
+	})
 	cmd.Flags().StringVar(&function, "function", "", "if no name is given, delete every route to this function")
 	return cmd
 }

@@ -1,13 +1,18 @@
+// Package apply makes a server's objects match manifests or a spec directory. It reads the files, and submits them as one release.
 package apply
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/project"
 	"github.com/stokefn/stoke/internal/project/remote"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/manifest"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // A FilesRequest asks for the resources in some manifests to be created or updated.
@@ -19,9 +24,9 @@ type FilesRequest struct {
 	DryRun bool
 }
 
-// Files applies manifests, waits until they are in effect, and returns the plan that it followed.
-// It writes nothing unless every resource is valid.
-func Files(ctx context.Context, s *remote.Session, request FilesRequest) (Plan, error) {
+// Files applies manifests, and waits until they are in effect. It writes nothing unless every resource is valid.
+// A dry run returns a diff of what would change.
+func Files(ctx context.Context, s *remote.Session, request FilesRequest) (diff string, err error) {
 	set := manifest.Set{Namespace: s.Namespace}
 	var errs []error
 	for _, path := range request.Paths {
@@ -33,25 +38,53 @@ func Files(ctx context.Context, s *remote.Session, request FilesRequest) (Plan, 
 	}
 	reportWarnings(s, &set)
 	if err := errors.Join(errs...); err != nil {
-		return nil, err
+		return "", err
 	}
-	if len(set.Objects()) == 0 {
-		return nil, errors.New("there are no resources to apply")
+	objects := set.Objects()
+	if len(objects) == 0 {
+		return "", errors.New("there are no resources to apply")
+	}
+	if _, err := lookUpAll(ctx, s, &set); err != nil {
+		return "", err
 	}
 
-	plan, err := NewPlan(ctx, s, set.Objects(), set.Position)
-	if err != nil || request.DryRun {
-		return plan, err
+	namespace := s.NamespaceFor(objects)
+	spec := v1.ReleaseSpec{Subject: v1.ApplySubject, Changes: remote.Changes(v1.ActionReplace, objects), Lenient: true}
+	if request.DryRun {
+		preview, err := s.Client.PreviewRelease(ctx, namespace, spec)
+		return preview.Diff, err
 	}
-	written, err := plan.Write(ctx, s)
-	if err != nil {
-		return nil, err
+	release, err := s.Release(ctx, namespace, spec, remote.LeaveCanary)
+	if err != nil || !release.HasEnded() {
+		return "", err
 	}
-	return plan, s.AwaitReady(ctx, remote.Lenient, written...)
+	s.NoteEffects(release, func(v1.ReleasedObject) bool { return true })
+	return "", s.AwaitStoredWithUsers(ctx, objects)
 }
 
 func reportWarnings(s *remote.Session, set *manifest.Set) {
 	for _, warning := range set.Warnings {
 		s.Warnf("%s", warning)
 	}
+}
+
+// lookUpAll maps each object of a set to the stored object with the same name, if there is one.
+// It returns an error for each change of an immutable field. The server would refuse that too, but could not name the file and the line.
+func lookUpAll(ctx context.Context, s *remote.Session, set *manifest.Set) (map[v1.Object]v1.Object, error) {
+	storedByWanted := map[v1.Object]v1.Object{}
+	var refusals []error
+	for _, wanted := range set.Objects() {
+		stored, err := s.Lookup(ctx, kind.Of(wanted), store.KeyOf(wanted))
+		if err != nil {
+			return nil, err
+		}
+		if stored == nil || kind.IsStaged(stored) {
+			continue
+		}
+		storedByWanted[wanted] = stored
+		if problem := manifest.CheckChange(stored, wanted); problem != nil {
+			refusals = append(refusals, fmt.Errorf("%s: %s: %w", set.Position(wanted, problem.Field), kind.Title(wanted), problem))
+		}
+	}
+	return storedByWanted, errors.Join(refusals...)
 }

@@ -3,9 +3,8 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -13,69 +12,32 @@ import (
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/project/remote"
 	"github.com/stokefn/stoke/internal/project/specdir"
-	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// routeConflictTimeout is how long a new route may still conflict with a route that has just been deleted.
-const routeConflictTimeout = 5 * time.Second
-
-// awaitAndPrune deletes obsolete objects, but only once the current objects work.
-// Obsolete routes are deleted before it waits for the current routes, because they may hold the same paths.
-func awaitAndPrune(ctx context.Context, s *remote.Session, current, obsolete []v1.Object) error {
-	obsoleteUIDs := uidsOf(obsolete)
-	current = slices.DeleteFunc(current, func(obj v1.Object) bool { return obsoleteUIDs.Has(obj.GetUID()) })
-	currentRoutes, currentOthers := splitRoutes(current)
-	obsoleteRoutes, obsoleteOthers := splitRoutes(obsolete)
-
-	if err := awaitAndLoad(ctx, s, remote.Strict, currentOthers); err != nil {
-		return errors.Join(err, errors.New("nothing was deleted"))
-	}
-	if err := deleteAll(ctx, s, obsoleteRoutes); err != nil {
-		return err
-	}
-	awaitNoConflicts(ctx, s, currentRoutes)
-	if err := s.AwaitReady(ctx, remote.Strict, currentRoutes...); err != nil {
-		return err
-	}
-	return deleteAll(ctx, s, obsoleteOthers)
-}
-
-func splitRoutes(objects []v1.Object) (routes, others []v1.Object) {
+// deletions returns the changes that delete some objects.
+func deletions(objects []v1.Object) []v1.Change {
+	var changes []v1.Change
 	for _, obj := range objects {
-		if kind.Of(obj) == kind.HTTPTrigger {
-			routes = append(routes, obj)
-		} else {
-			others = append(others, obj)
-		}
+		named := kind.Of(obj).New()
+		named.SetNamespace(obj.GetNamespace())
+		named.SetName(obj.GetName())
+		changes = append(changes, client.NewChange(v1.ActionDelete, named))
 	}
-	return routes, others
+	return changes
 }
 
-// awaitNoConflicts gives routes a moment to leave a conflict. It returns no error, since the caller then checks each route.
-func awaitNoConflicts(ctx context.Context, s *remote.Session, routes []v1.Object) {
-	ctx, cancel := context.WithTimeout(ctx, routeConflictTimeout)
-	defer cancel()
-	for _, route := range routes {
-		_, _ = s.Client.Like(route).Await(ctx, route.GetName(), func(route v1.Object) bool {
-			return condition.Ready(route).Reason != v1.ReasonRouteConflict
-		})
-	}
-}
-
-// deleteAll deletes objects from the last to the first. If an object is in use, deleteAll keeps it, continues, and returns an error.
-func deleteAll(ctx context.Context, s *remote.Session, objects []v1.Object) error {
+// checkDeleted returns an error for each object that a release was asked to delete, and has kept. The release's warnings say why.
+func checkDeleted(ctx context.Context, s *remote.Session, objects []v1.Object) error {
 	var errs []error
-	for _, obj := range slices.Backward(objects) {
-		err := s.Client.Like(obj).Delete(ctx, obj.GetName(), client.DeleteOptions{})
-		switch {
-		case err == nil:
-			s.Notef("%s deleted", kind.Title(obj))
-		case apierrors.IsConflict(err):
-			inUse, _, _ := strings.Cut(err.Error(), ";") // the advice after this is about the flags of the delete commands
-			errs = append(errs, errors.New(inUse+", so it stays"))
-		case !apierrors.IsNotFound(err):
-			return errors.Join(append(errs, err)...)
+	for _, obj := range objects {
+		stored, err := s.Lookup(ctx, kind.Of(obj), store.KeyOf(obj))
+		if err != nil {
+			return err
+		}
+		if stored != nil && stored.GetUID() == obj.GetUID() {
+			errs = append(errs, fmt.Errorf("%s was not deleted", kind.Title(obj)))
 		}
 	}
 	return errors.Join(errs...)
@@ -89,7 +51,7 @@ func listAll(ctx context.Context, s *remote.Session, test func(v1.Object) bool) 
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, slices.DeleteFunc(found, func(obj v1.Object) bool { return !test(obj) })...)
+		objects = append(objects, slices.DeleteFunc(found, func(obj v1.Object) bool { return kind.IsStaged(obj) || !test(obj) })...)
 	}
 	return objects, nil
 }
@@ -128,11 +90,12 @@ type DestroyRequest struct {
 	DryRun bool
 }
 
-// Destroy deletes a spec directory's objects, and returns the plan that it followed.
-func Destroy(ctx context.Context, s *remote.Session, request DestroyRequest) (Plan, error) {
+// Destroy deletes a spec directory's objects as one release. It then deletes the directory's releases,
+// which would otherwise keep the code and the Secrets for a rollback. A dry run returns a diff of what would be deleted.
+func Destroy(ctx context.Context, s *remote.Session, request DestroyRequest) (diff string, err error) {
 	dir, err := specdir.Read(request.Directory)
 	if err != nil && (!request.Force || dir.Config.UID == "") {
-		return nil, err
+		return "", err
 	}
 	objects, err := listAll(ctx, s, func(obj v1.Object) bool {
 		isDefined, isOwned := dir.Defines(obj), dir.Owns(obj)
@@ -145,8 +108,42 @@ func Destroy(ctx context.Context, s *remote.Session, request DestroyRequest) (Pl
 		}
 		return isOwned && (isDefined || request.Force)
 	})
-	if err != nil || request.DryRun {
-		return deletions(objects), err
+	if err != nil {
+		return "", err
 	}
-	return deletions(objects), deleteAll(ctx, s, objects)
+	if len(objects) == 0 {
+		s.Notef("there is nothing to delete")
+		return "", nil
+	}
+
+	namespace := s.NamespaceFor(objects)
+	spec := v1.ReleaseSpec{Subject: SubjectOf(dir.Config), Changes: deletions(objects)}
+	if request.DryRun {
+		preview, err := s.Client.PreviewRelease(ctx, namespace, spec)
+		return preview.Diff, err
+	}
+	release, err := s.Release(ctx, namespace, spec, remote.LeaveCanary)
+	if err != nil {
+		return "", err
+	}
+	s.NoteEffects(release, remote.IsChanged)
+	return "", errors.Join(checkDeleted(ctx, s, objects), deleteHistory(ctx, s, release))
+}
+
+// deleteHistory deletes a release, and the earlier releases of its subject.
+func deleteHistory(ctx context.Context, s *remote.Session, last *v1.Release) error {
+	releases, err := remote.List[*v1.Release](ctx, s, last.Namespace)
+	if err != nil {
+		return err
+	}
+	for _, release := range releases {
+		if release.Spec.Subject != last.Spec.Subject || release.Spec.Number > last.Spec.Number {
+			continue
+		}
+		err := s.Client.Releases(release.Namespace).Delete(ctx, release.Name, client.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
 }

@@ -2,80 +2,140 @@ package deploy
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/project"
+	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/project/pack"
 	"github.com/stokefn/stoke/internal/project/remote"
+	"github.com/stokefn/stoke/internal/resource/fieldmask"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// These annotations record --no-route and --no-build, so that the flags also apply to later deploys.
-// Without noRouteAnnotation, a later deploy would make a private function public.
-const (
-	noRouteAnnotation = "stoke/no-route"
-	noBuildAnnotation = "stoke/no-build"
-)
+// noBuildAnnotation records --no-build, so that the flag also applies to later deploys.
+const noBuildAnnotation = "stoke/no-build"
 
-// plan works out and validates the function, the package, the route and the timer. It writes nothing.
+// A deployment turns one request into the changes of a release. It writes nothing.
+type deployment struct {
+	*remote.Session
+	request *Request
+	// project is nil for a function that is deployed by itself.
+	project *ProjectRequest
+	// environments caches the environments that have been looked up, by name.
+	environments map[string]*v1.EnvironmentSpec
+
+	name   string
+	source pack.Source
+	// stored is the function on the server, or nil. A project describes its functions in full, so it does not look at them.
+	stored *v1.Function
+	// function is the function as the deploy leaves it, and fields lists the fields of it that the deploy sets.
+	function *v1.Function
+	fields   []string
+	pkg      *v1.Package
+	code     pack.Code
+	changes  []v1.Change
+}
+
+// plan fills in the deployment's changes.
 func (d *deployment) plan(ctx context.Context) error {
-	if err := d.planFunction(); err != nil {
+	steps := []struct {
+		// key is the key of a project's function that an error of the step points to.
+		key string
+		run func(context.Context) error
+	}{
+		{"", d.findFunction},
+		{"path", d.openSource},
+		{"", d.planFunction},
+		{"environment", d.planEnvironment},
+		{"path", d.planPackage},
+		{"env-file", d.planVariables},
+		{"", d.addFunction},
+		{"url", d.planRoute},
+		{"cron", d.planTimer},
+		{"topic", d.planTopic},
+	}
+	for _, step := range steps {
+		err := step.run(ctx)
+		if err != nil && d.project != nil {
+			return fmt.Errorf("%s: %v", d.request.Position(step.key), err) // A mistake in a file is no usage error, so err is not wrapped.
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add adds a change that creates an object, or sets some of its fields.
+func (d *deployment) add(obj v1.Object, fields ...string) {
+	if d.project == nil {
+		d.changes = append(d.changes, client.NewChange(v1.ActionSet, obj, fields...))
+		return
+	}
+	if kind.Owner(obj) != "" {
+		fields = append(fields, "metadata.labels["+kind.DeployedLabel+"]")
+	}
+	d.changes = append(d.changes, client.NewChange(v1.ActionDeclare, obj, fields...))
+}
+
+// deployedMeta returns the metadata for an object that is deleted with the function.
+func deployedMeta(namespace, name, function string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{kind.DeployedLabel: function}}
+}
+
+func (d *deployment) findFunction(ctx context.Context) (err error) {
+	d.name, err = d.request.FunctionName()
+	if err != nil || d.project != nil {
 		return err
 	}
-	environment, err := d.findEnvironment(ctx)
+	d.stored, err = remote.Find[*v1.Function](ctx, d.Session, d.name)
+	return err
+}
+
+func (d *deployment) openSource(context.Context) (err error) {
+	d.source, err = pack.Open(d.request.Path)
+	return err
+}
+
+// planFunction works out the function's settings.
+func (d *deployment) planFunction(context.Context) (err error) {
+	d.function = &v1.Function{ObjectMeta: d.Meta(d.name)}
+	if d.stored != nil {
+		d.function = kind.WithoutServerAnnotations(d.stored)
+	}
+	// A function in a built-in environment follows the language of its code. A custom environment is kept.
+	environment := &d.function.Spec.Environment
+	hasCustomEnvironment := environment.Name != "" && runtimes.Named(environment.Name) == nil
+	if detected := d.source.Runtime(); detected != nil && !hasCustomEnvironment {
+		environment.Name = detected.Name
+	}
+
+	d.fields, err = fieldmask.SetBy(d.editFunction, d.function)
 	if err != nil {
 		return err
 	}
-	builtIn := runtimes.ForImage(environment.Runtime.Image)
-	if builtIn != nil && d.function.Spec.RequestsPerPod == 0 {
-		d.function.Spec.RequestsPerPod = builtIn.RequestsPerPod
-	}
-	if err := d.planPackage(ctx, &environment); err != nil {
+	d.fields = append(d.fields, "spec.environment", "spec.package.packageref")
+	if err := d.editFunction(d.function); err != nil {
 		return err
 	}
-	if err := d.planRoute(ctx); err != nil {
-		return err
+	if !d.hasRoute() {
+		// The function must stay private even if the release that made it private is undone before this release runs.
+		d.fields = append(d.fields, "metadata.annotations["+kind.NoRouteAnnotation+"]")
 	}
-	return d.planTimer(ctx)
+	return d.planCanary()
 }
 
-func applyEdit[T any](edit func(T) error, obj T) error {
-	if edit == nil {
-		return nil
-	}
-	return edit(obj)
-}
-
-func (d *deployment) planFunction() error {
-	fn := d.before.DeepCopy()
-	if fn == nil {
-		fn = &v1.Function{ObjectMeta: d.Meta(d.name)}
-	}
-	d.function = fn
-	// A function in a built-in environment follows the language of its code. A custom environment is kept.
-	hasCustomEnvironment := fn.Spec.Environment.Name != "" && runtimes.Named(fn.Spec.Environment.Name) == nil
-	if detected := d.source.Runtime(); detected != nil && !hasCustomEnvironment {
-		fn.Spec.Environment.Name = detected.Name
-	}
+func (d *deployment) editFunction(fn *v1.Function) error {
 	if err := applyEdit(d.request.EditFunction, fn); err != nil {
 		return err
 	}
-	if err := d.planCanary(); err != nil {
-		return err
-	}
-	if fn.Spec.Environment.Name == "" {
-		return pack.UnknownLanguageError(d.source.Names)
-	}
-	if d.request.OptionalEnvFile != "" || len(d.request.EnvFiles) > 0 {
+	if d.request.hasEnvFiles() {
 		UseEnvSecret(fn)
 	}
-	annotateIfFalse(fn, noRouteAnnotation, d.request.HasRoute)
+	annotateIfFalse(fn, kind.NoRouteAnnotation, d.request.HasRoute)
 	annotateIfFalse(fn, noBuildAnnotation, d.request.Build)
 	return nil
 }
@@ -87,18 +147,26 @@ func annotateIfFalse(fn *v1.Function, annotation string, choice *bool) {
 	case *choice:
 		delete(fn.Annotations, annotation)
 	default:
-		metav1.SetMetaDataAnnotation(&fn.ObjectMeta, annotation, "true")
+		kind.SetAnnotation(fn, annotation, "true")
 	}
 }
 
 // planCanary asks for a canary from the version that serves now. If the request wants no canary, it removes the canary
 // that an earlier deploy asked for. It keeps a canary that the function has for every release, which has no From.
+// A canary in a project's file is such a canary.
 func (d *deployment) planCanary() error {
-	spec, serving := &d.function.Spec, d.function.Status.Version
-	isForEveryRelease := spec.Versioning != nil && spec.Versioning.Canary != nil && spec.Versioning.Canary.From == ""
-	if !d.request.Canary || serving == "" {
-		if spec.Versioning != nil && !isForEveryRelease {
+	const canaryField = "spec.versioning.canary"
+	spec := &d.function.Spec
+	hasCanary := spec.Versioning != nil && spec.Versioning.Canary != nil
+	isForEveryRelease := hasCanary && spec.Versioning.Canary.From == ""
+	serving := ""
+	if d.stored != nil {
+		serving = d.stored.Status.Version
+	}
+	if !d.request.Canary || (serving == "" && d.project == nil) {
+		if hasCanary && !isForEveryRelease {
 			spec.Versioning.Canary = nil
+			d.fields = append(d.fields, canaryField)
 		}
 		return nil
 	}
@@ -108,136 +176,35 @@ func (d *deployment) planCanary() error {
 	if !isForEveryRelease {
 		spec.Versioning.Canary = &v1.VersionCanary{From: serving}
 	}
+	d.fields = append(d.fields, canaryField)
 	return applyEdit(d.request.EditCanary, d.function)
 }
 
-// findEnvironment returns the spec of the function's environment. For a built-in environment that the server has yet to create,
-// the spec has only the image. Any other missing environment is an error, so that a typo is not stored in the function.
-func (d *deployment) findEnvironment(ctx context.Context) (v1.EnvironmentSpec, error) {
-	var spec v1.EnvironmentSpec
-	name := d.function.Spec.Environment.Name
-	if strings.Contains(name, "=") {
-		return spec, project.Usagef("--env names an environment, such as node; to set a variable, use -e %s", name)
+// addFunction adds the function's change. A function that exists is only updated, so that a deploy cannot bring back a deleted function.
+func (d *deployment) addFunction(context.Context) error {
+	if err := remote.Validate(d.function); err != nil {
+		return err
 	}
-	stored, err := remote.Find[*v1.Environment](ctx, d.Session, name)
-	if err != nil {
-		return spec, err
+	if d.stored != nil && !kind.IsStaged(d.stored) {
+		d.changes = append(d.changes, client.NewChange(v1.ActionUpdate, d.function, d.fields...))
+	} else {
+		d.add(d.function, d.fields...)
 	}
-	if stored != nil {
-		return stored.Spec, nil
-	}
-	builtIn := runtimes.Named(name)
-	if builtIn == nil {
-		return spec, fmt.Errorf("environment %s does not exist in namespace %s; create it, or name another with --env", name, d.Namespace)
-	}
-	spec.Runtime.Image = builtIn.Image()
-	return spec, nil
+	return nil
 }
 
-// planPackage packs the source, and points the function at a package that holds it.
-func (d *deployment) planPackage(ctx context.Context, environment *v1.EnvironmentSpec) error {
-	fn := d.function
-	d.pkg = &v1.Package{Spec: v1.PackageSpec{Environment: v1.Reference{Name: fn.Spec.Environment.Name}}}
-	if name := fn.Spec.Package.PackageRef.Name; name != "" {
-		previous, err := remote.Find[*v1.Package](ctx, d.Session, name)
-		if err != nil {
+// CheckSettings returns an error if a request's settings are invalid. It reads no file, and needs no server.
+func CheckSettings(request *Request) error {
+	d := &deployment{Session: &remote.Session{Namespace: metav1.NamespaceDefault}, request: request, project: &ProjectRequest{}, name: request.Name}
+	placeholders := func(context.Context) error {
+		d.function.Spec.Environment.Name = "any"
+		d.function.Spec.Package.PackageRef.Name = "any"
+		return nil
+	}
+	for _, step := range []func(context.Context) error{d.planFunction, placeholders, d.addFunction, d.planRoute, d.planTimer, d.planTopic} {
+		if err := step(context.Background()); err != nil {
 			return err
 		}
-		if previous != nil {
-			d.pkg.Spec.BuildCommand = previous.Spec.BuildCommand
-		}
 	}
-	if err := applyEdit(d.request.EditPackage, d.pkg); err != nil {
-		return err
-	}
-
-	willBeBuilt, err := d.needsBuild(environment)
-	if err != nil {
-		return err
-	}
-	d.code, err = d.source.Pack(pack.Options{WillBeBuilt: willBeBuilt, EnvFiles: d.request.EnvFiles})
-	if err != nil {
-		return err
-	}
-	d.NoteWithheld(d.code)
-	d.code.RecordChecksum(ctx, d.Timeout)
-
-	// The package is named after everything that determines its code, so that deploying the same code again changes nothing.
-	inputs := d.code.Checksum.Sum + d.code.URL + d.code.Filename
-	if willBeBuilt {
-		d.pkg.Spec.Source = d.code.Archive
-		inputs += d.pkg.Spec.Environment.Name + " " + d.pkg.Spec.BuildCommand
-	} else {
-		d.pkg.Spec.Deployment = d.code.Archive
-	}
-	d.pkg.ObjectMeta = d.deployedMeta(fmt.Sprintf("%s-%.5x", fn.Name, sha256.Sum256([]byte(inputs))))
-	fn.Spec.Package.PackageRef = v1.PackageRef{Reference: v1.Reference{Name: d.pkg.Name}}
-	return remote.Validate(fn, d.pkg)
-}
-
-func (d *deployment) needsBuild(environment *v1.EnvironmentSpec) (bool, error) {
-	builtIn := runtimes.ForImage(environment.Runtime.Image)
-	switch {
-	case d.function.Annotations[noBuildAnnotation] != "":
-		return false, nil
-	case d.pkg.Spec.BuildCommand != "":
-		return true, nil
-	case builtIn == nil:
-		hasBuilder := environment.Builder.Image != "" || environment.Builder.Command != ""
-		return hasBuilder && d.source.Dir != "", nil
-	}
-	return d.source.NeedsBuild(builtIn, d.request.UseInstalled)
-}
-
-// deployedMeta returns the metadata for an object that is deleted with the function.
-func (d *deployment) deployedMeta(name string) metav1.ObjectMeta {
-	meta := d.Meta(name)
-	meta.Labels = map[string]string{kind.DeployedLabel: d.name}
-	return meta
-}
-
-func (d *deployment) planRoute(ctx context.Context) error {
-	if d.function.Annotations[noRouteAnnotation] != "" {
-		return nil
-	}
-	route, err := remote.Find[*v1.HTTPTrigger](ctx, d.Session, d.name)
-	if err != nil {
-		return err
-	}
-	if route == nil {
-		route = &v1.HTTPTrigger{ObjectMeta: d.deployedMeta(d.name)}
-		route.Spec.FunctionReference.Name = d.name
-		route.Spec.Prefix = "/" + d.name
-		if d.Namespace != metav1.NamespaceDefault {
-			route.Spec.Prefix = "/" + d.Namespace + "/" + d.name
-		}
-	}
-	if !kind.Uses(route, kind.Function, d.name) {
-		return fmt.Errorf("%s exists and calls another function; choose another --name, or add --no-route", kind.Title(route))
-	}
-	if err := applyEdit(d.request.EditRoute, route); err != nil {
-		return err
-	}
-	d.route = route
-	return remote.Validate(route)
-}
-
-func (d *deployment) planTimer(ctx context.Context) error {
-	if d.request.Cron == nil || *d.request.Cron == "" {
-		return nil
-	}
-	timer, err := remote.Find[*v1.TimeTrigger](ctx, d.Session, d.name)
-	if err != nil {
-		return err
-	}
-	if timer == nil {
-		timer = &v1.TimeTrigger{ObjectMeta: d.deployedMeta(d.name)}
-		timer.Spec.FunctionReference.Name = d.name
-	}
-	if !kind.Uses(timer, kind.Function, d.name) {
-		return fmt.Errorf("%s exists and calls another function; choose another --name, or use 'stoke timer create'", kind.Title(timer))
-	}
-	timer.Spec.Cron = *d.request.Cron
-	d.timer = timer
-	return remote.Validate(timer)
+	return nil
 }

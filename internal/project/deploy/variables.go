@@ -2,24 +2,24 @@ package deploy
 
 import (
 	"context"
-	"fmt"
 	"maps"
+	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/project/dotenv"
 	"github.com/stokefn/stoke/internal/project/remote"
-	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
-// envSecretName returns the name of the Secret that holds the variables from a function's .env files.
-func envSecretName(function string) string { return function + "-env" }
+// EnvSecretName returns the name of the Secret that holds the variables from a function's .env files.
+func EnvSecretName(function string) string { return function + "-env" }
 
-// UseEnvSecret makes a function take environment variables from the Secret that [PutEnvSecret] writes.
+// UseEnvSecret makes a function take environment variables from the Secret for its .env files.
 func UseEnvSecret(fn *v1.Function) {
-	name := envSecretName(fn.Name)
+	name := EnvSecretName(fn.Name)
 	isUsed := slices.ContainsFunc(fn.Spec.EnvFrom, func(from corev1.EnvFromSource) bool {
 		return from.SecretRef != nil && from.SecretRef.Name == name
 	})
@@ -29,25 +29,38 @@ func UseEnvSecret(fn *v1.Function) {
 	}
 }
 
-// PutEnvSecret stores the variables of some .env files in the Secret FUNCTION-env, in place of its earlier values.
-// It refuses to overwrite a Secret of that name that it did not create.
-func PutEnvSecret(ctx context.Context, s *remote.Session, function string, paths []string) error {
-	secret := &v1.Secret{ObjectMeta: s.Meta(envSecretName(function)), Data: map[string][]byte{}}
-	secret.Labels = map[string]string{kind.DeployedLabel: function}
+// EnvSecretChange returns the change that stores the variables of some .env files in a function's Secret, in place of its earlier values.
+func EnvSecretChange(fn *v1.Function, paths []string) (v1.Change, error) {
+	secret, err := readEnvSecret(fn, paths)
+	return client.NewChange(v1.ActionSet, secret, "data"), err
+}
+
+func readEnvSecret(fn *v1.Function, paths []string) (*v1.Secret, error) {
+	secret := &v1.Secret{ObjectMeta: deployedMeta(fn.Namespace, EnvSecretName(fn.Name), fn.Name), Data: map[string][]byte{}}
 	for _, path := range paths {
 		variables, err := dotenv.Read(path)
 		if err != nil {
-			return err
+			return secret, err
 		}
 		maps.Copy(secret.Data, variables)
 	}
-	stored, err := remote.Find[*v1.Secret](ctx, s, secret.Name)
-	if err != nil {
-		return err
+	return secret, remote.Validate(secret)
+}
+
+func (r *Request) hasEnvFiles() bool { return len(r.EnvFiles)+len(r.OptionalEnvFiles) > 0 }
+
+func (d *deployment) planVariables(context.Context) error {
+	if !d.request.hasEnvFiles() {
+		return nil
 	}
-	if stored != nil && stored.Labels[kind.DeployedLabel] != function {
-		return fmt.Errorf("%s exists, and --env-file did not make it; use it with --env-from secret/%s, or delete it", kind.Title(stored), stored.Name)
+	paths := slices.Clone(d.request.EnvFiles)
+	for _, path := range d.request.OptionalEnvFiles {
+		// A Python virtual environment may be a directory named .env.
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			paths = append(paths, path)
+		}
 	}
-	_, err = s.Put(ctx, secret)
+	secret, err := readEnvSecret(d.function, paths)
+	d.add(secret, "data")
 	return err
 }

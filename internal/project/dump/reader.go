@@ -110,7 +110,7 @@ func (d *Dump) addResource(data []byte) error {
 		return err
 	}
 	k := kind.Named(meta.Kind)
-	if k == nil {
+	if k == nil || k == kind.Release {
 		d.Skipped = append(d.Skipped, meta.Kind+" "+meta.Namespace+"/"+meta.Name)
 		return nil
 	}

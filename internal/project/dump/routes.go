@@ -7,10 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/project/apply"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
@@ -45,7 +42,7 @@ func creationOrder(routes []route) []route {
 		}
 	}
 
-	ordered := apply.PrerequisitesFirst(served, func(r route) (earlier []route) {
+	ordered := prerequisitesFirst(served, func(r route) (earlier []route) {
 		for _, other := range served {
 			if other.mustPrecede(r) {
 				earlier = append(earlier, other)
@@ -56,48 +53,32 @@ func creationOrder(routes []route) []route {
 	return append(ordered, refused...)
 }
 
-// splitByRouteAge splits a plan into parts that must be written in different seconds.
-//
-// Creation times are in whole seconds. Of two routes from the same second, the route whose name sorts first counts as older.
-// So a new part begins at each route that would otherwise count as older than an earlier route, where that makes a difference.
-func splitByRouteAge(plan apply.Plan) ([]apply.Plan, error) {
-	type hostUse struct{ host, namespace string }
-	hostUses := sets.New[hostUse]()
-	var parts []apply.Plan
-	var routesInPart []route
-	start := 0
-	for i, step := range plan {
-		trigger, isRoute := step.Wanted.(*v1.HTTPTrigger)
-		if !isRoute || step.Stored != nil {
-			continue
+// prerequisitesFirst returns routes in their given order, except that each route's prerequisites are moved ahead of that route.
+// If prerequisites form a cycle, the route of the cycle that is reached first comes last.
+func prerequisitesFirst(routes []route, prerequisitesOf func(route) []route) []route {
+	var ordered []route
+	isVisited := map[route]bool{}
+	var visit func(route)
+	visit = func(r route) {
+		if isVisited[r] {
+			return
 		}
-		next, err := parseRoute(trigger)
-		if err != nil {
-			return nil, err
+		isVisited[r] = true
+		for _, prerequisite := range prerequisitesOf(r) {
+			visit(prerequisite)
 		}
-		// On Kubernetes, the namespace with the oldest route for a host gets that host's Ingress.
-		use := hostUse{next.Spec.Host, next.Namespace}
-		claimsHost := use.host != "" && !hostUses.Has(use)
-		hostUses.Insert(use)
-
-		needsLaterSecond := slices.ContainsFunc(routesInPart, func(earlier route) bool {
-			competesForHost := claimsHost && next.hasSameHost(earlier)
-			return (competesForHost || next.competesForRequests(earlier)) && next.compareNames(earlier) < 0
-		})
-		if needsLaterSecond {
-			parts = append(parts, plan[start:i])
-			start = i
-			routesInPart = nil
-		}
-		routesInPart = append(routesInPart, next)
+		ordered = append(ordered, r)
 	}
-	return append(parts, plan[start:]), nil
+	for _, r := range routes {
+		visit(r)
+	}
+	return ordered
 }
 
 // mustPrecede reports whether r would lose some of its requests if it were created after another route.
 // A server refuses a new route that would take requests from a route of another namespace.
 func (r route) mustPrecede(other route) bool {
-	if r.competesForRequests(other) {
+	if r.hasSameHost(other) && r.pattern.TiesWith(other.pattern) {
 		return r.compareAge(other) < 0
 	}
 	if r.Namespace == other.Namespace || !r.pattern.Overlaps(other.pattern) {
@@ -109,15 +90,6 @@ func (r route) mustPrecede(other route) bool {
 	// A host with a port has priority over the same host without a port, and any host has priority over no host.
 	hostname, _, _ := net.SplitHostPort(r.Spec.Host) // The name is empty if the host has no port.
 	return other.Spec.Host == "" || strings.EqualFold(hostname, other.Spec.Host)
-}
-
-// competesForRequests reports whether two different paths can match the same request, and are equally specific.
-// An example is /users/{id} and /{page}/help. The older route gets such a request.
-func (r route) competesForRequests(other route) bool {
-	if !r.pattern.Overlaps(other.pattern) || r.pattern.Equal(other.pattern) {
-		return false
-	}
-	return r.hasSameHost(other) && r.pattern.Compare(other.pattern) == 0
 }
 
 func (r route) hasSameHost(other route) bool { return strings.EqualFold(r.Spec.Host, other.Spec.Host) }

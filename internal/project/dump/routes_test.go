@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/project/apply"
 	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/serving/router"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -58,20 +58,15 @@ func TestRoutesAreRestoredInAnOrderThatKeepsTheirPriority(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var plan apply.Plan
-			for _, r := range creationOrder(parseRoutes(t, test.routes)) {
-				plan = append(plan, apply.Step{Wanted: r.HTTPTrigger})
-			}
-			parts, err := splitByRouteAge(plan)
-			stoketest.Must(t, err)
+			var ages router.AgeKeeper
 			var steps []string
-			for _, part := range parts {
-				for _, step := range part {
-					steps = append(steps, step.Wanted.GetName())
+			for _, r := range creationOrder(parseRoutes(t, test.routes)) {
+				if ages.NeedsLaterSecond(r.HTTPTrigger) {
+					steps = append(steps, "(pause)")
 				}
-				steps = append(steps, "(pause)")
+				steps = append(steps, r.Name)
 			}
-			stoketest.Equal(t, "the order", strings.Join(steps[:len(steps)-1], " "), test.want)
+			stoketest.Equal(t, "the order", strings.Join(steps, " "), test.want)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,7 +38,9 @@ func (d *dumper) addServer(ctx context.Context, s *remote.Session) error {
 		return errors.New("a read-only token is not shown secrets; leave out --secrets")
 	}
 	// Most of a cluster's Secrets and ConfigMaps are not Stoke's, so there the dump gets only those that are used.
-	kinds := kind.Where(func(k *kind.Kind) bool { return !k.IsCore() || info.Backend != v1.BackendKubernetes })
+	kinds := kind.Where(func(k *kind.Kind) bool {
+		return k != kind.Release && (!k.IsCore() || info.Backend != v1.BackendKubernetes)
+	})
 	objects, err := d.listConsistently(ctx, s, kinds)
 	if err != nil {
 		return err
@@ -65,7 +68,7 @@ func (d *dumper) listConsistently(ctx context.Context, s *remote.Session, kinds 
 			if err != nil {
 				return nil, err
 			}
-			objects = append(objects, found...)
+			objects = append(objects, slices.DeleteFunc(found, kind.IsStaged)...)
 		}
 		if hasEveryPackage(objects) || attempt == maxListAttempts {
 			return objects, nil

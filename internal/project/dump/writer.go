@@ -51,7 +51,7 @@ func (w *Writer) AddArchive(content io.Reader, wantSum string) (string, error) {
 
 // Add adds a resource.
 func (w *Writer) Add(obj v1.Object) error {
-	dumped := kind.UserFields(obj)
+	dumped := kind.WithoutServerAnnotations(obj)
 	if fn, ok := obj.(*v1.Function); ok {
 		dumped.(*v1.Function).Status.Version = fn.Status.Version
 	}

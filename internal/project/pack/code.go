@@ -111,6 +111,9 @@ func FromFiles(files []archive.File) (Code, error) {
 	return code, nil
 }
 
+// NeedsUpload reports whether the code is a local file that is too large to be stored inside its package.
+func (c Code) NeedsUpload() bool { return c.File != "" && c.URL != "" }
+
 // Discard removes the code's file, if that is temporary.
 func (c Code) Discard() {
 	if c.isTemporary {

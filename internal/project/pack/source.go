@@ -78,14 +78,20 @@ func Open(location string) (Source, error) {
 type Options struct {
 	// WillBeBuilt leaves out installed dependencies.
 	WillBeBuilt bool
-	// EnvFiles are the paths of files whose variables go into a Secret. They are left out.
-	EnvFiles []string
+	// LeftOut are the paths of more files to leave out, such as those whose variables go into a Secret.
+	LeftOut []string
 }
 
 // Pack returns a directory's files as a zip. It returns a file or a URL as it is.
 func (s Source) Pack(opts Options) (Code, error) {
 	if s.Dir == "" {
 		return s.Code, nil
+	}
+	var leftOut []os.FileInfo
+	for _, path := range opts.LeftOut {
+		if info, err := os.Stat(path); err == nil {
+			leftOut = append(leftOut, info)
+		}
 	}
 	var withheld []string
 	isLeftOut := func(file archive.File, isDir bool) bool {
@@ -96,7 +102,7 @@ func (s Source) Pack(opts Options) (Code, error) {
 			return true
 		case s.ignore.Includes(file.Name, isDir):
 			return false
-		case isSameFileAsAny(file.Path, opts.EnvFiles):
+		case isSameFileAsAny(file.Path, leftOut):
 			return true
 		case mayHoldSecrets(file.Name, isDir):
 			withheld = append(withheld, file.Name)
@@ -123,10 +129,10 @@ func (s Source) ExcludePatterns(dirFromParent string) []string {
 	return slices.Concat(s.ignore.rebase(dirFromParent), alwaysLeftOut, []string{IgnoreFile})
 }
 
-func isSameFileAsAny(path string, others []string) bool {
-	return slices.ContainsFunc(others, func(other string) bool {
-		a, errA := os.Stat(path)
-		b, errB := os.Stat(other)
-		return errA == nil && errB == nil && os.SameFile(a, b)
-	})
+func isSameFileAsAny(path string, others []os.FileInfo) bool {
+	if len(others) == 0 {
+		return false
+	}
+	info, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(others, func(other os.FileInfo) bool { return os.SameFile(info, other) })
 }

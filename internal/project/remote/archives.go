@@ -17,7 +17,7 @@ import (
 
 // UploadCode uploads code that is too large to be stored inside its package. It does nothing for other code.
 func (s *Session) UploadCode(ctx context.Context, namespace string, code pack.Code) error {
-	if code.File == "" || code.URL == "" {
+	if !code.NeedsUpload() {
 		return nil
 	}
 	file, size, err := project.OpenSized(code.File)

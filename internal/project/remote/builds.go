@@ -88,7 +88,7 @@ func (s *Session) followBuild(ctx context.Context, pkg *v1.Package) error {
 		hasFailed := reason == v1.ReasonBuildFailed
 		if !isShown && (hasFailed || (isRunning && s.ShowsBuilds())) {
 			isShown = true
-			s.BuildStarted(pkg)
+			s.BuildStarted(pkg.Name)
 		}
 		// If the package failed before its build began, the log only repeats the error.
 		hasBuildLog := hasFailed || pkg.Status.BuildStatus != v1.BuildFailed
@@ -115,17 +115,4 @@ func (s *Session) awaitEnvironmentObserved(ctx context.Context, pkg *v1.Package)
 		return condition.Ready(pkg).Reason != v1.ReasonEnvironmentNotFound
 	})
 	return err
-}
-
-// RetryFailedBuild builds obj again if it is a package whose build failed, since the cause may have been temporary.
-func (s *Session) RetryFailedBuild(ctx context.Context, obj v1.Object) error {
-	if !HasFailedBuild(obj) {
-		return nil
-	}
-	return s.Client.Rebuild(ctx, obj.GetNamespace(), obj.GetName())
-}
-
-// HasFailedBuild reports whether obj is a source package whose build failed.
-func HasFailedBuild(obj v1.Object) bool {
-	return isSourcePackage(obj) && obj.(*v1.Package).Status.BuildStatus == v1.BuildFailed && condition.Ready(obj).IsFalse()
 }

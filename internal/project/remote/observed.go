@@ -71,9 +71,6 @@ func (s *Session) functionStatusCheck(ctx context.Context, written *v1.Function)
 		switch condition.Ready(fn).Reason {
 		case v1.ReasonInvalid, v1.ReasonUnsupported:
 			return true
-		case v1.ReasonVersionNotFound:
-			// The server gives this reason while a restore is in progress. Once the restore has removed its annotation, the reason is stale.
-			return fn.Annotations[kind.RestoringAnnotation] != ""
 		case v1.ReasonPackageNotFound:
 			return hasObservedPackage(fn, pkg)
 		case v1.ReasonPackageNotReady:
@@ -172,10 +169,15 @@ func allAreServing(caller v1.Object, dependencies []v1.Object) bool {
 	return true
 }
 
+// AsksForIngress reports whether obj is a route that asks for an Ingress or an HTTPRoute.
+func AsksForIngress(obj v1.Object) bool {
+	route, isRoute := obj.(*v1.HTTPTrigger)
+	return isRoute && (route.Spec.CreateIngress || route.Spec.RouteConfig != nil)
+}
+
 // getsIngress reports whether obj is a route for which the server creates an Ingress or an HTTPRoute.
 func (s *Session) getsIngress(ctx context.Context, obj v1.Object) (bool, error) {
-	route, isRoute := obj.(*v1.HTTPTrigger)
-	if !isRoute || (!route.Spec.CreateIngress && route.Spec.RouteConfig == nil) {
+	if !AsksForIngress(obj) {
 		return false, nil
 	}
 	info, err := s.Client.Info(ctx)

@@ -38,7 +38,7 @@ type Reporter interface {
 	// ShowsBuilds reports whether the user wants the logs of running builds. The log of a failed build is always shown.
 	ShowsBuilds() bool
 	// BuildStarted is called before the first BuildOutput for a package.
-	BuildStarted(pkg *v1.Package)
+	BuildStarted(pkg string)
 	BuildOutput(lines string)
 	// TrackUpload wraps content that is about to be uploaded. done is called when the upload has ended.
 	TrackUpload(content io.Reader, size int64) (tracked io.Reader, done func())

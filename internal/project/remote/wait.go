@@ -1,16 +1,14 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
@@ -144,75 +142,30 @@ func (s *Session) AwaitReadyWithUsers(ctx context.Context, strictness Strictness
 	return s.AwaitReady(ctx, strictness, objects...)
 }
 
-// CreateAndAwait creates objects, and waits for them leniently.
-// If it creates one object that functions are built from, it also waits for the functions that already refer to that object.
-func (s *Session) CreateAndAwait(ctx context.Context, objects ...v1.Object) error {
-	created, err := s.Create(ctx, objects...)
+// CreateAndAwait creates an object, and waits for it leniently.
+// If functions are built from such objects, it also waits for the functions that already refer to the object.
+func (s *Session) CreateAndAwait(ctx context.Context, obj v1.Object) error {
+	created, err := s.Create(ctx, obj)
 	if err != nil {
 		return err
 	}
-	if len(created) == 1 && kind.Of(created[0]).PrecedesFunctions() {
-		return s.AwaitReadyWithUsers(ctx, Lenient, created[0])
+	if kind.Of(created).PrecedesFunctions() {
+		return s.AwaitReadyWithUsers(ctx, Lenient, created)
 	}
-	return s.AwaitReady(ctx, Lenient, created...)
+	return s.AwaitReady(ctx, Lenient, created)
 }
 
-// AwaitRelease waits until a function that was just written serves its latest version.
-//
-// If that version had already failed to load before the write, it is loaded again, since the cause may have been fixed.
-// With mustLoad, the version is loaded in any case. That is the only check of a function's first version, which has no trial.
-func (s *Session) AwaitRelease(ctx context.Context, written *v1.Function, mustLoad bool) error {
-	err := s.AwaitReady(ctx, Strict, written)
-	if err != nil && !hadAlreadyFailedToLoad(err, written) {
-		return err
-	}
-	if err == nil && !mustLoad {
+// AwaitLoaded waits until a function has an instance, or returns the reason why the function cannot load.
+func (s *Session) AwaitLoaded(ctx context.Context, fn *v1.Function) error {
+	loadCtx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	err := s.Client.Load(loadCtx, fn.Namespace, fn.Name)
+	if err == nil {
 		return nil
 	}
-
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	// The function's current status may say what the load was waiting for.
+	readCtx, cancel := context.WithTimeout(ctx, statusReadTimeout)
 	defer cancel()
-	functions := s.Client.Functions(written.Namespace)
-	if err := s.Client.Load(ctx, written.Namespace, written.Name); err != nil {
-		// The function's current status may say what the load was waiting for.
-		readCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statusReadTimeout)
-		defer cancel()
-		if current, _ := functions.Get(readCtx, written.Name); current != nil {
-			return s.DescribeTimeout(err, current)
-		}
-		return s.DescribeTimeout(err, written)
-	}
-	_, err = functions.Await(ctx, written.Name, func(fn *v1.Function) bool { return condition.Ready(fn).IsTrue() })
-	return s.DescribeTimeout(err, written)
-}
-
-// hadAlreadyFailedToLoad reports whether err is about a version that had failed to load before the function was written.
-func hadAlreadyFailedToLoad(err error, written *v1.Function) bool {
-	notReady, ok := errors.AsType[NotReadyError](err)
-	if !ok || condition.Ready(notReady.Object).Reason != v1.ReasonLoadFailed {
-		return false
-	}
-	isSameVersion := notReady.Object.(*v1.Function).Status.LatestVersion == written.Status.LatestVersion
-	return isSameVersion && condition.Ready(written).IsFalse()
-}
-
-// IsLoadFailure reports whether [Session.AwaitRelease] failed because a version's code did not load.
-func IsLoadFailure(err error) bool {
-	if notReady, ok := errors.AsType[NotReadyError](err); ok {
-		return condition.Ready(notReady.Object).Reason == v1.ReasonLoadFailed
-	}
-	// The API gives the same reason when the server has no room for the instance, but with another status code.
-	refusal, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && refusal.ErrStatus.Reason == v1.ReasonLoadFailed && int(refusal.ErrStatus.Code) == failure.LoadFailed.Status
-}
-
-// Rollback rolls a function back to a version, and waits until that version serves. It returns the version's name.
-// If version is empty, the server chooses it.
-func (s *Session) Rollback(ctx context.Context, fn *v1.Function, version string) (string, error) {
-	written, err := s.Client.Rollback(ctx, fn.Namespace, fn.Name, version)
-	if err != nil {
-		return "", err
-	}
-	chosen, _ := kind.LastRollback(written)
-	return chosen, s.AwaitReady(ctx, Strict, written)
+	current, _ := s.Client.Functions(fn.Namespace).Get(readCtx, fn.Name)
+	return s.DescribeTimeout(err, cmp.Or(current, fn))
 }

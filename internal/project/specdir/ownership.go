@@ -4,12 +4,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // These annotations record which directory applied a resource. The first two are the same as Fission's.
 const (
 	nameAnnotation = "fission-name"
-	uidAnnotation  = "fission-uid"
+	uidAnnotation  = kind.SpecDirectoryAnnotation
 	// fixedNamespaceAnnotation holds the namespace of a resource whose document names that namespace.
 	// It distinguishes the resource from a copy that was restored into another namespace.
 	fixedNamespaceAnnotation = "stoke/fixed-namespace"

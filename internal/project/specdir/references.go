@@ -27,8 +27,11 @@ func (d *Directory) CheckReferences(existsElsewhere func(*kind.Kind, store.Key) 
 		key  store.Key
 	}
 	isUsed := map[identity]bool{}
+	// Each explanation searches the whole directory, so only the first few missing objects get one.
+	const maxExplained = 50
+	objects := d.Objects()
 	var errs []error
-	for _, obj := range d.Objects() {
+	for _, obj := range objects {
 		for _, ref := range kind.Dependencies(obj) {
 			needed := identity{ref.Kind, store.SameNamespace(obj, ref.Name)}
 			isChecked := isUsed[needed]
@@ -37,9 +40,14 @@ func (d *Directory) CheckReferences(existsElsewhere func(*kind.Kind, store.Key) 
 				continue
 			}
 			isDefinedHere := d.Find(needed.kind, needed.key) != nil
-			if !isDefinedHere && !existsElsewhere(needed.kind, needed.key) {
-				errs = append(errs, d.reportMissing(obj, ref))
+			if isDefinedHere || existsElsewhere(needed.kind, needed.key) {
+				continue
 			}
+			candidates := objects
+			if len(errs) >= maxExplained {
+				candidates = nil
+			}
+			errs = append(errs, d.reportMissing(obj, ref, candidates))
 		}
 	}
 	for _, obj := range d.Objects() {
@@ -56,19 +64,29 @@ func isCreatedByServer(ref kind.Reference) bool {
 }
 
 // reportMissing returns an error for a missing package or function. For any other kind it adds a warning.
-func (d *Directory) reportMissing(obj v1.Object, ref kind.Reference) error {
-	var defined []string
-	for _, other := range d.Objects() {
-		if kind.Of(other) == ref.Kind {
-			defined = append(defined, other.GetName())
-		}
-	}
+func (d *Directory) reportMissing(obj v1.Object, ref kind.Reference, defined []v1.Object) error {
 	position := d.Position(obj, cmp.Or(referenceFields[ref.Kind], "spec."+ref.Kind.Plural))
-	problem := fmt.Sprintf("%s needs %s %s, which the directory does not define%s",
-		kind.Title(obj), ref.Kind.Noun, ref.Name, manifest.DidYouMean(ref.Name, defined))
+	problem := fmt.Sprintf("%s needs %s %s%s", kind.Title(obj), ref.Kind.Noun, ref.Name, explainMissing(obj, ref, defined))
 	if ref.Kind == kind.Package || ref.Kind == kind.Function {
 		return errors.New(position + ": " + problem)
 	}
 	d.Warnf(position, "%s", problem)
 	return nil
+}
+
+// explainMissing says why a reference fails, given some of the directory's objects.
+func explainMissing(obj v1.Object, ref kind.Reference, defined []v1.Object) string {
+	var names []string
+	for _, other := range defined {
+		switch {
+		case kind.Of(other) != ref.Kind:
+			continue
+		case other.GetName() == ref.Name:
+			return fmt.Sprintf(", but the %s is in namespace %s and the %s is in namespace %s; a resource can refer only to its own namespace",
+				kind.Of(obj).Noun, obj.GetNamespace(), ref.Kind.Noun, other.GetNamespace())
+		case other.GetNamespace() == obj.GetNamespace():
+			names = append(names, other.GetName())
+		}
+	}
+	return ", which the directory does not define" + manifest.DidYouMean(ref.Name, names)
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/stokefn/stoke/internal/project/projectfile"
 )
 
 // templateSuffix ends the name of each template. Without it, Go would take the Go starter for a module, and would not embed it.
@@ -35,7 +37,7 @@ func render(language, name string, schema []byte) ([]file, error) {
 	}
 	files := []file{
 		{"stoke.yaml", bytes.Replace(projectTemplate, []byte("PROJECT_NAME"), bytes.TrimSpace(yamlName), 1)},
-		{"stoke.schema.json", schema},
+		{projectfile.SchemaFile, schema},
 	}
 	root := "templates/" + language
 	err = fs.WalkDir(languageTemplates, root, func(template string, entry fs.DirEntry, err error) error {

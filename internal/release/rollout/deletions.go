@@ -25,6 +25,22 @@ func (p *plan) pruneUndeclared() {
 	}
 }
 
+// pruneOwnedObjects deletes what belongs to the functions that are deleted. The server would delete those objects anyway,
+// but a rollback can bring back only what is in the plan.
+func (p *plan) pruneOwnedObjects() {
+	for _, e := range p.entriesOf(kind.Function) {
+		if e.before == nil || e.after != nil {
+			continue
+		}
+		for _, obj := range p.View.OwnedBy(e.key) {
+			callsOtherFunction := kind.Of(obj).IsTrigger() && !kind.Uses(obj, kind.Function, e.key.Name)
+			if !callsOtherFunction {
+				p.deleteIfUnused(idOf(obj))
+			}
+		}
+	}
+}
+
 // pruneOldPackages deletes the packages that were deployed for a function, once the function has moved to a newer such package.
 func (p *plan) pruneOldPackages() {
 	for _, e := range p.entriesOf(kind.Function) {

@@ -27,10 +27,10 @@ type journalEntry struct {
 }
 
 // keepsHistory reports whether the journals of a request's subject are kept for rollbacks.
-// A function is rolled back from its versions, and a restore cannot be rolled back.
+// A function is rolled back from its versions.
 func (q *request) keepsHistory() bool {
 	_, isFunction := q.function()
-	return !isFunction && !q.isRestore()
+	return !isFunction && !q.isOneOff()
 }
 
 func (r *run) storeJournal(ctx context.Context) (*v1.SealedRecord, error) {

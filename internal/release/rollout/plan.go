@@ -41,6 +41,7 @@ func (c *Controller) newPlan(ctx context.Context, q *request) (*plan, error) {
 	if q.Spec.Prune {
 		p.pruneUndeclared()
 	}
+	p.pruneOwnedObjects()
 	p.pruneOldPackages()
 	p.keepObjectsInUse()
 	return p, p.analyze()

@@ -42,7 +42,10 @@ func (c *Controller) claimsOf(q *request) sets.Set[objectID] {
 	if q.changesOnlyLiveSettings() {
 		return nil // Such a change needs no trial, so it must not wait for a build or a canary.
 	}
-	claims := sets.New(objectID{kind.Release, q.subject})
+	claims := sets.New[objectID]()
+	if !q.isOneOff() {
+		claims.Insert(objectID{kind.Release, q.subject})
+	}
 	if function, ok := q.function(); ok {
 		claims.Insert(objectID{kind.Function, function})
 	}
@@ -124,7 +127,7 @@ func (q *request) objectsOf(k *kind.Kind) sets.Set[objectID] {
 // replacesCodeOf reports whether a request brings other code for the same subject than an earlier request.
 func (q *request) replacesCodeOf(earlier *request) bool {
 	code := q.codeSums()
-	return q.subject == earlier.subject && code.Len() > 0 && !code.Equal(earlier.codeSums())
+	return q.subject == earlier.subject && !q.isOneOff() && code.Len() > 0 && !code.Equal(earlier.codeSums())
 }
 
 // codeSums returns a text for each package of a request, which differs if the package's code or build command differs.

@@ -63,6 +63,9 @@ func (q *request) function() (key store.Key, ok bool) {
 
 func (q *request) isRestore() bool { return q.subject.Name == v1.RestoreSubject }
 
+// isOneOff reports whether the request has nothing to do with the other releases of its subject.
+func (q *request) isOneOff() bool { return q.isRestore() || q.subject.Name == v1.ApplySubject }
+
 // loadRequest returns the request of a stored release. With an error, it returns a request that has no changes.
 func (c *Controller) loadRequest(ctx context.Context, release *v1.Release) (*request, error) {
 	// A release that was written with kubectl has its changes in its spec. It may change only its own namespace.

@@ -31,7 +31,7 @@ func (c *Controller) chooseRollbackTarget(ctx context.Context, q *request) (stri
 		return version.Name, nil
 	}
 	if !q.keepsHistory() {
-		return "", fail(v1.ReasonInvalid, "a restore cannot be rolled back; restore another dump")
+		return "", fail(v1.ReasonInvalid, "only a project, a spec directory or a function can be rolled back")
 	}
 	var target *v1.Release
 	var err error

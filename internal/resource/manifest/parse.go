@@ -17,9 +17,9 @@ import (
 	"github.com/stokefn/stoke/internal/textfile"
 )
 
-// parse returns the root node of each document in a YAML or JSON file.
+// Parse returns the root node of each document in a YAML or JSON file.
 // After a syntax error it also returns the documents that came before the error.
-func parse(name string, data []byte) ([]*yaml.Node, error) {
+func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	text := textfile.Decode(data)
 	lines := slices.Collect(bytes.Lines(text))
 	for i, line := range lines {

@@ -59,7 +59,7 @@ func (s *Set) Read(name string, r io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	roots, syntaxErr := parse(name, data)
+	roots, syntaxErr := Parse(name, data)
 	var errs []error
 	for _, root := range roots {
 		if root.Tag != "!!null" {
