@@ -150,7 +150,7 @@ var importRules = []importRule{
 	{
 		name: "only the Kubernetes backend has a Kubernetes client",
 		from: anyPackage, exceptFrom: "internal/backend/kube",
-		forbidden: "k8s.io/client-go|sigs.k8s.io/controller-runtime", exceptTo: "k8s.io/client-go/util/workqueue",
+		forbidden: "k8s.io/client-go|sigs.k8s.io/controller-runtime", exceptTo: "k8s.io/client-go/util/(workqueue|retry)",
 	},
 	{
 		name: "callers reach instances through dispatch",

@@ -114,4 +114,6 @@ type VersionHistory struct {
 	Items []*FunctionVersion `json:"items"`
 	// RollbackTarget names the version that a rollback would restore by default. It is empty if there is no such version.
 	RollbackTarget string `json:"rollbackTarget,omitempty"`
+	// FailedRelease is the function's last release, if that release has failed.
+	FailedRelease *Release `json:"failedRelease,omitempty"`
 }

@@ -29,6 +29,7 @@ var minimalSpecs = map[*kind.Kind]string{
 	kind.TimeTrigger:            "functionref: {name: f}, cron: '@daily'",
 	kind.MessageQueueTrigger:    "functionref: {name: f}, topic: t",
 	kind.KubernetesWatchTrigger: "functionref: {name: f}, type: pod",
+	kind.Release:                "subject: shop",
 }
 
 // newObject returns an object with its kind's minimal spec, overlaid with the YAML fields in overrides.

@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/observe/health"
+	"github.com/stokefn/stoke/internal/release"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
@@ -35,9 +36,12 @@ func (a *API) listHealth(w http.ResponseWriter, r *http.Request) error {
 
 	var items []v1.Health
 	now := time.Now()
+	pending := release.FindPendingReleases(a.View)
 	for _, k := range kinds {
 		for _, obj := range a.matchingObjects(k, filter) {
-			items = append(items, health.Of(obj, statsByFunction[store.KeyOf(obj)], now))
+			key := store.KeyOf(obj)
+			activity := health.Activity{Stats: statsByFunction[key], FailedRelease: pending.Failed(key)}
+			items = append(items, health.Of(obj, activity, now))
 		}
 	}
 	writeItems(w, items)

@@ -98,9 +98,9 @@ func (p *functionPage) versionsNewestFirst() []*v1.FunctionVersion {
 }
 
 // TroubleshootingTab returns a link to the tab that best explains why the function is unhealthy.
-// That is the Build tab if the function's package is not ready, and the Logs tab otherwise.
+// That is the Build tab if the function's package is not ready or its last build failed, and the Logs tab otherwise.
 func (p *functionPage) TroubleshootingTab() tabLink {
-	if condition.Ready(p.Function).Reason == v1.ReasonPackageNotReady {
+	if condition.Ready(p.Function).Reason == v1.ReasonPackageNotReady || p.failedBuild() != nil {
 		return tabLink{"build", "See the build", "/build"}
 	}
 	return tabLink{"logs", "See the logs", "/logs"}

@@ -18,7 +18,7 @@ func TestEveryLimitHasItsDefaultAndIsRefusedByName(t *testing.T) {
 		"max-log-size": "64MiB", "max-code-cache": "4GiB", "max-builds": "2", "max-build-memory": "2GiB", "max-build-cache": "4GiB",
 		"max-async-body": "1MiB", "max-queued": "200000", "max-queue-share": "256MiB", "max-queue-size": "2GiB",
 		"max-memory": "1EiB", "max-instance-memory": "512MiB", "max-instance-processes": "512", "max-instance-tmp": "512MiB",
-		"max-connections": "20000", "max-buffered-bodies": "4GiB",
+		"max-connections": "20000", "max-buffered-bodies": "4GiB", "max-release-size": "128MiB",
 	}
 	set := limit.Defaults()
 	if got, fields := len(set.All()), reflect.TypeOf(set).NumField(); got != fields {

@@ -27,6 +27,7 @@ func TestAVersionIsKeptWhileSomethingPointsAtItOrItIsPublished(t *testing.T) {
 	withControllers(t, func(t *testing.T, f *fixture) {
 		f.create("f", &v1.Versioning{Retain: 2})
 		storetest.Create(t, f.store, &v1.FunctionAlias{ObjectMeta: storetest.Named("old"), Spec: v1.FunctionAliasSpec{FunctionName: "f", Version: "f-v1"}})
+		stoketest.Advance(time.Second) // Two controllers write the alias, and either may have to try again.
 		f.change()
 		f.change()
 		pinned := v1.HTTPTriggerSpec{RelativeURL: "/pinned", FunctionReference: v1.FunctionReference{Name: "f", Version: "f-v3"}}

@@ -47,40 +47,15 @@ func (c *Controller) chooseRollbackVersion(fn *v1.Function, requested string) (*
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version %s; see 'stoke fn versions %[1]s'", fn.Name, requested))
 	case serving == nil:
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("no version of function %s has served", fn.Name))
-	case !c.matchesVersion(fn, serving) || c.hasUnreleasedChange(fn):
+	case !c.matchesVersion(fn, serving) || FindPendingReleases(c.view)[store.KeyOf(fn)] != nil:
 		// The function's last change has not taken effect, so the rollback undoes only that change.
+		// A script that rolls back after a failed deploy must not remove the version that kept serving.
 		return serving, nil
 	}
 	if earlier := c.versionBeforeServing(fn); earlier != nil {
 		return earlier, nil
 	}
 	return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version from before %s", fn.Name, serving.Name))
-}
-
-// hasUnreleasedChange reports whether the last release of a function is still running, or could not be built or loaded.
-// A script that rolls back after a failed deploy must not remove the version that kept serving.
-func (c *Controller) hasUnreleasedChange(fn *v1.Function) bool {
-	var last *v1.Release
-	for release := range c.view.Releases.All() {
-		isLater := last == nil || last.Spec.SubmittedAt.Before(&release.Spec.SubmittedAt)
-		if isLater && beganAtServingVersion(release, fn) {
-			last = release
-		}
-	}
-	if last == nil {
-		return false
-	}
-	ready := condition.Ready(last)
-	wasUndoneAlready := ready.Reason == v1.ReasonCanaryFailed || ready.Reason == v1.ReasonCancelled
-	return !last.HasEnded() || (ready.IsFalse() && !wasUndoneAlready)
-}
-
-// beganAtServingVersion reports whether a release includes a function, and began while the version that serves now was serving.
-func beganAtServingVersion(release *v1.Release, fn *v1.Function) bool {
-	return slices.ContainsFunc(release.Status.Objects, func(obj v1.ReleasedObject) bool {
-		isFunction := obj.Kind == kind.Function.Name && obj.Namespace == fn.Namespace && obj.Name == fn.Name
-		return isFunction && obj.PreviousVersion == fn.Status.Version && !release.CreationTimestamp.Before(&fn.CreationTimestamp)
-	})
 }
 
 // versionBeforeServing returns the version that a function's serving version replaced. If that version has been deleted,

@@ -167,6 +167,7 @@ func TestFailedBuildsReportTheCause(t *testing.T) {
 		stoketest.Contains(t, stoke.Fail("deploy", dir, "--name=f", "--buildcmd=./build.sh", "-v0"), want...)
 	}
 	stoketest.Contains(t, stoke.Fail("deploy", stoketest.File(t, "f.js", harness.Answering("x")), "--buildcmd=true && true"), "runs with no shell")
+	stoke.Fail("pkg", "create", "p", "--env=node", "--src", stoketest.Dir(t, map[string]string{"build.sh": "exit 3"}), "--buildcmd=./build.sh")
 	stoketest.Contains(t, stoke.Run("pkg", "list", "--status=failed"), "BuildFailed")
 	stoketest.Contains(t, stoke.Fail("deploy", stoketest.Dir(t, map[string]string{"package.json": "{\n,}"}), "--name=g"), "package.json:2: ")
 }

@@ -37,12 +37,15 @@ func TestARestoredServerSendsEachRequestToTheSameFunction(t *testing.T) {
 		return append([]string{"deploy", stoketest.File(t, name+".js", harness.Answering(name))}, flags...)
 	}
 	stoke.Run(deploy("owner", "--url=/same")...)
-	stoke.Fail(deploy("loser", "--url=/same")...)
+	stoke.Run(deploy("loser", "--no-route")...)
+	stoke.Fail("route", "create", "loser", "--function=loser", "--prefix=/same", "--method=ANY")
 	stoke.Run(deploy("cart", "--url=/shop/cart", "-n", "second")...)
 	stoke.Run(deploy("shop", "--prefix=/shop")...)
+	stoke.Run(deploy("api", "--url=/api", "-n", "shop")...)
 	stoke.Run(deploy("user", "--url=/users/{id}")...)
 	time.Sleep(time.Second) // Creation times are in whole seconds.
 	stoke.Run(deploy("help", "--url=/{page}/help", "--async-on-success=user")...)
+	stoke.Run(deploy("home", "--url=/")...)
 	file := filepath.Join(t.TempDir(), "all.zip")
 	stoke.Run("dump", file)
 
@@ -52,7 +55,7 @@ func TestARestoredServerSendsEachRequestToTheSameFunction(t *testing.T) {
 	if strings.Contains(output, "does not exist") {
 		t.Errorf("a function was restored before the function that receives its results:\n%s", output)
 	}
-	for path, want := range map[string]string{"/same": "owner", "/shop/cart": "cart", "/shop/other": "shop", "/users/help": "user"} {
+	for path, want := range map[string]string{"/same": "owner", "/shop/cart": "cart", "/shop/other": "shop", "/users/help": "user", "/api": "api", "/": "home"} {
 		stoke.Get(path).Expect(t, http.StatusOK, want)
 		fresh.Get(path).Expect(t, http.StatusOK, want)
 	}

@@ -65,7 +65,10 @@ func TestADumpKeepsTheServingVersionAndOmitsSecretsByDefault(t *testing.T) {
 	stoke.Run("secret", "create", "db", "--from-literal=PASSWORD=hunter2")
 	stoke.Create("values.js", harness.Answering("x"), "--secret=db")
 	stoke.Deploy("f", stoketest.File(t, "f.js", harness.Answering("good")))
-	stoke.Fail("deploy", stoketest.File(t, "f.js", "not valid("))
+	// A direct write to the package is not a release, so the function is left with code that does not load.
+	fn, err := stoke.Client.Functions(stoke.Namespace).Get(t.Context(), "f")
+	stoketest.Must(t, err)
+	stoke.Fail("pkg", "update", fn.Spec.Package.PackageRef.Name, "--code", stoketest.File(t, "f.js", "not valid("))
 	file := takeDump(t, stoke)
 	stoke.Run("fn", "delete", "f")
 	stoke.Run("secret", "delete", "db", "--force")

@@ -93,12 +93,12 @@ func TestApplyPrunesNothingUnlessTheNewObjectsWork(t *testing.T) {
 		"specs/p.yaml": "kind: ArchiveUploadSpec\nname: a\ninclude: [f.js]\n---\nkind: Package\nmetadata: {name: p}\nspec: {environment: {name: node}, source: {url: 'archive://a'}}",
 	})
 	apply := []string{"spec", "apply", "--delete", "--specdir=" + filepath.Join(dir, "specs")}
-	stoketest.Contains(t, stoke.Fail(apply...), "function old: ", "f.js:1: SyntaxError")
+	stoketest.Contains(t, stoke.Fail(apply...), "function old failed to load: ", "f.js:1: SyntaxError")
 	harness.WriteFile(t, dir, "f.js", harness.Answering("fixed"))
 	stoke.Run(apply...)
 
 	harness.WriteFile(t, dir, "specs/f.yaml", function("new", ", secrets: [{name: absent}]"))
-	stoketest.Contains(t, stoke.Fail(apply...), "nothing was deleted")
+	stoketest.Contains(t, stoke.Fail(apply...), "function new needs secret absent, which does not exist")
 	stoketest.Contains(t, stoke.Run("fn", "test", "old"), "fixed")
 
 	harness.WriteFile(t, dir, "specs/f.yaml", function("old", ""))

@@ -95,14 +95,14 @@ func TestDeployWithACanary(t *testing.T) {
 	startLightLoad(t, stoke, "/f")
 	stoke.AwaitOutput("CanaryFailed: f-v2 was rolled back", "fn", "describe", "f")
 	expectOnlyBody(t, stoke, "/f", "one")
-	stoketest.Contains(t, stoke.Fail("fn", "update", "f", "--concurrency=9"), "f-v1 is still serving")
+	stoke.Run("fn", "update", "f", "--concurrency=9")
 
-	stoketest.Contains(t, stoke.Fail(deploy(alwaysFails, fastCanary...)...), "f-v2 takes 40% of the calls", "f-v2 was rolled back", "f-v1 is serving")
+	stoketest.Contains(t, stoke.Fail(deploy(alwaysFails, fastCanary...)...), "f-v3 takes 40% of the calls", "f-v3 was rolled back", "f-v1 is serving")
 	stoketest.Equal(t, "the code", stoke.Run("fn", "get", "f"), harness.Answering("one"))
 	expectOnlyBody(t, stoke, "/f", "one")
 
 	_, stderr, ok := stoke.Try(deploy(harness.Answering("three"), fastCanary...)...)
-	stoketest.Contains(t, stderr, "f-v3 takes all calls")
+	stoketest.Contains(t, stderr, "f-v4 takes all calls")
 	if !ok {
 		t.Fatal("the good canary failed")
 	}

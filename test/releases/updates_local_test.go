@@ -15,7 +15,7 @@ import (
 	"github.com/stokefn/stoke/test/harness"
 )
 
-func TestAFailedLoadIsRetriedWhenTheCodeWasNotAtFault(t *testing.T) {
+func TestAFailedUpdateCanBeRepeatedWhenTheCodeWasNotAtFault(t *testing.T) {
 	stoke := harness.StartServer(t)
 	stoke.Create("f.js", harness.Answering("old"))
 	code := harness.Answering("new")
@@ -24,7 +24,8 @@ func TestAFailedLoadIsRetriedWhenTheCodeWasNotAtFault(t *testing.T) {
 	stoketest.Must(t, os.WriteFile(archive, []byte("damaged"), 0o600))
 	stoketest.Contains(t, stoke.Fail("fn", "update", "f", "--pkg=next"), "checksum mismatch")
 	stoketest.Must(t, os.WriteFile(archive, []byte(code), 0o600))
-	stoke.Run("fn", "wait", "f")
+	stoke.Get("/f").Expect(t, http.StatusOK, "old")
+	stoke.Run("fn", "update", "f", "--pkg=next")
 	stoke.Get("/f").Expect(t, http.StatusOK, "new")
 }
 

@@ -58,7 +58,6 @@ func (cases loadCases) checkLoadErrors(t *testing.T, stoke *stoketest.Platform) 
 			name := fmt.Sprint("bad", i)
 			stderr := stoke.Fail(c.files.deployArgs(t, name, "--entrypoint="+c.entry)...)
 			stoketest.Contains(t, stderr, c.want)
-			stoketest.Contains(t, stoke.Fail("fn", "test", name), c.want)
 			if strings.Contains(stderr, stoke.CodeDir) {
 				t.Errorf("%q names a file on the server", stderr)
 			}

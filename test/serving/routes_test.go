@@ -150,10 +150,15 @@ func TestNamespacesIsolateFunctionsAndRoutes(t *testing.T) {
 	t.Run("a route cannot take another namespace's requests", func(t *testing.T) {
 		stoke.Run("route", "create", "-n", zebra, "shop", "--function=f", "--prefix=/shop")
 		for name, flags := range map[string][]string{
-			"same": {"--prefix=/shop"}, "inside": {"--url=/shop/pay"}, "template": {"--url=/{any}/pay"}, "hosted": {"--prefix=/shop", "--host=a.example"},
+			"same": {"--prefix=/shop"}, "inside": {"--url=/shop/pay"}, "template": {"--url=/{any}/pay"},
 		} {
 			stoketest.Contains(t, stoke.Fail(append([]string{"route", "create", "-n", ant, name, "--function=f"}, flags...)...), "route shop in namespace zebra")
 		}
+		_, limited := stoke.NewToken("-n", ant)
+		hosted := []string{"route", "create", "-n", ant, "--function=f", "--prefix=/shop"}
+		stoketest.Contains(t, stoke.Fail(append(hosted, "hosted", "--host=a.example", "--token", limited)...), "write this route with a token for all namespaces")
+		stoke.Run(append(hosted, "trusted", "--host=b.example")...)
+		stoke.Get("/shop", "Host: b.example").Expect(t, http.StatusOK, "ant")
 		stoke.Run("route", "create", "-n", ant, "fallback", "--function=f", "--prefix=/")
 		stoke.Run("route", "create", "-n", ant, "post", "--function=f", "--url=/shop/pay", "--method=POST")
 		stoketest.Contains(t, stoke.Fail("route", "update", "-n", ant, "f", "--prefix=/shop/pay"), "older route")

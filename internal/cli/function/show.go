@@ -59,6 +59,10 @@ func newDescribeCommand(a *command.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		failedRelease, err := describeFailedRelease(ctx, a, fn)
+		if err != nil {
+			return err
+		}
 		var live []string
 		for _, instance := range instances {
 			live = append(live, fmt.Sprintf("%s (%s, %s, %s)", instance.Name, instance.Version, instance.State, command.FormatAge(instance.Started)))
@@ -86,6 +90,7 @@ func newDescribeCommand(a *command.App) *cobra.Command {
 			command.NewField("Unhealthy", health),
 			command.NewField("Serving", cmp.Or(fn.Status.Version, "nothing")),
 			command.NewField("Not serving", latest),
+			command.NewField("Last release", failedRelease),
 			command.NewField("Canary", describeCanary(fn.Status.Canary)),
 			command.NewField("Image", image),
 			command.NewField("Environment", fn.Spec.Environment.Name),
@@ -102,6 +107,15 @@ func newDescribeCommand(a *command.App) *cobra.Command {
 			command.NewField("Instances", cmp.Or(strings.Join(live, "\n"), "none")),
 		)
 	})
+}
+
+// describeFailedRelease says why a function's last release failed. It returns "" unless that release failed.
+func describeFailedRelease(ctx context.Context, a *command.App, fn *v1.Function) (string, error) {
+	history, err := a.Client.VersionHistory(ctx, fn.Namespace, fn.Name)
+	if err != nil || history.FailedRelease == nil {
+		return "", err
+	}
+	return history.FailedRelease.Name + ", " + command.DescribeState(condition.Ready(history.FailedRelease)), nil
 }
 
 func describeScaling(fn *v1.Function) string {

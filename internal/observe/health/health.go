@@ -20,12 +20,19 @@ const (
 // IsAssessed reports whether objects of a kind have a health. Versions and canaries record past releases, and do not.
 func IsAssessed(k *kind.Kind) bool { return !k.IsCore() && !k.ServerMade && k != kind.CanaryConfig }
 
-// Of assesses an object. stats are used only if the object is a function.
-func Of(obj v1.Object, stats v1.Stats, now time.Time) v1.Health {
+// Activity is what has lately happened to a function, and is not in its status.
+type Activity struct {
+	Stats v1.Stats
+	// FailedRelease is the function's last release if that release has failed, and otherwise nil.
+	FailedRelease *v1.Release
+}
+
+// Of assesses an object. activity is used only if the object is a function.
+func Of(obj v1.Object, activity Activity, now time.Time) v1.Health {
 	var health v1.Health
 	switch obj := obj.(type) {
 	case *v1.Function:
-		health = ofFunction(obj, stats, now)
+		health = ofFunction(obj, activity, now)
 	case *v1.TimeTrigger:
 		health = ofTimer(obj)
 	default:
@@ -61,11 +68,11 @@ func ofTimer(timer *v1.TimeTrigger) v1.Health {
 }
 
 // ofFunction returns the first state that applies, from the worst to the best.
-func ofFunction(fn *v1.Function, stats v1.Stats, now time.Time) v1.Health {
+func ofFunction(fn *v1.Function, activity Activity, now time.Time) v1.Health {
 	ready := condition.Ready(fn)
 	healthy := condition.Of(fn, v1.ConditionHealthy)
 	canary := fn.Status.Canary
-	calls, failures := countRecent(stats, now)
+	calls, failures := countRecent(activity.Stats, now)
 	failureMessage := fmt.Sprintf("%.3g%% of recent calls failed", 100*float64(failures)/float64(max(calls, 1)))
 	switch {
 	case ready.IsFalse() && fn.Status.Version == "":
@@ -85,16 +92,26 @@ func ofFunction(fn *v1.Function, stats v1.Stats, now time.Time) v1.Health {
 		return fromCondition(v1.HealthOutdated, "Update failed", ready)
 	case ready.IsFalse():
 		return fromCondition(v1.HealthFailing, "Not ready", ready)
+	case activity.FailedRelease != nil:
+		return ofFailedRelease(activity.FailedRelease)
 	case failures > 0 && failures*100 >= calls:
 		return v1.Health{Level: v1.HealthDegraded, Summary: "Errors", Message: failureMessage}
 	case canary != nil && canary.Status == v1.CanaryPending:
 		return fromCondition(v1.HealthPending, fmt.Sprintf("Canary %d%%", canary.Weight), ready)
 	case !ready.IsTrue():
 		return fromCondition(v1.HealthPending, "Deploying", ready)
-	case calls == 0 && stats.Total.Instances == 0:
+	case calls == 0 && activity.Stats.Total.Instances == 0:
 		return v1.Health{Level: v1.HealthIdle, Summary: "Idle"}
 	}
 	return v1.Health{Level: v1.HealthOK, Summary: "Healthy"}
+}
+
+func ofFailedRelease(release *v1.Release) v1.Health {
+	ready := condition.Ready(release)
+	if ready.Reason == v1.ReasonCanaryFailed {
+		return fromCondition(v1.HealthOutdated, "Canary failed", ready)
+	}
+	return fromCondition(v1.HealthOutdated, "Update failed", ready)
 }
 
 // countRecent counts the calls, and the failed calls, of the current minute and the minute before it.

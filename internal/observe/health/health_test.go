@@ -32,7 +32,7 @@ func TestAFunctionsHealthFollowsItsStatusAndItsRecentCalls(t *testing.T) {
 	} {
 		fn := &v1.Function{Status: v1.FunctionStatus{Version: test.serving}}
 		condition.Set(&fn.Status.Conditions, fn, v1.ConditionReady, test.ready)
-		if got := health.Of(fn, v1.Stats{Samples: test.samples}, now); got.Level != test.want {
+		if got := health.Of(fn, health.Activity{Stats: v1.Stats{Samples: test.samples}}, now); got.Level != test.want {
 			t.Errorf("%s: got %+v, want the level %s", name, got, test.want)
 		}
 	}
@@ -48,7 +48,7 @@ func TestFailedCallsDoNotHideAFailedUpdate(t *testing.T) {
 		condition.False(v1.ReasonLoadFailed, "no export"): v1.ReasonLoadFailed,
 	} {
 		condition.Set(&fn.Status.Conditions, fn, v1.ConditionReady, ready)
-		if got := health.Of(fn, allFailed, now); got.Level != v1.HealthFailing || got.Reason != want {
+		if got := health.Of(fn, health.Activity{Stats: allFailed}, now); got.Level != v1.HealthFailing || got.Reason != want {
 			t.Errorf("got %+v, want a failing function with the reason %q", got, want)
 		}
 	}
@@ -58,7 +58,7 @@ func TestARouteThatIsNotExposedIsFailing(t *testing.T) {
 	route := &v1.HTTPTrigger{}
 	condition.Set(&route.Status.Conditions, route, v1.ConditionReady, condition.True)
 	condition.Set(&route.Status.Conditions, route, v1.ConditionExposed, condition.False(v1.ReasonRouteConflict, "taken"))
-	if got := health.Of(route, v1.Stats{}, time.Now()); got.Level != v1.HealthFailing || got.Reason != v1.ReasonRouteConflict {
+	if got := health.Of(route, health.Activity{}, time.Now()); got.Level != v1.HealthFailing || got.Reason != v1.ReasonRouteConflict {
 		t.Errorf("got %+v", got)
 	}
 }

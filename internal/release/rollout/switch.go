@@ -60,7 +60,7 @@ func (r *run) moveObject(ctx context.Context, e *entry, target v1.Object, annota
 		switch {
 		case target == nil || (current == nil && e.before != nil):
 			return nil, nil // An object that someone has deleted since the commit stays deleted.
-		case current == nil || kind.IsStaged(current):
+		case current == nil || kind.IsStaged(current) || (e.before == nil && kind.IsAutomatic(current)):
 			next = userState(target)
 		case e.before == nil:
 			next = userState(current) // The object was created before a restart.
@@ -126,10 +126,12 @@ func (r *run) holdFunctions(ctx context.Context) error {
 func isReadByOldCode(e *entry) bool { return e.kind.IsCore() && e.IsCopied && e.before != nil }
 
 // writeInputs writes the packages, the environments, and the values that no old code reads.
-// Packages come before environments, so that a changed environment finds each package's new output offered, and builds nothing.
+// A new environment comes before its packages. A changed environment comes after them, so that it finds each package's
+// new output offered, and builds nothing.
 func (r *run) writeInputs(ctx context.Context) error {
 	values := slices.DeleteFunc(r.plan.entriesOf(kind.Secret, kind.ConfigMap), isReadByOldCode)
-	if err := r.applyAll(ctx, append(values, r.plan.entriesOf(kind.Package, kind.Environment)...)); err != nil {
+	newEnvironments := slices.DeleteFunc(r.plan.entriesOf(kind.Environment), func(e *entry) bool { return e.before != nil })
+	if err := r.applyAll(ctx, slices.Concat(values, newEnvironments, r.plan.entriesOf(kind.Package, kind.Environment))); err != nil {
 		return err
 	}
 	return r.awaitCopiedPackages(ctx)

@@ -73,7 +73,7 @@ func (r *run) tryVersions(ctx context.Context) error {
 // trialName names what a trial loads. A version that exists only for the trial has a name that would mean nothing to the user.
 func trialName(e *entry) string {
 	if kind.IsStaged(e.trial) {
-		return fmt.Sprintf("%s, with its new values and environment,", e)
+		return e.String()
 	}
 	return e.trial.Name
 }
@@ -97,6 +97,9 @@ func (r *run) try(ctx context.Context, e *entry) error {
 	loadErr := r.load(ctx, e)
 	if loadErr == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if r.View.Functions.Get(e.key) == nil {
+		return fail(v1.ReasonConflict, "%s was deleted while the release ran", e)
 	}
 	result, isFinal := release.TrialResult(trialName(e), loadErr)
 	if !isFinal {

@@ -35,6 +35,8 @@ func Options() pool.Options {
 type Behavior struct {
 	StartTime, LoadTime, StopTime     time.Duration
 	CheckError, StartError, LoadError error
+	// CheckWorkload, if set, returns the result of each load in place of LoadError.
+	CheckWorkload func(pool.Workload) error
 	// Memory is the memory use that each runtime reports, in bytes.
 	Memory int64
 	// SizedAtStart fixes each warm runtime's memory limit at the environment's limit, as a pod's is fixed.
@@ -145,8 +147,11 @@ type runtime struct {
 	exit   context.CancelFunc
 }
 
-func (r *runtime) Load(ctx context.Context, _ pool.Workload) error {
+func (r *runtime) Load(ctx context.Context, workload pool.Workload) error {
 	behavior := r.driver.recordStep(&r.driver.loads)
+	if behavior.CheckWorkload != nil {
+		behavior.LoadError = behavior.CheckWorkload(workload)
+	}
 	return simulateStep(ctx, behavior.LoadTime, behavior.LoadError)
 }
 
