@@ -52,6 +52,7 @@ func BenchmarkSpecApply(b *testing.B) {
 			cpuTime := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			seconds[run] = append(seconds[run], took.Seconds())
 			seconds[run+"-cli-cpu"] = append(seconds[run+"-cli-cpu"], cpuTime.Seconds())
+			stoketest.Eventually(b, "the instances have stopped", func() bool { return len(stoke.Instances("")) <= 3 })
 		}
 		stoke.Stop()
 	}

@@ -48,6 +48,7 @@ var docOutputs = map[string][]string{
 	"environments": {"HELLO"},
 	"functions":    {"http://127.0.0.1:8888/hello", "Hi"},
 	"node":         {`{"greeting":"Hello, Ada"}`, `{"id":"7","list":"/shop/items"}`},
+	"projects":     {`{"message":"Hello, world!"}`, "shipping tea", `{"message":"Welcome, world!"}`},
 	"queues":       {"shipped 7"},
 	"secrets":      {"store"},
 	"watches":      {"ADDED colours"},

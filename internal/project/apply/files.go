@@ -12,7 +12,6 @@ import (
 	"github.com/stokefn/stoke/internal/project/remote"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/manifest"
-	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // A FilesRequest asks for the resources in some manifests to be created or updated.
@@ -71,13 +70,15 @@ func reportWarnings(s *remote.Session, set *manifest.Set) {
 // lookUpAll maps each object of a set to the stored object with the same name, if there is one.
 // It returns an error for each change of an immutable field. The server would refuse that too, but could not name the file and the line.
 func lookUpAll(ctx context.Context, s *remote.Session, set *manifest.Set) (map[v1.Object]v1.Object, error) {
+	objects := set.Objects()
+	found, err := s.LookupEach(ctx, objects)
+	if err != nil {
+		return nil, err
+	}
 	storedByWanted := map[v1.Object]v1.Object{}
 	var refusals []error
-	for _, wanted := range set.Objects() {
-		stored, err := s.Lookup(ctx, kind.Of(wanted), store.KeyOf(wanted))
-		if err != nil {
-			return nil, err
-		}
+	for i, wanted := range objects {
+		stored := found[i]
 		if stored == nil || kind.IsStaged(stored) {
 			continue
 		}

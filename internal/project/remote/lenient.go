@@ -38,16 +38,11 @@ func (s *Session) NamespaceFor(objects []v1.Object) string {
 
 // AwaitStored waits leniently for some objects that a release has written.
 func (s *Session) AwaitStored(ctx context.Context, released []v1.Object) error {
-	var stored []v1.Object
-	for _, obj := range slices.SortedStableFunc(slices.Values(released), kind.Compare) {
-		found, err := s.Lookup(ctx, kind.Of(obj), store.KeyOf(obj))
-		if err != nil {
-			return err
-		}
-		if found != nil {
-			stored = append(stored, found)
-		}
+	stored, err := s.LookupEach(ctx, slices.SortedStableFunc(slices.Values(released), kind.Compare))
+	if err != nil {
+		return err
 	}
+	stored = slices.DeleteFunc(stored, func(obj v1.Object) bool { return obj == nil })
 	return s.AwaitReady(ctx, Lenient, stored...)
 }
 

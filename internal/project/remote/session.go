@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -106,6 +107,21 @@ func (s *Session) Lookup(ctx context.Context, k *kind.Kind, key store.Key) (v1.O
 		return nil, nil
 	}
 	return stored, err
+}
+
+// LookupEach returns the stored form of each of some objects, in the same order. It has nil for an object that does not exist.
+func (s *Session) LookupEach(ctx context.Context, objects []v1.Object) ([]v1.Object, error) {
+	const maxParallelLookups = 4
+	stored := make([]v1.Object, len(objects))
+	lookups, ctx := errgroup.WithContext(ctx)
+	lookups.SetLimit(maxParallelLookups)
+	for i, obj := range objects {
+		lookups.Go(func() (err error) {
+			stored[i], err = s.Lookup(ctx, kind.Of(obj), store.KeyOf(obj))
+			return err
+		})
+	}
+	return stored, lookups.Wait()
 }
 
 // List returns the objects of a namespace, or of [client.AllNamespaces].
