@@ -67,3 +67,22 @@ func TestDevReloadsOnSave(t *testing.T) {
 		t.Errorf("dev wrote to the long-running server:\n%s", list)
 	}
 }
+
+func TestDevRunsAProjectAndReloadsOnlyWhatChanged(t *testing.T) {
+	stoke := harness.StartServer(t)
+	stoketest.Need(t, stoketest.Python)
+	dir := t.TempDir()
+	stoketest.Must(t, os.CopyFS(dir, os.DirFS("../../examples/shop")))
+	readTo := harness.Follow(t, stoke.Command("dev", dir, "--listen=127.0.0.1:0"))
+	url := strings.Fields(readTo("http://"))[1]
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(`{"item": "tea", "quantity": 2}`))
+	stoketest.Must(t, err)
+	req.Header.Set("Content-Type", "application/json")
+	stoke.Do(req).Expect(t, http.StatusAccepted, "")
+	readTo("worker: shipping 2 tea (test)")
+
+	harness.WriteFile(t, dir, "report.js", "module.exports = async () => (console.log('tick'), '')")
+	stoketest.Contains(t, readTo("Reloaded"), "Reloaded report.")
+	harness.WriteFile(t, dir, "stoke.yaml", strings.Replace(harness.ReadFile(t, filepath.Join(dir, "stoke.yaml")), "@daily", "@every 1s", 1))
+	readTo("report: tick")
+}

@@ -14,7 +14,7 @@ import (
 )
 
 // TestCommandLine runs each script in testdata/scripts against a new server.
-// In a script, `get PATH` prints the body of the router's response.
+// In a script, `get PATH [HEADER]` prints the body of the router's response.
 func TestCommandLine(t *testing.T) {
 	t.Parallel()
 	stoketest.Need(t, stoketest.Node)
@@ -33,7 +33,7 @@ func TestCommandLine(t *testing.T) {
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
 					"get": func(ts *testscript.TestScript, _ bool, args []string) {
-						answer := stoke.Get(args[0])
+						answer := stoke.Get(args[0], args[1:]...)
 						ts.Check(answer.Err)
 						_, _ = io.WriteString(ts.Stdout(), answer.Body)
 					},

@@ -167,3 +167,16 @@ func TestEachRoleHasOnlyTheRightsThatItNeeds(t *testing.T) {
 		}
 	}
 }
+
+func TestKubectlCanSubmitAReleaseAndDeleteWhatADeployMade(t *testing.T) {
+	cluster := harness.StartCluster(t)
+	cluster.Deploy("f", stoketest.File(t, "f.js", harness.AnsweringWithN("f")), "--env-file", stoketest.File(t, ".env", "N=1"))
+	cluster.KubectlApply(harness.Manifest("Release", "by-hand", `subject: function.f,
+  changes: [{action: update, fields: ["data[N]"], object: {kind: Secret, metadata: {name: f-env}, stringData: {"N": "2"}}}]`))
+	cluster.Kubectl("wait", "--for=condition=Ready", "--timeout=90s", "releases.fission.io/by-hand")
+	cluster.Get("/f").Expect(t, http.StatusOK, "f2")
+
+	cluster.Kubectl("delete", "function/f")
+	cluster.Kubectl("wait", "--for=delete", "--timeout=90s", "httptrigger/f", "secret/f-env")
+	cluster.AwaitOutput(`"items": []`, "pkg", "list", "-o", "json")
+}
