@@ -145,6 +145,9 @@ type ReleaseStatus struct {
 	Objects []ReleasedObject `json:"objects,omitempty"`
 	// ChangeCount is the number of objects that the release creates, updates or deletes.
 	ChangeCount int `json:"changeCount,omitempty"`
+	// SpansNamespaces is true if the release changes objects outside its own namespace.
+	// A token that is limited to one namespace sees only the phase of such a release.
+	SpansNamespaces bool `json:"spansNamespaces,omitempty"`
 	// Build shows the build that the release waits for, or the build that failed.
 	Build *ReleaseBuild `json:"build,omitempty"`
 	// Canary shows the canary that the release waits for.

@@ -66,6 +66,15 @@ func requireUnlimitedToken(handle handler) handler {
 	}
 }
 
+// redactRelease removes the details of a release in place, if they may be about a namespace that a token does not cover.
+// It does nothing to other kinds of object.
+func redactRelease(caller v1.Token, obj v1.Object) {
+	release, isRelease := obj.(*v1.Release)
+	if isRelease && release.Status.SpansNamespaces && caller.Namespace != "" {
+		release.Status = v1.ReleaseStatus{Phase: release.Status.Phase, SpansNamespaces: true, FinishedAt: release.Status.FinishedAt}
+	}
+}
+
 // redactSecret empties the values of a Secret in place, and keeps its keys. It does nothing to other kinds of object.
 func redactSecret(obj v1.Object) {
 	secret, isSecret := obj.(*v1.Secret)

@@ -36,11 +36,11 @@ func (a *API) listHealth(w http.ResponseWriter, r *http.Request) error {
 
 	var items []v1.Health
 	now := time.Now()
-	pending := release.FindPendingReleases(a.View)
+	unapplied := release.FindUnappliedReleases(a.View)
 	for _, k := range kinds {
 		for _, obj := range a.matchingObjects(k, filter) {
 			key := store.KeyOf(obj)
-			activity := health.Activity{Stats: statsByFunction[key], FailedRelease: pending.Failed(key)}
+			activity := health.Activity{Stats: statsByFunction[key], FailedRelease: unapplied.Failed(key)}
 			items = append(items, health.Of(obj, activity, now))
 		}
 	}

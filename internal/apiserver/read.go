@@ -43,12 +43,14 @@ func (a *API) getObject(w http.ResponseWriter, r *http.Request) error {
 	if requestToken(r).Access != v1.AccessFull {
 		redactSecret(obj)
 	}
+	redactRelease(requestToken(r), obj)
 	writeJSON(w, http.StatusOK, obj)
 	return nil
 }
 
 // A selection describes the objects that a list or a watch asks for.
 type selection struct {
+	caller    v1.Token
 	kind      *kind.Kind
 	namespace string
 	labels    labels.Selector
@@ -73,7 +75,7 @@ func parseSelection(r *http.Request) (selection, error) {
 			return selection{}, apierrors.NewBadRequest(fmt.Sprintf("fieldSelector: %s is neither metadata.name nor metadata.namespace", requirement.Field))
 		}
 	}
-	return selection{kind: k, namespace: namespaceToRead(r), labels: labelSelector, fields: fieldSelector}, nil
+	return selection{caller: requestToken(r), kind: k, namespace: namespaceToRead(r), labels: labelSelector, fields: fieldSelector}, nil
 }
 
 // selectableFields returns the fields of obj that a field selector can test.
@@ -100,6 +102,7 @@ func (a *API) listSelected(ctx context.Context, selected selection) ([]v1.Object
 	})
 	for _, obj := range objects {
 		redactSecret(obj)
+		redactRelease(selected.caller, obj)
 	}
 	return objects, resourceVersion, nil
 }

@@ -29,7 +29,7 @@ func (c *Controller) History(ctx context.Context, key store.Key) (v1.VersionHist
 	if target, err := c.chooseRollbackVersion(fn, ""); err == nil {
 		history.RollbackTarget = target.Name
 	}
-	history.FailedRelease = FindPendingReleases(c.view).Failed(key)
+	history.FailedRelease = FindUnappliedReleases(c.view).Failed(key)
 	return history, nil
 }
 

@@ -20,7 +20,7 @@ import (
 // An object is first bound to its function's UID, and only a bound object is ever deleted. So an object may be written before its
 // function, and a function that is deleted and created again does not inherit the route of the first function.
 
-// watchOwnedObjects queues a function whenever one of its objects needs to be bound.
+// watchOwnedObjects queues a function whenever one of its objects needs to be bound or deleted.
 func (c *Controller) watchOwnedObjects() {
 	for _, k := range kind.All {
 		c.view.OnChange(k, func(old, obj v1.Object) {
@@ -33,6 +33,18 @@ func (c *Controller) watchOwnedObjects() {
 			}
 		})
 	}
+	// A package or a Secret outlasts its function for as long as another function uses it.
+	c.view.Functions.OnChange(func(old, fn *v1.Function) {
+		if old == nil || (fn != nil && fn.Generation == old.Generation) {
+			return
+		}
+		for _, ref := range kind.Dependencies(old) {
+			used := c.view.Get(ref.Kind, store.SameNamespace(old, ref.Name))
+			if used != nil && kind.Owner(used) != "" {
+				c.loop.Add(store.SameNamespace(used, kind.Owner(used)))
+			}
+		}
+	})
 }
 
 // UpdateOwnedObjects deletes what earlier functions with this key have left behind.

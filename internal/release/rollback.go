@@ -47,7 +47,7 @@ func (c *Controller) chooseRollbackVersion(fn *v1.Function, requested string) (*
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("function %s has no version %s; see 'stoke fn versions %[1]s'", fn.Name, requested))
 	case serving == nil:
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("no version of function %s has served", fn.Name))
-	case !c.matchesVersion(fn, serving) || FindPendingReleases(c.view)[store.KeyOf(fn)] != nil:
+	case !c.matchesVersion(fn, serving) || FindUnappliedReleases(c.view)[store.KeyOf(fn)] != nil:
 		// The function's last change has not taken effect, so the rollback undoes only that change.
 		// A script that rolls back after a failed deploy must not remove the version that kept serving.
 		return serving, nil

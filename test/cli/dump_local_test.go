@@ -41,10 +41,10 @@ func TestARestoredServerSendsEachRequestToTheSameFunction(t *testing.T) {
 	stoke.Fail("route", "create", "loser", "--function=loser", "--prefix=/same", "--method=ANY")
 	stoke.Run(deploy("cart", "--url=/shop/cart", "-n", "second")...)
 	stoke.Run(deploy("shop", "--prefix=/shop")...)
-	stoke.Run(deploy("api", "--url=/api", "-n", "shop")...)
 	stoke.Run(deploy("user", "--url=/users/{id}")...)
 	time.Sleep(time.Second) // Creation times are in whole seconds.
-	stoke.Run(deploy("help", "--url=/{page}/help", "--async-on-success=user")...)
+	stoke.Run(deploy("help", "--url=/{page:users|docs}/help", "--async-on-success=user")...)
+	stoke.Run(deploy("api", "--url=/api", "-n", "shop", "--method=GET")...)
 	stoke.Run(deploy("home", "--url=/")...)
 	file := filepath.Join(t.TempDir(), "all.zip")
 	stoke.Run("dump", file)

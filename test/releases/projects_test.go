@@ -114,3 +114,14 @@ func TestAProgramCanSubmitARelease(t *testing.T) {
 	stoketest.Equal(t, "the phase", ended.Status.Phase, v1.ReleaseSucceeded)
 	expectOnlyBody(t, stoke, "/f", "f2")
 }
+
+func TestANamespacesTokenSeesNoDetailsOfAReleaseThatSpansNamespaces(t *testing.T) {
+	stoke := harness.StartNode(t)
+	stoke.Apply("{kind: ConfigMap, metadata: {name: own}}\n---\n{kind: ConfigMap, metadata: {name: foreign, namespace: " + stoke.NewNamespace("other") + "}}")
+	stoketest.Contains(t, stoke.Run("releases"), "foreign")
+	_, limited := stoke.NewToken("-n", stoke.Namespace)
+	listed := stoke.Run("releases", "-o", "json", "--token", limited)
+	if strings.Contains(listed, "foreign") || !strings.Contains(listed, v1.ReleaseSucceeded) {
+		t.Errorf("the token sees %s", listed)
+	}
+}

@@ -288,6 +288,11 @@ spec:
                 description: Phase is Queued, Building, Loading, Switching, Canary
                   or Undoing, and finally Succeeded, Unchanged or Failed.
                 type: string
+              spansNamespaces:
+                description: |-
+                  SpansNamespaces is true if the release changes objects outside its own namespace.
+                  A token that is limited to one namespace sees only the phase of such a release.
+                type: boolean
               warnings:
                 description: Warnings lists problems that did not stop the release.
                 items:

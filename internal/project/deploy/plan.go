@@ -117,12 +117,18 @@ func (d *deployment) planFunction(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	d.fields = append(d.fields, "spec.environment", "spec.package.packageref")
+	d.fields = append(d.fields, "spec.package.packageref")
 	if err := d.editFunction(d.function); err != nil {
 		return err
 	}
-	if !d.hasRoute() {
-		// The function must stay private even if the release that made it private is undone before this release runs.
+	if d.stored == nil || d.stored.Spec.Environment.Name != environment.Name {
+		d.fields = append(d.fields, "spec.environment")
+	}
+	if d.request.hasEnvFiles() && UseEnvSecret(d.function) {
+		d.fields = append(d.fields, "spec.envFrom")
+	}
+	// A private function must stay private even if the release that made it private is undone before this release runs.
+	if !d.hasRoute() || d.request.HasRoute != nil {
 		d.fields = append(d.fields, "metadata.annotations["+kind.NoRouteAnnotation+"]")
 	}
 	return d.planCanary()
@@ -131,9 +137,6 @@ func (d *deployment) planFunction(context.Context) (err error) {
 func (d *deployment) editFunction(fn *v1.Function) error {
 	if err := applyEdit(d.request.EditFunction, fn); err != nil {
 		return err
-	}
-	if d.request.hasEnvFiles() {
-		UseEnvSecret(fn)
 	}
 	annotateIfFalse(fn, kind.NoRouteAnnotation, d.request.HasRoute)
 	annotateIfFalse(fn, noBuildAnnotation, d.request.Build)

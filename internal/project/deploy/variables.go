@@ -18,7 +18,8 @@ import (
 func EnvSecretName(function string) string { return function + "-env" }
 
 // UseEnvSecret makes a function take environment variables from the Secret for its .env files.
-func UseEnvSecret(fn *v1.Function) {
+// It reports whether that has changed the function.
+func UseEnvSecret(fn *v1.Function) bool {
 	name := EnvSecretName(fn.Name)
 	isUsed := slices.ContainsFunc(fn.Spec.EnvFrom, func(from corev1.EnvFromSource) bool {
 		return from.SecretRef != nil && from.SecretRef.Name == name
@@ -27,6 +28,7 @@ func UseEnvSecret(fn *v1.Function) {
 		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
 		fn.Spec.EnvFrom = append(fn.Spec.EnvFrom, corev1.EnvFromSource{SecretRef: source})
 	}
+	return !isUsed
 }
 
 // EnvSecretChange returns the change that stores the variables of some .env files in a function's Secret, in place of its earlier values.

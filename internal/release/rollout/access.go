@@ -15,6 +15,23 @@ import (
 // This file has a release's rules for routes. Whatever keeps callers out is done before the code changes,
 // and whatever lets callers in is done afterwards. So no caller reaches code that was not meant for that caller.
 
+// keepFunctionsPrivate drops the route that a deploy adds by default, if the route's function was deployed with no route.
+// The client may not know that, because the function is new or is being taken over by a project.
+func (p *plan) keepFunctionsPrivate() {
+	for _, change := range p.request.changes {
+		e := p.byID[idOf(change.object)]
+		isFromDeploy := change.action == v1.ActionSet || change.action == v1.ActionDeclare
+		if !isFromDeploy || e.kind != kind.HTTPTrigger || e.before != nil {
+			continue
+		}
+		fn := p.result(idFor(e.after, kind.Reference{Kind: kind.Function, Name: kind.Owner(e.after)}))
+		if fn != nil && fn.GetAnnotations()[kind.NoRouteAnnotation] != "" {
+			e.after = nil
+			p.skippedChanges = append(p.skippedChanges, kind.Title(fn)+" was deployed with no route, so it gets none; give it a url to make it public")
+		}
+	}
+}
+
 // checkRoutes returns an error for each route that would not be served. It also gives the routes the server's annotations.
 // A lenient release may store a new route that is not served, but it may not put a served route out of service.
 func (p *plan) checkRoutes() error {
@@ -66,7 +83,7 @@ func (p *plan) signed(route v1.Object) *v1.HTTPTrigger {
 	return signed
 }
 
-// A restriction is the state that an existing route has while the code changes.
+// A restriction is the stricter state that an existing route has while the code changes.
 type restriction struct {
 	*entry
 	// during is nil if the route is deleted before the code changes.
@@ -91,7 +108,7 @@ func (p *plan) restrictions() []restriction {
 		}
 		successor := successors[e.key]
 		// Deleting a route that requires a token could expose its path through a wider route, so that deletion comes last.
-		if e.after == nil && successor == nil && !before.Spec.RequireToken && p.callsNewCode(before) {
+		if e.after == nil && successor == nil && !before.Spec.RequireToken && p.callsChangedFunction(before) {
 			found = append(found, restriction{entry: e})
 			continue
 		}
@@ -99,7 +116,7 @@ func (p *plan) restrictions() []restriction {
 		if after, isKept := e.after.(*v1.HTTPTrigger); isKept {
 			during = stricterRoute(before, after, e.NewAnnotations[kind.ReplacesAnnotation] == "")
 		}
-		if successor != nil && successor.Spec.RequireToken {
+		if (successor != nil && successor.Spec.RequireToken) || p.leavesNewCode(before, e.after) {
 			during.Spec.RequireToken = true
 		}
 		if !areEqual(before, during) {
@@ -109,8 +126,26 @@ func (p *plan) restrictions() []restriction {
 	return found
 }
 
-// callsNewCode reports whether the release changes a function that a route calls.
-func (p *plan) callsNewCode(route *v1.HTTPTrigger) bool {
+// leavesNewCode reports whether a route is pointed away from a function that gets a new version.
+// The route's callers must not reach that version in the meantime. after may be nil.
+func (p *plan) leavesNewCode(before *v1.HTTPTrigger, after v1.Object) bool {
+	return after != nil && slices.ContainsFunc(kind.Callees(before), func(callee kind.Callee) bool {
+		e := p.byID[objectID{kind.Function, store.SameNamespace(before, callee.Function)}]
+		return e != nil && e.Version != e.OldVersion && !kind.Uses(after, kind.Function, callee.Function)
+	})
+}
+
+// statesDuringSwitch maps the entry of each restricted route to its restriction's state.
+func (p *plan) statesDuringSwitch() map[*entry]v1.Object {
+	states := map[*entry]v1.Object{}
+	for _, restricted := range p.restrictions() {
+		states[restricted.entry] = restricted.during
+	}
+	return states
+}
+
+// callsChangedFunction reports whether the release changes a function that a route calls.
+func (p *plan) callsChangedFunction(route *v1.HTTPTrigger) bool {
 	return slices.ContainsFunc(kind.Callees(route), func(callee kind.Callee) bool {
 		e := p.byID[objectID{kind.Function, store.SameNamespace(route, callee.Function)}]
 		return e != nil && e.after != nil && e.needsWrite()
@@ -135,6 +170,7 @@ func isNewProtectedRoute(e *entry) bool {
 
 // stricterRoute returns before, with each of after's settings that accepts fewer requests.
 // If mayMove is set and after differs only by being stricter, the result also has after's narrower host and prefix.
+// For example, a route that goes from /api to /api/v2 moves at once, and a route that goes from /api to /v2 moves after the code.
 func stricterRoute(before, after *v1.HTTPTrigger, mayMove bool) *v1.HTTPTrigger {
 	stricter := before.DeepCopy()
 	spec := &stricter.Spec
@@ -189,7 +225,7 @@ func (r *run) restrictRoutes(ctx context.Context) error {
 		if areEqual(restricted.during, restricted.after) {
 			annotations = restricted.NewAnnotations
 		}
-		written, err := r.moveObject(ctx, restricted.entry, restricted.during, annotations)
+		written, err := r.writeDifference(ctx, restricted.entry, restricted.before, restricted.during, annotations)
 		if err != nil {
 			return err
 		}

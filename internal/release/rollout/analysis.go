@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"fmt"
 	"slices"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -9,14 +8,13 @@ import (
 	"github.com/stokefn/stoke/internal/release/builder"
 	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/condition"
-	"github.com/stokefn/stoke/internal/resource/fieldmask"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/runtimes"
 )
 
 // This file checks a plan whose states are known, and decides what must be built and tried.
 
-// analyze returns an error if the plan cannot be carried out. Otherwise it fills in the notes that do not depend on a build.
+// analyze returns an error if the plan cannot be carried out. Otherwise it fills in the switch data that does not depend on a build.
 func (p *plan) analyze() error {
 	if err := p.admitChanges(); err != nil {
 		return err
@@ -55,9 +53,7 @@ func (e *entry) affectsInstances() bool {
 	if env, isEnvironment := e.after.(*v1.Environment); isEnvironment {
 		return !pool.IsSameRevision(e.before.(*v1.Environment), env)
 	}
-	withNewSpec := userState(e.before)
-	kind.CopySpec(withNewSpec, e.after)
-	return !areEqual(withNewSpec, e.before)
+	return !hasSameSpec(e.before, e.after)
 }
 
 // addAffectedObjects adds the source packages and the serving functions that use a changed object, so that they are tried too.
@@ -169,25 +165,35 @@ func (p *plan) checkCanTakeEffect(obj v1.Object) error {
 }
 
 // chooseTrials marks the functions that must be tried, and the changed objects that those trials need.
+// It runs again after a rebase, so it first forgets what no longer holds.
 func (p *plan) chooseTrials() {
+	for _, e := range p.entries {
+		e.trial = nil
+		e.IsNewVersion = false
+		e.NeedsHold = false
+		if e.after == nil {
+			e.NeedsTrial = false
+			e.IsCopied = false
+		}
+	}
 	for _, e := range p.entriesOf(kind.Function) {
 		if stored, exists := e.stored.(*v1.Function); exists {
 			e.OldVersion = stored.Status.Version
 		}
-		if !e.IsRollback {
+		if !e.PinsVersion {
 			e.Version = e.OldVersion
 		}
-		e.IsTried = e.after != nil && p.mustTry(e)
-		if !e.IsTried {
+		e.NeedsTrial = e.after != nil && p.mustTry(e)
+		if !e.NeedsTrial {
 			continue
 		}
 		for _, input := range inputsOf(e.after) {
-			p.markTried(input)
+			p.markForTrials(input)
 		}
 	}
 	for _, e := range p.entriesOf(kind.Package) {
 		if e.isRequested && !p.request.Spec.Lenient {
-			p.markTried(e.objectID)
+			p.markForTrials(e.objectID)
 		}
 		if stored, exists := e.stored.(*v1.Package); exists && builder.OfferOutput(stored) != "" {
 			e.OldAnnotations = map[string]string{kind.BuiltAnnotation: builder.OfferOutput(stored)}
@@ -208,121 +214,16 @@ func (p *plan) mustTry(e *entry) bool {
 	return isAffected && e.OldVersion != "" && p.checkCanTakeEffect(e.after) == nil
 }
 
-// markTried makes an input take part in the trials, if the release changes it.
-func (p *plan) markTried(id objectID) {
+// markForTrials makes an input take part in the trials, if the release changes it.
+func (p *plan) markForTrials(id objectID) {
 	e := p.byID[id]
-	if !p.changesInput(id) {
+	if !p.changesInput(id) || e.NeedsTrial {
 		return
 	}
-	e.IsTried = true
+	e.NeedsTrial = true
 	// A new package or environment can be staged under its own name, unless a function is already waiting for that name.
 	e.IsCopied = e.before != nil || e.kind.IsCore() || p.View.Functions.AnyUsing(e.kind, e.key)
 	if pkg, isPackage := e.after.(*v1.Package); isPackage && kind.IsSource(pkg) {
-		p.markTried(builderOf(pkg))
+		p.markForTrials(builderOf(pkg))
 	}
-}
-
-// rebase takes in the changes that other writers have made to the plan's objects. It reports whether there were any.
-// It returns an error if another writer has changed a field that the release changes too.
-func (p *plan) rebase() (isOutdated bool, err error) {
-	for _, e := range p.entries {
-		hasChanged, err := e.rebase(p.current(e.objectID))
-		if err != nil {
-			return false, err
-		}
-		isOutdated = isOutdated || hasChanged
-	}
-	if isOutdated {
-		return true, p.analyze()
-	}
-	// A route outside the plan may have been created, and a trial must not have been for nothing.
-	return false, p.checkRoutes()
-}
-
-func (e *entry) rebase(current v1.Object) (hasChanged bool, err error) {
-	theirs := userState(current)
-	isSameObject := e.stored != nil && current != nil && e.stored.GetUID() == current.GetUID()
-	switch {
-	case e.stored == nil && current == nil:
-		return false, nil
-	case isSameObject && areEqual(e.before, theirs):
-		e.stored = current
-		fn, isFunction := current.(*v1.Function)
-		return isFunction && e.IsTried && fn.Status.Version != e.OldVersion, nil
-	case !e.isChange() && (isSameObject || !e.isRequested || e.after == nil):
-		e.after = theirs
-	case e.after == nil && (current == nil || isSameObject):
-		// The object is still to be deleted.
-	case e.stored == nil && kind.IsAutomatic(current):
-		// The release's environment replaces the built-in environment that the server has created meanwhile.
-	case e.stored == nil:
-		return false, fail(v1.ReasonConflict, "%s was created by someone else while the release ran", e)
-	case !isSameObject:
-		return false, fail(v1.ReasonConflict, "%s was deleted while the release ran", e)
-	default:
-		if err := e.merge(theirs); err != nil {
-			return false, err
-		}
-	}
-	e.setStored(current)
-	return true, nil
-}
-
-// merge makes the entry's changes on top of another writer's state of the object.
-func (e *entry) merge(theirs v1.Object) error {
-	merged, err := applyDifference(theirs, e.before, e.after)
-	if err != nil {
-		return err
-	}
-	changedByThem := fieldmask.Changed(e.before, theirs)
-	for _, path := range fieldmask.Changed(theirs, merged) {
-		if fieldmask.Overlap(path, changedByThem) {
-			return fail(v1.ReasonConflict, "%s of %s was changed by someone else while the release ran, and the release changes it too", path, e)
-		}
-	}
-	e.after = merged
-	return nil
-}
-
-// warnings returns the problems in the plan that do not stop the release.
-func (p *plan) warnings() []string {
-	warnings := slices.Clone(p.keptObjects)
-	for _, e := range p.entries {
-		if e.after == nil || !e.isChange() {
-			continue
-		}
-		for _, warning := range p.Warnings(e.after) {
-			warnings = append(warnings, fmt.Sprintf("%s: %s", e, warning))
-		}
-		for _, destination := range kind.Destinations(e.after) {
-			if p.result(idFor(e.after, kind.Reference{Kind: kind.Function, Name: destination.Function})) == nil {
-				warnings = append(warnings, fmt.Sprintf("%s: %s", e, admission.MissingDestination(destination.Function)))
-			}
-		}
-	}
-	return append(warnings, p.changedPins()...)
-}
-
-// changedPins warns of each restored object that is pinned to a version whose name stands for other code here than in the dump.
-func (p *plan) changedPins() []string {
-	dumpedDigests := map[objectID]string{}
-	for _, change := range p.request.changes {
-		if version, isVersion := change.object.(*v1.FunctionVersion); isVersion {
-			dumpedDigests[idOf(version)] = version.Spec.PackageDigest
-		}
-	}
-	var warnings []string
-	for _, e := range p.entries {
-		if e.after == nil {
-			continue
-		}
-		for _, name := range kind.PinnedVersions(e.after) {
-			id := idFor(e.after, kind.Reference{Kind: kind.FunctionVersion, Name: name})
-			digest, isDumped := dumpedDigests[id]
-			if stored := p.View.Versions.Get(id.key); isDumped && stored != nil && stored.Spec.PackageDigest != digest {
-				warnings = append(warnings, fmt.Sprintf("%s is pinned to %s, which is other code here than in the dump", kind.QualifiedTitle(e.after), name))
-			}
-		}
-	}
-	return warnings
 }

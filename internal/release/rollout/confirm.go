@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -74,7 +75,7 @@ func (r *run) triggerState(trigger v1.Object) condition.State {
 func (r *run) awaitState(ctx context.Context, e *entry, stateOf func(v1.Object) condition.State) error {
 	var outcome error
 	deadline := time.Now().Add(maxConfirmTime)
-	lastHopeAt := time.Now()
+	lastNotFailingAt := time.Now()
 	err := r.await(ctx, func() bool {
 		obj := r.View.Get(e.kind, e.key)
 		if obj == nil {
@@ -83,7 +84,7 @@ func (r *run) awaitState(ctx context.Context, e *entry, stateOf func(v1.Object) 
 		}
 		state := stateOf(obj)
 		if !state.IsFalse() {
-			lastHopeAt = time.Now()
+			lastNotFailingAt = time.Now()
 		}
 		switch {
 		case state.IsTrue():
@@ -91,10 +92,11 @@ func (r *run) awaitState(ctx context.Context, e *entry, stateOf func(v1.Object) 
 		case r.status.Canary != nil && r.status.Phase != v1.ReleaseUndoing:
 			r.setProgress(v1.ReleaseCanary, "%s", state.Message)
 			deadline = time.Now().Add(maxConfirmTime)
-			outcome = context.Cause(r.uncancelled) // A canary is the only part of the switch that can be cancelled.
+			// A canary is the only part of the switch that can be cancelled. Another function's canary may also fail meanwhile.
+			outcome = cmp.Or(context.Cause(r.cancellableCtx), r.findFailedCanary())
 		case state.Reason == v1.ReasonCanaryFailed && e.Version != e.OldVersion && r.status.Phase != v1.ReleaseUndoing:
-			outcome = fail(state.Reason, "%s\n%s is serving; see why with 'stoke fn log %s --version %s'", state.Message, e.OldVersion, e.key.Name, e.Version)
-		case time.Since(lastHopeAt) > staleStatusTime || time.Now().After(deadline):
+			outcome = canaryFailure(e, state)
+		case time.Since(lastNotFailingAt) > staleStatusTime || time.Now().After(deadline):
 			outcome = fail(state.Reason, "%s is not ready: %s", e, state.Message)
 		default:
 			r.setProgress(v1.ReleaseSwitching, "%s: %s", e, state.Message)
@@ -105,4 +107,19 @@ func (r *run) awaitState(ctx context.Context, e *entry, stateOf func(v1.Object) 
 		return err
 	}
 	return outcome
+}
+
+// findFailedCanary returns the failure of any of the release's canaries that has failed, or nil.
+func (r *run) findFailedCanary() error {
+	for _, e := range r.plan.entriesOf(kind.Function) {
+		fn := r.View.Functions.Get(e.key)
+		if fn != nil && e.IsNewVersion && condition.Ready(fn).Reason == v1.ReasonCanaryFailed {
+			return canaryFailure(e, condition.Ready(fn))
+		}
+	}
+	return nil
+}
+
+func canaryFailure(e *entry, ready condition.State) error {
+	return fail(ready.Reason, "%s\n%s is serving; see why with 'stoke fn log %s --version %s'", ready.Message, e.OldVersion, e.key.Name, e.Version)
 }

@@ -158,7 +158,8 @@ func (c *Controller) startRun(ctx context.Context, key store.Key) error {
 	r := c.addRun(ctx, pending, request)
 	c.running.Go(func() {
 		defer c.removeRun(r)
-		if err != nil {
+		// A switch that has begun can be finished from its journal alone.
+		if err != nil && pending.Status.Journal == nil {
 			r.finish(ctx, err)
 			return
 		}

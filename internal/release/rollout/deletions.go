@@ -76,9 +76,13 @@ func (p *plan) keepObjectsInUse() {
 		}
 		if user := p.findUser(e.objectID); user != nil {
 			e.after = e.before
-			p.keptObjects = append(p.keptObjects, fmt.Sprintf("%s is used by %s, so it stays", e, kind.Title(user)))
+			p.skippedChanges = append(p.skippedChanges, describeKept(e, user))
 		}
 	}
+}
+
+func describeKept(e *entry, user v1.Object) string {
+	return fmt.Sprintf("%s is used by %s, so it stays", e, kind.Title(user))
 }
 
 // findUser returns an object that will prevent the deletion of another object after the release, or nil.
@@ -87,6 +91,11 @@ func (p *plan) findUser(id objectID) v1.Object {
 	for _, user := range p.View.UsersOf(id.kind, id.key) {
 		candidates = append(candidates, p.result(idOf(user)))
 	}
+	return firstBlockingUser(id, candidates)
+}
+
+// firstBlockingUser returns the first candidate that prevents the deletion of an object, or nil. A candidate may be nil.
+func firstBlockingUser(id objectID, candidates []v1.Object) v1.Object {
 	for _, user := range candidates {
 		if user != nil && slices.Contains(kind.Of(user).BlocksDeletionOf, id.kind) && kind.Uses(user, id.kind, id.key.Name) {
 			return user

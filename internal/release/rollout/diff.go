@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -18,22 +19,29 @@ import (
 func (p *plan) diff() (string, error) {
 	var text strings.Builder
 	for _, e := range p.entriesOf(kind.All...) {
-		// A token that may not read a Secret must not learn whether it has guessed a value.
-		compared := e.before
-		if p.request.Caller.Access != v1.AccessFull {
-			compared = nil
-		}
 		oldName, oldYAML, err := diffSide(e.before, e.before)
 		if err != nil {
 			return "", err
 		}
-		newName, newYAML, err := diffSide(e.after, compared)
+		newName, newYAML, err := diffSide(e.after, e.before)
 		if err != nil {
 			return "", err
 		}
 		text.Write(diff.Diff(oldName, oldYAML, newName, newYAML))
 	}
 	return text.String(), nil
+}
+
+// hideSecretValues replaces the values of a request's Secrets with random values.
+// A token that may not read a Secret could otherwise learn from a preview whether it has guessed a value.
+func (q *request) hideSecretValues() {
+	for _, change := range q.changes {
+		if secret, isSecret := change.object.(*v1.Secret); isSecret {
+			for key := range secret.Data {
+				secret.Data[key] = []byte(rand.Text())
+			}
+		}
+	}
 }
 
 // diffSide returns the name and the text for one side of a diff. Both objects may be nil.

@@ -14,9 +14,9 @@ type entry struct {
 	// before and after are the object as the release finds it and as the release leaves it. Either is nil if the object does not exist.
 	// Both have only the user's fields, with defaults and without the server's annotations.
 	before, after v1.Object
-	notes
+	switchData
 
-	// The remaining fields are used only until the release is committed.
+	// The remaining fields are used only until the switch begins.
 
 	// stored is the whole object that before was taken from.
 	stored v1.Object
@@ -28,13 +28,13 @@ type entry struct {
 	trial *v1.FunctionVersion
 }
 
-// notes holds what the switch needs to know about an object, besides its two states. It is stored in the journal.
-type notes struct {
+// switchData holds what the switch needs to know about an object, besides its two states. It is stored in the journal.
+type switchData struct {
 	// NewAnnotations are the server's annotations to set with the new state, and OldAnnotations those to set with the old state.
 	// An empty value removes an annotation.
 	NewAnnotations, OldAnnotations map[string]string `json:",omitempty"`
-	// IsTried is set if the object takes part in the builds and the trials.
-	IsTried bool `json:",omitempty"`
+	// NeedsTrial is set if the object takes part in the builds and the trials.
+	NeedsTrial bool `json:",omitempty"`
 	// IsCopied is set if the trials use a staged copy of the object, because the object itself is in use.
 	IsCopied bool `json:",omitempty"`
 
@@ -44,8 +44,8 @@ type notes struct {
 	Version, OldVersion string `json:",omitempty"`
 	// IsNewVersion is set if the release has created Version.
 	IsNewVersion bool `json:",omitempty"`
-	// IsRollback is set if the function must go back to Version, with no canary.
-	IsRollback bool `json:",omitempty"`
+	// PinsVersion is set if the function must serve the existing Version, with no canary. That is so in a rollback and in a restore.
+	PinsVersion bool `json:",omitempty"`
 	// NeedsHold is set if writing the function is not the only step of its switch.
 	NeedsHold bool `json:",omitempty"`
 }
@@ -87,21 +87,37 @@ func (e *entry) effect() string {
 	return v1.EffectUpdated
 }
 
-// applyDifference returns current, with the fields in which from and to differ set as they are in to.
+// overwriteFields returns current, with the fields in which from and to differ set as they are in to.
 // The other fields keep whatever another writer has made of them.
-func applyDifference(current, from, to v1.Object) (v1.Object, error) {
-	if areEqual(current, from) {
-		return userState(to), nil
-	}
-	return copyFields(current, to, fieldmask.Changed(from, to))
+func overwriteFields(current, from, to v1.Object) (v1.Object, error) {
+	return mergeFields(current, from, to, fieldmask.Changed(from, to))
 }
 
-// revertDifference is like applyDifference, but also leaves a field alone if another writer has changed it from its value in from.
-func revertDifference(current, from, to v1.Object) (v1.Object, error) {
+// setFieldsUnlessChanged is like overwriteFields, but leaves a field alone if another writer has changed it from its value in from.
+func setFieldsUnlessChanged(current, from, to v1.Object) (v1.Object, error) {
 	if areEqual(current, from) {
 		return userState(to), nil
 	}
-	return copyFields(current, to, fieldmask.Without(fieldmask.Changed(from, to), fieldmask.Changed(from, current)))
+	return mergeFields(current, from, to, fieldmask.Without(fieldmask.Changed(from, to), fieldmask.Changed(from, current)))
+}
+
+func mergeFields(current, from, to v1.Object, paths []string) (v1.Object, error) {
+	if areEqual(current, from) {
+		return userState(to), nil
+	}
+	merged, err := copyFields(current, to, paths)
+	// The result may hold something that a limited token wrote, so it must stay limited.
+	if err == nil && kind.IsLimited(current) && !hasSameSpec(merged, to) {
+		kind.SetAnnotation(merged, kind.LimitedAnnotation, "true")
+	}
+	return merged, err
+}
+
+// hasSameSpec reports whether two objects differ only in their metadata and their status.
+func hasSameSpec(a, b v1.Object) bool {
+	withOtherSpec := userState(a)
+	kind.CopySpec(withOtherSpec, b)
+	return areEqual(withOtherSpec, userState(a))
 }
 
 func copyFields(target, source v1.Object, paths []string) (v1.Object, error) {

@@ -33,7 +33,10 @@ import (
 // loadTime is how long each fake runtime takes to load a version.
 const loadTime = time.Second
 
-var admin = v1.Token{Name: "admin", Access: v1.AccessFull}
+var (
+	admin        = v1.Token{Name: "admin", Access: v1.AccessFull}
+	limitedToken = v1.Token{Name: "ci", Namespace: "default", Access: v1.AccessFull}
+)
 
 // A fixture runs the controllers that a release depends on, with a real store and fake runtimes.
 // A runtime fails to load if its code or its variable DB is the text "broken".
@@ -46,6 +49,7 @@ type fixture struct {
 
 	// Each call of start replaces the fields below.
 	view       *store.View
+	pool       *pool.Pool
 	releases   *rollout.Controller
 	aggregator *metrics.Aggregator
 	stop       func()
@@ -81,6 +85,7 @@ func (f *fixture) start() {
 	isSupported := func(*v1.Function) error { return nil }
 	f.view = store.NewView(f.store)
 	instances := pool.New(f.driver, f.view, pooltest.Options())
+	f.pool = instances
 	f.aggregator = metrics.NewAggregator(metrics.Sources{View: f.view})
 	functions := release.New(f.view, instances, f.aggregator, isSupported, log)
 	packages := builder.New(builder.Options{View: f.view, Blobs: f.blobs, Limits: limit.Defaults(), Log: log})

@@ -23,7 +23,7 @@ type journal struct {
 type journalEntry struct {
 	Kind, Namespace, Name string
 	Before, After         json.RawMessage `json:",omitempty"`
-	notes
+	switchData
 }
 
 // keepsHistory reports whether the journals of a request's subject are kept for rollbacks.
@@ -39,7 +39,7 @@ func (r *run) storeJournal(ctx context.Context) (*v1.SealedRecord, error) {
 		stored.Follows = succeeded[len(succeeded)-1].Spec.Number
 	}
 	for _, e := range r.plan.entries {
-		if !e.needsWrite() && !e.IsTried {
+		if !e.needsWrite() && !e.NeedsTrial {
 			continue
 		}
 		before, beforeErr := encodeState(e.before)
@@ -47,7 +47,7 @@ func (r *run) storeJournal(ctx context.Context) (*v1.SealedRecord, error) {
 		if err := errors.Join(beforeErr, afterErr); err != nil {
 			return nil, err
 		}
-		stored.Entries = append(stored.Entries, journalEntry{e.kind.Name, e.key.Namespace, e.key.Name, before, after, e.notes})
+		stored.Entries = append(stored.Entries, journalEntry{e.kind.Name, e.key.Namespace, e.key.Name, before, after, e.switchData})
 	}
 	return r.seal(ctx, r.request.subject, stored)
 }
@@ -89,15 +89,15 @@ func (c *Controller) readJournal(ctx context.Context, release *v1.Release) (entr
 			return nil, 0, errRecordLost
 		}
 		id := objectID{k, store.Key{Namespace: encoded.Namespace, Name: encoded.Name}}
-		entries = append(entries, &entry{objectID: id, before: before, after: after, notes: encoded.notes})
+		entries = append(entries, &entry{objectID: id, before: before, after: after, switchData: encoded.switchData})
 	}
 	return entries, stored.Follows, nil
 }
 
-// loadPlan restores the plan of a release that an earlier leader has committed.
+// loadPlan restores the plan of a release whose switch an earlier leader has begun.
 func (r *run) loadPlan(ctx context.Context) error {
 	var entries []*entry
-	err := persist(ctx, r.Log, func() (err error) {
+	err := retryWhileTemporary(ctx, r.Log, func() (err error) {
 		entries, _, err = r.readJournal(ctx, r.release)
 		return err
 	})

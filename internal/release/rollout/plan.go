@@ -21,8 +21,8 @@ type plan struct {
 	// entries are in the order of the request's changes. byID holds the same entries.
 	entries []*entry
 	byID    map[objectID]*entry
-	// keptObjects has a warning for each object that is not deleted, because it is in use.
-	keptObjects []string
+	// skippedChanges has a warning for each object that is not created or not deleted, although the request asks for that.
+	skippedChanges []string
 	// usersByID is the cache of newUsers.
 	usersByID map[objectID][]v1.Object
 }
@@ -38,11 +38,15 @@ func (c *Controller) newPlan(ctx context.Context, q *request) (*plan, error) {
 	if err := p.addChanges(); err != nil {
 		return nil, err
 	}
+	p.keepFunctionsPrivate()
 	if q.Spec.Prune {
 		p.pruneUndeclared()
 	}
 	p.pruneOwnedObjects()
-	p.pruneOldPackages()
+	// A change of live settings does not wait for other releases, so it could take their new packages for old packages.
+	if !q.changesOnlyLiveSettings() {
+		p.pruneOldPackages()
+	}
 	p.keepObjectsInUse()
 	return p, p.analyze()
 }
@@ -143,7 +147,7 @@ func (p *plan) addChange(c change) error {
 	case c.action == v1.ActionUpdate && e.before == nil:
 		return fail(v1.ReasonConflict, "%s does not exist in namespace %s", e, e.key.Namespace)
 	}
-	if err := p.checkOwner(c, e.before); err != nil {
+	if err := p.checkNotTakenOver(c, e.before); err != nil {
 		return err
 	}
 
@@ -173,16 +177,14 @@ func replacement(before, wanted v1.Object) v1.Object {
 		return wanted
 	}
 	// The server adds this annotation to what a limited token writes. Without it here, such an object would always seem changed.
-	sameSpec := userState(before)
-	kind.CopySpec(sameSpec, wanted)
-	if areEqual(sameSpec, before) {
+	if hasSameSpec(before, wanted) {
 		kind.SetAnnotation(wanted, kind.LimitedAnnotation, "true")
 	}
 	return wanted
 }
 
-// checkOwner returns an error if a deploy would take over an object that has the same name but serves another purpose.
-func (p *plan) checkOwner(c change, stored v1.Object) error {
+// checkNotTakenOver returns an error if a deploy would take over an object that has the same name but serves another purpose.
+func (p *plan) checkNotTakenOver(c change, stored v1.Object) error {
 	if stored == nil || p.request.isRestore() {
 		return nil
 	}
@@ -255,8 +257,8 @@ func (p *plan) addRestoredVersions(versions []*v1.FunctionVersion) error {
 	}
 	for _, e := range p.entriesOf(kind.Function) {
 		if p.request.isRestore() {
-			e.IsRollback = slices.ContainsFunc(e.restoredVersions, func(version *v1.FunctionVersion) bool { return version.Name == e.Version })
-			if !e.IsRollback {
+			e.PinsVersion = slices.ContainsFunc(e.restoredVersions, func(version *v1.FunctionVersion) bool { return version.Name == e.Version })
+			if !e.PinsVersion {
 				e.Version = ""
 				e.restoredVersions = nil
 			}

@@ -16,14 +16,15 @@ import (
 // This file orders releases. A release waits for every earlier release that has the same subject or touches one of the same objects.
 // In the few cases where waiting would be of no use, the later release cancels the earlier release.
 
-// slowPreparation is how long a release must have been building or loading before newer code may cancel it.
+// slowPreparation is how old a release that is building or loading must be before newer code may cancel it.
 const slowPreparation = 5 * time.Second
 
 // addRun registers the run of a release, behind the unfinished runs that it must wait for.
 func (c *Controller) addRun(ctx context.Context, pending *v1.Release, q *request) *run {
 	r := &run{Controller: c, release: pending, request: q, claims: c.claimsOf(q), status: *pending.Status.DeepCopy()}
+	r.status.SpansNamespaces = r.status.SpansNamespaces || c.spansNamespaces(q)
 	r.lastReportAt = time.Now()
-	r.uncancelled, r.cancel = context.WithCancelCause(ctx)
+	r.cancellableCtx, r.cancel = context.WithCancelCause(ctx)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -34,6 +35,14 @@ func (c *Controller) addRun(ctx context.Context, pending *v1.Release, q *request
 	}
 	c.runs[pending.UID] = r
 	return r
+}
+
+// spansNamespaces reports whether a request may change objects outside its own namespace.
+func (c *Controller) spansNamespaces(q *request) bool {
+	if q.Spec.Rollback != nil {
+		return slices.ContainsFunc(c.View.ReleasesOf(q.subject), func(earlier *v1.Release) bool { return earlier.Status.SpansNamespaces })
+	}
+	return slices.ContainsFunc(q.changes, func(c change) bool { return c.object.GetNamespace() != q.subject.Namespace })
 }
 
 // claimsOf returns the objects that no other release may change while a request runs. They include the request's subject,

@@ -71,7 +71,7 @@ func (c *Controller) loadRequest(ctx context.Context, release *v1.Release) (*req
 	// A release that was written with kubectl has its changes in its spec. It may change only its own namespace.
 	caller := v1.Token{Name: "kubectl", Namespace: release.Namespace, Access: v1.AccessFull}
 	loaded := &request{Spec: release.Spec, Caller: caller, subject: subjectOf(release)}
-	empty := &request{subject: loaded.subject}
+	empty := &request{Spec: release.Spec, Caller: caller, subject: loaded.subject}
 	if valid := condition.Valid(release); !valid.IsTrue() {
 		return empty, fail(valid.Reason, "%s", valid.Message)
 	}

@@ -78,6 +78,7 @@ func (c *Controller) previousRelease(subject store.Key) (*v1.Release, error) {
 		return succeeded[len(succeeded)-1], nil
 	}
 	// After a rollback, the release in effect is the release that the rollback restored. So a second rollback goes further back.
+	// For example, after releases 1, 2 and 3, and release 4 that went back to 2, the result is release 1.
 	latestInEffect := succeeded[len(succeeded)-1].Spec.Number
 	for i, release := range slices.Backward(succeeded) {
 		switch {
@@ -111,9 +112,10 @@ func (p *plan) addRollback(ctx context.Context) error {
 // addProjectRollback reverts the releases after a target, from the newest to the oldest.
 func (p *plan) addProjectRollback(ctx context.Context, target int) error {
 	succeeded := p.succeededReleases(p.request.subject)
-	expected := 0 // the number of the release to revert next, once that is known
+	// Each journal names the release before it. If that release is not next in the list, it has been deleted.
+	nextToRevert := 0
 	for _, release := range slices.Backward(succeeded) {
-		if release.Spec.Number <= target || release.Spec.Number < expected {
+		if release.Spec.Number <= target || release.Spec.Number < nextToRevert {
 			break
 		}
 		entries, follows, err := p.readJournal(ctx, release)
@@ -121,25 +123,31 @@ func (p *plan) addProjectRollback(ctx context.Context, target int) error {
 			return err
 		}
 		for _, written := range entries {
-			if err := p.revert(written); err != nil {
+			if err := p.planRevert(written); err != nil {
 				return err
 			}
 		}
-		expected = follows
+		nextToRevert = follows
 	}
-	if expected > target {
-		return fail(v1.ReasonInvalid, "release %d has been deleted, so %s cannot go back past it", expected, p.request.subject.Name)
+	if nextToRevert > target {
+		return fail(v1.ReasonInvalid, "release %d has been deleted, so %s cannot go back past it", nextToRevert, p.request.subject.Name)
 	}
+	p.dropObjectsOfMissingFunctions()
 	return nil
 }
 
-// revert makes the plan take back what one entry of a journal did.
-func (p *plan) revert(written *entry) (err error) {
+// planRevert makes the plan take back what one entry of a journal did.
+func (p *plan) planRevert(written *entry) (err error) {
 	if !written.isChange() && len(written.OldAnnotations) == 0 {
 		return nil
 	}
 	if err := checkNamespace(p.request.Caller, written.objectID); err != nil {
 		return err
+	}
+	current := p.result(written.objectID)
+	// Someone may have deleted the object since, created it again, or moved it to another project. That is not the release's doing.
+	if (current == nil) != (written.after == nil) || (current != nil && !haveSameSource(current, written.after)) {
+		return nil
 	}
 	e := p.entryFor(written.objectID)
 	e.isRequested = true
@@ -147,15 +155,33 @@ func (p *plan) revert(written *entry) (err error) {
 		e.NewAnnotations = written.OldAnnotations
 	}
 	switch {
-	case written.before == nil || written.after == nil || e.after == nil:
+	case written.before == nil || written.after == nil:
 		e.after = written.before
 	case written.kind.IsCore():
 		// A value that has been changed since, such as a password that was rotated, must not go back.
-		e.after, err = revertDifference(e.after, written.after, written.before)
+		e.after, err = setFieldsUnlessChanged(e.after, written.after, written.before)
 	default:
-		e.after, err = applyDifference(e.after, written.after, written.before)
+		e.after, err = overwriteFields(e.after, written.after, written.before)
 	}
 	return err
+}
+
+// haveSameSource reports whether two objects belong to the same project or spec directory, or both belong to none.
+func haveSameSource(a, b v1.Object) bool {
+	return a.GetLabels()[kind.ProjectLabel] == b.GetLabels()[kind.ProjectLabel] &&
+		a.GetAnnotations()[kind.SpecDirectoryAnnotation] == b.GetAnnotations()[kind.SpecDirectoryAnnotation]
+}
+
+// dropObjectsOfMissingFunctions keeps a rollback from creating the package or the route of a function that stays deleted.
+func (p *plan) dropObjectsOfMissingFunctions() {
+	for _, e := range p.entries {
+		if e.before != nil || e.after == nil || kind.Owner(e.after) == "" {
+			continue
+		}
+		if p.result(idFor(e.after, kind.Reference{Kind: kind.Function, Name: kind.Owner(e.after)})) == nil {
+			e.after = nil
+		}
+	}
 }
 
 // addFunctionRollback gives a function the spec that is recorded in a version. The function keeps its live settings.
@@ -173,7 +199,7 @@ func (p *plan) addFunctionRollback(key store.Key, versionName string) error {
 	}
 	e.after = after
 	e.isRequested = true
-	e.IsRollback = true
+	e.PinsVersion = true
 	e.Version = version.Name
 
 	currentPackage, _ := p.current(packageOf(before)).(*v1.Package)

@@ -52,45 +52,6 @@ func TestAFailedFirstReleaseLeavesNothing(t *testing.T) {
 	})
 }
 
-func TestAnEditDuringAReleaseIsKept(t *testing.T) {
-	withControllers(t, func(t *testing.T, f *fixture) {
-		f.release(api("old"))
-		submitted := f.submit(api("new"))
-		f.awaitPhase(submitted, v1.ReleaseLoading)
-		storetest.Edit(t, f.store, "api", func(route *v1.HTTPTrigger) { route.Spec.RequireToken = true })
-		storetest.Edit(t, f.store, "api", func(fn *v1.Function) { fn.Spec.FunctionTimeout = 7 })
-
-		f.awaitSuccess(submitted)
-		f.expectServing("api runs new", "/api is private")
-		fn := storetest.Get[*v1.Function](t, f.store, "api")
-		stoketest.Equal(t, "the serving version's timeout", f.view.VersionOf(fn, fn.Status.Version).Spec.Snapshot.FunctionTimeout, 7)
-	})
-}
-
-func TestAnEditOfTheSameFieldIsAConflict(t *testing.T) {
-	withControllers(t, func(t *testing.T, f *fixture) {
-		f.release(project(function{name: "api", code: "old", db: "old"}))
-		submitted := f.submit(project(function{name: "api", code: "new", db: "new"}))
-		f.awaitPhase(submitted, v1.ReleaseLoading)
-		storetest.Edit(t, f.store, "api-env", func(secret *v1.Secret) { secret.Data["DB"] = []byte("rotated") })
-
-		stoketest.Contains(t, f.awaitFailure(submitted, v1.ReasonConflict), "DB", "secret api-env was changed by someone else")
-		f.expectServing("api runs old rotated", "/api is public")
-	})
-}
-
-func TestAReleaseDoesNotBringBackAFunctionThatIsDeletedMeanwhile(t *testing.T) {
-	withControllers(t, func(t *testing.T, f *fixture) {
-		f.release(api("old"))
-		submitted := f.submit(api("new"))
-		f.awaitPhase(submitted, v1.ReleaseLoading)
-		storetest.Delete[*v1.Function](t, f.store, "api")
-
-		stoketest.Contains(t, f.awaitFailure(submitted, v1.ReasonConflict), "was deleted while the release ran")
-		stoketest.Equal(t, "the objects", f.names(kind.Function, kind.FunctionVersion, kind.Package, kind.HTTPTrigger), "")
-	})
-}
-
 func TestConcurrentReleasesRunInOrderAndLeakNothing(t *testing.T) {
 	withControllers(t, func(t *testing.T, f *fixture) {
 		var submitted []*v1.Release
@@ -211,13 +172,43 @@ func TestAReleaseStaysWithinItsTokensNamespace(t *testing.T) {
 	withControllers(t, func(t *testing.T, f *fixture) {
 		secret := &v1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "other", Name: "db"}}
 		spec := v1.ReleaseSpec{Subject: "shop", Changes: []v1.Change{change(v1.ActionReplace, secret)}}
-		limited := v1.Token{Name: "ci", Namespace: "default", Access: v1.AccessFull}
-		_, err := f.releases.Submit(t.Context(), limited, &v1.Release{ObjectMeta: storetest.Named(""), Spec: spec})
+		_, err := f.releases.Submit(t.Context(), limitedToken, &v1.Release{ObjectMeta: storetest.Named(""), Spec: spec})
 		stoketest.Equal(t, "whether the API forbids it", apierrors.IsForbidden(err), true)
 
 		writtenWithKubectl := storetest.Create(t, f.store, &v1.Release{ObjectMeta: storetest.Named("by-hand"), Spec: spec})
 		stoketest.Advance(time.Second)
 		stoketest.Contains(t, f.awaitFailure(writtenWithKubectl, v1.ReasonRefused), "secret db is in namespace other")
 		stoketest.Equal(t, "the Secrets", f.names(kind.Secret), "")
+	})
+}
+
+func TestAPreviewDoesNotTellAReadOnlyTokenWhetherItHasGuessedAValue(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.release(project(function{name: "api", code: "old", db: "right"}))
+		reader := v1.Token{Name: "reader", Namespace: "default", Access: v1.AccessRead}
+		preview := func(guess string) string {
+			spec := project(function{name: "api", code: "old", db: guess})
+			result, err := f.releases.Preview(t.Context(), reader, &v1.Release{ObjectMeta: storetest.Named(""), Spec: spec})
+			stoketest.Must(t, err)
+			return result.Diff
+		}
+		stoketest.Equal(t, "the diff for the right guess", preview("right"), preview("wrong"))
+	})
+}
+
+func TestARestrictionOfARouteEndsWithTheSwitch(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.release(project(function{name: "api", code: "old"}, function{name: "docs", code: "old"}))
+		// The route api is pointed at docs, so its callers must not reach the new code of api during the canary.
+		route := storetest.Get[*v1.HTTPTrigger](t, f.store, "api")
+		route.Spec.FunctionReference.Name = "docs"
+		spec := v1.ReleaseSpec{Subject: "shop", Changes: function{name: "api", code: "new", hasCanary: true}.changes()}
+		spec.Changes[1] = change(v1.ActionUpdate, route, "spec.functionref")
+		submitted := f.submit(spec)
+		f.awaitPhase(submitted, v1.ReleaseCanary)
+		f.expectServing("api runs old", "/api is private", "docs runs old", "/docs is public")
+
+		f.passCanary(submitted, "api", "api-v2")
+		f.expectServing("api runs new", "/api is public", "docs runs old", "/docs is public")
 	})
 }

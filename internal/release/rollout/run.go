@@ -24,9 +24,9 @@ type run struct {
 	release *v1.Release
 	request *request
 	claims  sets.Set[objectID]
-	// uncancelled ends when cancel is called, with a [failure] as its cause. It also ends when the controller stops.
-	uncancelled context.Context
-	cancel      context.CancelCauseFunc
+	// cancellableCtx ends when cancel is called, with a [failure] as its cause. It also ends when the controller stops.
+	cancellableCtx context.Context
+	cancel         context.CancelCauseFunc
 	// restrictsAccess is set if the plan makes a route stricter. Newer code must not then cancel the run.
 	restrictsAccess atomic.Bool
 
@@ -45,10 +45,13 @@ func (r *run) execute(ctx context.Context) {
 	switch {
 	case r.status.Journal != nil:
 		err = r.loadPlan(ctx)
+		if err != nil {
+			r.warnf("the release may be partly in effect; submit it again")
+		}
 	default:
-		err = r.prepare(r.uncancelled)
+		err = r.prepare(r.cancellableCtx)
 		if err == nil && r.plan.hasChanges() {
-			err = r.commit(ctx)
+			err = r.beginSwitch(ctx)
 		}
 	}
 	if err == nil && r.status.Journal != nil {
@@ -62,7 +65,7 @@ func (r *run) prepare(ctx context.Context) error {
 	if err := r.awaitTurn(ctx); err != nil {
 		return err
 	}
-	err := persist(ctx, r.Log, func() (err error) {
+	err := retryWhileTemporary(ctx, r.Log, func() (err error) {
 		r.plan, err = r.newPlan(ctx, r.request)
 		return err
 	})
@@ -95,10 +98,10 @@ func (r *run) runSteps(ctx context.Context, steps ...func(context.Context) error
 	return nil
 }
 
-// commit stores the plan as the release's journal. Once the status names the journal, the release is finished from that plan.
-func (r *run) commit(ctx context.Context) error {
+// beginSwitch stores the plan as the release's journal. Once the status names the journal, the release is finished from that plan.
+func (r *run) beginSwitch(ctx context.Context) error {
 	var record *v1.SealedRecord
-	err := persist(ctx, r.Log, func() (err error) {
+	err := retryWhileTemporary(ctx, r.Log, func() (err error) {
 		record, err = r.storeJournal(ctx)
 		return err
 	})
@@ -134,8 +137,8 @@ func (r *run) finish(ctx context.Context, outcome error) {
 	if ctx.Err() != nil {
 		return
 	}
-	hasSwitched := r.status.Journal != nil
-	if err := errors.Join(r.cleanUp(ctx, string(r.release.UID), hasSwitched), r.bindOwnedObjects(ctx)); err != nil {
+	switchHasBegun := r.status.Journal != nil
+	if err := errors.Join(r.cleanUp(ctx, string(r.release.UID), switchHasBegun), r.bindOwnedObjects(ctx)); err != nil {
 		r.warnf("the release could not clean up: %v", err)
 	}
 
@@ -144,7 +147,7 @@ func (r *run) finish(ctx context.Context, outcome error) {
 	case outcome != nil:
 		r.status.Phase = v1.ReleaseFailed
 		r.ready = failedState(outcome)
-	case hasSwitched:
+	case switchHasBegun:
 		r.status.Phase = v1.ReleaseSucceeded
 	default:
 		r.status.Phase = v1.ReleaseUnchanged
@@ -169,7 +172,7 @@ func (r *run) bindOwnedObjects(ctx context.Context) error {
 		return nil
 	}
 	for _, e := range r.plan.entriesOf(kind.Function) {
-		if err := persist(ctx, r.Log, func() error { return r.Functions.UpdateOwnedObjects(ctx, e.key) }); err != nil {
+		if err := retryWhileTemporary(ctx, r.Log, func() error { return r.Functions.UpdateOwnedObjects(ctx, e.key) }); err != nil {
 			return err
 		}
 	}

@@ -3,13 +3,11 @@ package rollout
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/release/builder"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
-	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 // This file stages the values, environments and packages that the trials need, and waits for the packages to be built.
@@ -24,7 +22,7 @@ func (r *run) stagedID(id objectID) objectID {
 
 func (r *run) stageInputs(ctx context.Context) error {
 	for _, e := range r.plan.entriesOf(inputKinds...) {
-		if !e.IsTried {
+		if !e.NeedsTrial {
 			continue
 		}
 		if _, err := r.stage(ctx, r.stagedForm(e)); err != nil {
@@ -62,7 +60,7 @@ func (r *run) stage(ctx context.Context, obj v1.Object) (v1.Object, error) {
 	kind.SetAnnotation(obj, kind.StagedAnnotation, string(r.release.UID))
 	return r.write(ctx, idOf(obj), func(current v1.Object) (v1.Object, error) {
 		if current != nil && !kind.IsStaged(current) {
-			return current, nil // The plan is rebased before it is committed, which reports the conflict.
+			return current, nil // The plan is rebased before the switch, which reports the conflict.
 		}
 		return obj, nil
 	})
@@ -72,7 +70,7 @@ func (r *run) stage(ctx context.Context, obj v1.Object) (v1.Object, error) {
 func (r *run) awaitBuilds(ctx context.Context) error {
 	var packages []objectID
 	for _, e := range r.plan.entriesOf(kind.Package) {
-		if e.after == nil || (!e.IsTried && (!e.isRequested || r.request.Spec.Lenient)) {
+		if e.after == nil || (!e.NeedsTrial && (!e.isRequested || r.request.Spec.Lenient)) {
 			continue
 		}
 		packages = append(packages, e.objectID)
@@ -81,7 +79,7 @@ func (r *run) awaitBuilds(ctx context.Context) error {
 		}
 	}
 	for _, e := range r.plan.entriesOf(kind.Function) {
-		if fn, _ := e.after.(*v1.Function); e.IsTried && !kind.IsContainer(&fn.Spec) {
+		if fn, _ := e.after.(*v1.Function); e.NeedsTrial && !kind.IsContainer(&fn.Spec) {
 			packages = append(packages, packageOf(fn))
 		}
 	}
@@ -96,7 +94,7 @@ func (r *run) awaitBuilds(ctx context.Context) error {
 // retryFailedBuild builds an unchanged package again if its build has failed, since the cause may have been temporary.
 func (r *run) retryFailedBuild(ctx context.Context, e *entry) error {
 	pkg := r.View.Packages.Get(e.key)
-	if e.IsTried || pkg == nil || !kind.IsSource(pkg) || !condition.Ready(pkg).IsFalse() {
+	if e.NeedsTrial || pkg == nil || !kind.IsSource(pkg) || !condition.Ready(pkg).IsFalse() {
 		return nil
 	}
 	return r.Rebuild(ctx, e.key)
@@ -152,67 +150,4 @@ func (c *Controller) hasFinalStatus(pkg *v1.Package) bool {
 		}
 	}
 	return ready.IsTrue() || ready.IsFalse()
-}
-
-// cleanUp deletes what a release has staged, and releases the functions that it holds.
-// It also disposes of the release's versions that are still on trial. If the switch has begun, those versions may have had calls
-// in a canary, so they are kept with their logs.
-func (c *Controller) cleanUp(ctx context.Context, releaseUID string, hasSwitched bool) error {
-	for _, obj := range slices.Backward(c.View.MarkedBy(releaseUID)) {
-		var err error
-		if kind.IsStaged(obj) {
-			_, err = c.remove(ctx, idOf(obj))
-		} else {
-			err = c.annotate(ctx, idOf(obj), kind.HeldAnnotation, "")
-		}
-		if err != nil {
-			return err
-		}
-	}
-	for version := range c.View.Versions.All() {
-		if version.Annotations[kind.ReleaseAnnotation] != releaseUID || !c.isOnTrial(version) {
-			continue
-		}
-		var err error
-		if hasSwitched {
-			err = c.setVersionReady(ctx, store.KeyOf(version), condition.False(v1.ReasonCancelled, "its release was undone"))
-		} else {
-			_, err = c.remove(ctx, idOf(version))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Controller) isOnTrial(version *v1.FunctionVersion) bool {
-	fn := c.View.Functions.Get(store.SameNamespace(version, version.Spec.FunctionName))
-	return fn != nil && kind.IsOnTrial(fn, version)
-}
-
-// cleanUpAbandoned cleans up after the releases that were deleted while no server ran them.
-func (c *Controller) cleanUpAbandoned(ctx context.Context) error {
-	abandoned := map[string]bool{}
-	for _, k := range kind.All {
-		for _, obj := range c.View.Objects(k) {
-			abandoned[kind.MarkingRelease(obj)] = true
-			if version, isVersion := obj.(*v1.FunctionVersion); isVersion && c.isOnTrial(version) {
-				abandoned[version.Annotations[kind.ReleaseAnnotation]] = true
-			}
-		}
-	}
-	delete(abandoned, "")
-	for release := range c.View.Releases.All() {
-		if !release.HasEnded() {
-			delete(abandoned, string(release.UID))
-		}
-	}
-	for releaseUID := range abandoned {
-		const hasSwitched = true // That is not known, and keeping a version is the safe choice.
-		if err := c.cleanUp(ctx, releaseUID, hasSwitched); isTemporary(err) {
-			return err
-		}
-	}
-	return nil
 }

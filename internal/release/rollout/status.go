@@ -66,7 +66,7 @@ func (r *run) await(ctx context.Context, isDone func() bool) error {
 
 // saveStatus writes the release's status, and tries again until that succeeds.
 func (r *run) saveStatus(ctx context.Context) error {
-	return persist(ctx, r.Log, func() error { return r.writeStatus(ctx) })
+	return retryWhileTemporary(ctx, r.Log, func() error { return r.writeStatus(ctx) })
 }
 
 // writeStatus makes one attempt to write the release's status. It does nothing if the release has been deleted.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
@@ -102,6 +103,9 @@ func (c *Controller) Preview(ctx context.Context, caller v1.Token, submitted *v1
 	if err != nil {
 		return v1.ReleasePreview{}, asStatusError(err)
 	}
+	if caller.Access != v1.AccessFull {
+		q.hideSecretValues()
+	}
 	p, err := c.newPlan(ctx, q)
 	if err != nil {
 		return v1.ReleasePreview{}, asStatusError(err)
@@ -116,6 +120,8 @@ func (c *Controller) Cancel(caller v1.Token, key store.Key) error {
 	switch {
 	case release == nil:
 		return apierrors.NewNotFound(kind.Release.Resource(), key.Name)
+	case release.Status.SpansNamespaces && caller.Namespace != "":
+		return admission.Forbidden(caller, "is for namespace %s, and release %s also changes other namespaces", caller.Namespace, release.Name)
 	case release.HasEnded():
 		return apierrors.NewBadRequest(fmt.Sprintf("release %s has ended already", release.Name))
 	case c.findRun(release.UID) == nil:

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,27 +18,27 @@ import (
 	"github.com/stokefn/stoke/internal/serving/router"
 )
 
-// switchOver puts a committed plan into effect. After a restart it runs again from its first step.
+// switchOver puts a stored plan into effect. After a restart it runs again from its first step.
 func (r *run) switchOver(ctx context.Context) error {
 	return r.runSteps(ctx,
-		r.restrictRoutes,
-		r.holdFunctions,
-		r.writeInputs,
-		r.startNewFunctions,
-		r.addProtectedRoutes,
-		r.switchFunctions,
-		r.writeStagedValues,
-		r.confirmFunctions,
-		r.writeTriggers,
-		r.deleteOldRoutes,
-		r.confirmTriggers,
-		r.deleteOldObjects,
+		r.restrictRoutes,     // No caller may reach new code through a route that is about to be stricter.
+		r.holdFunctions,      // No function may get a version from half of its changes.
+		r.writeInputs,        // Functions need their packages and environments.
+		r.startNewFunctions,  // New code may call a new function, or send its results there.
+		r.addProtectedRoutes, // Such a route may close part of a public route.
+		r.switchFunctions,    // This step waits for any canaries.
+		r.writeStagedValues,  // No old code is left to read the new values.
+		r.confirmFunctions,   // Some functions needed those values to become ready.
+		r.writeTriggers,      // Only now may callers be let in.
+		r.deleteOldRoutes,    // Their successors serve by now.
+		r.confirmTriggers,    // This is the last step that can fail the release.
+		r.deleteOldObjects,   // This cannot be undone.
 	)
 }
 
 // apply gives an object its new state.
 func (r *run) apply(ctx context.Context, e *entry) (v1.Object, error) {
-	return r.moveObject(ctx, e, e.after, e.NewAnnotations)
+	return r.writeDifference(ctx, e, e.before, e.after, e.NewAnnotations)
 }
 
 // applyAll gives each object its new state, unless the object is to be deleted.
@@ -53,37 +54,51 @@ func (r *run) applyAll(ctx context.Context, entries []*entry) error {
 	return nil
 }
 
-// moveObject changes the fields in which an entry's old state differs from a target, and sets some of the server's annotations.
-// If target is nil, it deletes the object.
-func (r *run) moveObject(ctx context.Context, e *entry, target v1.Object, annotations map[string]string) (v1.Object, error) {
+// writeDifference takes an object from one state to another, and sets some of the server's annotations. If to is nil, it deletes the object.
+// A write that someone has made since the switch began counts as coming after the release, so it is kept.
+func (r *run) writeDifference(ctx context.Context, e *entry, from, to v1.Object, annotations map[string]string) (v1.Object, error) {
 	return r.write(ctx, e.objectID, func(current v1.Object) (next v1.Object, err error) {
+		isCreation := false
 		switch {
-		case target == nil || (current == nil && e.before != nil):
-			return nil, nil // An object that someone has deleted since the commit stays deleted.
-		case current == nil || kind.IsStaged(current) || (e.before == nil && kind.IsAutomatic(current)):
-			next = userState(target)
-		case e.before == nil:
-			next = userState(current) // The object was created before a restart.
-		default:
-			next, err = applyDifference(userState(current), e.before, target)
+		case to == nil || (current == nil && from != nil):
+			return nil, nil
+		case from != nil:
+			next, err = setFieldsUnlessChanged(userState(current), from, to)
 			if err != nil {
 				return nil, err
 			}
+		case current == nil || kind.IsStaged(current) || kind.IsAutomatic(current):
+			next = userState(to)
+			isCreation = true
+		case r.hasCreated(current):
+			next = userState(current)
+		default:
+			return nil, fail(v1.ReasonConflict, "%s was created by someone else while the release ran", e)
 		}
-		setServerAnnotations(next, current, annotations)
-		if e.IsRollback {
+		r.setServerAnnotations(next, current, annotations)
+		if isCreation {
+			kind.SetAnnotation(next, kind.ReleaseAnnotation, string(r.release.UID))
+		}
+		if e.PinsVersion {
 			pinVersion(next, current, e.Version)
 		}
 		return next, nil
 	})
 }
 
+// hasCreated reports whether this release has created a stored object, which may be nil.
+func (r *run) hasCreated(obj v1.Object) bool {
+	return obj != nil && obj.GetAnnotations()[kind.ReleaseAnnotation] == string(r.release.UID)
+}
+
 // setServerAnnotations gives next the server's annotations of current, which may be nil, and then some more.
-// It leaves out the marks of a release, so that the write puts the object into effect.
-func setServerAnnotations(next, current v1.Object, more map[string]string) {
+// It leaves out the marks of this release, so that the write puts the object into effect.
+func (r *run) setServerAnnotations(next, current v1.Object, more map[string]string) {
 	kind.CopyServerAnnotations(next, current)
 	kind.SetAnnotation(next, kind.StagedAnnotation, "")
-	kind.SetAnnotation(next, kind.HeldAnnotation, "")
+	if kind.MarkingRelease(next) == string(r.release.UID) {
+		kind.SetAnnotation(next, kind.HeldAnnotation, "")
+	}
 	for name, value := range more {
 		kind.SetAnnotation(next, name, value)
 	}
@@ -150,7 +165,6 @@ func (r *run) awaitCopiedPackages(ctx context.Context) error {
 	return nil
 }
 
-// startNewFunctions comes before switchFunctions, because new code may call a new function or send its results there.
 func (r *run) startNewFunctions(ctx context.Context) error {
 	return r.switchVersions(ctx, func(e *entry) bool { return e.before == nil })
 }
@@ -196,7 +210,7 @@ func (r *run) writeStagedValues(ctx context.Context) error {
 
 // confirmFunctions waits for the tried functions that got no new version. They may have needed the new values to become ready.
 func (r *run) confirmFunctions(ctx context.Context) error {
-	return r.awaitServing(ctx, slices.DeleteFunc(r.plan.entriesOf(kind.Function), func(e *entry) bool { return !e.IsTried || e.IsNewVersion }))
+	return r.awaitServing(ctx, slices.DeleteFunc(r.plan.entriesOf(kind.Function), func(e *entry) bool { return !e.NeedsTrial || e.IsNewVersion }))
 }
 
 // callerKinds are the kinds whose objects send calls to functions. Aliases come first, since triggers may name them.
@@ -204,15 +218,17 @@ var callerKinds = kind.Where(func(k *kind.Kind) bool { return k.CallsFunctions }
 
 func (r *run) writeTriggers(ctx context.Context) error {
 	var ages router.AgeKeeper
+	statesDuringSwitch := r.plan.statesDuringSwitch()
 	for _, e := range r.plan.entriesOf(callerKinds...) {
 		if e.after == nil || !e.needsWrite() {
 			continue
 		}
+		from := cmp.Or(statesDuringSwitch[e], e.before)
 		route, isRoute := e.after.(*v1.HTTPTrigger)
 		if isRoute && e.before == nil && r.request.isRestore() && ages.NeedsLaterSecond(route) {
 			retry.Sleep(ctx, time.Second)
 		}
-		written, err := r.apply(ctx, e)
+		written, err := r.writeDifference(ctx, e, from, e.after, e.NewAnnotations)
 		if err != nil {
 			return err
 		}
@@ -242,11 +258,15 @@ func (r *run) deleteOldRoutes(ctx context.Context) error {
 	return nil
 }
 
-// deleteOldObjects is the last step. Deleting a trigger or a function also deletes its queued events and its versions,
+// deleteOldObjects keeps an object that something has begun to use since the release was planned. Deleting a trigger or a function also deletes its queued events and its versions,
 // which cannot be undone. So a refusal here does not fail the release.
 func (r *run) deleteOldObjects(ctx context.Context) error {
 	for _, e := range slices.Backward(r.plan.entriesOf(kind.All...)) {
 		if e.after != nil || e.before == nil {
+			continue
+		}
+		if user := firstBlockingUser(e.objectID, r.View.UsersOf(e.kind, e.key)); user != nil {
+			r.warnf("%s", describeKept(e, user))
 			continue
 		}
 		deleted, err := r.remove(ctx, e.objectID)

@@ -132,7 +132,7 @@ func (r *run) load(ctx context.Context, e *entry) error {
 }
 
 func (c *Controller) setVersionReady(ctx context.Context, key store.Key, ready condition.State) error {
-	return persist(ctx, c.Log, func() error {
+	return retryWhileTemporary(ctx, c.Log, func() error {
 		version := c.View.Versions.Get(key)
 		if version == nil {
 			return nil
@@ -144,7 +144,7 @@ func (c *Controller) setVersionReady(ctx context.Context, key store.Key, ready c
 // addWhatStillServes adds a line to the failure of a build or a trial, to say that the old code is still in place.
 // It returns nil for nil.
 func (r *run) addWhatStillServes(err error) error {
-	if err == nil || context.Cause(r.uncancelled) != nil {
+	if err == nil || context.Cause(r.cancellableCtx) != nil {
 		return err
 	}
 	functions := r.plan.entriesOf(kind.Function)

@@ -12,19 +12,20 @@ import (
 // undo takes back whatever part of the switch has happened. Like the switch, it loosens access only after the code has changed.
 // It leaves alone the fields that other writers have changed since. A step that fails becomes a warning, and the other steps go on.
 func (r *run) undo(ctx context.Context) {
-	steps := []func(context.Context) error{
-		r.revertTriggers,
-		r.holdFunctions,
-		r.revertInputs,
-		r.revertFunctions,
-		r.liftRestrictions,
-		r.deleteNewObjects,
-	}
-	for _, step := range steps {
-		if err := step(ctx); err != nil && ctx.Err() == nil {
+	warnOf := func(err error) {
+		if err != nil && ctx.Err() == nil {
 			r.warnf("the release could not be undone completely: %v", err)
 		}
 	}
+	warnOf(r.revertTriggers(ctx))
+	warnOf(r.holdFunctions(ctx))
+	warnOf(r.revertInputs(ctx))
+	codeErr := r.revertFunctions(ctx)
+	warnOf(codeErr)
+	// New code that still serves may rely on the restrictions. So may the code that is released in place of a cancelled release.
+	keepsRestrictions := codeErr != nil || r.ready.Reason == v1.ReasonCancelled
+	warnOf(r.liftRestrictions(ctx, keepsRestrictions))
+	warnOf(r.deleteNewObjects(ctx))
 }
 
 // revert takes an object from one state of its entry to another. If to is nil, it deletes the object.
@@ -32,6 +33,8 @@ func (r *run) undo(ctx context.Context) {
 func (r *run) revert(ctx context.Context, e *entry, from, to v1.Object) (v1.Object, error) {
 	return r.write(ctx, e.objectID, func(current v1.Object) (next v1.Object, err error) {
 		switch {
+		case e.before == nil && !r.hasCreated(current):
+			return current, nil
 		case to == nil || (current == nil && from != nil):
 			return nil, nil
 		case current == nil:
@@ -39,12 +42,12 @@ func (r *run) revert(ctx context.Context, e *entry, from, to v1.Object) (v1.Obje
 		case from == nil:
 			return current, nil
 		default:
-			next, err = revertDifference(userState(current), from, to)
+			next, err = setFieldsUnlessChanged(userState(current), from, to)
 			if err != nil {
 				return nil, err
 			}
 		}
-		setServerAnnotations(next, current, e.OldAnnotations)
+		r.setServerAnnotations(next, current, e.OldAnnotations)
 		if e.OldVersion != "" && e.Version != e.OldVersion {
 			pinVersion(next, current, e.OldVersion)
 		}
@@ -54,15 +57,12 @@ func (r *run) revert(ctx context.Context, e *entry, from, to v1.Object) (v1.Obje
 
 // revertTriggers gives triggers and aliases the states that they had while the code changed.
 func (r *run) revertTriggers(ctx context.Context) error {
-	during := map[*entry]v1.Object{}
-	for _, restricted := range r.plan.restrictions() {
-		during[restricted.entry] = restricted.during
-	}
+	statesDuringSwitch := r.plan.statesDuringSwitch()
 	for _, e := range slices.Backward(r.plan.entriesOf(callerKinds...)) {
 		if !e.isChange() || isNewProtectedRoute(e) {
 			continue
 		}
-		target, isRestricted := during[e]
+		target, isRestricted := statesDuringSwitch[e]
 		if !isRestricted {
 			target = e.before
 		}
@@ -112,10 +112,8 @@ func (r *run) revertFunctions(ctx context.Context) error {
 	return nil
 }
 
-// liftRestrictions gives routes their old states. It keeps the restrictions of a release that was cancelled. Whoever cancelled it
-// has seen the restrictions in effect, and may be about to release code that relies on them.
-func (r *run) liftRestrictions(ctx context.Context) error {
-	keepsRestrictions := r.ready.Reason == v1.ReasonCancelled
+// liftRestrictions gives routes their old states, unless keepsRestrictions is set. It always deletes the routes of new functions.
+func (r *run) liftRestrictions(ctx context.Context, keepsRestrictions bool) error {
 	for _, restricted := range r.plan.restrictions() {
 		if keepsRestrictions {
 			r.warnf("%s keeps the restrictions that the release gave it", restricted.entry)
@@ -148,7 +146,7 @@ func (r *run) deleteNewObjects(ctx context.Context) error {
 		if e.before != nil || e.after == nil || (e.kind != kind.Function && r.View.Functions.AnyUsing(e.kind, e.key)) {
 			continue
 		}
-		if _, err := r.remove(ctx, e.objectID); err != nil {
+		if _, err := r.revert(ctx, e, e.after, nil); err != nil {
 			return err
 		}
 	}

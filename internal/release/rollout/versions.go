@@ -20,7 +20,7 @@ func (r *run) stageVersions(ctx context.Context) error {
 	for _, e := range r.plan.entriesOf(kind.Function) {
 		var err error
 		switch {
-		case e.IsTried:
+		case e.NeedsTrial:
 			err = r.stageVersion(ctx, e)
 		case len(e.restoredVersions) > 0:
 			err = r.stageRestoredVersions(ctx, e)
@@ -39,7 +39,7 @@ func (r *run) functionAfter(ctx context.Context, e *entry) (*v1.Function, error)
 	stored := e.stored
 	if stored == nil {
 		// An earlier function with this name may have left a route or a version behind.
-		err := persist(ctx, r.Log, func() error { return r.Functions.UpdateOwnedObjects(ctx, e.key) })
+		err := retryWhileTemporary(ctx, r.Log, func() error { return r.Functions.UpdateOwnedObjects(ctx, e.key) })
 		if err != nil {
 			return nil, err
 		}
@@ -78,12 +78,11 @@ func (r *run) stageVersion(ctx context.Context, e *entry) error {
 	}
 	e.Version = version.Name
 	e.IsNewVersion = version.Annotations[kind.ReleaseAnnotation] == string(r.release.UID)
-	e.IsRollback = r.request.Spec.Rollback != nil && e.Version != e.OldVersion
+	e.PinsVersion = r.request.Spec.Rollback != nil && e.Version != e.OldVersion
 	if stored, exists := e.stored.(*v1.Function); exists && e.Version != e.OldVersion {
 		e.NeedsHold = hasNewPackage || hasNewEnvironment || fn.Generation == stored.Generation
 	}
 
-	e.trial = nil
 	switch {
 	case hasNewEnvironment || (hasNewValues && !e.IsNewVersion):
 		e.trial, err = r.stageTrialVersion(ctx, fn, draft)
@@ -109,7 +108,7 @@ func (r *run) draftVersion(ctx context.Context, fn *v1.Function) (*v1.FunctionVe
 	pkg, env := &v1.Package{}, &v1.Environment{}
 	if !kind.IsContainer(&fn.Spec) {
 		pkg = r.View.Packages.Get(r.stagedID(packageOf(fn)).key)
-		err := persist(ctx, r.Log, func() (err error) {
+		err := retryWhileTemporary(ctx, r.Log, func() (err error) {
 			env, err = builder.EnsureEnvironment(ctx, r.View, r.stagedID(environmentOf(fn)).key)
 			return err
 		})
@@ -128,7 +127,7 @@ func (r *run) draftVersion(ctx context.Context, fn *v1.Function) (*v1.FunctionVe
 // findVersion returns an existing version that the function can serve in place of a draft, or nil.
 func (r *run) findVersion(e *entry, fn *v1.Function, draft *v1.FunctionVersion, hasNewValues bool) *v1.FunctionVersion {
 	names := []string{fn.Status.Version, fn.Status.LatestVersion}
-	if e.IsRollback {
+	if e.PinsVersion {
 		names = slices.Insert(names, 0, e.Version)
 	}
 	for _, version := range slices.Backward(release.ListVersions(r.View, e.key)) {
@@ -159,7 +158,7 @@ func (r *run) createVersion(ctx context.Context, fn *v1.Function, draft *v1.Func
 		}
 	}
 	var created *v1.FunctionVersion
-	err := persist(ctx, r.Log, func() error {
+	err := retryWhileTemporary(ctx, r.Log, func() error {
 		numbered := draft.DeepCopy()
 		release.NumberVersion(r.View, numbered)
 		written, err := r.writeOnce(ctx, nil, numbered)

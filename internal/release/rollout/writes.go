@@ -20,8 +20,8 @@ const (
 	maxRetryPause   = 5 * time.Second
 )
 
-// persist calls attempt until it succeeds, fails in a way that is not temporary, or ctx ends. In the last case it returns ctx's cause.
-func persist(ctx context.Context, log *slog.Logger, attempt func() error) error {
+// retryWhileTemporary calls attempt until it succeeds, fails in a way that is not temporary, or ctx ends. In the last case it returns ctx's cause.
+func retryWhileTemporary(ctx context.Context, log *slog.Logger, attempt func() error) error {
 	backoff := newBackoff()
 	hasWarned := false
 	for {
@@ -45,7 +45,7 @@ func persist(ctx context.Context, log *slog.Logger, attempt func() error) error 
 // write returns the object as it is stored afterwards, or as it was deleted, or nil.
 func (c *Controller) write(ctx context.Context, id objectID, next func(current v1.Object) (v1.Object, error)) (v1.Object, error) {
 	var written v1.Object
-	err := persist(ctx, c.Log, func() error {
+	err := retryWhileTemporary(ctx, c.Log, func() error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -32,6 +32,9 @@ func formatPath(keys []string) string {
 // pathStep matches one key of a path, with or without brackets.
 var pathStep = regexp.MustCompile(`\[([^]]*)]|([^.[]+)`)
 
+// wholePath matches a well-formed path.
+var wholePath = regexp.MustCompile(`^[^.[]+(\.[^.[]+|\[[^]]+])*$`)
+
 func parsePath(path string) []string {
 	var keys []string
 	for _, match := range pathStep.FindAllStringSubmatch(path, -1) {
@@ -48,7 +51,7 @@ func Check(obj v1.Object, path string) error {
 	if _, isFunction := obj.(*v1.Function); isFunction && len(keys) == 3 && slices.Equal(keys[:2], variablesPath) {
 		inKind = variablesPath
 	}
-	isKnown := len(keys) > 0 && !slices.Contains(keys, "") && manifest.HasField(obj, inKind)
+	isKnown := wholePath.MatchString(path) && !slices.Contains(keys, "") && manifest.HasField(obj, inKind)
 	isWrittenByServer := Overlap(path, []string{"status", "metadata"}) && !Overlap(path, []string{"metadata.labels", "metadata.annotations"})
 	if !isKnown || isWrittenByServer {
 		return fmt.Errorf("%q is not a field that can be set", path)

@@ -15,7 +15,7 @@ const (
 	// HeldAnnotation marks a function whose package or environment a release is about to change.
 	// The function gets no new version until the annotation is removed.
 	HeldAnnotation = "stoke/held"
-	// ReleaseAnnotation marks a version that a release has created. Such a version reads the release's staged copy of a
+	// ReleaseAnnotation marks an object that a release has created. A version with this annotation reads the release's staged copy of a
 	// Secret or a ConfigMap, for as long as that copy exists.
 	ReleaseAnnotation = "stoke/release"
 )

@@ -9,14 +9,14 @@ import (
 
 // A failed release leaves its functions as they were, so their status says nothing about it. This file finds such releases.
 
-// PendingReleases maps each function to its last release, if that release was meant to change the function and has not done so.
+// UnappliedReleases maps each function to its last release, if that release was meant to change the function and has not done so.
 // The release has failed, or is still running.
-type PendingReleases map[store.Key]*v1.Release
+type UnappliedReleases map[store.Key]*v1.Release
 
-// FindPendingReleases looks through all the releases in a view.
-func FindPendingReleases(view *store.View) PendingReleases {
+// FindUnappliedReleases looks through all the releases in a view.
+func FindUnappliedReleases(view *store.View) UnappliedReleases {
 	last := map[store.Key]*v1.Release{}
-	pending := PendingReleases{}
+	unapplied := UnappliedReleases{}
 	for release := range view.Releases.All() {
 		for _, obj := range release.Status.Objects {
 			key := store.Key{Namespace: obj.Namespace, Name: obj.Name}
@@ -27,15 +27,15 @@ func FindPendingReleases(view *store.View) PendingReleases {
 				continue
 			}
 			last[key] = release
-			delete(pending, key)
+			delete(unapplied, key)
 			ready := condition.Ready(release)
 			changesFunction := obj.Effect != v1.EffectUnchanged || release.Spec.Subject == v1.FunctionSubjectPrefix+obj.Name
 			if changesFunction && !ready.IsTrue() && ready.Reason != v1.ReasonCancelled {
-				pending[key] = release
+				unapplied[key] = release
 			}
 		}
 	}
-	return pending
+	return unapplied
 }
 
 // beganAtServingVersion reports whether a release began while a function served the version that it serves now.
@@ -45,8 +45,9 @@ func beganAtServingVersion(release *v1.Release, obj v1.ReleasedObject, fn *v1.Fu
 }
 
 // Failed returns a function's last release if that release has failed, and otherwise nil.
-func (p PendingReleases) Failed(function store.Key) *v1.Release {
-	if release := p[function]; release != nil && release.HasEnded() {
+// It leaves out a release that spans namespaces, since the function's readers may not see all of that release.
+func (p UnappliedReleases) Failed(function store.Key) *v1.Release {
+	if release := p[function]; release != nil && release.HasEnded() && !release.Status.SpansNamespaces {
 		return release
 	}
 	return nil
