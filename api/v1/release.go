@@ -55,6 +55,8 @@ type ReleaseSpec struct {
 	// Lenient, if true, also stores objects that cannot take effect yet. Only functions that already serve are then
 	// built and tried first.
 	Lenient bool `json:"lenient,omitempty"`
+	// Stage records the stage of the project that the release was made for.
+	Stage string `json:"stage,omitempty"`
 	// Commit records the git commit that the release was made from.
 	Commit string `json:"commit,omitempty"`
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ type devLoop struct {
 	path      string
 	isProject bool
 
+	// projectName is the name that the project had when it was first read.
+	projectName string
 	// urls is nil until the first deploy has succeeded.
 	urls map[string]string
 	// followed holds the UIDs of the functions whose logs are being printed.
@@ -163,6 +166,9 @@ func (l *devLoop) readProject() (*deploy.ProjectRequest, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Under a new name, the project could not take over its own functions.
+	l.projectName = cmp.Or(l.projectName, request.Name)
+	request.Name = l.projectName
 	for _, function := range request.Functions {
 		l.adapt(function)
 		adaptProjectFunction(function, request.Dir)

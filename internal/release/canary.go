@@ -2,12 +2,14 @@ package release
 
 import (
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/observe/meter"
 	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
@@ -17,15 +19,20 @@ import (
 // canaryStepsFor returns the steps of the canary that the named version must pass before it serves.
 // It returns nil if the version may take all calls at once.
 func canaryStepsFor(fn *v1.Function, versionName string) *v1.CanarySteps {
+	isRollback := rolledBackTo(fn) == versionName && !strings.HasSuffix(fn.Annotations[kind.RollbackAnnotation], kind.CanarySuffix)
+	if !HasCanary(fn) || isRollback {
+		return nil
+	}
+	return &fn.Spec.Versioning.Canary.CanarySteps
+}
+
+// HasCanary reports whether a function's spec asks for a canary of the version that replaces the serving version.
+func HasCanary(fn *v1.Function) bool {
 	if fn.Spec.Versioning == nil || fn.Spec.Versioning.Canary == nil {
-		return nil
+		return false
 	}
-	canary := fn.Spec.Versioning.Canary
-	isForAnotherRelease := canary.From != "" && canary.From != fn.Status.Version
-	if isForAnotherRelease || rolledBackTo(fn) == versionName {
-		return nil
-	}
-	return &canary.CanarySteps
+	from := fn.Spec.Versioning.Canary.From
+	return from == "" || from == fn.Status.Version
 }
 
 func hasPendingCanary(status *v1.FunctionStatus) bool {

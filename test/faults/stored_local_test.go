@@ -37,6 +37,12 @@ func createOneOfEverything(t *testing.T, stoke *stoketest.Server) (secret string
 	stoke.Get("/py").Expect(t, http.StatusOK, "python")
 	stoke.AwaitOutput("said long ago", "fn", "log", "py", "-n", "other")
 
+	for _, n := range []string{"1", "2"} {
+		stoke.Run("deploy", stoketest.Dir(t, map[string]string{
+			"stoke.yaml": "name: shop\nfunctions: {cart: {path: cart.js, env-file: .env}}", "cart.js": harness.AnsweringWithN("cart" + n), ".env": "N=" + n,
+		}))
+	}
+
 	stoke.Create("events.js", harness.Receiver, "--async-retry-backoff=5m")
 	stoke.Run("mqtrigger", "create", "orders", "--function=f", "--mqtype=statestore", "--topic=orders")
 	stoke.Run("topic", "publish", "orders", `--data="an order"`)
@@ -103,6 +109,11 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 				return regexp.MustCompile(` (1 event and 1|0 events and 2) dead`).MatchString(stoke.Run("check"))
 			})
 			checkStoredResources(t, stoke, harness.ReadFile(t, filepath.Join(dir, "caller")))
+			if filepath.Base(dir) != "1" { // Format 1 has no projects.
+				stoke.Get("/cart").Expect(t, http.StatusOK, "cart22")
+				stoke.Run("rollback", "--project=shop")
+				stoke.Get("/cart").Expect(t, http.StatusOK, "cart11")
+			}
 		})
 		t.Run(filepath.Base(dir)+"/dump", func(t *testing.T) {
 			stoke := harness.StartEmptyServer(t)

@@ -125,3 +125,25 @@ func TestANamespacesTokenSeesNoDetailsOfAReleaseThatSpansNamespaces(t *testing.T
 		t.Errorf("the token sees %s", listed)
 	}
 }
+
+func TestRenamingFunctionsKeepsTheirProtectionAndTheirWaitingMessages(t *testing.T) {
+	stoke := harness.StartNode(t)
+	const functions = "%s: {path: api.js, url: /api}, %s: {path: worker.js, topic: orders, concurrency: 1, requestsperpod: 1}"
+	dir := stoketest.Dir(t, map[string]string{
+		"stoke.yaml": projectFile(stoke, fmt.Sprintf(functions, "api", "worker")), "api.js": harness.Answering("api"), "worker.js": harness.Receiver,
+	})
+	stoke.Run("deploy", dir, "--stage=test")
+	stoke.Run("route", "update", "api", "--require-token")
+	gate := stoke.NewGate(t)
+	stoke.Run("topic", "publish", "orders", "--data", fmt.Sprintf(`{"gate": %q}`, gate.URL))
+	gate.Await(1)
+	stoke.Run("topic", "publish", "orders", "--data", `"was waiting"`)
+
+	harness.WriteFile(t, dir, "stoke.yaml", projectFile(stoke, fmt.Sprintf(functions, "front", "shipper")))
+	stoke.Run("deploy", dir, "--stage=test")
+	gate.Open()
+	stoke.Get("/api").Expect(t, http.StatusUnauthorized, "")
+	stoke.AwaitOutput("was waiting", "fn", "log", "shipper")
+	_, stderr, _ := stoke.Try("deploy", dir, "--stage=test")
+	stoketest.Contains(t, stderr, "Everything up to date")
+}

@@ -132,6 +132,10 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              stage:
+                description: Stage records the stage of the project that the release
+                  was made for.
+                type: string
               subject:
                 description: |-
                   Subject names what is released: a project, or function.NAME for one function. The releases of a subject

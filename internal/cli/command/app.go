@@ -52,7 +52,7 @@ func (a *App) AddGlobalFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.DataDir, "data-dir", "", "the server's data directory (default $STOKE_DATA_DIR, or ~/.local/share/stoke)")
 	flags.StringVar(&a.kubeContext, "kube-context", "", "connect to Stoke on Kubernetes through this kubeconfig context (default $STOKE_KUBE_CONTEXT)")
 	flags.StringVar(&a.Installation, "installation", "", "the Kubernetes namespace that Stoke is installed in, if it is not found automatically (default $STOKE_INSTALLATION)")
-	flags.DurationVar(&a.Timeout, "timeout", 3*time.Minute, "how long to wait for changes to take effect; builds have no time limit unless this flag is given")
+	flags.DurationVar(&a.Timeout, "timeout", 3*time.Minute, "how long to wait for changes to take effect; builds and canaries have no time limit unless this flag is given")
 	flags.IntVarP(&a.Verbosity, "verbosity", "v", 1, "0 prints only results, warnings and errors")
 }
 

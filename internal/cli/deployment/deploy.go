@@ -3,6 +3,7 @@
 package deployment
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"text/tabwriter"
@@ -73,6 +74,9 @@ func deployProject(ctx context.Context, a *command.App, project Project, request
 	if err := project.checkNotAStage(a.Namespace); err != nil {
 		return err
 	}
+	if err := cmp.Or(project.checkNotExposed(a), project.checkNotOtherStage(ctx, a)); err != nil {
+		return err
+	}
 	result, err := deploy.Project(ctx, a.Session(), request, dryRun)
 	if err != nil {
 		return err
@@ -85,6 +89,9 @@ func deployProject(ctx context.Context, a *command.App, project Project, request
 		a.Notef(upToDateMessage)
 	} else {
 		a.Notef("release %d of %s is in effect in namespace %s", result.Release.Spec.Number, request.Name, a.Namespace)
+	}
+	if project.Stage == nil && len(project.Stages) > 0 {
+		a.Notef("this deploy used no stage; choose a stage with --stage")
 	}
 	return PrintURLs(a, request, result)
 }

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/stokefn/stoke/internal/cli/command"
 	"github.com/stokefn/stoke/internal/project/deploy"
 	"github.com/stokefn/stoke/internal/project/pack"
 	"github.com/stokefn/stoke/internal/project/projectfile"
@@ -83,31 +83,12 @@ func ReadProject(path, stage string) (Project, error) {
 	return Project{File: file, Stage: chosen}, err
 }
 
-// useNamespace makes the App work in the stage's namespace. Call it once the App has connected.
-func (p Project) useNamespace(a *command.App) error {
-	if p.Stage == nil {
-		return nil
-	}
-	if a.GlobalFlags.Changed("namespace") && a.Namespace != p.Stage.Namespace {
-		return command.Usagef("stage %s is in namespace %s, and -n names %s; leave out one of the two flags", p.Stage.Name, p.Stage.Namespace, a.Namespace)
-	}
-	a.Namespace = p.Stage.Namespace
-	return nil
-}
-
-// checkNotAStage refuses to deploy without a stage into the namespace of a stage. That would remove the stage's host and settings.
-func (p Project) checkNotAStage(namespace string) error {
-	for _, stage := range p.Stages {
-		if p.Stage == nil && stage.Namespace == namespace {
-			return command.Usagef("namespace %s belongs to stage %s; add --stage %[2]s, or choose another namespace with -n", namespace, stage.Name)
-		}
-	}
-	return nil
-}
-
 // Request returns the request that deploys the project in its stage. It reports the mistakes in every function.
 func (p Project) Request() (*deploy.ProjectRequest, error) {
 	request := &deploy.ProjectRequest{Name: p.Name, Dir: p.Dir(), LeftOut: p.filesToLeaveOut()}
+	if p.Stage != nil {
+		request.Stage = p.Stage.Name
+	}
 	var errs []error
 	for _, function := range p.Functions {
 		functionRequest, err := p.checkedRequest(function.In(p.Stage))
@@ -186,6 +167,9 @@ func (p Project) newRequest(function projectfile.Function) (*deploy.Request, err
 	return request, deploy.CheckSettings(request)
 }
 
+// otherRoutersSyntax matches a whole URL, and paths such as /users/:id and /users/*. A route would take those as plain text.
+var otherRoutersSyntax = regexp.MustCompile(`^https?://|^[^{]*/[:*]`)
+
 func (p Project) setFlag(flags *pflag.FlagSet, setting projectfile.Setting) error {
 	name := setting.Key.Name
 	values := setting.Values
@@ -198,6 +182,9 @@ func (p Project) setFlag(flags *pflag.FlagSet, setting projectfile.Setting) erro
 	for _, value := range values {
 		if name == "env-file" {
 			value = p.resolve(value)
+		}
+		if (name == "url" || name == "prefix") && otherRoutersSyntax.MatchString(value) {
+			return fmt.Errorf("%s cannot be %q; write a path such as /users, which also matches the paths below it, or /users/{id}", name, value)
 		}
 		if err := flags.Set(name, value); err != nil {
 			return fmt.Errorf("%s cannot be %q: %w", setting.Key.Name, value, errors.Unwrap(err))

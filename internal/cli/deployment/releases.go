@@ -32,9 +32,16 @@ func releaseColumns(isOneSubject, showNamespace bool) []command.Column[release] 
 		command.NewColumn("TIME", func(r release) any { return command.FormatTime(r.Spec.SubmittedAt.Time) }),
 		command.NewColumn("TOKEN", func(r release) any { return r.Spec.Token }),
 		command.NewColumn("COMMIT", func(r release) any { return shortCommit(r.Spec.Commit) }),
-		command.NewColumn("OUTCOME", func(r release) any { return cmp.Or(r.Status.Phase, "Starting") }),
+		command.NewColumn("OUTCOME", func(r release) any { return describeOutcome(r) }),
 		command.NewColumn("DETAIL", func(r release) any { return describeRelease(r) }),
 	}
+}
+
+func describeOutcome(r release) string {
+	if r.HasEnded() && condition.Ready(r).Reason == v1.ReasonCancelled {
+		return "Cancelled"
+	}
+	return cmp.Or(r.Status.Phase, "Starting")
 }
 
 func shortCommit(commit string) string {
@@ -95,6 +102,9 @@ func NewReleasesCommand(a *command.App) *cobra.Command {
 			return err
 		}
 		releases = slices.DeleteFunc(releases, func(r release) bool { return subject != "" && r.Spec.Subject != subject })
+		if len(releases) == 0 && subject != "" && !*all {
+			a.Notef("%s has no releases in namespace %s; choose a stage with --stage, or list every namespace with -A", subject, namespace)
+		}
 		slices.SortFunc(releases, func(x, y release) int { return x.Spec.SubmittedAt.Compare(y.Spec.SubmittedAt.Time) })
 		return command.PrintList(a.Out, output, releases, releaseColumns(subject != "", *all))
 	})

@@ -2,8 +2,10 @@ package deploy
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -39,6 +41,9 @@ type deployment struct {
 	changes  []v1.Change
 }
 
+// inTermsOfKeys rewords the advice in an error for a project's file.
+var inTermsOfKeys = strings.NewReplacer("with --env", "with the key environment")
+
 // plan fills in the deployment's changes.
 func (d *deployment) plan(ctx context.Context) error {
 	steps := []struct {
@@ -59,8 +64,9 @@ func (d *deployment) plan(ctx context.Context) error {
 	}
 	for _, step := range steps {
 		err := step.run(ctx)
-		if err != nil && d.project != nil {
-			return fmt.Errorf("%s: %v", d.request.Position(step.key), err) // A mistake in a file is no usage error, so err is not wrapped.
+		// The server's refusal, such as of a token, is about no place in the file. A mistake in a file is no usage error, so it is not wrapped.
+		if err != nil && d.project != nil && !errors.As(err, new(*apierrors.StatusError)) {
+			return errors.New(d.request.Position(step.key) + ": " + inTermsOfKeys.Replace(err.Error()))
 		}
 		if err != nil {
 			return err

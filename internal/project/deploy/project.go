@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/project"
 	"github.com/stokefn/stoke/internal/project/remote"
@@ -17,6 +19,8 @@ import (
 // A setting that the project's last release had, and that the request no longer has, is reset.
 type ProjectRequest struct {
 	Name string
+	// Stage is the name of the stage, or "".
+	Stage string
 	// Dir is the directory of the project's file.
 	Dir       string
 	Functions []*Request
@@ -37,13 +41,17 @@ func Project(ctx context.Context, s *remote.Session, request *ProjectRequest, dr
 	for _, function := range request.Functions {
 		d := &deployment{Session: s, request: function, project: request, environments: environments}
 		deployments = append(deployments, d)
-		errs = append(errs, d.plan(ctx))
+		err := d.plan(ctx)
+		if errors.As(err, new(*apierrors.StatusError)) {
+			return Result{}, err
+		}
+		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return Result{}, err
 	}
 
-	spec := v1.ReleaseSpec{Subject: request.Name, Prune: true}
+	spec := v1.ReleaseSpec{Subject: request.Name, Stage: request.Stage, Prune: true}
 	spec.Commit, _ = remote.DescribeCommit(ctx, request.Dir) // A project need not be in a repository.
 	result, err := submit(ctx, s, spec, deployments, dryRun)
 	if err != nil || dryRun {

@@ -108,11 +108,12 @@ func (d *dumper) addValues(ctx context.Context, listed []v1.Object, read valuesR
 	omittedSecrets := 0
 	for _, title := range slices.Sorted(maps.Keys(byTitle)) {
 		wanted := byTitle[title]
-		if wanted.kind == kind.Secret && !d.IncludeSecrets {
+		obj, err := read(ctx, wanted.kind, wanted.key)
+		isMissing := apierrors.IsNotFound(err) || (err == nil && obj == nil)
+		if wanted.kind == kind.Secret && !d.IncludeSecrets && !isMissing {
 			omittedSecrets++
 			continue
 		}
-		obj, err := read(ctx, wanted.kind, wanted.key)
 		if err == nil && obj != nil {
 			err = d.add(obj)
 		}

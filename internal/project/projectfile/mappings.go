@@ -109,6 +109,9 @@ func suggestKey(key string, known []string) string {
 	if meant := otherNames[key]; slices.Contains(known, meant) {
 		return "; did you mean " + meant + "?"
 	}
+	if key == "name" || key == "stage" || key == "dry-run" {
+		return ""
+	}
 	if suggestion := manifest.DidYouMean(key, known); suggestion != "" {
 		return suggestion
 	}

@@ -21,7 +21,7 @@ const (
 	maxFileSize = 1 << 20
 	// maxProblems is how many mistakes are reported at once.
 	maxProblems = 20
-	// extensionPrefix begins the top-level keys that are ignored. They are a place for YAML anchors.
+	// extensionPrefix begins the keys that are ignored, except among names. They are a place for YAML anchors.
 	extensionPrefix = "x-"
 )
 
@@ -173,7 +173,7 @@ func (r *reader) values(key Key, node *yaml.Node, isInStage bool) []string {
 		text := r.text(node, key.Name)
 		number, err := strconv.Atoi(text)
 		if err != nil && node.Kind == yaml.ScalarNode {
-			r.reportf(node, "%s must be a whole number, not %q", key.Name, text)
+			r.reportf(node, "%s must be a whole number, not %q; it is %s", key.Name, text, key.Description)
 		}
 		return []string{strconv.Itoa(number)}
 	}

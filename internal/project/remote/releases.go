@@ -97,7 +97,7 @@ func (s *Session) describeLostRelease(ctx, waitCtx context.Context, last *v1.Rel
 		return fmt.Errorf("release %s has not ended within --timeout (%v): %s\nIt goes on in the server; %s",
 			last.Name, s.Timeout, condition.Ready(last).Message, howToFollow(last))
 	}
-	return fmt.Errorf("cannot follow release %s any more: %v\nThe server finishes it without this command; %s", last.Name, cause, howToFollow(last))
+	return fmt.Errorf("cannot follow release %s any more: %w\nThe server finishes it without this command; %s", last.Name, cause, howToFollow(last))
 }
 
 func howToFollow(release *v1.Release) string {

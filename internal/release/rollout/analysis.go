@@ -171,6 +171,7 @@ func (p *plan) chooseTrials() {
 		e.trial = nil
 		e.IsNewVersion = false
 		e.NeedsHold = false
+		e.HasCanaryOfValues = false
 		if e.after == nil {
 			e.NeedsTrial = false
 			e.IsCopied = false

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
@@ -22,6 +24,31 @@ func (p *plan) pruneUndeclared() {
 		if p.byID[idOf(obj)] == nil {
 			p.entryFor(idOf(obj)).after = nil
 		}
+	}
+}
+
+// keepTopicTriggers handles a topic that moves to another function, as it does when its function is renamed.
+// The topic's trigger is pointed at that function, and keeps its old name. A new trigger would lose the messages that are waiting.
+func (p *plan) keepTopicTriggers() {
+	declared := declaredObjects(p.View, p.request.subject)
+	for _, e := range p.entriesOf(kind.MessageQueueTrigger) {
+		wanted, isWanted := e.after.(*v1.MessageQueueTrigger)
+		if !isWanted || e.before != nil {
+			continue
+		}
+		i := slices.IndexFunc(declared, func(obj v1.Object) bool {
+			old, isTrigger := obj.(*v1.MessageQueueTrigger)
+			return isTrigger && p.byID[idOf(old)] == nil && old.Namespace == wanted.Namespace &&
+				old.Spec.Topic == wanted.Spec.Topic && old.Spec.MessageQueueType == wanted.Spec.MessageQueueType
+		})
+		if i < 0 {
+			continue
+		}
+		kept := userState(declared[i]).(*v1.MessageQueueTrigger)
+		kept.Spec.FunctionReference = wanted.Spec.FunctionReference
+		kept.Labels = labels.Merge(kept.Labels, wanted.Labels)
+		p.entryFor(idOf(kept)).after = kept
+		e.after = nil
 	}
 }
 

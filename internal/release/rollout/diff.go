@@ -51,6 +51,7 @@ func diffSide(obj, stored v1.Object) (string, []byte, error) {
 	}
 	shown := kind.UserFields(obj)
 	delete(shown.GetAnnotations(), kind.DeclaredFieldsAnnotation)
+	delete(shown.GetAnnotations(), kind.LimitedAnnotation)
 	delete(shown.GetAnnotations(), corev1.LastAppliedConfigAnnotation) // kubectl's copy of the object, with a Secret's values
 	switch shown := shown.(type) {
 	case *v1.Package:

@@ -46,6 +46,8 @@ type switchData struct {
 	IsNewVersion bool `json:",omitempty"`
 	// PinsVersion is set if the function must serve the existing Version, with no canary. That is so in a rollback and in a restore.
 	PinsVersion bool `json:",omitempty"`
+	// HasCanaryOfValues is set if Version exists so that new values go through the function's canary, even with the same code.
+	HasCanaryOfValues bool `json:",omitempty"`
 	// NeedsHold is set if writing the function is not the only step of its switch.
 	NeedsHold bool `json:",omitempty"`
 }

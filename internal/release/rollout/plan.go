@@ -40,6 +40,7 @@ func (c *Controller) newPlan(ctx context.Context, q *request) (*plan, error) {
 	}
 	p.keepFunctionsPrivate()
 	if q.Spec.Prune {
+		p.keepTopicTriggers()
 		p.pruneUndeclared()
 	}
 	p.pruneOwnedObjects()
@@ -192,7 +193,7 @@ func (p *plan) checkNotTakenOver(c change, stored v1.Object) error {
 	if c.action == v1.ActionDeclare {
 		project := stored.GetLabels()[kind.ProjectLabel]
 		if project != "" && project != p.request.subject.Name {
-			return fail(v1.ReasonConflict, "%s belongs to project %s; rename it in one of the two projects", title, project)
+			return fail(v1.ReasonConflict, "%s belongs to project %s; rename it here, or first delete its function", title, project)
 		}
 		if stored.GetAnnotations()[kind.SpecDirectoryAnnotation] != "" {
 			return fail(v1.ReasonConflict, "%s was applied from a spec directory; delete it, or choose another name", title)
@@ -217,13 +218,18 @@ func (p *plan) declare(wanted, stored v1.Object, fields []string) []string {
 	encoded, _ := json.Marshal(fieldmask.Union(fields)) // A list of strings can always be encoded.
 	kind.SetAnnotation(wanted, kind.DeclaredFieldsAnnotation, string(encoded))
 
-	var earlier []string
-	if stored != nil {
-		_ = json.Unmarshal([]byte(stored.GetAnnotations()[kind.DeclaredFieldsAnnotation]), &earlier) // Without a list, nothing is reset.
-	}
-	earlier = slices.DeleteFunc(earlier, func(path string) bool { return fieldmask.Check(wanted, path) != nil })
+	earlier := slices.DeleteFunc(declaredFields(stored), func(path string) bool { return fieldmask.Check(wanted, path) != nil })
 	marks := []string{"metadata.labels[" + kind.ProjectLabel + "]", "metadata.annotations[" + kind.DeclaredFieldsAnnotation + "]"}
 	return fieldmask.Union(fields, earlier, marks)
+}
+
+// declaredFields returns the fields that an object's last declaration listed. obj may be nil.
+func declaredFields(obj v1.Object) []string {
+	var fields []string
+	if obj != nil {
+		_ = json.Unmarshal([]byte(obj.GetAnnotations()[kind.DeclaredFieldsAnnotation]), &fields) // An object may have no such list.
+	}
+	return fields
 }
 
 // adjustFunction fills in what depends on a function's serving version. wanted is the function as it was submitted.

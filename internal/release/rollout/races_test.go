@@ -133,7 +133,7 @@ func TestARouteThatSomeoneCreatesDuringACanaryIsNeitherTakenNorDeleted(t *testin
 }
 
 func TestARouteStaysPrivateIfTheOldCodeCannotBeBroughtBack(t *testing.T) {
-	withControllers(t, func(t *testing.T, f *fixture) {
+	withControllers(t, func(_ *testing.T, f *fixture) {
 		f.release(project(function{name: "api", code: "old"}, function{name: "docs", code: "old"}))
 		submitted := f.submit(project(function{name: "api", code: "new", isPrivate: true}, function{name: "docs", code: "new", hasCanary: true}))
 		f.awaitPhase(submitted, v1.ReleaseCanary)

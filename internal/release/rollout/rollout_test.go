@@ -212,3 +212,27 @@ func TestARestrictionOfARouteEndsWithTheSwitch(t *testing.T) {
 		f.expectServing("api runs new", "/api is public", "docs runs old", "/docs is public")
 	})
 }
+
+func TestNewValuesAloneGoThroughACanary(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		withValue := func(db string) v1.ReleaseSpec {
+			return project(function{name: "api", code: "old", db: db, hasCanary: true})
+		}
+		f.release(withValue("old"))
+		submitted := f.submit(withValue("bad"))
+		f.awaitPhase(submitted, v1.ReleaseCanary)
+		f.expectServing("api runs old old", "/api is public")
+		f.failCanariesUntilEnd(submitted)
+		f.awaitFailure(submitted, v1.ReasonCanaryFailed)
+		f.expectServing("api runs old old", "/api is public")
+
+		submitted = f.submit(withValue("good"))
+		f.awaitPhase(submitted, v1.ReleaseCanary)
+		f.passCanary(submitted, "api", "api-v3")
+		f.awaitSuccess(submitted)
+		f.expectServing("api runs old good", "/api is public")
+		stoketest.Equal(t, "the phase of the same release again", f.release(withValue("good")).Status.Phase, v1.ReleaseUnchanged)
+		f.release(rollback(""))
+		f.expectServing("api runs old old", "/api is public")
+	})
+}

@@ -82,6 +82,10 @@ func (r *run) writeDifference(ctx context.Context, e *entry, from, to v1.Object,
 		if e.PinsVersion {
 			pinVersion(next, current, e.Version)
 		}
+		if e.HasCanaryOfValues {
+			pinVersion(next, current, e.Version)
+			next.GetAnnotations()[kind.RollbackAnnotation] += kind.CanarySuffix
+		}
 		return next, nil
 	})
 }

@@ -69,6 +69,9 @@ func (r *run) stageVersion(ctx context.Context, e *entry) error {
 	hasNewEnvironment := r.stagedID(environmentOf(fn)) != environmentOf(fn)
 	hasNewPackage := r.stagedID(packageOf(fn)) != packageOf(fn)
 
+	hasCanary := e.OldVersion != "" && release.HasCanary(fn)
+	e.HasCanaryOfValues = hasNewValues && hasCanary && r.request.Spec.Rollback == nil
+
 	version := r.findVersion(e, fn, draft, hasNewValues)
 	if version == nil {
 		version, err = r.createVersion(ctx, fn, draft)
@@ -127,6 +130,9 @@ func (r *run) draftVersion(ctx context.Context, fn *v1.Function) (*v1.FunctionVe
 // findVersion returns an existing version that the function can serve in place of a draft, or nil.
 func (r *run) findVersion(e *entry, fn *v1.Function, draft *v1.FunctionVersion, hasNewValues bool) *v1.FunctionVersion {
 	names := []string{fn.Status.Version, fn.Status.LatestVersion}
+	if e.HasCanaryOfValues {
+		names = nil
+	}
 	if e.PinsVersion {
 		names = slices.Insert(names, 0, e.Version)
 	}

@@ -16,6 +16,9 @@ func (p *plan) warnings() []string {
 		if e.after == nil || !e.isChange() {
 			continue
 		}
+		if p.opensRoute(e) {
+			warnings = append(warnings, fmt.Sprintf("%s no longer requires a token", e))
+		}
 		for _, warning := range p.Warnings(e.after) {
 			warnings = append(warnings, fmt.Sprintf("%s: %s", e, warning))
 		}

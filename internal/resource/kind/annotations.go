@@ -37,11 +37,15 @@ const ReplacesAnnotation = "stoke/replaces"
 
 // RollbackAnnotation has the value "VERSION GENERATION". While the function's spec is at that generation,
 // the server serves that existing version, and creates no new version for the spec.
+// The version has no canary, unless the value ends with [CanarySuffix].
 const RollbackAnnotation = "stoke/rollback"
+
+// CanarySuffix marks a [RollbackAnnotation] whose version differs from the serving version only in the values that it reads.
+const CanarySuffix = " canary"
 
 // LastRollback reads a function's [RollbackAnnotation]. isCurrent is false if the function's spec has changed since the rollback.
 func LastRollback(fn *v1.Function) (version string, isCurrent bool) {
-	version, generation, _ := strings.Cut(fn.Annotations[RollbackAnnotation], " ")
+	version, generation, _ := strings.Cut(strings.TrimSuffix(fn.Annotations[RollbackAnnotation], CanarySuffix), " ")
 	return version, generation == fmt.Sprint(fn.Generation)
 }
 
@@ -68,6 +72,10 @@ func CopyServerAnnotations(to, from v1.Object) {
 			value = from.GetAnnotations()[name]
 		}
 		SetAnnotation(to, name, value)
+	}
+	// An object that moves to another function must not be deleted with its former function.
+	if from != nil && Owner(to) != Owner(from) {
+		SetAnnotation(to, OwnerAnnotation, "")
 	}
 }
 

@@ -65,8 +65,9 @@ var yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
 // yamlErrorMeanings explains the parser's most common messages.
 var yamlErrorMeanings = map[string]string{
-	"found character that cannot start any token": "; indent with spaces and not tabs, and quote a value that begins with a symbol",
-	"did not find expected key":                   "; check this line's indentation and quotes",
+	"found character that cannot start any token":           "; indent with spaces and not tabs, and quote a value that begins with a symbol",
+	"did not find expected alphabetic or numeric character": "; quote a value that begins with * or &",
+	"did not find expected key":                             "; check this line's indentation and quotes",
 }
 
 // locateSyntaxError adds the file's name and the right line to an error from the YAML parser.
