@@ -122,7 +122,7 @@ func TestFunctionsReadUsersSecretsButNotSystemSecrets(t *testing.T) {
 	}
 
 	cluster.KubectlApply("{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {name: account, annotations: {kubernetes.io/service-account.name: default}}}")
-	stoketest.Contains(t, cluster.Fail("fn", "update", "f", "--secret=account"), "secret account does not exist")
+	stoketest.Contains(t, cluster.Fail("fn", "update", "f", "--secret=account"), "needs secret account, which does not exist")
 	stoketest.Contains(t, cluster.Fail("secret", "get", "stoke-keys", "-n", cluster.Installation), "does not exist")
 	if list := cluster.Run("secret", "list", "-A"); strings.Contains(list, "stoke-keys") || strings.Contains(list, "sh.helm") {
 		t.Errorf("the list is:\n%s", list)
