@@ -11,6 +11,10 @@ import (
 
 // Sleep waits for a duration, or until ctx ends. It reports whether ctx is still live.
 func Sleep(ctx context.Context, duration time.Duration) bool {
+	// Under testing/synctest, Go's race detector can crash if two goroutines select on timers that are already due.
+	if duration <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-time.After(duration):
 	case <-ctx.Done():
