@@ -25,15 +25,6 @@ type Installation struct {
 	t *testing.T
 }
 
-// SkipIfShort skips the test under -short. Tests that take over ten seconds call it.
-// .ci/run skips these tests, and .ci/full runs them.
-func SkipIfShort(t *testing.T) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("too slow for -short; .ci/full runs it")
-	}
-}
-
 // TakeOver returns the installation for a test to change or disrupt. The test must not be parallel.
 // If the test changes the Helm values, they are restored when the test ends.
 func TakeOver(t *testing.T) Installation {

@@ -28,3 +28,12 @@ func Main(m *testing.M) {
 // maxParallelTests returns how many tests should run at once, in all packages together.
 // Two more tests than cores keep the cores busy while some tests wait. Many more tests would starve each other.
 func maxParallelTests() int { return runtime.GOMAXPROCS(0) + 2 }
+
+// SkipIfShort skips the test under -short. .ci/run uses that flag on the cluster, and .ci/full does not.
+// Disposable tests that take over ten seconds call it. So do slow conformance tests whose cases hardly depend on the backend.
+func SkipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short; .ci/full runs it")
+	}
+}

@@ -19,6 +19,7 @@ func countBodies(t *testing.T, stoke *stoketest.Platform, path string) map[strin
 }
 
 func TestARollbackUnderLoadFailsNoRequest(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	deploy := func(text string, flags ...string) {
 		stoke.Deploy("f", stoketest.File(t, "f.js", harness.AnsweringWithN(text)), flags...)

@@ -14,10 +14,11 @@ import (
 )
 
 func TestUpdatesUnderLoadFailNoRequest(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.Answering("v0."))
 	stop := stoke.SteadyLoad(t, "/f")
-	for i := 1; i <= 10; i++ {
+	for i := 1; i <= 20; i++ {
 		text := fmt.Sprintf("v%d.", i)
 		stoke.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", harness.Answering(text)))
 		stoke.Get("/f").Expect(t, http.StatusOK, text)
@@ -25,7 +26,7 @@ func TestUpdatesUnderLoadFailNoRequest(t *testing.T) {
 	stop()
 	stoketest.Eventually(t, "only the last version has instances", func() bool {
 		instances := stoke.Instances("f")
-		return len(instances) > 0 && instances[0].Version == "f-v11"
+		return len(instances) > 0 && instances[0].Version == "f-v21"
 	})
 }
 

@@ -24,6 +24,7 @@ process.on('SIGTERM', () => server.close((error) => console.log('closed', app.lo
 module.exports = app;`
 
 func TestExpressAppsDeployUnchanged(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	for _, name := range []string{"express", "express4"} {
 		t.Run(name, func(t *testing.T) {
@@ -140,6 +141,7 @@ def stream(request: Request, tasks: BackgroundTasks):
 ` + pythonGatedStream
 
 func TestPythonAppsDeployUnchanged(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartFlask(t)
 	loadCases{
 		{"a WSGI function in wsgi.py", sourceFiles{"wsgi.py": bareWSGI, "a.py": ""}, "", "wsgi at /good0"},

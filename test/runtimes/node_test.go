@@ -15,6 +15,7 @@ import (
 )
 
 func TestNodeLoadsCode(t *testing.T) {
+	harness.SkipIfShort(t)
 	const named = "exports.one = () => 'first'; exports.two = () => 'second';"
 	loadCases{
 		{"a CommonJS file", sourceFiles{"f.js": harness.Answering("ok")}, "", "ok"},
@@ -45,6 +46,7 @@ func TestNodeLoadsCode(t *testing.T) {
 }
 
 func TestNodeExplainsCodeThatDoesNotLoad(t *testing.T) {
+	harness.SkipIfShort(t)
 	const brokenModule = "export default () => 1;\nconst a = ;\n"
 	const syntax = ":2: SyntaxError: Unexpected token ';'"
 	loadCases{

@@ -12,6 +12,7 @@ import (
 func pythonAnswering(text string) string { return "def main():\n    return '" + text + "'\n" }
 
 func TestPythonLoadsCode(t *testing.T) {
+	harness.SkipIfShort(t)
 	const named = "def main(): return 'main'\ndef other(): return 'other'\n"
 	loadCases{
 		{"a BOM and CRLF", sourceFiles{"f.py": "\ufeff# note\r\ndef main():\r\n    return '''a\r\nb'''\r\n"}, "", "a\nb"},
