@@ -29,11 +29,17 @@ func TestSoak(t *testing.T) {
 		server.Launch()
 		test.platform.Store(new(*server.Platform))
 	}}
+	var left []string
+	t.Cleanup(func() {
+		if left != nil {
+			t.Logf("these files are left: %q", left)
+		}
+	})
 	test.awaitClean = func() {
 		stoketest.Eventually(t, "only the supervisor is left", func() bool { return len(harness.Descendants(t, server.ServerPID())) <= 1 })
 		for _, pattern := range []string{"archives/*/*", "run/code/*", "run/sockets/*", "run/instances/[A-Z0-9]*"} {
 			stoketest.Eventually(t, pattern+" is empty", func() bool {
-				left, _ := filepath.Glob(filepath.Join(server.DataDir, pattern))
+				left, _ = filepath.Glob(filepath.Join(server.DataDir, pattern))
 				return left == nil
 			})
 		}

@@ -46,6 +46,10 @@ type Controller struct {
 	// retention deletes old releases. The name in each key is a subject.
 	retention *reconcile.Loop
 	running   sync.WaitGroup
+	// firstSweep keeps a repeated resume from deleting the record that a run has just stored.
+	firstSweep sync.Once
+	// submitting is held for reading from storing a release's request until the view has the release.
+	submitting sync.RWMutex
 	// numbering is held from choosing a release's number until the view has the release.
 	numbering sync.Mutex
 
@@ -115,6 +119,7 @@ func (c *Controller) resume(ctx context.Context) error {
 	if err := c.cleanUpAbandoned(ctx); err != nil {
 		return err
 	}
+	c.firstSweep.Do(func() { c.deleteAbandonedRecords(ctx) })
 	slices.SortFunc(unfinished, compareUrgency)
 	for _, pending := range unfinished {
 		if err := c.startRun(ctx, store.KeyOf(pending)); err != nil {

@@ -96,10 +96,24 @@ func TestACrashAtAnyWriteLeavesTheOldReleaseOrTheNew(t *testing.T) {
 					}
 					f.expectServing(test.serving...)
 					stoketest.Equal(t, "the objects", f.names(kind.Function, kind.FunctionVersion, kind.Package, kind.Secret), test.remaining)
+					f.expectOnlyJournals()
 				})
 			}
 		})
 	}
+}
+
+// expectOnlyJournals checks that the only stored records are the journals of the successful releases.
+func (f *fixture) expectOnlyJournals() {
+	successes := 0
+	for release := range f.view.Releases.All() {
+		if release.Status.Phase == v1.ReleaseSucceeded {
+			successes++
+		}
+	}
+	records, err := f.blobs.List(f.t.Context(), blob.ReleaseRecords)
+	stoketest.Must(f.t, err)
+	stoketest.Equal(f.t, "the number of records", len(records), successes)
 }
 
 // failCanariesUntilEnd returns a release once it has ended. Meanwhile every call to a canary fails.

@@ -91,18 +91,30 @@ func (c *Controller) discard(ctx context.Context, record *v1.SealedRecord) {
 
 // sweepRecords deletes the records that no release needs, at intervals, until ctx ends.
 func (c *Controller) sweepRecords(ctx context.Context) {
-	for ctx.Err() == nil {
-		stored, err := c.Blobs.List(ctx, blob.ReleaseRecords)
-		if err != nil && ctx.Err() == nil {
-			c.Log.Warn("cannot collect the records of old releases", "error", err)
+	for retry.Sleep(ctx, recordGrace) {
+		c.deleteUnneededRecords(ctx, recordGrace)
+	}
+}
+
+// deleteAbandonedRecords deletes the records that a crash has left behind. Call it before any run starts.
+func (c *Controller) deleteAbandonedRecords(ctx context.Context) {
+	c.submitting.Lock()
+	defer c.submitting.Unlock()
+	c.deleteUnneededRecords(ctx, 0)
+}
+
+// deleteUnneededRecords deletes each record that no release needs, unless it was stored within a grace period.
+func (c *Controller) deleteUnneededRecords(ctx context.Context, grace time.Duration) {
+	stored, err := c.Blobs.List(ctx, blob.ReleaseRecords)
+	if err != nil && ctx.Err() == nil {
+		c.Log.Warn("cannot collect the records of old releases", "error", err)
+	}
+	needed := c.neededRecords()
+	for _, info := range stored {
+		isRecent := grace > 0 && time.Since(info.Created) <= grace
+		if !needed.Has(info.Sum) && !isRecent {
+			c.discard(ctx, &v1.SealedRecord{Sum: info.Sum})
 		}
-		needed := c.neededRecords()
-		for _, info := range stored {
-			if !needed.Has(info.Sum) && time.Since(info.Created) > recordGrace {
-				c.discard(ctx, &v1.SealedRecord{Sum: info.Sum})
-			}
-		}
-		retry.Sleep(ctx, recordGrace)
 	}
 }
 

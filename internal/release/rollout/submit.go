@@ -32,6 +32,8 @@ func (c *Controller) Submit(ctx context.Context, caller v1.Token, submitted *v1.
 	stored := &v1.Release{ObjectMeta: metav1.ObjectMeta{Namespace: submitted.Namespace}, Spec: q.Spec}
 	stored.Spec.Changes = nil
 	stored.Spec.Token = caller.Name
+	c.submitting.RLock()
+	defer c.submitting.RUnlock()
 	stored.Spec.Request, err = c.seal(ctx, q.subject, q)
 	if err != nil {
 		return nil, fmt.Errorf("store the release: %w", err)
