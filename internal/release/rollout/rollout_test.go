@@ -236,3 +236,12 @@ func TestNewValuesAloneGoThroughACanary(t *testing.T) {
 		f.expectServing("api runs old old", "/api is public")
 	})
 }
+
+func TestARestoreIgnoresAVersionWhoseFunctionItDoesNotCreate(t *testing.T) {
+	withControllers(t, func(t *testing.T, f *fixture) {
+		f.release(api("old"))
+		version := storetest.Get[*v1.FunctionVersion](t, f.store, "api-v1")
+		spec := v1.ReleaseSpec{Subject: v1.RestoreSubject, Changes: []v1.Change{change(v1.ActionSet, version)}}
+		stoketest.Equal(t, "the phase", f.release(spec).Status.Phase, v1.ReleaseUnchanged)
+	})
+}

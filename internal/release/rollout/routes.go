@@ -19,7 +19,7 @@ func (p *plan) keepFunctionsPrivate() {
 	for _, change := range p.request.changes {
 		e := p.byID[idOf(change.object)]
 		isFromDeploy := change.action == v1.ActionSet || change.action == v1.ActionDeclare
-		if !isFromDeploy || e.kind != kind.HTTPTrigger || e.before != nil {
+		if !isFromDeploy || kind.Of(change.object) != kind.HTTPTrigger || e.before != nil {
 			continue
 		}
 		fn := p.result(idFor(e.after, kind.Reference{Kind: kind.Function, Name: kind.Owner(e.after)}))
