@@ -92,7 +92,10 @@ func (e *entry) effect() string {
 // overwriteFields returns current, with the fields in which from and to differ set as they are in to.
 // The other fields keep whatever another writer has made of them.
 func overwriteFields(current, from, to v1.Object) (v1.Object, error) {
-	return mergeFields(current, from, to, fieldmask.Changed(from, to))
+	if areEqual(current, from) {
+		return userState(to), nil
+	}
+	return mergeFields(current, to, fieldmask.Changed(from, to))
 }
 
 // setFieldsUnlessChanged is like overwriteFields, but leaves a field alone if another writer has changed it from its value in from.
@@ -100,13 +103,10 @@ func setFieldsUnlessChanged(current, from, to v1.Object) (v1.Object, error) {
 	if areEqual(current, from) {
 		return userState(to), nil
 	}
-	return mergeFields(current, from, to, fieldmask.Without(fieldmask.Changed(from, to), fieldmask.Changed(from, current)))
+	return mergeFields(current, to, fieldmask.Without(fieldmask.Changed(from, to), fieldmask.Changed(from, current)))
 }
 
-func mergeFields(current, from, to v1.Object, paths []string) (v1.Object, error) {
-	if areEqual(current, from) {
-		return userState(to), nil
-	}
+func mergeFields(current, to v1.Object, paths []string) (v1.Object, error) {
 	merged, err := copyFields(current, to, paths)
 	// The result may hold something that a limited token wrote, so it must stay limited.
 	if err == nil && kind.IsLimited(current) && !hasSameSpec(merged, to) {

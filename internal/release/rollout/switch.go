@@ -79,11 +79,10 @@ func (r *run) writeDifference(ctx context.Context, e *entry, from, to v1.Object,
 		if isCreation {
 			kind.SetAnnotation(next, kind.ReleaseAnnotation, string(r.release.UID))
 		}
-		if e.PinsVersion {
+		if e.PinsVersion || e.HasCanaryOfValues {
 			pinVersion(next, current, e.Version)
 		}
 		if e.HasCanaryOfValues {
-			pinVersion(next, current, e.Version)
 			next.GetAnnotations()[kind.RollbackAnnotation] += kind.CanarySuffix
 		}
 		return next, nil
@@ -262,7 +261,8 @@ func (r *run) deleteOldRoutes(ctx context.Context) error {
 	return nil
 }
 
-// deleteOldObjects keeps an object that something has begun to use since the release was planned. Deleting a trigger or a function also deletes its queued events and its versions,
+// deleteOldObjects keeps an object that something has begun to use since the release was planned.
+// Deleting a trigger or a function also deletes its queued events and its versions,
 // which cannot be undone. So a refusal here does not fail the release.
 func (r *run) deleteOldObjects(ctx context.Context) error {
 	for _, e := range slices.Backward(r.plan.entriesOf(kind.All...)) {
