@@ -47,11 +47,11 @@ image-stoke: bin/images $(image_work)/stoke
 image-stoke-fetcher: bin/images $(image_work)/stoke-fetcher $(image_work)/stoke-agent
 	$(build_image) stoke-fetcher $(image_work)/stoke-fetcher $(image_work)/stoke-agent
 
-image-node-env: bin/images $(if $(NODE_PACKAGES),$(node_libraries))
-	$(build_image) -base '$(NODE_BASE)' $(if $(NODE_PACKAGES),-libraries $(node_libraries)/node_modules) -dir runtimes/node node-env $(call runtime_files,node)
+image-node-env: bin/images $(image_work)/stoke-agent $(if $(NODE_PACKAGES),$(node_libraries))
+	$(build_image) -base '$(NODE_BASE)' $(if $(NODE_PACKAGES),-libraries $(node_libraries)/node_modules) -dir runtimes/node node-env $(image_work)/stoke-agent $(call runtime_files,node)
 
-image-python-env: bin/images $(if $(PYTHON_PACKAGES),$(python_libraries))
-	$(build_image) -base '$(PYTHON_BASE)' $(if $(PYTHON_PACKAGES),-libraries $(python_libraries)) -dir runtimes/python python-env $(call runtime_files,python)
+image-python-env: bin/images $(image_work)/stoke-agent $(if $(PYTHON_PACKAGES),$(python_libraries))
+	$(build_image) -base '$(PYTHON_BASE)' $(if $(PYTHON_PACKAGES),-libraries $(python_libraries)) -dir runtimes/python python-env $(image_work)/stoke-agent $(call runtime_files,python)
 
 image-go-env: bin/images $(image_work)/stoke-agent
 	$(build_image) -base '$(GO_BASE)' -zones "$$(go env GOROOT)/lib/time/zoneinfo.zip" go-env $(image_work)/stoke-agent

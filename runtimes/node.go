@@ -1,33 +1,37 @@
 package runtimes
 
 import (
-	"bytes"
 	"embed"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-
-	"github.com/stokefn/stoke/internal/textfile"
 )
 
-//go:embed node/*.js node/package.json
+//go:embed node/*.js node/forms/*.js node/package.json
 var nodeSources embed.FS
 
 var node = &Runtime{
-	Name:           "node",
-	Sources:        nodeSources,
-	Tool:           "node",
-	Locate:         []string{"-p", "process.execPath"},
-	Interpreted:    true,
-	Markers:        []string{"package.json"},
-	Extensions:     []string{".js", ".mjs", ".cjs"},
-	Manifests:      []string{"package.json"},
-	NeedsBuild:     nodeNeedsBuild,
-	MainFile:       "index.js",
-	RequestsPerPod: 100,
-	Debugger:       &Debugger{Protocol: InspectorProtocol, Port: 9229},
+	Name:             "node",
+	Sources:          nodeSources,
+	Tool:             "node",
+	Locate:           []string{"-p", "process.execPath"},
+	InterpreterNames: []string{"node", "node[1-9][0-9]", "node-[1-9][0-9]"},
+	ManagedInterpreters: []string{
+		"$NVM_DIR/versions/node/*/bin/node",
+		"$HOME/.nvm/versions/node/*/bin/node",
+		"$HOME/.local/share/fnm/node-versions/*/installation/bin/node",
+		"$HOME/.volta/tools/image/node/*/bin/node",
+		"$HOME/.nodenv/versions/*/bin/node",
+		"$HOME/.asdf/installs/nodejs/*/bin/node",
+		"$HOME/.local/share/mise/installs/node/*/bin/node",
+		"/usr/local/n/versions/node/*/bin/node",
+	},
+	PackageManagers: []string{"pnpm", "yarn"},
+	Interpreted:     true,
+	Markers:         []string{"package.json"},
+	Extensions:      []string{".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".tsx"},
+	Manifests:       []string{"package.json"},
+	MainFile:        "index.js",
+	RequestsPerPod:  100,
+	Debugger:        &Debugger{Protocol: InspectorProtocol, Port: 9229},
 	Memory: &MemorySetting{
 		Variable:  "NODE_OPTIONS",
 		Value:     nodeHeapOptions,
@@ -44,37 +48,4 @@ func nodeHeapOptions(limit int64) string {
 	semiSpace := min(max(mebibytes/32, 1), maxSemiSpace)
 	oldSpace := max(mebibytes-mebibytes/8-3*semiSpace-nodeItself, minOldSpace)
 	return fmt.Sprintf("--max-old-space-size=%d --max-semi-space-size=%d", oldSpace, semiSpace)
-}
-
-// A NodeProject holds the fields of a package.json that affect a build.
-type NodeProject struct {
-	Dependencies, OptionalDependencies, Scripts map[string]string
-	PackageManager                              string
-	Workspaces                                  any
-}
-
-// ParseNodeProject parses a package.json. It fails only on a syntax error.
-func ParseNodeProject(data []byte) (NodeProject, error) {
-	text := textfile.Decode(data)
-	var project NodeProject
-	err := json.Unmarshal(text, &project)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:max(0, syntax.Offset-1)], []byte("\n"))
-		return project, fmt.Errorf("package.json:%d: %w", line, err)
-	}
-	return project, nil // npm reports a field of the wrong type
-}
-
-func nodeNeedsBuild(dir string, isUploaded func(name string) bool) (bool, error) {
-	data, err := os.ReadFile(filepath.Join(dir, "package.json"))
-	if err != nil {
-		return false, err
-	}
-	project, err := ParseNodeProject(data)
-	if err != nil {
-		return false, err
-	}
-	hasDependencies := len(project.Dependencies)+len(project.OptionalDependencies) > 0 || project.Workspaces != nil
-	needsInstall := hasDependencies && !isUploaded("node_modules")
-	return needsInstall || project.Scripts["build"] != "", nil
 }

@@ -1,7 +1,7 @@
 // Package runtimes describes the built-in runtimes, and embeds their sources. It is not part of the stable API.
 //
 // Each runtime is described in a file of its own, such as node.go, and is registered in [All].
-// The rest of Stoke reads the descriptions, and never tests for a particular runtime.
+// The rest of Stoke reads the descriptions. What is particular to a language is kept in tables by the runtime's name.
 package runtimes
 
 import (
@@ -23,6 +23,12 @@ type Runtime struct {
 	Tool string
 	// Locate is the arguments that make Tool print its real path and then its library directories, one a line.
 	Locate []string
+	// InterpreterNames are patterns for the names that other versions of the interpreter have on PATH.
+	InterpreterNames []string
+	// ManagedInterpreters are patterns for the interpreters that version managers install. They may use environment variables.
+	ManagedInterpreters []string
+	// PackageManagers are the optional programs that a build uses if they are on PATH.
+	PackageManagers []string
 	// Interpreted is set if the runtime starts as Tool with the directory of Sources as its argument.
 	// Any other runtime starts as the agent.
 	Interpreted bool
@@ -44,9 +50,6 @@ type Runtime struct {
 
 	// Manifests are patterns for the files that call for a build.
 	Manifests []string
-	// NeedsBuild is set if a manifest does not always call for a build. It reads the manifest in a directory.
-	// isUploaded reports whether a subdirectory, such as installed dependencies, is uploaded with the code.
-	NeedsBuild func(dir string, isUploaded func(name string) bool) (bool, error)
 	// MainFile is the name given to a source that is a single file with no name.
 	MainFile string
 

@@ -3,6 +3,7 @@ package v1
 import (
 	"cmp"
 	"io/fs"
+	"slices"
 	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -47,6 +48,19 @@ type FunctionSpec struct {
 	Package FunctionPackage `json:"package,omitzero"`
 	// InvokeStrategy holds the function's executor type, and its minimum and maximum number of instances.
 	InvokeStrategy InvokeStrategy `json:"InvokeStrategy,omitzero"`
+
+	// Command is a shell command that starts an HTTP server in the function's code. Requests go to the port that the
+	// server listens on. It takes precedence over the entry point. Fission does not have this field.
+	Command string `json:"command,omitempty"`
+	// Style is how the function's handler is called, where its exports do not say: fission, fetch, node or lambda.
+	// Fission does not have this field.
+	Style string `json:"style,omitempty"`
+	// Static is a directory of the function's code, or of its build's result, whose files are served as they are. It
+	// takes precedence over command and the entry point. Fission does not have this field.
+	Static string `json:"static,omitempty"`
+	// Fallback is the file in the static directory that answers a request for a missing page, with status 200.
+	// Fission does not have this field.
+	Fallback string `json:"fallback,omitempty"`
 
 	// FunctionTimeout is how many seconds to wait for the headers of the function's response. It is also the longest
 	// pause allowed between bytes of the response's body. The default is 60.
@@ -271,11 +285,12 @@ func (p *problems) checkFunctionSpec(path *field.Path, spec *FunctionSpec, names
 	} else if spec.PodSpec == nil {
 		*p = append(*p, field.Required(path.Child("podspec"), "a container function names its image here"))
 	}
+	p.checkWhatRuns(path, spec)
 	p.checkScaling(path, spec)
 	p.checkSeconds(path.Child("functionTimeout"), spec.FunctionTimeout)
 	p.checkMounts(path.Child("secrets"), spec.Secrets, namespace)
 	p.checkMounts(path.Child("configmaps"), spec.ConfigMaps, namespace)
-	p.checkVariables(path, spec)
+	p.checkVariables(path.Child("env"), spec.Env, path.Child("envFrom"), spec.EnvFrom)
 	for i, service := range spec.AllowLocal {
 		if _, _, err := service.Split(); err != nil {
 			p.addInvalid(path.Child("allowLocal").Index(i), service, err.Error())
@@ -294,6 +309,26 @@ func (p *problems) checkFunctionSpec(path *field.Path, spec *FunctionSpec, names
 	}
 }
 
+// maxCommandLength limits a function's command, in bytes.
+const maxCommandLength = 4096
+
+func (p *problems) checkWhatRuns(path *field.Path, spec *FunctionSpec) {
+	if spec.Style != "" {
+		p.checkOneOf(path.Child("style"), spec.Style, "fission", "fetch", "node", "lambda")
+	}
+	if len(spec.Command) > maxCommandLength || strings.ContainsRune(spec.Command, 0) {
+		*p = append(*p, field.Forbidden(path.Child("command"), "must be at most 4096 bytes long, and cannot hold a NUL"))
+	}
+	p.checkPathInCode(path.Child("static"), spec.Static)
+	p.checkPathInCode(path.Child("fallback"), spec.Fallback)
+}
+
+func (p *problems) checkPathInCode(path *field.Path, name string) {
+	if strings.HasPrefix(name, "/") || slices.Contains(strings.Split(name, "/"), "..") {
+		p.addInvalid(path, name, "must be a relative path inside the deployed directory, without '..'")
+	}
+}
+
 func (p *problems) checkMounts(path *field.Path, mounts []Mount, namespace string) {
 	for i, m := range mounts {
 		p.checkReference(path.Index(i), m.Reference, namespace)
@@ -303,15 +338,15 @@ func (p *problems) checkMounts(path *field.Path, mounts []Mount, namespace strin
 	}
 }
 
-func (p *problems) checkVariables(path *field.Path, spec *FunctionSpec) {
-	for i, v := range spec.Env {
+func (p *problems) checkVariables(envPath *field.Path, env []corev1.EnvVar, envFromPath *field.Path, envFrom []corev1.EnvFromSource) {
+	for i, v := range env {
 		if v.Name == "" || strings.ContainsAny(v.Name, "=\x00") || strings.ContainsRune(v.Value, 0) {
-			p.addInvalid(path.Child("env").Index(i), v.Name, "a variable needs a name without '=', and cannot hold a NUL")
+			p.addInvalid(envPath.Index(i), v.Name, "a variable needs a name without '=', and cannot hold a NUL")
 		}
 	}
-	for i, from := range spec.EnvFrom {
+	for i, from := range envFrom {
 		if (from.SecretRef == nil) == (from.ConfigMapRef == nil) || strings.ContainsAny(from.Prefix, "=\x00") {
-			p.addInvalid(path.Child("envFrom").Index(i), from.Prefix, "needs either a secretRef or a configMapRef, and a prefix without '='")
+			p.addInvalid(envFromPath.Index(i), from.Prefix, "needs either a secretRef or a configMapRef, and a prefix without '='")
 		}
 	}
 }

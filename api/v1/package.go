@@ -43,6 +43,11 @@ type PackageSpec struct {
 	// BuildCommand is the command that builds the source archive. The default is the command of the environment's
 	// builder.
 	BuildCommand string `json:"buildcmd,omitempty"`
+	// BuildEnv lists environment variables to set for the build. Fission does not have this field.
+	BuildEnv []corev1.EnvVar `json:"buildEnv,omitempty"`
+	// BuildEnvFrom lists Secrets and ConfigMaps whose keys become environment variables of the build. A change to their
+	// values does not start a build. Fission does not have this field.
+	BuildEnvFrom []corev1.EnvFromSource `json:"buildEnvFrom,omitempty"`
 }
 
 // Archive types.
@@ -168,6 +173,7 @@ func (p *Package) Validate() field.ErrorList {
 	}
 	errs.checkArchive(specPath.Child("source"), &p.Spec.Source)
 	errs.checkArchive(specPath.Child("deployment"), &p.Spec.Deployment)
+	errs.checkVariables(specPath.Child("buildEnv"), p.Spec.BuildEnv, specPath.Child("buildEnvFrom"), p.Spec.BuildEnvFrom)
 	return field.ErrorList(errs)
 }
 

@@ -183,6 +183,8 @@ type ReleasedObject struct {
 	Effect string `json:"effect"`
 	// PreviousVersion is the version of a function that served when the release began.
 	PreviousVersion string `json:"previousVersion,omitempty"`
+	// Runs says what Stoke chose to run in a function's code, and why. It is set if the release has loaded the function.
+	Runs string `json:"runs,omitempty"`
 }
 
 // ReleaseBuild shows one build of a release.

@@ -30,7 +30,6 @@ func newDevCommand(a *command.App) *cobra.Command {
 			"Environment variables come from a .env file in or beside PATH. Only the build cache is kept afterwards.",
 		Example: "  stoke dev\n  stoke dev hello.js --inspect\n  stoke dev ./shop --listen 127.0.0.1:3000",
 	}
-	deployFlags := deployment.AddFlags(cmd)
 	listen := cmd.Flags().String("listen", "", "the address to listen on (default $STOKE_LISTEN, or 127.0.0.1:8888, or a free port if that is taken)")
 	inspect := addInspectFlag(cmd)
 	serverFlags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
@@ -38,6 +37,7 @@ func newDevCommand(a *command.App) *cobra.Command {
 	for _, name := range []string{"sandbox", "sandbox-read", "build-timeout", "build-env"} {
 		cmd.Flags().AddFlag(serverFlags.Lookup(name))
 	}
+	deployFlags := deployment.AddFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for _, name := range []string{"server", "token", "data-dir", "kube-context", "installation"} {
 			if cmd.Flags().Changed(name) {

@@ -39,6 +39,8 @@ type devLoop struct {
 	projectName string
 	// urls is nil until the first deploy has succeeded.
 	urls map[string]string
+	// notedChoices are the lines that noteWhatRuns has printed.
+	notedChoices []string
 	// followed holds the UIDs of the functions whose logs are being printed.
 	followed map[types.UID]bool
 	logs     sync.WaitGroup
@@ -105,6 +107,7 @@ func (l *devLoop) deploy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	l.noteWhatRuns(result)
 	l.attach(ctx, request)
 	if l.urls == nil {
 		fmt.Fprintln(l.app.Out, result.URLs[name])
@@ -125,6 +128,7 @@ func (l *devLoop) deployProject(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	l.noteWhatRuns(result)
 	var reloaded []string
 	for _, function := range request.Functions {
 		l.attach(ctx, function)
@@ -185,16 +189,42 @@ func (l *devLoop) readProject() (*deploy.ProjectRequest, error) {
 // adapt changes a request to suit a developer's machine.
 func (l *devLoop) adapt(request *deploy.Request) {
 	request.UseInstalled = true
+	request.OnCompanions = l.watchCompanions
 	if len(request.EnvFiles) == 0 {
 		request.OptionalEnvFiles = []string{filepath.Join(request.Dir(), ".env")}
 	}
 	prepareForDebugging(request, l.inspector.debuggers)
 }
 
+// watchCompanions also watches the directories outside a function's own that are packed with it.
+func (l *devLoop) watchCompanions(paths []string) {
+	for _, path := range paths {
+		if err := l.changes.AddTree(path); err != nil {
+			l.app.Session().Warnf("cannot watch %s: %v", path, err)
+		}
+	}
+}
+
+// noteWhatRuns says what each function runs, unless an earlier deploy has said the same.
+func (l *devLoop) noteWhatRuns(result deploy.Result) {
+	for _, line := range result.WhatRuns() {
+		if !slices.Contains(l.notedChoices, line) {
+			l.notedChoices = append(l.notedChoices, line)
+			l.app.Notef("%s", line)
+		}
+	}
+}
+
 // adaptProjectFunction removes what a project's file asks of a real server, and a temporary server cannot give.
 // The .env file in the project's directory stands in for the Secrets and ConfigMaps that the function takes variables from.
 func adaptProjectFunction(request *deploy.Request, projectDir string) {
 	request.Canary = false
+	editPackage := request.EditPackage
+	request.EditPackage = func(pkg *v1.Package) error {
+		err := editPackage(pkg)
+		pkg.Spec.BuildEnvFrom = nil
+		return err
+	}
 	if len(request.EnvFiles) == 0 {
 		request.OptionalEnvFiles = slices.Insert(request.OptionalEnvFiles, 0, filepath.Join(projectDir, ".env"))
 	}

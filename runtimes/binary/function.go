@@ -3,7 +3,6 @@
 package binary
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,26 +30,9 @@ type function struct {
 	running sync.RWMutex
 }
 
-// Load finds the program in a function's code, and returns a handler that runs it. Load is a [host.Loader].
-func Load(request host.LoadRequest) (http.Handler, error) {
-	info, err := os.Stat(request.Filepath)
-	if err != nil {
-		return nil, err
-	}
-	f := &function{
-		dir:         filepath.Dir(request.Filepath),
-		path:        request.Filepath,
-		displayName: cmp.Or(request.Filename, "the script"),
-	}
-	if info.IsDir() {
-		name, err := findProgram(request.Filepath, request.FunctionName)
-		if err != nil {
-			return nil, err
-		}
-		f.dir = request.Filepath
-		f.path = filepath.Join(f.dir, name)
-		f.displayName = name
-	}
+// Load returns a handler that runs the program at path, in the working directory dir. Errors refer to the program by displayName.
+func Load(dir, path, displayName string) (_ http.Handler, err error) {
+	f := &function{dir: dir, path: path, displayName: displayName}
 	f.args, err = Command(f.path, f.displayName, os.TempDir())
 	if err != nil {
 		return nil, err

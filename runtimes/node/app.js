@@ -5,7 +5,7 @@
 const http = require('node:http');
 const { createRequire } = require('node:module');
 const { formatStackTrace } = require('./errors');
-const { logAndSendServerError } = require('./invoke');
+const { logAndSendServerError } = require('./failures');
 const { refuseUpgrade } = require('./websocket');
 
 /** @typedef {import('./load').LoadRequest} LoadRequest */
@@ -30,7 +30,8 @@ class App {
     if (!(app instanceof http.Server)) server = new http.Server().addListener('request', toRequestListener(app, loadRequest));
     // The server is looked up for each request, because an app may create its server after the load,
     // for example once it has connected to a database.
-    this.#findServer = () => servers.findByListener(app) ?? server;
+    // A script that has started a server for metrics may also start the server on $PORT later.
+    this.#findServer = () => (app instanceof http.Server ? servers.serverOnPort() : servers.findByListener(app)) ?? server;
     for (const listener of server.listeners('request')) {
       const isExpressApp = listener.handle && listener.set;
       if (isExpressApp) hideExpressErrors(listener, loadRequest);

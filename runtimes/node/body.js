@@ -76,6 +76,24 @@ function readParserLimit() {
   return Math.floor(Number(match[1]) * unit);
 }
 
+/** @param {import('node:http').IncomingMessage} request */
+function hasBody(request) {
+  return 'transfer-encoding' in request.headers || 'content-length' in request.headers;
+}
+
+/**
+ * Reads the request's whole body into request.rawBody, unless it has been read already, and returns it.
+ * @param {Request} request
+ * @param {import('node:http').ServerResponse} response
+ * @param {number} [limit]
+ */
+async function readRawBody(request, response, limit = Infinity) {
+  if (request.rawBody) return request.rawBody;
+  response.once('finish', () => request.resume());
+  request.rawBody = hasBody(request) ? await bufferBody(request, response, limit) : Buffer.alloc(0);
+  return request.rawBody;
+}
+
 /**
  * Reads the request's body into request.rawBody, and parses it into request.body.
  * A chunked body whose content type has no parser is not read, so that the function can stream it.
@@ -83,18 +101,15 @@ function readParserLimit() {
  * @param {import('node:http').ServerResponse} response
  */
 async function readBody(request, response) {
-  const isChunked = 'transfer-encoding' in request.headers;
-  if (!isChunked && !('content-length' in request.headers)) {
+  if (!hasBody(request)) {
     request.rawBody = Buffer.alloc(0);
     return;
   }
   const parser = PARSERS.find(({ types }) => request.is(types));
-  if (isChunked && !parser) return;
+  if ('transfer-encoding' in request.headers && !parser) return;
 
-  response.once('finish', () => request.resume());
   const limit = parser ? readParserLimit() : Infinity;
-  const bytes = await bufferBody(request, response, limit);
-  request.rawBody = bytes;
+  const bytes = await readRawBody(request, response, limit);
   if (!parser) return;
   const charset = /charset="?([\w-]+)/i.exec(request.headers['content-type'] ?? '')?.[1] ?? 'utf-8';
   const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
@@ -224,4 +239,4 @@ async function inflate(bytes, encoding, limit) {
   }
 }
 
-module.exports = { BodyError, readBody };
+module.exports = { BodyError, hasBody, readBody, readRawBody };

@@ -4,7 +4,7 @@
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
 const util = require('node:util');
-const { EntryPointError } = require('./load');
+const { EntryPointError } = require('./exports');
 
 /** @typedef {import('./load').LoadRequest} LoadRequest */
 
@@ -19,8 +19,8 @@ const READ_ONLY_ADVICE = "A function's directory is read-only. Write temporary f
  * Reports whether the function was deployed as one file, and not as a directory.
  * @param {LoadRequest} loadRequest
  */
-function isSingleFile({ filepath, script }) {
-  return !script?.startsWith(filepath + path.sep);
+function isSingleFile({ plan }) {
+  return !plan.files;
 }
 
 /**
@@ -37,7 +37,9 @@ function restoreFileNames(text, loadRequest) {
       text = text.replaceAll(spelling + '/', '').replaceAll(spelling, () => displayName);
     }
   }
-  return text;
+  // The files of a workspace's other members are shown by their paths from the project.
+  const { root = '.' } = loadRequest.plan;
+  return root === '.' ? text : text.replaceAll(path.resolve(filepath, root) + '/', () => root + '/');
 }
 
 /**
@@ -120,6 +122,7 @@ function suggestFix(error, summary, loadRequest) {
   if (missingPackage) return `; add "${missingPackage[1]}" to the dependencies in package.json, and deploy the directory`;
   if (isSingleFile(loadRequest) && summary.includes("find module '.")) return '; deploy the directory, not the one file';
   if (error instanceof SyntaxError && error.stack?.includes('\n\ufffd\ufffd')) return '; the file seems to be UTF-16: save it as UTF-8';
+  if (/^(document|window) is not defined/.test(error.message)) return '; if this is a website, deploy its directory with --static .';
   if (READ_ONLY_ERROR.test(error.message)) return `. ${READ_ONLY_ADVICE}`;
   return '';
 }

@@ -4,6 +4,7 @@
 
 const http = require('node:http');
 const net = require('node:net');
+const { EntryPointError } = require('./exports');
 
 const netServerPrototype = /** @type {Record<'on' | 'listen', Function>} */ (net.Server.prototype);
 const httpServerPrototype = /** @type {any} */ (http.Server.prototype);
@@ -14,8 +15,8 @@ class ServerInterceptor {
   #byListener = new WeakMap();
   /** @type {Map<http.Server, unknown[]>} The arguments of each server's intercepted listen() call. */
   #deferredListens = new Map();
-  /** @type {http.Server | undefined} */
-  #firstServer;
+  /** @type {Map<http.Server, number>} The port that each server has asked to listen on. It is 0 for any port, or for a socket path. */
+  #ports = new Map();
   #onListen = () => {};
 
   /** Patches http.Server.prototype, so that every HTTP server is intercepted from now on. */
@@ -29,9 +30,9 @@ class ServerInterceptor {
     };
     /** @type {(this: http.Server, ...args: any[]) => unknown} */
     httpServerPrototype.listen = function (...args) {
-      servers.#firstServer ??= this;
+      const port = Number(args[0]?.port ?? args[0]) || 0;
+      servers.#ports.set(this, port);
       servers.#onListen();
-      const port = Number(args[0]?.port ?? args[0]);
       // Listening on port 0 or on a socket path cannot collide with another port, so it is allowed.
       const isFixedPort = port > 0;
       if (!isFixedPort) return netServerPrototype.listen.apply(this, args);
@@ -49,17 +50,41 @@ class ServerInterceptor {
   }
 
   /**
-   * Waits for the first server to call listen(), and returns that server. It returns undefined after the timeout.
-   * @param {number} timeoutMs
-   * @returns {Promise<http.Server | undefined>}
+   * Waits until a server calls listen(), until the script has nothing left to do, or until the timeout.
+   * @param {import('./load').AwaitIdle} awaitIdle
+   * @param {number} [timeoutMs]
    */
-  async waitForFirstServer(timeoutMs) {
-    if (this.#firstServer) return this.#firstServer;
-    await new Promise((resolve) => {
-      this.#onListen = () => resolve(undefined);
-      setTimeout(resolve, timeoutMs).unref();
+  async awaitListen(awaitIdle, timeoutMs) {
+    if (this.#ports.size > 0) return;
+    const listened = new Promise((resolve) => {
+      this.#onListen = () => setImmediate(resolve); // The script may start another server in the same tick.
+      if (timeoutMs) setTimeout(resolve, timeoutMs).unref();
     });
-    return this.#firstServer;
+    await Promise.race([listened, awaitIdle()]);
+  }
+
+  hasFixedPort() {
+    return this.#deferredListens.size > 0;
+  }
+
+  /** Returns the server that listens on $PORT, if there is one. */
+  serverOnPort() {
+    for (const [server, port] of this.#ports) {
+      if (port === Number(process.env.PORT)) return server;
+    }
+    return undefined;
+  }
+
+  /**
+   * Returns the server that is to get the requests: the one on $PORT, or else the only one. It returns undefined if no server listens.
+   * @returns {http.Server | undefined}
+   */
+  chooseServer() {
+    const candidates = this.hasFixedPort() ? [...this.#deferredListens.keys()] : [...this.#ports.keys()];
+    const chosen = this.serverOnPort();
+    if (chosen || candidates.length <= 1) return chosen ?? candidates[0];
+    const ports = candidates.map((server) => this.#ports.get(server)).join(', ');
+    throw new EntryPointError(`the script listens on several ports (${ports}); say which of them takes requests with -e PORT=NUMBER`);
   }
 
   /**

@@ -1,142 +1,116 @@
-// Finds a function's entry point and loads it.
+// Runs a function's script, and finds the function or the app in it.
 'use strict';
 
 const fs = require('node:fs');
-const http = require('node:http');
+const Module = require('node:module');
 const os = require('node:os');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
+const { isApp, missingExportError, selectExport } = require('./exports');
+const { chooseForm } = require('./forms');
 const { ServerInterceptor } = require('./listen');
 
 /**
+ * @typedef {object} Plan What the fetcher has chosen to run. The Go type runtimes.Plan describes each property.
+ * @property {string} [root]
+ * @property {string[]} [files]
+ * @property {string} [export]
+ * @property {boolean} [exportIsOptional]
+ * @property {boolean} [isMain]
+ * @property {string} [style]
+ * @property {boolean} [usesSourceMaps]
+ * @property {string} [command]
+ * @property {string} [static]
+ * @property {string} [interpreter]
+ * @property {string[]} [path]
+ * @property {string} [home]
+ * @property {string[]} [homeLinks]
+ */
+
+/**
  * @typedef {object} LoadRequest The fetcher's request to load a function.
- * @property {string} filepath The path of the code: a directory, or a single file that no longer has its original name.
- * @property {string} [functionName] The entry point.
+ * @property {string} filepath The path of the code: the project's directory, or a single file that no longer has its original name.
+ * @property {Plan} plan
+ * @property {string} [functionName] The entry point, as the user wrote it.
  * @property {string} [filename] The original name of code that is a single file.
  * @property {Record<string, string>} [variables] The function's environment variables.
+ * @property {{name: string}} [FunctionMetadata]
+ * @property {number} [timeoutSeconds] The function's timeout.
  * @property {string} [script] The path of the script that is loaded. The runtime sets this property during the load.
  */
 
-/** @typedef {{handler: Function, loadRequest: LoadRequest}} LoadedFunction */
-/** @typedef {{app: unknown, servers: InstanceType<typeof ServerInterceptor>, loadRequest: LoadRequest}} LoadedApp */
+/** @typedef {import('./forms').Form & {loadRequest: LoadRequest}} LoadedFunction */
+/** @typedef {{app: unknown, servers: InstanceType<typeof ServerInterceptor>, loadRequest: LoadRequest, description: string}} LoadedApp */
+/** @typedef {() => Promise<void>} AwaitIdle Waits until the script has nothing left to do, which is when Node would exit. */
 
-const EXTENSIONS = ['.js', '.mjs', '.cjs'];
 const ES_MODULE_SYNTAX_ERROR = /import statement outside|Unexpected token 'export'|import\.meta|await is only valid/;
-const FRAMEWORK_PATH = /node_modules\/(express|koa|fastify)\//;
-/** How long to wait for a listen() call after the script has run, if the script uses a web framework but exports no app. */
+/** Matches the text of a script that may start a server. */
+const MAY_LISTEN = /listen|serve|start|require\.main|import\.meta/i;
+/** How long to wait for a listen() call that may never come. */
 const LISTEN_TIMEOUT_MS = 10_000;
-
-/** The error for an entry point that cannot be found. It is reported without a stack trace, which would not help the author. */
-class EntryPointError extends Error {}
+/** The value of PORT for a script that is expected to listen. The port is never opened. */
+const DEFAULT_PORT = '8080';
 
 /**
- * Runs the function's script, and returns the function or app that the entry point selects.
+ * Runs the function's script, and returns the function or app to serve.
  * @param {LoadRequest} loadRequest
+ * @param {AwaitIdle} awaitIdle
  * @returns {Promise<LoadedFunction | LoadedApp>}
  */
-async function load(loadRequest) {
-  const entry = loadRequest.functionName ?? '';
-  const isDirectory = fs.statSync(loadRequest.filepath).isDirectory();
-  const { script, name, allowsDefault } = isDirectory ? locateInDirectory(loadRequest.filepath, entry) : locateInFile(loadRequest.filepath, entry);
-  loadRequest.script = script;
-  process.chdir(isDirectory ? loadRequest.filepath : path.dirname(loadRequest.filepath));
+async function load(loadRequest, awaitIdle) {
+  const { filepath, plan } = loadRequest;
+  loadRequest.script = plan.files ? path.join(filepath, plan.files[0]) : filepath;
+  process.chdir(plan.files ? filepath : path.dirname(filepath));
+  if (plan.usesSourceMaps) process.setSourceMapsEnabled(true);
+  if (plan.isMain) process.env.PORT ||= DEFAULT_PORT;
+  const scriptName = plan.files?.[0].replace(/(?<=\.[cm]?tsx?)\.[cm]js$/i, '') ?? (loadRequest.filename || 'the code');
+
   const servers = new ServerInterceptor();
-  const exports = await runScript(loadRequest, isDirectory);
-  let found = selectExport(exports, name, allowsDefault);
-  if (!found && (!name || allowsDefault)) {
-    const usesFramework = Object.keys(require.cache).some((file) => FRAMEWORK_PATH.test(file));
-    found = await servers.waitForFirstServer(usesFramework ? LISTEN_TIMEOUT_MS : 0);
+  const exports = await runScript(loadRequest);
+  const exported = selectExport(exports, plan);
+  const server = await findServer(servers, exported, loadRequest, awaitIdle);
+  if (server) return { app: server, servers, loadRequest, description: `the server that ${scriptName} starts` };
+  if (!exported) throw missingExportError(exports, plan, scriptName);
+
+  const where = exported.name ? `${exported.name} in ${scriptName}` : `in ${scriptName}`;
+  if (isApp(exported.value) || servers.findByListener(exported.value)) {
+    return { app: exported.value, servers, loadRequest, description: `the app ${where.replace(/^app /, '')}` };
   }
-  if (!found) {
-    const displayName = isDirectory ? path.relative(loadRequest.filepath, script) : loadRequest.filename || 'the code';
-    throw missingExportError(exports, name, displayName);
-  }
-  if (isApp(found) || servers.findByListener(found)) return { app: found, servers, loadRequest };
   servers.restore();
-  return { handler: found, loadRequest };
+  const form = chooseForm(exported, loadRequest);
+  return { ...form, loadRequest, description: `${form.description} ${where}` };
 }
 
 /**
- * @typedef {object} Location The script and the export that an entry point refers to.
- * @property {string} script The script's path.
- * @property {string} name The name of the export, or '' for the default export.
- * @property {boolean} allowsDefault Whether to use the default export if the script has no export with that name.
+ * Returns the server that the script has started, if that server is to be used in place of the script's export.
+ * A main program's server comes first, because it may wrap the exported app in middleware.
+ * @param {InstanceType<typeof ServerInterceptor>} servers
+ * @param {import('./exports').Export | undefined} exported
+ * @param {LoadRequest} loadRequest
+ * @param {AwaitIdle} awaitIdle
  */
+async function findServer(servers, exported, { plan, script }, awaitIdle) {
+  if (plan.export && !plan.exportIsOptional) return undefined;
+  if (exported && !plan.isMain) return exported.isOnlyFunction && servers.hasFixedPort() ? servers.chooseServer() : undefined;
 
-/**
- * Resolves the entry point of code that is a single file. The entry point can select only an export.
- * It may instead be the file's original name, with or without an extension, which selects the default export.
- * @param {string} script
- * @param {string} entry
- * @returns {Location}
- */
-function locateInFile(script, entry) {
-  const name = EXTENSIONS.includes(path.extname(entry)) ? '' : entry.slice(entry.lastIndexOf('.') + 1);
-  return { script, name, allowsDefault: !entry.includes('.') };
-}
-
-/**
- * Resolves the entry point of code that is a directory.
- * It tries the entry point as FILE, and then as FILE.EXPORT or as an export of the main script.
- * @param {string} dir
- * @param {string} entry
- * @returns {Location}
- */
-function locateInDirectory(dir, entry) {
-  const exactScript = entry && findScript(dir, entry);
-  if (exactScript) return { script: exactScript, name: '', allowsDefault: false };
-
-  const dot = entry.lastIndexOf('.');
-  const script = dot > 0 ? findScript(dir, entry.slice(0, dot)) : !entry.includes('/') && findMainScript(dir);
-  if (!script) {
-    throw new EntryPointError(
-      entry
-        ? `the entry point "${entry}" names no script in the package, as FILE or as FILE.EXPORT`
-        : 'the package has no .js, .mjs or .cjs file at its top; name one with --entrypoint',
-    );
-  }
-  return { script, name: entry.slice(dot + 1), allowsDefault: false };
-}
-
-/**
- * Returns the path of the script that a name refers to in a directory, or undefined if there is no such script.
- * @param {string} dir
- * @param {string} name A script's path, with or without its extension.
- */
-function findScript(dir, name) {
-  const candidates = EXTENSIONS.flatMap((extension) => [name + extension, path.join(name, 'index' + extension)]);
-  if (EXTENSIONS.includes(path.extname(name).toLowerCase())) candidates.unshift(name);
-  else if (name.includes('/') && !path.extname(name)) candidates.push(name); // a script with no extension, such as bin/www
-  return candidates.map((candidate) => path.join(dir, candidate)).find((file) => fs.existsSync(file) && fs.statSync(file).isFile());
-}
-
-/**
- * Returns the script to load when the entry point names no file. It tries package.json's `main` first, and then conventional names.
- * @param {string} dir
- */
-function findMainScript(dir) {
-  const files = fs.readdirSync(dir).sort();
-  const scripts = files.filter((name) => !/^\.|\.config\./.test(name) && EXTENSIONS.includes(path.extname(name).toLowerCase()));
-  const manifest = files.includes('package.json') ? require(path.join(dir, 'package.json')) : {};
-  const startScript = /^node (?:-\S+ )*(\S+)$/.exec(manifest.scripts?.start)?.[1];
-  for (const name of [manifest.main, 'index', 'main', startScript, scripts[0], 'dist', 'build', 'src']) {
-    const script = typeof name === 'string' && findScript(dir, name);
-    if (script) return script;
-  }
-  return undefined;
+  const mayListenLater = !exported || MAY_LISTEN.test(fs.readFileSync(/** @type {string} */ (script), 'utf8'));
+  // A main program with no export can only be a server, so it gets as long as the load may take.
+  const isCertainToListen = plan.isMain && !exported;
+  if (mayListenLater) await servers.awaitListen(awaitIdle, isCertainToListen ? undefined : LISTEN_TIMEOUT_MS);
+  return servers.chooseServer();
 }
 
 /**
  * Runs the function's script and returns its exports.
  * require() is much faster than import(), so import() is used only for an ES module that require() cannot load.
  * @param {LoadRequest} loadRequest
- * @param {boolean} isDirectory
  * @returns {Promise<any>}
  */
-async function runScript(loadRequest, isDirectory) {
+async function runScript(loadRequest) {
   const script = /** @type {string} */ (loadRequest.script);
+  const isDirectory = Boolean(loadRequest.plan.files);
   try {
-    return require(script);
+    return loadRequest.plan.isMain ? requireAsMain(script) : require(script);
   } catch (caught) {
     const error = /** @type {NodeJS.ErrnoException} */ (caught);
     const isModule =
@@ -154,54 +128,22 @@ async function runScript(loadRequest, isDirectory) {
 }
 
 /**
- * Reports whether a value is an HTTP server, an Express app or router, or a Koa app.
- * @param {any} value
+ * Loads a script as `node SCRIPT` would, so that it is require.main and process.argv[1].
+ * @param {string} script
  */
-function isApp(value) {
-  if (typeof value === 'function') return Boolean(value.handle && value.use);
-  return value instanceof http.Server || (Array.isArray(value?.middleware) && typeof value.callback === 'function');
+function requireAsMain(script) {
+  const filename = fs.realpathSync(script);
+  process.argv[1] = filename;
+  const main = new Module('.');
+  Object.assign(process, { mainModule: main });
+  require.cache[filename] = main;
+  try {
+    /** @type {any} */ (main).load(filename);
+  } catch (error) {
+    delete require.cache[filename];
+    throw error;
+  }
+  return main.exports;
 }
 
-/** @param {any} value */
-function canServe(value) {
-  return typeof value === 'function' || isApp(value);
-}
-
-/** @param {any} exports */
-function servableExportNames(exports) {
-  return Object.keys(exports ?? {}).filter((key) => canServe(exports[key]));
-}
-
-/**
- * Returns the named export. If no name is given, or if the name is missing and allowsDefault is set, it falls back
- * to the default export, then to an export called `app`, and then to the only function or app that is exported.
- * @param {any} exports
- * @param {string} name
- * @param {boolean} allowsDefault
- * @returns {any} A function or an app, or undefined if no export fits.
- */
-function selectExport(exports, name, allowsDefault) {
-  const named = name && [exports?.[name], exports?.default?.[name]].find(canServe);
-  if (name && (named || !allowsDefault)) return named;
-  const defaultExport = [exports, exports?.default, exports?.default?.default].find(canServe) ?? [exports?.app, exports?.default?.app].find(isApp);
-  if (defaultExport) return defaultExport;
-  const names = servableExportNames(exports);
-  return names.length === 1 ? exports[names[0]] : undefined;
-}
-
-/**
- * @param {any} exports
- * @param {string} name
- * @param {string} displayName The script's name, as the error message should show it.
- */
-function missingExportError(exports, name, displayName) {
-  const names = servableExportNames(exports);
-  const missing = name ? `${displayName} does not export a function "${name}"` : `${displayName} has no default export that is a function or an app`;
-  return new EntryPointError(
-    names.length > 0
-      ? `${missing}; it exports ${names.join(', ')}: choose one with --entrypoint`
-      : `${missing}; write "module.exports = async (context) => ...", "module.exports = app" or "export default"`,
-  );
-}
-
-module.exports = { load, EntryPointError };
+module.exports = { load };

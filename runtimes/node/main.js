@@ -6,16 +6,21 @@
 // While the flags are set, V8 rejects the code cache of Node's built-in modules, and those modules load slowly.
 require('node:v8').setFlagsFromString('--max-old-space-size=0 --max-semi-space-size=0');
 
+const { once } = require('node:events');
+const fs = require('node:fs');
 const http = require('node:http');
 const path = require('node:path');
 const { App } = require('./app');
+const { awaitBackgroundWork, installStokeGlobal } = require('./background');
+const { enterProject, setVariables } = require('./environment');
+const { chooseForm } = require('./forms');
 const { collectYoungGarbage } = require('./garbage');
 const { invoke } = require('./invoke');
 const { load } = require('./load');
 const { configureRequestTracking, prefixLinesWithRequestId, runInRequestContext } = require('./requestlog');
 const { Request } = require('./request');
 const { Response } = require('./response');
-const { reportLoadFailure } = require('./errors');
+const { formatStackTrace, reportLoadFailure } = require('./errors');
 const { stopOnSignal } = require('./shutdown');
 const { admitWebSocket, handleUncaughtErrors, refuseIfRetiring } = require('./uncaught');
 const { WebSockets } = require('./websocket');
@@ -25,6 +30,7 @@ const { WebSockets } = require('./websocket');
 
 /** How many new connections the kernel queues while the function blocks the event loop. */
 const BACKLOG = 4096;
+const BACKGROUND_WORK_HEADER = 'x-stoke-background-work';
 const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
 
 /** @type {LoadedFunction | undefined} */
@@ -37,29 +43,66 @@ const webSockets = new WebSockets();
 /**
  * Loads the function, and returns the response to the load request. Every call after the first is refused with 409.
  * @param {LoadRequest} loadRequest
+ * @param {import('node:net').Socket} connection The connection on which the request has arrived.
  */
-async function specialize(loadRequest) {
+async function specialize(loadRequest, connection) {
   if (isClaimed) return { status: 409, body: 'this runtime already has a function' };
+  const isDirectory = fs.statSync(loadRequest.filepath).isDirectory();
+  if (!loadRequest.plan && (isDirectory || loadRequest.functionName)) return { status: 428, body: 'node' };
   isClaimed = true;
-  Object.assign(process.env, loadRequest.variables);
-  configureRequestTracking();
+  loadRequest.plan ??= {};
   try {
-    const code = await load(loadRequest);
-    if (process.env.STOKE_INSPECT) await require('./debugger').openDebugger(process.env.STOKE_INSPECT, loadRequest);
-    if ('app' in code) app = new App(code.app, code.servers, loadRequest);
-    else loadedFunction = code;
-    const respondsByPromise = Boolean(loadedFunction && loadedFunction.handler.length < 2);
-    handleUncaughtErrors(loadRequest, respondsByPromise, stop);
-    return { status: 200 };
+    const replacement = prepareProcess(loadRequest);
+    if (replacement) {
+      await require('./replace').replaceWith(server, replacement, isDirectory ? loadRequest.filepath : process.cwd());
+      return { status: 307 };
+    }
+    const description = await loadCode(loadRequest, connection);
+    return { status: 200, headers: { [BACKGROUND_WORK_HEADER]: 'true' }, body: description };
   } catch (error) {
     return { status: 500, headers: { 'Content-Type': 'text/plain' }, body: reportLoadFailure(error, loadRequest) };
   }
 }
 
+/**
+ * Sets up the function's environment. If another program must serve the function, it returns that program's command line.
+ * @param {LoadRequest} loadRequest
+ */
+function prepareProcess(loadRequest) {
+  const { plan, variables } = loadRequest;
+  const needsRestart = setVariables(variables ?? {});
+  const needsAgent = plan.command || plan.static;
+  if (!needsAgent && (needsRestart || plan.interpreter)) return [plan.interpreter || process.execPath, __dirname];
+  enterProject(loadRequest);
+  return needsAgent ? [path.join(__dirname, '..', 'stoke-agent'), 'server'] : undefined;
+}
+
+/**
+ * Loads the function's code into this process, and returns a description of what will serve its requests.
+ * @param {LoadRequest} loadRequest
+ * @param {import('node:net').Socket} connection
+ */
+async function loadCode(loadRequest, connection) {
+  configureRequestTracking();
+  installStokeGlobal((error) => formatStackTrace(error, loadRequest));
+  // Without the runtime's own sockets, the event loop empties exactly when the script has nothing left to do.
+  const awaitIdle = async () => {
+    server.unref();
+    connection.unref();
+    await once(process, 'beforeExit');
+  };
+  const code = await load(loadRequest, awaitIdle).finally(() => server.ref());
+  if (process.env.STOKE_INSPECT) await require('./debugger').openDebugger(process.env.STOKE_INSPECT, loadRequest);
+  if ('app' in code) app = new App(code.app, code.servers, loadRequest);
+  else loadedFunction = code;
+  handleUncaughtErrors(loadRequest, Boolean(loadedFunction?.respondsByPromise), stop);
+  return code.description;
+}
+
 /** Loads the sample function as a warm-up. V8 then compiles the runtime's loading code before a real caller has to wait for it. */
 async function loadSample() {
   const filepath = path.join(__dirname, 'sample.js');
-  const sample = /** @type {LoadedFunction} */ (await load({ filepath }));
+  const sample = /** @type {LoadedFunction} */ (await load({ filepath, plan: {} }, async () => {}));
   delete require.cache[filepath];
   // Collect the warm-up's garbage now, so that a collection does not interrupt the real load while a caller waits.
   setImmediate(collectYoungGarbage);
@@ -67,34 +110,42 @@ async function loadSample() {
 }
 
 /**
- * A built-in function that serves Fission's runtime protocol. It handles all requests until the user's code is loaded.
- * @type {LoadedFunction}
+ * Serves Fission's runtime protocol. It handles all requests until the user's code is loaded.
+ * @param {import('./forms/fission').Context} context
  */
-const protocolFunction = {
-  loadRequest: { filepath: __dirname },
-  /** @param {import('./invoke').Context} context */
-  async handler(context) {
-    // On Kubernetes, other pods can reach this port, and they must not be able to load code.
-    // A connection on a Unix socket has no remote address, and counts as local.
-    const isLocal = LOOPBACK.test(context.request.socket.remoteAddress ?? '::1');
-    if (!isLocal && context.request.path !== '/healthz') {
-      return { status: 403, body: 'only its own fetcher loads this runtime' };
-    }
-    switch (`${context.request.method} ${context.request.path}`) {
-      case 'POST /v2/specialize':
-        return specialize(/** @type {LoadRequest} */ (context.request.body));
-      case 'POST /specialize':
-        return specialize({ filepath: '/userfunc/user' });
-      case 'POST /rehearse':
-      case 'GET /rehearse':
-        return (await loadSample()).handler(context);
-      case 'GET /healthz':
-        return { status: 200 };
-      default:
-        return { status: 503, body: 'this runtime has no function yet' };
-    }
-  },
-};
+async function serveProtocol({ request, response }) {
+  // On Kubernetes, other pods can reach this port, and they must not be able to load code.
+  // A connection on a Unix socket has no remote address, and counts as local.
+  const isLocal = LOOPBACK.test(request.socket.remoteAddress ?? '::1');
+  if (!isLocal && request.path !== '/healthz') return { status: 403, body: 'only its own fetcher loads this runtime' };
+  switch (`${request.method} ${request.path}`) {
+    case 'POST /v2/specialize':
+      return specialize(/** @type {LoadRequest} */ (request.body), request.socket);
+    case 'POST /specialize':
+      return specialize(/** @type {LoadRequest} */ ({ filepath: '/userfunc/user' }), request.socket);
+    case 'POST /rehearse':
+    case 'GET /rehearse':
+      return invoke(await loadSample(), request, response);
+    case 'GET /healthz':
+      return { status: 200, body: process.versions.node };
+    default:
+      return { status: 503, body: 'this runtime has no function yet' };
+  }
+}
+
+const protocolRequest = { filepath: __dirname, plan: {} };
+/** @type {LoadedFunction} */
+const protocolFunction = { ...chooseForm({ name: '', value: serveProtocol }, protocolRequest), loadRequest: protocolRequest };
+
+/**
+ * Answers the fetcher's question about background work. The response ends when that work has ended.
+ * @param {http.ServerResponse} response
+ */
+async function reportBackgroundWork(response) {
+  response.flushHeaders();
+  await awaitBackgroundWork();
+  response.end();
+}
 
 // This server's timeouts are turned off, because the router limits request sizes and durations, and closes idle connections.
 const server = http.createServer(
@@ -107,6 +158,10 @@ const server = http.createServer(
     keepAliveTimeout: 0,
   },
   (request, response) => {
+    if (request.headers[BACKGROUND_WORK_HEADER]) {
+      reportBackgroundWork(response);
+      return;
+    }
     if (refuseIfRetiring(request, response)) return;
     runInRequestContext(request, response, () => {
       if (app) app.serve(request, response);

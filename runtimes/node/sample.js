@@ -1,7 +1,7 @@
 // The sample function that the runtime loads and calls during its warm-up.
 'use strict';
 
-/** @param {import('./invoke').Context} context */
+/** @param {import('./forms/fission').Context} context */
 module.exports = async ({ request }) => ({
   status: 200,
   headers: { 'X-Sample': String(request.get('Host')) },

@@ -1,11 +1,24 @@
-// Shuts the runtime down gracefully on SIGTERM. Requests in flight finish first, and then the function's SIGTERM handlers run.
+// Shuts the runtime down gracefully on SIGTERM. Requests in flight and background work finish first, and then the function's SIGTERM handlers run.
 'use strict';
+
+const { finishBackgroundWork } = require('./background');
 
 /**
  * How long the process may keep running after the function's SIGTERM handlers have finished.
  * This gives time to work that the handlers started but did not await.
  */
 const LINGER_MS = 5000;
+
+/** @type {(() => void) | undefined} */
+let redirectedHandler;
+
+/**
+ * Makes SIGTERM call a handler, in place of shutting the runtime down.
+ * @param {() => void} handler
+ */
+function redirectSigterm(handler) {
+  redirectedHandler = handler;
+}
 
 /**
  * Installs the runtime's SIGTERM handler.
@@ -25,6 +38,7 @@ function stopOnSignal(server, closeStreams) {
   }
 
   async function runSigtermHandlers() {
+    await finishBackgroundWork();
     const handlers = process.listeners('SIGTERM').filter((handler) => handler !== stop);
     if (handlers.length === 0) process.exit();
     const results = await Promise.allSettled(handlers.map(async (handler) => handler('SIGTERM')));
@@ -40,7 +54,7 @@ function stopOnSignal(server, closeStreams) {
   process.emit = /** @type {typeof emit} */ (
     (event, ...args) => {
       if (event !== 'SIGTERM') return emit.call(process, event, ...args);
-      stop();
+      (redirectedHandler ?? stop)();
       return true;
     }
   );
@@ -48,4 +62,4 @@ function stopOnSignal(server, closeStreams) {
   return stop;
 }
 
-module.exports = { stopOnSignal };
+module.exports = { redirectSigterm, stopOnSignal };

@@ -3,7 +3,7 @@
 'use strict';
 
 const { formatStackTrace } = require('./errors');
-const { sendServerError } = require('./invoke');
+const { sendServerError } = require('./failures');
 const { currentResponse } = require('./requestlog');
 
 /**

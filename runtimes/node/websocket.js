@@ -18,16 +18,17 @@ class WebSockets {
    * @param {Buffer} head
    */
   accept(loaded, request, socket, head) {
-    if (loaded) this.#server ??= createServer(loaded.loadRequest);
+    const handler = loaded?.webSocketHandler;
+    if (handler) this.#server ??= createServer(loaded.loadRequest);
     const server = this.#server;
-    if (!loaded || !server) {
+    if (!handler || !server) {
       refuseUpgrade(socket);
       return;
     }
     server.handleUpgrade(request, socket, head, async (ws) => {
       ws.on('error', (error) => console.error(formatStackTrace(error, loaded.loadRequest)));
       try {
-        await loaded.handler(ws, server.clients);
+        await handler(ws, server.clients);
       } catch (error) {
         console.error(formatStackTrace(error, loaded.loadRequest));
         ws.close(1011);

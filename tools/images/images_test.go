@@ -193,7 +193,7 @@ func TestTheDefaultRegistryIsThisMachine(t *testing.T) {
 func TestEnvironmentsRunTheirRuntimeWhateverTheBaseRan(t *testing.T) {
 	setUpWorkDir(t)
 	writeDockerArchive("base.tar")
-	const runtime = "755 runtime/,755 runtime/lib/,644 runtime/lib/util,644 runtime/main,1777 tmp/"
+	const runtime = "755 stoke-agent,755 runtime/,755 runtime/lib/,644 runtime/lib/util,644 runtime/main,1777 tmp/"
 	for _, tc := range []struct{ args, interpreter, env, entries string }{
 		{"node-env", "node", "PYTHONPATH=/site", runtime},
 		{
@@ -206,7 +206,7 @@ func TestEnvironmentsRunTheirRuntimeWhateverTheBaseRan(t *testing.T) {
 			"755 libraries/,755 libraries/flask/,644 libraries/flask/app.py,644 libraries/flask/py.typed," + runtime,
 		},
 	} {
-		image, _ := build(t, "-base base.tar -dir src "+tc.args+" main lib/util")
+		image, _ := build(t, "-base base.tar -dir src "+tc.args+" agent main lib/util")
 		entries, _ := readImage(image)
 		wantEqual(t, tc.args, strings.Join(entries, ","), "755 etc/,644 etc/arch,"+tc.entries)
 		wantEqual(t, tc.args, must(image.ConfigFile()).Config, v1.Config{
@@ -266,7 +266,7 @@ func TestTheGoBuilderFindsItsToolchainAndIsNotRoot(t *testing.T) {
 
 func TestTheSameInputGivesTheSameArchive(t *testing.T) {
 	setUpWorkDir(t)
-	const args = "-dir src -libraries site python-env "
+	const args = "-dir src -libraries site python-env agent "
 	_, first := build(t, args+"main lib/util")
 	archive := must(os.ReadFile("out/python-env.tar"))
 
@@ -346,21 +346,21 @@ func TestMistakesAreExplainedAndWriteNothing(t *testing.T) {
 	setUpWorkDir(t)
 	writeTar("other.tar", "src")
 	for args, message := range map[string]string{
-		"":                                     "and then its files",
-		"ruby-env program":                     "choose stoke, stoke-fetcher",
-		"stoke program program":                "each of its programs (stoke), and got 2",
-		"stoke-fetcher program":                "(stoke-fetcher, stoke-agent), and got 1",
-		"node-env":                             "the files of its runtime",
-		"go-builder agent":                     "takes no files",
-		"-zones program go-env agent":          "cannot add program to the image",
-		"stoke absent":                         "cannot add /stoke to the image",
-		"-dir src node-env ../program":         "is not in src",
-		"-libraries absent python-env program": "cannot add absent to the image",
-		"-tag a+b stoke program":               "correct REGISTRY or TAG",
-		"-base localhost/A:: stoke program":    "is not a base",
-		"-base ./absent.tar stoke program":     "cannot read the base ./absent.tar",
-		"-base ./program stoke program":        "give a tar file",
-		"-base ./other.tar stoke program":      "it holds no image",
+		"":                                   "and then its files",
+		"ruby-env program":                   "choose stoke, stoke-fetcher",
+		"stoke program program":              "each of its programs (stoke), and got 2",
+		"stoke-fetcher program":              "(stoke-fetcher, stoke-agent), and got 1",
+		"node-env":                           "the files of its runtime",
+		"go-builder agent":                   "takes no files",
+		"-zones program go-env agent":        "cannot add program to the image",
+		"stoke absent":                       "cannot add /stoke to the image",
+		"-dir src node-env agent ../program": "is not in src",
+		"-libraries absent python-env agent program": "cannot add absent to the image",
+		"-tag a+b stoke program":                     "correct REGISTRY or TAG",
+		"-base localhost/A:: stoke program":          "is not a base",
+		"-base ./absent.tar stoke program":           "cannot read the base ./absent.tar",
+		"-base ./program stoke program":              "give a tar file",
+		"-base ./other.tar stoke program":            "it holds no image",
 	} {
 		wantError(t, args, message)
 	}

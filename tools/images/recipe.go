@@ -102,11 +102,16 @@ func (r *recipe) useTmpAsHome() {
 // interpreterRecipe returns the recipe for a runtime whose source files are run by an interpreter in the base image.
 // If the input has libraries, they are installed at librariesDir.
 func interpreterRecipe(in input, interpreter, librariesDir string) (*recipe, error) {
-	if len(in.files) == 0 {
-		return nil, fmt.Errorf("%s takes the files of its runtime, and got none", in.name)
+	if len(in.files) < 2 {
+		return nil, fmt.Errorf("%s takes the agent and then the files of its runtime, and got %d files", in.name, len(in.files))
+	}
+	// The runtime starts the agent for a command or a static site.
+	agent := tree{}
+	if err := agent.addFile("/"+agentProgram, in.files[0], 0o755); err != nil {
+		return nil, err
 	}
 	sources := tree{"/tmp": tmpDir}
-	for _, file := range in.files {
+	for _, file := range in.files[1:] {
 		if !filepath.IsLocal(file) {
 			return nil, fmt.Errorf("%s is not in %s: name a runtime's files relative to -dir", file, in.sourceDir)
 		}
@@ -115,7 +120,7 @@ func interpreterRecipe(in input, interpreter, librariesDir string) (*recipe, err
 			return nil, err
 		}
 	}
-	r := &recipe{layers: []tree{sources}, entrypoint: []string{interpreter, runtimeDir}}
+	r := &recipe{layers: []tree{agent, sources}, entrypoint: []string{interpreter, runtimeDir}}
 	if in.librariesDir != "" {
 		libraries := tree{}
 		if err := libraries.addDir(librariesDir, in.librariesDir); err != nil {

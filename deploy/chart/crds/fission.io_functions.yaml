@@ -128,6 +128,11 @@ spec:
                     or HOST:PORT.
                   type: string
                 type: array
+              command:
+                description: |-
+                  Command is a shell command that starts an HTTP server in the function's code. Requests go to the port that the
+                  server listens on. It takes precedence over the entry point. Fission does not have this field.
+                type: string
               concurrency:
                 default: 500
                 description: Concurrency is the maximum number of instances of each
@@ -377,6 +382,11 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              fallback:
+                description: |-
+                  Fallback is the file in the static directory that answers a request for a missing page, with status 200.
+                  Fission does not have this field.
+                type: string
               functionTimeout:
                 default: 60
                 description: |-
@@ -663,6 +673,11 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              static:
+                description: |-
+                  Static is a directory of the function's code, or of its build's result, whose files are served as they are. It
+                  takes precedence over command and the entry point. Fission does not have this field.
+                type: string
               streaming:
                 description: |-
                   Streaming, if set, replaces functionTimeout with time limits that suit long responses. Responses are streamed
@@ -683,6 +698,11 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              style:
+                description: |-
+                  Style is how the function's handler is called, where its exports do not say: fission, fetch, node or lambda.
+                  Fission does not have this field.
+                type: string
               versioning:
                 description: Versioning sets how new versions of the function are
                   released, and how many old versions are kept.

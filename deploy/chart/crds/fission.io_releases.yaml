@@ -286,6 +286,10 @@ spec:
                       description: PreviousVersion is the version of a function that
                         served when the release began.
                       type: string
+                    runs:
+                      description: Runs says what Stoke chose to run in a function's
+                        code, and why. It is set if the release has loaded the function.
+                      type: string
                   type: object
                 type: array
               phase:

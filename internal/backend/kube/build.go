@@ -37,6 +37,11 @@ func (d *Driver) Recipe(env *v1.Environment) (string, error) {
 	return choice.recipe, err
 }
 
+// DescribeRuntime implements [builder.Runner]. A pod has only the interpreter of its image.
+func (d *Driver) DescribeRuntime(env *v1.Environment) agent.TargetRuntime {
+	return agent.TargetRuntime{IsBuiltIn: d.Template.isBuiltIn(env)}
+}
+
 // Preload implements [builder.Runner]. It does nothing, because a warm pod must not
 // hold any function's code before a function claims the pod.
 func (d *Driver) Preload(context.Context, *v1.Environment, string, string) {}

@@ -256,7 +256,7 @@ func (p *pod) awaitReady(ctx context.Context) error {
 }
 
 // Load implements [pool.Runtime]. It sends the version's code, Secrets and ConfigMaps to the pod's fetcher.
-func (p *pod) Load(ctx context.Context, workload pool.Workload) error {
+func (p *pod) Load(ctx context.Context, workload pool.Workload) (fetcher.Report, error) {
 	version := workload.Version
 	p.setVersionToLabel(version)
 	p.driver.loop.AddAfter(labelDelayDuringLoad, p.key)
@@ -266,10 +266,10 @@ func (p *pod) Load(ctx context.Context, workload pool.Workload) error {
 	var request *fetcher.LoadRequest
 	var archive io.Reader
 	if !isContainerEnvironment(p.env) {
-		request = new(workload.LoadRequest(p.env, p.driver.Template.isBuiltIn(p.env)))
+		request = new(workload.LoadRequest(p.env, p.driver.Template.builtInRuntime(p.env)))
 		blob, _, err := p.driver.Blobs.Open(ctx, request.Code.Namespace, request.Code.Sum)
 		if err != nil {
-			return fmt.Errorf("fetch archive %.12s: %w", request.Code.Sum, err)
+			return fetcher.Report{}, fmt.Errorf("fetch archive %.12s: %w", request.Code.Sum, err)
 		}
 		defer blob.Close()
 		archive = blob
@@ -277,10 +277,18 @@ func (p *pod) Load(ctx context.Context, workload pool.Workload) error {
 	alive, cancel := p.whileAlive(ctx)
 	defer cancel()
 	claim := sidecar.Claim{Name: version.Name, UID: string(version.UID), Revision: workload.Revision}
-	if err := p.sidecar.Load(alive, claim, request, workload.Files, archive, p.driver.Limits); err != nil {
-		return p.classifyLoadError(ctx, err)
+	report, err := p.sidecar.Load(alive, claim, request, workload.Files, archive, p.driver.Limits)
+	if err != nil {
+		return report, p.classifyLoadError(ctx, err)
 	}
-	return nil
+	return report, nil
+}
+
+// AwaitBackgroundWork implements [pool.Runtime].
+func (p *pod) AwaitBackgroundWork(ctx context.Context) {
+	alive, cancel := p.whileAlive(ctx)
+	defer cancel()
+	p.sidecar.AwaitBackgroundWork(alive)
 }
 
 // classifyLoadError converts the error of a failed load. It returns [pool.ErrRuntimeLost] if the pool

@@ -58,6 +58,14 @@ func (t *Template) isBuiltIn(env *v1.Environment) bool {
 	return t.RuntimeImages[runtime.Image] != "" || t.isBuiltInImage(runtime.Image)
 }
 
+// builtInRuntime returns the runtime of an environment that runs one of Stoke's own runtimes, and nil for any other environment.
+func (t *Template) builtInRuntime(env *v1.Environment) *runtimes.Runtime {
+	if !t.isBuiltIn(env) {
+		return nil
+	}
+	return runtimes.ForImage(env.Spec.Runtime.Image)
+}
+
 // isBuiltInImage reports whether image is the full reference of a built-in runtime or builder image.
 func (t *Template) isBuiltInImage(image string) bool {
 	return slices.Contains(slices.Collect(maps.Values(t.RuntimeImages)), image)
@@ -148,9 +156,7 @@ func (t *Template) configureRuntime(pod *corev1.Pod, env *v1.Environment) {
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		runtime.Env = append(runtime.Env, corev1.EnvVar{Name: name, Value: variables[name]})
 	}
-	if t.isBuiltIn(env) {
-		setMemoryLimitVariable(runtime, runtimes.ForImage(env.Spec.Runtime.Image))
-	}
+	setMemoryLimitVariable(runtime, t.builtInRuntime(env))
 }
 
 // setMemoryLimitVariable passes a container's memory limit to a built-in

@@ -54,6 +54,15 @@ func (d *Driver) Recipe(env *v1.Environment) (string, error) {
 	return builtIn.Name, nil
 }
 
+// DescribeRuntime returns what a build must know about the runtime that will run its result.
+func (d *Driver) DescribeRuntime(env *v1.Environment) agent.TargetRuntime {
+	builtIn := builtInRuntime(env)
+	if builtIn == nil {
+		return agent.TargetRuntime{}
+	}
+	return agent.TargetRuntime{IsBuiltIn: true, OtherInterpreters: d.otherInterpreters.withVersions(builtIn)}
+}
+
 // Preload unpacks a built archive into the code cache, so that the function's first request does not wait for that.
 // It ignores errors, because a later load unpacks the archive again and reports any failure.
 func (d *Driver) Preload(ctx context.Context, env *v1.Environment, namespace, sum string) {
@@ -203,6 +212,7 @@ func (p *process) newBuildCommand(ctx context.Context, files []*os.File) *pendin
 		if _, err := exec.LookPath(runtime.Tool); err == nil {
 			// A broken tool is skipped. If the build needs that tool, the build itself reports the failure.
 			_ = p.useInterpreter(ctx, cmd, runtime)
+			cmd.neededPaths = append(cmd.neededPaths, packageManagerPaths(runtime)...)
 		}
 	}
 	return cmd

@@ -89,7 +89,7 @@ func (p *process) useInterpreter(ctx context.Context, cmd *pendingCommand, runti
 		return err
 	}
 	cmd.Path = found.path
-	cmd.neededPaths = append(cmd.neededPaths, found.neededPaths()...)
+	cmd.neededPaths = slices.Concat(cmd.neededPaths, found.neededPaths(), p.driver.otherInterpreters.neededPaths(runtime))
 	cmd.variables["PATH"] = filepath.Dir(found.path) + string(filepath.ListSeparator) + cmd.variables["PATH"]
 	return nil
 }

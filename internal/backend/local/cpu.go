@@ -9,10 +9,15 @@ import (
 // On a system with no /proc, both measurements in this file are zero.
 // The pool then adds instances only for waiting requests, and never because instances are short of CPU.
 
-// cpuTime returns the CPU time that a process has used, not counting its children.
-func cpuTime(pid int) time.Duration {
-	stat, _ := readProcStat(pid)
-	return time.Duration(stat.CPUTime() * float64(time.Second))
+// cpuTime returns the CPU time that some processes have used, including their children that have exited.
+func cpuTime(pids []int) time.Duration {
+	const ticksPerSecond = 100
+	ticks := 0
+	for _, pid := range pids {
+		stat, _ := readProcStat(pid)
+		ticks += int(stat.UTime+stat.STime) + stat.CUTime + stat.CSTime
+	}
+	return time.Duration(ticks) * time.Second / ticksPerSecond
 }
 
 // An idleMeter measures how many of the machine's cores are idle, averaged from one reading to the next.

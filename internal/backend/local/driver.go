@@ -61,17 +61,18 @@ type Driver struct {
 	// hiddenPaths are the absolute paths that no sandbox may read.
 	hiddenPaths []string
 
-	layers       sandboxLayers
-	sampler      *usageSampler
-	stopSampler  func()
-	codeCache    *fetcher.Cache
-	supervisor   *supervisor.Supervisor
-	interpreters interpreterCache
-	forkServers  forkServerSet
-	programs     programInstaller
-	buildCache   buildCache
-	idleMeter    idleMeter
-	resolver     resolverCopy
+	layers            sandboxLayers
+	sampler           *usageSampler
+	stopSampler       func()
+	codeCache         *fetcher.Cache
+	supervisor        *supervisor.Supervisor
+	interpreters      interpreterCache
+	otherInterpreters interpreterInventory
+	forkServers       forkServerSet
+	programs          programInstaller
+	buildCache        buildCache
+	idleMeter         idleMeter
+	resolver          resolverCopy
 	// addresses maps each link.Address that is in use to the name of the runtime that has it.
 	addresses sync.Map
 }

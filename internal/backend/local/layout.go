@@ -21,6 +21,8 @@ const (
 	sandboxRootDir = "root"
 	// runtimesDir holds the built-in runtimes' sources, the agent and the init program.
 	runtimesDir = "runtimes"
+	// listenersDir is below runtimesDir. It holds a list of ports for each instance that runs a command.
+	listenersDir = "listeners"
 	// codeCacheDir holds the unpacked code of functions.
 	codeCacheDir = "code"
 	// instancesDir holds the private directory of each process.
@@ -65,6 +67,9 @@ func (d *Driver) resetRunDir() error {
 		if err := os.CopyFS(filepath.Join(d.dir, runtimesDir), runtime.Sources); err != nil {
 			return err
 		}
+	}
+	if err := os.Mkdir(filepath.Join(d.dir, runtimesDir, listenersDir), 0o755); err != nil {
+		return err
 	}
 	// Node searches parent directories for a package.json.
 	// This empty package.json ends the search before Node finds an unrelated file above the data directory.

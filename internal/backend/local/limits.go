@@ -118,6 +118,7 @@ func (p *process) measureMemory(pids ...int) int64 {
 // applySample updates the process's memory usage from a sample.
 // It kills the process if it is over a memory or process limit that the kernel is not enforcing.
 func (p *process) applySample(sample usageSample) {
+	p.sampledPIDs.Store(&sample.pids)
 	memory := p.measureMemory(sample.pids...)
 	p.memoryUsage.Store(memory)
 	if !p.driver.layers.isEnabled {
@@ -160,10 +161,14 @@ func (p *process) outOfMemoryReason() string {
 // Memory returns the latest measurement of the runtime's memory, in bytes.
 func (p *process) Memory() int64 { return p.memoryUsage.Load() }
 
-// CPUTime returns the CPU time that the runtime has used. If a cgroup limits the runtime to less than one core,
+// CPUTime returns the CPU time that the runtime and its children have used. If a cgroup limits the runtime to less than one core,
 // the time is scaled up, so that a runtime that is throttled at its limit appears fully busy.
 func (p *process) CPUTime() time.Duration {
-	used := cpuTime(p.PID())
+	pids := []int{p.PID()}
+	if sampled := p.sampledPIDs.Load(); sampled != nil {
+		pids = *sampled
+	}
+	used := cpuTime(pids)
 	millicores := p.cpuLimit.Load()
 	isUnderOneCore := millicores > 0 && millicores < 1000
 	if isUnderOneCore && p.hasCgroup(cgroup.CPU) {

@@ -20,6 +20,7 @@ func (p *process) startFirewall(listener *os.File, logRefusal func(string)) {
 		Advice:       p.allowLocalAdvice,
 		ReservedPort: p.port,
 		IsReserved:   p.driver.isPortReserved,
+		OnListen:     p.writeListeners,
 	}
 	if !p.driver.layers.Namespaces {
 		opts.SocketDirs = []string{p.dir, p.tempDir}

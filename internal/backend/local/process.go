@@ -49,6 +49,8 @@ type process struct {
 	firewallListener *os.File
 	// lastRefusal is the latest line that the firewall has logged for the process.
 	lastRefusal atomic.Pointer[string]
+	// publishesListeners is set once the process needs to know the ports that its sandbox listens on.
+	publishesListeners atomic.Bool
 
 	fetcher *fetcher.Fetcher
 	capture *logs.Capture
@@ -62,6 +64,8 @@ type process struct {
 	processLimit limit.Limit
 	// memoryUsage is the latest measurement of the sandbox's memory, and memoryLimit is its limit. Both are in bytes.
 	memoryUsage, memoryLimit atomic.Int64
+	// sampledPIDs are the sandbox's processes at the latest measurement. It is nil before the first.
+	sampledPIDs atomic.Pointer[[]int]
 	// cpuLimit is in thousandths of a core. It is 0 if there is no limit.
 	cpuLimit atomic.Int64
 	// killReason is set if the driver has killed the process for exceeding a limit.

@@ -102,6 +102,9 @@ func (p *process) cleanUp() {
 	if p.program != nil {
 		_ = p.program.Release()
 	}
+	if p.publishesListeners.Load() {
+		_ = os.Remove(p.listenersPath())
+	}
 	_ = forceRemoveAll(p.dir)
 	_ = forceRemoveAll(p.tempDir)
 	p.cgroup.Remove()

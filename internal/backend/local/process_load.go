@@ -10,41 +10,62 @@ import (
 	"strings"
 
 	"github.com/stokefn/stoke/internal/backend/local/supervisor"
+	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/internal/compute/fetcher"
+	"github.com/stokefn/stoke/internal/compute/launch"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/storage/archive"
 )
 
 // Load applies a version's limits, writes its Secrets and ConfigMaps, and loads its code into the runtime.
 // It returns a [pool.CodeError] if the function is at fault, and wraps [pool.ErrRuntimeLost] if the pool should try another runtime.
-func (p *process) Load(ctx context.Context, workload pool.Workload) error {
-	request := workload.LoadRequest(p.env, p.builtIn != nil)
-	request.Place = func(path string) (string, error) {
-		if p.builtIn != nil && p.builtIn.LoadsGoPlugins {
-			code := filepath.Join(path, archive.SingleFolder(path))
-			if err := p.driver.ensurePluginHost(ctx, p.builtIn.Tool, code); err != nil {
-				return "", err
-			}
-		}
-		return p.attachCode(path, request.Protocol)
-	}
+func (p *process) Load(ctx context.Context, workload pool.Workload) (fetcher.Report, error) {
+	request := p.newLoadRequest(ctx, workload)
 	p.version.Store(workload.Version)
 	p.driver.resolver.refresh()
 	p.capture.Assign(workload.Version)
 	if err := p.applyLimits(workload.Version.Spec.Snapshot.Resources.Limits); err != nil {
-		return &pool.CodeError{Message: err.Error()}
+		return fetcher.Report{}, &pool.CodeError{Message: err.Error()}
 	}
 	p.approximateCPULimit()
 	request.Variables = p.withMemoryVariable(request.Variables, atLoad)
 
-	err := p.provideValues(workload)
-	if err == nil {
-		err = p.fetcher.Load(ctx, request)
+	if err := p.provideValues(workload); err != nil {
+		return fetcher.Report{}, p.classifyLoadError(ctx, err)
 	}
+	report, err := p.fetcher.Load(ctx, request)
 	if err != nil {
-		return p.classifyLoadError(ctx, err)
+		return report, p.classifyLoadError(ctx, err)
 	}
-	return nil
+	return report, nil
+}
+
+// AwaitBackgroundWork implements [pool.Runtime].
+func (p *process) AwaitBackgroundWork(ctx context.Context) { p.fetcher.AwaitBackgroundWork(ctx) }
+
+// newLoadRequest returns the request to load a workload, with the steps that are particular to one machine.
+func (p *process) newLoadRequest(ctx context.Context, workload pool.Workload) fetcher.LoadRequest {
+	request := workload.LoadRequest(p.env, p.builtIn)
+	var cachedPath string
+	request.Place = func(path string) (string, error) {
+		cachedPath = path
+		return p.attachCode(path, request.Protocol)
+	}
+	if p.builtIn == nil {
+		return request
+	}
+	request.OtherInterpreters = func() []codebase.Interpreter { return p.driver.otherInterpreters.withVersions(p.builtIn) }
+	request.Prepare = func(choice *launch.Choice) error {
+		if choice.NeedsAgent() || (choice.IsMain && p.builtIn.Compiled) {
+			p.publishListeners(choice)
+			return p.driver.ensureAgent()
+		}
+		if p.builtIn.LoadsGoPlugins && len(choice.Files) == 0 {
+			return p.driver.ensurePluginHost(ctx, p.builtIn.Tool, filepath.Join(cachedPath, archive.SingleFolder(cachedPath)))
+		}
+		return nil
+	}
+	return request
 }
 
 // provideValues writes a workload's Secrets and ConfigMaps to the process's directory.

@@ -55,6 +55,10 @@ func (p *programInstaller) ensure(ctx context.Context, name string, install func
 func (d *Driver) useAgent(cmd *pendingCommand, mode string) error {
 	cmd.Path = filepath.Join(d.runtimesDirInside(), agent.Name)
 	cmd.Args = []string{cmd.Path, mode}
+	return d.ensureAgent()
+}
+
+func (d *Driver) ensureAgent() error {
 	return d.programs.ensure(context.Background(), agent.Name, func() error {
 		return agent.Install(filepath.Join(d.dir, runtimesDir))
 	})

@@ -24,7 +24,7 @@ var inheritedVariables = []string{
 // buildSettingPrefixes are the name prefixes of the server's environment variables that builds also get.
 // These variables tell package managers where to download packages from.
 var buildSettingPrefixes = []string{
-	"NPM_CONFIG_", "npm_config_", "YARN_", "PIP_",
+	"NPM_CONFIG_", "npm_config_", "YARN_", "PIP_", "UV_", "POETRY_", "PIPENV_", "PDM_",
 	"GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE",
 }
 

@@ -22,11 +22,14 @@ func NewDeployCommand(a *command.App) *cobra.Command {
 		Short: "Release a project, or a function from a file or a directory, and print the URLs",
 		Long: "Release a project, or a function from a file or a directory, and print the URLs.\n" +
 			"A directory with a stoke.yaml is a project, and PATH defaults to the project in this directory.\n" +
-			"The code is built first if it is Go, or has a package.json, requirements.txt,\npyproject.toml or build.sh. Files that .stokeignore names are left out.\n" +
+			"The code is built first if it is Go or TypeScript, or has a package.json, requirements.txt,\n" +
+			"pyproject.toml, Pipfile or build.sh. Files that .stokeignore names are left out.\n" +
+			"The command prints what it chose to run: a flag decides first, then what the project declares,\nand then a conventional file name.\n" +
 			"Settings that you do not give keep their values. If any code does not build or load,\n" +
 			"the command fails, and nothing has changed.",
 		Example: "  stoke deploy hello.py\n  stoke deploy --stage production --dry-run\n  stoke deploy ./shop --url /api --entrypoint server.handle\n" +
-			"  stoke deploy report.py --cron @daily --no-route\n  stoke deploy ./shop --canary --increment-interval 30s",
+			"  stoke deploy report.py --cron @daily --no-route\n  stoke deploy ./shop --canary --increment-interval 30s\n" +
+			"  stoke deploy ./api --command 'gunicorn app:app'\n  stoke deploy ./web --static dist --fallback index.html",
 	}
 	f := AddFlags(cmd)
 	f.addCanaryFlags()

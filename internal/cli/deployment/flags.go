@@ -27,6 +27,8 @@ type Flags struct {
 	route                    *command.Settings[*v1.HTTPTrigger]
 	// canarySteps is nil for dev, which has no canaries.
 	canarySteps *command.Settings[*v1.Function]
+	// hasServerBuildEnv is set for dev, whose --build-env is its server's flag, and so applies to every build.
+	hasServerBuildEnv bool
 	// Stage is the value of --stage.
 	Stage string
 }
@@ -64,6 +66,18 @@ func addFunctionFlags(cmd *cobra.Command) *Flags {
 	flags.BoolVar(&f.noBuild, "no-build", false, "skip the build, and run the code with the dependencies that it already contains")
 	f.pkg.String("buildcmd", "a command or a script that builds the code, in place of the builder's default command",
 		func(pkg *v1.Package) *string { return &pkg.Spec.BuildCommand })
+	f.hasServerBuildEnv = flags.Lookup("build-env") != nil
+	if !f.hasServerBuildEnv {
+		f.pkg.List("build-env", "", "a variable for the build, as KEY=VALUE, stored as plain text; KEY- removes one (repeatable)",
+			func(pkg *v1.Package, values []string) error {
+				return command.MergeVariables(&pkg.Spec.BuildEnv, values)
+			})
+	}
+	f.pkg.List("build-env-from", "", `a variable for the build for each key of secret/NAME or configmap/NAME (repeatable; "" for none)`,
+		func(pkg *v1.Package, sources []string) (err error) {
+			pkg.Spec.BuildEnvFrom, err = function.ParseEnvSources(sources)
+			return err
+		})
 	flags.Lookup("url").Usage = "the path prefix to serve, or a path template with {variables} (default /NAME)"
 	flags.Lookup("method").Usage = "an HTTP method to accept (repeatable; default all)"
 	// Unlike in "route create", a --url with no variables is a prefix.
@@ -114,7 +128,8 @@ func (f *Flags) FindProject(args []string) (string, error) {
 	}
 	var refusal error
 	newFunctionFlags().flags.VisitAll(func(flag *pflag.Flag) {
-		if f.flags.Changed(flag.Name) {
+		isServerFlag := flag.Name == "build-env" && f.hasServerBuildEnv
+		if f.flags.Changed(flag.Name) && !isServerFlag {
 			refusal = command.Usagef("--%s describes one function, and %s describes a project; put the setting in that file", flag.Name, path)
 		}
 	})
@@ -137,13 +152,13 @@ func findProjectFile(args []string) (string, error) {
 // Request returns the deployment that the flags describe. It leaves unset each option whose flag was not given.
 func (f *Flags) Request(path string) *deploy.Request {
 	request := &deploy.Request{
-		Path:           path,
-		Name:           f.name,
-		EditFunction:   f.function.Apply,
-		EditPackage:    f.pkg.Apply,
-		EditRoute:      f.route.Apply,
-		EnvFiles:       function.EnvFiles(f.function),
-		SetsEntryPoint: f.flags.Changed("entrypoint"),
+		Path:          path,
+		Name:          f.name,
+		EditFunction:  f.function.Apply,
+		EditPackage:   f.pkg.Apply,
+		EditRoute:     f.route.Apply,
+		EnvFiles:      function.EnvFiles(f.function),
+		SaysWhatToRun: slices.ContainsFunc([]string{"entrypoint", "command", "static"}, f.flags.Changed),
 	}
 	if f.flags.Changed("no-route") || f.route.AnyGiven() {
 		request.HasRoute = new(!f.noRoute)

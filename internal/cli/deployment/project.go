@@ -25,7 +25,7 @@ const pathKey = "path"
 var flagForKey = map[string]string{"env": "env-var", "environment": "env"}
 
 // mapKeys lists the keys whose flags take KEY=VALUE.
-var mapKeys = []string{"env", "labels", "annotation"}
+var mapKeys = []string{"env", "build-env", "labels", "annotation"}
 
 // newFunctionFlags returns the flags that describe one function.
 func newFunctionFlags() *Flags {

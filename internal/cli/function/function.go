@@ -64,7 +64,7 @@ func AddSettings(cmd *cobra.Command) *command.Settings[*v1.Function] {
 	type fn = *v1.Function
 	s := command.NewSettings[fn](cmd.Flags())
 	s.String("env", "the environment (default: a built-in environment, chosen by file extension)", func(f fn) *string { return &f.Spec.Environment.Name })
-	s.String("entrypoint", "the function in the package: FILE.EXPORT, or MODULE.FUNCTION (also --entry)", func(f fn) *string { return &f.Spec.Package.FunctionName })
+	addLaunchSettings(s)
 	executor := s.Flags.String("executortype", "", "poolmgr (the default), or newdeploy, which keeps one instance unless you give --minscale")
 	s.On("executortype", func(f fn) error {
 		strategy := executionStrategy(f)

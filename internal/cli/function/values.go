@@ -19,22 +19,9 @@ func addValueSettings(s *command.Settings[*v1.Function]) {
 	s.List("env-var", "e", "a variable, as KEY=VALUE, stored as plain text; KEY- removes one (repeatable)", func(f fn, values []string) error {
 		return command.MergeVariables(&f.Spec.Env, values)
 	})
-	s.List("env-from", "", `a variable for each key of secret/NAME or configmap/NAME (repeatable; "" for none)`, func(f fn, sources []string) error {
-		f.Spec.EnvFrom = nil
-		for _, source := range command.SplitCommas(sources) {
-			noun, name, _ := strings.Cut(source, "/")
-			ref := corev1.LocalObjectReference{Name: name}
-			k := kind.Named(noun)
-			switch {
-			case k == kind.Secret && name != "":
-				f.Spec.EnvFrom = append(f.Spec.EnvFrom, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: ref}})
-			case k == kind.ConfigMap && name != "":
-				f.Spec.EnvFrom = append(f.Spec.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}})
-			default:
-				return fmt.Errorf("%q is neither secret/NAME nor configmap/NAME", source)
-			}
-		}
-		return nil
+	s.List("env-from", "", `a variable for each key of secret/NAME or configmap/NAME (repeatable; "" for none)`, func(f fn, sources []string) (err error) {
+		f.Spec.EnvFrom, err = ParseEnvSources(sources)
+		return err
 	})
 	s.List("env-file", "", "a .env file, whose variables are kept in the Secret NAME-env (repeatable)", func(f fn, _ []string) error {
 		deploy.UseEnvSecret(f)
@@ -51,6 +38,25 @@ func addValueSettings(s *command.Settings[*v1.Function]) {
 	}
 	addMountFlag("secret", "a Secret whose keys the function reads as files", func(f fn) *[]v1.Mount { return &f.Spec.Secrets })
 	addMountFlag("configmap", "a ConfigMap whose keys the function reads as files", func(f fn) *[]v1.Mount { return &f.Spec.ConfigMaps })
+}
+
+// ParseEnvSources parses the values of a flag that takes secret/NAME and configmap/NAME.
+func ParseEnvSources(values []string) ([]corev1.EnvFromSource, error) {
+	var sources []corev1.EnvFromSource
+	for _, value := range command.SplitCommas(values) {
+		noun, name, _ := strings.Cut(value, "/")
+		ref := corev1.LocalObjectReference{Name: name}
+		k := kind.Named(noun)
+		switch {
+		case k == kind.Secret && name != "":
+			sources = append(sources, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: ref}})
+		case k == kind.ConfigMap && name != "":
+			sources = append(sources, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}})
+		default:
+			return nil, fmt.Errorf("%q is neither secret/NAME nor configmap/NAME", value)
+		}
+	}
+	return sources, nil
 }
 
 // EnvFiles returns the paths that were given with --env-file.

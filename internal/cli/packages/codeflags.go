@@ -158,7 +158,7 @@ func (ch CodeChange) NewPackage(a *command.App, name, environment string) (*v1.P
 		}
 		builtIn := cmp.Or(ch.builtIn, runtimes.ForFiles(names))
 		if builtIn == nil {
-			return nil, pack.UnknownLanguageError(names)
+			return nil, pack.UnknownLanguageError()
 		}
 		environment = builtIn.Name
 	}

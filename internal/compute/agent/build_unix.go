@@ -12,9 +12,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/storage/archive"
 	"github.com/stokefn/stoke/runtimes"
@@ -32,6 +34,12 @@ type build struct {
 	log    io.Writer
 	// rootDir is the temporary directory that holds the build's files. It is removed after the build.
 	rootDir string
+	// topDir is the top of the code. It is above workDir if the project came with the directories beside it.
+	topDir string
+	// record is written into the result, unless it is empty.
+	record codebase.Record
+	// interpreterVersion is the version of the Node.js or Python that the build uses.
+	interpreterVersion string
 	// workDir is the working directory of the build's commands.
 	workDir string
 	// sourcePath is the file or directory that commands see as $SRC_PKG.
@@ -60,6 +68,11 @@ func (c *Config) serveJob(ctx context.Context, in io.Reader, out io.Writer) erro
 		return err
 	}
 	defer os.RemoveAll(b.rootDir)
+	// Tools write real paths into their files, and the build must recognize those.
+	b.rootDir, err = filepath.EvalSymlinks(b.rootDir)
+	if err != nil {
+		return err
+	}
 	source := &exactReader{reader: reader, remaining: b.Size}
 	if err := archive.WriteFile(b.path("received"), source, 0o755); err != nil {
 		return err
@@ -128,14 +141,39 @@ func (b *build) runRecipeOrCommand() error {
 	// Fission's CLI sets the command to "build" to mean the builder's default command.
 	isDefaultCommand := command == "" || command == "build" || command == "/build"
 	recipe := recipes[b.Recipe]
-	if recipe == nil || !isDefaultCommand {
+	usesRecipe := recipe != nil && isDefaultCommand
+	b.topDir = b.workDir
+	if usesRecipe {
+		if err := b.enterProject(); err != nil {
+			return err
+		}
+	}
+	if runtime := runtimes.Named(b.Recipe); runtime != nil && runtime.Interpreted {
+		if err := b.chooseInterpreter(runtime); err != nil {
+			return err
+		}
+	}
+	if !usesRecipe {
 		return b.runUserCommand(strings.Fields(cmp.Or(command, "/build")))
 	}
-	// A recipe builds in place, so the source directory is the result. If the whole source is inside one folder,
-	// the recipe runs in that folder. The folder stays in the result, because an entry point may include its name.
+	if err := recipe(b); err != nil || reflect.ValueOf(b.record).IsZero() {
+		return err
+	}
+	return b.record.Write(b.topDir)
+}
+
+// enterProject makes the project's directory the working directory. A recipe builds in place, so the source directory is the result.
+// If the whole source is inside one folder, that folder is the top of the code. It stays in the result, because an entry point may include its name.
+func (b *build) enterProject() error {
 	b.deployPath = b.workDir
-	b.workDir = filepath.Join(b.workDir, archive.SingleFolder(b.workDir))
-	return recipe(b)
+	b.topDir = filepath.Join(b.workDir, archive.SingleFolder(b.workDir))
+	record, err := codebase.ReadRecord(b.topDir)
+	if err != nil {
+		return err
+	}
+	b.record.Project = record.Project
+	b.workDir = filepath.Join(b.topDir, record.Project)
+	return nil
 }
 
 // unpackSource extracts the received archive into the working directory. A source that is a single file is moved there.
@@ -197,7 +235,7 @@ func (b *build) packResult() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	packErr := archive.Pack(packed, files)
+	packErr := archive.PackQuickly(packed, files)
 	closeErr := packed.Close()
 	if err := errors.Join(packErr, closeErr); err != nil {
 		return nil, fmt.Errorf("cannot pack the result: %w", err)

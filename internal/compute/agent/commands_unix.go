@@ -25,6 +25,10 @@ var cacheDirs = map[string]string{
 	"npm_config_cache":  "npm",
 	"YARN_CACHE_FOLDER": "yarn",
 	"PIP_CACHE_DIR":     "pip",
+	"UV_CACHE_DIR":      "uv",
+	"POETRY_CACHE_DIR":  "poetry",
+	"PIPENV_CACHE_DIR":  "pipenv",
+	"PDM_CACHE_DIR":     "pdm",
 	"GOCACHE":           "go-build",
 	"GOMODCACHE":        "go-mod",
 	"XDG_CACHE_HOME":    "other",
@@ -134,12 +138,29 @@ func (b *build) captureOutput(args ...string) (string, error) {
 
 func (b *build) logCommand(args []string) { fmt.Fprintln(b.log, "$", strings.Join(args, " ")) }
 
+// lookPath returns the path of a program on the build's own PATH, or "". A name with a slash is returned as it is.
+func (b *build) lookPath(name string) string {
+	if strings.Contains(name, "/") {
+		return name
+	}
+	for _, dir := range filepath.SplitList(b.env["PATH"]) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+func (b *build) isInstalled(program string) bool { return b.lookPath(program) != "" }
+
 // execute runs a command line in the build's working directory and environment. Errors refer to the command by displayName.
 func (b *build) execute(displayName string, stdout io.Writer, args []string) error {
-	cmd := exec.CommandContext(b.ctx, args[0], args[1:]...)
-	if cmd.Err != nil {
+	program := b.lookPath(args[0])
+	if program == "" {
 		return fmt.Errorf("%s is not installed in the builder", displayName)
 	}
+	cmd := exec.CommandContext(b.ctx, program, args[1:]...)
+	cmd.Args[0] = args[0]
 	b.env["SRC_PKG"] = b.sourcePath
 	b.env["DEPLOY_PKG"] = b.deployPath
 	b.env["PWD"] = b.workDir

@@ -3,33 +3,39 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/runtimes"
 )
 
-// goMainTemplate is the main file that is added to a Go function's package, to turn a package written as a plugin into a program.
-// It imports the host under an unusual name, which will not collide with the names that the package declares.
+// goMainTemplate is the main file that is added to a Go function's package. The executable can then serve the package's
+// exported handlers, or run the package's own func main, and each function that uses it can choose.
+// The file imports the host under an unusual name, which will not collide with the names that the package declares.
 const goMainTemplate = `package main
 
 import stoke_host %q
 
-func main() { stoke_host.Main(stoke_host.Symbols(map[string]interface{}{%s})) }
+func main() {
+	if stoke_host.IsHandover() {
+		stoke_host.Main(stoke_host.Symbols(map[string]interface{}{%s}))
+	}
+	%s
+}
 `
 
 func init() { recipes["go"] = buildGo }
 
-// buildGo compiles a Go function and the host package into one executable.
+// buildGo compiles each of a project's main packages, with the host package, into an executable. The result keeps the project's data files.
 func buildGo(b *build) error {
 	b.setDefaultVariable("CGO_ENABLED", "0")
 	// The user's flags follow NoDebugInfo, so that the user's -gcflags overrides it.
@@ -37,20 +43,21 @@ func buildGo(b *build) error {
 	if err := b.prepareGoModule(); err != nil {
 		return err
 	}
-	if err := b.addGoMain(); err != nil {
+	packages, err := b.findMainPackages()
+	if err != nil {
 		return err
 	}
-
-	// A -tags argument overrides the tags in GOFLAGS, so the user's tags are repeated in the argument.
-	tags := functionBuildTag
-	for flag := range strings.FieldsSeq(b.env["GOFLAGS"]) {
-		if userTags, ok := strings.CutPrefix(flag, "-tags="); ok {
-			tags += "," + userTags
+	for _, pkg := range packages {
+		if err := b.buildGoProgram(pkg); err != nil {
+			return err
 		}
 	}
-	b.deployPath = b.path("deployment")
-	b.logCommand([]string{"go", "build"})
-	return b.execute("go build", b.log, []string{"go", "build", "-trimpath", "-tags", tags, "-ldflags", "-s -w", "-o", b.deployPath})
+	if b.Packed {
+		// The environment keeps archives packed, so the result must be the executable itself.
+		b.deployPath = filepath.Join(b.topDir, codebase.ProgramsDir, b.record.Programs[0].Name)
+		return nil
+	}
+	return b.removeGoSource()
 }
 
 // prepareGoModule adds what the source lacks to be a Go module: a .go extension on a single file, go.mod and go.sum.
@@ -61,13 +68,18 @@ func (b *build) prepareGoModule() error {
 			return err
 		}
 	}
-	if !b.hasFile("go.mod") {
+	// go mod tidy does not know the other modules of a workspace.
+	if codebase.FindAbove(b.workDir, b.topDir, "go.work") != "" {
+		return nil
+	}
+	module := cmp.Or(codebase.FindAbove(b.workDir, b.topDir, "go.mod"), b.workDir)
+	if !codebase.IsFile(module, "go.mod") {
 		fmt.Fprintln(b.log, "there is no go.mod, so imports get their latest versions")
 		if err := os.WriteFile(filepath.Join(b.workDir, "go.mod"), []byte("module function\n"), 0o644); err != nil {
 			return err
 		}
 	}
-	if b.hasFile("go.sum") || b.hasFile("vendor") {
+	if codebase.IsFile(module, "go.sum") || codebase.IsDir(module, "vendor") {
 		return nil
 	}
 	return b.run("go", "mod", "tidy")
@@ -75,101 +87,135 @@ func (b *build) prepareGoModule() error {
 
 // A goPackage holds the fields of 'go list -json' that a build uses.
 type goPackage struct {
-	Name, ImportPath  string
-	GoFiles, CgoFiles []string
+	Name, ImportPath, Dir string
+	GoFiles, CgoFiles     []string
 }
 
-// listMainPackage describes the package in the working directory. It returns an error if that is not a main package.
-func (b *build) listMainPackage() (*goPackage, error) {
-	listing, err := b.captureOutput("go", "list", "-e", "-find", "-json")
+// findMainPackages returns the main package in the working directory. If there is none there,
+// it returns the main packages below a cmd directory, or else all main packages.
+func (b *build) findMainPackages() ([]goPackage, error) {
+	patterns := []string{"./..."}
+	if b.hasFile("go.work") && !b.hasFile("go.mod") {
+		listing, err := b.captureOutput("go", "list", "-m", "-f", "{{.Dir}}/...")
+		if err != nil {
+			return nil, err
+		}
+		patterns = strings.Split(strings.TrimSpace(listing), "\n")
+	}
+	all, err := b.listGoPackages(patterns)
 	if err != nil {
 		return nil, err
 	}
-	var pkg goPackage
-	if err := json.Unmarshal([]byte(listing), &pkg); err != nil {
-		return nil, err
+
+	// A package whose files do not parse has no name. It is compiled, so that the compiler reports the error.
+	isTop := func(pkg goPackage) bool { return pkg.Dir == b.workDir }
+	isCommand := func(pkg goPackage) bool { return strings.Contains("/"+codebase.Relative(b.workDir, pkg.Dir), "/cmd/") }
+	mains := slices.DeleteFunc(slices.Clone(all), func(pkg goPackage) bool { return pkg.Name != "main" && (pkg.Name != "" || !isTop(pkg)) })
+	for _, isPreferred := range []func(goPackage) bool{isTop, isCommand} {
+		if slices.ContainsFunc(mains, isPreferred) {
+			return slices.DeleteFunc(mains, func(pkg goPackage) bool { return !isPreferred(pkg) }), nil
+		}
 	}
-	if len(pkg.GoFiles)+len(pkg.CgoFiles) == 0 {
-		return nil, errors.New("there is no Go file at the top of the source, where the handler should be; add one in package main that exports it, such as var Handler = api.Routes()")
+	if len(mains) > 0 {
+		return mains, nil
 	}
-	if pkg.Name != "main" && pkg.Name != "" {
-		return nil, fmt.Errorf("the handler must be in package main, not %s", pkg.Name)
+	if i := slices.IndexFunc(all, isTop); i >= 0 {
+		return nil, fmt.Errorf("the handler must be in package main, not %s", all[i].Name)
 	}
-	return &pkg, nil
+	return nil, errors.New("the source has no package main; add one that exports a handler, or that has a func main which listens on $PORT")
 }
 
-// addGoMain copies the host package into the module, and generates a main function that passes the exported symbols to the host.
-func (b *build) addGoMain() error {
-	pkg, err := b.listMainPackage()
+func (b *build) listGoPackages(patterns []string) ([]goPackage, error) {
+	listing, err := b.captureOutput(append([]string{"go", "list", "-e", "-find", "-json=Name,ImportPath,Dir,GoFiles,CgoFiles"}, patterns...)...)
+	if err != nil {
+		return nil, err
+	}
+	var packages []goPackage
+	for decoder := json.NewDecoder(strings.NewReader(listing)); decoder.More(); {
+		var pkg goPackage
+		if err := decoder.Decode(&pkg); err != nil {
+			return nil, err
+		}
+		if len(pkg.GoFiles)+len(pkg.CgoFiles) > 0 {
+			packages = append(packages, pkg)
+		}
+	}
+	return packages, nil
+}
+
+// buildGoProgram compiles a main package, and adds the executable to the build's record.
+func (b *build) buildGoProgram(pkg goPackage) error {
+	source, err := b.addGoMain(pkg)
 	if err != nil {
 		return err
 	}
-	var symbols []string
-	for _, name := range slices.Concat(pkg.GoFiles, pkg.CgoFiles) {
-		fileSymbols, err := convertGoFile(filepath.Join(b.workDir, name))
-		if err != nil {
-			return err
+	program := codebase.Program{Name: path.Base(pkg.ImportPath), Package: codebase.Relative(b.workDir, pkg.Dir), RunsMain: source.runsMain()}
+	if slices.ContainsFunc(b.record.Programs, func(other codebase.Program) bool { return other.Name == program.Name }) {
+		program.Name = strings.ReplaceAll(program.Package, "/", "-")
+	}
+	b.record.Programs = append(b.record.Programs, program)
+
+	// A -tags argument overrides the tags in GOFLAGS, so the user's tags are repeated in the argument.
+	tags := functionBuildTag
+	for flag := range strings.FieldsSeq(b.env["GOFLAGS"]) {
+		if userTags, ok := strings.CutPrefix(flag, "-tags="); ok {
+			tags += "," + userTags
 		}
-		symbols = append(symbols, fileSymbols...)
+	}
+	target := "./" + program.Package
+	b.logCommand([]string{"go", "build", strings.TrimSuffix(target, "/.")})
+	executable := filepath.Join(b.topDir, codebase.ProgramsDir, program.Name)
+	return b.execute("go build", b.log, []string{"go", "build", "-trimpath", "-tags", tags, "-ldflags", "-s -w", "-o", executable, target})
+}
+
+// addGoMain copies the host package into a main package's directory, and generates the package's new func main.
+func (b *build) addGoMain(pkg goPackage) (*goSource, error) {
+	source := &goSource{mentions: map[string][]string{}}
+	for _, name := range slices.Concat(pkg.GoFiles, pkg.CgoFiles) {
+		file := filepath.Join(pkg.Dir, name)
+		if err := source.addFile(file, codebase.Relative(b.workDir, file)); err != nil {
+			return nil, err
+		}
 	}
 	hostSources, err := fs.Sub(runtimes.Named(b.Recipe).Sources, "go/host")
 	if err != nil {
-		return err
-	}
-	if err := os.CopyFS(filepath.Join(b.workDir, "stokehost"), hostSources); err != nil {
-		return err
-	}
-	mainFile := fmt.Appendf(nil, goMainTemplate, pkg.ImportPath+"/stokehost", strings.Join(symbols, ", "))
-	return os.WriteFile(filepath.Join(b.workDir, "stoke_main.go"), mainFile, 0o644)
-}
-
-// convertGoFile disables the main function in a source file, and returns the file's exported symbols.
-// This imitates a Go plugin, whose main function is never run.
-func convertGoFile(path string) (symbols []string, err error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
 		return nil, err
 	}
-	positions := token.NewFileSet()
-	file, err := parser.ParseFile(positions, filepath.Base(path), text, parser.SkipObjectResolution)
-	if err != nil {
+	if err := os.CopyFS(filepath.Join(pkg.Dir, "stokehost"), hostSources); err != nil {
 		return nil, err
 	}
-	for _, decl := range file.Decls {
-		if function, ok := decl.(*ast.FuncDecl); ok && function.Recv == nil && function.Name.Name == "main" {
-			// Overwrite "main" with a blank identifier of the same length, so that positions in compiler errors stay correct.
-			offset := positions.Position(function.Name.Pos()).Offset
-			copy(text[offset:], "_   ")
-		}
+	callOfMain := ""
+	if source.mainFunc != nil {
+		callOfMain = renamedMain + "()"
 	}
-	return exportedSymbols(file), os.WriteFile(path, text, 0o644)
+	mainFile := fmt.Appendf(nil, goMainTemplate, pkg.ImportPath+"/stokehost", strings.Join(source.symbols, ", "), callOfMain)
+	return source, os.WriteFile(filepath.Join(pkg.Dir, "stoke_main.go"), mainFile, 0o644)
 }
 
-// exportedSymbols returns a file's exported functions and variables, as the source text of map entries.
-// As in a Go plugin, the symbol of a variable is a pointer to the variable.
-func exportedSymbols(file *ast.File) []string {
-	var symbols []string
-	addIfExported := func(name *ast.Ident, operator string) {
-		if name.IsExported() {
-			symbols = append(symbols, fmt.Sprintf("%q: %s%s", name.Name, operator, name.Name))
+// removeGoSource leaves only the executables and the project's data files.
+func (b *build) removeGoSource() error {
+	hasDataFiles := false
+	err := filepath.WalkDir(b.topDir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.Name() == "vendor" && codebase.IsFile(path, "modules.txt"):
+			return cmp.Or(os.RemoveAll(path), fs.SkipDir)
+		case entry.IsDir():
+			return nil
+		case filepath.Ext(path) == ".go":
+			return os.Remove(path)
+		}
+		hasDataFiles = hasDataFiles || codebase.Contains(b.workDir, path)
+		return nil
+	})
+	// A program such as cmd/api, which has no files of its own, expects to run in its module's directory.
+	if module := codebase.FindAbove(b.workDir, b.topDir, "go.mod"); module != "" && !hasDataFiles {
+		b.record.Project = codebase.Relative(b.topDir, module)
+		for i := range b.record.Programs {
+			program := &b.record.Programs[i]
+			program.Package = codebase.Relative(module, filepath.Join(b.workDir, program.Package))
 		}
 	}
-	for _, decl := range file.Decls {
-		switch decl := decl.(type) {
-		case *ast.FuncDecl:
-			if decl.Recv == nil && decl.Type.TypeParams == nil {
-				addIfExported(decl.Name, "")
-			}
-		case *ast.GenDecl:
-			if decl.Tok != token.VAR {
-				continue
-			}
-			for _, spec := range decl.Specs {
-				for _, name := range spec.(*ast.ValueSpec).Names {
-					addIfExported(name, "&")
-				}
-			}
-		}
-	}
-	return symbols
+	return err
 }

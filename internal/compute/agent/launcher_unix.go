@@ -11,32 +11,36 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/stokefn/stoke/runtimes/command"
 	"github.com/stokefn/stoke/runtimes/go/host"
 )
 
-// goLoader returns the loader of a warm Go runtime. The loader replaces the current process with the function's executable,
-// or with a plugin host from pluginHostDir if the function is a plugin. The loader returns only if it fails.
-func goLoader(pluginHostDir string) host.Loader {
-	return func(request host.LoadRequest) (http.Handler, error) {
-		program, err := FindGoProgram(request.Filepath)
-		if err != nil {
-			return nil, err
-		}
-		request.Filepath = program.Path
-		executable := program.Path
-		if program.Plugin {
-			executable = filepath.Join(pluginHostDir, program.PluginHostName())
-			if _, err := os.Stat(executable); err != nil {
-				return nil, errors.New("the built-in Go image loads no plugins; deploy the source, or use the runtime image that the plugin was built for")
-			}
-		}
-
-		// As in the other runtimes, the function's working directory is the read-only directory of its code.
-		if err := os.Chdir(filepath.Dir(program.Path)); err != nil {
-			return nil, err
-		}
-		return nil, execWithHandover(executable, request)
+// loadGo serves a Go function. It starts the function's own func main, or else replaces the current process with
+// the function's executable, or with a plugin host if the function is a plugin.
+func loadGo(code *code) (http.Handler, error) {
+	request := code.request
+	if len(code.plan.Files) > 0 {
+		request.Filepath = filepath.Join(request.Filepath, code.plan.Files[0])
+		request.FunctionName = code.plan.Export
 	}
+	if code.plan.IsMain {
+		return command.Start([]string{request.Filepath})
+	}
+
+	program, err := FindGoProgram(request.Filepath)
+	if err != nil {
+		return nil, err
+	}
+	request.Filepath = program.Path
+	executable := program.Path
+	if program.Plugin {
+		// The plugin hosts are beside the agent.
+		executable = filepath.Join(filepath.Dir(os.Args[0]), program.PluginHostName())
+		if _, err := os.Stat(executable); err != nil {
+			return nil, errors.New("the built-in Go image loads no plugins; deploy the source, or use the runtime image that the plugin was built for")
+		}
+	}
+	return nil, execWithHandover(executable, request)
 }
 
 // execWithHandover replaces the current process with an executable, which inherits the listener and responds to the load request.

@@ -12,11 +12,9 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
-	"github.com/stokefn/stoke/runtimes/binary"
 	"github.com/stokefn/stoke/runtimes/go/host"
 )
 
@@ -29,22 +27,12 @@ const (
 	reportsFD = 4
 )
 
-// loaders returns a loader for each runtime that is not interpreted, and so starts as the agent.
-// agentDir is the directory of the agent's executable.
-func loaders(agentDir string) map[string]host.Loader {
-	return map[string]host.Loader{
-		"go":     goLoader(agentDir),
-		"binary": binary.Load,
-	}
-}
-
 // Main runs the agent subcommand that args names. It exits the process and does not return.
 func Main(args []string) {
-	err := errors.New("usage: " + Name + " RUNTIME | build | install DIR")
-	loaderByRuntime := loaders(filepath.Dir(args[0]))
+	err := errors.New("usage: " + Name + " RUNTIME | server | build | install DIR")
 	switch {
-	case len(args) == 2 && loaderByRuntime[args[1]] != nil:
-		host.Main(loaderByRuntime[args[1]])
+	case len(args) == 2 && (loaders[args[1]] != nil || args[1] == serverMode):
+		host.Main(newLoader(args[1]))
 	case len(args) == 2 && args[1] == "build":
 		err = runBuilder()
 	case len(args) == 3 && args[1] == "install":

@@ -10,8 +10,8 @@ import (
 
 func TestEveryRuntimeThatStartsAsTheAgentHasALoader(t *testing.T) {
 	for _, runtime := range runtimes.All {
-		if !runtime.Interpreted && loaders(t.TempDir())[runtime.Name] == nil {
-			t.Errorf("add runtime %s to loaders in main_unix.go", runtime.Name)
+		if !runtime.Interpreted && loaders[runtime.Name] == nil {
+			t.Errorf("add runtime %s to loaders in load_unix.go", runtime.Name)
 		}
 	}
 }

@@ -4,143 +4,217 @@ package agent
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/stokefn/stoke/runtimes"
+	"github.com/stokefn/stoke/internal/compute/codebase"
+	"github.com/stokefn/stoke/internal/compute/typescript"
+	"github.com/stokefn/stoke/internal/textfile"
 )
-
-// A packageManager describes how to install a Node project's dependencies with npm, pnpm or Yarn.
-type packageManager struct {
-	// lockFile is the file whose presence in the source selects this package manager.
-	lockFile string
-	program  string
-	// defaultRelease is the release that npm downloads if the program is not installed and package.json names no release.
-	// It is empty for npm itself.
-	defaultRelease string
-	// install is the subcommand that installs dependencies. It is followed by withDev or withoutDev.
-	install string
-	// withDev and withoutDev are the flags that include and exclude development dependencies.
-	withDev, withoutDev string
-	// prune is the subcommand that removes development dependencies. If it is empty, a second install removes them.
-	prune string
-}
-
-// packageManagers is in order of preference. The last entry matches a project that has no lock file.
-var packageManagers = []packageManager{
-	npmWithLockFile("package-lock.json"),
-	npmWithLockFile("npm-shrinkwrap.json"),
-	{
-		lockFile:       "pnpm-lock.yaml",
-		program:        "pnpm",
-		defaultRelease: "pnpm@10",
-		install:        "install --frozen-lockfile --config.node-linker=hoisted",
-		withDev:        "--prod=false",
-		withoutDev:     "--prod",
-	},
-	{
-		lockFile:       "yarn.lock",
-		program:        "yarn",
-		defaultRelease: "yarn@1",
-		install:        "install --frozen-lockfile --non-interactive",
-		withDev:        "--production=false",
-		withoutDev:     "--production",
-	},
-	{
-		lockFile:   "package.json",
-		program:    "npm",
-		install:    "install --no-audit --no-fund --no-package-lock",
-		withDev:    "--include=dev",
-		withoutDev: "--omit=dev",
-		prune:      "prune --no-audit --no-fund --no-package-lock",
-	},
-}
-
-func npmWithLockFile(lockFile string) packageManager {
-	return packageManager{
-		lockFile:   lockFile,
-		program:    "npm",
-		install:    "ci --no-audit --no-fund",
-		withDev:    "--include=dev",
-		withoutDev: "--omit=dev",
-		prune:      "prune --no-audit --no-fund",
-	}
-}
-
-// installHooks are the scripts in package.json that a package manager runs during an install.
-var installHooks = []string{"preinstall", "install", "postinstall", "prepare"}
 
 func init() { recipes["node"] = buildNode }
 
-// buildNode installs a Node project's dependencies, and runs its build script if it has one.
+// buildNode installs a Node project's dependencies, runs its build scripts, and compiles its TypeScript.
 func buildNode(b *build) error {
-	text, err := os.ReadFile(filepath.Join(b.workDir, "package.json"))
-	if err != nil {
-		return nil //nolint:nilerr // a source without package.json has nothing to install
-	}
-	project, err := runtimes.ParseNodeProject(text)
-	if err != nil {
-		return err
-	}
-	i := slices.IndexFunc(packageManagers, func(m packageManager) bool { return b.hasFile(m.lockFile) })
-	manager := packageManagers[i]
-	command, err := manager.command(project)
-	if err != nil {
-		return err
-	}
 	b.setDefaultVariable("npm_config_update_notifier", "false")
 	b.setDefaultVariable("npm_config_logs_max", "0") // the user has no access to npm's log files
 	b.setDefaultVariable("CI", "true")               // without CI, pnpm asks for confirmation before it removes packages
+	if err := b.withKeptHome(func() error { return b.buildNodePackage(b.workDir, nil) }); err != nil {
+		return err
+	}
+	// The error is reported by the function that needs the TypeScript. A project may have TypeScript that no function loads.
+	if err := typescript.Compile(b.topDir, b.workDir); err != nil {
+		b.record.TypeScriptError = err.Error()
+	}
+	return removeMatches(b.workDir, ".next/cache")
+}
 
-	for _, step := range manager.steps(project) {
-		args := slices.Concat(command, strings.Fields(step))
-		b.logCommand(args)
-		if err := b.execute(manager.program, b.log, args); err != nil {
+// buildNodePackage builds the package in dir, after the packages beside it that it depends on.
+// dependents are the directories whose builds are waiting for this build.
+func (b *build) buildNodePackage(dir string, dependents []string) error {
+	if !codebase.IsFile(dir, "package.json") || slices.Contains(dependents, dir) {
+		return nil
+	}
+	tree, err := codebase.ReadNodeTree(dir, b.topDir)
+	if err != nil {
+		return err
+	}
+	// A package manager only links to a directory outside the project, and installs nothing there.
+	for _, path := range tree.LocalPaths {
+		if codebase.Contains(b.topDir, path) && !codebase.Contains(tree.Root.Dir, path) {
+			if err := b.buildNodePackage(path, append(dependents, dir)); err != nil {
+				return err
+			}
+		}
+	}
+	manager := choosePackageManager(tree.Root)
+	n := &nodeBuild{build: b, tree: tree, manager: manager, command: manager.command(tree.Root, b.isInstalled(manager.program))}
+	return n.run()
+}
+
+// A nodeBuild is the build of one tree of packages.
+type nodeBuild struct {
+	*build
+	tree    *codebase.NodeTree
+	manager packageManager
+	// command is the command line that starts the package manager.
+	command []string
+}
+
+// run installs the tree and runs its build scripts. Scripts usually need tools that are development dependencies.
+// For a tree with scripts, development dependencies are installed first and removed at the end.
+func (n *nodeBuild) run() error {
+	if err := n.prepare(); err != nil {
+		return err
+	}
+	built := n.packagesToBuild()
+	hasHooks := slices.ContainsFunc(n.ownPackages(), func(pkg *codebase.NodePackage) bool { return len(pkg.InstallHooks()) > 0 })
+	keepsDev := n.tree.Project.StartUsesDevDependency()
+	installsDev := len(built) > 0 || hasHooks || keepsDev || n.manager.withoutDev == ""
+
+	if err := n.install(installsDev); err != nil {
+		return err
+	}
+	for _, pkg := range built {
+		if err := n.runManager(pkg.Dir, "run", "build"); err != nil {
 			return err
+		}
+	}
+	if !installsDev || keepsDev || n.lacksPrune() {
+		return nil
+	}
+	return n.runManager(n.tree.Root.Dir, slices.Concat(strings.Fields(n.manager.prune), n.manager.scopeFlags(n.tree))...)
+}
+
+// lacksPrune reports whether the package manager is Yarn 2 or 3, which need a plugin to remove development dependencies.
+func (n *nodeBuild) lacksPrune() bool {
+	release := n.tree.Root.PackageManager
+	return strings.HasPrefix(release, "yarn@2.") || strings.HasPrefix(release, "yarn@3.")
+}
+
+func (n *nodeBuild) prepare() error {
+	switch n.manager {
+	case pnpm:
+		n.command = append(n.command, "--config.store-dir="+filepath.Join(n.config.Cache, "pnpm"))
+	case yarnModern:
+		n.env["YARN_NODE_LINKER"] = "node-modules" // The runtime does not load Yarn's own resolver.
+		n.env["YARN_ENABLE_GLOBAL_CACHE"] = "false"
+		n.env["YARN_ENABLE_TELEMETRY"] = "false"
+		if registry := cmp.Or(n.env["npm_config_registry"], n.env["NPM_CONFIG_REGISTRY"]); registry != "" && !n.namesYarnRegistry() {
+			n.setDefaultVariable("YARN_NPM_REGISTRY_SERVER", registry)
+		}
+	case npmWithoutLockFile:
+		if codebase.IsFile(n.tree.Root.Dir, "bun.lock") || codebase.IsFile(n.tree.Root.Dir, "bun.lockb") {
+			fmt.Fprintln(n.log, "Bun's lock file is not read, so dependencies get their latest versions; add a package-lock.json to pin them")
+		}
+	}
+	// Only the package.json of these members was uploaded, so their scripts could not run.
+	for _, member := range n.tree.Members {
+		if !slices.Contains(n.tree.Needed, member) && len(member.InstallHooks()) > 0 {
+			if err := removeScripts(member.Dir); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// command returns the command line that starts the package manager.
-// It uses 'npm exec' to download pnpm or Yarn if the program is not installed, or if package.json names a release.
-func (m packageManager) command(project runtimes.NodeProject) ([]string, error) {
-	if m.defaultRelease == "" {
-		return []string{m.program}, nil
-	}
-	release := m.defaultRelease
-	isPinned := strings.HasPrefix(project.PackageManager, m.program+"@")
-	if isPinned {
-		release, _, _ = strings.Cut(project.PackageManager, "+") // a checksum may follow the plus sign
-	}
-	if m.program == "yarn" && !strings.HasPrefix(release, "yarn@1") {
-		return nil, fmt.Errorf("package.json asks for %s, and the built-in builder has only Yarn 1; give a script with --buildcmd", release)
-	}
-	_, err := exec.LookPath(m.program)
-	isInstalled := err == nil
-	if isPinned || !isInstalled {
-		return []string{"npm", "exec", "--yes", "--", release}, nil
-	}
-	return []string{m.program}, nil
+func (n *nodeBuild) namesYarnRegistry() bool {
+	settings, _ := codebase.ReadText(n.tree.Root.Dir, ".yarnrc.yml") // Yarn reports a file that cannot be read.
+	return strings.Contains("\n"+settings, "\nnpmRegistryServer:")
 }
 
-// steps returns the package manager's subcommands that build a project, in order.
-// Build scripts and install hooks usually need tools that are development dependencies.
-// For a project with such scripts, development dependencies are installed first and removed at the end.
-func (m packageManager) steps(project runtimes.NodeProject) []string {
-	hasBuildScript := project.Scripts["build"] != ""
-	hasInstallHook := slices.ContainsFunc(installHooks, func(name string) bool { return project.Scripts[name] != "" })
-	if !hasBuildScript && !hasInstallHook {
-		return []string{m.install + " " + m.withoutDev}
+func removeScripts(dir string) error {
+	path := filepath.Join(dir, "package.json")
+	text, err := textfile.Read(path)
+	if err != nil {
+		return err
 	}
-	steps := []string{m.install + " " + m.withDev}
-	if hasBuildScript {
-		steps = append(steps, "run build")
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(text, &fields); err != nil {
+		return err
 	}
-	prune := cmp.Or(m.prune, m.install+" --ignore-scripts")
-	return append(steps, prune+" "+m.withoutDev)
+	delete(fields, "scripts")
+	text, _ = json.Marshal(fields) // The fields are valid JSON.
+	return os.WriteFile(path, text, 0o644)
+}
+
+// ownPackages returns the packages whose install scripts run: the needed members, and then the root.
+func (n *nodeBuild) ownPackages() []*codebase.NodePackage {
+	if n.tree.Project == n.tree.Root {
+		return n.tree.Needed
+	}
+	return append(slices.Clone(n.tree.Needed), n.tree.Root)
+}
+
+// packagesToBuild returns the packages whose build scripts run, in order. A deployed root that has a build script builds its members itself.
+func (n *nodeBuild) packagesToBuild() []*codebase.NodePackage {
+	if n.tree.Project == n.tree.Root && n.tree.Root.Scripts["build"] != "" {
+		return []*codebase.NodePackage{n.tree.Root}
+	}
+	return slices.DeleteFunc(slices.Clone(n.tree.Needed), func(pkg *codebase.NodePackage) bool { return pkg.Scripts["build"] == "" })
+}
+
+func (n *nodeBuild) install(withDev bool) error {
+	devFlag := n.manager.withoutDev
+	if withDev {
+		devFlag = n.manager.withDev
+	}
+	args := slices.Concat(strings.Fields(n.manager.install+" "+devFlag), n.manager.scopeFlags(n.tree))
+	step := install{
+		command: slices.Concat(n.command, args),
+		inputs:  slices.Clone(n.tree.LocalPaths),
+		run:     func() error { return n.runManager(n.tree.Root.Dir, args...) },
+	}
+	for _, name := range slices.Concat(codebase.NodeLockFiles, codebase.NodeInstallSettings) {
+		step.inputs = append(step.inputs, filepath.Join(n.tree.Root.Dir, name))
+	}
+	for _, pkg := range append(slices.Clone(n.tree.Members), n.tree.Root) {
+		// Prisma's install script generates its client from the project's schema.
+		step.inputs = append(step.inputs, filepath.Join(pkg.Dir, "package.json"), filepath.Join(pkg.Dir, "prisma"))
+		step.outputs = append(step.outputs, filepath.Join(pkg.Dir, "node_modules"))
+	}
+	for _, path := range n.tree.LocalPaths {
+		step.outputs = append(step.outputs, filepath.Join(path, "node_modules"))
+	}
+
+	isReused, err := n.installOrReuse(step)
+	if err != nil || !isReused {
+		return err
+	}
+	return n.runOwnHooks()
+}
+
+// runOwnHooks runs the install scripts of the project's own packages. They may read any of the source, so their result cannot be reused.
+func (n *nodeBuild) runOwnHooks() error {
+	for _, pkg := range n.ownPackages() {
+		hooks := pkg.InstallHooks()
+		if slices.Contains(hooks, "install") && n.manager.program == "npm" {
+			// npm runs the scripts before and after this one by itself.
+			hooks = slices.DeleteFunc(hooks, func(hook string) bool { return hook == "preinstall" || hook == "postinstall" })
+		}
+		for _, hook := range hooks {
+			if err := n.runManager(pkg.Dir, "run", hook); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// runManager runs the package manager in a directory.
+func (n *nodeBuild) runManager(dir string, args ...string) error {
+	workDir := n.workDir
+	defer func() { n.workDir = workDir }()
+	n.workDir = dir
+	commandLine := slices.Concat(n.command, args)
+	if dir != workDir {
+		fmt.Fprintln(n.log, "$ cd", codebase.Relative(workDir, dir))
+	}
+	n.logCommand(append([]string{n.manager.program}, args...))
+	return n.execute(n.manager.program, n.log, commandLine)
 }

@@ -1,5 +1,5 @@
 // Package agent is the part of Stoke that runs beside users' code, in a sandbox or a pod.
-// The agent runs builds, and also serves as the Go runtime and the binary runtime.
+// The agent runs builds, serves as the Go runtime and the binary runtime, and runs commands and static sites for every runtime.
 // On one machine the agent is a copy of the server's executable. In container images it is the stoke-agent command.
 package agent
 
@@ -11,6 +11,7 @@ import (
 	"io"
 
 	"github.com/stokefn/stoke/internal/auth/peer"
+	"github.com/stokefn/stoke/internal/compute/codebase"
 )
 
 const (
@@ -48,6 +49,10 @@ type Job struct {
 	Command string
 	// Variables are added to the environment of the build's commands.
 	Variables map[string]string
+	// Target describes the runtime that will run the result.
+	Target TargetRuntime
+	// InstallsAfresh is set if dependencies must be installed again, even if the cache has them.
+	InstallsAfresh bool
 	// Filename is the original name of a source that is a single file.
 	Filename string
 	// Size is the length of the source in bytes.
@@ -58,6 +63,14 @@ type Job struct {
 	Unpacked int64
 	// Files is the maximum number of files in the source.
 	Files int64
+}
+
+// A TargetRuntime is what a build must know about the runtime that will run its result.
+type TargetRuntime struct {
+	// IsBuiltIn is false for a runtime that does not read the files in [codebase.StokeDir], such as Fission's.
+	IsBuiltIn bool
+	// OtherInterpreters are the interpreters that the project may choose from, besides the default.
+	OtherInterpreters []codebase.Interpreter
 }
 
 // A report is a line of JSON that the agent sends to its client during a build.

@@ -4,138 +4,112 @@ package agent
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
+	"github.com/stokefn/stoke/internal/compute/codebase"
 )
 
 func init() { recipes["python"] = buildPython }
 
-// buildPython installs a Python project's dependencies beside its code, and compiles all modules to bytecode.
+// pythonManifests are the files that determine what is installed for a Python project.
+var pythonManifests = []string{
+	"requirements.txt", "pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "Pipfile.lock",
+	"pylock.toml", "uv.lock", "uv.toml", "poetry.lock", "poetry.toml", "pdm.lock",
+}
+
+// A pythonInstaller says how to install a project's dependencies in the active virtual environment.
+type pythonInstaller struct {
+	// command is nil if there is nothing to install.
+	command []string
+	// installsOwnCode is set if the command also installs the project itself.
+	installsOwnCode bool
+}
+
+// buildPython installs a Python project's dependencies in a virtual environment, and compiles all modules to bytecode.
 func buildPython(b *build) error {
-	requirementArgs, err := b.pipRequirementArgs()
-	if err != nil || len(requirementArgs) == 0 {
-		return err
-	}
 	b.setDefaultVariable("PIP_DISABLE_PIP_VERSION_CHECK", "1")
 	b.setDefaultVariable("PIP_ROOT_USER_ACTION", "ignore")
-	// The target is the source directory, because both Fission's and Stoke's Python runtimes look for libraries there.
-	pipInstall := []string{"python3", "-m", "pip", "install", "--no-input", "--no-compile", "--target", "."}
-	if err := b.run(append(pipInstall, requirementArgs...)...); err != nil {
+	err := b.withKeptHome(func() error {
+		installer, err := b.choosePythonInstaller()
+		if err != nil || installer.command == nil {
+			return err
+		}
+		return b.installPython(installer)
+	})
+	if err != nil {
 		return err
 	}
-	// A running function cannot cache bytecode in its read-only directory, so a module that is not compiled now is compiled at every cold start.
-	// Compile errors are ignored. A broken file may never be imported, and if it is, the import reports the error.
-	_ = b.execute("python3", io.Discard, []string{"python3", "-m", "compileall", "-qq", "-f", "--invalidation-mode", "unchecked-hash", "."})
+	b.compileBytecode("-x", `/\`+codebase.StokeDir+"/", b.topDir)
 	return nil
 }
 
-// A pyproject holds the fields of a pyproject.toml that declare dependencies.
-type pyproject struct {
-	Project struct{ Dependencies, Dynamic []string }
-	Tool    struct {
-		Poetry struct{ Dependencies map[string]any }
-	}
-}
-
-// requirements returns the project's dependencies as lines of a pip requirements file.
-func (p *pyproject) requirements() ([]string, error) {
-	if len(p.Tool.Poetry.Dependencies) == 0 && slices.Contains(p.Project.Dynamic, "dependencies") {
-		// Only the project's build backend can compute dynamic dependencies, so pip must install the project itself.
-		return []string{"."}, nil
-	}
-	if len(p.Project.Dependencies) > 0 {
-		return p.Project.Dependencies, nil
-	}
-	return convertPoetryDependencies(p.Tool.Poetry.Dependencies)
-}
-
-// pipRequirementArgs returns the arguments for 'pip install' that name the source's dependencies.
-// It uses requirements.txt if the source has that file. Otherwise it generates requirement files from pyproject.toml and any lock file.
-// It returns no arguments if there is nothing to install.
-func (b *build) pipRequirementArgs() ([]string, error) {
-	if b.hasFile("requirements.txt") {
-		return []string{"-r", "requirements.txt"}, nil
-	}
-	var project pyproject
-	if err := b.readTOML("pyproject.toml", &project); err != nil {
-		return nil, err
-	}
-	pins, err := b.readPinnedVersions()
+func (b *build) installPython(installer pythonInstaller) error {
+	localPaths, err := codebase.PythonLocalPaths(b.workDir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	requirements, err := project.requirements()
-	if err != nil || len(requirements) == 0 {
-		return nil, err
+	venv := &virtualEnvironment{build: b, dir: filepath.Join(b.topDir, codebase.PythonDir)}
+	step := install{
+		command: withoutBuildDir(installer.command, b.rootDir),
+		outputs: []string{venv.dir},
+		run:     func() error { return venv.install(installer.command) },
 	}
-	var args []string
-	if len(pins) > 0 {
-		if err := writeLines(b.path("pins.txt"), pins); err != nil {
-			return nil, err
+	installsLocalCode := installer.installsOwnCode
+	for _, path := range append(localPaths, b.workDir) {
+		isProject := codebase.IsFile(path, "pyproject.toml") || codebase.IsFile(path, "setup.py")
+		if !isProject && path != b.workDir {
+			step.inputs = append(step.inputs, path) // This is a wheel, a directory of wheels or a requirements file.
+			continue
 		}
-		args = append(args, "-c", b.path("pins.txt"))
-	}
-	if err := writeLines(b.path("dependencies.txt"), requirements); err != nil {
-		return nil, err
-	}
-	return append(args, "-r", b.path("dependencies.txt")), nil
-}
-
-func writeLines(path string, lines []string) error {
-	return os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o644)
-}
-
-// A lockedPackage is an entry in a Python lock file.
-type lockedPackage struct {
-	Name, Version string
-	Source        lockedSource
-}
-
-// A lockedSource is the origin of a locked package. It is the zero value for a package from a package index.
-type lockedSource struct{ Editable, Virtual, Directory, Git string }
-
-// readPinnedVersions returns the versions in the source's lock file, as pip constraints.
-// It reads the lock files of pip, uv, Poetry and PDM, and uses the first file that lists any packages.
-func (b *build) readPinnedVersions() ([]string, error) {
-	for _, name := range []string{"pylock.toml", "uv.lock", "poetry.lock", "pdm.lock"} {
-		var lock struct{ Package, Packages []lockedPackage }
-		if err := b.readTOML(name, &lock); err != nil {
-			return nil, err
-		}
-		if packages := slices.Concat(lock.Package, lock.Packages); len(packages) > 0 {
-			return pinVersions(packages), nil
+		installsLocalCode = installsLocalCode || slices.Contains(localPaths, path)
+		for _, name := range pythonManifests {
+			step.inputs = append(step.inputs, filepath.Join(path, name))
 		}
 	}
-	return nil, nil
+
+	isReused, err := b.installOrReuse(step)
+	if err == nil && isReused && installsLocalCode {
+		// The code may have changed. The installer finds every other package in place.
+		err = venv.install(installer.command)
+	}
+	if err != nil {
+		return err
+	}
+	if !b.Target.IsBuiltIn {
+		return venv.moveBesideCode()
+	}
+	return venv.linkPrograms()
 }
 
-// pinVersions returns a NAME==VERSION constraint for each locked package that comes from a package index.
-func pinVersions(packages []lockedPackage) []string {
-	var pins []string
-	for _, pkg := range packages {
-		// A package may be locked at different versions for different platforms. Such a package is not pinned, so pip chooses its version.
-		hasSeveralVersions := slices.ContainsFunc(packages, func(other lockedPackage) bool {
-			return other.Name == pkg.Name && other.Version != pkg.Version
-		})
-		isFromIndex := pkg.Source == lockedSource{}
-		if pkg.Version != "" && isFromIndex && !hasSeveralVersions {
-			pins = append(pins, pkg.Name+"=="+pkg.Version)
-		}
-	}
-	return pins
+// withoutBuildDir removes the build's own directory, which differs for every build, from a command line.
+func withoutBuildDir(args []string, buildDir string) []string {
+	return strings.Split(strings.ReplaceAll(strings.Join(args, "\n"), buildDir, ""), "\n")
 }
 
-// readTOML decodes a TOML file in the working directory. A missing file is not an error.
-func (b *build) readTOML(name string, into any) error {
-	if _, err := toml.DecodeFile(filepath.Join(b.workDir, name), into); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s: %w", name, err)
+// compileBytecode runs compileall. A running function cannot cache bytecode in its read-only directory,
+// so a module that is not compiled now is compiled at every cold start.
+// Errors are ignored. A broken file may never be imported, and if it is, the import reports the error.
+func (b *build) compileBytecode(args ...string) {
+	_ = b.execute("python3", io.Discard, append([]string{"python3", "-m", "compileall", "-qq", "-f", "--invalidation-mode", "unchecked-hash"}, args...))
+}
+
+// isolatePip returns a directory that holds only the server's pip. With that on PYTHONPATH, a virtual environment's
+// interpreter can run pip, and pip sees none of the server's other packages.
+func (b *build) isolatePip() (string, error) {
+	dir := b.path("pip")
+	if codebase.IsDir(dir, "pip") {
+		return dir, nil
 	}
-	return nil
+	location, err := b.captureOutput("python3", "-c", "import importlib.util as u; s = u.find_spec('pip'); print(s.origin if s else '')")
+	if location = strings.TrimSpace(location); err == nil && location == "" {
+		err = errors.New("the server's Python has no pip; install it, as with 'apt install python3-pip'")
+	}
+	if err != nil {
+		return "", err
+	}
+	return dir, errors.Join(os.Mkdir(dir, 0o755), os.Symlink(filepath.Dir(location), filepath.Join(dir, "pip")))
 }

@@ -3,23 +3,17 @@
 package fetcher
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/stokefn/stoke/internal/compute/codebase"
+	"github.com/stokefn/stoke/internal/compute/launch"
 	"github.com/stokefn/stoke/internal/retry"
-	"github.com/stokefn/stoke/internal/storage/archive"
 )
 
 // These errors are faults of the runtime and not of the function, so the load may succeed in another runtime.
@@ -48,11 +42,14 @@ type LoadRequest struct {
 	Code Code
 	// Protocol is the version of the runtime protocol, which is the version in the environment's spec.
 	Protocol int
-	// Entry is the function's entry point. It may be empty.
-	Entry    string
+	launch.Flags
 	Function Function
-	// BuiltIn is set if the runtime is one of Stoke's built-in runtimes. Other runtimes ignore Filename and Variables.
-	BuiltIn bool
+	// Runtime is the name of the built-in runtime that loads the code. It is empty for any other runtime, which ignores Filename and Variables.
+	Runtime string
+	// HasServed is set if the version has served calls. It is then loaded even if no interpreter meets its project's requirement.
+	HasServed bool
+	// TimeoutSeconds is the function's timeout.
+	TimeoutSeconds int
 	// Filename is the original name of code that is a single file.
 	Filename string
 	// Variables are the function's environment variables.
@@ -60,6 +57,17 @@ type LoadRequest struct {
 	// Place, if set, makes the code visible to the runtime. It takes the code's path in the cache,
 	// and returns the path at which the runtime finds the code.
 	Place func(path string) (string, error) `json:"-"`
+	// Prepare, if set, readies the runtime's surroundings for what was chosen. It may add to the choice's variables.
+	Prepare func(*launch.Choice) error `json:"-"`
+	// OtherInterpreters, if set, lists the installed interpreters of the runtime's language.
+	OtherInterpreters func() []codebase.Interpreter `json:"-"`
+}
+
+// A Report describes a successful load.
+type Report struct {
+	// Runs says what was chosen to run, and why. It is empty for a runtime that is not Stoke's.
+	Runs     string   `json:",omitempty"`
+	Warnings []string `json:",omitempty"`
 }
 
 // Function holds the function's metadata, which is sent to the runtime in a load request.
@@ -77,6 +85,8 @@ type Fetcher struct {
 	mu          sync.Mutex
 	isClaimed   bool
 	releaseCode func()
+	// hasBackgroundWork is set if the loaded runtime can go on working after a response.
+	hasBackgroundWork atomic.Bool
 }
 
 // New returns a fetcher for the runtime at an address. The caller must close the fetcher.
@@ -121,75 +131,42 @@ func (f *Fetcher) WarmUp(ctx context.Context, isCallerWaiting func() bool) error
 
 // Load loads a function into the runtime. Every call after the first returns [ErrClaimed], even if the first call failed,
 // because a runtime that has seen one function's code must never run another function.
-func (f *Fetcher) Load(ctx context.Context, request LoadRequest) error {
+func (f *Fetcher) Load(ctx context.Context, request LoadRequest) (Report, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.isClaimed {
-		return ErrClaimed
+		return Report{}, ErrClaimed
 	}
 	f.isClaimed = true
 
 	path, release, err := f.cache.Acquire(ctx, request.Code)
 	if err != nil {
-		return err
+		return Report{}, err
 	}
 	f.releaseCode = release
-	err = f.specialize(ctx, request, path)
+	report, err := (&load{Fetcher: f, LoadRequest: request, cachedPath: path}).run(ctx)
 	if errors.Is(err, ErrHungUp) || errors.As(err, new(*RefusedError)) {
 		f.cache.Invalidate(request.Code)
 	}
-	return err
+	return report, err
 }
 
-// specialize sends the runtime the request to load the code that is cached at path.
-func (f *Fetcher) specialize(ctx context.Context, request LoadRequest, path string) error {
-	var folder string
-	if request.BuiltIn {
-		folder = rootFolder(path, request.Entry)
-	}
-	if request.Place != nil {
-		placedPath, err := request.Place(path)
-		if err != nil {
-			return err
-		}
-		path = placedPath
-	}
-	if request.Protocol == 1 {
-		return f.call(ctx, http.MethodPost, "/specialize", nil)
-	}
-	body, err := json.Marshal(map[string]any{
-		"filepath":         filepath.Join(path, folder),
-		"functionName":     request.Entry,
-		"url":              "",
-		"FunctionMetadata": request.Function,
-		"envVersion":       request.Protocol,
-		"filename":         request.Filename,
-		"variables":        request.Variables,
-	})
-	if err != nil {
-		return err
-	}
-	return f.call(ctx, http.MethodPost, "/v2/specialize", body)
-}
+// backgroundWorkHeader marks a request that asks about background work. The router removes every X-Stoke header that a client sends.
+// A runtime that answers such requests also sets the header in its response to the load request.
+const backgroundWorkHeader = "X-Stoke-Background-Work"
 
-// rootFolder returns the subfolder of dir that the runtime should treat as the root of the code, or "" for dir itself.
-// If all the code is inside one folder, that folder is the root, unless the entry point already starts with the folder's name.
-func rootFolder(dir, entry string) string {
-	folder := archive.SingleFolder(dir)
-	entryStartsWithFolder := strings.HasPrefix(entry, folder+".") ||
-		strings.HasPrefix(entry, folder+":") ||
-		strings.HasPrefix(strings.TrimPrefix(entry, "./"), folder+"/")
-	if !entryStartsWithFolder {
-		return folder
+// AwaitBackgroundWork waits until the work that has outlasted the function's responses has ended, or until ctx ends.
+// The runtime sends its response's headers at once, and ends the response with that work.
+func (f *Fetcher) AwaitBackgroundWork(ctx context.Context) {
+	if !f.hasBackgroundWork.Load() {
+		return
 	}
-	// The entry point may instead refer to a file that has the same name as the folder, as shop.main does in shop/shop.py.
-	children, _ := os.ReadDir(filepath.Join(dir, folder))
-	for _, child := range children {
-		if strings.TrimSuffix(child.Name(), filepath.Ext(child.Name())) == folder {
-			return folder
-		}
-	}
-	return ""
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A runtime that is stuck must not keep its instance alive.
+	const maxResponseDelay = time.Second
+	timer := time.AfterFunc(maxResponseDelay, cancel)
+	_, _ = f.send(ctx, request{method: http.MethodGet, path: "/", header: backgroundWorkHeader, onHeaders: func() { timer.Stop() }})
 }
 
 // Close releases the cached code, so that the cache may evict it. Call Close after the runtime has exited.
@@ -201,39 +178,4 @@ func (f *Fetcher) Close() {
 	}
 	f.isClaimed = true
 	f.releaseCode = nil
-}
-
-// call sends one request to the runtime, on a new connection. A new connection distinguishes a runtime that
-// was already dead ([ErrUnreachable]) from a runtime that died while it loaded the code ([ErrHungUp]).
-func (f *Fetcher) call(ctx context.Context, method, path string, body []byte) error {
-	req, err := http.NewRequestWithContext(ctx, method, "http://runtime"+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Close = true
-	req.Header.Set("Content-Type", "application/json")
-
-	conn, err := new(net.Dialer).DialContext(ctx, f.network, f.address)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	defer conn.Close()
-	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	defer stopWatching()
-	if err := req.Write(conn); err != nil {
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	resp, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxResponseBytes)), req)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrHungUp, err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode < http.StatusMultipleChoices {
-		return nil
-	}
-	text, _ := io.ReadAll(resp.Body) // if the read fails, a partial error message is still useful
-	if message := strings.TrimSpace(string(text)); message != "" {
-		return &RefusedError{message}
-	}
-	return &RefusedError{"the runtime answered " + resp.Status}
 }

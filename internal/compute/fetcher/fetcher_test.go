@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/stokefn/stoke/internal/compute/fetcher"
+	"github.com/stokefn/stoke/internal/compute/launch"
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/internal/storage/blob"
 )
@@ -23,6 +24,11 @@ func (f *fixture) newFetcher(runtime http.HandlerFunc) *fetcher.Fetcher {
 	server := httptest.NewServer(runtime)
 	f.t.Cleanup(server.Close)
 	return fetcher.New("tcp", server.Listener.Addr().String(), f.Cache)
+}
+
+func load(ctx context.Context, f *fetcher.Fetcher, request fetcher.LoadRequest) error {
+	_, err := f.Load(ctx, request)
+	return err
 }
 
 func TestLoadSpeaksEachVersionOfTheProtocol(t *testing.T) {
@@ -37,7 +43,6 @@ func TestLoadSpeaksEachVersionOfTheProtocol(t *testing.T) {
 			"envVersion":       3.0,
 			"FunctionMetadata": map[string]any{"name": "f", "namespace": "", "uid": ""},
 			"filename":         "a.py",
-			"variables":        map[string]any{"A": "b"},
 		},
 	} {
 		requests := make(chan map[string]any, 1)
@@ -46,10 +51,10 @@ func TestLoadSpeaksEachVersionOfTheProtocol(t *testing.T) {
 			_ = json.NewDecoder(r.Body).Decode(&got)
 			requests <- got
 		})
-		stoketest.Must(t, loader.Load(t.Context(), fetcher.LoadRequest{
+		stoketest.Must(t, load(t.Context(), loader, fetcher.LoadRequest{
 			Code:      f.put("code"),
 			Protocol:  protocol,
-			Entry:     "a.main",
+			Flags:     launch.Flags{Entry: "a.main"},
 			Function:  fetcher.Function{Name: "f"},
 			Filename:  "a.py",
 			Variables: map[string]string{"A": "b"},
@@ -71,9 +76,9 @@ func TestASecondClaimIsRefused(t *testing.T) {
 	f := newFixture(t, 0)
 	request := fetcher.LoadRequest{Code: f.put("code"), Protocol: 3}
 	for name, claim := range map[string]func(*fetcher.Fetcher) bool{
-		"a load": func(a *fetcher.Fetcher) bool { return a.Load(t.Context(), request) == nil },
+		"a load": func(a *fetcher.Fetcher) bool { return load(t.Context(), a, request) == nil },
 		"a failed load": func(a *fetcher.Fetcher) bool {
-			return errors.Is(a.Load(t.Context(), fetcher.LoadRequest{}), blob.ErrNotFound)
+			return errors.Is(load(t.Context(), a, fetcher.LoadRequest{}), blob.ErrNotFound)
 		},
 		"Close": func(a *fetcher.Fetcher) bool {
 			a.Close()
@@ -86,7 +91,7 @@ func TestASecondClaimIsRefused(t *testing.T) {
 			t.Fatalf("%s did not have the expected result", name)
 		}
 		requests.Store(0)
-		if err := loader.Load(t.Context(), request); !errors.Is(err, fetcher.ErrClaimed) || requests.Load() > 0 {
+		if err := load(t.Context(), loader, request); !errors.Is(err, fetcher.ErrClaimed) || requests.Load() > 0 {
 			t.Errorf("after %s: got %v and %d requests, want ErrClaimed and none", name, err, requests.Load())
 		}
 	}
@@ -101,7 +106,7 @@ func TestLoadFailuresHaveDistinctErrors(t *testing.T) {
 		},
 		"the runtime answered 404 Not Found": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotFound) },
 	} {
-		err := f.newFetcher(runtime).Load(t.Context(), request)
+		err := load(t.Context(), f.newFetcher(runtime), request)
 		if refused, ok := errors.AsType[*fetcher.RefusedError](err); !ok || refused.Message != want {
 			t.Errorf("got %v, want the refusal %q", err, want)
 		}
@@ -117,9 +122,9 @@ func TestLoadFailuresHaveDistinctErrors(t *testing.T) {
 	absent := fetcher.New("unix", filepath.Join(t.TempDir(), "s"), f.Cache)
 	crashed := f.newFetcher(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	for name, tc := range map[string]struct{ got, want error }{
-		"absent":  {absent.Load(t.Context(), request), fetcher.ErrUnreachable},
-		"crashed": {crashed.Load(t.Context(), request), fetcher.ErrHungUp},
-		"stuck":   {stuck.Load(ctx, request), fetcher.ErrHungUp},
+		"absent":  {load(t.Context(), absent, request), fetcher.ErrUnreachable},
+		"crashed": {load(t.Context(), crashed, request), fetcher.ErrHungUp},
+		"stuck":   {load(ctx, stuck, request), fetcher.ErrHungUp},
 	} {
 		if !errors.Is(tc.got, tc.want) {
 			t.Errorf("%s: got %v, want %v", name, tc.got, tc.want)

@@ -28,9 +28,11 @@ type budget struct {
 }
 
 // countIfRetiring adds a retiring instance's amount to freedSoon or freedLater.
-// It leaves out an instance that has only streams left, because such an instance can keep running for an hour.
+// It leaves out an instance that has only streams or background work left, because such an instance can keep running for a long time.
 func (b *budget) countIfRetiring(inst *instance, now time.Time) {
 	switch {
+	case inst.finishesBackgroundWork && now.Sub(inst.stoppingSince) > shortGracePeriod:
+		return
 	case inst.isStopping():
 		b.freedSoon += b.heldBy(inst)
 	case inst.state != stateRetiring || inst.hasOnlyStreams(now):

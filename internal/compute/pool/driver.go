@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/compute/link"
 )
 
@@ -43,7 +44,9 @@ type Runtime interface {
 	// PID returns the runtime's process id, or 0 if the runtime is not a process on this machine.
 	PID() int
 	// Load loads a workload into the runtime, which makes the runtime an instance. A runtime can be loaded only once.
-	Load(ctx context.Context, w Workload) error
+	Load(ctx context.Context, w Workload) (fetcher.Report, error)
+	// AwaitBackgroundWork waits until the work that the function has passed to waitUntil has ended, or until ctx ends.
+	AwaitBackgroundWork(ctx context.Context)
 	// CPUTime returns how much CPU time the runtime has used so far, or 0 if the time is unknown.
 	CPUTime() time.Duration
 	// Memory returns the runtime's memory use in bytes when it was last measured, or 0 if the use is unknown. It must not block.

@@ -41,6 +41,8 @@ type instance struct {
 	ctx         context.Context
 	cancel      context.CancelFunc
 	gracePeriod time.Duration
+	// finishesBackgroundWork is set while a stopping instance may finish the work that it has passed to waitUntil. Its grace period begins afterwards.
+	finishesBackgroundWork bool
 
 	state instanceState
 	// set is the instance set that the runtime was assigned to. It is nil while the runtime is warm.
@@ -183,6 +185,9 @@ func (inst *instance) stopIfDrainedLocked() {
 	gracePeriod := inst.warmPool.gracePeriod()
 	if inst.fault == link.Stuck || inst.fault == link.Broken {
 		gracePeriod = min(gracePeriod, shortGracePeriod)
+	}
+	if !inst.isStopping() {
+		inst.finishesBackgroundWork = inst.fault != link.Broken
 	}
 	inst.stopLocked(gracePeriod)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/condition"
@@ -47,6 +48,8 @@ type instanceSet struct {
 	// loadWaiters holds a channel for each call to Pool.Load that is waiting for a ready instance.
 	loadWaiters []chan<- error
 
+	// report describes the latest successful load.
+	report fetcher.Report
 	// loadTime is the moving average of how long an instance takes to load.
 	loadTime time.Duration
 	// instanceMemory is the memory use of one ready instance in bytes, as a sweep last measured it.

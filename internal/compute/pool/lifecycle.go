@@ -120,13 +120,16 @@ func (p *Pool) loadWorkload(inst *instance) {
 	ctx, cancel := context.WithTimeout(inst.ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	err := inst.runtime.Load(ctx, workload)
+	report, err := inst.runtime.Load(ctx, workload)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = &CodeError{Message: fmt.Sprintf("the code did not finish loading within SpecializationTimeout (%v)", timeout)}
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if err == nil {
+		set.report = report
+	}
 	// The result is ignored if the instance was retired during the load.
 	if inst.state == stateLoading {
 		set.loadFinishedLocked(inst, time.Since(began), err)
@@ -138,12 +141,33 @@ func (p *Pool) loadWorkload(inst *instance) {
 func (p *Pool) awaitExit(inst *instance) {
 	select {
 	case <-inst.ctx.Done():
+		if inst.finishesBackgroundWork {
+			p.awaitBackgroundWork(inst)
+		}
 		ctx, cancel := context.WithTimeout(p.killCtx, inst.gracePeriod)
 		inst.runtime.Stop(ctx)
 		cancel()
 	case <-inst.runtime.Done():
 	}
 	p.removeInstance(inst)
+}
+
+// maxBackgroundWork is how long an instance that is no longer needed is kept for the work that it has passed to waitUntil.
+const maxBackgroundWork = 15 * time.Minute
+
+// awaitBackgroundWork keeps a stopping instance until its background work has ended, or until the pool shuts down.
+func (p *Pool) awaitBackgroundWork(inst *instance) {
+	ctx, cancel := context.WithTimeout(p.openCtx, maxBackgroundWork)
+	defer cancel()
+	inst.runtime.AwaitBackgroundWork(ctx)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	inst.finishesBackgroundWork = false
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		message := fmt.Sprintf("work that was passed to waitUntil has kept the instance for %v, which is the limit, so the instance is being stopped", maxBackgroundWork)
+		p.opts.LogLine(inst.set.version, inst.runtime.Name(), message)
+	}
 }
 
 // removeInstance removes a runtime that has exited from the pool, and from its instance set or warm pool.

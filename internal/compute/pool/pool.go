@@ -54,6 +54,9 @@ type Pool struct {
 	// killCtx is cancelled by killAll. That cancels every start, and kills every runtime that is still stopping.
 	killCtx context.Context
 	killAll context.CancelFunc
+	// openCtx is cancelled by markClosing, when the pool begins to shut down.
+	openCtx     context.Context
+	markClosing context.CancelFunc
 
 	mu sync.Mutex
 	// warmPools maps an environment's key to its warm pool. It also holds the sized pools, under keys from sizedPoolKey.
@@ -87,6 +90,7 @@ func New(driver Driver, view *store.View, opts Options) *Pool {
 		shortfalls:     map[*instanceSet]int{},
 	}
 	p.killCtx, p.killAll = context.WithCancel(context.Background())
+	p.openCtx, p.markClosing = context.WithCancel(p.killCtx)
 	p.environmentLoop = reconcile.NewLoop(opts.Log, p.reconcileEnvironment)
 	view.Environments.OnChange(store.OnLatest(p.enqueueEnvironment))
 	view.Functions.OnChange(p.functionChanged)
@@ -119,6 +123,7 @@ func (p *Pool) Run(ctx context.Context) {
 
 // shutDown refuses the requests that wait, and stops every runtime. It kills the runtimes that are left after ShutdownGrace.
 func (p *Pool) shutDown() {
+	p.markClosing()
 	p.mu.Lock()
 	p.isRunning = false
 	p.isClosed = true

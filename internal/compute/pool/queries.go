@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
@@ -38,6 +39,16 @@ func (p *Pool) Load(ctx context.Context, version *v1.FunctionVersion) error {
 		set.loadWaiters = slices.DeleteFunc(set.loadWaiters, func(waiter chan<- error) bool { return waiter == result })
 		return ctx.Err()
 	}
+}
+
+// Report returns the description of a version's latest successful load. It is empty if the version has had no load recently.
+func (p *Pool) Report(version *v1.FunctionVersion) fetcher.Report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if set := p.instanceSets[version.UID]; set != nil {
+		return set.report
+	}
+	return fetcher.Report{}
 }
 
 // HasWaitingRequests reports whether any request is waiting for a slot of a version.

@@ -3,8 +3,11 @@ package pool
 import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/compute/fetcher"
+	"github.com/stokefn/stoke/internal/compute/launch"
+	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/secrets"
 	"github.com/stokefn/stoke/internal/storage/blob"
+	"github.com/stokefn/stoke/runtimes"
 )
 
 // A Workload is what a runtime loads: a version, and a snapshot of the values in the version's Secrets and ConfigMaps.
@@ -14,21 +17,29 @@ type Workload struct {
 }
 
 // LoadRequest returns the request that a driver sends to its fetcher, to load the workload into a runtime of env.
-// isBuiltIn is true if the runtime is one of Stoke's built-in runtimes.
-func (w Workload) LoadRequest(env *v1.Environment, isBuiltIn bool) fetcher.LoadRequest {
+// builtIn is nil unless the runtime is one of Stoke's built-in runtimes.
+func (w Workload) LoadRequest(env *v1.Environment, builtIn *runtimes.Runtime) fetcher.LoadRequest {
 	spec := &w.Version.Spec
 	namespace := w.Version.Namespace
 	request := fetcher.LoadRequest{
 		Code:     fetcher.Code{Namespace: namespace, Sum: blob.Sum(spec.PackageDigest), Packed: env.Spec.KeepArchive},
 		Protocol: env.Spec.Version,
-		Entry:    spec.Snapshot.Package.FunctionName,
-		Function: fetcher.Function{Namespace: namespace, Name: spec.FunctionName, UID: string(spec.FunctionUID)},
-		Filename: spec.Filename,
+		Flags: launch.Flags{
+			Entry:    spec.Snapshot.Package.FunctionName,
+			Style:    spec.Snapshot.Style,
+			Command:  spec.Snapshot.Command,
+			Static:   spec.Snapshot.Static,
+			Fallback: spec.Snapshot.Fallback,
+		},
+		HasServed:      condition.Ready(w.Version).IsTrue(),
+		TimeoutSeconds: spec.Snapshot.FunctionTimeout,
+		Function:       fetcher.Function{Namespace: namespace, Name: spec.FunctionName, UID: string(spec.FunctionUID)},
+		Filename:       spec.Filename,
 	}
 	// Only a built-in runtime gets its environment variables in the load request. Any other runtime
 	// was given the variables when it started, and might write the load request, with its secrets, to a log.
-	if isBuiltIn {
-		request.BuiltIn = true
+	if builtIn != nil {
+		request.Runtime = builtIn.Name
 		request.Variables = w.Variables
 		request.Protocol = max(request.Protocol, 2) // protocol 1 has no field for the location of the code
 	}

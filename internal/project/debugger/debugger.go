@@ -63,10 +63,11 @@ func New(address string) (*Proxy, error) {
 	return &Proxy{first: first, instances: instances, endpoints: map[endpointKey]*endpoint{}, assignedPorts: map[int]bool{}}, nil
 }
 
-// debuggerOf returns the description of a function's debugger, or nil if the function's environment has no debugger.
+// debuggerOf returns the description of a function's debugger, or nil if the function has none.
+// Only code that an interpreted runtime loads has a debugger.
 func debuggerOf(fn *v1.Function) *runtimes.Debugger {
 	runtime := runtimes.Named(fn.Spec.Environment.Name)
-	if runtime == nil {
+	if runtime == nil || fn.Spec.Command != "" || fn.Spec.Static != "" {
 		return nil
 	}
 	return runtime.Debugger

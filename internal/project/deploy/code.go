@@ -3,6 +3,7 @@ package deploy
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ func (d *deployment) planEnvironment(ctx context.Context) error {
 	spec := &d.function.Spec
 	name := spec.Environment.Name
 	if name == "" {
-		return pack.UnknownLanguageError(d.source.Names)
+		return pack.UnknownLanguageError()
 	}
 	if d.environments[name] == nil {
 		environment, err := d.findEnvironment(ctx, name)
@@ -31,9 +32,15 @@ func (d *deployment) planEnvironment(ctx context.Context) error {
 	}
 	if builtIn := runtimes.ForImage(d.environments[name].Runtime.Image); builtIn != nil && spec.RequestsPerPod == 0 {
 		spec.RequestsPerPod = builtIn.RequestsPerPod
+		// The binary runtime's default is low because it starts a process for each request, which a server and a static site do not.
+		if spec.Static != "" || (!builtIn.Interpreted && (spec.Command != "" || d.source.IsServerOrSite())) {
+			spec.RequestsPerPod = serverRequestsPerPod
+		}
 	}
 	return nil
 }
+
+const serverRequestsPerPod = 100
 
 // findEnvironment returns the spec of an environment. For a built-in environment that the server has yet to create,
 // the spec has only the image. Any other missing environment is an error.
@@ -67,17 +74,24 @@ func (d *deployment) planPackage(ctx context.Context) error {
 		}
 		if previous != nil {
 			d.pkg.Spec.BuildCommand = previous.Spec.BuildCommand
+			d.pkg.Spec.BuildEnv = previous.Spec.BuildEnv
+			d.pkg.Spec.BuildEnvFrom = previous.Spec.BuildEnvFrom
 		}
 	}
 	if err := applyEdit(d.request.EditPackage, d.pkg); err != nil {
 		return err
 	}
 
+	companions, err := d.findCompanions()
+	if err != nil {
+		return err
+	}
 	willBeBuilt, err := d.needsBuild(d.environments[fn.Spec.Environment.Name])
 	if err != nil {
 		return err
 	}
-	options := pack.Options{WillBeBuilt: willBeBuilt, LeftOut: d.request.EnvFiles}
+	willBeBuilt = willBeBuilt || len(companions) > 0
+	options := pack.Options{WillBeBuilt: willBeBuilt, LeftOut: d.request.EnvFiles, Companions: companions}
 	if d.project != nil {
 		options.LeftOut = slices.Concat(options.LeftOut, d.project.LeftOut)
 	}
@@ -86,6 +100,12 @@ func (d *deployment) planPackage(ctx context.Context) error {
 		return err
 	}
 	d.NoteWithheld(d.code)
+	if len(companions) > 0 {
+		d.Notef("%s", d.source.CompanionsNote(companions))
+	}
+	if d.request.OnCompanions != nil {
+		d.request.OnCompanions(companions)
+	}
 	d.code.RecordChecksum(ctx, d.Timeout)
 
 	// The package is named after everything that determines its code, so that deploying the same code again changes nothing.
@@ -96,6 +116,10 @@ func (d *deployment) planPackage(ctx context.Context) error {
 	} else {
 		d.pkg.Spec.Deployment = d.code.Archive
 	}
+	if len(d.pkg.Spec.BuildEnv)+len(d.pkg.Spec.BuildEnvFrom) > 0 {
+		variables, _ := json.Marshal([]any{d.pkg.Spec.BuildEnv, d.pkg.Spec.BuildEnvFrom}) // These types always encode.
+		inputs += string(variables)
+	}
 	d.pkg.ObjectMeta = deployedMeta(d.Namespace, fmt.Sprintf("%s-%.5x", fn.Name, sha256.Sum256([]byte(inputs))), fn.Name)
 	fn.Spec.Package.PackageRef = v1.PackageRef{Reference: v1.Reference{Name: d.pkg.Name}}
 	if err := remote.Validate(fn, d.pkg); err != nil {
@@ -103,6 +127,18 @@ func (d *deployment) planPackage(ctx context.Context) error {
 	}
 	d.add(d.pkg, "spec")
 	return nil
+}
+
+// findCompanions returns the files outside the deployed directory that its build needs.
+// A custom build command gets none, because it replaces the steps that would use them.
+func (d *deployment) findCompanions() ([]string, error) {
+	environment := d.environments[d.function.Spec.Environment.Name]
+	builtIn := runtimes.ForImage(environment.Runtime.Image)
+	hasCustomBuild := d.pkg.Spec.BuildCommand != "" || environment.Builder.Command != ""
+	if builtIn == nil || hasCustomBuild || d.function.Annotations[noBuildAnnotation] != "" {
+		return nil, nil
+	}
+	return d.source.Companions(builtIn)
 }
 
 func (d *deployment) needsBuild(environment *v1.EnvironmentSpec) (bool, error) {

@@ -22,6 +22,23 @@ type Result struct {
 	URLs map[string]string
 }
 
+// WhatRuns returns a line for each function that the release has loaded. The line says what the function runs, and why.
+func (r Result) WhatRuns() []string {
+	var lines []string
+	for _, obj := range r.Release.Status.Objects {
+		if obj.Runs != "" {
+			lines = append(lines, obj.Name+" runs "+obj.Runs)
+		}
+	}
+	return lines
+}
+
+func (r Result) noteWhatRuns(s *remote.Session) {
+	for _, line := range r.WhatRuns() {
+		s.Notef("%s", line)
+	}
+}
+
 // Function deploys one function, and waits until it serves.
 func Function(ctx context.Context, s *remote.Session, request *Request, dryRun bool) (Result, error) {
 	commit := make(chan string, 1)
@@ -35,9 +52,10 @@ func Function(ctx context.Context, s *remote.Session, request *Request, dryRun b
 	spec := v1.ReleaseSpec{Subject: v1.FunctionSubjectPrefix + d.name, Commit: <-commit}
 	result, err := submit(ctx, s, spec, []*deployment{d}, dryRun)
 	if err != nil || dryRun {
-		return result, d.addEntryPointAdvice(err)
+		return result, d.addAdviceOnEarlierFlags(err)
 	}
 	s.NoteEffects(result.Release, func(obj v1.ReleasedObject) bool { return obj.Kind != kind.Package.Name })
+	result.noteWhatRuns(s)
 	return result, d.noteNextRun(ctx)
 }
 
@@ -98,13 +116,21 @@ func (d *deployment) upload(ctx context.Context) error {
 	return d.UploadCode(ctx, d.Namespace, d.code)
 }
 
-// addEntryPointAdvice points out an entry point that is left from an earlier deploy, if the code failed to load.
-func (d *deployment) addEntryPointAdvice(err error) error {
-	entryPoint := d.function.Spec.Package.FunctionName
-	if entryPoint == "" || d.request.SetsEntryPoint || remote.FailureReason(err) != v1.ReasonLoadFailed {
+// addAdviceOnEarlierFlags points out a choice of what to run that is left from an earlier deploy, if the code failed to load.
+func (d *deployment) addAdviceOnEarlierFlags(err error) error {
+	if d.request.SaysWhatToRun || remote.FailureReason(err) != v1.ReasonLoadFailed {
 		return err
 	}
-	return fmt.Errorf("%w\nThe entry point is %s, from an earlier deploy; --entrypoint '' clears it", err, entryPoint)
+	const format = "%w\nThe %s is %s, from an earlier deploy; --%s '' clears it"
+	switch spec := &d.function.Spec; {
+	case spec.Static != "":
+		return fmt.Errorf(format, err, "static directory", spec.Static, "static")
+	case spec.Command != "":
+		return fmt.Errorf(format, err, "command", spec.Command, "command")
+	case spec.Package.FunctionName != "":
+		return fmt.Errorf(format, err, "entry point", spec.Package.FunctionName, "entrypoint")
+	}
+	return err
 }
 
 func (d *deployment) noteNextRun(ctx context.Context) error {

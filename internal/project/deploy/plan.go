@@ -3,6 +3,7 @@ package deploy
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -127,6 +128,9 @@ func (d *deployment) planFunction(context.Context) (err error) {
 	if err := d.editFunction(d.function); err != nil {
 		return err
 	}
+	if d.needsNoLanguage() {
+		environment.Name = "binary"
+	}
 	if d.stored == nil || d.stored.Spec.Environment.Name != environment.Name {
 		d.fields = append(d.fields, "spec.environment")
 	}
@@ -138,6 +142,21 @@ func (d *deployment) planFunction(context.Context) (err error) {
 		d.fields = append(d.fields, "metadata.annotations["+kind.NoRouteAnnotation+"]")
 	}
 	return d.planCanary()
+}
+
+// needsNoLanguage reports whether the function is a command in no known language, or a static site that has no build.
+// The scripts of such a site are for browsers, and say nothing about its environment.
+func (d *deployment) needsNoLanguage() bool {
+	spec := &d.function.Spec
+	if spec.Environment.Name == "" {
+		return spec.Command != "" || spec.Static != ""
+	}
+	if spec.Static == "" {
+		return false
+	}
+	detected := d.source.Runtime()
+	isDetected := detected != nil && detected.Name == spec.Environment.Name && !slices.Contains(d.fields, "spec.environment.name")
+	return isDetected && !detected.HasManifest(d.source.Names)
 }
 
 func (d *deployment) editFunction(fn *v1.Function) error {

@@ -58,6 +58,7 @@ func Project(ctx context.Context, s *remote.Session, request *ProjectRequest, dr
 		return result, request.addPositions(err)
 	}
 	s.NoteEffects(result.Release, IsNotable)
+	result.noteWhatRuns(s)
 	return result, nil
 }
 

@@ -41,8 +41,10 @@ type Request struct {
 	OptionalEnvFiles []string
 	// UseInstalled uploads the dependencies that are installed in the directory. Use it only for a server on the same machine.
 	UseInstalled bool
-	// SetsEntryPoint is set if EditFunction sets the entry point. It affects only the advice in an error.
-	SetsEntryPoint bool
+	// SaysWhatToRun is set if EditFunction sets the entry point, the command or the static directory. It affects only the advice in an error.
+	SaysWhatToRun bool
+	// OnCompanions, if set, is called with the paths outside Path that are packed with the code.
+	OnCompanions func(paths []string)
 	// Position returns FILE:LINE for one of the keys of a project's function, or for the function itself if the key is empty.
 	// It is set only in a project.
 	Position func(key string) string

@@ -1,7 +1,6 @@
 package pack
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path"
@@ -9,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/internal/project"
 	"github.com/stokefn/stoke/runtimes"
 )
@@ -16,6 +18,9 @@ import (
 // Runtime returns the built-in runtime that a source is written for, or nil if that cannot be told.
 // For a directory, it looks at the top-level files, then for a program called main, and then one level deeper.
 func (s Source) Runtime() *runtimes.Runtime {
+	if codebase.IsWebsite(s.Names) && !s.hasScriptsBelow() {
+		return runtimes.Named("binary")
+	}
 	if runtime := s.runtimeByTopLevel(); runtime != nil || s.Dir == "" {
 		return runtime
 	}
@@ -33,7 +38,21 @@ func (s Source) Runtime() *runtimes.Runtime {
 			names = append(names, entry.Name())
 		}
 	}
-	return runtimes.ForFiles(names)
+	if runtime := runtimes.ForFiles(names); runtime != nil || !s.IsServerOrSite() {
+		return runtime
+	}
+	return runtimes.Named("binary")
+}
+
+// hasScriptsBelow reports whether a directory has a server's conventional script in one of its subdirectories.
+func (s Source) hasScriptsBelow() bool {
+	matches, _ := doublestar.Glob(os.DirFS(s.Dir), "{{dist,build,src}/{index,main,server}.{js,mjs,cjs,ts},*/*.py}") // The pattern is well formed.
+	return s.Dir == "" || len(matches) > 0
+}
+
+// IsServerOrSite reports whether the source has a Procfile, or is a static site.
+func (s Source) IsServerOrSite() bool {
+	return codebase.IsWebsite(s.Names) || slices.ContainsFunc(s.Names, func(name string) bool { return strings.EqualFold(name, "Procfile") })
 }
 
 func (s Source) runtimeByTopLevel() *runtimes.Runtime {
@@ -57,7 +76,13 @@ func runtimeOfProgram(path string) *runtimes.Runtime {
 // MustBeCompiled reports whether the source cannot run until it is built.
 func (s Source) MustBeCompiled() bool {
 	runtime := s.runtimeByTopLevel()
-	return runtime != nil && runtime.Compiled && runtime.HasManifest(s.Names)
+	return s.isTypeScript() || (runtime != nil && runtime.Compiled && runtime.HasManifest(s.Names))
+}
+
+// isTypeScript reports whether the top of the source has TypeScript, and no JavaScript.
+func (s Source) isTypeScript() bool {
+	isJavaScript := func(name string) bool { return runtimes.Named("node").Runs(name) && !codebase.IsTypeScript(name) }
+	return slices.ContainsFunc(s.Names, codebase.IsTypeScript) && !slices.ContainsFunc(s.Names, isJavaScript)
 }
 
 // NeedsBuild reports whether a runtime's builder has anything to do for the source.
@@ -65,33 +90,41 @@ func (s Source) MustBeCompiled() bool {
 func (s Source) NeedsBuild(runtime *runtimes.Runtime, useInstalled bool) (bool, error) {
 	isSingleFile := s.Filename != ""
 	switch {
+	case runtime.Name == "node" && s.Dir != "":
+		return s.nodeDirNeedsBuild(useInstalled)
+	case runtime.Name == "node" && s.isTypeScript():
+		return true, nil
 	case !runtime.HasManifest(s.Names), isSingleFile && !runtime.Compiled:
 		return false, nil
-	case s.Dir == "":
-		return !slices.ContainsFunc(s.Names, isInstalledDependency), nil
-	case runtime.NeedsBuild == nil:
+	}
+	return s.Dir != "" || !slices.ContainsFunc(s.Names, isInstalledDependency), nil
+}
+
+func (s Source) nodeDirNeedsBuild(useInstalled bool) (bool, error) {
+	dir, err := filepath.Abs(s.Dir)
+	if err != nil {
+		return false, err
+	}
+	isUploaded := func(file string) bool { return !s.ignore.Matches(codebase.Relative(dir, file), false) }
+	if slices.ContainsFunc(codebase.TypeScriptFiles(dir), isUploaded) {
 		return true, nil
 	}
-	needed, err := runtime.NeedsBuild(s.Dir, func(name string) bool {
-		_, err := os.Stat(filepath.Join(s.Dir, name))
-		return useInstalled && err == nil && !s.ignore.Matches(name, true)
-	})
-	return needed, project.ReadError(err)
+	if !slices.Contains(s.Names, "package.json") {
+		return false, nil
+	}
+	return codebase.NodeNeedsInstall(dir, useInstalled && slices.Contains(s.Names, nodeModules))
 }
 
 // isInstalledDependency reports whether a name at the top of an archive shows that the archive has been built already.
 func isInstalledDependency(name string) bool {
-	return name == nodeModules || path.Ext(name) == ".dist-info"
+	return name == nodeModules || name == codebase.StokeDir || path.Ext(name) == ".dist-info"
 }
 
-// UnknownLanguageError returns the error for code, with these top-level file names, that fits no built-in runtime.
-func UnknownLanguageError(names []string) error {
-	if len(names) == 1 && filepath.Ext(names[0]) == ".ts" {
-		return errors.New("TypeScript must be compiled: deploy a directory whose package.json has a build script")
-	}
+// UnknownLanguageError returns the error for code that fits no built-in runtime.
+func UnknownLanguageError() error {
 	var known []string
 	for _, runtime := range runtimes.All {
 		known = append(known, runtime.Name+" for "+strings.Join(slices.Concat(runtime.Extensions, runtime.Hints), " "))
 	}
-	return project.Usagef("cannot tell which environment runs this code; name one with --env (built in: %s)", strings.Join(known, ", "))
+	return project.Usagef("cannot tell which environment runs this code; name one with --env (built in: %s), or say what to run with --command or --static", strings.Join(known, ", "))
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/internal/project"
 	"github.com/stokefn/stoke/internal/storage/archive"
 )
@@ -80,6 +81,8 @@ type Options struct {
 	WillBeBuilt bool
 	// LeftOut are the paths of more files to leave out, such as those whose variables go into a Secret.
 	LeftOut []string
+	// Companions are files and directories outside the source's directory to pack with it. See [Source.Companions].
+	Companions []string
 }
 
 // Pack returns a directory's files as a zip. It returns a file or a URL as it is.
@@ -87,40 +90,84 @@ func (s Source) Pack(opts Options) (Code, error) {
 	if s.Dir == "" {
 		return s.Code, nil
 	}
-	var leftOut []os.FileInfo
+	c := &collection{Options: opts}
 	for _, path := range opts.LeftOut {
 		if info, err := os.Stat(path); err == nil {
-			leftOut = append(leftOut, info)
+			c.leftOut = append(c.leftOut, info)
 		}
 	}
-	var withheld []string
+	var err error
+	if len(opts.Companions) == 0 {
+		err = c.add(s, "")
+	} else {
+		defer c.removeRecord()
+		err = c.addWithCompanions(s)
+	}
+	if err != nil {
+		return Code{}, project.ReadError(err)
+	}
+	if len(c.files) == 0 {
+		return Code{}, fmt.Errorf("%s has no files", s.Dir)
+	}
+	code, err := FromFiles(c.files)
+	code.withheld = c.withheld
+	code.howToInclude = "To upload such a file, add the line !/FILE to " + IgnoreFile
+	return code, err
+}
+
+// A collection gathers the files of one archive.
+type collection struct {
+	Options
+	leftOut []os.FileInfo
+	// separateDirs are the directories that are added by themselves, each with its own ignore file.
+	separateDirs []string
+	// recordDir is a temporary directory for the archive's record, or "".
+	recordDir string
+
+	files    []archive.File
+	withheld []string
+}
+
+// add adds the files of a directory, which has the given name in the archive.
+func (c *collection) add(s Source, name string) error {
+	// A build installs dependencies only from a manifest. Without one, it needs those that the directory has.
+	keepsDependencies := !c.WillBeBuilt || (slices.Contains(s.Names, nodeModules) && !slices.Contains(s.Names, "package.json"))
 	isLeftOut := func(file archive.File, isDir bool) bool {
 		switch {
 		case IsAlwaysLeftOut(file.Name), file.Name == IgnoreFile, s.ignore.Matches(file.Name, isDir):
 			return true
-		case opts.WillBeBuilt && HoldsDependencies(file.Path):
+		case slices.Contains(c.separateDirs, file.Path):
+			return true
+		case !keepsDependencies && (HoldsDependencies(file.Path) || c.isRebuilt(s, file.Name)):
 			return true
 		case s.ignore.Includes(file.Name, isDir):
 			return false
-		case isSameFileAsAny(file.Path, leftOut):
+		case isSameFileAsAny(file.Path, c.leftOut):
 			return true
 		case mayHoldSecrets(file.Name, isDir):
-			withheld = append(withheld, file.Name)
+			c.withheld = append(c.withheld, path.Join(name, file.Name))
 			return true
 		}
 		return false
 	}
 	files, err := archive.Collect(s.Dir, "", isLeftOut)
-	if err != nil {
-		return Code{}, project.ReadError(err)
+	for _, file := range files {
+		file.Name = path.Join(name, file.Name)
+		c.files = append(c.files, file)
 	}
-	if len(files) == 0 {
-		return Code{}, fmt.Errorf("%s has no files", s.Dir)
+	return err
+}
+
+// buildCaches are the directories in which frameworks keep the results of their development servers and builds.
+var buildCaches = []string{".next", ".nuxt", ".svelte-kit", ".turbo"}
+
+// isRebuilt reports whether a directory holds only what the project's build script makes again.
+func (c *collection) isRebuilt(s Source, name string) bool {
+	if !slices.Contains(buildCaches, name) || s.ignore.Includes(name, true) {
+		return false
 	}
-	code, err := FromFiles(files)
-	code.withheld = withheld
-	code.howToInclude = "To upload such a file, add the line !/FILE to " + IgnoreFile
-	return code, err
+	pkg, err := codebase.ReadNodePackage(s.Dir)
+	return err == nil && pkg.Scripts["build"] != ""
 }
 
 // ExcludePatterns returns .gitignore patterns for the files that Pack leaves out of a directory, apart from secrets and dependencies.

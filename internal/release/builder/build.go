@@ -15,6 +15,7 @@ import (
 	"github.com/stokefn/stoke/internal/compute/agent"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/secrets"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/retry"
 	"github.com/stokefn/stoke/internal/storage/blob"
@@ -28,6 +29,8 @@ type Runner interface {
 	// Recipe returns the name of the built-in runtime whose build steps env uses, or "" if env has a custom builder.
 	// It returns an error if the backend cannot build for env.
 	Recipe(env *v1.Environment) (string, error)
+	// DescribeRuntime returns what a build must know about env's runtime.
+	DescribeRuntime(env *v1.Environment) agent.TargetRuntime
 	// WithBuilder starts env's builder, and calls work with a connection to the agent in it. The connection breaks when ctx ends.
 	// If work returns [agent.ErrLost], WithBuilder returns the cause where it can find one.
 	// WithBuilder may call logLine to add a line to the build's log.
@@ -46,6 +49,8 @@ type build struct {
 	pkg *v1.Package
 	env *v1.Environment
 	log buildLog
+	// isRebuild is set if a user has asked for the build although its inputs are unchanged.
+	isRebuild bool
 }
 
 // needsBuild reports whether a package's status records a pending or running build of its current spec.
@@ -67,6 +72,7 @@ func (c *Controller) runBuild(ctx context.Context, key store.Key) error {
 		return nil
 	}
 	b := &build{Controller: c, pkg: pkg, env: env}
+	_, b.isRebuild = c.rebuilds.LoadAndDelete(key)
 
 	// No change to the package can be missed. A change before this point makes the status write fail,
 	// and a later change cancels buildCtx.
@@ -211,19 +217,28 @@ func (b *build) newJob() (agent.Job, error) {
 		return agent.Job{}, err
 	}
 	// A variable that the environment sets for its builder overrides the server's variable of the same name.
-	variables := maps.Clone(b.Variables)
+	variables := map[string]string{}
+	maps.Copy(variables, b.Variables)
 	if container := b.env.Spec.Builder.Container; container != nil {
 		for _, variable := range container.Env {
 			delete(variables, variable.Name)
 		}
 	}
+	// The package's own variables override both.
+	ownVariables, err := secrets.ResolveBuildVariables(b.View, b.pkg)
+	if err != nil {
+		return agent.Job{}, err
+	}
+	maps.Copy(variables, ownVariables)
 	return agent.Job{
-		Recipe:    recipe,
-		Command:   buildCommandOf(b.pkg, b.env),
-		Filename:  b.pkg.Spec.Source.Filename,
-		Variables: variables,
-		Packed:    b.env.Spec.KeepArchive,
-		Unpacked:  b.Limits.UnpackedSize.Max,
-		Files:     b.Limits.ArchiveFiles.Max,
+		Recipe:         recipe,
+		Target:         b.Runner.DescribeRuntime(b.env),
+		InstallsAfresh: b.isRebuild,
+		Command:        buildCommandOf(b.pkg, b.env),
+		Filename:       b.pkg.Spec.Source.Filename,
+		Variables:      variables,
+		Packed:         b.env.Spec.KeepArchive,
+		Unpacked:       b.Limits.UnpackedSize.Max,
+		Files:          b.Limits.ArchiveFiles.Max,
 	}, nil
 }

@@ -45,6 +45,9 @@ type Controller struct {
 	builds    *reconcile.Loop // Packages that are waiting to be built.
 	repairs   *reconcile.Loop // Archives that may be damaged. The name in each key is an archive's sum.
 
+	// rebuilds holds the key of each package whose next build is one that Rebuild has queued.
+	rebuilds sync.Map
+
 	mu    sync.Mutex
 	tasks map[*task]struct{}
 }

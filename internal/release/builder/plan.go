@@ -35,9 +35,13 @@ func buildKeyOf(pkg *v1.Package, env *v1.Environment, sourceDigest string) strin
 	builder := env.Spec.Builder
 	builder.Command = buildCommandOf(pkg, env)
 	builder.Image = cmp.Or(builder.Image, env.Spec.Runtime.Image)
-	// Marshal cannot fail, because these values were decoded from JSON.
-	inputs, _ := json.Marshal([]any{sourceDigest, pkg.Spec.Source.Filename, builder, env.Spec.KeepArchive})
-	return fmt.Sprintf("%.16x", sha256.Sum256(inputs))
+	inputs := []any{sourceDigest, pkg.Spec.Source.Filename, builder, env.Spec.KeepArchive}
+	// The key is stored, so a package without variables must keep the key that it has.
+	if len(pkg.Spec.BuildEnv)+len(pkg.Spec.BuildEnvFrom) > 0 {
+		inputs = append(inputs, pkg.Spec.BuildEnv, pkg.Spec.BuildEnvFrom)
+	}
+	encoded, _ := json.Marshal(inputs) // Marshal cannot fail, because these values were decoded from JSON.
+	return fmt.Sprintf("%.16x", sha256.Sum256(encoded))
 }
 
 // planBuild queues a build of a source package, unless an earlier build with the same inputs has an outcome to reuse.
@@ -144,6 +148,7 @@ func (c *Controller) Rebuild(ctx context.Context, key store.Key) error {
 			const format = "package %s has a deployment archive, so it is not built; give it a source alone with 'stoke pkg update --src'"
 			return apierrors.NewBadRequest(fmt.Sprintf(format, key.Name))
 		}
+		c.rebuilds.Store(key, true)
 		writeErr = c.writeStatus(ctx, pkg, v1.PackageStatus{BuildStatus: v1.BuildPending, BuildKey: pkg.Status.BuildKey}, waitingForBuild)
 		if !apierrors.IsConflict(writeErr) {
 			break

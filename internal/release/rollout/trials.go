@@ -65,9 +65,24 @@ func (r *run) tryVersions(ctx context.Context) error {
 		}
 		if result != nil {
 			errs = append(errs, result)
+		} else {
+			r.recordWhatRuns(e)
 		}
 	}
 	return r.addWhatStillServes(joinFirstFew(errs))
+}
+
+// recordWhatRuns adds to the release's status what a function's trial has chosen to run, and the trial's warnings.
+func (r *run) recordWhatRuns(e *entry) {
+	report := r.Pool.Report(e.trial)
+	for _, warning := range report.Warnings {
+		r.warnf("%s: %s", e, warning)
+	}
+	for i, obj := range r.status.Objects {
+		if obj.Kind == kind.Function.Name && obj.Namespace == e.key.Namespace && obj.Name == e.key.Name {
+			r.status.Objects[i].Runs = fmt.Sprintf("%.700s", report.Runs)
+		}
+	}
 }
 
 // trialName names what a trial loads. A version that exists only for the trial has a name that would mean nothing to the user.

@@ -72,6 +72,15 @@ func Resolve(view *store.View, version *v1.FunctionVersion) (Values, error) {
 	return r.values, nil
 }
 
+// ResolveBuildVariables returns the current environment variables for a package's build. Its errors are those of [Resolve].
+func ResolveBuildVariables(view *store.View, pkg *v1.Package) (map[string]string, error) {
+	reader := &v1.FunctionVersion{}
+	reader.Namespace = pkg.Namespace
+	reader.Spec.Snapshot = v1.FunctionSpec{Env: pkg.Spec.BuildEnv, EnvFrom: pkg.Spec.BuildEnvFrom}
+	values, err := Resolve(view, reader)
+	return values.Variables, err
+}
+
 // ResourceVersions returns the resource version of each existing Secret and ConfigMap that a function names.
 // The map's keys are the objects' references as strings. The map is nil if there is no such object.
 func ResourceVersions(view *store.View, fn *v1.Function) map[string]string {

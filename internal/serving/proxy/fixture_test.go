@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/sqlstore/sqlstoretest"
+	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/compute/pool/pooltest"
@@ -114,12 +115,15 @@ type runtime struct {
 	done      chan struct{}
 }
 
-func (r *runtime) Name() string                            { return r.name }
-func (*runtime) PID() int                                  { return 0 }
-func (*runtime) Memory() int64                             { return 0 }
-func (*runtime) Load(context.Context, pool.Workload) error { return nil }
-func (r *runtime) Done() <-chan struct{}                   { return r.done }
-func (*runtime) ExitReason() string                        { return "ended" }
+func (r *runtime) Name() string { return r.name }
+func (*runtime) PID() int       { return 0 }
+func (*runtime) Memory() int64  { return 0 }
+func (*runtime) Load(context.Context, pool.Workload) (fetcher.Report, error) {
+	return fetcher.Report{}, nil
+}
+func (*runtime) AwaitBackgroundWork(context.Context) {}
+func (r *runtime) Done() <-chan struct{}             { return r.done }
+func (*runtime) ExitReason() string                  { return "ended" }
 
 func (r *runtime) Address() link.Address {
 	return link.Address{Network: "tcp", Addr: r.server.Listener.Addr().String()}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/flate"
 )
 
 // A File is a file or a symbolic link to add to an archive.
@@ -78,8 +80,23 @@ func (c *collector) walk(onDisk, name, relative string, parents []fs.FileInfo) e
 
 // Pack writes files to w as a zip file. The output is reproducible: it depends only on the files' names, contents,
 // link targets and executable bits. Deploying unchanged code therefore does not create a new version.
-func Pack(w io.Writer, files []File) error {
+func Pack(w io.Writer, files []File) error { return pack(zip.NewWriter(w), files) }
+
+// PackQuickly is like [Pack], but compresses less. It is for a build's result, which can have hundreds of megabytes of dependencies.
+func PackQuickly(w io.Writer, files []File) error {
+	compressor, err := flate.NewWriter(nil, flate.BestSpeed)
+	if err != nil {
+		return err
+	}
 	zipWriter := zip.NewWriter(w)
+	zipWriter.RegisterCompressor(zip.Deflate, func(out io.Writer) (io.WriteCloser, error) {
+		compressor.Reset(out)
+		return compressor, nil
+	})
+	return pack(zipWriter, files)
+}
+
+func pack(zipWriter *zip.Writer, files []File) error {
 	packed := map[string]string{} // maps each name in the archive to its path on disk
 	byName := func(a, b File) int { return strings.Compare(a.Name, b.Name) }
 	for _, file := range slices.SortedStableFunc(slices.Values(files), byName) {

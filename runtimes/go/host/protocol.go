@@ -42,6 +42,8 @@ type LoadRequest struct {
 	Filename string
 	// Variables are the function's environment variables.
 	Variables map[string]string
+	// Plan says what to run, in the form of Stoke's runtimes.Plan. It is empty if the fetcher does not know that the runtime is Stoke's.
+	Plan json.RawMessage `json:",omitempty"`
 
 	// Conn is the connection on which the load request arrived.
 	Conn net.Conn `json:"-"`
@@ -58,6 +60,21 @@ type Handover struct {
 
 // A Loader loads a function and returns the handler that serves it.
 type Loader func(LoadRequest) (http.Handler, error)
+
+// A PlanRequiredError is returned by a [Loader] that needs the request again, with a plan. Its text is the runtime's name.
+type PlanRequiredError string
+
+func (e PlanRequiredError) Error() string { return string(e) }
+
+// A ProgramStopper is a handler that has started a program.
+type ProgramStopper interface {
+	// StopProgram asks the program to exit, and waits until it has.
+	StopProgram()
+}
+
+// IsHandover reports whether this executable was started to take over a load request.
+// Otherwise the executable is to run the func main of the function's own package.
+func IsHandover() bool { return os.Getenv(HandoverVariable) != "" }
 
 // A runtime serves the runtime protocol until a function is loaded, and then passes every request to the function.
 type runtime struct {
@@ -116,6 +133,11 @@ func (rt *runtime) serve() error {
 	case err = <-failed:
 	case <-signalled.Done():
 		err = server.Shutdown(context.Background())
+		if function := rt.function.Load(); function != nil {
+			if stopper, ok := (*function).(ProgramStopper); ok {
+				stopper.StopProgram()
+			}
+		}
 		rt.inFlight.Wait() // Shutdown does not wait for the handlers of WebSockets
 	}
 	return err
@@ -172,6 +194,10 @@ func (rt *runtime) specialize(request LoadRequest) (status int, text string) {
 	}
 	request.Variables = nil
 	function, err := rt.load(request)
+	if errors.As(err, new(PlanRequiredError)) {
+		rt.isClaimed.Store(false)
+		return http.StatusPreconditionRequired, err.Error()
+	}
 	if err != nil {
 		return http.StatusInternalServerError, err.Error()
 	}

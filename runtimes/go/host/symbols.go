@@ -36,7 +36,7 @@ func Symbols(exported map[string]any) Loader {
 		if len(handlers) > 0 {
 			return nil, fmt.Errorf("the package exports no %s; choose one of %s with --entrypoint", name, strings.Join(handlers, ", "))
 		}
-		return nil, fmt.Errorf("the package exports no %s, which should be a %s; func main is not run, so for a router write var %[1]s = newRouter()", name, handlerSignatures)
+		return nil, fmt.Errorf("the package exports no %s, which should be a %s; add one, or a func main that listens on $PORT", name, handlerSignatures)
 	}
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import importlib.util
 import inspect
 import json
@@ -13,6 +14,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
+from . import event_loop
 from .errors import log_traceback
 from .loader import Code, Function
 from .server import App, Environ, Headers, StartResponse
@@ -21,6 +23,15 @@ _MAX_TRACEBACK_LENGTH = 4000
 _FAILED = "Internal Server Error"
 # This header is set on requests that deliver an event. A function may return None for an event.
 _EVENT_HEADER = "HTTP_X_FISSION_INVOCATION_ID"
+_LAMBDA_RESULT_KEYS = {
+    "statusCode",
+    "statusDescription",
+    "headers",
+    "multiValueHeaders",
+    "cookies",
+    "body",
+    "isBase64Encoded",
+}
 
 
 def choose_adapter() -> PlainAdapter | FlaskAdapter:
@@ -35,18 +46,44 @@ def respond_with_text(
     return [text.encode(errors="replace")]
 
 
-def _call_function(function: Function, environ: Environ) -> Any:
+def _call_function(function: Function, environ: Environ, style: str) -> Any:
     result = function()
     if inspect.iscoroutine(result):
-        import asyncio  # imported late because it is slow to import and few functions need it
-
-        result = asyncio.run(result)
+        result = event_loop.run(result)
+    if style != "fission" and _is_lambda_result(result):
+        return to_lambda_response(result)
     if result is None and _EVENT_HEADER in environ:
         return "", 204
     if result is None:
         # Flask's error for None talks about views and endpoints, which a function does not have.
         raise _invalid_result_error(result)
     return result
+
+
+def _is_lambda_result(result: Any) -> bool:
+    """Reports whether a value can only be the result of an AWS Lambda handler."""
+    has_status = isinstance(result, dict) and isinstance(result.get("statusCode"), int)
+    return has_status and result.keys() <= _LAMBDA_RESULT_KEYS
+
+
+def to_lambda_response(result: dict[str, Any]) -> tuple[bytes, int, Headers]:
+    """Converts a result in either of API Gateway's formats to a body, a status and headers."""
+    given = {**(result.get("headers") or {}), **(result.get("multiValueHeaders") or {})}
+    headers = [
+        (name, str(item).lower() if isinstance(item, bool) else str(item))
+        for name, value in given.items()
+        if name.lower() not in ("content-length", "connection")
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    headers += [("Set-Cookie", cookie) for cookie in result.get("cookies") or ()]
+    if all(name.lower() != "content-type" for name, _ in headers):
+        headers.append(("Content-Type", "application/json"))
+
+    body = "" if result.get("body") is None else result["body"]
+    if not isinstance(body, (str, bytes)):
+        body = json.dumps(body)
+    content = base64.b64decode(body) if result.get("isBase64Encoded") else _to_bytes(body)
+    return content, int(result["statusCode"]), headers
 
 
 def _invalid_result_error(result: Any) -> TypeError:
@@ -71,11 +108,12 @@ class FlaskAdapter:
         import flask
 
         self._function: Function
+        self._style = ""
         adapter = self
 
         class Application(flask.Flask):
             def dispatch_request(self) -> Any:
-                return _call_function(adapter._function, flask.request.environ)
+                return _call_function(adapter._function, flask.request.environ, adapter._style)
 
         self._app = Application("function", static_folder=None, root_path=os.getcwd())
         self._app.config["PROPAGATE_EXCEPTIONS"] = True
@@ -94,8 +132,9 @@ class FlaskAdapter:
         context: AbstractContextManager[Any] = self._app.app_context()
         return context
 
-    def wrap(self, function: Function) -> App:
+    def wrap(self, function: Function, style: str) -> App:
         self._function = function
+        self._style = style
         self._app.root_path = os.getcwd()
         app: Any = self._app
         return app.wsgi_app  # type: ignore[no-any-return]
@@ -107,9 +146,9 @@ class PlainAdapter:
     def loading_context(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def wrap(self, function: Function) -> App:
+    def wrap(self, function: Function, style: str) -> App:
         def app(environ: Environ, start: StartResponse) -> Iterable[bytes]:
-            status, headers, body = _to_response(_call_function(function, environ))
+            status, headers, body = _to_response(_call_function(function, environ, style))
             start(status, headers)
             return body
 

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import sys
 import threading
-from collections.abc import Coroutine, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 from urllib.parse import unquote
 
-from .apps import respond_with_text
+from . import event_loop
 from .exchange import Application, Exchange, Log, Message
 from .lifespan import Lifespan
-from .server import Environ, StartResponse
-
-_T = TypeVar("_T")
+from .server import CallerDisconnectedError, Environ, StartResponse
+from .websocket import WebSocket
+from .websocket_frames import GOING_AWAY
 
 
 class AsgiBridge:
-    """A WSGI application that runs an ASGI application on an event loop in a background thread."""
+    """A WSGI application that runs an ASGI application on the event loop."""
 
     def __init__(self, app: Application, log: Log) -> None:
         """Starts the event loop and runs the application's startup. Raises any startup error."""
@@ -28,39 +27,47 @@ class AsgiBridge:
         self._state: dict[str, Any] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._path_includes_root = not _has_old_starlette()
-        # Before Python 3.10, an asyncio lock or queue that the function created at import time is
-        # bound to the current thread's event loop. The application must then run on that loop.
-        is_before_3_10 = sys.version_info < (3, 10)
-        self._loop = asyncio.get_event_loop() if is_before_3_10 else asyncio.new_event_loop()
-        threading.Thread(target=self._run_loop, daemon=True).start()
-        error = self._run_and_wait(self._start())
+        self._websockets: set[WebSocket] = set()
+        self._loop = event_loop.started()
+        error = event_loop.run(self._start())
         if error:
             raise error
 
     def __call__(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
-        if "HTTP_UPGRADE" in environ:
-            return respond_with_text(
-                start, "501 Not Implemented", "Python functions cannot take WebSockets"
-            )
+        if environ.get("HTTP_UPGRADE", "").lower() == "websocket":
+            self._serve_websocket(environ)
+            raise CallerDisconnectedError  # this tells the server to send nothing more
         exchange = Exchange(environ, self._loop, self._log)
         self._loop.call_soon_threadsafe(self._start_task, exchange, self._build_scope(environ))
         return exchange.respond(start)
 
+    def _serve_websocket(self, environ: Environ) -> None:
+        scope = self._build_scope(environ)
+        del scope["method"]
+        offered = environ.get("HTTP_SEC_WEBSOCKET_PROTOCOL", "").split(",")
+        scope["type"] = "websocket"
+        scope["scheme"] = "wss" if scope["scheme"] == "https" else "ws"
+        scope["subprotocols"] = [name.strip() for name in offered if name]
+        scope["extensions"] = {"websocket.http.response": {}}
+
+        websocket = WebSocket(environ, self._loop, self._log)
+        self._websockets.add(websocket)
+        try:
+            self._loop.call_soon_threadsafe(self._start_task, websocket, scope)
+            websocket.relay()
+        finally:
+            self._websockets.discard(websocket)
+
+    def close_websockets(self) -> None:
+        """Tells the client of every WebSocket that the instance is going away."""
+        for websocket in list(self._websockets):
+            threading.Thread(target=websocket.close, args=(GOING_AWAY,), daemon=True).start()
+
     def close(self) -> None:
         """Waits for the tasks of all requests to finish, and runs the application's shutdown."""
-        error = self._run_and_wait(self._stop())
+        error = event_loop.run(self._stop())
         if error:
             self._log(error)
-
-    def _run_loop(self) -> None:
-        asyncio.set_event_loop(self._loop)
-        while True:
-            # If one of the application's tasks calls sys.exit(), the loop is restarted.
-            with contextlib.suppress(SystemExit):
-                self._loop.run_forever()
-
-    def _run_and_wait(self, work: Coroutine[Any, Any, _T]) -> _T:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _start(self) -> BaseException | None:
         self._lifespan = Lifespan(self._app, self._state)
@@ -70,7 +77,7 @@ class AsgiBridge:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         return await self._lifespan.run_phase("shutdown")
 
-    def _start_task(self, exchange: Exchange, scope: Message) -> None:
+    def _start_task(self, exchange: Exchange | WebSocket, scope: Message) -> None:
         task = self._loop.create_task(exchange.run(self._app, scope))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

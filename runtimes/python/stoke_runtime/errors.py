@@ -10,7 +10,6 @@ import sys
 import traceback
 
 from .loader import Code, EntryPointError
-from .package import installed_names
 
 # Maps a module's import name to its name on PyPI, for common modules where the two differ.
 _DISTRIBUTIONS = {
@@ -24,6 +23,8 @@ _DISTRIBUTIONS = {
     "yaml": "pyyaml",
 }
 
+_MANIFESTS = ("requirements.txt", "pyproject.toml", "Pipfile")
+
 _READ_ONLY_MESSAGES = ("Read-only file system", "unable to open database file", "readonly database")
 _READ_ONLY_ADVICE = (
     "; a function's directory is read-only: write temporary files in "
@@ -32,7 +33,10 @@ _READ_ONLY_ADVICE = (
 
 
 def _restore_file_names(text: str, code: Code) -> str:
-    return text.replace(code.path + os.sep, "").replace(code.path, code.filename)
+    text = text.replace(code.path + os.sep, "").replace(code.path, code.filename)
+    if code.root != ".":
+        text = text.replace(os.path.normpath(f"{code.path}/{code.root}") + "/", code.root + "/")
+    return text
 
 
 def _is_read_only_error(error: BaseException) -> bool:
@@ -54,7 +58,7 @@ def _suggest_fix(error: BaseException) -> str:
     if "." in error.name:
         return ""  # the package is installed, and only a submodule is missing
     name = _DISTRIBUTIONS.get(error.name, error.name)
-    manifests = [each for each in ("requirements.txt", "pyproject.toml") if os.path.exists(each)]
+    manifests = [each for each in _MANIFESTS if os.path.exists(each)]
     manifest = manifests[0] if manifests else "requirements.txt"
     return f'; add "{name}" to {manifest}, and deploy the directory'
 
@@ -78,10 +82,8 @@ def report_load_failure(error: BaseException, code: Code) -> str:
 
     location = ""
     message = str(error)
-    libraries = installed_names(code.path) if os.path.isdir(code.path) else set()
     for frame in traceback.extract_tb(error.__traceback__):
-        top_level_name = frame.filename.removeprefix(code.path + os.sep).partition(os.sep)[0]
-        if frame.filename.startswith(code.path) and top_level_name not in libraries:
+        if frame.filename.startswith(code.path) and "/site-packages/" not in frame.filename:
             location = f"{frame.filename}:{frame.lineno}: "
     if isinstance(error, SyntaxError):
         message = error.msg

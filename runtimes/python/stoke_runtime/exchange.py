@@ -22,7 +22,7 @@ Log = Callable[[BaseException], object]
 _BODY_READERS = ThreadPoolExecutor(max_workers=4096)
 
 
-class _DisconnectedError(OSError):
+class DisconnectedError(OSError):
     """The error that the ASGI `send` callable raises after the caller has disconnected."""
 
 
@@ -82,7 +82,7 @@ class Exchange:
         except BaseException as error:  # this includes SystemExit, which would stop the event loop
             if not self._is_response_complete and not self._ended.done():
                 self._outbox.put(error)
-            elif not _is_disconnect(error):
+            elif not is_disconnect(error):
                 self._log(error)
         if not self._is_response_complete:
             error_type = CallerDisconnectedError if self._ended.done() else RuntimeError
@@ -95,7 +95,7 @@ class Exchange:
             self._outbox.put(message)
             return
         if self._ended.done():
-            raise _DisconnectedError("the caller has gone")
+            raise DisconnectedError("the caller has gone")
         self._pending_write = self._loop.create_future()
         self._outbox.put(message)
         await self._pending_write
@@ -178,7 +178,8 @@ class Exchange:
             self._watched_socket.close()
 
 
-def _is_disconnect(error: BaseException) -> bool:
+def is_disconnect(error: BaseException) -> bool:
     if grouped := getattr(error, "exceptions", None):
-        return all(map(_is_disconnect, grouped))
-    return isinstance(error, _DisconnectedError) or type(error).__name__ == "ClientDisconnect"
+        return all(map(is_disconnect, grouped))
+    is_starlettes = type(error).__name__ in ("ClientDisconnect", "WebSocketDisconnect")
+    return isinstance(error, DisconnectedError) or is_starlettes

@@ -7,15 +7,37 @@ import importlib.machinery
 import importlib.util
 import inspect
 import os
+import re
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from types import ModuleType
 from typing import Any, Callable, NamedTuple
 
-from .package import candidate_modules
-from .signatures import APP_NAMES, Kind, detect_kind, required_parameters, starts_server
+from . import event_loop
+from .plan import Plan
+from .signatures import (
+    APP_NAMES,
+    LAMBDA_NAMES,
+    Kind,
+    detect_kind,
+    is_lambda_handler,
+    required_parameters,
+    starts_server,
+)
 
 Function = Callable[[], Any]
+
+_ENDINGS = (".py", "/__init__.py")
+_ASGI_FRAMEWORKS = ("starlette", "quart", "litestar")
+_ASYNC_CODE = re.compile(rb"async def|(?:import|from) (?:asyncio|fastapi|starlette|quart|litestar)")
+_NOUNS = {
+    Kind.PLAIN: "the function",
+    Kind.REQUEST: "the function",
+    Kind.LAMBDA: "the Lambda handler",
+    Kind.WSGI: "the WSGI app",
+    Kind.ASGI: "the ASGI app",
+}
 
 
 class Code(NamedTuple):
@@ -23,6 +45,7 @@ class Code(NamedTuple):
 
     path: str
     filename: str
+    root: str = "."  # the top of the code, relative to `path`
 
 
 class Entry(NamedTuple):
@@ -30,33 +53,48 @@ class Entry(NamedTuple):
 
     kind: Kind
     target: Any
+    description: str
 
 
 class EntryPointError(Exception):
     """The entry point is missing or cannot be called. The error is reported without a traceback."""
 
 
-def load(code: Code, entry: str) -> Entry:
-    """Imports the code, and returns the function or app that an entry point names.
+def load(code: Code, plan: Plan) -> Entry:
+    """Imports the code, and returns the function or app that a plan names.
 
-    An entry point has the form MODULE.NAME or MODULE:NAME. If it omits the module or the name,
-    conventional defaults are tried. NAME() calls a factory that returns the app.
+    If the plan names no export, conventional names are tried. NAME() calls a factory for the app.
     """
-    if entry.endswith(".py"):
-        entry = entry[: -len("py")]
-    module_name, _, name = entry.replace("/", ".").replace(":", ".").rpartition(".")
-    if not os.path.isdir(code.path):
-        os.chdir(os.path.dirname(code.path))
-        module = _run_file(os.path.splitext(code.filename)[0], code.path)
-        return _find_entry([(module, code.filename)], name)
+    with _choose_import_context(code, plan):
+        if "files" not in plan:
+            module = _run_file(os.path.splitext(code.filename)[0], code.path)
+            return _find_entry([(module, code.filename)], plan)
+        # These generators are lazy, so a module is imported only if no earlier one has the entry.
+        modules = (_import(code.path, each) for each in plan["files"])
+        named_modules = ((m, os.path.relpath(m.__file__ or m.__name__, code.path)) for m in modules)
+        return _find_entry(named_modules, plan)
 
-    sys.path.insert(0, code.path)
-    os.chdir(code.path)
-    module_names = [module_name] if module_name else candidate_modules(code.path)
-    # These generators are lazy, so a module is imported only if no earlier module has the entry.
-    modules = (_import(code.path, each) for each in module_names)
-    named_modules = ((m, os.path.relpath(m.__file__ or m.__name__, code.path)) for m in modules)
-    return _find_entry(named_modules, name)
+
+def _choose_import_context(code: Code, plan: Plan) -> AbstractContextManager[None]:
+    """Returns a context with a running event loop, if the code appears to be asynchronous.
+
+    Other code gets none, because asyncio is slow to import, and Django refuses queries on a loop.
+    """
+    paths = [code.path]
+    if "files" in plan:
+        stems = (name.replace(".", "/") for name in plan["files"])
+        paths = [f"{top}/{stem}{end}" for stem in stems for top in (".", "src") for end in _ENDINGS]
+    is_async = any(_ASYNC_CODE.search(_read_start(path)) for path in paths)
+    if not is_async and (site_dir := plan.get("sitePackages")):
+        is_async = any(os.path.isdir(f"{site_dir}/{name}") for name in _ASGI_FRAMEWORKS)
+        is_async = is_async and not os.path.isdir(f"{site_dir}/django")
+    return event_loop.running_during_import() if is_async else nullcontext()
+
+
+def _read_start(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(1 << 16)
+    return b""
 
 
 def _import(directory: str, name: str) -> ModuleType:
@@ -64,12 +102,15 @@ def _import(directory: str, name: str) -> ModuleType:
     if "." not in name and os.path.isfile(path + ".py"):
         is_imported = getattr(sys.modules.get(name), "__file__", None) == path + ".py"
         return sys.modules[name] if is_imported else _run_file(name, path + ".py")
-    if not os.path.isfile(path + ".py") and not os.path.isdir(path):
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # the module exists, and something that it imports does not
         raise EntryPointError(
             f"the package has no {name.replace('.', '/')}.py; "
             "name the function or app with --entrypoint MODULE.NAME"
-        )
-    return importlib.import_module(name)
+        ) from None
 
 
 class _UncachedLoader(importlib.machinery.SourceFileLoader):
@@ -91,34 +132,39 @@ def _run_file(name: str, path: str) -> ModuleType:
     return module
 
 
-def _find_entry(modules: Iterable[tuple[ModuleType, str]], name: str) -> Entry:
+def _find_entry(modules: Iterable[tuple[ModuleType, str]], plan: Plan) -> Entry:
     """Returns the entry point from the first module that has it.
 
     Each module is paired with the file name that error messages should show.
     """
-    error = EntryPointError(
-        "the package has no main.py, app.py, wsgi.py or asgi.py; "
-        "name the function or app with --entrypoint MODULE.NAME"
-    )
-    for i, (module, display_name) in enumerate(modules):
-        entry_name = name or _default_name(module)
+    name = plan.get("export", "")
+    style = plan.get("style", "")
+    errors = []
+    for module, display_name in modules:
+        entry_name = name or _default_name(module, style)
         target: Any = getattr(module, entry_name.removesuffix("()"), None)
         if callable(target):
             is_factory = entry_name.endswith("()")
             if is_factory:
-                return _validate_entry(target(), "app", display_name)
-            return _validate_entry(target, entry_name, display_name)
-        if i == 0:
-            error = _missing_entry_error(module, name, display_name)
-    raise error
+                return _validate_entry(target(), "app", display_name, style)
+            return _validate_entry(target, entry_name, display_name, style)
+        errors.append(_missing_entry_error(module, name, display_name))
+    raise errors[0]
 
 
-def _default_name(module: ModuleType) -> str:
-    """Returns the name to load if the entry point gives none: main, app or application."""
-    main = getattr(module, "main", None)
-    if callable(main) and not starts_server(main):
-        return "main"
-    return next((name for name in APP_NAMES if callable(getattr(module, name, None))), "main")
+def _default_name(module: ModuleType, style: str) -> str:
+    """Returns the name to load if the entry point gives none: main, an app, or Lambda's handler."""
+
+    def defined(names: Iterable[str]) -> list[str]:
+        return [name for name in names if callable(getattr(module, name, None))]
+
+    mains = [name for name in defined(["main"]) if not starts_server(module.main)]
+    handlers = defined(LAMBDA_NAMES)
+    if style != "lambda":
+        handlers = [name for name in handlers if is_lambda_handler(getattr(module, name), name)]
+    # A module with a Lambda handler often has a main for the command line, and an object named app.
+    is_lambda = style == "lambda" or (not style and "lambda_handler" in handlers)
+    return [*(handlers if is_lambda else []), *mains, *defined(APP_NAMES), *handlers, "main"][0]
 
 
 def _missing_entry_error(module: ModuleType, name: str, display_name: str) -> EntryPointError:
@@ -130,20 +176,21 @@ def _missing_entry_error(module: ModuleType, name: str, display_name: str) -> En
     apps = [key for key in APP_NAMES if callable(getattr(module, key, None))]
     choices = ", ".join(apps or functions)
     advice = f"it has {choices}: choose one with --entrypoint" if choices else "define one"
+    advice += ", or run a server with --command"
     return EntryPointError(f"{display_name} has no function {name or 'main and no app'}; {advice}")
 
 
-def _validate_entry(target: Any, name: str, display_name: str) -> Entry:
+def _validate_entry(target: Any, name: str, display_name: str, style: str) -> Entry:
     """Returns the target with its calling convention, or raises if the runtime cannot call it."""
     if not callable(target):
         raise EntryPointError(
             f"{display_name}: the factory returned {type(target).__name__}; return the app"
         )
-    kind = detect_kind(target, name)
+    kind = detect_kind(target, name, style)
     if kind is None:
         reason = (
             "a function is given no arguments, or FastAPI's request alone; "
-            "read the request from flask.request"
+            "read the request from flask.request, or deploy a Lambda handler with --style lambda"
         )
     elif kind is Kind.REQUEST and not importlib.util.find_spec("fastapi"):
         reason = (
@@ -151,7 +198,7 @@ def _validate_entry(target: Any, name: str, display_name: str) -> Entry:
             "requirements.txt and deploy the directory, or take no argument and use flask.request"
         )
     else:
-        return Entry(kind, target)
+        return Entry(kind, target, f"{_NOUNS[kind]} {display_name}:{name}")
     line = f":{target.__code__.co_firstlineno}" if inspect.isfunction(target) else ""
     parameters = ", ".join(required_parameters(target, name))
     raise EntryPointError(

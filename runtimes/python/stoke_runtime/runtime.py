@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import gc
+import inspect
 import json
 import os
 import queue
@@ -15,10 +16,10 @@ import threading
 from collections.abc import Iterable
 from typing import Any, Callable, cast
 
-from . import apps, loader, request_log
+from . import apps, background, environment, event_loop, loader, replace, request_log
 from .errors import log_traceback, report_load_failure
-from .package import unload_flask_if_overridden
-from .server import App, Environ, Server, StartResponse
+from .plan import Plan
+from .server import BACKGROUND_WORK_HEADER, App, Environ, Server, StartResponse
 from .signatures import Kind
 
 Reply = tuple[str, str]  # an HTTP status line and a response body
@@ -40,6 +41,8 @@ class Runtime:
         self._server = Server(self._serve_protocol, lambda e: apps.report_failure(e, self._code))
         self._adapter = apps.choose_adapter()
         self._is_claimed = False
+        self._listener: socket.socket
+        self._close_websockets: Callable[[], None] = lambda: None
         self._close_app: Callable[[], None] = lambda: None
         self._function_sigterm_handler: Any = None
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -58,15 +61,19 @@ class Runtime:
     def run(self, listener: socket.socket) -> None:
         """Serves requests until SIGTERM.
 
-        Requests in flight then finish, the app shuts down, and the function's SIGTERM handler runs.
+        Requests and background work then finish, the app shuts down, and the function's SIGTERM
+        handler runs.
         """
         self._wakeup_read_fd, self._wakeup_write_fd = os.pipe()
         os.set_blocking(self._wakeup_write_fd, False)
         self._install_sigterm_handler()
+        self._listener = listener
         self._server.start(listener)
         while job := self._next_job():
             job()
+        self._close_websockets()
         self._server.stop()
+        background.finish()
         self._close_app()
         if callable(self._function_sigterm_handler):
             self._function_sigterm_handler(signal.SIGTERM, None)
@@ -96,21 +103,20 @@ class Runtime:
 
     def _serve_protocol(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
         request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}"
+        connection = environ["stoke.connection"]
         if request == "GET /healthz":
-            status, text = "200 OK", ""
-        elif not _is_local(environ["stoke.connection"]):
+            status, text = "200 OK", ".".join(map(str, sys.version_info[:3]))
+        elif not _is_local(connection):
             status, text = "403 Forbidden", "only its own fetcher loads this runtime"
-        elif request == "POST /v2/specialize":
-            load_request = json.load(environ["wsgi.input"])
-            status, text = self._run_on_main_thread(lambda: self._specialize(load_request))
-        elif request == "POST /specialize":
-            load_request = {"filepath": "/userfunc/user"}
-            status, text = self._run_on_main_thread(lambda: self._specialize(load_request))
+        elif request in ("POST /v2/specialize", "POST /specialize"):
+            # Version 1 of the protocol sends no body, and always puts the code at this path.
+            load = json.loads(environ["wsgi.input"].read() or '{"filepath": "/userfunc/user"}')
+            status, text = self._run_on_main_thread(lambda: self._specialize(load, connection))
         elif request in ("GET /rehearse", "POST /rehearse"):
             return self._load_sample()(environ, start)
         else:
             status, text = "503 Service Unavailable", "this runtime has no function yet"
-        return apps.respond_with_text(start, status, text)
+        return apps.respond_with_text(start, status, text, [(BACKGROUND_WORK_HEADER, "true")])
 
     def _run_on_main_thread(self, work: Callable[[], Reply]) -> Reply:
         replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
@@ -119,22 +125,29 @@ class Runtime:
 
     def _load_sample(self) -> App:
         """Loads the sample function, to warm up the loading code before a real caller waits."""
-        return self._adapter.wrap(loader.load(self._code, "").target)
+        return self._adapter.wrap(loader.load(self._code, {}).target, "")
 
-    def _specialize(self, load_request: dict[str, Any]) -> Reply:
+    def _specialize(self, load_request: dict[str, Any], connection: socket.socket) -> Reply:
         """Loads the function. Every call after the first is refused with 409."""
         if self._is_claimed:
             return "409 Conflict", "this runtime already has a function"
+        path = load_request["filepath"]
+        if "plan" not in load_request and (os.path.isdir(path) or load_request.get("functionName")):
+            return "428 Precondition Required", "python"
         self._is_claimed = True
-        os.environ.update(load_request.get("variables") or {})
-        code = loader.Code(load_request["filepath"], load_request.get("filename") or "function.py")
+        plan: Plan = load_request.get("plan", {})
+        filename = load_request.get("filename") or "function.py"
+        code = loader.Code(path, filename, plan.get("root", "."))
         try:
-            if unload_flask_if_overridden(code.path):
-                sys.path.insert(0, code.path)
-                self._adapter = apps.choose_adapter()
+            if replacement := self._prepare_process(
+                code, plan, load_request.get("variables") or {}
+            ):
+                replace.replace_with(replacement, self._listener, connection)
+            background.log_error = lambda error: log_traceback(error, code)
             with self._adapter.loading_context():
-                entry = loader.load(code, load_request.get("functionName") or "")
-            app = self._to_wsgi_app(entry, code)
+                entry = loader.load(code, plan)
+            app = self._to_wsgi_app(entry, code, load_request)
+            os.environ.pop("FLASK_RUN_FROM_CLI", None)
             if "STOKE_INSPECT" in os.environ:
                 from .debugger import open_debugger  # imported late to keep cold starts quick
 
@@ -148,18 +161,51 @@ class Runtime:
             self._function_sigterm_handler = previous_handler
         self._code = code
         self._server.app = app
-        return "200 OK", ""
+        if "requiredProgram" in plan:
+            return (
+                "200 OK",
+                f"{entry.description}, since {plan['requiredProgram']} is not installed",
+            )
+        return "200 OK", entry.description
 
-    def _to_wsgi_app(self, entry: loader.Entry, code: loader.Code) -> App:
-        kind, target = entry
+    def _prepare_process(
+        self, code: loader.Code, plan: Plan, variables: dict[str, str]
+    ) -> list[str]:
+        """Sets up the function's environment.
+
+        If another program must serve the function, it returns that program's command line.
+        """
+        needs_restart = environment.set_variables(variables)
+        if needs_restart or "interpreter" in plan:
+            return replace.restart_command(plan)
+        has_own_flask = False
+        if os.path.isdir(code.path):
+            has_own_flask = environment.enter_project(code.path, plan)
+        else:
+            environment.enter_single_file(code.path, code.filename)
+        if replace.needs_agent(plan):
+            return replace.AGENT_COMMAND
+        if has_own_flask:
+            self._adapter = apps.choose_adapter()
+        return []
+
+    def _to_wsgi_app(self, entry: loader.Entry, code: loader.Code, request: dict[str, Any]) -> App:
+        kind, target, _ = entry
         if kind is Kind.WSGI:
             return cast(App, target)
+        if kind is Kind.LAMBDA:
+            from . import aws_lambda
+
+            name = request.get("FunctionMetadata", {}).get("name", "")
+            return aws_lambda.wrap(target, name, request.get("timeoutSeconds", 60))
         if kind is Kind.PLAIN:
             if isinstance(self._adapter, apps.PlainAdapter):
                 # Flask could not be imported at start-up, but the function's package may
                 # include it. If so, the function is run inside a Flask app after all.
                 self._adapter = apps.choose_adapter()
-            return self._adapter.wrap(target)
+            if inspect.iscoroutinefunction(target):
+                event_loop.started()  # tasks that were created at import time begin now
+            return self._adapter.wrap(target, request.get("plan", {}).get("style", ""))
 
         from .asgi import AsgiBridge  # imported late because asyncio is slow to import
 
@@ -168,6 +214,7 @@ class Runtime:
 
             target = wrap(target)
         bridge = AsgiBridge(target, lambda error: log_traceback(error, code))
+        self._close_websockets = bridge.close_websockets
         self._close_app = bridge.close
         return bridge
 

@@ -20,6 +20,7 @@ from collections.abc import Iterable
 from typing import Any, Callable
 from urllib.parse import unquote
 
+from . import background
 from .bodies import Body
 from .request_log import RequestScope
 
@@ -29,6 +30,10 @@ StartResponse = Callable[..., Any]
 App = Callable[[Environ, StartResponse], Iterable[bytes]]
 # A callback that reports an application's error, and returns an app that sends the error response.
 OnError = Callable[[BaseException], App]
+
+# The fetcher sends this header to ask about background work.
+BACKGROUND_WORK_HEADER = "X-Stoke-Background-Work"
+_BACKGROUND_WORK_KEY = "HTTP_X_STOKE_BACKGROUND_WORK"
 
 
 class CallerDisconnectedError(Exception):
@@ -110,11 +115,20 @@ class Server:
                 return
             environ, body = _read_request(line, reader)
             environ["stoke.connection"] = connection
+            environ["stoke.reader"] = reader
+            app = _report_background_work if _BACKGROUND_WORK_KEY in environ else self.app
             with RequestScope(environ.get("HTTP_X_FISSION_REQUEST_ID", "")):
-                can_reuse = _Response(connection, environ).run(self.app, self._on_error)
+                can_reuse = _Response(connection, environ).run(app, self._on_error)
             if not can_reuse:
                 return
             body.discard()
+
+
+def _report_background_work(_: Environ, start: StartResponse) -> Iterable[bytes]:
+    """Sends the response's headers at once, and ends the response when the work has ended."""
+    start("200 OK", [])
+    yield b""
+    background.wait()
 
 
 @functools.lru_cache(maxsize=128)

@@ -7,6 +7,7 @@ import inspect
 from typing import Any
 
 APP_NAMES = ("app", "application")
+LAMBDA_NAMES = ("lambda_handler", "handler")
 
 
 class Kind(enum.Enum):
@@ -14,22 +15,38 @@ class Kind(enum.Enum):
 
     PLAIN = enum.auto()  # a function with no arguments
     REQUEST = enum.auto()  # a function that takes a FastAPI request, as in Fission's python-fastapi
+    LAMBDA = enum.auto()  # an AWS Lambda handler
     WSGI = enum.auto()
     ASGI = enum.auto()
 
 
-def detect_kind(target: Any, name: str) -> Kind | None:
+def detect_kind(target: Any, name: str, style: str) -> Kind | None:
     """Returns the target's calling convention, or None if its parameters fit no convention."""
+    if style == "lambda" or (not style and is_lambda_handler(target, name)):
+        return Kind.LAMBDA
     parameters = required_parameters(target, name)
     if len(parameters) < 2:
         return Kind.REQUEST if parameters else Kind.PLAIN
-    # The number of parameters is not enough: main(event, context) would be mistaken for a WSGI app.
+    # The number of parameters is not enough: main(a, b) would be mistaken for a WSGI app.
     is_app = name in APP_NAMES or not inspect.isfunction(target)
     if len(parameters) == 2 and (is_app or "env" in parameters[0]):
         return Kind.WSGI
     if len(parameters) == 3 and (is_app or "scope" in parameters[0]):
         return Kind.ASGI
     return None
+
+
+def is_lambda_handler(target: Any, name: str) -> bool:
+    """Reports whether the target's name, or the name of its first parameter, is one of Lambda's."""
+    if name == "lambda_handler":
+        return True
+    parameters = required_parameters(target, name)
+    if name == "handler" and not parameters:
+        # A decorator's wrapper takes *args, and passes them to the handler.
+        parameters = required_parameters(inspect.unwrap(target), name)
+    if len(parameters) != 2:
+        return False
+    return parameters[0].strip("_") == "event" or (name == "handler" and "env" not in parameters[0])
 
 
 def required_parameters(target: Any, name: str) -> tuple[str, ...]:

@@ -114,5 +114,25 @@ func (h *handler) planListen(sock *socket, backlog int) (action, error) {
 			return nil, err
 		}
 	}
-	return func() (int, error) { return 0, unix.Listen(sock.fd, backlog) }, nil
+	return func() (int, error) { return 0, h.listen(sock, backlog) }, nil
+}
+
+// listen makes a bound socket listen, and reports the sandbox's listeners.
+func (h *handler) listen(sock *socket, backlog int) error {
+	if err := unix.Listen(sock.fd, backlog); err != nil {
+		return err
+	}
+	var listeners []Listener
+	for inode, b := range h.bound.stillOpen() {
+		if inode == sock.inode() {
+			b.isListening = true
+			h.bound.byInode[inode] = b
+			h.listenedPorts = append(h.listenedPorts[max(0, len(h.listenedPorts)-maxBoundSockets):], b.address.Port())
+		}
+		if b.isListening {
+			listeners = append(listeners, Listener{RequestedPort: b.requestedPort, Address: b.address})
+		}
+	}
+	h.OnListen(listeners)
+	return nil
 }

@@ -24,6 +24,8 @@ type binding struct {
 	requestedPort uint16
 	// isDualStack is set for an IPv6 socket that also accepts IPv4.
 	isDualStack bool
+	// isListening is set for a TCP socket that accepts connections.
+	isListening bool
 	// abstractName is the abstract name of a Unix socket. The binding of a Unix socket sets only abstractName and kind.
 	abstractName string
 }

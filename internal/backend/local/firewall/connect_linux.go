@@ -3,6 +3,7 @@ package firewall
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -95,6 +96,9 @@ func (h *handler) logRefusal(to netip.AddrPort, location netguard.Location) {
 	// If the sandbox has bound this port on another address, the refusal is harmless and is not logged.
 	if _, hasBoundPort := h.bound.find(func(b binding) bool { return b.hasPort(to.Port()) }); hasBoundPort {
 		return
+	}
+	if slices.Contains(h.listenedPorts, to.Port()) {
+		return // The sandbox has closed its own listener.
 	}
 	advice := h.Advice(fmt.Sprint(to.Port()))
 	h.logf("refused a connection to %s, which is on the server's own machine; %s", to, advice)

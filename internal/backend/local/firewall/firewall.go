@@ -28,9 +28,20 @@ type Options struct {
 	// IsReserved reports whether a port is the ReservedPort of any sandbox.
 	IsReserved func(port uint16) bool
 
+	// OnListen is called with all of the sandbox's TCP listeners, each time the sandbox starts another.
+	OnListen func([]Listener)
+
 	// SocketDirs lists the directories in which the sandbox may connect to a Unix socket by its path.
 	// If the list is empty, every path is allowed. That is for a sandbox with a private file tree.
 	SocketDirs []string
+}
+
+// A Listener is a TCP socket on which a sandbox accepts connections.
+type Listener struct {
+	// RequestedPort is the port that the sandbox asked for. It is 0 if the sandbox asked for any free port.
+	RequestedPort uint16
+	// Address is the address that the socket really has.
+	Address netip.AddrPort
 }
 
 // loopbackFor returns 127.0.0.1 for an IPv4 address, and ::1 for an IPv6 address.

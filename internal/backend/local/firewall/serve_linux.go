@@ -33,6 +33,8 @@ type action func() (int, error)
 type handler struct {
 	Options
 	bound boundSockets
+	// listenedPorts holds the real ports of the sandbox's latest listeners, which may have closed.
+	listenedPorts []uint16
 
 	// logged holds the lines that have been logged since logIntervalStart.
 	logged           map[string]bool

@@ -72,7 +72,7 @@ func (c *Client) State(ctx context.Context) (State, error) {
 
 // Load sends an archive to the sidecar, which loads the code into its runtime. Load returns the same errors as [fetcher.Fetcher.Load].
 // If request and archive are nil, the sidecar only records the claim.
-func (c *Client) Load(ctx context.Context, claim Claim, request *fetcher.LoadRequest, values map[string][]byte, archive io.Reader, limits limit.Set) error {
+func (c *Client) Load(ctx context.Context, claim Claim, request *fetcher.LoadRequest, values map[string][]byte, archive io.Reader, limits limit.Set) (fetcher.Report, error) {
 	header, err := json.Marshal(loadHeader{
 		Claim:       claim,
 		Request:     request,
@@ -81,13 +81,20 @@ func (c *Client) Load(ctx context.Context, claim Claim, request *fetcher.LoadReq
 		MaxFiles:    limits.ArchiveFiles.Max,
 	})
 	if err != nil {
-		return err
+		return fetcher.Report{}, err
 	}
 	body := io.Reader(bytes.NewReader(append(header, '\n')))
 	if archive != nil {
 		body = io.MultiReader(body, archive)
 	}
-	return c.call(ctx, http.MethodPost, "/load", body, nil)
+	var report fetcher.Report
+	err = c.call(ctx, http.MethodPost, "/load", body, &report)
+	return report, err
+}
+
+// AwaitBackgroundWork waits until the work that has outlasted the function's responses has ended, or until ctx ends.
+func (c *Client) AwaitBackgroundWork(ctx context.Context) {
+	_ = c.call(ctx, http.MethodGet, "/background-work", nil, nil) // A sidecar that cannot be reached has nothing to wait for.
 }
 
 // call sends one request to the sidecar. If result is not nil, the JSON response is decoded into it.

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -48,6 +49,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config, codeDir st
 	mux.HandleFunc("GET /ready", s.handleReady)
 	mux.HandleFunc("GET /state", s.handleState)
 	mux.HandleFunc("POST /load", s.handleLoad)
+	mux.HandleFunc("GET /background-work", s.handleBackgroundWork)
 	// The error log is discarded because rejected TLS handshakes are normal: a router causes one each time it calls Confirm.
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	stopWatching := context.AfterFunc(ctx, func() { _ = server.Close() })
@@ -76,6 +78,8 @@ type sidecar struct {
 
 	mu    sync.Mutex
 	state State
+	// loaded is the fetcher that has loaded the runtime, or nil.
+	loaded atomic.Pointer[fetcher.Fetcher]
 }
 
 // handleReady responds once the runtime accepts connections. It first warms up a built-in runtime.
@@ -115,32 +119,44 @@ func otherProcessesCPU() time.Duration {
 }
 
 func (s *sidecar) handleLoad(w http.ResponseWriter, r *http.Request) {
-	err := s.load(r.Context(), bufio.NewReader(r.Body))
-	writeResult(w, err)
+	report, err := s.load(r.Context(), bufio.NewReader(r.Body))
+	if err != nil {
+		writeResult(w, err)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(report)
+}
+
+// handleBackgroundWork responds once the work that has outlasted the function's responses has ended.
+func (s *sidecar) handleBackgroundWork(_ http.ResponseWriter, r *http.Request) {
+	if loaded := s.loaded.Load(); loaded != nil {
+		loaded.AwaitBackgroundWork(r.Context())
+	}
 }
 
 // load reads the body of a load request, records its claim, and loads its archive into the runtime.
-func (s *sidecar) load(ctx context.Context, body *bufio.Reader) error {
+func (s *sidecar) load(ctx context.Context, body *bufio.Reader) (report fetcher.Report, err error) {
 	line, err := body.ReadBytes('\n')
 	if err != nil {
-		return err
+		return report, err
 	}
 	var header loadHeader
 	if err := json.Unmarshal(line, &header); err != nil {
-		return err
+		return report, err
 	}
 	if err := s.recordClaim(header.Claim); err != nil {
-		return err
+		return report, err
 	}
 	if header.Request != nil {
-		if err := s.specialize(ctx, &header, body); err != nil {
-			return err
+		report, err = s.specialize(ctx, &header, body)
+		if err != nil {
+			return report, err
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state.Loaded = true
-	return nil
+	return report, nil
 }
 
 // recordClaim assigns the runtime to a function version. It returns [fetcher.ErrClaimed] if the runtime is already assigned.
@@ -155,16 +171,16 @@ func (s *sidecar) recordClaim(claim Claim) error {
 }
 
 // specialize writes the function's Secrets and ConfigMaps, unpacks the archive into the shared volume, and sends the runtime a load request.
-func (s *sidecar) specialize(ctx context.Context, header *loadHeader, archive io.Reader) error {
+func (s *sidecar) specialize(ctx context.Context, header *loadHeader, archive io.Reader) (fetcher.Report, error) {
 	if err := fetcher.WriteFiles(filepath.Dir(s.codeDir), header.Values); err != nil {
-		return err
+		return fetcher.Report{}, err
 	}
 	incomingDir := filepath.Join(s.codeDir, ".incoming")
 	defer os.RemoveAll(incomingDir)
 	source := streamSource{tempDir: incomingDir, stream: archive}
 	cache, err := fetcher.OpenCache(incomingDir, source, header.limits())
 	if err != nil {
-		return err
+		return fetcher.Report{}, err
 	}
 	request := *header.Request
 	request.Place = func(cachedPath string) (string, error) {
@@ -174,7 +190,9 @@ func (s *sidecar) specialize(ctx context.Context, header *loadHeader, archive io
 		}
 		return sharedPath, os.Rename(cachedPath, sharedPath)
 	}
-	return fetcher.New("tcp", s.config.Runtime, cache).Load(ctx, request)
+	runtime := fetcher.New("tcp", s.config.Runtime, cache)
+	s.loaded.Store(runtime)
+	return runtime.Load(ctx, request)
 }
 
 // A streamSource is a [fetcher.Source] for the single archive that is arriving in a load request.

@@ -50,7 +50,8 @@ func (p *pod) load(ctx context.Context, clientKey peer.Key, content string) erro
 	client := sidecar.NewClient(p.address, clientKey, podKey.Public())
 	defer client.Close()
 	request := &fetcher.LoadRequest{Code: fetcher.Code{Sum: fmt.Sprintf("%x", sha256.Sum256([]byte(code)))}, Protocol: 3}
-	return client.Load(ctx, sidecar.Claim{Name: "f-v1", UID: "1"}, request, nil, strings.NewReader(content), limit.Defaults())
+	_, err := client.Load(ctx, sidecar.Claim{Name: "f-v1", UID: "1"}, request, nil, strings.NewReader(content), limit.Defaults())
+	return err
 }
 
 func TestOnlyThePoolCanLoadAndOnlyOnce(t *testing.T) {

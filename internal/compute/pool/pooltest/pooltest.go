@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/compute/link"
 	"github.com/stokefn/stoke/internal/compute/pool"
 	"github.com/stokefn/stoke/internal/retry"
@@ -35,6 +36,8 @@ func Options() pool.Options {
 type Behavior struct {
 	StartTime, LoadTime, StopTime     time.Duration
 	CheckError, StartError, LoadError error
+	// BackgroundTime is how long each runtime's background work goes on after the pool has asked about it.
+	BackgroundTime time.Duration
 	// CheckWorkload, if set, returns the result of each load in place of LoadError.
 	CheckWorkload func(pool.Workload) error
 	// Memory is the memory use that each runtime reports, in bytes.
@@ -147,12 +150,16 @@ type runtime struct {
 	exit   context.CancelFunc
 }
 
-func (r *runtime) Load(ctx context.Context, workload pool.Workload) error {
+func (r *runtime) Load(ctx context.Context, workload pool.Workload) (fetcher.Report, error) {
 	behavior := r.driver.recordStep(&r.driver.loads)
 	if behavior.CheckWorkload != nil {
 		behavior.LoadError = behavior.CheckWorkload(workload)
 	}
-	return simulateStep(ctx, behavior.LoadTime, behavior.LoadError)
+	return fetcher.Report{}, simulateStep(ctx, behavior.LoadTime, behavior.LoadError)
+}
+
+func (r *runtime) AwaitBackgroundWork(ctx context.Context) {
+	_ = simulateStep(ctx, r.driver.currentBehavior().BackgroundTime, nil)
 }
 
 func (r *runtime) Stop(ctx context.Context) {

@@ -1,0 +1,30 @@
+package codebase
+
+import (
+	"os"
+	"regexp"
+	"strings"
+)
+
+var procfileLine = regexp.MustCompile(`^\s*([\w-]+)\s*:\s*(\S.*?)\s*$`)
+
+// ReadProcfile returns the commands in a project's Procfile, by their process types in lower case. The file may be missing.
+func ReadProcfile(dir string) (map[string]string, error) {
+	commands := map[string]string{}
+	entries, _ := os.ReadDir(dir) // A directory that cannot be listed has no Procfile.
+	for _, entry := range entries {
+		if !strings.EqualFold(entry.Name(), "Procfile") {
+			continue
+		}
+		text, err := ReadText(dir, entry.Name())
+		if err != nil {
+			return nil, err
+		}
+		for line := range strings.Lines(text) {
+			if match := procfileLine.FindStringSubmatch(line); match != nil {
+				commands[strings.ToLower(match[1])] = match[2]
+			}
+		}
+	}
+	return commands, nil
+}
