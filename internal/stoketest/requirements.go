@@ -48,10 +48,15 @@ func NATSServer() string {
 	return cmp.Or(path, "/usr/sbin/nats-server")
 }
 
+// NextVersion is the release of Next.js that a test installs from the registry.
+const NextVersion = "16.4.3"
+
 // These are the requirements that a machine must meet for `make test` to skip no test.
 var (
 	Node          = NewRequirement("Node.js with npm", "apt install nodejs npm", "sh", "-c", "command -v node && command -v npm")
-	NodeLibraries = NewRequirement("node_modules", "npm ci", "node", "-e", "['express', 'express4', 'ws'].forEach((name) => require.resolve(name))")
+	NodeLibraries = NewRequirement("node_modules", "npm ci", "node", "-e", "['express', 'express4', 'hono', 'pg', 'ws'].forEach((name) => require.resolve(name))")
+	Node22        = NewRequirement("Node.js 22, as node22", "put a link of that name on PATH", "node22", "--version")
+	NPMRegistry   = NewRequirement("an npm registry", "connect to the network, or set npm_config_registry", "npm", "view", "next@"+NextVersion, "version")
 
 	Python       = NewRequirement("Python", "apt install python3", "python3", "--version")
 	SystemPython = NewRequirement("/usr/bin/python3", "apt install python3", "/usr/bin/python3", "--version")
@@ -60,12 +65,19 @@ var (
 	FastAPI      = pythonLibrary("fastapi")
 	Django       = pythonLibrary("django")
 	Debugpy      = pythonLibrary("debugpy")
+	Python313    = NewRequirement("Python 3.13", "put python3.13 on PATH", "python3.13", "--version")
+	Setuptools   = pythonLibrary("setuptools")
+	Gunicorn     = pythonLibrary("gunicorn")
+	Uvicorn      = pythonLibrary("uvicorn")
+	UV           = NewRequirement("uv", "python3 -m pip install uv", "uv", "--version")
+	Poetry       = NewRequirement("Poetry", "python3 -m pip install poetry", "poetry", "--version")
 
-	NATS      = NewRequirement("nats-server", "apt install nats-server", NATSServer(), "--version")
-	RabbitMQ  = NewRequirement("RabbitMQ", "apt install rabbitmq-server", "sh", "-c", "command -v epmd && test -x "+RabbitMQServer)
-	InfluxDB  = DebianProgram("influxd", "influxdb")
-	SeaweedFS = NewRequirement("SeaweedFS", "micromamba install --channel conda-forge seaweedfs", "weed", "version")
-	Chromium  = DebianProgram("chromium", "chromium")
+	NATS       = NewRequirement("nats-server", "apt install nats-server", NATSServer(), "--version")
+	RabbitMQ   = NewRequirement("RabbitMQ", "apt install rabbitmq-server", "sh", "-c", "command -v epmd && test -x "+RabbitMQServer)
+	InfluxDB   = DebianProgram("influxd", "influxdb")
+	SeaweedFS  = NewRequirement("SeaweedFS", "micromamba install --channel conda-forge seaweedfs", "weed", "version")
+	PostgreSQL = NewRequirement("PostgreSQL", "apt install postgresql", postgresProgram("postgres"), "--version")
+	Chromium   = DebianProgram("chromium", "chromium")
 
 	Bash      = DebianProgram("bash", "bash")
 	CCompiler = DebianProgram("cc", "gcc")
@@ -81,9 +93,9 @@ var (
 
 // Requirements lists the variables above, for the report that ends `make test`.
 var Requirements = []Requirement{
-	Node, NodeLibraries,
-	Python, SystemPython, Pip, Flask, FastAPI, Django, Debugpy,
-	NATS, RabbitMQ, InfluxDB, SeaweedFS, Chromium,
+	Node, NodeLibraries, Node22, NPMRegistry,
+	Python, SystemPython, Pip, Flask, FastAPI, Django, Debugpy, Python313, Setuptools, Gunicorn, Uvicorn, UV, Poetry,
+	NATS, RabbitMQ, InfluxDB, SeaweedFS, PostgreSQL, Chromium,
 	Bash, CCompiler, Curl, JQ, Make, Pgrep, Setpriv, Git,
 	Root,
 }

@@ -18,13 +18,20 @@ import (
 
 // wheel returns the file name and the content of a Python wheel. The wheel has one module, which defines VERSION.
 func wheel(t *testing.T, name, version string) (filename, content string) {
+	return wheelWithFiles(t, name, version, map[string]string{name + ".py": fmt.Sprintf("VERSION = %q\n", version)})
+}
+
+// wheelWithFiles is like wheel, for a wheel of any files. It adds the wheel's metadata to files.
+func wheelWithFiles(t *testing.T, name, version string, files map[string]string) (filename, content string) {
 	info := name + "-" + version + ".dist-info/"
-	return name + "-" + version + "-py3-none-any.whl", harness.Zip(t, map[string]string{
-		name + ".py":      fmt.Sprintf("VERSION = %q\n", version),
-		info + "METADATA": "Metadata-Version: 2.1\nName: " + name + "\nVersion: " + version + "\n",
-		info + "WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-		info + "RECORD":   name + ".py,,\n",
-	})
+	files[info+"METADATA"] = "Metadata-Version: 2.1\nName: " + name + "\nVersion: " + version + "\n"
+	files[info+"WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+	record := info + "RECORD,,\n"
+	for path := range files {
+		record += path + ",,\n"
+	}
+	files[info+"RECORD"] = record
+	return name + "-" + version + "-py3-none-any.whl", harness.Zip(t, files)
 }
 
 // startBuild creates or replaces a package whose source is the build.sh in dir. It does not wait for the build.

@@ -86,3 +86,21 @@ func TestDevRunsAProjectAndReloadsOnlyWhatChanged(t *testing.T) {
 	harness.WriteFile(t, dir, "stoke.yaml", strings.Replace(harness.ReadFile(t, filepath.Join(dir, "stoke.yaml")), "@daily", "@every 1s", 1))
 	readTo("report: tick")
 }
+
+func TestDevRunsACommandAndWatchesItsDependencies(t *testing.T) {
+	stoke := harness.StartServer(t)
+	dir := stoketest.Dir(t, map[string]string{
+		"api/package.json": `{"scripts": {"start": "node -r lib web.js"}, "dependencies": {"lib": "file:../lib"}}`,
+		"api/web.js":       "require('node:http').createServer((req, res) => res.end(globalThis.word)).listen(3000);",
+		"lib/package.json": `{"name": "lib", "version": "1.0.0"}`,
+		"lib/index.js":     "globalThis.word = 'first';",
+	})
+	readTo := harness.Follow(t, stoke.Command("dev", filepath.Join(dir, "api"), "--listen=127.0.0.1:0"))
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, readTo("http://"), nil)
+	stoketest.Must(t, err)
+	stoke.Do(req).Expect(t, http.StatusOK, "first")
+
+	harness.WriteFile(t, dir, "lib/index.js", "globalThis.word = 'saved';")
+	readTo("Reloaded")
+	stoke.Do(req).Expect(t, http.StatusOK, "saved")
+}

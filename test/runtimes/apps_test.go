@@ -212,9 +212,6 @@ func checkFastAPI(t *testing.T, stoke *stoketest.Platform) {
 		stoketest.Must(t, resp.Body.Close())
 		api.awaitLog(t, "caller left")
 	})
-	t.Run("WebSockets are refused", func(t *testing.T) {
-		stoke.Get("/api", "Connection: Upgrade", "Upgrade: websocket").Expect(t, http.StatusNotImplemented, "WebSockets")
-	})
 	t.Run("its lifespan ends after its requests and tasks", func(t *testing.T) { api.checkDrain(t, "request finished", "task ran", "lifespan ended") })
 	t.Run("middleware does not break a reused connection", func(t *testing.T) {
 		stoke.Create("layered.py", `import fastapi

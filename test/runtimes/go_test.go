@@ -42,6 +42,7 @@ func main() { panic("a plugin's main is never run") }
 func TestGoFunctions(t *testing.T) {
 	stoke := harness.StartGo(t)
 	t.Run("the examples", func(t *testing.T) { checkExamples(t, stoke) })
+	t.Run("a program's own main runs", func(t *testing.T) { checkGoMainRuns(t, stoke) })
 	t.Run("lines carry their request's id", func(t *testing.T) { checkGoLogLinesHaveRequestIDs(t, stoke) })
 
 	stoke.Create("f.go", goHandlers, "--pkg=handlers", "-e", "MOOD=calm")

@@ -35,7 +35,7 @@ func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {
 		{"missing Flask", sourceFiles{"f.py": "from flask import request"}, "", "f.py:1: ModuleNotFoundError: No module named 'flask'; add"},
 		{"a missing import is named as pip knows it", sourceFiles{"f.py": "import yaml.loader"}, "", `add "pyyaml" to requirements.txt`},
 		{"a missing function", sourceFiles{"f.py": "def handler(): pass"}, "", "f.py has no function main and no app; it has handler"},
-		{"a function that requires arguments", sourceFiles{"f.py": "\ndef main(event, context, extra=1): pass"}, "", "f.py:2: main(event, context) cannot be called"},
+		{"a function that requires arguments", sourceFiles{"f.py": "\ndef main(a, b, extra=1): pass"}, "", "f.py:2: main(a, b) cannot be called"},
 		{"a request without FastAPI", sourceFiles{"f.py": "def main(request): pass"}, "", `FastAPI is not installed; add "fastapi" to requirements.txt`},
 		{"no likely module", sourceFiles{"a.py": "", "b.py": ""}, "", "the package has no main.py, app.py"},
 		{"an exception in a library", sourceFiles{"f.py": "\nimport six", "six.py": "1/0", "six-1.dist-info/RECORD": "six.py,,"}, "", "f.py:2: ZeroDivisionError"},

@@ -3,6 +3,7 @@ package deploy
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,7 +53,7 @@ func Function(ctx context.Context, s *remote.Session, request *Request, dryRun b
 	spec := v1.ReleaseSpec{Subject: v1.FunctionSubjectPrefix + d.name, Commit: <-commit}
 	result, err := submit(ctx, s, spec, []*deployment{d}, dryRun)
 	if err != nil || dryRun {
-		return result, d.addAdviceOnEarlierFlags(err)
+		return result, d.addAdviceOnWhatToRun(err)
 	}
 	s.NoteEffects(result.Release, func(obj v1.ReleasedObject) bool { return obj.Kind != kind.Package.Name })
 	result.noteWhatRuns(s)
@@ -116,8 +117,8 @@ func (d *deployment) upload(ctx context.Context) error {
 	return d.UploadCode(ctx, d.Namespace, d.code)
 }
 
-// addAdviceOnEarlierFlags points out a choice of what to run that is left from an earlier deploy, if the code failed to load.
-func (d *deployment) addAdviceOnEarlierFlags(err error) error {
+// addAdviceOnWhatToRun explains a failed load that the wrong choice of what to run may have caused.
+func (d *deployment) addAdviceOnWhatToRun(err error) error {
 	if d.request.SaysWhatToRun || remote.FailureReason(err) != v1.ReasonLoadFailed {
 		return err
 	}
@@ -129,6 +130,9 @@ func (d *deployment) addAdviceOnEarlierFlags(err error) error {
 		return fmt.Errorf(format, err, "command", spec.Command, "command")
 	case spec.Package.FunctionName != "":
 		return fmt.Errorf(format, err, "entry point", spec.Package.FunctionName, "entrypoint")
+	case slices.Contains(d.source.Names, "index.html"):
+		// Stoke never guesses that a script is for the browser, because a wrong guess would publish a server's source.
+		return fmt.Errorf("%w\nTo serve the directory as a website, add '--static .'", err)
 	}
 	return err
 }

@@ -26,6 +26,8 @@ _STARTUP_VARIABLE = re.compile(
 )
 # A restarted runtime finds the function's own PYTHONPATH in this variable.
 _SAVED_PYTHONPATH = "STOKE_PYTHONPATH"
+# This variable tells a restarted runtime that its interpreter is not the python3 on PATH.
+OTHER_INTERPRETER = "STOKE_OTHER_INTERPRETER"
 
 _PYTHON_NAME = f"python{sys.version_info.major}.{sys.version_info.minor}"
 _STANDARD_DIR = os.path.dirname(os.__file__)
@@ -79,7 +81,8 @@ def enter_project(directory: str, plan: Plan) -> bool:
     sys.path.extend(entry for entry in _SERVER_PATH if entry not in sys.path)
 
     program_dirs = [resolve(each) for each in plan.get("path", [])]
-    if site_dir or source_dirs or plan.get("command"):
+    is_other_interpreter = os.environ.pop(OTHER_INTERPRETER, "")
+    if site_dir or source_dirs or is_other_interpreter or plan.get("command"):
         program_dirs.insert(0, _create_virtual_environment(directory, source_dirs, site_dir))
         os.environ.pop("PYTHONPATH", None)  # the virtual environment lists those directories now
     if own_pythonpath:

@@ -8,7 +8,7 @@ import socket
 import sys
 from typing import NoReturn
 
-from .environment import RUNTIME_DIR
+from .environment import OTHER_INTERPRETER, RUNTIME_DIR
 from .plan import Plan
 
 AGENT_COMMAND = [os.path.join(os.path.dirname(RUNTIME_DIR), "stoke-agent"), "server"]
@@ -40,6 +40,7 @@ def replace_with(
     os.environ["STOKE_LISTEN_FD"] = str(listener.fileno())
     os.environ.pop("FLASK_RUN_FROM_CLI", None)
     if command is not AGENT_COMMAND and command[0] != sys.executable:
+        os.environ[OTHER_INTERPRETER] = "1"
         # These point to the libraries of this interpreter's version.
         for name in ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV"):
             os.environ.pop(name, None)

@@ -3,6 +3,7 @@ package firewall
 import (
 	"errors"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -45,8 +46,18 @@ func (h *handler) bind(sock *socket, requested netip.AddrPort) error {
 
 // bindToFreePort binds a socket to the requested IP address, on a port that is neither in use nor reserved for a runtime.
 func (h *handler) bindToFreePort(sock *socket, requested netip.AddrPort) error {
+	// A program finds a free port by listening on port 0, and then binds that port. A command's $PORT is found in this way.
+	// The socket gets that very port if it is still free, because some programs check the port that they were given.
+	var wanted uint16
+	if slices.Contains(h.listenedPorts, requested.Port()) {
+		wanted = requested.Port()
+	}
 	for range maxPortAttempts {
-		port, err := findFreePort(sock)
+		port, err := findFreePort(sock, wanted)
+		wanted = 0
+		if errors.Is(err, unix.EADDRINUSE) {
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -77,17 +88,18 @@ func (h *handler) bindToPort(sock *socket, requested netip.AddrPort, realPort ui
 }
 
 // findFreePort returns a port that is free for a socket with the same domain and type as sock.
+// If wanted is not 0, it returns that port, or EADDRINUSE.
 //
-// It binds a temporary socket to port 0, so that the kernel chooses the port. The sandbox's socket is never bound
+// It binds a temporary socket, so that the kernel chooses or checks the port. The sandbox's socket is never bound
 // to port 0. Such a socket could release its port while staying open, or share a port with another process
 // through SO_REUSEADDR.
-func findFreePort(sock *socket) (uint16, error) {
+func findFreePort(sock *socket, wanted uint16) (uint16, error) {
 	fd, err := unix.Socket(sock.domain, sock.kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(fd)
-	if err := unix.Bind(fd, sock.sockaddr(sock.wildcardAddress())); err != nil {
+	if err := unix.Bind(fd, sock.sockaddr(netip.AddrPortFrom(sock.wildcardAddress().Addr(), wanted))); err != nil {
 		return 0, err
 	}
 	temporary := &socket{fd: fd}

@@ -1,0 +1,66 @@
+package stoketest
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// A Postgres is a PostgreSQL server on loopback that trusts every client.
+type Postgres struct {
+	*Daemon
+	URL string
+}
+
+// postgresProgram returns the path of one of PostgreSQL's programs. Debian keeps them out of PATH.
+func postgresProgram(name string) string {
+	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name)
+	slices.Reverse(installed)
+	return cmp.Or(append(installed, name)...)
+}
+
+// StartPostgres runs an empty database until the test ends. Each setting is NAME=VALUE.
+func StartPostgres(tb testing.TB, settings ...string) *Postgres {
+	tb.Helper()
+	Need(tb, PostgreSQL)
+	// The directory of tb.TempDir is closed to other users.
+	dir, err := os.MkdirTemp("", "postgres")
+	Must(tb, err)
+	tb.Cleanup(func() { _ = os.RemoveAll(dir) })
+	// PostgreSQL refuses to run as root.
+	var asUser []string
+	if os.Getuid() == 0 {
+		Need(tb, Setpriv)
+		Must(tb, os.Chown(dir, 65534, 65534))
+		asUser = strings.Fields("setpriv --reuid=65534 --regid=65534 --clear-groups")
+	}
+
+	initdb := slices.Concat(asUser, []string{postgresProgram("initdb"), "--no-sync", "--auth=trust", "--username=postgres", dir})
+	if output, err := exec.Command(initdb[0], initdb[1:]...).CombinedOutput(); err != nil {
+		tb.Fatalf("initdb failed: %v\n%s", err, output)
+	}
+
+	port := FreePort(tb, "127.0.0.1")
+	command := slices.Concat(asUser, []string{postgresProgram("postgres"), "-D", dir, "-h", "127.0.0.1", "-p", port, "-k", dir})
+	// With the default type, a killed server would leave files in /dev/shm.
+	for _, setting := range append(settings, "dynamic_shared_memory_type=mmap") {
+		command = append(command, "-c", setting)
+	}
+	url := "postgres://postgres@127.0.0.1:" + port + "/postgres"
+	isReady := func() bool { return exec.Command(postgresProgram("pg_isready"), "--dbname", url).Run() == nil }
+	return &Postgres{Daemon: StartDaemon(tb, isReady, nil, command...), URL: url}
+}
+
+// Query runs SQL, and returns the result as unaligned text.
+func (p *Postgres) Query(sql string) string {
+	p.tb.Helper()
+	output, err := exec.Command(postgresProgram("psql"), "--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, p.URL).CombinedOutput()
+	if err != nil {
+		p.tb.Fatalf("%s: %v\n%s", sql, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
