@@ -54,13 +54,3 @@ func StartPostgres(tb testing.TB, settings ...string) *Postgres {
 	isReady := func() bool { return exec.Command(postgresProgram("pg_isready"), "--dbname", url).Run() == nil }
 	return &Postgres{Daemon: StartDaemon(tb, isReady, nil, command...), URL: url}
 }
-
-// Query runs SQL, and returns the result as unaligned text.
-func (p *Postgres) Query(sql string) string {
-	p.tb.Helper()
-	output, err := exec.Command(postgresProgram("psql"), "--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, p.URL).CombinedOutput()
-	if err != nil {
-		p.tb.Fatalf("%s: %v\n%s", sql, err, output)
-	}
-	return strings.TrimSpace(string(output))
-}

@@ -42,16 +42,20 @@ var onlyParsed = []struct{ page, pattern, why string }{
 
 // docOutputs lists, for each page, the trailing comments that show a command's output. The test checks those outputs.
 var docOutputs = map[string][]string{
-	"README":       {"http://127.0.0.1:8888/greet"},
-	"api":          {"pong"},
-	"binary":       {"HELLO"},
-	"environments": {"HELLO"},
-	"functions":    {"http://127.0.0.1:8888/hello", "Hi"},
-	"node":         {`{"greeting":"Hello, Ada"}`, `{"id":"7","list":"/shop/items"}`},
-	"projects":     {`{"message":"Hello, world!"}`, "shipping tea", `{"message":"Welcome, world!"}`},
-	"queues":       {"shipped 7"},
-	"secrets":      {"store"},
-	"watches":      {"ADDED colours"},
+	"README":        {"http://127.0.0.1:8888/greet"},
+	"api":           {"pong"},
+	"binary":        {"HELLO"},
+	"environments":  {"HELLO"},
+	"existing-apps": {"Hello from /cart", "Welcome from /cart", "Welcome from /orders"},
+	"lambda":        {`{"id":"7","table":"orders"}`, "Hello, Ada"},
+	"postgresql":    {`{"item":"tea"}`},
+	"what-runs":     {"Hello world!", "<h1>Home</h1>"},
+	"functions":     {"http://127.0.0.1:8888/hello", "Hi"},
+	"node":          {`{"greeting":"Hello, Ada"}`, "/items/7", `{"id":"7","list":"/shop/items"}`},
+	"projects":      {`{"message":"Hello, world!"}`, "shipping tea", `{"message":"Welcome, world!"}`},
+	"queues":        {"shipped 7"},
+	"secrets":       {"store"},
+	"watches":       {"ADDED colours"},
 }
 
 var (
@@ -84,9 +88,16 @@ func TestDocsCommandsRun(t *testing.T) {
 					files[name[1]] = block[2]
 				}
 			}
-			if run := parseAndSelectRunnable(t, page, all); len(run) > 0 {
-				newShellSession(t, page, files).runStatements(run, docOutputs[page])
+			run := parseAndSelectRunnable(t, page, all)
+			if len(run) == 0 {
+				return
 			}
+			session := newShellSession(t, page, files)
+			if page == "postgresql" {
+				checkPostgreSQLGuide(session, run)
+				return
+			}
+			session.runStatements(run, docOutputs[page])
 		})
 	}
 }

@@ -131,3 +131,32 @@ func TestLoadFailuresHaveDistinctErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestARuntimeCanAskForAPlanAndReplaceItself(t *testing.T) {
+	f := newFixture(t, 0)
+	var hadPlan []bool
+	loader := f.newFetcher(func(w http.ResponseWriter, r *http.Request) {
+		var fields map[string]any
+		_ = json.NewDecoder(r.Body).Decode(&fields)
+		hadPlan = append(hadPlan, fields["plan"] != nil)
+		switch len(hadPlan) {
+		case 1:
+			http.Error(w, "node", http.StatusPreconditionRequired)
+		case 2:
+			w.WriteHeader(http.StatusTemporaryRedirect)
+		}
+	})
+	report, err := loader.Load(t.Context(), fetcher.LoadRequest{Code: f.put("code"), Protocol: 3, Flags: launch.Flags{Command: "serve"}})
+	stoketest.Must(t, err)
+	stoketest.Equal(t, "which requests had a plan", hadPlan, []bool{false, true, true})
+	stoketest.Equal(t, "the report", report.Runs, `the command "serve" (from --command)`)
+}
+
+func TestAnotherRuntimeCannotIgnoreACommand(t *testing.T) {
+	f := newFixture(t, 0)
+	loader := f.newFetcher(func(http.ResponseWriter, *http.Request) {})
+	err := load(t.Context(), loader, fetcher.LoadRequest{Code: f.put("code"), Protocol: 3, Flags: launch.Flags{Command: "serve"}})
+	if _, isRefused := errors.AsType[*fetcher.RefusedError](err); !isRefused {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/compute/link"
+	"github.com/stokefn/stoke/internal/compute/pool/pooltest"
 	"github.com/stokefn/stoke/internal/resource/store/storetest"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
@@ -85,4 +86,20 @@ func TestMinScaleKeepsInstancesAndReplacesThem(t *testing.T) {
 		stoketest.Advance(time.Second)
 		f.expectCount("without MinScale", 0, v1.InstanceReady)
 	})
+}
+
+func TestAnIdleInstanceIsKeptForItsBackgroundWorkUpToALimit(t *testing.T) {
+	for work, keptFor := range map[time.Duration]time.Duration{10 * time.Minute: 10 * time.Minute, time.Hour: 15 * time.Minute} {
+		t.Run(work.String(), func(t *testing.T) {
+			withPool(t, func(_ *testing.T, f *fixture) {
+				f.driver.SetBehavior(pooltest.Behavior{BackgroundTime: work})
+				f.deploy(0, v1.FunctionSpec{IdleTimeout: new(1)})
+				f.connect().call(1)
+				stoketest.Advance(keptFor)
+				f.expectCount("long after the grace period", 1, v1.InstanceRetiring)
+				stoketest.Advance(10 * time.Second)
+				f.expectCount("after the work or the limit", 0, v1.InstanceRetiring)
+			})
+		})
+	}
 }
