@@ -78,8 +78,9 @@ func listenersInProc(sockets map[uint64]bool) []listener {
 	if err != nil || len(sockets) == 0 {
 		return nil
 	}
-	ipv4, _ := proc.NetTCP()
-	ipv6, _ := proc.NetTCP6() // The machine may have no IPv6.
+	// These are deprecated in favour of netlink, which a sandbox may not use. The machine may have no IPv6.
+	ipv4, _ := proc.NetTCP()  //nolint:staticcheck // See above.
+	ipv6, _ := proc.NetTCP6() //nolint:staticcheck // See above.
 	var listeners []listener
 	for _, socket := range slices.Concat(ipv4, ipv6) {
 		if socket.St == stateListen && sockets[socket.Inode] {
