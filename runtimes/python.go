@@ -27,7 +27,7 @@ var python = &Runtime{
 	Forks:           true,
 	Markers:         []string{"main.py", "requirements.txt", "pyproject.toml", "Pipfile"},
 	Extensions:      []string{".py"},
-	Manifests:       []string{"requirements.txt", "pyproject.toml", "pipfile"},
+	Manifests:       []string{"requirements.txt", "pyproject.toml", "pipfile", "setup.py"},
 	MainFile:        "main.py",
 	RequestsPerPod:  8,
 	Debugger:        &Debugger{Protocol: AdapterProtocol, Port: 5678},

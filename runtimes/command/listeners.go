@@ -22,7 +22,7 @@ func (p *program) findListeners() []listener {
 	var listeners []listener
 	if p.listenersFile != "" {
 		// The file also lists the socket with which this process has found a free port.
-		listeners = slices.DeleteFunc(readListenersFile(p.listenersFile), func(l listener) bool { return l == listener{"0", "127.0.0.1:" + p.port} })
+		listeners = slices.DeleteFunc(readListenersFile(p.listenersFile), func(l listener) bool { return l == listener{port: "0", address: "127.0.0.1:" + p.port} })
 	} else if processes, err := procfs.AllProcs(); err == nil {
 		listeners = listenersInProc(socketsBelow(p.process.Pid, processes))
 	} else {
@@ -39,7 +39,7 @@ func readListenersFile(path string) []listener {
 	for line := range strings.Lines(string(text)) {
 		port, realAddress, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if address, err := netip.ParseAddrPort(realAddress); err == nil {
-			listeners = append(listeners, listener{port: port, address: dialAddress(address)})
+			listeners = append(listeners, newListener(port, address))
 		}
 	}
 	return listeners
@@ -85,8 +85,8 @@ func listenersInProc(sockets map[uint64]bool) []listener {
 	for _, socket := range slices.Concat(ipv4, ipv6) {
 		if socket.St == stateListen && sockets[socket.Inode] {
 			ip, _ := netip.AddrFromSlice(socket.LocalAddr)
-			address := dialAddress(netip.AddrPortFrom(ip, uint16(socket.LocalPort)))
-			listeners = append(listeners, listener{port: strconv.FormatUint(socket.LocalPort, 10), address: address})
+			address := netip.AddrPortFrom(ip, uint16(socket.LocalPort))
+			listeners = append(listeners, newListener(strconv.FormatUint(socket.LocalPort, 10), address))
 		}
 	}
 	return listeners
@@ -102,6 +102,10 @@ func tryPorts(ports ...string) []listener {
 		}
 	}
 	return listeners
+}
+
+func newListener(port string, local netip.AddrPort) listener {
+	return listener{port: port, address: dialAddress(local), isOnAllAddresses: local.Addr().Unmap().IsUnspecified()}
 }
 
 // dialAddress returns the HOST:PORT that reaches a socket with a local address.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"slices"
@@ -20,7 +21,7 @@ const (
 	// settleTime is how long a program that listens only on other ports than $PORT must have opened no further port.
 	// Such a port may be for metrics, and may open before the port for requests.
 	settleTime = 300 * time.Millisecond
-	// watchTime is how long after that choice the program can still take the requests to $PORT, by listening there.
+	// watchTime is how long after that choice the program can still take the requests to a better port, by listening there.
 	watchTime = 2 * time.Minute
 	// reminderTime is how long a program may take to listen before its log says what Stoke is waiting for.
 	reminderTime = 10 * time.Second
@@ -32,12 +33,39 @@ type listener struct {
 	port string
 	// address is the HOST:PORT at which the socket can be reached.
 	address string
+	// isOnAllAddresses is false for a socket that is bound to loopback.
+	isOnAllAddresses bool
+}
+
+// isInternal reports whether a listener cannot be meant for requests: the program has not chosen its port, or it is a debugger's.
+func (l listener) isInternal() bool {
+	const nodeInspector, debugpy, goPprof = "9229", "5678", "6060"
+	return slices.Contains([]string{"0", nodeInspector, debugpy, goPprof}, l.port)
 }
 
 // isClosed reports whether a listener refuses connections. Programs listen on a port for a moment to see whether it is free.
 func (l listener) isClosed() bool {
 	conn, err := net.DialTimeout("tcp", l.address, time.Second)
 	return err != nil || conn.Close() != nil
+}
+
+// awaitAccept waits until the program accepts a connection, and reports false if the listener closes first.
+// gunicorn, for one, listens before its workers have imported the app, and exits if they cannot.
+//
+// A request would reach the app, so none is sent. The connection is half closed instead, and a server that reads from it closes it.
+func (l listener) awaitAccept() bool {
+	conn, err := net.DialTimeout("tcp", l.address, time.Second)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	_ = conn.(*net.TCPConn).CloseWrite() // The read reports a broken connection.
+	if _, err := io.Copy(io.Discard, conn); err == nil {
+		return true
+	}
+	// A closing listener resets its waiting connections, but some servers also reset a connection that they have accepted.
+	time.Sleep(crashDelay)
+	return !l.isClosed()
 }
 
 // dial connects to the chosen listener. If the program has closed that listener, dial waits briefly for it to listen on the port again.
@@ -60,7 +88,7 @@ func (p *program) dial(ctx context.Context) (net.Conn, error) {
 // awaitPort waits until the program listens, and chooses the listener. The fetcher limits how long that may take.
 func (p *program) awaitPort() error {
 	reminder := time.AfterFunc(reminderTime, func() {
-		fmt.Fprintf(os.Stderr, "The command has not listened on a TCP port for %v. It must serve HTTP on $PORT, which is %s.\n", reminderTime, p.port)
+		fmt.Fprintf(os.Stderr, "Stoke has waited %v for the command to listen. The command must serve HTTP on $PORT, which is %s.\n", reminderTime, p.port)
 	})
 	defer reminder.Stop()
 
@@ -77,8 +105,14 @@ func (p *program) awaitPort() error {
 			changedAt = time.Now()
 		}
 		if time.Since(changedAt) >= settleTime && !p.awaitsPreferredPort {
-			if open := slices.DeleteFunc(slices.Clone(known), listener.isClosed); len(open) > 0 {
-				return p.useOnlyPort(open)
+			candidates := candidatesAmong(known)
+			if ports := portsOf(candidates); len(ports) > 1 {
+				return fmt.Errorf("the command listens on several ports (%s); %s", strings.Join(ports, ", "), howToNamePort)
+			}
+			if len(candidates) > 0 && candidates[0].awaitAccept() {
+				p.chosen.Store(&candidates[0])
+				go p.watchForOtherPorts()
+				return nil
 			}
 		}
 		// The pause grows with the wait, so that it adds little to either the program's start or the machine's load.
@@ -88,37 +122,50 @@ func (p *program) awaitPort() error {
 
 // usePreferredPort sends requests to $PORT, or to the port that the function's own PORT names, if the program listens there.
 func (p *program) usePreferredPort(listeners []listener) bool {
-	i := slices.IndexFunc(listeners, func(l listener) bool { return (l.port == p.port || l.port == p.namedPort) && !l.isClosed() })
+	i := slices.IndexFunc(listeners, func(l listener) bool { return (l.port == p.port || l.port == p.namedPort) && l.awaitAccept() })
 	if i >= 0 {
 		p.chosen.Store(&listeners[i])
 	}
 	return i >= 0
 }
 
-// useOnlyPort sends requests to the program's only fixed port, or else to its only port. It returns an error if there are several.
-func (p *program) useOnlyPort(listeners []listener) error {
-	candidates := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool { return l.port == "0" || l.port == nodeInspectorPort })
-	if len(candidates) == 0 {
-		candidates = listeners
+const howToNamePort = "say which of them takes requests with -e PORT=NUMBER"
+
+// candidatesAmong returns the listeners that may be meant for requests.
+// A listener on all addresses is preferred, because a program keeps its pages for debugging on loopback.
+func candidatesAmong(listeners []listener) []listener {
+	candidates := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool { return l.isInternal() || l.isClosed() })
+	if slices.ContainsFunc(candidates, func(l listener) bool { return l.isOnAllAddresses }) {
+		return slices.DeleteFunc(candidates, func(l listener) bool { return !l.isOnAllAddresses })
 	}
-	var ports []string
-	for _, candidate := range candidates {
-		ports = append(ports, candidate.port)
-	}
-	// A program may listen on one port twice, for IPv4 and for IPv6.
-	if ports = slices.Compact(ports); len(ports) > 1 {
-		return fmt.Errorf("the command listens on several ports (%s); say which of them takes requests with -e PORT=NUMBER", strings.Join(ports, ", "))
-	}
-	p.chosen.Store(&candidates[0])
-	go p.watchForPreferredPort()
-	return nil
+	return candidates
 }
 
-const nodeInspectorPort = "9229"
+// portsOf returns the distinct ports of sorted listeners. A program may listen on one port twice, for IPv4 and for IPv6.
+func portsOf(listeners []listener) (ports []string) {
+	for _, l := range listeners {
+		ports = append(ports, l.port)
+	}
+	return slices.Compact(ports)
+}
 
-func (p *program) watchForPreferredPort() {
-	started := time.Now()
-	for time.Since(started) < watchTime && !p.usePreferredPort(p.findListeners()) {
-		time.Sleep(max(time.Since(started)/8, 20*time.Millisecond))
+// watchForOtherPorts corrects the choice of a fixed port if the program later opens a better port, and warns if it opens an equal one.
+func (p *program) watchForOtherPorts() {
+	known := p.findListeners()
+	for started := time.Now(); time.Since(started) < watchTime; time.Sleep(max(time.Since(started)/8, 20*time.Millisecond)) {
+		listeners := p.findListeners()
+		if slices.Equal(listeners, known) {
+			continue
+		}
+		known = listeners
+		if p.usePreferredPort(listeners) {
+			return
+		}
+		candidates := candidatesAmong(listeners)
+		if ports := portsOf(candidates); len(ports) > 1 {
+			fmt.Fprintf(os.Stderr, "Requests go to port %s, but the command now listens on %s; %s.\n", p.chosen.Load().port, strings.Join(ports, ", "), howToNamePort)
+		} else if len(ports) == 1 {
+			p.chosen.Store(&candidates[0])
+		}
 	}
 }

@@ -9,9 +9,11 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/stokefn/stoke/runtimes"
 	"github.com/stokefn/stoke/runtimes/binary"
@@ -20,13 +22,16 @@ import (
 
 const shell = "/bin/sh"
 
+var portVariable = regexp.MustCompile(`\$\{?PORT\b`)
+
 // A program is a running server, and the handler that relays requests to it.
 type program struct {
 	http.Handler
 	process *os.Process
+	stdout  outputRecorder
 	// port is the value of the program's $PORT. namedPort is the value that the function itself gave that variable, or "".
 	port, namedPort string
-	// awaitsPreferredPort is set if the command names $PORT, and so is sure to listen there.
+	// awaitsPreferredPort is set if the command or the function names PORT. Requests then go to no other port.
 	awaitsPreferredPort bool
 	// listenersFile is the value of [runtimes.ListenersVariable].
 	listenersFile string
@@ -52,7 +57,7 @@ func StartShell(command string) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.awaitsPreferredPort = strings.Contains(command, "$PORT") || strings.Contains(command, "${PORT")
+	p.awaitsPreferredPort = p.awaitsPreferredPort || portVariable.MatchString(command)
 	args, err := commandLine(command)
 	if err != nil {
 		return nil, err
@@ -62,12 +67,14 @@ func StartShell(command string) (http.Handler, error) {
 
 func newProgram() (*program, error) {
 	p := &program{namedPort: os.Getenv("PORT"), listenersFile: os.Getenv(runtimes.ListenersVariable), exited: make(chan struct{})}
+	p.awaitsPreferredPort = p.namedPort != ""
 	return p, p.prepareEnvironment()
 }
 
 func (p *program) start(args []string) (http.Handler, error) {
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdout = os.Stdout
+	cmd.Stdout = &p.stdout
+	cmd.WaitDelay = 100 * time.Millisecond // A descendant may keep the pipe open.
 	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start the command: %w", err)
@@ -140,8 +147,11 @@ func (p *program) exitWith(cmd *exec.Cmd) {
 	}
 	status := cmd.ProcessState.Sys().(syscall.WaitStatus)
 	hasServed := p.chosen.Load() != nil
+	if lines := p.stdout.lastLines(); !hasServed && len(lines) > 0 {
+		fmt.Fprintf(os.Stderr, "On stdout: %s\n", lines)
+	}
 	if !hasServed {
-		fmt.Fprintf(os.Stderr, "The command ended (%v) before it listened on a port. It must stay in the foreground, and serve HTTP on $PORT.\n", cmd.ProcessState)
+		fmt.Fprintf(os.Stderr, "The command ended (%v) before it could take requests. It must stay in the foreground, and serve HTTP on $PORT.\n", cmd.ProcessState)
 	}
 	const signalBase = 128 // A shell exits with this plus the number of the signal that ended its command.
 	code := status.ExitStatus()

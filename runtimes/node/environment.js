@@ -33,7 +33,9 @@ function setVariables(variables) {
  */
 function enterProject({ filepath, plan }) {
   const dirs = (plan.path ?? []).map((dir) => path.resolve(filepath, dir));
-  const interpreterDir = path.dirname(plan.interpreter || process.execPath);
+  const interpreter = plan.interpreter || process.execPath;
+  if (path.basename(interpreter) !== 'node') dirs.push(linkAsNode(interpreter));
+  const interpreterDir = path.dirname(interpreter);
   if (!process.env.PATH?.startsWith(interpreterDir + path.delimiter)) dirs.push(interpreterDir);
   if (dirs.length > 0) process.env.PATH = [...dirs, process.env.PATH].join(path.delimiter);
 
@@ -44,6 +46,16 @@ function enterProject({ filepath, plan }) {
     fs.mkdirSync(path.dirname(link), { recursive: true });
     fs.symlinkSync(path.resolve(filepath, plan.home ?? '', name), link);
   }
+}
+
+/**
+ * Returns a new directory in which an interpreter with a name such as node22 is named node.
+ * @param {string} interpreter
+ */
+function linkAsNode(interpreter) {
+  const dir = fs.mkdtempSync(path.join(os.tmpdir(), '.bin-'));
+  fs.symlinkSync(interpreter, path.join(dir, 'node'));
+  return dir;
 }
 
 module.exports = { setVariables, enterProject };

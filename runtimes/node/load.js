@@ -6,7 +6,7 @@ const Module = require('node:module');
 const os = require('node:os');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
-const { isApp, missingExportError, selectExport } = require('./exports');
+const { hasFetchMethod, isApp, missingExportError, selectExport } = require('./exports');
 const { chooseForm } = require('./forms');
 const { ServerInterceptor } = require('./listen');
 
@@ -91,13 +91,27 @@ async function load(loadRequest, awaitIdle) {
  */
 async function findServer(servers, exported, { plan, script }, awaitIdle) {
   if (plan.export && !plan.exportIsOptional) return undefined;
-  if (exported && !plan.isMain) return exported.isOnlyFunction && servers.hasFixedPort() ? servers.chooseServer() : undefined;
+  const readScript = () => fs.readFileSync(/** @type {string} */ (script), 'utf8');
+  if (exported && !plan.isMain) {
+    // An app may be exported before it has its routes. It is ready when it listens.
+    if (isApp(exported.value) && !servers.hasFixedPort() && listensAfterWaiting(readScript())) await servers.awaitListen(awaitIdle, LISTEN_TIMEOUT_MS);
+    const isServedByScript = (exported.isOnlyFunction || hasFetchMethod(exported.value)) && servers.hasFixedPort();
+    return isServedByScript ? servers.chooseServer() : undefined;
+  }
 
-  const mayListenLater = !exported || MAY_LISTEN.test(fs.readFileSync(/** @type {string} */ (script), 'utf8'));
+  const mayListenLater = !exported || MAY_LISTEN.test(readScript());
   // A main program with no export can only be a server, so it gets as long as the load may take.
   const isCertainToListen = plan.isMain && !exported;
   if (mayListenLater) await servers.awaitListen(awaitIdle, isCertainToListen ? undefined : LISTEN_TIMEOUT_MS);
   return servers.chooseServer();
+}
+
+/**
+ * Reports whether a script appears to call listen() after some asynchronous work, whether or not it is the main module.
+ * @param {string} text
+ */
+function listensAfterWaiting(text) {
+  return text.includes('.listen(') && /\bawait\b|\.then\(|\.once\(|setTimeout/.test(text) && !/require\.main|module\.parent|process\.argv/.test(text);
 }
 
 /**

@@ -73,6 +73,8 @@ function prepareProcess(loadRequest) {
   const needsRestart = setVariables(variables ?? {});
   const needsAgent = plan.command || plan.static;
   if (!needsAgent && (needsRestart || plan.interpreter)) return [plan.interpreter || process.execPath, __dirname];
+  // Without this value, Express and other frameworks send stack traces to clients.
+  if (plan.command) process.env.NODE_ENV ??= 'production';
   enterProject(loadRequest);
   return needsAgent ? [path.join(__dirname, '..', 'stoke-agent'), 'server'] : undefined;
 }

@@ -145,6 +145,16 @@ func TestAPrivatePackageIsNeverTakenFromTheDefaultIndex(t *testing.T) {
 			stoketest.Contains(t, withoutTools.Fail("deploy", dir, "--name=f"), "pip cannot honour that; install "+tool)
 		})
 	}
+	t.Run("a member of a uv workspace has the root's sources", func(t *testing.T) {
+		dir := stoketest.Dir(t, map[string]string{
+			"pyproject.toml":     strings.Replace(projects["uv"], "['lib']", "[]", 1) + "[tool.uv.workspace]\nmembers = ['*']\n",
+			"api/pyproject.toml": "[project]\nname = 'api'\nversion = '1'\ndependencies = ['lib']\n",
+			"api/main.py":        "import lib\ndef main(): return lib.ORIGIN",
+		}) + "/api"
+		withTools.Deploy("member", dir)
+		withTools.Get("/member").Expect(t, http.StatusOK, "private")
+		stoketest.Contains(t, withoutTools.Fail("deploy", dir, "--name=f"), "install uv")
+	})
 	stoketest.Equal(t, "the number of requests to the default index", public.requests.Load(), 0)
 }
 

@@ -45,6 +45,16 @@ func TestAMemberOfAnNPMWorkspaceDeploys(t *testing.T) {
 	checkMemberDeploys(t, harness.StartNode(t), workspace(t, "*", map[string]string{"package.json": `{"workspaces": ["packages/*"]}`}))
 }
 
+func TestAProjectCannotNameASecretAsItsDependency(t *testing.T) {
+	harness.SkipIfShort(t)
+	stoke := harness.StartNode(t)
+	dir := stoketest.Dir(t, map[string]string{
+		".ssh/package.json": `{"name": "keys", "version": "1.0.0"}`, ".ssh/id": "secret",
+		"api/package.json": `{"dependencies": {"keys": "file:../.ssh"}}`, "api/index.js": "require('fs').readFileSync('../.ssh/id');" + harness.Answering(""),
+	})
+	stoketest.Contains(t, stoke.Fail("deploy", filepath.Join(dir, "api"), "--name=f"), "left out .ssh")
+}
+
 func TestADependencyBesideTheProjectIsUploadedAndBuilt(t *testing.T) {
 	harness.SkipIfShort(t)
 	checkMemberDeploys(t, harness.StartNode(t), workspace(t, "file:../lib", nil))

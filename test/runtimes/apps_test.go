@@ -148,6 +148,10 @@ func TestPythonAppsDeployUnchanged(t *testing.T) {
 		{"an ASGI function with no lifespan", sourceFiles{"asgi.py": bareASGI, "main.py": ""}, "", "asgi True"},
 		{"main comes before app", sourceFiles{"f.py": bareASGI + pythonAnswering("main")}, "", "main"},
 		{"app comes before a main that only runs the app", sourceFiles{"f.py": bareASGI + "def main(): app.run()"}, "", "asgi"},
+		{"app comes before a main that is one of its views", sourceFiles{
+			"f.py": "import flask\napp = flask.Flask('f')\n@app.get('/other')\ndef main(): return 'view'\n@app.get('/')\ndef index(): return 'routed'",
+		}, "", "routed"},
+		{"app.py comes before the main.py of uv init", sourceFiles{"main.py": "def main(): print('Hello from shop!')", "app.py": bareASGI}, "", "asgi"},
 		{"an entry as gunicorn writes it", sourceFiles{"web/site.py": bareWSGI, "main.py": ""}, "web.site:application", "wsgi"},
 		{"a factory", sourceFiles{"./web.py": bareWSGI + "def create(): return application"}, "web:create()", "wsgi"},
 		{"the package's own Flask wins, with what it imports", sourceFiles{

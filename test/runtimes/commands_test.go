@@ -46,8 +46,8 @@ func TestACommandIsItsOwnServer(t *testing.T) {
 		c.expect(websocket.MessageText, []byte("hi"))
 	})
 	t.Run("a version that never listens does not take over", func(t *testing.T) {
-		stderr := stoke.Fail("deploy", dir, "--name=f", "--command", `node -e "console.error('no key'); process.exit(2)"`)
-		stoketest.Contains(t, stderr, "no key", "before it listened on a port", "f-v1 is still serving")
+		stderr := stoke.Fail("deploy", dir, "--name=f", "--command", `node -e "console.log('no key'); process.exit(2)"`)
+		stoketest.Contains(t, stderr, "no key", "before it could take requests", "f-v1 is still serving")
 		stoke.Get("/f").Expect(t, 418, "preloaded")
 	})
 	t.Run("it gets SIGTERM after its last request", func(t *testing.T) { server.checkDrain(t, "request finished", "closed") })
@@ -115,6 +115,22 @@ func TestNodeProjectsRunWhatTheyDeclare(t *testing.T) {
 			flags: []string{"--command=node a.js", "-e", "PORT=3000"}, body: "web",
 		},
 		{
+			name:  "a debugger's port that opens first gets no requests",
+			files: sourceFiles{"a.js": "setTimeout(() => {" + listening("web", "3000") + "}, 500);"},
+			flags: []string{"--command=node --inspect a.js"}, body: "web",
+		},
+		{
+			name:  "a port on loopback gives way to a public port",
+			files: sourceFiles{"a.js": listening("debug", "6061, '127.0.0.1'") + listening("${process.env.NODE_ENV}", "3000")},
+			flags: []string{"--command=node a.js"}, body: "production",
+		},
+		{
+			name: "an exported app gets no request before it listens",
+			files: sourceFiles{"f.js": "const server = (module.exports = require('node:http').createServer());\n" +
+				"require('node:timers/promises').setTimeout(500).then(() => server.on('request', (req, res) => res.end('ready')).listen(3000));"},
+			body: "ready",
+		},
+		{
 			name:  "several fixed ports are refused",
 			files: sourceFiles{"a.js": listening("metrics", "9100") + listening("web", "3000")},
 			flags: []string{"--command=node a.js"}, refusal: "-e PORT=NUMBER",
@@ -134,6 +150,12 @@ func TestPythonServersRunAsCommands(t *testing.T) {
 	const wsgi = "def app(environ, start):\n    start('200 OK', [])\n    return [environ['SERVER_SOFTWARE'].split('/')[0].encode()]\n"
 	deployCases{
 		{name: "gunicorn from a Procfile", files: sourceFiles{"Procfile": "web: gunicorn --workers 2 web:app", "web.py": wsgi}, says: "from the Procfile", body: "gunicorn"},
+		{
+			name:    "gunicorn listens before its workers fail to import the app",
+			files:   sourceFiles{"Procfile": "web: gunicorn web:app", "web.py": "import time\ntime.sleep(0.2)\nimport absent"},
+			refusal: "before it could take requests",
+		},
+		{name: "a command behind uv run", files: sourceFiles{"./web.py": wsgi}, flags: []string{"--command=uv run --no-sync gunicorn web:app"}, body: "gunicorn"},
 		{
 			name:  "uvicorn on its default port",
 			files: sourceFiles{"./web.py": "import fastapi, sys\napp = fastapi.FastAPI()\n@app.get('/')\ndef index(): return 'uvicorn' in sys.modules"},

@@ -95,8 +95,16 @@ func TestAStyleThatExportsCannotShow(t *testing.T) {
 		},
 		{name: "an export named handler in Fission's form", files: sourceFiles{"f.js": "exports.handler = async (context) => ({ status: 201, body: context.request.path });"}, path: "/a", status: 201, body: "/a"},
 		{name: "a Lambda handler that ignores its context", files: sourceFiles{"f.js": "exports.handler = async (event, context) => ({ statusCode: 201, body: 'ok' });"}, status: 201, body: "ok"},
+		{name: "a Lambda handler that takes its context apart", files: sourceFiles{"f.js": "exports.handler = async (event, { awsRequestId }) => ({ ok: !!awsRequestId });"}, body: `{"ok":true}`},
+		{name: "a Lambda handler that passes its context on", files: sourceFiles{"f.js": "exports.handler = async (e, c) => ({ ok: Boolean(c) });"}, body: `{"ok":true}`},
+		{name: "middleware that is named handler", files: sourceFiles{"f.js": "exports.handler = (req, res, next) => res.end();"}, status: 500, body: failure, logged: "--style node"},
 		{name: "a Lambda handler that calls back", files: sourceFiles{"f.js": "exports.handler = (e, c, done) => setTimeout(done, 1, null, { statusCode: 201, body: 'ok' });"}, status: 201, body: "ok"},
 		{name: "a Python function's Lambda result", files: sourceFiles{"f.py": "def main(): return {'statusCode': 404, 'body': 'none'}"}, status: 404, body: "none"},
+		{
+			name:  "a Python handler logs and returns as on Lambda",
+			files: sourceFiles{"f.py": "import decimal, logging\nlog = logging.getLogger()\nlog.setLevel('INFO')\ndef handler(event, context):\n log.info('called')\n return [decimal.Decimal(2)]"},
+			body:  "[2]", logged: "INFO called",
+		},
 		{name: "a Python handler with the flag", files: sourceFiles{"f.py": "def main(a, b): return a['rawPath']"}, flags: []string{"--style=lambda"}, path: "/a", body: "/a"},
 		{name: "a Python handler without it", files: sourceFiles{"f.py": "def main(a, b): return a['rawPath']"}, refusal: "--style lambda"},
 	}.check(t, harness.StartFlask(t))

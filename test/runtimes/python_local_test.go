@@ -37,7 +37,7 @@ func TestPythonExplainsCodeThatDoesNotLoad(t *testing.T) {
 		{"a missing function", sourceFiles{"f.py": "def handler(): pass"}, "", "f.py has no function main and no app; it has handler"},
 		{"a function that requires arguments", sourceFiles{"f.py": "\ndef main(a, b, extra=1): pass"}, "", "f.py:2: main(a, b) cannot be called"},
 		{"a request without FastAPI", sourceFiles{"f.py": "def main(request): pass"}, "", `FastAPI is not installed; add "fastapi" to requirements.txt`},
-		{"no likely module", sourceFiles{"a.py": "", "b.py": ""}, "", "the package has no main.py, app.py"},
+		{"no likely module", sourceFiles{"a.py": "", "b.py": ""}, "", "cannot tell which of these to run: a.py, b.py"},
 		{"an exception in a library", sourceFiles{"f.py": "\nimport six", "six.py": "1/0", "six-1.dist-info/RECORD": "six.py,,"}, "", "f.py:2: ZeroDivisionError"},
 		{"a missing module", sourceFiles{"./main.py": ""}, "absent.run", "the package has no absent.py"},
 	}.checkLoadErrors(t, stoke)

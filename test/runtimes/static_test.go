@@ -23,7 +23,7 @@ func TestStaticSites(t *testing.T) {
 	})
 	t.Run("a script beside the page may be a server's source, so it is not published unasked", func(t *testing.T) {
 		stderr := stoke.Fail(sourceFiles{"index.html": "home", "app.js": "document.title = ''"}.deployArgs(t, "mixed")...)
-		stoketest.Contains(t, stderr, "add '--static .'")
+		stoketest.Contains(t, stderr, "add --static DIRECTORY")
 	})
 	t.Run("a build's output is served with a fallback, and its source is not", func(t *testing.T) {
 		stoke.Run(sourceFiles{

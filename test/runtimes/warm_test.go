@@ -42,6 +42,23 @@ def main():
 			body: "[4, 9]",
 		},
 		{
+			name: "a forked child ends on SIGTERM",
+			files: sourceFiles{"f.py": `import multiprocessing, time
+def wait(started):
+    started.set()
+    time.sleep(60)
+def main():
+    fork = multiprocessing.get_context('fork')
+    started = fork.Event()
+    child = fork.Process(target=wait, args=(started,))
+    child.start()
+    started.wait()
+    child.terminate()
+    child.join()
+    return str(child.exitcode)`},
+			body: "-15",
+		},
+		{
 			name: "a dependency's program is on PATH",
 			files: sourceFiles{
 				"package.json":      `{"dependencies": {"tool": "file:tool"}}`,

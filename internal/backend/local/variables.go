@@ -76,8 +76,12 @@ func buildSettingVariables() map[string]string {
 	return variables
 }
 
+// publishingPrefixes are the name prefixes of the credentials that upload packages. No build gets those.
+var publishingPrefixes = []string{"UV_PUBLISH_", "POETRY_PYPI_TOKEN_", "PDM_PUBLISH_"}
+
 func isBuildSetting(name string) bool {
-	return slices.ContainsFunc(buildSettingPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	isPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	return slices.ContainsFunc(buildSettingPrefixes, isPrefix) && !slices.ContainsFunc(publishingPrefixes, isPrefix)
 }
 
 // possiblePaths splits the value of a variable into words, and removes any file:// prefix from each word.

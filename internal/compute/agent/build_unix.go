@@ -156,8 +156,11 @@ func (b *build) runRecipeOrCommand() error {
 	if !usesRecipe {
 		return b.runUserCommand(strings.Fields(cmp.Or(command, "/build")))
 	}
-	if err := recipe(b); err != nil || reflect.ValueOf(b.record).IsZero() {
+	if err := recipe(b); err != nil {
 		return err
+	}
+	if hasNothingToRecord := reflect.ValueOf(b.record).IsZero(); hasNothingToRecord {
+		return nil
 	}
 	return b.record.Write(b.topDir)
 }

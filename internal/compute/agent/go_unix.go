@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	gomodule "golang.org/x/mod/module"
+
 	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/runtimes"
 )
@@ -47,17 +49,34 @@ func buildGo(b *build) error {
 	if err != nil {
 		return err
 	}
+	hasTopProgram := packages[0].Dir == b.workDir
 	for _, pkg := range packages {
-		if err := b.buildGoProgram(pkg); err != nil {
+		err := b.buildGoProgram(pkg)
+		if err != nil && hasTopProgram && pkg.Dir != b.workDir {
+			// The top program runs by default, and does not need this one.
+			fmt.Fprintln(b.log, codebase.Relative(b.workDir, pkg.Dir), "is left out, because it does not build")
+		} else if err != nil {
 			return err
 		}
 	}
 	if b.Packed {
-		// The environment keeps archives packed, so the result must be the executable itself.
-		b.deployPath = filepath.Join(b.topDir, codebase.ProgramsDir, b.record.Programs[0].Name)
-		return nil
+		return b.useExecutableAsResult(hasTopProgram)
 	}
-	return b.removeGoSource()
+	if err := b.removeGoSource(); err != nil {
+		return err
+	}
+	b.chooseGoWorkingDir()
+	return nil
+}
+
+// useExecutableAsResult is for an environment that keeps archives packed. Such a result has no record, so only its handler can run.
+func (b *build) useExecutableAsResult(hasTopProgram bool) error {
+	program := b.record.Programs[0]
+	if program.RunsMain || (!hasTopProgram && len(b.record.Programs) > 1) {
+		return errors.New("an environment with keeparchive can run only the exported handler of one main package, and not a func main; use another environment")
+	}
+	b.deployPath = filepath.Join(b.topDir, codebase.ProgramsDir, program.Name)
+	return nil
 }
 
 // prepareGoModule adds what the source lacks to be a Go module: a .go extension on a single file, go.mod and go.sum.
@@ -91,8 +110,8 @@ type goPackage struct {
 	GoFiles, CgoFiles     []string
 }
 
-// findMainPackages returns the main package in the working directory. If there is none there,
-// it returns the main packages below a cmd directory, or else all main packages.
+// findMainPackages returns the main package in the working directory, followed by the main packages below a cmd directory.
+// If there are none of either, it returns all main packages.
 func (b *build) findMainPackages() ([]goPackage, error) {
 	patterns := []string{"./..."}
 	if b.hasFile("go.work") && !b.hasFile("go.mod") {
@@ -107,17 +126,25 @@ func (b *build) findMainPackages() ([]goPackage, error) {
 		return nil, err
 	}
 
-	// A package whose files do not parse has no name. It is compiled, so that the compiler reports the error.
 	isTop := func(pkg goPackage) bool { return pkg.Dir == b.workDir }
-	isCommand := func(pkg goPackage) bool { return strings.Contains("/"+codebase.Relative(b.workDir, pkg.Dir), "/cmd/") }
-	mains := slices.DeleteFunc(slices.Clone(all), func(pkg goPackage) bool { return pkg.Name != "main" && (pkg.Name != "" || !isTop(pkg)) })
-	for _, isPreferred := range []func(goPackage) bool{isTop, isCommand} {
-		if slices.ContainsFunc(mains, isPreferred) {
-			return slices.DeleteFunc(mains, func(pkg goPackage) bool { return !isPreferred(pkg) }), nil
+	var usual, others []goPackage
+	for _, pkg := range all {
+		switch {
+		// A package whose files do not parse has no name. It is compiled, so that the compiler reports the error.
+		case isTop(pkg) && (pkg.Name == "main" || pkg.Name == ""):
+			usual = slices.Insert(usual, 0, pkg)
+		case pkg.Name != "main":
+		case isBelowCmd(b.workDir, pkg.Dir):
+			usual = append(usual, pkg)
+		default:
+			others = append(others, pkg)
 		}
 	}
-	if len(mains) > 0 {
-		return mains, nil
+	if len(usual) > 0 {
+		return usual, nil
+	}
+	if len(others) > 0 {
+		return others, nil
 	}
 	if i := slices.IndexFunc(all, isTop); i >= 0 {
 		return nil, fmt.Errorf("the handler must be in package main, not %s", all[i].Name)
@@ -149,11 +176,11 @@ func (b *build) buildGoProgram(pkg goPackage) error {
 	if err != nil {
 		return err
 	}
-	program := codebase.Program{Name: path.Base(pkg.ImportPath), Package: codebase.Relative(b.workDir, pkg.Dir), RunsMain: source.runsMain()}
+	unversioned, _, _ := gomodule.SplitPathVersion(pkg.ImportPath)
+	program := codebase.Program{Name: path.Base(unversioned), Package: codebase.Relative(b.workDir, pkg.Dir), RunsMain: source.runsMain()}
 	if slices.ContainsFunc(b.record.Programs, func(other codebase.Program) bool { return other.Name == program.Name }) {
 		program.Name = strings.ReplaceAll(program.Package, "/", "-")
 	}
-	b.record.Programs = append(b.record.Programs, program)
 
 	// A -tags argument overrides the tags in GOFLAGS, so the user's tags are repeated in the argument.
 	tags := functionBuildTag
@@ -165,7 +192,11 @@ func (b *build) buildGoProgram(pkg goPackage) error {
 	target := "./" + program.Package
 	b.logCommand([]string{"go", "build", strings.TrimSuffix(target, "/.")})
 	executable := filepath.Join(b.topDir, codebase.ProgramsDir, program.Name)
-	return b.execute("go build", b.log, []string{"go", "build", "-trimpath", "-tags", tags, "-ldflags", "-s -w", "-o", executable, target})
+	err = b.execute("go build", b.log, []string{"go", "build", "-trimpath", "-tags", tags, "-ldflags", "-s -w", "-o", executable, target})
+	if err == nil {
+		b.record.Programs = append(b.record.Programs, program)
+	}
+	return err
 }
 
 // addGoMain copies the host package into a main package's directory, and generates the package's new func main.
@@ -194,28 +225,32 @@ func (b *build) addGoMain(pkg goPackage) (*goSource, error) {
 
 // removeGoSource leaves only the executables and the project's data files.
 func (b *build) removeGoSource() error {
-	hasDataFiles := false
-	err := filepath.WalkDir(b.topDir, func(path string, entry fs.DirEntry, err error) error {
+	return filepath.WalkDir(b.topDir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
 		case entry.Name() == "vendor" && codebase.IsFile(path, "modules.txt"):
 			return cmp.Or(os.RemoveAll(path), fs.SkipDir)
-		case entry.IsDir():
-			return nil
-		case filepath.Ext(path) == ".go":
+		case !entry.IsDir() && filepath.Ext(path) == ".go":
 			return os.Remove(path)
 		}
-		hasDataFiles = hasDataFiles || codebase.Contains(b.workDir, path)
 		return nil
 	})
-	// A program such as cmd/api, which has no files of its own, expects to run in its module's directory.
-	if module := codebase.FindAbove(b.workDir, b.topDir, "go.mod"); module != "" && !hasDataFiles {
-		b.record.Project = codebase.Relative(b.topDir, module)
-		for i := range b.record.Programs {
-			program := &b.record.Programs[i]
-			program.Package = codebase.Relative(module, filepath.Join(b.workDir, program.Package))
-		}
+}
+
+// chooseGoWorkingDir makes a program from below a cmd directory run in its module's directory, as it does under "go run ./cmd/api".
+func (b *build) chooseGoWorkingDir() {
+	module := codebase.FindAbove(b.workDir, b.topDir, "go.mod")
+	if module == "" || !isBelowCmd(module, b.workDir) {
+		return
 	}
-	return err
+	b.record.Project = codebase.Relative(b.topDir, module)
+	for i := range b.record.Programs {
+		program := &b.record.Programs[i]
+		program.Package = codebase.Relative(module, filepath.Join(b.workDir, program.Package))
+	}
+}
+
+func isBelowCmd(top, dir string) bool {
+	return strings.Contains("/"+codebase.Relative(top, dir), "/cmd/")
 }

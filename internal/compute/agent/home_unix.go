@@ -16,6 +16,7 @@ import (
 // unwantedHomeFiles are patterns for the credentials and the package managers' own files in HOME. The function must not get those.
 var unwantedHomeFiles = []string{
 	".npmrc", ".netrc", ".pypirc", ".git*", ".ssh", ".aws", ".docker", ".yarn*", ".npm", ".node-gyp", ".pnpm*", ".pip", ".cargo", ".rustup",
+	".kube", ".azure", ".pgpass", ".sentryclirc", ".config/gcloud", ".config/gh", ".config/configstore", ".cache/huggingface/*token*",
 	".config/git", ".config/go", ".config/pip", ".config/pnpm", ".config/uv", ".config/yarn", ".config/pypoetry", ".config/pdm", ".config/*-nodejs",
 	".cache/pip*", ".cache/pnpm", ".cache/yarn", ".cache/node", ".cache/node-gyp", ".cache/go-build", ".cache/pypoetry", ".cache/pdm", ".cache/uv",
 	".local/share/pnpm", ".local/state/pnpm", ".local/share/uv", ".local/share/virtualenv*", ".local/state/pdm",
@@ -38,7 +39,16 @@ func (b *build) withKeptHome(recipe func() error) error {
 		return err
 	}
 	kept := filepath.Join(b.topDir, codebase.HomeDir)
-	return errors.Join(os.RemoveAll(kept), os.MkdirAll(filepath.Dir(kept), 0o755), relativizeLinks(home), os.Rename(home, kept))
+	if err := os.RemoveAll(kept); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(kept), 0o755); err != nil {
+		return err
+	}
+	if err := relativizeLinks(home); err != nil {
+		return err
+	}
+	return os.Rename(home, kept)
 }
 
 // removeMatches removes the files and directories in dir that match some patterns.

@@ -101,7 +101,7 @@ func restoreDirs(entry string, dirs []string) bool {
 	return false
 }
 
-// saveDirs makes a cache entry of some directories. An entry appears, and disappears, in one rename.
+// saveDirs makes a cache entry of some directories, of which the last is HOME. An entry appears, and disappears, in one rename.
 func saveDirs(entry string, dirs []string) error {
 	cache := filepath.Dir(entry)
 	if err := os.MkdirAll(cache, 0o755); err != nil {
@@ -119,6 +119,11 @@ func saveDirs(entry string, dirs []string) error {
 		if err := os.CopyFS(filepath.Join(partial, fmt.Sprint(i)), os.DirFS(dir)); err != nil {
 			return err
 		}
+	}
+	// The namespace's other builds can read the cache.
+	savedHome := filepath.Join(partial, fmt.Sprint(len(dirs)-1))
+	if err := removeMatches(savedHome, unwantedHomeFiles...); err != nil {
+		return err
 	}
 	removeEntry(entry)
 	if err := os.Rename(partial, entry); err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,15 +24,16 @@ func buildNode(b *build) error {
 	b.setDefaultVariable("npm_config_update_notifier", "false")
 	b.setDefaultVariable("npm_config_logs_max", "0") // the user has no access to npm's log files
 	b.setDefaultVariable("CI", "true")               // without CI, pnpm asks for confirmation before it removes packages
+	if !b.hasFile("package.json") {
+		return b.compileTypeScript()
+	}
 	if err := b.withKeptHome(func() error { return b.buildNodePackage(b.workDir, nil) }); err != nil {
 		return err
 	}
-	// The error is reported by the function that needs the TypeScript. A project may have TypeScript that no function loads.
-	if err := typescript.Compile(b.topDir, b.workDir); err != nil {
-		b.record.TypeScriptError = err.Error()
-	}
 	return removeMatches(b.workDir, ".next/cache")
 }
+
+func (b *build) compileTypeScript() error { return typescript.Compile(b.topDir, b.workDir, b.log) }
 
 // buildNodePackage builds the package in dir, after the packages beside it that it depends on.
 // dependents are the directories whose builds are waiting for this build.
@@ -74,7 +76,8 @@ func (n *nodeBuild) run() error {
 	built := n.packagesToBuild()
 	hasHooks := slices.ContainsFunc(n.ownPackages(), func(pkg *codebase.NodePackage) bool { return len(pkg.InstallHooks()) > 0 })
 	keepsDev := n.tree.Project.StartUsesDevDependency()
-	installsDev := len(built) > 0 || hasHooks || keepsDev || n.manager.withoutDev == ""
+	tsconfig, _ := codebase.ReadText(n.tree.Project.Dir, "tsconfig.json") // The compiler reports a file that cannot be read.
+	installsDev := len(built) > 0 || hasHooks || keepsDev || extendsPackage.MatchString(tsconfig) || n.manager.withoutDev == ""
 
 	if err := n.install(installsDev); err != nil {
 		return err
@@ -84,11 +87,25 @@ func (n *nodeBuild) run() error {
 			return err
 		}
 	}
+	if n.tree.Project.Dir == n.workDir && !n.needsTypeScriptRunner() {
+		if err := n.compileTypeScript(); err != nil {
+			return err
+		}
+	}
 	if !installsDev || keepsDev || n.lacksPrune() {
 		return nil
 	}
 	return n.runManager(n.tree.Root.Dir, slices.Concat(strings.Fields(n.manager.prune), n.manager.scopeFlags(n.tree))...)
 }
+
+// needsTypeScriptRunner reports whether the project starts with its own runner of TypeScript, and may load files that only that runner finds.
+func (n *nodeBuild) needsTypeScriptRunner() bool {
+	isRunner := func(word string) bool { return word == "tsx" || strings.HasPrefix(word, "ts-node") }
+	return slices.ContainsFunc(n.tree.Project.StartWords(), isRunner) && typescript.LoadsModulesByComputedPath(n.workDir)
+}
+
+// extendsPackage matches a tsconfig.json whose base is in a package, which is usually a development dependency.
+var extendsPackage = regexp.MustCompile(`"extends"\s*:\s*(\[|"[^.])`)
 
 // lacksPrune reports whether the package manager is Yarn 2 or 3, which need a plugin to remove development dependencies.
 func (n *nodeBuild) lacksPrune() bool {

@@ -54,13 +54,13 @@ func (t *translation) addLockedPackages(file string, packages []lockedPackage) {
 		// A requirement such as "name @ git+URL" names its own source, and pip honours that.
 		isDirect := slices.ContainsFunc(t.requirements, func(requirement string) bool {
 			name, _, hasURL := strings.Cut(requirement, "@")
-			return hasURL && normalizeName(strings.TrimSpace(name)) == normalizeName(pkg.Name)
+			return hasURL && codebase.RequiredName(strings.TrimSpace(name)) == codebase.RequiredName(pkg.Name)
 		})
 		if isDirect {
 			continue
 		}
 		if pkg.Source.Git+pkg.Git != "" || pkg.VCS != nil || !t.isDefaultIndex(pkg.Source.Registry+pkg.Source.URL+pkg.Index) {
-			t.refuseSource("%s takes %s from elsewhere than the default index", file, pkg.Name)
+			t.refuseSource(pkg.Name, "%s takes %s from elsewhere than the default index", file, pkg.Name)
 		}
 		// A package may be locked at different versions for different platforms. Such a package is not pinned, so pip chooses its version.
 		hasSeveralVersions := slices.ContainsFunc(packages, func(other lockedPackage) bool { return other.Name == pkg.Name && other.Version != pkg.Version })

@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/stokefn/stoke/internal/compute/codebase"
@@ -31,7 +30,7 @@ var pythonTools = []pythonTool{
 	{
 		name: "uv",
 		isUsed: func(p *pythonProject) bool {
-			return p.hasFile("uv.lock") || p.hasFile("uv.toml") || len(p.pyproject.Tool.UV) > 0
+			return p.hasFile("uv.lock") || p.hasFile("uv.toml") || len(p.pyproject.Tool.UV) > 0 || codebase.FindUVWorkspace(p.workDir) != nil
 		},
 		installer: uvInstaller,
 	},
@@ -66,11 +65,16 @@ func uvInstaller(p *pythonProject) pythonInstaller {
 			p.setDefaultVariable(uvName, value)
 		}
 	}
+	// uv keeps the locked versions. With --frozen, it would also leave out any dependency that the lock file lacks.
 	command := strings.Fields("uv sync --no-dev")
-	if p.hasFile("uv.lock") {
-		command = append(command, "--frozen")
+	if links := strings.Fields(p.env["PIP_FIND_LINKS"]); len(links) > 0 {
+		p.setDefaultVariable("UV_FIND_LINKS", strings.Join(links, ","))
 	}
-	return pythonInstaller{command: command, installsOwnCode: p.pyproject.BuildSystem != nil || len(p.pyproject.UVSources()) > 0}
+	if hasNoIndex, _ := strconv.ParseBool(p.env["PIP_NO_INDEX"]); hasNoIndex {
+		command = append(command, "--no-index")
+	}
+	hasLocalSources := len(p.pyproject.UVSources()) > 0 || codebase.FindUVWorkspace(p.workDir) != nil
+	return pythonInstaller{command: command, installsOwnCode: p.pyproject.BuildSystem != nil || hasLocalSources}
 }
 
 func poetryInstaller(p *pythonProject) pythonInstaller {
@@ -87,7 +91,7 @@ func pipenvInstaller(p *pythonProject) pythonInstaller {
 	p.setDefaultVariable("PIPENV_VERBOSITY", "-1")
 	p.setDefaultVariable("PIPENV_NOSPIN", "1")
 	if p.hasFile("Pipfile.lock") {
-		return pythonInstaller{command: strings.Fields("pipenv sync")}
+		return pythonInstaller{command: strings.Fields("pipenv install --deploy")}
 	}
 	return pythonInstaller{command: strings.Fields("pipenv install")}
 }
@@ -114,7 +118,8 @@ func (b *build) choosePythonInstaller() (pythonInstaller, error) {
 	if err != nil {
 		return pythonInstaller{}, err
 	}
-	if p.hasFile("requirements.txt") && (!translation.namesSources() || p.requirementsNameSources()) {
+	requirements, _ := textfile.Read(filepath.Join(p.workDir, "requirements.txt")) // pip reports a file that cannot be read.
+	if p.hasFile("requirements.txt") && translation.isHonouredBy(string(requirements)) {
 		return pipInstaller("-r", "requirements.txt"), nil
 	}
 
@@ -125,26 +130,18 @@ func (b *build) choosePythonInstaller() (pythonInstaller, error) {
 		}
 		toolName = tool.name
 		// The other tools would bypass an index that the operator has given pip, so they are used then only if pip cannot be.
-		isPreferred := !p.hasPipIndex() || translation.obstacle != ""
+		isPreferred := !p.hasPipIndex() || translation.unsupported != ""
 		if isPreferred && p.canRun(tool.name) {
 			return tool.installer(p), nil
 		}
 		break
 	}
-	if translation.obstacle != "" {
+	if translation.unsupported != "" {
 		const format = "%s, and pip cannot honour that; install %s on the server, or export a requirements.txt that names where each package comes from"
-		return pythonInstaller{}, fmt.Errorf(format, translation.obstacle, toolName)
+		return pythonInstaller{}, fmt.Errorf(format, translation.unsupported, toolName)
 	}
 	return translation.pipInstaller(b)
 }
-
-// requirementsNameSources reports whether requirements.txt itself makes sure which packages are installed, by an index, a URL, a path or hashes.
-func (p *pythonProject) requirementsNameSources() bool {
-	text, _ := os.ReadFile(filepath.Join(p.workDir, "requirements.txt")) // pip reports a file that cannot be read.
-	return sourceInRequirements.Match(textfile.Decode(text))
-}
-
-var sourceInRequirements = regexp.MustCompile(`(?m)^[^#\n]*(--index-url|--extra-index-url|--no-index|--hash|\s@\s)|^\s*(-i|-e|\.)`)
 
 func (p *pythonProject) hasPipIndex() bool {
 	return slices.ContainsFunc([]string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX", "PIP_CONFIG_FILE"}, func(name string) bool { return p.env[name] != "" })

@@ -27,24 +27,23 @@ type translation struct {
 	pathRequirements map[string]string
 	// index is the URL of the only index that the project uses, if that is not the default.
 	index string
-	// obstacle says what pip cannot do as the project asks, or is empty.
-	obstacle string
-	// isObstacleASource is set if the obstacle is about where a package comes from.
-	isObstacleASource bool
+	// unsupported says what pip cannot do as the project asks, or is empty.
+	unsupported string
+	// hasUnsupportedSource is set if what is unsupported is where a package comes from.
+	hasUnsupportedSource bool
+	// sourcedNames are the normalized names of the packages that do not come from the default index. "" stands for every package.
+	sourcedNames []string
 
 	// trustedIndex is the operator's index, which a project may name too.
 	trustedIndex string
 }
 
-// namesSources reports whether the project takes any package from elsewhere than the default index.
-func (t *translation) namesSources() bool {
-	return t.isObstacleASource || t.index != "" || len(t.pathRequirements) > 0
-}
-
-func (t *translation) refuseSource(format string, args ...any) {
-	if !t.isObstacleASource {
-		t.obstacle = fmt.Sprintf(format, args...)
-		t.isObstacleASource = true
+// refuseSource records that pip cannot take a package from where the project says. An empty name stands for every package.
+func (t *translation) refuseSource(name, format string, args ...any) {
+	t.sourcedNames = append(t.sourcedNames, codebase.RequiredName(name))
+	if !t.hasUnsupportedSource {
+		t.unsupported = fmt.Sprintf(format, args...)
+		t.hasUnsupportedSource = true
 	}
 }
 
@@ -53,6 +52,9 @@ func (p *pythonProject) translate() (*translation, error) {
 	if err := t.addSourcesOf(p.workDir, p.topDir, nil); err != nil {
 		return nil, err
 	}
+	if codebase.FindUVWorkspace(p.workDir) != nil {
+		t.refuseSource("", "the project is a member of a uv workspace, whose root says where packages come from")
+	}
 	declared := &p.pyproject.Project
 	poetry := p.pyproject.Tool.Poetry.Dependencies
 	switch {
@@ -60,8 +62,8 @@ func (p *pythonProject) translate() (*translation, error) {
 		t.requirements = slices.Clone(declared.Dependencies)
 	case len(poetry) > 0:
 		t.addTable("pyproject.toml", poetry, convertPoetryConstraint)
-	case slices.Contains(declared.Dynamic, "dependencies"):
-		// Only the project's build backend can compute dynamic dependencies, so pip must install the project itself.
+	case slices.Contains(declared.Dynamic, "dependencies") || p.hasSetupRequirements():
+		// Only the project's build backend can compute these dependencies, so pip must install the project itself.
 		t.requirements = []string{"-e ."}
 	default:
 		t.addPipfile(&p.pipfile, p.workDir)
@@ -72,8 +74,36 @@ func (p *pythonProject) translate() (*translation, error) {
 	return t, t.addLockFile(p.workDir)
 }
 
+// pinsEverySource matches a requirements file that leaves the default index no way to supply another package than the intended one.
+var pinsEverySource = regexp.MustCompile(`(?m)^[^#\n]*(--hash|--no-index|(^|\s)(--index-url|-i)[\s=])`)
+
+// isHonouredBy reports whether pip, given a requirements file, would take each package from where the project says.
+func (t *translation) isHonouredBy(requirements string) bool {
+	if pinsEverySource.MatchString(requirements) {
+		return true
+	}
+	hasSource := map[string]bool{}
+	for line := range strings.Lines(requirements) {
+		line = strings.TrimSpace(strings.TrimPrefix(line, "-e "))
+		if strings.HasPrefix(line, "./") || strings.HasPrefix(line, "../") {
+			hasSource[codebase.RequiredName(filepath.Base(line))] = true
+		} else if strings.Contains(line, " @ ") {
+			hasSource[codebase.RequiredName(line)] = true
+		}
+	}
+	return !slices.ContainsFunc(t.sourcedNames, func(name string) bool { return name == "" || !hasSource[name] })
+}
+
+// hasSetupRequirements reports whether only setuptools' own files list the project's dependencies.
+func (p *pythonProject) hasSetupRequirements() bool {
+	return !p.hasFile("Pipfile") && slices.ContainsFunc([]string{"setup.py", "setup.cfg"}, func(name string) bool {
+		text, _ := codebase.ReadText(p.workDir, name) // A file that cannot be read lists nothing.
+		return strings.Contains(text, "install_requires")
+	})
+}
+
 // uvSourceSettings are uv's settings that change which package a name stands for.
-var uvSourceSettings = []string{"index", "index-url", "extra-index-url", "find-links", "no-index", "override-dependencies"}
+var uvSourceSettings = []string{"index", "index-url", "extra-index-url", "find-links", "no-index", "override-dependencies", "constraint-dependencies"}
 
 // addSourcesOf records where the project in dir takes its packages from. It also reads each project that is such a source.
 func (t *translation) addSourcesOf(dir, top string, dependents []string) error {
@@ -87,12 +117,12 @@ func (t *translation) addSourcesOf(dir, top string, dependents []string) error {
 	}
 	for _, name := range uvSourceSettings {
 		if project.Tool.UV[name] != nil || uvSettings[name] != nil {
-			t.refuseSource("the project has uv's setting %s", name)
+			t.refuseSource("", "the project has uv's setting %s", name)
 		}
 	}
 	for _, index := range slices.Concat(project.Tool.Poetry.Source, project.Tool.PDM.Source) {
 		if !t.isDefaultIndex(index.URL) {
-			t.refuseSource("pyproject.toml takes packages from the source %s", index.Name)
+			t.refuseSource("", "pyproject.toml takes packages from the source %s", index.Name)
 		}
 	}
 
@@ -118,14 +148,14 @@ func (t *translation) addSource(file, dir, name string, declaration any) string 
 	if alternatives, isList := declaration.([]any); isList {
 		for _, alternative := range alternatives {
 			if t.addSource(file, dir, name, alternative) != "" {
-				t.refuseSource("%s takes %s from one of several places", file, name)
+				t.refuseSource(name, "%s takes %s from one of several places", file, name)
 			}
 		}
 	}
 	details, _ := declaration.(map[string]any)
 	for _, key := range sourceKeys {
 		if details[key] != nil && !strings.EqualFold(fmt.Sprint(details[key]), "pypi") {
-			t.refuseSource("%s says where %s comes from, with the key %s", file, name, key)
+			t.refuseSource(name, "%s says where %s comes from, with the key %s", file, name, key)
 		}
 	}
 	path, _ := details["path"].(string)
@@ -139,7 +169,8 @@ func (t *translation) addSource(file, dir, name string, declaration any) string 
 	if details["editable"] == true || details["develop"] == true {
 		line = "-e " + path
 	}
-	t.pathRequirements[normalizeName(name)] = line
+	t.pathRequirements[codebase.RequiredName(name)] = line
+	t.sourcedNames = append(t.sourcedNames, codebase.RequiredName(name))
 	return path
 }
 
@@ -155,8 +186,9 @@ func (t *translation) addPipfile(pipfile *codebase.Pipfile, dir string) {
 		case t.isDefaultIndex(source.URL):
 		case len(pipfile.Source) == 1:
 			t.index = source.URL
+			t.sourcedNames = append(t.sourcedNames, "")
 		default:
-			t.refuseSource("Pipfile takes packages from several sources, such as %s", source.Name)
+			t.refuseSource("", "Pipfile takes packages from several sources, such as %s", source.Name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(pipfile.Packages)) {
@@ -181,7 +213,7 @@ func (t *translation) addTable(file string, table map[string]any, convertConstra
 			continue
 		}
 		if (!isString && details == nil) || strings.Contains(version, "|") {
-			t.obstacle = cmp.Or(t.obstacle, fmt.Sprintf("%s gives alternatives for the version of %s", file, name))
+			t.unsupported = cmp.Or(t.unsupported, fmt.Sprintf("%s gives alternatives for the version of %s", file, name))
 		}
 		requirement := name
 		if extras, ok := details["extras"].([]any); ok {
@@ -205,14 +237,7 @@ func platformMarker(platform string) string {
 	return "; sys_platform " + platform
 }
 
-var (
-	requirementName = regexp.MustCompile(`^\s*([A-Za-z0-9][\w.-]*)\s*(\[[^\]]*\])?`)
-	nameSeparators  = regexp.MustCompile(`[-_.]+`)
-)
-
-func normalizeName(name string) string {
-	return strings.ToLower(nameSeparators.ReplaceAllString(name, "-"))
-}
+var requirementName = regexp.MustCompile(`^\s*([A-Za-z0-9][\w.-]*)\s*(\[[^\]]*\])?`)
 
 // pipInstaller writes the translation to files, and returns the command that installs from them.
 func (t *translation) pipInstaller(b *build) (pythonInstaller, error) {
@@ -220,8 +245,8 @@ func (t *translation) pipInstaller(b *build) (pythonInstaller, error) {
 	var lines []string
 	for _, requirement := range t.requirements {
 		match := requirementName.FindStringSubmatch(requirement)
-		if match != nil && paths[normalizeName(match[1])] != "" {
-			paths[normalizeName(match[1])] += match[2] // The path keeps the requirement's extras.
+		if match != nil && paths[codebase.RequiredName(match[1])] != "" {
+			paths[codebase.RequiredName(match[1])] += match[2] // The path keeps the requirement's extras.
 		} else {
 			lines = append(lines, requirement)
 		}

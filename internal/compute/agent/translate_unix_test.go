@@ -34,7 +34,7 @@ func TestPoetrysDependenciesAreTranslated(t *testing.T) {
 		`{version = "1", optional = true}`:       "",
 	} {
 		got := translateFiles(t, map[string]string{"pyproject.toml": "[tool.poetry.dependencies]\npython = '^3.9'\nlib = " + declaration})
-		stoketest.Equal(t, "the translation of "+declaration, strings.Join(got.requirements, "\n")+got.obstacle, want)
+		stoketest.Equal(t, "the translation of "+declaration, strings.Join(got.requirements, "\n")+got.unsupported, want)
 	}
 }
 
@@ -45,10 +45,10 @@ func TestAPipfileIsTranslatedWithItsLockAndItsOnlySource(t *testing.T) {
 	})
 	stoketest.Equal(t, "the requirements", got.requirements, []string{"a", "b>=2"})
 	stoketest.Equal(t, "the pins", got.pins, []string{"a==1.5"})
-	stoketest.Equal(t, "the index", got.index+got.obstacle, "https://ours.test")
+	stoketest.Equal(t, "the index", got.index+got.unsupported, "https://ours.test")
 }
 
-func TestASourceThatPipWouldIgnoreIsAnObstacle(t *testing.T) {
+func TestASourceThatPipWouldIgnoreIsUnsupported(t *testing.T) {
 	const project = "[project]\ndependencies = ['lib']\n"
 	for want, files := range map[string]map[string]string{
 		"with the key git":       {"pyproject.toml": project + "[tool.uv.sources]\nlib = {git = 'https://ours.test/lib'}"},
@@ -62,6 +62,27 @@ func TestASourceThatPipWouldIgnoreIsAnObstacle(t *testing.T) {
 		"where base comes from":  {"pyproject.toml": project + "[tool.uv.sources]\nlib = {path = 'lib'}", "lib/pyproject.toml": "[tool.uv.sources]\nbase = {index = 'ours'}"},
 		"gives alternatives":     {"pyproject.toml": "[tool.poetry.dependencies]\nlib = '1 || 2'"},
 	} {
-		stoketest.Contains(t, translateFiles(t, files).obstacle, want)
+		stoketest.Contains(t, translateFiles(t, files).unsupported, want)
 	}
+}
+
+func TestARequirementsFileMustHonourEverySource(t *testing.T) {
+	project := translateFiles(t, map[string]string{"pyproject.toml": "[tool.uv.sources]\nOur_Lib = {git = 'https://ours.test/lib'}"})
+	for requirements, want := range map[string]bool{
+		"our-lib==1":       false,
+		"-e .\nour-lib==1": false,
+		"--extra-index-url https://ours.test\nour-lib": false,
+		"other @ https://ours.test/a.whl\nour-lib":     false,
+		"our-lib @ git+https://ours.test/lib\r\nflask": true,
+		"-e ./packages/our_lib":                        true,
+		"our-lib==1 \\\n  --hash=sha256:00":            true,
+		"-i https://ours.test\nour-lib":                true,
+	} {
+		stoketest.Equal(t, "whether the source is honoured by "+requirements, project.isHonouredBy(requirements), want)
+	}
+}
+
+func TestAProjectWhoseDependenciesAreInSetupPyIsInstalled(t *testing.T) {
+	got := translateFiles(t, map[string]string{"pyproject.toml": "[tool.black]", "setup.py": "setup(install_requires=['lib'])"})
+	stoketest.Equal(t, "the requirements", got.requirements, []string{"-e ."})
 }

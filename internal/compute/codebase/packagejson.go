@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -72,11 +73,38 @@ func (p *NodePackage) InstallHooks() []string {
 	return slices.DeleteFunc(slices.Clone(installHooks), func(name string) bool { return p.Scripts[name] == "" })
 }
 
+// StartScriptName returns the name of the script that starts the package.
+// NestJS's own start script compiles the project first, which cannot work in a read-only directory.
+func (p *NodePackage) StartScriptName() string {
+	if strings.HasPrefix(p.Scripts["start"], "nest start") && p.Scripts["start:prod"] != "" {
+		return "start:prod"
+	}
+	return "start"
+}
+
+var scriptCalls = regexp.MustCompile(`\b(?:npm|pnpm|yarn)(?: run| run-script)? ([\w:.-]+)`)
+
+// StartWords returns the words of the commands that start the package, and of the scripts that those commands call.
+func (p *NodePackage) StartWords() []string {
+	procfile, _ := ReadProcfile(p.Dir) // A Procfile that cannot be read is reported when the code is loaded.
+	commands := procfile["web"] + " " + p.Scripts["pre"+p.StartScriptName()] + " " + p.Scripts[p.StartScriptName()]
+	// The build script does not count, because it runs before the development dependencies are removed.
+	isIncluded := map[string]bool{"build": true, "start": true}
+	for range len(p.Scripts) {
+		for _, call := range scriptCalls.FindAllStringSubmatch(commands, -1) {
+			if name := call[1]; !isIncluded[name] {
+				isIncluded[name] = true
+				commands += " " + p.Scripts[name]
+			}
+		}
+	}
+	return strings.FieldsFunc(commands, func(c rune) bool { return c == ' ' || c == '=' })
+}
+
 // StartUsesDevDependency reports whether the command that starts the package names one of its development dependencies,
 // as "tsx watch main.ts" does. Such a package cannot start without them.
 func (p *NodePackage) StartUsesDevDependency() bool {
-	procfile, _ := ReadProcfile(p.Dir) // A Procfile that cannot be read is reported when the code is loaded.
-	words := strings.FieldsFunc(procfile["web"]+" "+p.Scripts["prestart"]+" "+p.Scripts["start"], func(c rune) bool { return c == ' ' || c == '=' })
+	words := p.StartWords()
 	for name := range p.DevDependencies {
 		// The program nest comes from @nestjs/cli, and dotenv/config comes from dotenv.
 		isProvider := func(word string) bool {

@@ -1,12 +1,16 @@
 package codebase
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
 )
 
-var procfileLine = regexp.MustCompile(`^\s*([\w-]+)\s*:\s*(\S.*?)\s*$`)
+var (
+	procfileLine    = regexp.MustCompile(`^\s*([\w-]+)\s*:\s*(\S.*?)\s*$`)
+	webWithoutColon = regexp.MustCompile(`(?i)^\s*web\s`)
+)
 
 // ReadProcfile returns the commands in a project's Procfile, by their process types in lower case. The file may be missing.
 func ReadProcfile(dir string) (map[string]string, error) {
@@ -20,9 +24,12 @@ func ReadProcfile(dir string) (map[string]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		for line := range strings.Lines(text) {
+		text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+		for i, line := range strings.Split(text, "\n") {
 			if match := procfileLine.FindStringSubmatch(line); match != nil {
 				commands[strings.ToLower(match[1])] = match[2]
+			} else if webWithoutColon.MatchString(line) {
+				return nil, fmt.Errorf("%s:%d: a line must be PROCESS: COMMAND, as in \"web: node server.js\"", entry.Name(), i+1)
 			}
 		}
 	}

@@ -16,6 +16,7 @@ import (
 // A Pyproject holds the fields of a pyproject.toml that say what to install, and from where.
 type Pyproject struct {
 	Project struct {
+		Name                  string
 		Dependencies, Dynamic []string
 		Scripts               map[string]any
 	}
@@ -62,7 +63,7 @@ func ReadTOML(dir, name string, into any) error {
 	return nil
 }
 
-// PythonLocalPaths returns the files and directories that the Python project in dir names by a relative path.
+// PythonLocalPaths returns the files and directories that the Python project in dir names by a relative path, or needs from its workspace.
 func PythonLocalPaths(dir string) ([]string, error) {
 	paths, err := RequirementPaths(dir, "requirements.txt")
 	if err != nil {
@@ -83,6 +84,9 @@ func PythonLocalPaths(dir string) ([]string, error) {
 				paths = append(paths, filepath.Join(dir, path))
 			}
 		}
+	}
+	if workspace := FindUVWorkspace(dir); workspace != nil {
+		paths = append(paths, workspace.pathsNeededBy(&project)...)
 	}
 	return paths, nil
 }

@@ -33,8 +33,6 @@ type Record struct {
 	Project string `json:"project,omitempty"`
 	// Interpreter is the version of the interpreter that built the code, if the project asks for a version.
 	Interpreter string `json:"interpreter,omitempty"`
-	// TypeScriptError says why the project's TypeScript could not be compiled.
-	TypeScriptError string `json:"typeScriptError,omitempty"`
 	// Programs are the executables that the build of a Go project made.
 	Programs []Program `json:"programs,omitempty"`
 }

@@ -14,8 +14,11 @@ var typeScriptName = regexp.MustCompile(`(?i)\.(?:[cm]?ts|tsx)$`)
 var notForServers = regexp.MustCompile(`(?i)\.(?:d|test|spec)\.[cm]?tsx?$|^(?:vite|vitest|jest|next|eslint|playwright|tailwind)\.config\.`)
 
 // CompiledExtensions are appended to the name of a TypeScript file to name the JavaScript that is compiled from it.
-// So main.ts becomes main.ts.mjs or main.ts.cjs, which cannot replace a file of the project.
-var CompiledExtensions = []string{".mjs", ".cjs"}
+// So main.ts becomes main.ts.cjs or main.ts.mjs, which cannot replace a file of the project. They are in order of preference.
+var CompiledExtensions = []string{".cjs", ".mjs"}
+
+// CompileErrorExtension is appended to the name of a TypeScript file to name the file that says why it could not be compiled.
+const CompileErrorExtension = ".error"
 
 // IsTypeScript reports whether a file name has one of TypeScript's extensions.
 func IsTypeScript(name string) bool { return typeScriptName.MatchString(name) }

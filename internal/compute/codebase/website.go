@@ -1,23 +1,52 @@
 package codebase
 
 import (
+	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
 )
 
-// pageExtensions belong to files that only a browser reads. A script's extension is not among them, because a script may be a server's source.
-var pageExtensions = []string{
-	".html", ".htm", ".css", ".txt", ".md", ".xml", ".json", ".webmanifest", ".pdf",
-	".ico", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".mp4", ".webm", ".mp3", ".woff", ".woff2", ".ttf",
+// This file decides whether a directory is a static site. A wrong yes would publish a server's source or its settings,
+// so every file must be of a kind that is meant for browsers. Any other site needs --static.
+
+var (
+	pageExtensions = []string{
+		".html", ".htm", ".css", ".webmanifest", ".pdf", ".ico", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif",
+		".mp4", ".webm", ".mp3", ".woff", ".woff2", ".ttf", ".otf",
+	}
+	pageNames = []string{"robots.txt", "sitemap.xml", "manifest.json", "readme.md", "license", "cname"}
+
+	// assetExtensions belong to files that are for browsers only if they are below one of assetDirs.
+	assetExtensions = []string{".js", ".mjs", ".map", ".wasm"}
+	assetDirs       = []string{"js", "assets", "static", "_astro", "_app", "_next"}
+)
+
+// IsPageFile reports whether only a browser has a use for a file. name is the file's path in its site.
+func IsPageFile(name string) bool {
+	name = strings.ToLower(name)
+	topDir, _, _ := strings.Cut(name, "/")
+	isAsset := slices.Contains(assetDirs, topDir) && slices.Contains(assetExtensions, path.Ext(name))
+	return isAsset || slices.Contains(pageExtensions, path.Ext(name)) || slices.Contains(pageNames, name)
 }
 
-// IsWebsite reports whether the names at the top of a directory are those of a static site: an index.html, and no code.
-func IsWebsite(names []string) bool {
-	mayBeCode := func(name string) bool {
-		extension := strings.ToLower(path.Ext(name))
-		isPage := extension == "" || strings.HasPrefix(name, ".") || slices.Contains(pageExtensions, extension)
-		return !isPage || name == "package.json" || name == "requirements.txt" || name == "main"
+// IsWebsite reports whether a directory has an index.html, and only files for browsers. Hidden files are never served, and so do not count.
+func IsWebsite(dir string) bool {
+	if !IsFile(dir, "index.html") {
+		return false
 	}
-	return slices.Contains(names, "index.html") && !slices.ContainsFunc(names, mayBeCode)
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		isHidden := name != "." && strings.HasPrefix(path.Base(name), ".")
+		switch {
+		case err != nil:
+			return err
+		case isHidden && entry.IsDir():
+			return fs.SkipDir
+		case isHidden || entry.IsDir() || IsPageFile(name):
+			return nil
+		}
+		return fs.ErrInvalid
+	})
+	return err == nil
 }

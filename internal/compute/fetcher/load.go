@@ -48,6 +48,7 @@ func (l *load) run(ctx context.Context) (Report, error) {
 		return l.loadWithPlan(ctx)
 	}
 
+	needsBuiltInRuntime := l.Command != "" || l.Static != "" || l.Style != ""
 	answer, err := l.specialize(ctx)
 	switch {
 	case err != nil:
@@ -55,7 +56,7 @@ func (l *load) run(ctx context.Context) (Report, error) {
 	case answer.status == http.StatusPreconditionRequired:
 		l.Runtime = answer.text
 		return l.loadWithPlan(ctx)
-	case answer.refusal() == nil && l.Command+l.Static+l.Style != "":
+	case answer.refusal() == nil && needsBuiltInRuntime:
 		return Report{}, &RefusedError{"--command, --static and --style work only in the built-in environments"}
 	}
 	return Report{}, answer.refusal()

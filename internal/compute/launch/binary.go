@@ -31,10 +31,10 @@ func (p *project) fromBinaryFileNames() (*Choice, error) {
 		}
 	}
 	candidates := slices.DeleteFunc(slices.Clone(files), func(name string) bool { return !p.isExecutable(name) && !strings.HasSuffix(name, ".sh") })
-	if len(candidates) == 0 {
+	if len(candidates) == 0 && !slices.Contains(files, "index.html") {
 		candidates = files
 	}
-	name, err := p.onlyCandidate(candidates)
+	name, err := onlyCandidate(candidates)
 	if name == "" {
 		return nil, err
 	}
@@ -62,6 +62,5 @@ func (p *project) topFiles() []string {
 // isExecutable reports whether a file has an executable bit. A web page does not count, because some file systems set the bit on every file.
 func (p *project) isExecutable(name string) bool {
 	info, err := os.Stat(filepath.Join(p.dir, name))
-	isPage := filepath.Ext(name) != "" && codebase.IsWebsite([]string{"index.html", name})
-	return err == nil && info.Mode()&0o111 != 0 && !isPage
+	return err == nil && info.Mode()&0o111 != 0 && !codebase.IsPageFile(name)
 }

@@ -5,29 +5,33 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/stokefn/stoke/internal/compute/codebase"
 )
 
 // This file has the rules for Go. The build has compiled each main package, and has recorded whether it has a func main to run.
 
-// fromGoEntryPoint takes the entry point as the directory of a main package, and otherwise as the name of a handler.
+// fromGoEntryPoint takes the entry point as a main package, as the word "main", or as the name of a handler.
 func (p *project) fromGoEntryPoint() (*Choice, error) {
-	if p.Entry == "" {
+	program := p.findProgram(p.Entry)
+	switch {
+	case p.Entry == "":
 		return nil, nil
-	}
-	if program := p.findProgram(p.Entry); program != nil {
+	case program != nil:
 		return p.goChoice(*program), nil
-	}
-	if p.Entry != "main" && path.Base(p.Entry) == p.Entry {
-		return p.goHandlerChoice(p.Entry)
-	}
-	program, err := p.onlyProgram()
-	if err != nil || program == nil {
-		return nil, err
-	}
-	if p.Entry != "main" {
+	case p.Entry == "main":
+		return p.goMainChoice()
+	case strings.Contains(p.Entry, "/"):
 		return nil, fmt.Errorf("the code has no main package %s, which --entrypoint names", p.Entry)
+	}
+	return p.goHandlerChoice(p.Entry)
+}
+
+func (p *project) goMainChoice() (*Choice, error) {
+	program, err := p.onlyProgram()
+	if program == nil {
+		return nil, err
 	}
 	program.RunsMain = true
 	return p.goChoice(*program), nil
@@ -60,17 +64,22 @@ func (p *project) fromGoPackages() (*Choice, error) {
 	choice := p.goChoice(*program)
 	if !program.RunsMain {
 		choice.Reason = "no func main uses it"
+	} else if len(p.record.Programs) > 1 {
+		choice.Reason = "the main package at the top"
 	}
 	return choice, nil
 }
 
-// onlyProgram returns a copy of the project's only program, or nil if the build recorded none.
+// onlyProgram returns a copy of the program at the top of the project, or else of its only program. It returns nil if the build recorded none.
 func (p *project) onlyProgram() (*codebase.Program, error) {
+	if top := p.findProgram("."); top != nil {
+		return new(*top), nil
+	}
 	var packages []string
 	for _, program := range p.record.Programs {
 		packages = append(packages, program.Package)
 	}
-	only, err := p.onlyCandidate(packages)
+	only, err := onlyCandidate(packages)
 	if only == "" {
 		return nil, err
 	}
@@ -105,24 +114,29 @@ func (p *project) programPath(program codebase.Program) string {
 	return path.Join(codebase.Relative(p.dir, p.root), codebase.ProgramsDir, path.Base(program.Name))
 }
 
-// firstProgram matches a command up to its program, or up to the package of a "go run". It captures any assignments, and that program or package.
-var firstProgram = regexp.MustCompile(`^((?:\w+=\S*\s+)*)(?:go\s+run\s+)?([\w./-]+)`)
+// firstProgram matches a command up to its program, or up to the package of a "go run".
+// It captures any assignments, any "go run", and that program or package.
+var firstProgram = regexp.MustCompile(`^((?:\w+=\S*\s+)*)(go\s+run\s+)?([\w./-]+)`)
 
 // withBuiltProgram makes a command start the executable that the build made, wherever the command expects that executable to be.
 // So "bin/api", "./api" and "go run ./cmd/api" all start the program from cmd/api.
 func (p *project) withBuiltProgram(command string) string {
 	match := firstProgram.FindStringSubmatch(command)
-	if match == nil || p.hasFile(match[2]) {
+	if match == nil || p.hasFile(match[3]) {
 		return command
 	}
-	named := match[2]
+	assignments, isGoRun, named := match[1], match[2] != "", match[3]
 	program := p.findProgram(path.Base(named))
-	isPath := path.Base(named) != named || named == "." || path.Ext(named) == ".go"
-	if program == nil && isPath && !path.IsAbs(named) && len(p.record.Programs) == 1 {
-		program = &p.record.Programs[0]
+	switch {
+	case isGoRun && path.Ext(named) == ".go":
+		program = p.findProgram(path.Dir(named))
+	case isGoRun:
+		program = p.findProgram(named)
+	case program == nil && strings.Contains(named, "/") && !path.IsAbs(named) && len(p.record.Programs) == 1:
+		program = &p.record.Programs[0] // The project's own build gives its only program another name.
 	}
 	if program == nil {
 		return command
 	}
-	return match[1] + program.Name + command[len(match[0]):] // The program's directory is on PATH.
+	return assignments + program.Name + command[len(match[0]):] // The program's directory is on PATH.
 }

@@ -33,7 +33,7 @@ var order = []rule{
 	// Conventional file names.
 	{"node", byFileName, (*project).fromNodeFileNames},
 	{"python", byFileName, (*project).fromPythonFileNames},
-	{"binary", "there is an index.html, and no code", (*project).fromIndexPage},
+	{"binary", "there is an index.html, and only files for browsers", (*project).fromIndexPage},
 	{"binary", byFileName, (*project).fromBinaryFileNames},
 }
 
@@ -100,7 +100,7 @@ func Choose(runtime, path, filename string, flags Flags) (*Choice, error) {
 	if err != nil {
 		return nil, err
 	}
-	return choice, p.addSurroundings(choice)
+	return choice, p.addRuntimePaths(choice)
 }
 
 func (p *project) firstMatch(rules []rule) (*Choice, error) {
@@ -119,7 +119,7 @@ func (p *project) firstMatch(rules []rule) (*Choice, error) {
 			return choice, nil
 		}
 	}
-	return nil, fmt.Errorf("cannot find anything to run in the code; %s", p.howToChoose())
+	return nil, fmt.Errorf("cannot find anything to run in the code; %s", howToChoose)
 }
 
 // chooseInFile returns the choice for code that is a single file.
@@ -155,7 +155,7 @@ func checkStyle(runtime, style string) error {
 }
 
 // onlyCandidate returns the one candidate, or "" if there is none. It returns an error that lists the candidates if there are several.
-func (p *project) onlyCandidate(candidates []string) (string, error) {
+func onlyCandidate(candidates []string) (string, error) {
 	const maxListed = 20
 	candidates = slices.Compact(slices.Sorted(slices.Values(candidates)))
 	switch len(candidates) {
@@ -168,16 +168,10 @@ func (p *project) onlyCandidate(candidates []string) (string, error) {
 	if len(candidates) > maxListed {
 		listed += fmt.Sprintf(" and %d more", len(candidates)-maxListed)
 	}
-	return "", fmt.Errorf("cannot tell which of these to run: %s; %s", listed, p.howToChoose())
+	return "", fmt.Errorf("cannot tell which of these to run: %s; %s", listed, howToChoose)
 }
 
-func (p *project) howToChoose() string {
-	advice := "name a file with --entrypoint, or a start command with --command"
-	if codebase.IsFile(p.dir, "index.html") {
-		advice += "; to serve the directory as a website, add --static ."
-	}
-	return advice
-}
+const howToChoose = "name a file with --entrypoint, or a start command with --command"
 
 // fromProcfile runs the Procfile's web process. A --style shows that the user wants a handler, and not a server.
 func (p *project) fromProcfile() (*Choice, error) {
@@ -203,7 +197,7 @@ func (p *project) fromDeclaredCommand(command string) (*Choice, error) {
 	case "node":
 		return p.fromNodeCommand(command)
 	case "python":
-		return fromPythonCommand(command), nil
+		return p.fromPythonCommand(command), nil
 	}
 	return commandChoice(p.withBuiltProgram(command)), nil
 }
@@ -211,6 +205,9 @@ func (p *project) fromDeclaredCommand(command string) (*Choice, error) {
 func (p *project) fromCommandFlag() (*Choice, error) {
 	if p.Command == "" {
 		return nil, nil
+	}
+	if p.runtime == "python" {
+		return commandChoice(withoutToolRun(p.Command)), nil
 	}
 	return commandChoice(p.withBuiltProgram(p.Command)), nil
 }

@@ -76,10 +76,12 @@ func TestNodeStartCommands(t *testing.T) {
 		`"start": "node web.js --verbose"`:                      "$ node web.js --verbose",
 		`"start": "A=$B node web.js"`:                           "$ A=$B node web.js",
 		`"start": "node forks.js"`:                              "$ node forks.js",
+		`"start": "nest start", "start:prod": "node web"`:       "web.js as main",
+		`"start": "tsx uncompiled.ts"`:                          "$ tsx uncompiled.ts",
 		`"start": "next start"`:                                 "$ next start",
 		`"start": "npm start"`:                                  "$ npm start",
 	} {
-		project := files{"package.json": `{"scripts": {` + scripts + `}}`, "web.js": "", "bin/www": "", "forks.js": "require('node:cluster')"}
+		project := files{"package.json": `{"scripts": {` + scripts + `}}`, "web.js": "", "uncompiled.ts": "", "bin/www": "", "forks.js": "require('node:cluster')"}
 		cases = append(cases, choiceCase{scripts, project, Flags{}, want + reason})
 	}
 	checkChoices(t, "node", cases)
@@ -104,6 +106,8 @@ func TestPythonChoices(t *testing.T) {
 	checkChoices(t, "python", []choiceCase{
 		{"an entry point", files{"main.py": ""}, Flags{Entry: "shop/web:create()"}, "shop.web create(): from --entrypoint"},
 		{"a Procfile", files{"PROCFILE": "# note\nWeb:  python run.py \n", "main.py": ""}, Flags{}, "$ python run.py: from the Procfile"},
+		{"a Procfile with no colon", files{"Procfile": "\nweb python run.py", "main.py": ""}, Flags{}, "Procfile:2: a line must be"},
+		{"a tool's run command", files{"Procfile": "web: uv run --frozen run.py"}, Flags{}, "$ python run.py: from the Procfile"},
 		{"wsgi.py may wrap app.py's app", files{"app.py": "", "wsgi.py": ""}, Flags{}, "wsgi app: chosen by file name"},
 		{"Django", files{"manage.py": "", "shop/wsgi.py": "", "shop/asgi.py": "", "shop/settings.py": ""}, Flags{}, "shop.wsgi: chosen by file name"},
 		{"a src layout", files{"src/shop/main.py": ""}, Flags{}, "shop.main: chosen by file name"},
@@ -125,6 +129,9 @@ func TestGoChoices(t *testing.T) {
 		{"a handler of a program", built(api), Flags{Entry: "Routes"}, ".stoke/bin/api Routes: from --entrypoint"},
 		{"a handler", built(handler), Flags{}, ".stoke/bin/f: no func main uses it"},
 		{"main in place of the handler", built(handler), Flags{Entry: "main"}, ".stoke/bin/f as main: from --entrypoint"},
+		{"the top program comes first", built(handler + "," + api), Flags{}, ".stoke/bin/f: no func main uses it"},
+		{"go run of a file", built(handler + "," + api), Flags{Command: "go run cmd/api/main.go"}, "$ api: from --command"},
+		{"go run of a package that was not built", built(handler), Flags{Command: "go run ./cmd/api"}, "$ go run ./cmd/api: from --command"},
 		{"a command that expects the executable elsewhere", built(api), Flags{Command: "A=1 bin/api -v"}, "$ A=1 api -v: from --command"},
 	})
 }
@@ -133,7 +140,9 @@ func TestBinaryAndStaticChoices(t *testing.T) {
 	checkChoices(t, "binary", []choiceCase{
 		{"main.sh", files{"main.sh": "", "a.sh": ""}, Flags{}, "main.sh: chosen by file name"},
 		{"several scripts", files{"a.sh": "", "b.sh": ""}, Flags{}, "cannot tell which of these to run: a.sh, b.sh;"},
-		{"a website", files{"index.html": "", "style.css": ""}, Flags{}, "static .: there is an index.html, and no code"},
+		{"a website", files{"index.html": "", "style.css": ""}, Flags{}, "static .: there is an index.html, and only files for browsers"},
+		{"a page with a server's source below it", files{"index.html": "", "api/hello.js": ""}, Flags{}, "cannot find anything to run"},
+		{"a page beside settings", files{"index.html": "", "credentials.json": ""}, Flags{}, "cannot find anything to run"},
 		{"a page beside a script", files{"index.html": "", "run.sh": ""}, Flags{}, "run.sh: chosen by file name"},
 		{"a missing directory", files{"index.html": ""}, Flags{Static: "dist"}, "the code has no directory dist"},
 		{"a missing fallback", files{"dist/a.html": ""}, Flags{Static: "dist", Fallback: "index.html"}, "the code has no file dist/index.html"},

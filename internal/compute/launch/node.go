@@ -60,11 +60,18 @@ func (p *project) fromNodeEntryPoint() (*Choice, error) {
 
 func (p *project) fromPackageMain() (*Choice, error) {
 	pkg, err := codebase.ReadNodePackage(p.dir)
-	// npm init writes "main": "index.js" whether or not that file exists.
-	if err != nil || pkg.Main == "" || p.findScript(pkg.Main) == "" {
+	if err != nil || p.mainScript(pkg) == "" {
 		return nil, err
 	}
-	return p.scriptChoice(p.findScript(pkg.Main))
+	return p.scriptChoice(p.mainScript(pkg))
+}
+
+// mainScript returns the script that a package's main field names, or "". npm init writes that field whether or not its file exists.
+func (p *project) mainScript(pkg *codebase.NodePackage) string {
+	if pkg.Main == "" {
+		return ""
+	}
+	return p.findScript(pkg.Main)
 }
 
 // serverNames are the conventional names of a script, apart from index and main. None is preferred to another.
@@ -89,7 +96,7 @@ func (p *project) fromNodeFileNames() (*Choice, error) {
 			}
 		}
 	}
-	script, err := p.onlyCandidate(candidates)
+	script, err := onlyCandidate(candidates)
 	if script == "" {
 		return nil, err
 	}
@@ -130,8 +137,11 @@ func (p *project) findScript(name string) string {
 	return ""
 }
 
-// guardedListen matches a script that listens on a port only if it is the main module.
-var guardedListen = regexp.MustCompile(`(?s)(require\.main|module\.parent|process\.argv\[1\]).*listen\(|listen\(.*(require\.main|module\.parent|process\.argv\[1\])`)
+// A script that matches both of these starts a server only if it is the main module.
+var (
+	checksForMain = regexp.MustCompile(`require\.main|module\.parent|process\.argv\[1\]`)
+	startsServer  = regexp.MustCompile(`\b(?:listen|start|startServer|serve|bootstrap)\(`)
+)
 
 // maxScannedScript is the size of the largest script whose text is searched. A larger script is a bundle, whose libraries would mislead the search.
 const maxScannedScript = 64 << 10
@@ -149,13 +159,13 @@ func (p *project) scriptText(script string) string {
 func (p *project) scriptChoice(script string) (*Choice, error) {
 	choice := fileChoice(script)
 	text := p.scriptText(script)
-	choice.IsMain = strings.Contains(text, "listen(") && guardedListen.MatchString(text)
+	choice.IsMain = checksForMain.MatchString(text) && startsServer.MatchString(text)
 	if !codebase.IsTypeScript(script) {
 		return choice, nil
 	}
 	compiled := codebase.CompiledName(p.dir, script)
-	if p.record.TypeScriptError != "" {
-		return nil, errors.New(p.record.TypeScriptError)
+	if problem, _ := codebase.ReadText(p.dir, script+codebase.CompileErrorExtension); compiled == "" && problem != "" {
+		return nil, errors.New(problem)
 	}
 	if compiled == "" {
 		return nil, fmt.Errorf("%s is TypeScript, and no build has compiled it; deploy it without --no-build and --buildcmd", script)

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ func (p *project) fromStartScript() (*Choice, error) {
 	if err != nil || pkg.Scripts["start"] == "" {
 		return nil, err
 	}
-	return p.fromNodeCommand("npm start")
+	return p.fromNodeCommand("npm run " + pkg.StartScriptName())
 }
 
 // fromStartScriptFile is like fromStartScript, but finds only a script that a warm runtime loads.
@@ -46,7 +47,7 @@ func (p *project) fromNodeCommand(command string) (*Choice, error) {
 	if usesVariables := strings.ContainsAny(command, "$`"); !usesVariables {
 		simple, _ = shellwords.Split(command, nil) // A command that needs a shell has no arguments here.
 	}
-	if script := p.plainScript(simple.Args); script != "" {
+	if script := p.plainScript(simple.Args, pkg); script != "" {
 		choice, err = p.scriptChoice(script)
 		if err != nil {
 			return nil, err
@@ -91,16 +92,18 @@ var scriptRunners = []string{"node", "nodemon", "tsx"}
 var needsOwnProcess = regexp.MustCompile(`["'](?:node:)?(?:cluster|http2|throng|uWebSockets\.js)["']|net\.createServer|import\.meta\.main`)
 
 // plainScript returns the script of a command line that does nothing but run it, or "".
-func (p *project) plainScript(args []string) string {
+func (p *project) plainScript(args []string, pkg *codebase.NodePackage) string {
 	if len(args) != 2 || !slices.Contains(scriptRunners, args[0]) {
 		return ""
 	}
 	script := p.findScript(args[1])
 	if args[1] == "." {
-		main, _ := p.fromPackageMain() // An error recurs when the script is chosen.
-		if main != nil {
-			script = main.Description
-		}
+		script = cmp.Or(p.mainScript(pkg), script)
+	}
+	// The build leaves a project's TypeScript to tsx if only tsx can load it.
+	isCompiled := codebase.CompiledName(p.dir, script) != "" || codebase.IsFile(p.dir, script+codebase.CompileErrorExtension)
+	if codebase.IsTypeScript(script) && !isCompiled {
+		return ""
 	}
 	if script == "" || needsOwnProcess.MatchString(p.scriptText(script)) {
 		return ""

@@ -42,10 +42,34 @@ func (p *project) fromPythonEntryPoint() (choice *Choice, err error) {
 // appServerCommand matches a command that serves one app with gunicorn or uvicorn. It captures the server, and the app as MODULE:NAME.
 var appServerCommand = regexp.MustCompile(`^(gunicorn|uvicorn)\s(?:[^&|;]*\s)?["']?([A-Za-z_][\w.]*:[A-Za-z_]\w*(?:\(\))?)["']?(?:\s[^&|;]*)?$`)
 
+// toolRun matches the start of a command that only activates the project's virtual environment. It captures a script that follows.
+var toolRun = regexp.MustCompile(`^(?:uv|poetry|pipenv|pdm) run (?:--(?:frozen|locked|no-sync|no-dev|active)? )*(\S+\.py\b)?`)
+
+// withoutToolRun removes a prefix such as "uv run". The environment is active already, and the tool would try to write to it.
+func withoutToolRun(command string) string {
+	match := toolRun.FindStringSubmatch(command)
+	if match == nil {
+		return command
+	}
+	rest := command[len(match[0]):]
+	switch script := match[1]; {
+	case script != "":
+		return "python " + script + rest
+	case strings.HasPrefix(rest, "-"):
+		return command // The tool has an option that does more than activate.
+	}
+	return rest
+}
+
+// appOption matches the options of gunicorn and uvicorn that change which app is served, or what the app sees.
+var appOption = regexp.MustCompile(`\s(?:--factory|--chdir|--app-dir|--pythonpath|--root-path|--env|--config|-c|-e)\b`)
+
 // fromPythonCommand runs a command as it is. If the command's server is not installed, the runtime serves the app that the command names.
-func fromPythonCommand(command string) *Choice {
+func (p *project) fromPythonCommand(command string) *Choice {
+	command = withoutToolRun(command)
 	choice := commandChoice(command)
-	if match := appServerCommand.FindStringSubmatch(command); match != nil {
+	needsItsServer := appOption.MatchString(command) || p.hasFile("gunicorn.conf.py")
+	if match := appServerCommand.FindStringSubmatch(command); match != nil && !needsItsServer {
 		module, name := splitPythonEntry(match[2])
 		choice.RequiredProgram = match[1]
 		choice.Files = []string{module}
@@ -70,7 +94,7 @@ func (p *project) fromPythonFileNames() (*Choice, error) {
 		top, _, _ := strings.Cut(name, "/")
 		return isInstalled[top] || !p.hasFile(name)
 	})
-	django, err := p.onlyCandidate(p.djangoModules(isInstalled))
+	django, err := onlyCandidate(p.djangoModules(isInstalled))
 	if err != nil && len(files) == 0 {
 		return nil, err
 	}
@@ -78,7 +102,7 @@ func (p *project) fromPythonFileNames() (*Choice, error) {
 		files = append(files, django)
 	}
 	if len(files) == 0 {
-		only, err := p.onlyCandidate(p.lessUsualModules(scripts))
+		only, err := onlyCandidate(p.lessUsualModules(scripts))
 		if only == "" {
 			return nil, err
 		}
@@ -155,15 +179,19 @@ func (p *project) moduleName(file string) string {
 func (p *project) installedNames() map[string]bool {
 	names := map[string]bool{}
 	entries, _ := os.ReadDir(p.dir) // A directory that cannot be listed has no candidates.
+	// The server reads these files for each load, so the work has a limit.
+	bytesLeft := 32 << 20
 	for _, entry := range entries {
-		if path.Ext(entry.Name()) != ".dist-info" {
+		if path.Ext(entry.Name()) != ".dist-info" || bytesLeft < 0 {
 			continue
 		}
-		// pip marks the user's own project, which came from a directory, with "dir_info".
-		if origin, _ := codebase.ReadText(p.dir, entry.Name()+"/direct_url.json"); strings.Contains(origin, `"dir_info"`) {
-			continue
-		}
+		origin, _ := codebase.ReadText(p.dir, entry.Name()+"/direct_url.json")
 		record, _ := codebase.ReadText(p.dir, entry.Name()+"/RECORD")
+		bytesLeft -= len(origin) + len(record)
+		// pip marks the user's own project, which came from a directory, with "dir_info".
+		if strings.Contains(origin, `"dir_info"`) {
+			continue
+		}
 		for line := range strings.Lines(record) {
 			names[line[:max(0, strings.IndexAny(line, ",/"))]] = true
 		}

@@ -2,9 +2,7 @@ package launch
 
 import (
 	"fmt"
-	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/stokefn/stoke/internal/compute/codebase"
@@ -21,19 +19,8 @@ func (p *project) fromStaticFlag() (*Choice, error) {
 	return p.staticChoiceIn(p.Static)
 }
 
-// fromIndexPage serves a directory that holds an index.html, and nothing at its top that may be a server's source.
 func (p *project) fromIndexPage() (*Choice, error) {
-	entries, err := os.ReadDir(p.dir)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			names = append(names, entry.Name())
-		}
-	}
-	if !codebase.IsWebsite(names) || slices.ContainsFunc(names, p.isExecutable) {
+	if !codebase.IsWebsite(p.dir) {
 		return nil, nil
 	}
 	return p.staticChoiceIn(".")

@@ -122,7 +122,8 @@ func (p *Pool) loadWorkload(inst *instance) {
 	began := time.Now()
 	report, err := inst.runtime.Load(ctx, workload)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = &CodeError{Message: fmt.Sprintf("the code did not finish loading within SpecializationTimeout (%v)", timeout)}
+		const advice = "a script that runs its own server needs --command, and a command must listen on $PORT"
+		err = &CodeError{Message: fmt.Sprintf("the code did not finish loading within SpecializationTimeout (%v); %s", timeout, advice)}
 	}
 
 	p.mu.Lock()

@@ -5,12 +5,14 @@
 package typescript
 
 import (
-	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/evanw/esbuild/pkg/api"
 
@@ -23,26 +25,62 @@ const (
 	commonJS = ".cjs"
 )
 
+var formats = map[string]api.Format{esModule: api.FormatESModule, commonJS: api.FormatCommonJS}
+
 // A compilation is one attempt to compile a project.
 type compilation struct {
 	top string
 	// outputExtensions maps the absolute path of each TypeScript file to the kind of module that it becomes.
 	outputExtensions map[string]string
+
+	outputs  []api.OutputFile
+	warnings []api.Message
+	// problems holds the error of each file that cannot be compiled, or that imports such a file.
+	problems map[string]api.Message
+
+	mu sync.Mutex
+	// importers lists the files that import each file.
+	importers map[string][]string
 }
 
-// Compile compiles the TypeScript files at or below top. If it fails, it writes nothing.
-// An error names the files by their paths from projectDir.
-func Compile(top, projectDir string) error {
+// Compile compiles the TypeScript files at or below top, and writes warnings about tsconfig.json to log.
+//
+// A file that cannot be compiled is not an error, because no function may load it. That file, and each file that imports it,
+// gets its error message in place of an output. The message names files by their paths from projectDir.
+func Compile(top, projectDir string, log io.Writer) error {
 	files := codebase.TypeScriptFiles(top)
-	outputs, problems := newCompilation(top, files, commonJS).run()
-	// A package that does not say that it has ES modules may still use what only they have.
-	if slices.ContainsFunc(problems, needsESModule) {
-		outputs, problems = newCompilation(top, files, esModule).run()
+	c := newCompilation(top, files, commonJS)
+	c.run()
+	for _, warning := range c.warnings {
+		if warning.ID == "tsconfig.json" {
+			fmt.Fprintln(log, "warning:", describe(warning, top, projectDir))
+		}
 	}
-	if len(problems) > 0 {
-		return describe(problems[0], top, projectDir)
+	if err := c.writeOutputs(); err != nil {
+		return err
 	}
-	for _, output := range outputs {
+	// A package that does not say that it has ES modules may still have files that use what only ES modules have.
+	// Those files need all that they import as ES modules too. A file that has both outputs is loaded as CommonJS.
+	if slices.ContainsFunc(slices.Collect(maps.Values(c.problems)), needsESModule) {
+		c = newCompilation(top, files, esModule)
+		c.run()
+		if err := c.writeOutputs(); err != nil {
+			return err
+		}
+	}
+	for file, problem := range c.problems {
+		if err := os.WriteFile(file+codebase.CompileErrorExtension, []byte(describe(problem, top, projectDir)), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *compilation) writeOutputs() error {
+	for _, output := range c.outputs {
+		if _, hasFailed := c.problems[sourceOf(output.Path)]; hasFailed {
+			continue
+		}
 		if err := os.WriteFile(output.Path, output.Contents, 0o644); err != nil {
 			return err
 		}
@@ -50,21 +88,27 @@ func Compile(top, projectDir string) error {
 	return nil
 }
 
+// sourceOf returns the TypeScript file from which a compiled file or its source map was made.
+func sourceOf(output string) string {
+	code := strings.TrimSuffix(output, ".map")
+	return strings.TrimSuffix(code, filepath.Ext(code))
+}
+
 func needsESModule(problem api.Message) bool {
 	return strings.HasPrefix(problem.Text, "Top-level await") || problem.ID == "empty-import-meta"
 }
 
-func describe(problem api.Message, top, projectDir string) error {
+func describe(problem api.Message, top, projectDir string) string {
 	if problem.Location == nil {
-		return errors.New(problem.Text)
+		return problem.Text
 	}
 	file := codebase.Relative(projectDir, filepath.Join(top, problem.Location.File))
-	return fmt.Errorf("%s:%d: %s", file, problem.Location.Line, problem.Text)
+	return fmt.Sprintf("%s:%d: %s", file, problem.Location.Line, problem.Text)
 }
 
 // newCompilation chooses each file's kind of module as Node.js does. byDefault is the kind in a package that does not say.
 func newCompilation(top string, files []string, byDefault string) *compilation {
-	c := &compilation{top: top, outputExtensions: map[string]string{}}
+	c := &compilation{top: top, outputExtensions: map[string]string{}, problems: map[string]api.Message{}, importers: map[string][]string{}}
 	for _, file := range files {
 		extension := strings.ToLower(filepath.Ext(file))
 		switch {
@@ -88,40 +132,65 @@ func isInModulePackage(file, top string) bool {
 	return err == nil && pkg.Type == "module"
 }
 
-func (c *compilation) run() (outputs []api.OutputFile, problems []api.Message) {
-	for extension, format := range map[string]api.Format{esModule: api.FormatESModule, commonJS: api.FormatCommonJS} {
-		var entries []api.EntryPoint
-		for file, outputExtension := range c.outputExtensions {
-			if outputExtension == extension {
-				entries = append(entries, api.EntryPoint{InputPath: file, OutputPath: codebase.Relative(c.top, file)})
-			}
-		}
-		if len(entries) == 0 {
+// run compiles all files of one kind together. If that fails, it compiles them one by one, because a failed build has no output at all.
+func (c *compilation) run() {
+	for _, extension := range []string{esModule, commonJS} {
+		files := slices.Sorted(maps.Keys(c.outputExtensions))
+		files = slices.DeleteFunc(files, func(file string) bool { return c.outputExtensions[file] != extension })
+		if len(files) == 0 || len(c.build(files, extension)) == 0 {
 			continue
 		}
-		result := api.Build(api.BuildOptions{
-			AbsWorkingDir:       c.top,
-			EntryPointsAdvanced: entries,
-			Outdir:              c.top,
-			OutExtension:        map[string]string{".js": extension},
-			Format:              format,
-			Platform:            api.PlatformNode,
-			Target:              api.ES2022,
-			Loader:              map[string]api.Loader{".TS": api.LoaderTS},
-			Sourcemap:           api.SourceMapLinked,
-			SourcesContent:      api.SourcesContentExclude,
-			// Only a bundling build resolves imports. The plugin then keeps nearly every import out of the bundle.
-			Bundle:      true,
-			TreeShaking: api.TreeShakingFalse,
-			MainFields:  []string{"main"},
-			Conditions:  []string{},
-			Plugins:     []api.Plugin{{Name: "imports", Setup: c.setUpImports}},
-			LogOverride: map[string]api.LogLevel{"empty-import-meta": api.LogLevelError},
-		})
-		outputs = append(outputs, result.OutputFiles...)
-		problems = append(problems, result.Errors...)
+		for _, file := range files {
+			if problems := c.build([]string{file}, extension); len(problems) > 0 {
+				c.problems[file] = problems[0]
+			}
+		}
 	}
-	return outputs, problems
+	c.failComputedImports()
+	for _, file := range slices.Sorted(maps.Keys(c.problems)) {
+		c.failImportersOf(file)
+	}
+}
+
+func (c *compilation) failImportersOf(file string) {
+	for _, importer := range c.importers[file] {
+		if _, hasFailed := c.problems[importer]; !hasFailed {
+			c.problems[importer] = c.problems[file]
+			c.failImportersOf(importer)
+		}
+	}
+}
+
+// build compiles files to one kind of module, and returns the errors.
+func (c *compilation) build(files []string, extension string) []api.Message {
+	var entries []api.EntryPoint
+	for _, file := range files {
+		entries = append(entries, api.EntryPoint{InputPath: file, OutputPath: codebase.Relative(c.top, file)})
+	}
+	result := api.Build(api.BuildOptions{
+		AbsWorkingDir:       c.top,
+		EntryPointsAdvanced: entries,
+		Outdir:              c.top,
+		OutExtension:        map[string]string{".js": extension},
+		Format:              formats[extension],
+		Platform:            api.PlatformNode,
+		Target:              api.ES2022,
+		Loader:              map[string]api.Loader{".TS": api.LoaderTS},
+		Sourcemap:           api.SourceMapLinked,
+		SourcesContent:      api.SourcesContentExclude,
+		// Only a bundling build resolves imports. The plugin then keeps nearly every import out of the bundle.
+		Bundle:      true,
+		TreeShaking: api.TreeShakingFalse,
+		MainFields:  []string{"main"},
+		Conditions:  []string{},
+		Plugins:     []api.Plugin{{Name: "imports", Setup: c.setUpImports}},
+		LogOverride: map[string]api.LogLevel{"empty-import-meta": api.LogLevelError},
+	})
+	c.outputs = append(c.outputs, result.OutputFiles...)
+	if c.warnings == nil {
+		c.warnings = result.Warnings // Each later build would repeat them.
+	}
+	return result.Errors
 }
 
 // setUpImports rewrites each import so that Node.js finds what TypeScript would find.
@@ -145,6 +214,9 @@ func (c *compilation) setUpImports(build api.PluginBuild) {
 func (c *compilation) rewriteImport(args api.OnResolveArgs, target string) api.OnResolveResult {
 	byPath := api.OnResolveResult{Path: "./" + codebase.Relative(args.ResolveDir, target), External: true}
 	if extension := c.outputExtensions[target]; extension != "" {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.importers[target] = append(c.importers[target], args.Importer)
 		byPath.Path += extension
 		return byPath
 	}

@@ -132,7 +132,7 @@ func (d *deployment) addAdviceOnWhatToRun(err error) error {
 		return fmt.Errorf(format, err, "entry point", spec.Package.FunctionName, "entrypoint")
 	case slices.Contains(d.source.Names, "index.html"):
 		// Stoke never guesses that a script is for the browser, because a wrong guess would publish a server's source.
-		return fmt.Errorf("%w\nTo serve the directory as a website, add '--static .'", err)
+		return fmt.Errorf("%w\nFor a website, add --static DIRECTORY, such as the build's dist or '.'. Every file in that directory becomes public", err)
 	}
 	return err
 }

@@ -37,7 +37,7 @@ func (s Source) realDir() (string, error) {
 
 // CompanionsNote tells the user what is uploaded from outside the directory that the user named.
 func (s Source) CompanionsNote(companions []string) string {
-	const maxShown = 8
+	const maxShown = 20
 	dir, _ := s.realDir() // Companions has succeeded with the same path.
 	var dirs, files []string
 	for _, path := range companions {
@@ -61,8 +61,15 @@ func (c *collection) addWithCompanions(s Source) error {
 	}
 	root := codebase.CommonAncestor(dir, c.Companions)
 	c.separateDirs = append(slices.Clone(c.Companions), dir)
+	rootIgnore, err := ReadIgnore(filepath.Join(root, IgnoreFile))
+	if err != nil {
+		return err
+	}
 	for _, path := range c.separateDirs {
 		name := codebase.Relative(root, path)
+		if path != dir && c.leavesOutCompanion(path, name, rootIgnore) {
+			continue
+		}
 		if !codebase.IsDir(path, ".") {
 			c.files = append(c.files, archive.File{Name: name, Path: path})
 			continue
@@ -76,6 +83,21 @@ func (c *collection) addWithCompanions(s Source) error {
 		}
 	}
 	return c.addRecord(codebase.Record{Project: codebase.Relative(root, dir)})
+}
+
+// leavesOutCompanion applies the rules for a directory's own files to a companion, which has the given name in the archive.
+// A project's files name its companions, and the user may not have read those files.
+func (c *collection) leavesOutCompanion(path, name string, rootIgnore Ignore) bool {
+	isDir := codebase.IsDir(path, ".")
+	if rootIgnore.Matches(name, isDir) || isSameFileAsAny(path, c.leftOut) {
+		return true
+	}
+	isInSecretDir := slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return mayHoldSecrets(part, true) })
+	if isInSecretDir || mayHoldSecrets(name, isDir) {
+		c.withheld = append(c.withheld, name)
+		return true
+	}
+	return false
 }
 
 func (c *collection) addRecord(record codebase.Record) (err error) {

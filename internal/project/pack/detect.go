@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/internal/project"
 	"github.com/stokefn/stoke/runtimes"
@@ -18,7 +16,7 @@ import (
 // Runtime returns the built-in runtime that a source is written for, or nil if that cannot be told.
 // For a directory, it looks at the top-level files, then for a program called main, and then one level deeper.
 func (s Source) Runtime() *runtimes.Runtime {
-	if codebase.IsWebsite(s.Names) && !s.hasScriptsBelow() {
+	if s.isWebsite() {
 		return runtimes.Named("binary")
 	}
 	if runtime := s.runtimeByTopLevel(); runtime != nil || s.Dir == "" {
@@ -44,15 +42,11 @@ func (s Source) Runtime() *runtimes.Runtime {
 	return runtimes.Named("binary")
 }
 
-// hasScriptsBelow reports whether a directory has a server's conventional script in one of its subdirectories.
-func (s Source) hasScriptsBelow() bool {
-	matches, _ := doublestar.Glob(os.DirFS(s.Dir), "{{dist,build,src}/{index,main,server}.{js,mjs,cjs,ts},*/*.py}") // The pattern is well formed.
-	return s.Dir == "" || len(matches) > 0
-}
+func (s Source) isWebsite() bool { return s.Dir != "" && codebase.IsWebsite(s.Dir) }
 
 // IsServerOrSite reports whether the source has a Procfile, or is a static site.
 func (s Source) IsServerOrSite() bool {
-	return codebase.IsWebsite(s.Names) || slices.ContainsFunc(s.Names, func(name string) bool { return strings.EqualFold(name, "Procfile") })
+	return s.isWebsite() || slices.ContainsFunc(s.Names, func(name string) bool { return strings.EqualFold(name, "Procfile") })
 }
 
 func (s Source) runtimeByTopLevel() *runtimes.Runtime {

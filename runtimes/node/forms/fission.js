@@ -37,7 +37,7 @@ function fissionForm(handler, isCertain) {
     if (isResponding()) return;
     if (!isCertain && isLambdaResult(result)) sendLambdaResult(response, result);
     else if (respondsByPromise || isWebResponse(result)) await sendReturned(request, response, result, takesCallback);
-    else if (!isCertain) warnIfSilent(response);
+    else if (!isCertain) warnIfSilent(response, result);
   }
   return { description: 'the function', serve, respondsByPromise, webSocketHandler: handler };
 }

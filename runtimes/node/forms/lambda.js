@@ -6,7 +6,7 @@ const v8 = require('node:v8');
 const { BodyError, readBody, readRawBody } = require('../body');
 const { newCallback, sendReturned, watchForResponse } = require('./fission');
 const { hasStatusCode, isLambdaResult, sendLambdaResult } = require('./lambdaresult');
-const { guardCallback, guardEvent, readSecondArgumentUse, refuseNodeStyle, warnIfSilent } = require('./mistakes');
+const { guardCallback, guardEvent, isData, readSecondArgumentUse, refuseNodeStyle, warnIfSilent } = require('./mistakes');
 
 /** @typedef {InstanceType<typeof import('../request').Request>} Request */
 /** @typedef {InstanceType<typeof import('../response').Response>} Response */
@@ -26,13 +26,15 @@ function usesLambdaCallback(handler) {
 /**
  * @param {Function} handler
  * @param {LoadRequest} loadRequest
+ * @param {import('./mistakes').SecondArgumentUse} [use] It is given if the user has not named this form.
  * @returns {import('.').Form}
  */
-function lambdaForm(handler, loadRequest) {
+function lambdaForm(handler, loadRequest, use) {
   const takesCallback = usesLambdaCallback(handler);
 
   /** @type {import('.').Serve} */
   async function serve(request, response, fail) {
+    if (use) refuseNodeStyle(use, response);
     const event = await newEvent(request, response);
     const callback = newLambdaCallback(response, fail);
     const returned = handler(event, newContext(request, callback, loadRequest), callback);
@@ -52,8 +54,8 @@ function lambdaForm(handler, loadRequest) {
  * @returns {import('.').Form}
  */
 function lambdaOrFissionForm(handler, loadRequest) {
-  if (usesLambdaCallback(handler)) return lambdaForm(handler, loadRequest);
   const use = readSecondArgumentUse(handler);
+  if (usesLambdaCallback(handler)) return lambdaForm(handler, loadRequest, use);
   const respondsByPromise = !use.mayCallBack;
 
   /** @type {import('.').Serve} */
@@ -80,10 +82,11 @@ function lambdaOrFissionForm(handler, loadRequest) {
 
     const result = await handler(guardEvent(event, response), guardCallback(context, response), callback);
     if (isResponding()) return;
-    const isLambdas = isFission ? isLambdaResult(result) : hasStatusCode(result) || (respondsByPromise && result === undefined && handler.length > 0);
-    if (isLambdas) sendLambdaResult(response, result);
-    else if (respondsByPromise) await sendReturned(request, response, result, handler.length >= 2);
-    else warnIfSilent(response);
+    const isEmptyResult = respondsByPromise && result === undefined && handler.length > 0;
+    const isLambdaResponse = isFission ? isLambdaResult(result) : hasStatusCode(result) || isEmptyResult;
+    if (isLambdaResponse) sendLambdaResult(response, result);
+    else if (respondsByPromise || (!isFission && isData(result))) await sendReturned(request, response, result, handler.length >= 2);
+    else warnIfSilent(response, result);
   }
   return { description: 'the function', serve, respondsByPromise, webSocketHandler: handler };
 }

@@ -129,7 +129,8 @@ function readSecondArgumentUse(handler) {
   if (handler.length < 2) return { mayCallBack: false, properties: [] };
   const source = String(handler);
   const match = /^[^(]*\(\s*(?:\w+|\{[^{}]*\})\s*,\s*(\w+)\s*[,)]/.exec(source);
-  if (!match) return { mayCallBack: true, properties: [] };
+  const isDestructured = /^[^(]*\(\s*(?:\w+|\{[^{}]*\})\s*,\s*\{/.test(source);
+  if (!match) return { mayCallBack: !isDestructured, properties: [] };
   const [signature, name] = match;
   const uses = [...source.slice(signature.length).matchAll(new RegExp(`(?<![.\\w])${name}\\b(?:\\s*\\??\\.(\\w+))?`, 'g'))];
   const isOnlyRead = uses.every(([, property]) => property && !['call', 'apply', 'bind'].includes(property));
@@ -152,17 +153,29 @@ const SILENCE_MS = 5000;
 let hasWarned = false;
 
 /**
- * Logs advice, once, if a function that has returned sends no response for some time.
- * @param {Response} response
+ * Reports whether a value could be a response's body. A timer or a stream, which a function may return by accident, could not.
+ * @param {unknown} value
  */
-function warnIfSilent(response) {
-  if (hasWarned) return;
+function isData(value) {
+  return typeof value === 'string' || Array.isArray(value) || (value instanceof Object && Object.getPrototypeOf(value) === Object.prototype);
+}
+
+/**
+ * Logs advice, once, if a function that has returned sends no response for some time.
+ * If the function has returned data, it has no intention of calling back, and so the request fails.
+ * @param {Response} response
+ * @param {unknown} [result] What the function has returned.
+ */
+function warnIfSilent(response, result) {
+  if (hasWarned && !isData(result)) return;
   const timer = setTimeout(() => {
-    if (response.headersSent || hasWarned) return;
+    if (response.headersSent) return;
+    const advice = `The function has returned, and has not called its second argument for ${SILENCE_MS / 1000} seconds. If that is no callback, name the function's style with --style.`;
+    if (isData(result)) logAndSendServerError(response, advice);
+    else if (!hasWarned) console.error(advice);
     hasWarned = true;
-    console.error(`The function has returned, and has not called its second argument for ${SILENCE_MS / 1000} seconds. If that is no callback, name the function's style with --style.`);
   }, SILENCE_MS).unref();
   response.once('close', () => clearTimeout(timer));
 }
 
-module.exports = { GuardedContext, StyleError, guardCallback, guardEvent, readSecondArgumentUse, refuseNodeStyle, warnIfSilent };
+module.exports = { GuardedContext, StyleError, guardCallback, guardEvent, isData, readSecondArgumentUse, refuseNodeStyle, warnIfSilent };

@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import inspect
 import json
+import logging
 import os
 import time
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, Callable
 from urllib.parse import parse_qs
 
@@ -56,19 +58,31 @@ class _Context:
 
 
 def wrap(handler: Callable[[Any, Any], Any], function_name: str, timeout_seconds: int) -> App:
+    # Lambda gives the root logger a handler, so its handlers' code only sets a level.
+    logging.basicConfig(format="%(levelname)s %(message)s")
+
     def app(environ: Environ, start: StartResponse) -> Iterable[bytes]:
         result = handler(_new_event(environ), _Context(environ, function_name, timeout_seconds))
         if inspect.isawaitable(result):
             result = event_loop.run(result)
         # As in API Gateway, a value with no statusCode is the JSON body of a 200.
         if not isinstance(result, dict) or "statusCode" not in result:
-            body = result if isinstance(result, str) else json.dumps(result)
+            body = (
+                result if isinstance(result, str) else json.dumps(result, default=_encode_decimal)
+            )
             result = {"statusCode": 200, "body": body}
         content, status, headers = to_lambda_response(result)
         start(status_line(status), headers)
         return [content]
 
     return app
+
+
+def _encode_decimal(value: object) -> float:
+    """Lambda accepts a Decimal in a result, which is how DynamoDB's client returns a number."""
+    if not isinstance(value, Decimal):
+        raise TypeError(f"the handler returned a {type(value).__name__}, which is not JSON")
+    return int(value) if value == value.to_integral_value() else float(value)
 
 
 def _new_event(environ: Environ) -> dict[str, Any]:

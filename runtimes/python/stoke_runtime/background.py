@@ -88,7 +88,7 @@ def wait() -> None:
 
 
 def finish() -> None:
-    """Is like `wait`, for an instance that is killed after its grace period."""
+    """Logs any unfinished work, which the grace period may cut short, and then waits for it."""
     if _pending:
         print(
             f"The instance is stopping with unfinished work from wait_until ({_pending} left). "

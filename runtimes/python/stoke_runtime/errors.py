@@ -74,6 +74,17 @@ def log_traceback(error: BaseException, code: Code) -> str:
     return text
 
 
+def _is_installed(path: str, code: Code) -> bool:
+    """Reports whether pip installed a file, either in the build or beside the code."""
+    if "/site-packages/" in path:
+        return True
+    import pathlib  # it is slow to import, and only a failed load needs it
+
+    line_start = "\n" + os.path.relpath(path, code.path) + ","
+    records = pathlib.Path(code.path).glob("*.dist-info/RECORD")
+    return any(line_start in "\n" + record.read_text(errors="replace") for record in records)
+
+
 def report_load_failure(error: BaseException, code: Code) -> str:
     """Logs the error from a failed load, and returns a summary in the form FILE:LINE: MESSAGE."""
     if isinstance(error, EntryPointError):
@@ -83,7 +94,7 @@ def report_load_failure(error: BaseException, code: Code) -> str:
     location = ""
     message = str(error)
     for frame in traceback.extract_tb(error.__traceback__):
-        if frame.filename.startswith(code.path) and "/site-packages/" not in frame.filename:
+        if frame.filename.startswith(code.path) and not _is_installed(frame.filename, code):
             location = f"{frame.filename}:{frame.lineno}: "
     if isinstance(error, SyntaxError):
         message = error.msg

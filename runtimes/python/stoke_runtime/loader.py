@@ -22,6 +22,8 @@ from .signatures import (
     Kind,
     detect_kind,
     is_lambda_handler,
+    is_one_view_of,
+    is_template_stub,
     required_parameters,
     starts_server,
 )
@@ -143,6 +145,8 @@ def _find_entry(modules: Iterable[tuple[ModuleType, str]], plan: Plan) -> Entry:
     for module, display_name in modules:
         entry_name = name or _default_name(module, style)
         target: Any = getattr(module, entry_name.removesuffix("()"), None)
+        if not name and is_template_stub(target):
+            target = None
         if callable(target):
             is_factory = entry_name.endswith("()")
             if is_factory:
@@ -158,13 +162,20 @@ def _default_name(module: ModuleType, style: str) -> str:
     def defined(names: Iterable[str]) -> list[str]:
         return [name for name in names if callable(getattr(module, name, None))]
 
-    mains = [name for name in defined(["main"]) if not starts_server(module.main)]
+    mains = defined(["main"]) if _is_handler(module) else []
     handlers = defined(LAMBDA_NAMES)
     if style != "lambda":
         handlers = [name for name in handlers if is_lambda_handler(getattr(module, name), name)]
     # A module with a Lambda handler often has a main for the command line, and an object named app.
     is_lambda = style == "lambda" or (not style and "lambda_handler" in handlers)
     return [*(handlers if is_lambda else []), *mains, *defined(APP_NAMES), *handlers, "main"][0]
+
+
+def _is_handler(module: ModuleType) -> bool:
+    """Reports whether a module's main is meant to answer every request."""
+    main = getattr(module, "main", None)
+    is_view = any(is_one_view_of(getattr(module, name, None), main) for name in APP_NAMES)
+    return not is_view and not starts_server(main)
 
 
 def _missing_entry_error(module: ModuleType, name: str, display_name: str) -> EntryPointError:

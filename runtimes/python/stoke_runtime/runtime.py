@@ -67,6 +67,7 @@ class Runtime:
         self._wakeup_read_fd, self._wakeup_write_fd = os.pipe()
         os.set_blocking(self._wakeup_write_fd, False)
         self._install_sigterm_handler()
+        os.register_at_fork(after_in_child=self._restore_sigterm_handler)
         self._listener = listener
         self._server.start(listener)
         while job := self._next_job():
@@ -97,6 +98,11 @@ class Runtime:
         """Installs the runtime's SIGTERM handler, and returns the previous handler."""
         signal.set_wakeup_fd(self._wakeup_write_fd, warn_on_full_buffer=False)
         return signal.signal(signal.SIGTERM, self._on_sigterm)
+
+    def _restore_sigterm_handler(self) -> None:
+        """Gives a process that the function forks the handling of SIGTERM that it expects."""
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, self._function_sigterm_handler or signal.SIG_DFL)
 
     def _on_sigterm(self, *_: object) -> None:
         self._submit(None)

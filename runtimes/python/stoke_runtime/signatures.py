@@ -71,4 +71,23 @@ def starts_server(function: Any) -> bool:
     Such a function must not be chosen as the default entry point.
     """
     names = set(function.__code__.co_names) if inspect.isfunction(function) else set()
-    return "run" in names and not names.isdisjoint(("uvicorn", *APP_NAMES))
+    owners = ("uvicorn", "waitress", "hypercorn", *APP_NAMES)
+    return not names.isdisjoint(("run", "serve", "serve_forever")) and not names.isdisjoint(owners)
+
+
+def is_one_view_of(app: Any, function: Any) -> bool:
+    """Reports whether a function is one of several views of a Flask or FastAPI app.
+
+    Such a function would answer for every path, and would bypass the app's middleware.
+    """
+    views = [view for name, view in getattr(app, "view_functions", {}).items() if name != "static"]
+    views += [getattr(route, "endpoint", None) for route in getattr(app, "routes", [])]
+    return function in views and len(views) > 1
+
+
+def is_template_stub(function: Any) -> bool:
+    """Reports whether a function is the main that `uv init` writes, which only prints a greeting."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_names != ("print",):
+        return False
+    return any(str(value).startswith("Hello from ") for value in code.co_consts)

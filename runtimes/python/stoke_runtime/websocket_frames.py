@@ -61,7 +61,7 @@ class MessageReader:
 
     def __init__(self, reader: io.BufferedReader) -> None:
         self._reader = reader
-        self._opcode: int | None = None  # that of the message whose frames are arriving
+        self._opcode: int | None = None  # the opcode of the message whose frames are arriving
         self._payload = bytearray()
 
     def read(self) -> tuple[int, bytes]:

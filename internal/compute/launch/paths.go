@@ -10,8 +10,8 @@ import (
 
 // This file tells a runtime where the build has put a project's programs, libraries and home files.
 
-// addSurroundings fills in the parts of a choice that do not depend on what was chosen.
-func (p *project) addSurroundings(choice *Choice) (err error) {
+// addRuntimePaths fills in the parts of a choice that do not depend on what was chosen.
+func (p *project) addRuntimePaths(choice *Choice) (err error) {
 	choice.Project = p.record.Project
 	choice.Root = codebase.Relative(p.dir, p.root)
 	choice.Style = p.Style
