@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -21,52 +20,13 @@ const (
 	// settleTime is how long a program that listens only on other ports than $PORT must have opened no further port.
 	// Such a port may be for metrics, and may open before the port for requests.
 	settleTime = 300 * time.Millisecond
+	// freePortSettleTime replaces settleTime while the program has no fixed port, and has only asked for any free port.
+	freePortSettleTime = 2 * time.Second
 	// watchTime is how long after that choice the program can still take the requests to a better port, by listening there.
 	watchTime = 2 * time.Minute
 	// reminderTime is how long a program may take to listen before its log says what Stoke is waiting for.
 	reminderTime = 10 * time.Second
 )
-
-// A listener is a TCP socket on which the program accepts connections.
-type listener struct {
-	// port is the port that the program asked for, which may be "0".
-	port string
-	// address is the HOST:PORT at which the socket can be reached.
-	address string
-	// isOnAllAddresses is false for a socket that is bound to loopback.
-	isOnAllAddresses bool
-}
-
-// isInternal reports whether a listener cannot be meant for requests: the program has not chosen its port, or it is a debugger's.
-func (l listener) isInternal() bool {
-	const nodeInspector, debugpy, goPprof = "9229", "5678", "6060"
-	return slices.Contains([]string{"0", nodeInspector, debugpy, goPprof}, l.port)
-}
-
-// isClosed reports whether a listener refuses connections. Programs listen on a port for a moment to see whether it is free.
-func (l listener) isClosed() bool {
-	conn, err := net.DialTimeout("tcp", l.address, time.Second)
-	return err != nil || conn.Close() != nil
-}
-
-// awaitAccept waits until the program accepts a connection, and reports false if the listener closes first.
-// gunicorn, for one, listens before its workers have imported the app, and exits if they cannot.
-//
-// A request would reach the app, so none is sent. The connection is half closed instead, and a server that reads from it closes it.
-func (l listener) awaitAccept() bool {
-	conn, err := net.DialTimeout("tcp", l.address, time.Second)
-	if err != nil {
-		return false
-	}
-	defer conn.Close()
-	_ = conn.(*net.TCPConn).CloseWrite() // The read reports a broken connection.
-	if _, err := io.Copy(io.Discard, conn); err == nil {
-		return true
-	}
-	// A closing listener resets its waiting connections, but some servers also reset a connection that they have accepted.
-	time.Sleep(crashDelay)
-	return !l.isClosed()
-}
 
 // dial connects to the chosen listener. If the program has closed that listener, dial waits briefly for it to listen on the port again.
 func (p *program) dial(ctx context.Context) (net.Conn, error) {
@@ -104,7 +64,7 @@ func (p *program) awaitPort() error {
 			known = listeners
 			changedAt = time.Now()
 		}
-		if time.Since(changedAt) >= settleTime && !p.awaitsPreferredPort {
+		if time.Since(changedAt) >= settleTimeOf(known) && !p.awaitsPreferredPort {
 			candidates := candidatesAmong(known)
 			if ports := portsOf(candidates); len(ports) > 1 {
 				return fmt.Errorf("the command listens on several ports (%s); %s", strings.Join(ports, ", "), howToNamePort)
@@ -131,14 +91,22 @@ func (p *program) usePreferredPort(listeners []listener) bool {
 
 const howToNamePort = "say which of them takes requests with -e PORT=NUMBER"
 
-// candidatesAmong returns the listeners that may be meant for requests.
-// A listener on all addresses is preferred, because a program keeps its pages for debugging on loopback.
+// candidatesAmong returns the open listeners of the highest rank.
 func candidatesAmong(listeners []listener) []listener {
-	candidates := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool { return l.isInternal() || l.isClosed() })
-	if slices.ContainsFunc(candidates, func(l listener) bool { return l.isOnAllAddresses }) {
-		return slices.DeleteFunc(candidates, func(l listener) bool { return !l.isOnAllAddresses })
+	open := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool { return l.rank() == debuggerPort || l.isClosed() })
+	highest := debuggerPort
+	for _, l := range open {
+		highest = max(highest, l.rank())
 	}
-	return candidates
+	return slices.DeleteFunc(open, func(l listener) bool { return l.rank() < highest })
+}
+
+// settleTimeOf returns how long a program must have opened no further port before one of its listeners is chosen.
+func settleTimeOf(listeners []listener) time.Duration {
+	if slices.ContainsFunc(listeners, func(l listener) bool { return l.rank() > anyFreePort }) {
+		return settleTime
+	}
+	return freePortSettleTime
 }
 
 // portsOf returns the distinct ports of sorted listeners. A program may listen on one port twice, for IPv4 and for IPv6.

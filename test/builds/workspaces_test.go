@@ -42,6 +42,7 @@ func checkMemberDeploys(t *testing.T, stoke *stoketest.Platform, root string) {
 }
 
 func TestAMemberOfAnNPMWorkspaceDeploys(t *testing.T) {
+	harness.SkipIfShort(t)
 	checkMemberDeploys(t, harness.StartNode(t), workspace(t, "*", map[string]string{"package.json": `{"workspaces": ["packages/*"]}`}))
 }
 

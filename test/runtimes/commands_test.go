@@ -130,6 +130,7 @@ func TestNodeProjectsRunWhatTheyDeclare(t *testing.T) {
 				"require('node:timers/promises').setTimeout(500).then(() => server.on('request', (req, res) => res.end('ready')).listen(3000));"},
 			body: "ready",
 		},
+		{name: "any free port", files: sourceFiles{"a.js": listening("web", "0")}, flags: []string{"--command=node a.js"}, body: "web"},
 		{
 			name:  "several fixed ports are refused",
 			files: sourceFiles{"a.js": listening("metrics", "9100") + listening("web", "3000")},
@@ -153,7 +154,7 @@ func TestPythonServersRunAsCommands(t *testing.T) {
 		{
 			name:    "gunicorn listens before its workers fail to import the app",
 			files:   sourceFiles{"Procfile": "web: gunicorn web:app", "web.py": "import time\ntime.sleep(0.2)\nimport absent"},
-			refusal: "before it could take requests",
+			refusal: "No module named 'absent'",
 		},
 		{name: "a command behind uv run", files: sourceFiles{"./web.py": wsgi}, flags: []string{"--command=uv run --no-sync gunicorn web:app"}, body: "gunicorn"},
 		{

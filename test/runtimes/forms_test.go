@@ -49,6 +49,7 @@ export const POST = async (request) => Response.json(await request.json());`}.de
 }
 
 func TestARelayedResponseMatchesItsHeaders(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Run(sourceFiles{"f.js": `const upstream = require('node:http').createServer((req, res) => {
   res.writeHead(202, { 'Content-Encoding': 'gzip' }).end(require('node:zlib').gzipSync('x'.repeat(5000)));

@@ -22,10 +22,12 @@ func TestStaticSites(t *testing.T) {
 		stoke.Get("/site/js/app.js", "If-None-Match: "+script.Header.Get("ETag")).Expect(t, http.StatusNotModified, "")
 	})
 	t.Run("a script beside the page may be a server's source, so it is not published unasked", func(t *testing.T) {
+		harness.SkipIfShort(t)
 		stderr := stoke.Fail(sourceFiles{"index.html": "home", "app.js": "document.title = ''"}.deployArgs(t, "mixed")...)
 		stoketest.Contains(t, stderr, "add --static DIRECTORY")
 	})
 	t.Run("a build's output is served with a fallback, and its source is not", func(t *testing.T) {
+		harness.SkipIfShort(t)
 		stoke.Run(sourceFiles{
 			"package.json": `{"scripts": {"build": "node make.js", "start": "vite"}}`,
 			"make.js":      "fs = require('fs'); fs.mkdirSync('dist'); fs.writeFileSync('dist/index.html', process.env.TITLE);",

@@ -10,6 +10,7 @@ import (
 )
 
 func TestTypeScriptNeedsNoBuildScript(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 
 	t.Run("one file", func(t *testing.T) {
@@ -37,7 +38,6 @@ export default async ({ request }: Context) => {
 		functionChecker{stoke, "project"}.checkErrorIsPrivate(t, "/throws", "src/lib/word.ts:4:", "src/web.ts:2:")
 	})
 	t.Run("errors name the source's line", func(t *testing.T) {
-		harness.SkipIfShort(t)
 		for code, want := range map[string]string{"type A = 1;\n\nconst = 1;": "src/lib/word.ts:3", "type A = 1;\n\nthrow new Error('early');": "src/lib/word.ts:3"} {
 			harness.WriteFile(t, dir, "src/lib/word.ts", code+"\nexport const word = () => '';")
 			stderr := stoke.Fail("deploy", dir, "--name=project")

@@ -17,7 +17,7 @@ import (
 
 // A capture remembers the last few lines of stderr, so that an error message can show why a runtime exited.
 const (
-	maxLastErrors     = 5   // the number of lines
+	maxLastErrors     = 15  // the number of lines
 	maxLastErrorBytes = 300 // the length of each line
 )
 

@@ -129,11 +129,13 @@ func TestOutputIsAttributedOnceTheRuntimeHasAVersion(t *testing.T) {
 	}
 }
 
+const maxLastErrors = 15
+
 func TestLastErrorsAreTheEndOfStderr(t *testing.T) {
 	r := newRecorder(t, 1000, 1<<20)
 	for stderr, want := range map[string]string{
-		"1\n2\n3\n\n4\n \n5\n6\n7":     "3\n4\n5\n6\n7",
-		"x" + strings.Repeat("é", 400): "x" + strings.Repeat("é", 149),
+		"early\n" + strings.Repeat("a\n\n \n", maxLastErrors-1) + "b": strings.Repeat("a\n", maxLastErrors-1) + "b",
+		"x" + strings.Repeat("é", 400):                                "x" + strings.Repeat("é", 149),
 	} {
 		c := r.Capture("instance")
 		c.Consume(v1.StreamStderr, strings.NewReader(stderr))
@@ -151,9 +153,10 @@ func TestAFloodDoesNotHideWhyARuntimeExited(t *testing.T) {
 	defer c.Close()
 	c.Assign(versionOf("loud"))
 	c.WatchFor("out of memory")
-	c.Consume(v1.StreamStderr, strings.NewReader(strings.Repeat("noise\n", 500)+"FATAL: out of memory\n1\n2\n3\n4\n5\n"))
+	end := strings.Repeat("frame\n", maxLastErrors)
+	c.Consume(v1.StreamStderr, strings.NewReader(strings.Repeat("noise\n", 500)+"FATAL: out of memory\n"+end))
 	stoketest.Equal(t, "whether the watched text was seen", c.SawWatchedText(), true)
-	stoketest.Equal(t, "the last errors", c.LastErrors(), "1\n2\n3\n4\n5")
+	stoketest.Equal(t, "the last errors", c.LastErrors()+"\n", end)
 }
 
 func TestAFloodIsDroppedAndCountedExactly(t *testing.T) {

@@ -86,7 +86,7 @@ def is_one_view_of(app: Any, function: Any) -> bool:
 
 
 def is_template_stub(function: Any) -> bool:
-    """Reports whether a function is the main that `uv init` writes, which only prints a greeting."""
+    """Reports whether a function is the main from `uv init`, which only prints a greeting."""
     code = getattr(function, "__code__", None)
     if code is None or code.co_names != ("print",):
         return False
