@@ -1,13 +1,17 @@
 package bench
 
 import (
+	"archive/zip"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/stokefn/stoke/internal/compute/codebase"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -65,7 +69,17 @@ func downloadDeployed(b *testing.B, stoke *stoketest.Server, name string, lang l
 	stoketest.Must(b, err)
 	file := filepath.Join(b.TempDir(), name+lang.extension)
 	stoke.Run("pkg", "getdeploy", fn.Spec.Package.PackageRef.Name, "--output", file)
-	stoketest.Must(b, os.Chmod(file, 0o755)) // a built Go function is an executable
+	if lang.name != golang.name {
+		return file
+	}
+	// A built Go function is an archive that holds its executable.
+	built, err := zip.OpenReader(file)
+	stoketest.Must(b, err)
+	defer built.Close()
+	executable, err := fs.ReadFile(built, path.Join(codebase.ProgramsDir, "function"))
+	stoketest.Must(b, err)
+	stoketest.Must(b, os.WriteFile(file, executable, 0o755))
+	stoketest.Must(b, os.Chmod(file, 0o755))
 	return file
 }
 
