@@ -47,14 +47,13 @@ const webSockets = new WebSockets();
  */
 async function specialize(loadRequest, connection) {
   if (isClaimed) return { status: 409, body: 'this runtime already has a function' };
-  const isDirectory = fs.statSync(loadRequest.filepath).isDirectory();
-  if (!loadRequest.plan && (isDirectory || loadRequest.functionName)) return { status: 428, body: 'node' };
+  if (!loadRequest.plan && (loadRequest.functionName || isDirectory(loadRequest.filepath))) return { status: 428, body: 'node' };
   isClaimed = true;
   loadRequest.plan ??= {};
   try {
     const replacement = prepareProcess(loadRequest);
     if (replacement) {
-      await require('./replace').replaceWith(server, replacement, isDirectory ? loadRequest.filepath : process.cwd());
+      await require('./replace').replaceWith(server, replacement, isDirectory(loadRequest.filepath) ? loadRequest.filepath : process.cwd());
       return { status: 307 };
     }
     const description = await loadCode(loadRequest, connection);
@@ -62,6 +61,14 @@ async function specialize(loadRequest, connection) {
   } catch (error) {
     return { status: 500, headers: { 'Content-Type': 'text/plain' }, body: reportLoadFailure(error, loadRequest) };
   }
+}
+
+/**
+ * Reports whether a path is a directory. It avoids fs.statSync, whose first call takes half a millisecond of a cold start.
+ * @param {string} filepath
+ */
+function isDirectory(filepath) {
+  return fs.existsSync(`${filepath}/.`);
 }
 
 /**
@@ -104,7 +111,10 @@ async function loadCode(loadRequest, connection) {
 /** Loads the sample function as a warm-up. V8 then compiles the runtime's loading code before a real caller has to wait for it. */
 async function loadSample() {
   const filepath = path.join(__dirname, 'sample.js');
-  const sample = /** @type {LoadedFunction} */ (await load({ filepath, plan: {} }, async () => {}));
+  const loadRequest = { filepath, plan: {} };
+  prepareProcess(loadRequest);
+  installStokeGlobal(String);
+  const sample = /** @type {LoadedFunction} */ (await load(loadRequest, async () => {}));
   delete require.cache[filepath];
   // Collect the warm-up's garbage now, so that a collection does not interrupt the real load while a caller waits.
   setImmediate(collectYoungGarbage);
