@@ -5,6 +5,7 @@ package bench
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -128,7 +129,9 @@ func (r bareRuntime) loadAndCall(file, want string) error {
 	if err != nil {
 		return err
 	}
-	if err := resp.Body.Close(); err != nil {
+	// A connection is used again only if its response has been read.
+	_, err = io.Copy(io.Discard, resp.Body)
+	if err := errors.Join(err, resp.Body.Close()); err != nil {
 		return err
 	}
 	return fetch(r.Client, "http://runtime/", want)

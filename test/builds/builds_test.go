@@ -87,6 +87,7 @@ func TestNodeBuildsInstallAndRunTheBuildScript(t *testing.T) {
 }
 
 func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoketest.Need(t, stoketest.Pip)
 	stoke := harness.StartFlask(t)
 	files := map[string]string{"main.py": "import lib\ndef main(): return lib.VERSION", "requirements.txt": "\ufefflib<3\r\n"}

@@ -38,6 +38,7 @@ func takeDump(t *testing.T, stoke *stoketest.Platform, flags ...string) string {
 }
 
 func TestADumpRestoresIntoAnotherNamespace(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	createSampleResources(t, stoke)
 	file := takeDump(t, stoke, "--secrets")

@@ -81,6 +81,7 @@ func TestPruningAffectsOnlyTheAppliedNamespace(t *testing.T) {
 }
 
 func TestApplyPrunesNothingUnlessTheNewObjectsWork(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("earlier.js", harness.Answering("earlier"))
 	function := func(name, more string) string {

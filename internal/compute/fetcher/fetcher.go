@@ -164,7 +164,7 @@ func (f *Fetcher) AwaitBackgroundWork(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A runtime that is stuck must not keep its instance alive.
-	const maxResponseDelay = 30 * time.Second
+	const maxResponseDelay = time.Second
 	timer := time.AfterFunc(maxResponseDelay, cancel)
 	_, _ = f.send(ctx, request{method: http.MethodGet, path: "/", header: backgroundWorkHeader, onHeaders: func() { timer.Stop() }})
 }
