@@ -30,7 +30,7 @@ var pythonTools = []pythonTool{
 	{
 		name: "uv",
 		isUsed: func(p *pythonProject) bool {
-			return p.hasFile("uv.lock") || p.hasFile("uv.toml") || len(p.pyproject.Tool.UV) > 0 || codebase.FindUVWorkspace(p.workDir) != nil
+			return p.hasFile("uv.lock") || p.hasFile("uv.toml") || len(p.pyproject.Tool.UV) > 0 || p.isUVMember
 		},
 		installer: uvInstaller,
 	},
@@ -73,7 +73,7 @@ func uvInstaller(p *pythonProject) pythonInstaller {
 	if hasNoIndex, _ := strconv.ParseBool(p.env["PIP_NO_INDEX"]); hasNoIndex {
 		command = append(command, "--no-index")
 	}
-	hasLocalSources := len(p.pyproject.UVSources()) > 0 || codebase.FindUVWorkspace(p.workDir) != nil
+	hasLocalSources := len(p.pyproject.UVSources()) > 0 || p.isUVMember
 	return pythonInstaller{command: command, installsOwnCode: p.pyproject.BuildSystem != nil || hasLocalSources}
 }
 
@@ -101,6 +101,8 @@ type pythonProject struct {
 	*build
 	pyproject codebase.Pyproject
 	pipfile   codebase.Pipfile
+	// isUVMember is set if the project is a member of a uv workspace above it.
+	isUVMember bool
 }
 
 func (p *pythonProject) hasScripts() bool {
@@ -110,7 +112,7 @@ func (p *pythonProject) hasScripts() bool {
 // choosePythonInstaller prefers requirements.txt, then the project's own tool, and then pip with the project's files translated.
 // It returns an error if the project names a source of packages that the chosen installer would ignore.
 func (b *build) choosePythonInstaller() (pythonInstaller, error) {
-	p := &pythonProject{build: b}
+	p := &pythonProject{build: b, isUVMember: codebase.FindUVWorkspace(b.workDir) != nil}
 	if err := errors.Join(codebase.ReadTOML(b.workDir, "pyproject.toml", &p.pyproject), codebase.ReadTOML(b.workDir, "Pipfile", &p.pipfile)); err != nil {
 		return pythonInstaller{}, err
 	}

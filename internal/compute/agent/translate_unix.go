@@ -52,7 +52,7 @@ func (p *pythonProject) translate() (*translation, error) {
 	if err := t.addSourcesOf(p.workDir, p.topDir, nil); err != nil {
 		return nil, err
 	}
-	if codebase.FindUVWorkspace(p.workDir) != nil {
+	if p.isUVMember {
 		t.refuseSource("", "the project is a member of a uv workspace, whose root says where packages come from")
 	}
 	declared := &p.pyproject.Project

@@ -60,10 +60,14 @@ func (p *project) fromNodeEntryPoint() (*Choice, error) {
 
 func (p *project) fromPackageMain() (*Choice, error) {
 	pkg, err := codebase.ReadNodePackage(p.dir)
-	if err != nil || p.mainScript(pkg) == "" {
+	if err != nil {
 		return nil, err
 	}
-	return p.scriptChoice(p.mainScript(pkg))
+	script := p.mainScript(pkg)
+	if script == "" {
+		return nil, nil
+	}
+	return p.scriptChoice(script)
 }
 
 // mainScript returns the script that a package's main field names, or "". npm init writes that field whether or not its file exists.
