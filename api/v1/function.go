@@ -35,7 +35,7 @@ type Function struct {
 // FunctionSpec is the desired state of a function.
 //
 // Most changes create a new FunctionVersion. These settings instead apply at once to the version that is serving:
-// concurrency, requestsPerPod, retainPods, idletimeout, provisionedConcurrency, invocation, versioning,
+// concurrency, requestsPerPod, retainPods, idletimeout, suspend, provisionedConcurrency, invocation, versioning,
 // allowLocal, and all of InvokeStrategy.ExecutionStrategy except ExecutorType.
 //
 // +kubebuilder:pruning:PreserveUnknownFields
@@ -69,6 +69,10 @@ type FunctionSpec struct {
 	// IdleTimeout is how many seconds an instance may be unused before it is stopped. The default is 120, or 60 for a
 	// container function.
 	IdleTimeout *int `json:"idletimeout,omitempty"`
+	// Suspend is how long the last instance of a function that is slow to load may be kept after its idle timeout. On
+	// one machine the instance is frozen meanwhile. On Kubernetes it keeps running, for at most 1,000 times its load
+	// time. If the field is unset or 0, the instance is stopped. Fission does not have this field.
+	Suspend *metav1.Duration `json:"suspend,omitempty"`
 	// Concurrency is the maximum number of instances of each version. The default is 500.
 	// +kubebuilder:default=500
 	Concurrency int `json:"concurrency,omitempty"`
@@ -357,6 +361,9 @@ func (p *problems) checkScaling(path *field.Path, spec *FunctionSpec) {
 	p.checkNotNegative(path.Child("retainPods"), spec.RetainPods)
 	if spec.IdleTimeout != nil {
 		p.checkSeconds(path.Child("idletimeout"), *spec.IdleTimeout)
+	}
+	if spec.Suspend != nil && spec.Suspend.Duration < 0 {
+		p.addInvalid(path.Child("suspend"), spec.Suspend.Duration.String(), "must not be negative")
 	}
 
 	if spec.ProvisionedConcurrency != nil {

@@ -10,6 +10,8 @@ type Stats struct {
 	Function  string `json:"function"`
 	// Total covers the whole window. Its Instances field is an exception, and is the current number of instances.
 	Total Sample `json:"total"`
+	// Suspended is the current number of suspended instances. Total and Samples do not count them as instances.
+	Suspended int `json:"suspended"`
 	// Samples has one entry for each step of the window, oldest first. A step with no calls and no instances is
 	// omitted.
 	Samples []Sample `json:"samples"`
@@ -28,6 +30,8 @@ type Sample struct {
 	Errors int64 `json:"errors"`
 	// ColdStarts counts the instances that were loaded while a call waited.
 	ColdStarts int64 `json:"coldStarts"`
+	// WakeUps counts the suspended instances that were thawed while a call waited. A wake-up is not a cold start.
+	WakeUps int64 `json:"wakeUps"`
 	// Instances is the highest number of instances during the period.
 	Instances int `json:"instances"`
 	// P50, P95 and P99 are percentiles of the time until a response began, in seconds. The time includes any wait for

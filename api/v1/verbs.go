@@ -31,10 +31,11 @@ type StoredArchive struct {
 
 // Instance states.
 const (
-	InstanceWarm     = "warm"
-	InstanceLoading  = "loading"
-	InstanceReady    = "ready"
-	InstanceRetiring = "retiring"
+	InstanceWarm      = "warm"
+	InstanceLoading   = "loading"
+	InstanceReady     = "ready"
+	InstanceSuspended = "suspended"
+	InstanceRetiring  = "retiring"
 )
 
 // Instance describes a running runtime. It is either a warm runtime in a pool, or a runtime that has loaded a

@@ -616,6 +616,11 @@ func (in *FunctionSpec) DeepCopyInto(out *FunctionSpec) {
 		*out = new(int)
 		**out = **in
 	}
+	if in.Suspend != nil {
+		in, out := &in.Suspend, &out.Suspend
+		*out = new(metav1.Duration)
+		**out = **in
+	}
 	if in.Streaming != nil {
 		in, out := &in.Streaming, &out.Streaming
 		*out = new(Streaming)

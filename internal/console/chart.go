@@ -29,6 +29,7 @@ var (
 	requestSeries   = series{Label: "Requests", Class: "requests", value: func(s v1.Sample) float64 { return float64(s.Requests) }}
 	errorSeries     = series{Label: "Errors", Class: "errors", value: func(s v1.Sample) float64 { return float64(s.Errors) }}
 	coldStartSeries = series{Label: "Cold starts", Class: "cold", value: func(s v1.Sample) float64 { return float64(s.ColdStarts) }}
+	wakeUpSeries    = series{Label: "Wake-ups", Class: "wake-ups", value: func(s v1.Sample) float64 { return float64(s.WakeUps) }}
 	instanceSeries  = series{Label: "Instances", Class: "instances", value: func(s v1.Sample) float64 { return float64(s.Instances) }}
 	latencySeries   = []series{
 		{Label: "p99", Class: "p99", IsLine: true, value: func(s v1.Sample) float64 { return s.P99 }},

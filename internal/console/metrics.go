@@ -97,6 +97,7 @@ func newMetricsCharts(stats v1.Stats, window timeWindow, zone *time.Location) []
 		labelledChart("Latency", "until the response began", formatLatency, latencySeries...),
 		labelledChart("Errors", window.stepLabel, formatNumber, errorSeries),
 		labelledChart("Cold starts", window.stepLabel, formatNumber, coldStartSeries),
+		labelledChart("Wake-ups", window.stepLabel, formatNumber, wakeUpSeries),
 		labelledChart("Instances", "the most at once", formatNumber, instanceSeries),
 	}
 }

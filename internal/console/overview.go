@@ -51,6 +51,7 @@ type overviewTotals struct {
 	Requests, Errors   int64
 	RequestsPerSecond  float64
 	Instances          int
+	SuspendedInstances int
 	WarmRuntimes       int
 	// Slowest is the function with the highest p95 latency. Its Function field is nil if there were no calls.
 	Slowest functionRow
@@ -214,6 +215,7 @@ func (t *overviewTotals) addFunction(row functionRow) {
 	t.Requests += row.Stats.Total.Requests
 	t.Errors += row.Stats.Total.Errors
 	t.Instances += row.Stats.Total.Instances
+	t.SuspendedInstances += row.Stats.Suspended
 }
 
 // addPools adds the pools of the selected namespace to the page, and adds their warm runtimes to the totals.

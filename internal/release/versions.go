@@ -91,6 +91,7 @@ func WithLiveSettings(spec, source v1.FunctionSpec) v1.FunctionSpec {
 	spec.RequestsPerPod = source.RequestsPerPod
 	spec.RetainPods = source.RetainPods
 	spec.IdleTimeout = source.IdleTimeout
+	spec.Suspend = source.Suspend
 	spec.Invocation = source.Invocation
 	spec.ProvisionedConcurrency = source.ProvisionedConcurrency
 	spec.Versioning = source.Versioning
@@ -105,7 +106,7 @@ func WithLiveSettings(spec, source v1.FunctionSpec) v1.FunctionSpec {
 
 // livePaths lists the fields that [WithLiveSettings] copies, and a function's metadata. executorTypePath is the exception within them.
 var livePaths = []string{
-	"metadata", "spec.concurrency", "spec.requestsPerPod", "spec.retainPods", "spec.idletimeout", "spec.invocation",
+	"metadata", "spec.concurrency", "spec.requestsPerPod", "spec.retainPods", "spec.idletimeout", "spec.suspend", "spec.invocation",
 	"spec.provisionedConcurrency", "spec.versioning", "spec.allowLocal", "spec.InvokeStrategy.ExecutionStrategy",
 }
 

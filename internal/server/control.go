@@ -73,9 +73,11 @@ type backendParts struct {
 	connectPool func(*pool.Pool, []link.Loan) *pool.Session
 	// confirmAddress is described at [proxy.Proxy.ConfirmAddress].
 	confirmAddress func(ctx context.Context, instance string, address link.Address) error
-	// maxStarting and maxMemory become MaxStarting and Memory of [pool.Options].
+	// maxStarting and maxMemory become MaxStarting and MaxMemory of [pool.Options].
 	maxStarting int
 	maxMemory   int64
+	// availableMemory is nil if the backend suspends no instances.
+	availableMemory func() (bytes int64, isKnown bool)
 	// unsandboxed and ignoredFields are described at [apiserver.API].
 	unsandboxed   bool
 	ignoredFields func(v1.Object) map[string]bool
@@ -112,15 +114,17 @@ func newControl(config *Config, parts backendParts) *control {
 		Queued:    func() ([]metrics.Backlog, int64) { return c.events.backlogs() },
 	})
 	c.pool = pool.New(c.driver, c.view, pool.Options{
-		MaxStarting:   c.maxStarting,
-		MaxInstances:  c.Control.MaxInstances,
-		MaxMemory:     c.maxMemory,
-		ShrinkAfter:   c.Control.PoolShrinkAfter,
-		ShutdownGrace: shutdownGrace,
-		LogLine:       c.recorder.LogPlatform,
-		OnColdStart:   c.metrics.RecordColdStart,
-		OnFetchFailed: func(version *v1.FunctionVersion) { c.packages.Repair(version) },
-		Log:           c.Log,
+		MaxStarting:     c.maxStarting,
+		MaxInstances:    c.Control.MaxInstances,
+		MaxMemory:       c.maxMemory,
+		ShrinkAfter:     c.Control.PoolShrinkAfter,
+		ShutdownGrace:   shutdownGrace,
+		LogLine:         c.recorder.LogPlatform,
+		OnColdStart:     c.metrics.RecordColdStart,
+		OnWakeUp:        c.metrics.RecordWakeUp,
+		AvailableMemory: c.availableMemory,
+		OnFetchFailed:   func(version *v1.FunctionVersion) { c.packages.Repair(version) },
+		Log:             c.Log,
 	})
 	c.proxy = c.newProxy(c.view, dispatch.Options{
 		Connect: func(_ context.Context, held []link.Loan) (link.Pool, error) { return c.connectPool(c.pool, held), nil },

@@ -33,7 +33,7 @@ func TestWorkThatOutlastsItsResponseIsFinished(t *testing.T) {
 	for file, code := range backgroundFunctions {
 		name, _, _ := strings.Cut(file, ".")
 		t.Run(name, func(t *testing.T) {
-			stoke.Run(sourceFiles{file: code}.deployArgs(t, name, "--idletimeout=1")...)
+			stoke.Run(sourceFiles{file: code}.deployArgs(t, name, "--idletimeout=1", "--suspend=0")...)
 			gate := stoke.NewGate(t)
 			stoke.Get("/"+name, "Gate: "+gate.URL).Expect(t, http.StatusOK, "accepted")
 			gate.Await(1)

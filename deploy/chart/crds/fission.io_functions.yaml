@@ -67,7 +67,7 @@ spec:
               FunctionSpec is the desired state of a function.
 
               Most changes create a new FunctionVersion. These settings instead apply at once to the version that is serving:
-              concurrency, requestsPerPod, retainPods, idletimeout, provisionedConcurrency, invocation, versioning,
+              concurrency, requestsPerPod, retainPods, idletimeout, suspend, provisionedConcurrency, invocation, versioning,
               allowLocal, and all of InvokeStrategy.ExecutionStrategy except ExecutorType.
             properties:
               InvokeStrategy:
@@ -702,6 +702,12 @@ spec:
                 description: |-
                   Style is how the function's handler is called, where its exports do not say: fission, fetch, node or lambda.
                   Fission does not have this field.
+                type: string
+              suspend:
+                description: |-
+                  Suspend is how long the last instance of a function that is slow to load may be kept after its idle timeout. On
+                  one machine the instance is frozen meanwhile. On Kubernetes it keeps running, for at most 1,000 times its load
+                  time. If the field is unset or 0, the instance is stopped. Fission does not have this field.
                 type: string
               versioning:
                 description: Versioning sets how new versions of the function are

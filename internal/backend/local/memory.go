@@ -15,16 +15,12 @@ import (
 // MachineMemory returns the bytes of memory that this process and its children can use, or 0 if that is unknown.
 // That is the machine's total memory, or the limit of this process's cgroup if the limit is lower.
 func MachineMemory() int64 {
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return 0
-	}
-	info, err := proc.Meminfo()
-	if err != nil || info.MemTotalBytes == nil {
+	info := readMeminfo()
+	if info.MemTotalBytes == nil {
 		return 0
 	}
 	total := int64(*info.MemTotalBytes)
-	self, _ := proc.Self()
+	self, _ := procfs.Self()
 	memberships, _ := self.Cgroups() // If the cgroups cannot be read, the result is the machine's total memory.
 	for _, membership := range memberships {
 		isV2 := membership.HierarchyID == 0
@@ -33,6 +29,30 @@ func MachineMemory() int64 {
 		}
 	}
 	return total
+}
+
+// AvailableMemory returns the kernel's estimate of how many bytes it could still give to programs without swapping.
+func AvailableMemory() (bytes int64, isKnown bool) {
+	available := readMeminfo().MemAvailableBytes
+	if available == nil {
+		return 0, false
+	}
+	return int64(*available), true
+}
+
+func machineHasSwap() bool {
+	total := readMeminfo().SwapTotalBytes
+	return total != nil && *total > 0
+}
+
+// readMeminfo reads /proc/meminfo. On a system with no such file, every field of the result is nil.
+func readMeminfo() procfs.Meminfo {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return procfs.Meminfo{}
+	}
+	info, _ := proc.Meminfo()
+	return info
 }
 
 // cgroupMemoryLimit returns the lowest memory limit of a cgroup and its ancestors, or math.MaxInt64 if none has a limit.

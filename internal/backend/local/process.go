@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/cgroup"
+	"github.com/stokefn/stoke/internal/backend/local/freezer"
 	"github.com/stokefn/stoke/internal/backend/local/supervisor"
 	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/compute/link"
@@ -68,6 +69,8 @@ type process struct {
 	sampledPIDs atomic.Pointer[[]int]
 	// cpuLimit is in thousandths of a core. It is 0 if there is no limit.
 	cpuLimit atomic.Int64
+	// frozen is set while the runtime is suspended.
+	frozen atomic.Pointer[freezer.Frozen]
 	// killReason is set if the driver has killed the process for exceeding a limit.
 	killReason atomic.Pointer[string]
 }

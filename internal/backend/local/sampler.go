@@ -3,10 +3,13 @@ package local
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/stokefn/stoke/internal/retry"
 )
 
 const (
@@ -15,6 +18,8 @@ const (
 	samplePauseFactor = 50
 	minSamplePause    = 100 * time.Millisecond
 	maxSamplePause    = time.Second
+	// maxCacheAge is how long the result of a scan is trusted. Later, the machine may have given its pids to other processes.
+	maxCacheAge = 5 * time.Second
 )
 
 // A usageSample lists the operating-system processes of one runtime or build, and counts their threads.
@@ -29,17 +34,19 @@ type usageSampler struct {
 	mu sync.Mutex
 	// tracked holds the runtimes and builds to measure, by root pid. A root pid is the pid of the supervisor's child.
 	tracked map[int]*process
-	// added wakes the sampler when it is idle and a process is added.
-	added chan struct{}
+	// changed wakes the sampler when it has had nothing to measure, and a process is added or thawed.
+	changed chan struct{}
 
-	// rootPIDs maps each pid of the machine, as of the last sample, to the root pid of the runtime or build
-	// that it belongs to, or to 0. With this cache, a sample reads /proc only for new processes and tracked processes.
-	// Only the goroutine that calls run uses rootPIDs.
-	rootPIDs map[int]int
+	// scanMu is held during a scan of /proc. It guards rootPIDs.
+	scanMu sync.Mutex
+	// rootPIDs maps each pid of the machine, as of the last scan, to the root pid of the runtime or build
+	// that it belongs to, or to 0. With this cache, a scan reads /proc only for new processes.
+	rootPIDs  map[int]int
+	scannedAt time.Time
 }
 
 func newUsageSampler() *usageSampler {
-	return &usageSampler{tracked: map[int]*process{}, added: make(chan struct{}, 1)}
+	return &usageSampler{tracked: map[int]*process{}, changed: make(chan struct{}, 1)}
 }
 
 // add begins to measure a process. Adding the same process again has no further effect.
@@ -47,8 +54,13 @@ func (s *usageSampler) add(p *process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tracked[p.child.PID] = p
+	s.notify()
+}
+
+// notify tells the sampler that it has a running process to measure.
+func (s *usageSampler) notify() {
 	select {
-	case s.added <- struct{}{}:
+	case s.changed <- struct{}{}:
 	default:
 	}
 }
@@ -62,31 +74,40 @@ func (s *usageSampler) remove(p *process) {
 	}
 }
 
-// run takes samples until ctx ends, and calls beforeSample before each sample. It is idle while no process is tracked.
+// run takes samples until ctx ends, and calls beforeSample before each sample. It takes none while no tracked process is running.
 func (s *usageSampler) run(ctx context.Context, beforeSample func()) {
 	pause := minSamplePause
-	for {
-		// Only one of these channels is set, and the select below never receives from the nil channel.
-		var added <-chan struct{}
-		var sampleIsDue <-chan time.Time
-		if len(s.snapshot()) == 0 {
-			added = s.added
-			s.rootPIDs = nil
-		} else {
-			sampleIsDue = time.After(pause)
+	for s.awaitRunningProcess(ctx) && retry.Sleep(ctx, pause) {
+		beforeSample()
+		start := time.Now()
+		for p, pids := range s.scan() {
+			if !p.isFrozen() {
+				p.applySample(usageSample{pids: pids, threads: countThreads(pids)})
+			}
 		}
+		pause = min(max(minSamplePause, samplePauseFactor*time.Since(start)), maxSamplePause)
+	}
+}
 
+// awaitRunningProcess waits until a tracked process is not frozen. It returns false if ctx ends first.
+func (s *usageSampler) awaitRunningProcess(ctx context.Context) bool {
+	for {
+		// A frozen process that starts to run by itself notifies nobody, so it is checked regularly.
+		var checkIsDue <-chan time.Time
+		tracked := s.snapshot()
+		for _, p := range tracked {
+			if !p.isFrozen() {
+				return true
+			}
+		}
+		if len(tracked) > 0 {
+			checkIsDue = time.After(maxSamplePause)
+		}
 		select {
 		case <-ctx.Done():
-			return
-		case <-added:
-		case <-sampleIsDue:
-			beforeSample()
-			start := time.Now()
-			for p, sample := range s.sample() {
-				p.applySample(sample)
-			}
-			pause = min(max(minSamplePause, samplePauseFactor*time.Since(start)), maxSamplePause)
+			return false
+		case <-s.changed:
+		case <-checkIsDue:
 		}
 	}
 }
@@ -98,38 +119,51 @@ func (s *usageSampler) snapshot() map[int]*process {
 	return maps.Clone(s.tracked)
 }
 
-// sample scans /proc, and returns a sample for each tracked runtime or build that is still running.
-func (s *usageSampler) sample() map[*process]usageSample {
+// scan reads /proc, and returns the pids of each tracked runtime or build that has not ended.
+func (s *usageSampler) scan() map[*process][]int {
+	s.scanMu.Lock()
+	defer s.scanMu.Unlock()
+	if time.Since(s.scannedAt) > maxCacheAge {
+		s.rootPIDs = nil
+	}
+	s.scannedAt = time.Now()
 	machineProcesses, _ := procfs.AllProcs() // On a system with no /proc, there is nothing to measure.
-	// The snapshot must be taken after the scan. Otherwise a runtime that is added in between
+	// The snapshot must be taken after the listing. Otherwise a runtime that is added in between
 	// would be missing from it, and the runtime's children would be cached as belonging to no runtime.
 	tracked := s.snapshot()
+	for _, p := range tracked {
+		// An earlier scan may have seen this process while it was a warm runtime, and so belonged to nothing that was tracked.
+		if s.rootPIDs[p.PID()] == 0 {
+			delete(s.rootPIDs, p.PID())
+		}
+	}
 
 	rootPIDs := make(map[int]int, len(machineProcesses))
-	samples := map[*process]usageSample{}
+	pidsByOwner := map[*process][]int{}
 	for _, machineProcess := range machineProcesses {
-		rootPID := s.findRootPID(machineProcess.PID, tracked)
+		rootPID := findRootPID(machineProcess.PID, tracked, s.rootPIDs)
 		rootPIDs[machineProcess.PID] = rootPID
-		owner := tracked[rootPID]
-		if owner == nil {
-			continue
+		if owner := tracked[rootPID]; owner != nil {
+			pidsByOwner[owner] = append(pidsByOwner[owner], machineProcess.PID)
 		}
-		stat, _ := machineProcess.Stat() // A process that has just ended counts as having no threads.
-		sample := samples[owner]
-		sample.pids = append(sample.pids, machineProcess.PID)
-		sample.threads += int64(stat.NumThreads)
-		samples[owner] = sample
 	}
 	s.rootPIDs = rootPIDs
-	return samples
+	return pidsByOwner
+}
+
+// listPIDs returns the current processes of a tracked runtime, so that they can be sent signals.
+// It checks each pid without the cache, because the machine may have given a cached pid to an unrelated process.
+func (s *usageSampler) listPIDs(p *process) []int {
+	onlyThisRuntime := map[int]*process{p.child.PID: p}
+	return slices.DeleteFunc(s.scan()[p], func(pid int) bool { return findRootPID(pid, onlyThisRuntime, nil) == 0 })
 }
 
 // findRootPID returns the root pid of the runtime or build that a process of the machine belongs to, or 0 if there is none.
-func (s *usageSampler) findRootPID(pid int, tracked map[int]*process) int {
+func findRootPID(pid int, tracked map[int]*process, cachedRootPIDs map[int]int) int {
 	if tracked[pid] != nil {
 		return pid
 	}
-	if rootPID, isCached := s.rootPIDs[pid]; isCached {
+	if rootPID, isCached := cachedRootPIDs[pid]; isCached {
 		return rootPID
 	}
 	stat, err := readProcStat(pid)
@@ -142,9 +176,17 @@ func (s *usageSampler) findRootPID(pid int, tracked map[int]*process) int {
 		return stat.PGRP
 	}
 	if stat.PPID > 1 {
-		return s.findRootPID(stat.PPID, tracked)
+		return findRootPID(stat.PPID, tracked, cachedRootPIDs)
 	}
 	return 0
+}
+
+func countThreads(pids []int) (threads int64) {
+	for _, pid := range pids {
+		stat, _ := readProcStat(pid) // A process that has just ended counts as having no threads.
+		threads += int64(stat.NumThreads)
+	}
+	return threads
 }
 
 // readProcStat reads a process's /proc/PID/stat.

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
@@ -90,7 +91,9 @@ func addCommonSettings(s *command.Settings[*v1.Function]) {
 	type fn = *v1.Function
 	addValueSettings(s)
 	s.Int("fntimeout", "seconds to wait for a response, and between its bytes (default 60; also --ft)", func(f fn) *int { return &f.Spec.FunctionTimeout })
-	s.OptionalInt("idletimeout", "seconds after which an idle instance is stopped (default 120)", func(f fn) **int { return &f.Spec.IdleTimeout })
+	s.OptionalInt("idletimeout", "seconds after which an idle instance is stopped or suspended (default 120)", func(f fn) **int { return &f.Spec.IdleTimeout })
+	s.Duration("suspend", "how long to keep the last idle instance of a function that is slow to load, frozen; 0 stops it (deploy's default is 24h, and otherwise 0)",
+		func(f fn) **metav1.Duration { return &f.Spec.Suspend })
 	s.Int("specializationtimeout", "seconds allowed for loading the function, or for waiting for an instance (default 120; also --st)",
 		func(f fn) *int { return &executionStrategy(f).SpecializationTimeout })
 	s.Int("concurrency", "the maximum number of instances (default 500; also --con)", func(f fn) *int { return &f.Spec.Concurrency })

@@ -169,5 +169,9 @@ func describeTriggers(ctx context.Context, a *command.App, fn *v1.Function) (lin
 
 func describeTimeouts(fn *v1.Function) string {
 	loadTimeout := executionStrategy(fn).SpecializationTimeout
-	return fmt.Sprintf("%ds to answer, %ds to load, %ds idle", fn.Spec.FunctionTimeout, loadTimeout, *fn.Spec.IdleTimeout)
+	text := fmt.Sprintf("%ds to answer, %ds to load, %ds idle", fn.Spec.FunctionTimeout, loadTimeout, *fn.Spec.IdleTimeout)
+	if suspend := fn.Spec.Suspend; suspend != nil && suspend.Duration > 0 {
+		text += fmt.Sprintf(", %v suspended", suspend.Duration)
+	}
+	return text
 }

@@ -55,6 +55,8 @@ func newStatsCommand(a *command.App) *cobra.Command {
 			command.NewColumn("P99", func(s v1.Stats) any { return formatMilliseconds(s.Total.P99) }),
 			command.NewColumn("COLD_STARTS", func(s v1.Stats) any { return s.Total.ColdStarts }),
 			command.NewColumn("INSTANCES", func(s v1.Stats) any { return s.Total.Instances }),
+			command.NewColumn("WAKE_UPS", func(s v1.Stats) any { return s.Total.WakeUps }),
+			command.NewColumn("SUSPENDED", func(s v1.Stats) any { return s.Suspended }),
 		})
 	})
 	return cmd

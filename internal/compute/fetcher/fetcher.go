@@ -3,6 +3,7 @@
 package fetcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -167,6 +168,16 @@ func (f *Fetcher) AwaitBackgroundWork(ctx context.Context) {
 	const maxResponseDelay = time.Second
 	timer := time.AfterFunc(maxResponseDelay, cancel)
 	_, _ = f.send(ctx, request{method: http.MethodGet, path: "/", header: backgroundWorkHeader, onHeaders: func() { timer.Stop() }})
+}
+
+// AwaitIdle is like [Fetcher.AwaitBackgroundWork], but also waits for a runtime that is too busy to answer.
+// It returns an error unless the runtime is known to have no background work.
+func (f *Fetcher) AwaitIdle(ctx context.Context) error {
+	if !f.hasBackgroundWork.Load() {
+		return ctx.Err()
+	}
+	_, err := f.send(ctx, request{method: http.MethodGet, path: "/", header: backgroundWorkHeader})
+	return cmp.Or(ctx.Err(), err)
 }
 
 // Close releases the cached code, so that the cache may evict it. Call Close after the runtime has exited.

@@ -48,8 +48,8 @@ func (b *budget) countIfRetiring(inst *instance, now time.Time) {
 func (p *Pool) instanceBudgetLocked(now time.Time) budget {
 	b := budget{
 		flag:   "max-instances",
-		free:   int64(p.opts.MaxInstances - len(p.instances)),
-		heldBy: func(*instance) int64 { return 1 },
+		free:   int64(p.opts.MaxInstances),
+		heldBy: (*instance).shareOfMaxInstances,
 		costOf: func(*instanceSet) int64 { return 1 },
 	}
 	for _, wp := range p.warmPools {
@@ -57,9 +57,18 @@ func (p *Pool) instanceBudgetLocked(now time.Time) budget {
 		b.free += int64(len(wp.runtimes) - len(wp.claims) - wp.dedicatedStarts)
 	}
 	for _, inst := range p.instances {
+		b.free -= b.heldBy(inst)
 		b.countIfRetiring(inst, now)
 	}
 	return b
+}
+
+// shareOfMaxInstances returns 0 for a frozen instance, which has a separate limit, and 1 for any other instance.
+func (inst *instance) shareOfMaxInstances() int64 {
+	if inst.isFrozen() {
+		return 0
+	}
+	return 1
 }
 
 // usage records how much of a budget each namespace and each function uses.
@@ -84,13 +93,13 @@ func (u usage) difference(a, b *instanceSet) int64 {
 }
 
 // usageLocked returns each namespace's and each function's use of a budget. It includes the runtimes that have been asked for.
-// It leaves out retiring instances, unless streams keep those instances running.
+// It leaves out frozen instances, which any function may evict. It also leaves out retiring instances, unless streams keep them running.
 func (p *Pool) usageLocked(b budget, now time.Time) usage {
 	used := usage{byNamespace: map[string]int64{}, byFunction: map[store.Key]int64{}}
 	for _, set := range p.instanceSets {
 		used.add(set, int64(set.awaitedRuntimes())*b.costOf(set))
 		for _, inst := range set.instances {
-			if inst.state != stateRetiring || inst.isKeptByStreams(now) {
+			if (inst.state != stateRetiring && !inst.isFrozen()) || inst.isKeptByStreams(now) {
 				used.add(set, b.heldBy(inst))
 			}
 		}

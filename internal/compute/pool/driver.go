@@ -59,6 +59,19 @@ type Runtime interface {
 	ExitReason() string
 }
 
+// A Suspender is a [Runtime] that can be frozen, so that it keeps its memory and uses no CPU.
+type Suspender interface {
+	// CanSuspend reports whether the machine has all that Suspend needs. It must not block.
+	CanSuspend() bool
+	// Suspend waits until the work that the function has passed to waitUntil has ended, and then freezes the runtime.
+	// If Suspend returns an error, the runtime is not frozen. The error is ctx's if ctx ended first.
+	Suspend(ctx context.Context) error
+	// Resume must follow each successful Suspend, even if the runtime has exited. It thaws the runtime.
+	// It returns an error if the runtime is no longer fit to serve, and must be stopped.
+	// The error's text completes the sentence "the instance is replaced, because".
+	Resume() error
+}
+
 const (
 	// ExitOutOfMemory is how [Runtime.ExitReason] begins for a runtime that was killed because it used too much memory.
 	ExitOutOfMemory = "ran out of memory"

@@ -10,14 +10,17 @@ import (
 type evictionClass int
 
 const (
-	classIdle      evictionClass = iota
-	classRetained                // idle, but kept by the function's RetainPods
-	classBusy                    // serving requests, which the instance finishes before it stops
-	classStreaming               // retired and serving only streams, which an eviction ends at once
+	classFrozen evictionClass = iota
+	classIdle
+	classRetained  // idle, but kept by the function's RetainPods
+	classBusy      // serving requests, which the instance finishes before it stops
+	classStreaming // retired and serving only streams, which an eviction ends at once
 )
 
 func (inst *instance) evictionClass(now time.Time) evictionClass {
 	switch {
+	case inst.isFrozen():
+		return classFrozen
 	case inst.isKeptByStreams(now):
 		return classStreaming
 	case !inst.isIdle(now):
@@ -74,6 +77,9 @@ func (p *Pool) chooseVictimLocked(b budget, used usage, requester *instanceSet, 
 	}
 	// Within the lowest class, choose the largest namespace, then its largest function, then the instance that is least worth keeping.
 	return slices.MinFunc(candidates, func(x, y *instance) int {
+		if x.isFrozen() && y.isFrozen() {
+			return cmp.Compare(x.keepValue(now), y.keepValue(now)) // Frozen instances are in nobody's share.
+		}
 		return cmp.Or(
 			cmp.Compare(x.evictionClass(now), y.evictionClass(now)),
 			cmp.Compare(used.byNamespace[y.set.version.Namespace], used.byNamespace[x.set.version.Namespace]),
@@ -92,12 +98,14 @@ func (set *instanceSet) evictionCandidates(b budget, used usage, requester *inst
 		isOverFairShare := requester != nil && used.difference(set, requester) >= b.heldBy(inst)+b.costOf(requester)
 		var mayEvict bool
 		switch {
+		case inst.isFrozen():
+			mayEvict = b.heldBy(inst) > 0
 		case inst.isKeptByStreams(now):
 			mayEvict = isOverFairShare || (requester != nil && requester.lacksFirstInstance())
 		case inst.state != stateReady || set == requester || ready <= set.settings.minInstances:
 			mayEvict = false
 		case inst.isIdle(now):
-			mayEvict = isOverFairShare || ready > 1 || b.mayEvictLastIdle
+			mayEvict = isOverFairShare || ready > 1 || b.mayEvictLastIdle || inst.isPastIdleTimeout(now)
 		default:
 			// A version that is in use keeps its last instance. Otherwise it would start another instance at once.
 			mayEvict = isOverFairShare && ready > 1
@@ -118,7 +126,9 @@ func (set *instanceSet) lacksFirstInstance() bool {
 // The instance first finishes its requests. If it has only streams left, it is stopped at once.
 func (p *Pool) evictLocked(b budget, used usage, inst *instance, now time.Time) int64 {
 	amount := b.heldBy(inst)
-	used.add(inst.set, -amount)
+	if !inst.isFrozen() {
+		used.add(inst.set, -amount)
+	}
 	if inst.isKeptByStreams(now) {
 		inst.expireLocked()
 		return amount
@@ -129,7 +139,7 @@ func (p *Pool) evictLocked(b budget, used usage, inst *instance, now time.Time) 
 	if isIdle {
 		message = "the instance was idle, and is stopped to stay within the server's --" + b.flag
 	}
-	p.opts.LogLine(inst.set.version, inst.runtime.Name(), message)
+	inst.logLine(message)
 	inst.wasEvictedIdle = isIdle
 	inst.retireLocked()
 	if !isIdle {

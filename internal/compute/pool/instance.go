@@ -15,14 +15,16 @@ const (
 	streamGracePeriod = time.Hour
 )
 
-// An instanceState is a stage in a runtime's life. A runtime may skip a stage, but never returns to an earlier stage.
+// An instanceState is a stage in a runtime's life. A runtime may skip a stage. It returns to an earlier stage only when a suspension ends.
 type instanceState string
 
 const (
-	stateWarm     instanceState = v1.InstanceWarm     // the runtime has started, and has no function
-	stateLoading  instanceState = v1.InstanceLoading  // the runtime belongs to an instance set, and is loading the version
-	stateReady    instanceState = v1.InstanceReady    // the instance has loaded, and its slots may be lent
-	stateRetiring instanceState = v1.InstanceRetiring // the instance is finishing its last requests, or is stopping
+	stateWarm       instanceState = v1.InstanceWarm      // the runtime has started, and has no function
+	stateLoading    instanceState = v1.InstanceLoading   // the runtime belongs to an instance set, and is loading the version
+	stateReady      instanceState = v1.InstanceReady     // the instance has loaded, and its slots may be lent
+	stateSuspending instanceState = "suspending"         // the instance is idle, and is frozen once its slots are back and its background work has ended
+	stateSuspended  instanceState = v1.InstanceSuspended // the instance is frozen, or is being thawed
+	stateRetiring   instanceState = v1.InstanceRetiring  // the instance is finishing its last requests, or is stopping
 )
 
 // An instance is the pool's record of one runtime, from the runtime's start to its exit. Despite the name, it also covers
@@ -37,6 +39,8 @@ type instance struct {
 
 	// assigned is closed when the runtime is assigned to an instance set. The runtime's goroutine then loads the workload.
 	assigned chan struct{}
+	// suspensions passes each new suspension to the runtime's goroutine.
+	suspensions chan *suspension
 	// ctx is cancelled by stopLocked. The runtime's goroutine then stops the runtime, and kills it after gracePeriod.
 	ctx         context.Context
 	cancel      context.CancelFunc
@@ -50,6 +54,9 @@ type instance struct {
 	workload   Workload
 	readyAt    time.Time
 	lastUsedAt time.Time
+	// suspension is set from the moment that the instance begins to be suspended until it has been thawed.
+	suspension  *suspension
+	suspendedAt time.Time
 
 	// loans holds the slots that each dispatcher has borrowed.
 	loans map[*Session]*loan
@@ -76,15 +83,21 @@ type instance struct {
 // addInstanceLocked registers a runtime that has started, and returns its record in the warm state.
 func (p *Pool) addInstanceLocked(runtime Runtime, wp *warmPool, startedAt time.Time) *instance {
 	inst := &instance{
-		runtime:   runtime,
-		warmPool:  wp,
-		startedAt: startedAt,
-		state:     stateWarm,
-		assigned:  make(chan struct{}),
+		runtime:     runtime,
+		warmPool:    wp,
+		startedAt:   startedAt,
+		state:       stateWarm,
+		assigned:    make(chan struct{}),
+		suspensions: make(chan *suspension, 1),
 	}
 	inst.ctx, inst.cancel = context.WithCancel(context.Background())
 	p.instances[runtime.Name()] = inst
 	return inst
+}
+
+// logLine adds a line to the log of the instance's function.
+func (inst *instance) logLine(message string) {
+	inst.set.pool.opts.LogLine(inst.set.version, inst.runtime.Name(), message)
 }
 
 // isStopping reports whether stopLocked has been called.
@@ -173,7 +186,7 @@ func (inst *instance) expireLocked() {
 	for session := range inst.loans {
 		session.sendLocked(link.Recall{Version: link.RefOf(version), Instance: name, Expired: true})
 	}
-	inst.set.pool.opts.LogLine(version, name, "the instance was retired and cannot keep running any longer, so its open streams are being closed")
+	inst.logLine("the instance was retired and cannot keep running any longer, so its open streams are being closed")
 	inst.stopLocked(min(shortGracePeriod, inst.warmPool.gracePeriod()))
 }
 

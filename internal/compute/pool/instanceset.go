@@ -24,7 +24,7 @@ const handoverDelay = 250 * time.Millisecond
 // An instanceSet holds the instances of one version, and the dispatchers' demand for them. The pool's mutex guards it.
 //
 // Its methods are grouped by subject: scaling.go adds instances, lending.go lends their slots,
-// sweep.go retires idle instances, and health.go backs off after failures.
+// sweep.go retires idle instances, suspension.go suspends and wakes the last instance, and health.go backs off after failures.
 type instanceSet struct {
 	pool     *Pool
 	version  *v1.FunctionVersion
@@ -37,7 +37,7 @@ type instanceSet struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	// instances holds the loading, ready and retiring instances, in the order in which they joined the set.
+	// instances holds the loading, ready, suspended and retiring instances, in the order in which they joined the set.
 	instances []*instance
 	// claims counts the runtimes that the set is waiting for in a warm pool's queue.
 	claims int
@@ -114,6 +114,14 @@ func (set *instanceSet) count(state instanceState) int {
 	return n
 }
 
+// isPinned reports whether an object such as a route or an alias names the set's version.
+func (set *instanceSet) isPinned() bool { return set.pool.view.Pinned(store.KeyOf(set.version)) }
+
+// needsReadyInstance reports whether callers are waiting for the set, or the set must keep a minimum of instances.
+func (set *instanceSet) needsReadyInstance() bool {
+	return len(set.demands)+len(set.loadWaiters) > 0 || set.settings.minInstances > 0
+}
+
 // awaitedRuntimes returns how many runtimes the set has asked for and not yet received.
 func (set *instanceSet) awaitedRuntimes() int { return set.claims + set.dedicatedStarts }
 
@@ -164,6 +172,7 @@ func (set *instanceSet) reconcileLocked() {
 	}
 	set.settings = latest
 	set.retireOutdatedAndExcessLocked(wp)
+	set.wakeIfNeededLocked()
 	set.lendSlotsLocked()
 	set.scaleLocked(wp, now)
 }
@@ -331,9 +340,11 @@ func (set *instanceSet) instanceEndedLocked(inst *instance, lastState instanceSt
 	inst.recallAllLocked()
 	set.instances = slices.DeleteFunc(set.instances, func(other *instance) bool { return other == inst })
 	// A dispatcher can notice a crash before the pool does. The instance is then retiring already, with the fault Broken.
-	hasCrashed := lastState == stateReady || inst.fault == link.Broken
+	hasCrashed := lastState == stateReady || lastState == stateSuspending || inst.fault == link.Broken
 	if hasCrashed {
 		set.recordCrashLocked(inst, "the instance "+exitReason)
+	} else if lastState == stateSuspended {
+		inst.logLine("the suspended instance " + exitReason) // No code was running, so this says nothing about the version's health.
 	}
 	set.reconcileLocked()
 }

@@ -44,6 +44,7 @@ func (inst *instance) reserveSlotsLocked(slots int) {
 func (inst *instance) releaseReservedSlotsLocked(now time.Time) {
 	if inst.reservedSlots > 0 && now.After(inst.reservedUntil) {
 		inst.reservedSlots = 0
+		inst.suspendIfDrainedLocked()
 		inst.stopIfDrainedLocked()
 	}
 }
@@ -123,6 +124,7 @@ func (inst *instance) takeBackLocked(session *Session, slots int) {
 	if l.slots <= 0 {
 		delete(inst.loans, session)
 	}
+	inst.suspendIfDrainedLocked()
 	inst.stopIfDrainedLocked()
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // This file holds the goroutine that each runtime has. The goroutine starts the runtime, waits until the runtime is assigned
-// to an instance set, loads the version, and finally stops the runtime. It takes the pool's mutex only between those steps.
+// to an instance set, loads the version, runs each suspension, and finally stops the runtime. It takes the pool's mutex only between those steps.
 
 // A startRequest describes a runtime to start.
 type startRequest struct {
@@ -138,23 +138,36 @@ func (p *Pool) loadWorkload(inst *instance) {
 }
 
 // awaitExit waits until a runtime exits, and then removes the runtime from the pool.
-// If stopLocked is called before the runtime exits, awaitExit stops the runtime.
+// Meanwhile it runs the instance's suspensions, and stops the runtime if stopLocked is called.
 func (p *Pool) awaitExit(inst *instance) {
-	select {
-	case <-inst.ctx.Done():
-		if inst.finishesBackgroundWork {
-			p.awaitBackgroundWork(inst)
+	defer p.removeInstance(inst)
+	for {
+		select {
+		case s := <-inst.suspensions:
+			p.runSuspension(inst, s)
+		case <-inst.ctx.Done():
+			p.stopRuntime(inst)
+			return
+		case <-inst.runtime.Done():
+			return
 		}
-		ctx, cancel := context.WithTimeout(p.killCtx, inst.gracePeriod)
-		inst.runtime.Stop(ctx)
-		cancel()
-	case <-inst.runtime.Done():
 	}
-	p.removeInstance(inst)
+}
+
+func (p *Pool) stopRuntime(inst *instance) {
+	if inst.finishesBackgroundWork {
+		p.awaitBackgroundWork(inst)
+	}
+	ctx, cancel := context.WithTimeout(p.killCtx, inst.gracePeriod)
+	defer cancel()
+	inst.runtime.Stop(ctx)
 }
 
 // maxBackgroundWork is how long an instance that is no longer needed is kept for the work that it has passed to waitUntil.
 const maxBackgroundWork = 15 * time.Minute
+
+var backgroundWorkLimitMessage = fmt.Sprintf(
+	"work that was passed to waitUntil has kept the instance for %v, which is the limit, so the instance is being stopped", maxBackgroundWork)
 
 // awaitBackgroundWork keeps a stopping instance until its background work has ended, or until the pool shuts down.
 func (p *Pool) awaitBackgroundWork(inst *instance) {
@@ -166,8 +179,7 @@ func (p *Pool) awaitBackgroundWork(inst *instance) {
 	defer p.mu.Unlock()
 	inst.finishesBackgroundWork = false
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		message := fmt.Sprintf("work that was passed to waitUntil has kept the instance for %v, which is the limit, so the instance is being stopped", maxBackgroundWork)
-		p.opts.LogLine(inst.set.version, inst.runtime.Name(), message)
+		inst.logLine(backgroundWorkLimitMessage)
 	}
 }
 

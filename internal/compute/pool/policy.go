@@ -16,6 +16,12 @@ const (
 	minLoadCost  = 10 * time.Millisecond
 	minStartCost = 100 * time.Millisecond
 
+	// minSlowLoadTime is the load time from which a version's last instance is kept beyond its idle timeout.
+	// A function with no dependencies loads in a few milliseconds, which is not worth any memory to save.
+	minSlowLoadTime = 20 * time.Millisecond
+	// keepPerLoadTime is how many times its load time a last instance is kept longer, where it cannot be suspended.
+	keepPerLoadTime = 1000
+
 	// cpuBoundShare is the share of one core at which an instance counts as CPU-bound.
 	cpuBoundShare = 0.7
 	// minFreeCores is how many cores must be idle for one more instance to help a CPU-bound version.
@@ -38,7 +44,9 @@ type settings struct {
 	retainedInstances int
 	slotsPerInstance  int
 	idleTimeout       time.Duration
-	loadTimeout       time.Duration
+	// suspendFor is the longest time for which the last instance may be kept after its idle timeout.
+	suspendFor  time.Duration
+	loadTimeout time.Duration
 	// isServing is set if the function's status names this version as the version that serves.
 	isServing bool
 }
@@ -52,6 +60,9 @@ func settingsOf(fn *v1.Function, live *v1.FunctionSpec, version *v1.FunctionVers
 		idleTimeout:      seconds(*live.IdleTimeout),
 		loadTimeout:      seconds(execution.SpecializationTimeout),
 		isServing:        fn.Status.Version == version.Name,
+	}
+	if live.Suspend != nil {
+		s.suspendFor = live.Suspend.Duration
 	}
 	if execution.MaxScale > 0 {
 		s.maxInstances = min(s.maxInstances, execution.MaxScale)
@@ -151,6 +162,11 @@ func needsAnotherCore(cpuShares []float64, freeCores float64) bool {
 	}
 	isCPUBound := len(cpuShares) > 0 && total >= cpuBoundShare*float64(len(cpuShares))
 	return isCPUBound && freeCores >= minFreeCores
+}
+
+// extraIdleTime returns how long a last instance that cannot be suspended is kept after its idle timeout.
+func extraIdleTime(loadTime, suspendFor time.Duration) time.Duration {
+	return min(keepPerLoadTime*loadTime, suspendFor)
 }
 
 // keepValue scores how useful an idle instance is to keep. The score is the load time that the instance saves, per byte of its memory.

@@ -28,6 +28,8 @@ type Options struct {
 	MaxInstances int
 	// MaxMemory limits the memory of all runtimes together, in bytes. Zero means no limit.
 	MaxMemory int64
+	// AvailableMemory returns how many bytes the machine could still give to any program. It is called only while an instance is suspended.
+	AvailableMemory func() (bytes int64, isKnown bool)
 	// ShrinkAfter is how long a warm pool that grew during a burst keeps its extra runtimes after the burst.
 	ShrinkAfter time.Duration
 	// ShutdownGrace is how long runtimes have to exit when the pool stops. After that time they are killed.
@@ -36,6 +38,8 @@ type Options struct {
 	LogLine func(version *v1.FunctionVersion, instance, message string)
 	// OnColdStart is called for each instance that finishes loading while a request waits. It must not block.
 	OnColdStart func(version *v1.FunctionVersion, took time.Duration)
+	// OnWakeUp is called for each suspended instance that is thawed while a request waits. It must not block.
+	OnWakeUp func(version *v1.FunctionVersion, took time.Duration)
 	// OnFetchFailed is called when a version's code could not be fetched. It must not block.
 	OnFetchFailed func(version *v1.FunctionVersion)
 	Log           *slog.Logger

@@ -93,6 +93,9 @@ func (p *Pool) Instances(namespace string) []v1.Instance {
 			PID:         inst.runtime.PID(),
 			Memory:      inst.runtime.Memory(),
 		}
+		if inst.state == stateSuspending {
+			item.State = v1.InstanceReady // The instance still runs, and a request would not wait for it.
+		}
 		if inst.set != nil {
 			item.Function = inst.set.version.Spec.FunctionName
 			item.Version = inst.set.version.Name

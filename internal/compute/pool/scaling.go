@@ -9,7 +9,7 @@ import (
 // instanceCounts counts the instances of one set that serve requests, or that will soon. It leaves out the set's claims.
 type instanceCounts struct {
 	ready int
-	// pending counts the instances that are loading, and the dedicated runtimes that are starting.
+	// pending counts the instances that are loading or waking, and the dedicated runtimes that are starting.
 	pending int
 }
 
@@ -20,6 +20,9 @@ func (set *instanceSet) scaleLocked(wp *warmPool, now time.Time) {
 	counts := instanceCounts{
 		ready:   set.count(stateReady),
 		pending: set.count(stateLoading) + set.dedicatedStarts,
+	}
+	if suspended := set.findSuspended(); suspended != nil && suspended.isWaking() {
+		counts.pending++
 	}
 	canUseWarmRuntimes := set.pool.driver.CanLoad(wp.env, set.version)
 	available := supply{loadTime: set.loadTime, startTime: wp.startTime}

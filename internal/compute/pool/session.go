@@ -66,7 +66,7 @@ func (s *Session) restoreLoanLocked(held link.Loan) {
 	}
 	inst.ensureLoanLocked(s).slots += held.Slots
 	inst.reservedSlots = max(0, inst.reservedSlots-held.Slots)
-	if inst.state == stateRetiring {
+	if inst.state != stateReady {
 		inst.recallLocked(s, held.Slots)
 	}
 	inst.set.reconcileLocked()
@@ -220,6 +220,9 @@ func (s *Session) Report(usages []link.Usage) {
 				continue
 			}
 			inst.lastUsedAt = now
+			if inst.state == stateSuspending {
+				inst.suspension.end() // A request began just before its slot was recalled.
+			}
 			if usage.Peak > 1 {
 				inst.set.hadConcurrentRequests = true
 			}

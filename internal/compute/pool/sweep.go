@@ -3,8 +3,6 @@ package pool
 import (
 	"slices"
 	"time"
-
-	"github.com/stokefn/stoke/internal/resource/store"
 )
 
 const (
@@ -50,11 +48,16 @@ func (p *Pool) sweep(now time.Time, freeCores float64) {
 	for _, wp := range p.warmPools {
 		wp.sweepLocked(now)
 	}
+	p.trimSuspendedLocked(now)
 	p.restoreHeadroomLocked(now)
 }
 
 // sweepLocked applies the set's timeouts, decides whether the set needs another CPU core, and reconciles the set.
 func (set *instanceSet) sweepLocked(now time.Time, freeCores float64) {
+	if set.hasNothingDue(now) {
+		set.lastActiveAt = now
+		return
+	}
 	isReplaced := set.finishHandoverLocked(now)
 	cpuShares := set.sweepInstancesLocked(now, isReplaced)
 
@@ -69,6 +72,17 @@ func (set *instanceSet) sweepLocked(now time.Time, freeCores float64) {
 	}
 }
 
+// hasNothingDue reports whether the set has only a frozen instance, which may stay frozen.
+// A sweep skips such a set, so that many suspended instances cost the server almost no CPU time.
+func (set *instanceSet) hasNothingDue(now time.Time) bool {
+	return len(set.instances) == 1 && set.instances[0].isFrozen() && !set.instances[0].hasOutlastedSuspension(now)
+}
+
+// hasOutlastedSuspension reports whether a frozen instance has reached its function's limit, or is no longer worth keeping.
+func (inst *instance) hasOutlastedSuspension(now time.Time) bool {
+	return now.Sub(inst.suspendedAt) > inst.set.settings.suspendFor || !inst.set.isWorthKeeping()
+}
+
 // finishHandoverLocked reports whether the set's ready instances should retire now, because another version has replaced this version.
 // The handover lasts while requests wait. It is cancelled if the version serves again, or if another object pins the version.
 func (set *instanceSet) finishHandoverLocked(now time.Time) (isReplaced bool) {
@@ -76,7 +90,7 @@ func (set *instanceSet) finishHandoverLocked(now time.Time) (isReplaced bool) {
 	if !isDue || len(set.demands) > 0 {
 		return false
 	}
-	if set.settings.isServing || set.pool.view.Pinned(store.KeyOf(set.version)) {
+	if set.settings.isServing || set.isPinned() {
 		set.handoverEndsAt = time.Time{}
 		return false
 	}
@@ -87,24 +101,23 @@ func (set *instanceSet) finishHandoverLocked(now time.Time) (isReplaced bool) {
 	return true
 }
 
-// sweepInstancesLocked retires idle instances, and stops retiring instances that are past their deadline. If isReplaced is set,
-// it retires every ready instance. It returns the CPU share of each instance that stays ready.
+// sweepInstancesLocked retires or suspends idle instances, and stops retiring instances that are past their deadline.
+// If isReplaced is set, it retires every ready instance. It returns the CPU share of each instance that stays ready.
 func (set *instanceSet) sweepInstancesLocked(now time.Time, isReplaced bool) (cpuShares []float64) {
-	surplus := set.count(stateReady) - set.settings.retainedInstances
-	idleTimeout := max(set.settings.idleTimeout, minIdleTime)
 	// Dispatchers prefer the oldest instances, so the newest instances are retired first.
 	for _, inst := range slices.Backward(set.instances) {
 		inst.releaseReservedSlotsLocked(now)
 		switch {
 		case inst.isPastStopDeadline(now):
 			inst.expireLocked()
+		case inst.isFrozen() && inst.hasOutlastedSuspension(now):
+			inst.retireLocked()
 		case inst.state != stateReady:
 			continue
 		case isReplaced:
 			inst.retireLocked()
-		case surplus > 0 && now.Sub(inst.lastUsedAt) > idleTimeout:
-			surplus--
-			inst.retireLocked()
+		case inst.isPastIdleTimeout(now):
+			inst.handleIdleTimeoutLocked(now)
 		default:
 			cpuShares = append(cpuShares, inst.cpu.shareAt(now))
 			set.instanceMemory = inst.runtime.Memory()
@@ -113,10 +126,31 @@ func (set *instanceSet) sweepInstancesLocked(now time.Time, isReplaced bool) (cp
 	return cpuShares
 }
 
+// isPastIdleTimeout reports whether a ready instance has been unused for its idle timeout, and is not among the instances that are retained.
+func (inst *instance) isPastIdleTimeout(now time.Time) bool {
+	settings := &inst.set.settings
+	return now.Sub(inst.lastUsedAt) > max(settings.idleTimeout, minIdleTime) && inst.set.count(stateReady) > settings.retainedInstances
+}
+
+// handleIdleTimeoutLocked retires an idle instance, unless it is the last instance of a version that is slow to load.
+// Such an instance is suspended. If its runtime cannot be suspended, it stays ready for a time that grows with the load time.
+func (inst *instance) handleIdleTimeoutLocked(now time.Time) {
+	set := inst.set
+	isLast := set.count(stateReady)+set.count(stateLoading)+set.awaitedRuntimes() == 1 && set.findSuspended() == nil
+	timePastTimeout := now.Sub(inst.lastUsedAt) - set.settings.idleTimeout
+	switch {
+	case !isLast || !set.isWorthKeeping():
+		inst.retireLocked()
+	case inst.canSuspend():
+		inst.beginSuspensionLocked()
+	case timePastTimeout > extraIdleTime(set.loadTime, set.settings.suspendFor):
+		inst.retireLocked()
+	}
+}
+
 // isInUse reports whether the set has instances, is waiting for runtimes, has callers waiting, or must keep a minimum of instances.
 func (set *instanceSet) isInUse() bool {
-	hasWaiters := len(set.demands)+len(set.loadWaiters) > 0
-	return set.hasOrAwaitsInstances() || hasWaiters || set.settings.minInstances > 0
+	return set.hasOrAwaitsInstances() || set.needsReadyInstance()
 }
 
 // canBeRemoved reports whether the set has no runtimes, and has been unused for unusedSetRetention.

@@ -100,6 +100,8 @@ func ofFunction(fn *v1.Function, activity Activity, now time.Time) v1.Health {
 		return fromCondition(v1.HealthPending, fmt.Sprintf("Canary %d%%", canary.Weight), ready)
 	case !ready.IsTrue():
 		return fromCondition(v1.HealthPending, "Deploying", ready)
+	case activity.Stats.Suspended > 0 && activity.Stats.Total.Instances == 0:
+		return v1.Health{Level: v1.HealthIdle, Summary: "Suspended"}
 	case calls == 0 && activity.Stats.Total.Instances == 0:
 		return v1.Health{Level: v1.HealthIdle, Summary: "Idle"}
 	}

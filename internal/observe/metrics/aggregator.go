@@ -45,6 +45,7 @@ type Aggregator struct {
 type functionMetrics struct {
 	calls      meter.Counts
 	coldStarts meter.Histogram
+	wakeUps    meter.Histogram
 	events     map[eventKey]int64
 	history    history
 	counters   map[*OutcomeCounter]bool
@@ -120,6 +121,15 @@ func (a *Aggregator) RecordColdStart(version *v1.FunctionVersion, took time.Dura
 	})
 }
 
+// RecordWakeUp records that calls waited for a suspended instance of a version, and how long the instance took to thaw.
+func (a *Aggregator) RecordWakeUp(version *v1.FunctionVersion, took time.Duration) {
+	function := store.SameNamespace(version, version.Spec.FunctionName)
+	a.update(function, func(metrics *functionMetrics) {
+		metrics.wakeUps.Observe(took)
+		metrics.history.add(time.Now(), period{wakeUps: 1, instances: 1})
+	})
+}
+
 // RecordEvent counts an event whose delivery has finished. The result is either success, or the reason why the event became a dead letter.
 func (a *Aggregator) RecordEvent(function store.Key, ownerKind, result string) {
 	a.update(function, func(metrics *functionMetrics) {
@@ -163,7 +173,8 @@ func (a *Aggregator) Run(ctx context.Context) {
 	for {
 		select {
 		case now := <-tick:
-			for function, count := range a.countInstances("") {
+			running, _ := a.countInstances("")
+			for function, count := range running {
 				a.update(function, func(metrics *functionMetrics) { metrics.history.add(now, period{instances: count}) })
 			}
 		case <-ctx.Done():
@@ -172,14 +183,19 @@ func (a *Aggregator) Run(ctx context.Context) {
 	}
 }
 
-// countInstances returns the number of instances of each function in a namespace, or in all namespaces if namespace is empty.
+// countInstances counts the running and the suspended instances of each function in a namespace, or in all namespaces if namespace is empty.
 // It does not count instances that are retiring.
-func (a *Aggregator) countInstances(namespace string) map[store.Key]int {
-	counts := map[store.Key]int{}
+func (a *Aggregator) countInstances(namespace string) (running, suspended map[store.Key]int) {
+	running = map[store.Key]int{}
+	suspended = map[store.Key]int{}
 	for _, instance := range a.Instances(namespace) {
-		if instance.Function != "" && instance.State != v1.InstanceRetiring {
-			counts[store.Key{Namespace: instance.Namespace, Name: instance.Function}]++
+		function := store.Key{Namespace: instance.Namespace, Name: instance.Function}
+		switch instance.State {
+		case v1.InstanceLoading, v1.InstanceReady:
+			running[function]++
+		case v1.InstanceSuspended:
+			suspended[function]++
 		}
 	}
-	return counts
+	return running, suspended
 }

@@ -26,15 +26,16 @@ type history [len(tiers)][]period
 
 // A period summarizes a function's activity during one step of time.
 type period struct {
-	start              int64 // in Unix seconds
-	errors, coldStarts int64
-	instances          int // the highest number of instances seen in the period
-	latency            meter.Histogram
+	start                       int64 // in Unix seconds
+	errors, coldStarts, wakeUps int64
+	instances                   int // the highest number of instances seen in the period
+	latency                     meter.Histogram
 }
 
 func (p *period) add(other period) {
 	p.errors += other.errors
 	p.coldStarts += other.coldStarts
+	p.wakeUps += other.wakeUps
 	p.instances = max(p.instances, other.instances)
 	p.latency.Add(other.latency)
 }
@@ -45,6 +46,7 @@ func (p *period) sample() v1.Sample {
 		Requests:   p.latency.Count(),
 		Errors:     p.errors,
 		ColdStarts: p.coldStarts,
+		WakeUps:    p.wakeUps,
 		Instances:  p.instances,
 		P50:        p.latency.Percentile(50).Seconds(),
 		P95:        p.latency.Percentile(95).Seconds(),
@@ -101,11 +103,11 @@ func (h *history) stats(now time.Time, window, step time.Duration) v1.Stats {
 	return v1.Stats{Total: total.sample(), StepSeconds: int(step.Seconds()), Samples: samples}
 }
 
-// Stats returns statistics for each function that matches filter and was in use during the window, sorted by namespace and name.
+// Stats returns statistics for each function that matches filter and was in use during the window or is suspended, sorted by namespace and name.
 // An empty namespace or name in filter matches any value. The window ends now, and must not exceed [MaxWindow].
 func (a *Aggregator) Stats(filter store.Key, window, step time.Duration) (all []v1.Stats) {
 	now := time.Now()
-	instances := a.countInstances(filter.Namespace)
+	instances, suspended := a.countInstances(filter.Namespace)
 	for fn := range a.View.Functions.All() {
 		key := store.KeyOf(fn)
 		matchesNamespace := filter.Namespace == "" || filter.Namespace == key.Namespace
@@ -113,7 +115,7 @@ func (a *Aggregator) Stats(filter store.Key, window, step time.Duration) (all []
 		if !matchesNamespace || !matchesName {
 			continue
 		}
-		if instances[key] == 0 && !a.hasMetrics(key) {
+		if instances[key]+suspended[key] == 0 && !a.hasMetrics(key) {
 			continue
 		}
 		a.update(key, func(metrics *functionMetrics) {
@@ -121,12 +123,13 @@ func (a *Aggregator) Stats(filter store.Key, window, step time.Duration) (all []
 				metrics.history.add(now, period{instances: instances[key]})
 			}
 			stats := metrics.history.stats(now, window, step)
-			if len(stats.Samples) == 0 {
+			if len(stats.Samples) == 0 && suspended[key] == 0 {
 				return
 			}
 			stats.Namespace = key.Namespace
 			stats.Function = key.Name
 			stats.Total.Instances = instances[key]
+			stats.Suspended = suspended[key]
 			all = append(all, stats)
 		})
 	}

@@ -23,6 +23,7 @@ var (
 	latencyDesc       = describe("request_duration_seconds", "Time until the response began, including any wait for an instance.", "function")
 	queueWaitDesc     = describe("queue_wait_seconds", "Time that calls waited for a slot. Calls that did not wait are not counted.", "function")
 	coldStartsDesc    = describe("cold_start_seconds", "Time to load an instance that a call waited for.", "function")
+	wakeUpsDesc       = describe("wake_up_seconds", "Time to thaw a suspended instance that a call waited for.", "function")
 	instancesDesc     = describe("instances", "Instances of a function.", "function", "state")
 	readyDesc         = describe("function_ready", "1 if a function's spec is in effect.", "function")
 	poolWarmDesc      = describe("pool_warm", "Warm runtimes, which have started but have not loaded a function.", "environment")
@@ -108,7 +109,7 @@ func (s *scrape) addHistogram(desc *prometheus.Desc, histogram *meter.Histogram,
 	s.metrics = append(s.metrics, metric)
 }
 
-// addRecorded adds the totals that the aggregator has recorded: calls, cold starts, delivered events and finished builds.
+// addRecorded adds the totals that the aggregator has recorded: calls, cold starts, wake-ups, delivered events and finished builds.
 func (s *scrape) addRecorded(a *Aggregator) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -122,6 +123,7 @@ func (s *scrape) addRecorded(a *Aggregator) {
 		s.addHistogram(latencyDesc, &metrics.calls.Latency, key.Namespace, key.Name)
 		s.addHistogram(queueWaitDesc, &metrics.calls.Wait, key.Namespace, key.Name)
 		s.addHistogram(coldStartsDesc, &metrics.coldStarts, key.Namespace, key.Name)
+		s.addHistogram(wakeUpsDesc, &metrics.wakeUps, key.Namespace, key.Name)
 		for event, count := range metrics.events {
 			s.addValue(eventsDesc, prometheus.CounterValue, count, key.Namespace, key.Name, sourceLabel(event.source), event.result)
 		}

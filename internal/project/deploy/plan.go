@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,6 +45,9 @@ type deployment struct {
 
 // inTermsOfKeys rewords the advice in an error for a project's file.
 var inTermsOfKeys = strings.NewReplacer("with --env", "with the key environment")
+
+// defaultSuspend is the --suspend of a deployed function that has no such setting.
+const defaultSuspend = 24 * time.Hour
 
 // plan fills in the deployment's changes.
 func (d *deployment) plan(ctx context.Context) error {
@@ -130,6 +134,10 @@ func (d *deployment) planFunction(context.Context) (err error) {
 	}
 	if d.needsNoLanguage() {
 		environment.Name = "binary"
+	}
+	if d.function.Spec.Suspend == nil {
+		d.function.Spec.Suspend = &metav1.Duration{Duration: defaultSuspend}
+		d.fields = append(d.fields, "spec.suspend")
 	}
 	if d.stored == nil || d.stored.Spec.Environment.Name != environment.Name {
 		d.fields = append(d.fields, "spec.environment")

@@ -5,6 +5,7 @@
 package cgroup
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -111,12 +112,10 @@ func (g Group) CreateChild(name string, maxProcesses int64) (Group, error) {
 		}
 	}
 
-	// Errors are ignored here, because not every kernel has these two settings.
-	memory := child[Memory]
 	// With swap, a group that passes its memory limit would slow down instead of being killed.
-	_ = memory.write(memory.fileName("memory.swappiness", "memory.swap.max"), "0")
-	// When the group runs out of memory, the kernel should kill all of the group's processes.
-	_ = memory.write("memory.oom.group", "1")
+	child.AllowSwap(false)
+	// When the group runs out of memory, the kernel should kill all of the group's processes. Not every kernel has this setting.
+	_ = child[Memory].write("memory.oom.group", "1")
 
 	const kernelMaxProcesses = 1 << 22 // The kernel rejects a larger pids.max.
 	err := child[Processes].write("pids.max", strconv.FormatInt(min(maxProcesses, kernelMaxProcesses), 10))
@@ -127,6 +126,31 @@ func (g Group) CreateChild(name string, maxProcesses int64) (Group, error) {
 func (g Group) LimitMemory(bytes int64) error {
 	dir := g[Memory]
 	return dir.write(dir.fileName("memory.limit_in_bytes", "memory.max"), strconv.FormatInt(bytes, 10))
+}
+
+// AllowSwap sets whether the group's memory may be moved to swap. It ignores errors, because not every kernel has the setting.
+func (g Group) AllowSwap(isAllowed bool) {
+	dir := g[Memory]
+	switch {
+	case !isAllowed:
+		_ = dir.write(dir.fileName("memory.swappiness", "memory.swap.max"), "0")
+	case dir.isV2:
+		_ = dir.write("memory.swap.max", "max")
+	default:
+		_ = dir.write("memory.swappiness", "60") // This is the kernel's default.
+	}
+}
+
+// Reclaim asks the kernel to take about that many bytes of memory from the group. It does nothing in cgroups v1.
+// It works in small steps, and returns early if ctx ends or the kernel can take no more.
+func (g Group) Reclaim(ctx context.Context, bytes int64) {
+	const step = 2 << 20
+	dir := g[Memory]
+	for ; dir.isV2 && bytes > 0 && ctx.Err() == nil; bytes -= step {
+		if err := dir.write("memory.reclaim", strconv.Itoa(step)); err != nil {
+			return
+		}
+	}
 }
 
 // LimitCPU sets the group's CPU limit, in thousandths of a core.

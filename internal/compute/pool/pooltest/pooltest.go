@@ -20,14 +20,16 @@ import (
 // Options returns settings for a pool, with limits that a test does not reach.
 func Options() pool.Options {
 	return pool.Options{
-		MaxStarting:   100,
-		MaxInstances:  100,
-		ShrinkAfter:   15 * time.Second,
-		ShutdownGrace: 10 * time.Second,
-		LogLine:       func(*v1.FunctionVersion, string, string) {},
-		OnColdStart:   func(*v1.FunctionVersion, time.Duration) {},
-		OnFetchFailed: func(*v1.FunctionVersion) {},
-		Log:           stoketest.DiscardLogger,
+		MaxStarting:     100,
+		MaxInstances:    100,
+		ShrinkAfter:     15 * time.Second,
+		ShutdownGrace:   10 * time.Second,
+		LogLine:         func(*v1.FunctionVersion, string, string) {},
+		OnColdStart:     func(*v1.FunctionVersion, time.Duration) {},
+		OnWakeUp:        func(*v1.FunctionVersion, time.Duration) {},
+		AvailableMemory: func() (int64, bool) { return 0, false },
+		OnFetchFailed:   func(*v1.FunctionVersion) {},
+		Log:             stoketest.DiscardLogger,
 	}
 }
 
@@ -40,6 +42,9 @@ type Behavior struct {
 	BackgroundTime time.Duration
 	// CheckWorkload, if set, returns the result of each load in place of LoadError.
 	CheckWorkload func(pool.Workload) error
+	// CanSuspend lets runtimes be frozen, as on one machine. ResumeError is the result of thawing one.
+	CanSuspend  bool
+	ResumeError error
 	// Memory is the memory use that each runtime reports, in bytes.
 	Memory int64
 	// SizedAtStart fixes each warm runtime's memory limit at the environment's limit, as a pod's is fixed.
@@ -146,8 +151,10 @@ type runtime struct {
 	driver *Driver
 	name   string
 	memory int64
-	alive  context.Context
-	exit   context.CancelFunc
+	// isFrozen is used only by the pool's goroutine for the runtime.
+	isFrozen bool
+	alive    context.Context
+	exit     context.CancelFunc
 }
 
 func (r *runtime) Load(ctx context.Context, workload pool.Workload) (fetcher.Report, error) {
@@ -162,7 +169,23 @@ func (r *runtime) AwaitBackgroundWork(ctx context.Context) {
 	_ = simulateStep(ctx, r.driver.currentBehavior().BackgroundTime, nil)
 }
 
+func (r *runtime) CanSuspend() bool { return r.driver.currentBehavior().CanSuspend }
+
+func (r *runtime) Suspend(ctx context.Context) error {
+	err := simulateStep(ctx, r.driver.currentBehavior().BackgroundTime, nil)
+	r.isFrozen = err == nil
+	return err
+}
+
+func (r *runtime) Resume() error {
+	r.isFrozen = false
+	return r.driver.currentBehavior().ResumeError
+}
+
 func (r *runtime) Stop(ctx context.Context) {
+	if r.isFrozen {
+		panic("the pool stopped a frozen runtime, whose shutdown handlers cannot run")
+	}
 	retry.Sleep(ctx, r.driver.currentBehavior().StopTime)
 	r.exit()
 }

@@ -1,0 +1,66 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/stokefn/stoke/internal/backend/local/freezer"
+)
+
+// This file implements [pool.Suspender].
+
+// CanSuspend reports whether the machine lets the server freeze a runtime, and inspect its connections.
+func (p *process) CanSuspend() bool { return freezer.IsSupported() }
+
+// Suspend waits for the function's background work, and then freezes all processes of the runtime.
+func (p *process) Suspend(ctx context.Context) error {
+	if err := p.fetcher.AwaitIdle(ctx); err != nil {
+		return err
+	}
+	frozen, err := freezer.Freeze(p.listProgramPIDs)
+	if err != nil {
+		return err
+	}
+	p.frozen.Store(frozen)
+	if machineHasSwap() {
+		p.pageOut(ctx, frozen)
+	}
+	return nil
+}
+
+// listProgramPIDs returns the runtime's processes. It leaves out the sandbox's init program,
+// which must keep running in order to report that the runtime was killed.
+func (p *process) listProgramPIDs() []int {
+	isInit := func(pid int) bool { return p.driver.layers.Namespaces && pid == p.child.PID }
+	return slices.DeleteFunc(p.driver.sampler.listPIDs(p), isInit)
+}
+
+// pageOut moves a frozen runtime's memory to swap. A server with neither privileges nor cgroups v2 cannot do that,
+// and the kernel then moves the memory when it needs the room.
+func (p *process) pageOut(ctx context.Context, frozen *freezer.Frozen) {
+	p.cgroup.AllowSwap(true)
+	// The cgroup's limit on swap is back in force at once. It does not affect the pages that are already there.
+	defer p.cgroup.AllowSwap(false)
+	if err := frozen.PageOut(ctx); errors.Is(err, os.ErrPermission) {
+		p.cgroup.Reclaim(ctx, p.Memory())
+	}
+}
+
+// Resume thaws the runtime. It returns an error if a process has ended, or a connection has been closed, since Suspend.
+//
+// Many database clients use a closed connection without checking it, and some never connect again. Nothing outside a program
+// shows which kind it has, so a closed connection always makes the runtime unfit.
+func (p *process) Resume() error {
+	err := p.frozen.Swap(nil).Thaw()
+	p.driver.sampler.notify()
+	p.driver.resolver.refresh()
+	return err
+}
+
+// isFrozen reports whether the runtime is suspended, and has really not run since. Such a runtime need not be measured.
+func (p *process) isFrozen() bool {
+	frozen := p.frozen.Load()
+	return frozen != nil && !frozen.HasRun()
+}
