@@ -2,6 +2,7 @@ package bench
 
 import (
 	"testing"
+	"time"
 
 	"github.com/prometheus/procfs"
 
@@ -29,8 +30,8 @@ func cpuSeconds(b *testing.B, pid int) float64 {
 	return stat.CPUTime()
 }
 
-// treePSS returns the total proportional set size, in MiB, of a process and all its descendants.
-func treePSS(b *testing.B, root int) float64 {
+// processTree returns a process and all its descendants.
+func processTree(b *testing.B, root int) []procfs.Proc {
 	processes, err := procfs.AllProcs()
 	stoketest.Must(b, err)
 	var tree []procfs.Proc
@@ -46,12 +47,30 @@ func treePSS(b *testing.B, root int) float64 {
 			children[stat.PPID] = append(children[stat.PPID], process)
 		}
 	}
-
-	var total uint64
 	for i := 0; i < len(tree); i++ {
-		memory, _ := tree[i].ProcSMapsRollup() // a process that has exited counts as 0
-		total += memory.Pss
 		tree = append(tree, children[tree[i].PID]...)
 	}
+	return tree
+}
+
+// treePSS returns the total proportional set size, in MiB, of a process and all its descendants.
+func treePSS(b *testing.B, root int) float64 {
+	var total uint64
+	for _, process := range processTree(b, root) {
+		memory, _ := process.ProcSMapsRollup() // a process that has exited counts as 0
+		total += memory.Pss
+	}
 	return float64(total) / mebibyte
+}
+
+// treeCPUTime returns the CPU time that the threads of a process and of all its descendants have used, to the nanosecond.
+func treeCPUTime(b *testing.B, root int) (total time.Duration) {
+	for _, process := range processTree(b, root) {
+		threads, _ := procfs.AllThreads(process.PID) // a process that has exited counts as 0
+		for _, thread := range threads {
+			stat, _ := thread.Schedstat()
+			total += time.Duration(stat.RunningNanoseconds)
+		}
+	}
+	return total
 }

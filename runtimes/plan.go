@@ -19,6 +19,8 @@ type Plan struct {
 	Style string `json:"style,omitempty"`
 	// UsesSourceMaps is set if the file was compiled from TypeScript.
 	UsesSourceMaps bool `json:"usesSourceMaps,omitempty"`
+	// Precompiled is the file in which the build has left the code cache and the resolved requests of Node.js modules.
+	Precompiled string `json:"precompiled,omitempty"`
 
 	// Command is a shell command that starts an HTTP server. The agent runs it, and relays requests to it.
 	Command string `json:"command,omitempty"`

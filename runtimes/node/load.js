@@ -19,6 +19,7 @@ const { ServerInterceptor } = require('./listen');
  * @property {boolean} [isMain]
  * @property {string} [style]
  * @property {boolean} [usesSourceMaps]
+ * @property {string} [precompiled]
  * @property {string} [command]
  * @property {string} [static]
  * @property {string} [interpreter]
@@ -62,6 +63,7 @@ async function load(loadRequest, awaitIdle) {
   loadRequest.script = plan.files ? path.join(filepath, plan.files[0]) : filepath;
   process.chdir(plan.files ? filepath : path.dirname(filepath));
   if (plan.usesSourceMaps) process.setSourceMapsEnabled(true);
+  if (plan.precompiled) require('./precompiled').usePrecompiled(path.join(filepath, plan.precompiled), path.join(filepath, plan.root ?? ''));
   if (plan.isMain) process.env.PORT ||= DEFAULT_PORT;
   const scriptName = plan.files?.[0].replace(/(?<=\.[cm]?tsx?)\.[cm]js$/i, '') ?? (loadRequest.filename || 'the code');
 

@@ -57,7 +57,7 @@ func TestACommandIsItsOwnServer(t *testing.T) {
 		stoke.Get("/f").Expect(t, 418, "")
 	})
 	t.Run("instances on one fixed port do not collide, and scale to zero", func(t *testing.T) {
-		stoke.Deploy("fixed", dir, "--command", "node server.js 3000", "--requestsperpod=1", "--idletimeout=1")
+		stoke.Deploy("fixed", dir, "--command", "node server.js 3000", "--requestsperpod=1", "--idletimeout=1", "--suspend=0")
 		gate := stoke.NewGate(t)
 		answers := stoketest.InParallel(2, func(int) stoketest.Response { return stoke.Get("/fixed", "Gate: "+gate.URL) })
 		gate.Await(2)

@@ -24,7 +24,7 @@ const (
 	lockFile     = "stoke.lock"
 	databaseFile = "stoke.db"
 	archivesDir  = "archives"
-	// runDir holds the [Driver]'s working files. It is emptied each time the server starts.
+	// runDir holds the [Driver]'s working files. All but the code cache is deleted each time the server starts.
 	runDir = "run"
 )
 

@@ -91,11 +91,9 @@ func (b *Backend) NewDriver(opts DriverOptions) (*Driver, error) {
 	if err := d.resetRunDir(); err != nil {
 		return nil, err
 	}
-	codeCache, err := fetcher.OpenCache(filepath.Join(d.dir, codeCacheDir), b.Blobs, b.limits)
-	if err != nil {
+	if err := d.openCodeCache(b.Blobs); err != nil {
 		return nil, err
 	}
-	d.codeCache = codeCache
 	if err := d.choosePaths(b.dir); err != nil {
 		return nil, err
 	}
@@ -158,14 +156,15 @@ func (d *Driver) resolveReadablePaths() error {
 	return nil
 }
 
-// Close kills every process that is still running, and removes the driver's cgroups and files.
+// Close kills every process that is still running, and removes the driver's cgroups and files, except for the code cache.
 func (d *Driver) Close() error {
 	d.stopSampler()
 	d.supervisor.Close()
 	d.layers.cgroups.Remove()
 	socketsErr := os.RemoveAll(d.socketsDir)
 	tempsErr := forceRemoveAll(d.tempsDir)
-	runErr := forceRemoveAll(d.dir)
+	d.codeCache.Close()
+	runErr := d.clearRunDir()
 	return errors.Join(socketsErr, tempsErr, runErr)
 }
 

@@ -25,6 +25,8 @@ const (
 	listenersDir = "listeners"
 	// codeCacheDir holds the unpacked code of functions.
 	codeCacheDir = "code"
+	// codeIndexDir says which directories of the code cache are whole. It and codeCacheDir are kept across restarts.
+	codeIndexDir = "code-index"
 	// instancesDir holds the private directory of each process.
 	instancesDir = "instances"
 )
@@ -48,17 +50,28 @@ const (
 	tempSocketNameLength = 48
 )
 
-// resetRunDir deletes whatever an earlier server left in the driver's directory.
+// clearRunDir deletes everything in the driver's directory, except for the code cache.
+func (d *Driver) clearRunDir() error {
+	files, err := os.ReadDir(d.dir)
+	for _, file := range files {
+		if file.Name() != codeCacheDir && file.Name() != codeIndexDir {
+			err = errors.Join(err, forceRemoveAll(filepath.Join(d.dir, file.Name())))
+		}
+	}
+	return err
+}
+
+// resetRunDir clears whatever an earlier server left in the driver's directory.
 // It then creates the subdirectories, and writes the built-in runtimes' sources.
 func (d *Driver) resetRunDir() error {
-	if err := forceRemoveAll(d.dir); err != nil {
+	if err := errors.Join(os.MkdirAll(d.dir, 0o700), os.Chmod(d.dir, 0o700), d.clearRunDir()); err != nil {
 		return err
 	}
 	setUmask()
 	// The files in these directories are world-readable, so that sandboxes' users can read them through mounts.
 	// The directories have mode 0700, so that other users of the machine cannot reach those files.
-	// The empty name is the driver's directory itself, and tempDirName is the temporary directory of trial sandboxes.
-	for _, name := range []string{"", sandboxRootDir, tempDirName, instancesDir} {
+	// tempDirName is the temporary directory of trial sandboxes.
+	for _, name := range []string{sandboxRootDir, tempDirName, instancesDir} {
 		if err := os.Mkdir(filepath.Join(d.dir, name), 0o700); err != nil {
 			return err
 		}

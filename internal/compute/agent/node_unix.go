@@ -19,7 +19,7 @@ import (
 
 func init() { recipes["node"] = buildNode }
 
-// buildNode installs a Node project's dependencies, runs its build scripts, and compiles its TypeScript.
+// buildNode installs a Node project's dependencies, runs its build scripts, compiles its TypeScript, and precompiles its modules.
 func buildNode(b *build) error {
 	b.setDefaultVariable("npm_config_update_notifier", "false")
 	b.setDefaultVariable("npm_config_logs_max", "0") // the user has no access to npm's log files
@@ -30,7 +30,10 @@ func buildNode(b *build) error {
 	if err := b.withKeptHome(func() error { return b.buildNodePackage(b.workDir, nil) }); err != nil {
 		return err
 	}
-	return removeMatches(b.workDir, ".next/cache")
+	if err := removeMatches(b.workDir, ".next/cache"); err != nil {
+		return err
+	}
+	return b.precompileNode()
 }
 
 func (b *build) compileTypeScript() error { return typescript.Compile(b.topDir, b.workDir, b.log) }

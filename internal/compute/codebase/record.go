@@ -33,6 +33,8 @@ type Record struct {
 	Project string `json:"project,omitempty"`
 	// Interpreter is the version of the interpreter that built the code, if the project asks for a version.
 	Interpreter string `json:"interpreter,omitempty"`
+	// PrecompiledLayout is the [LayoutDigest] of the code for which the build wrote the [PrecompiledFile].
+	PrecompiledLayout string `json:"precompiledLayout,omitempty"`
 	// Programs are the executables that the build of a Go project made.
 	Programs []Program `json:"programs,omitempty"`
 }

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/stokefn/stoke/internal/compute/codebase"
+	"github.com/stokefn/stoke/internal/compute/launch"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/storage/archive"
 	"github.com/stokefn/stoke/internal/storage/blob"
@@ -37,6 +39,8 @@ type Cache struct {
 	dir    string
 	source Source
 	limits limit.Set
+	// index is nil unless the cache is kept across restarts.
+	index *cacheIndex
 
 	mu         sync.Mutex
 	entries    map[Code]*cacheEntry
@@ -56,8 +60,7 @@ type cacheEntry struct {
 	size     int64
 }
 
-// OpenCache returns an empty cache in dir. It deletes any files that an earlier run left in dir,
-// because the cache does not sync its files and a power loss may have damaged them.
+// OpenCache returns an empty cache in dir. It deletes any files that an earlier run left in dir. See also [OpenLastingCache].
 func OpenCache(dir string, source Source, limits limit.Set) (*Cache, error) {
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
@@ -84,8 +87,15 @@ func (c *Cache) Acquire(ctx context.Context, code Code) (path string, release fu
 // The caller must have acquired the code. The old copy is deleted when its last user releases it.
 func (c *Cache) Invalidate(code Code) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	entry := c.entries[code]
 	delete(c.entries, code)
+	c.mu.Unlock()
+	if entry == nil {
+		return
+	}
+	entry.fillLock <- struct{}{}
+	defer func() { <-entry.fillLock }()
+	c.index.remove(entry.dir)
 }
 
 // addUser returns the entry for the code, creating the entry if necessary, and protects it from eviction.
@@ -127,7 +137,8 @@ func (c *Cache) removeUser(entry *cacheEntry) {
 	}
 	c.mu.Unlock()
 	for _, dir := range evictedDirs {
-		_ = os.RemoveAll(dir) // if this fails, OpenCache deletes the directory at the next start
+		c.index.remove(dir)
+		_ = os.RemoveAll(dir) // if this fails, the directory is deleted at the next start
 	}
 }
 
@@ -163,6 +174,8 @@ func (c *Cache) fill(ctx context.Context, entry *cacheEntry) error {
 		_ = os.RemoveAll(dir)
 		return fmt.Errorf("fetch archive %.12s: %w", entry.code.Sum, err)
 	}
+	c.index.remove(entry.dir)
+	c.index.add(dir, entry.code, size)
 	entry.dir = dir
 	entry.size = size
 	return nil
@@ -185,5 +198,8 @@ func (c *Cache) fetch(ctx context.Context, code Code, path string) (int64, error
 	if err != nil {
 		return 0, err
 	}
-	return opened.Size, opened.Unpack(path)
+	if err := opened.Unpack(path); err != nil {
+		return 0, err
+	}
+	return opened.Size, codebase.RemoveStalePrecompiled(filepath.Join(path, rootFolder(path, launch.Flags{})))
 }

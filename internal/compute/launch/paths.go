@@ -22,6 +22,9 @@ func (p *project) addRuntimePaths(choice *Choice) (err error) {
 	if p.runtime == "python" {
 		choice.SitePackages = p.sitePackages()
 	}
+	if p.record.PrecompiledLayout != "" && codebase.IsFile(p.root, codebase.PrecompiledFile) {
+		choice.Precompiled = path.Join(choice.Root, codebase.PrecompiledFile)
+	}
 	choice.Home = path.Join(choice.Root, codebase.HomeDir)
 	choice.HomeLinks = homeLinks(filepath.Join(p.root, codebase.HomeDir), ".")
 

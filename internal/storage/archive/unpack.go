@@ -29,9 +29,11 @@ func (a *Archive) unpack(dir string) error {
 		return err
 	}
 	defer root.Close()
+	u := unpacker{root: root}
+	defer u.closeParent()
 	for e, err := range a.entries {
 		if err == nil && !isMacMetadata(cleanPath(e.name)) {
-			err = unpackEntry(root, e)
+			err = u.unpackEntry(e)
 		}
 		if err != nil {
 			return fmt.Errorf("unpack %q: %w", e.name, err)
@@ -40,26 +42,56 @@ func (a *Archive) unpack(dir string) error {
 	return nil
 }
 
-func unpackEntry(root *os.Root, e entry) error {
+// An unpacker writes entries below a root.
+type unpacker struct {
+	root *os.Root
+	// parent is the directory of the last file. It stays open, because most files follow a file of the same directory,
+	// and os.Root makes several system calls for each element of a path.
+	parent     *os.Root
+	parentName string
+}
+
+// enterParent creates a directory if necessary, and opens it as u.parent.
+func (u *unpacker) enterParent(name string) (err error) {
+	if u.parent != nil && u.parentName == name {
+		return nil
+	}
+	u.closeParent()
+	if err := u.root.MkdirAll(name, 0o755); err != nil {
+		return err
+	}
+	u.parentName = name
+	u.parent, err = u.root.OpenRoot(name)
+	return err
+}
+
+func (u *unpacker) closeParent() {
+	if u.parent != nil {
+		_ = u.parent.Close()
+		u.parent = nil
+	}
+}
+
+func (u *unpacker) unpackEntry(e entry) error {
 	name := cleanPath(e.name)
 	if e.mode.IsDir() {
-		return root.MkdirAll(name, 0o755)
+		return u.root.MkdirAll(name, 0o755)
 	}
-	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+	if err := u.enterParent(path.Dir(name)); err != nil {
 		return err
 	}
 	if e.mode.Type() == fs.ModeSymlink {
-		return root.Symlink(cleanPath(e.link), name)
+		return u.root.Symlink(cleanPath(e.link), name)
 	}
 	if e.link != "" {
-		return root.Link(cleanPath(e.link), name)
+		return u.root.Link(cleanPath(e.link), name)
 	}
 	in, err := e.open()
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	out, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, normalizeMode(e.mode))
+	out, err := u.parent.OpenFile(path.Base(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, normalizeMode(e.mode))
 	if err != nil {
 		return err
 	}

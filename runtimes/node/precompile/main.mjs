@@ -1,0 +1,122 @@
+// Does at build time the work of loading modules that needs none of their code to run. ../precompiled.js uses the result.
+//
+// Usage: node --experimental-import-meta-resolve main.mjs ROOT OUTPUT
+//
+// It starts from the project's own scripts, and follows each require() and import that names its module in a string.
+// The output holds V8's code cache for each CommonJS module, then the index as JSON, and then the index's length.
+// Node offers no way to give an ES module a code cache, so ES modules are only searched for the modules that they import.
+
+import fs from 'node:fs';
+import { createRequire, isBuiltin } from 'node:module';
+import path from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import zlib from 'node:zlib';
+import precompiled from '../precompiled.js';
+
+/** @typedef {import('../precompiled.js').Index} Index */
+
+/** How much text is searched and compiled. Node loads the modules beyond this limit as usual. */
+const MAX_TEXT_LENGTH = 32 << 20;
+const SCRIPT = /\.[cm]?js$/;
+// These patterns also match in comments and strings. A false match costs only space.
+const REQUIRE = /\brequire\(\s*["'`]([^"'`\n]+)["'`]\s*\)/g;
+const IMPORT = /\b(?:from|import)\s*\(?\s*["']([^"'\n]+)["']/g;
+
+/**
+ * Returns the project's own scripts below a directory.
+ * @param {string} directory
+ * @returns {string[]}
+ */
+function listOwnScripts(directory) {
+  return fs.readdirSync(directory, { withFileTypes: true }).flatMap((entry) => {
+    const entryPath = path.join(directory, entry.name);
+    if (entry.name === 'node_modules' || entry.name.startsWith('.')) return [];
+    if (entry.isDirectory()) return listOwnScripts(entryPath);
+    return entry.isFile() && SCRIPT.test(entry.name) ? [entryPath] : [];
+  });
+}
+
+/**
+ * Resolves each module that a pattern finds in a text. It returns the requests that lead to a file below root, with those files.
+ * @param {string} text
+ * @param {RegExp} pattern
+ * @param {(request: string) => string} resolve
+ * @param {string} root
+ */
+function resolveAll(text, pattern, resolve, root) {
+  /** @type {Map<string, string>} */
+  const files = new Map();
+  for (const [, request] of text.matchAll(pattern)) {
+    if (isBuiltin(request) || path.isAbsolute(request)) continue;
+    try {
+      const file = resolve(request);
+      if (file.startsWith(root + path.sep) && fs.statSync(file).isFile()) files.set(request, file);
+    } catch {
+      // The module is optional, or the match was false. If the request is ever made, Node reports the error.
+    }
+  }
+  return files;
+}
+
+/**
+ * Reports whether a file is a directory's index, and another file is named like the directory, as lib.ts is beside lib/index.js.
+ * A program that adds .ts to require.extensions would get that other file.
+ * @param {string} file
+ */
+function mayBeShadowed(file) {
+  if (path.parse(file).name !== 'index') return false;
+  const directory = path.dirname(file);
+  return fs.readdirSync(path.dirname(directory)).some((name) => name.startsWith(`${path.basename(directory)}.`));
+}
+
+/**
+ * Returns V8's code cache for a module, or undefined if the text is not valid CommonJS.
+ * @param {string} text
+ * @param {string} file
+ */
+function makeCodeCache(text, file) {
+  try {
+    return precompiled.compileModule(text, file, { produceCachedData: true }).cachedData;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Returns the bytes of the output, in pieces.
+ * @param {string} root
+ */
+function precompile(root) {
+  /** @type {Index} */
+  const index = { node: process.version, modules: {} };
+  const pieces = [];
+  let offset = 0;
+  let textLength = 0;
+  // The loop also visits the files that it adds to the set.
+  const files = new Set(listOwnScripts(root));
+  for (const file of files) {
+    const size = fs.statSync(file).size;
+    if (!SCRIPT.test(file) || textLength + size > MAX_TEXT_LENGTH) continue;
+    textLength += size;
+    const text = fs.readFileSync(file, 'utf8');
+    const required = resolveAll(text, REQUIRE, createRequire(file).resolve, root);
+    const imported = resolveAll(text, IMPORT, (request) => fileURLToPath(import.meta.resolve(request, pathToFileURL(file))), root);
+    for (const dependency of [...required.values(), ...imported.values()]) files.add(dependency);
+
+    const codeCache = makeCodeCache(text, file);
+    if (!codeCache) continue;
+    const certain = [...required].filter(([, target]) => !mayBeShadowed(target));
+    const resolved = Object.fromEntries(certain.map(([request, target]) => [request, path.relative(root, target)]));
+    index.modules[path.relative(root, file)] = { crc: zlib.crc32(text), offset, length: codeCache.length, resolved };
+    pieces.push(codeCache);
+    offset += codeCache.length;
+  }
+
+  const encodedIndex = Buffer.from(JSON.stringify(index));
+  const trailer = Buffer.alloc(precompiled.TRAILER_LENGTH);
+  trailer.writeUInt32BE(encodedIndex.length);
+  return [...pieces, encodedIndex, trailer];
+}
+
+const [root, output] = process.argv.slice(2);
+if (precompiled.isSupported) fs.writeFileSync(output, Buffer.concat(precompile(fs.realpathSync(root))));
