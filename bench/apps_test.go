@@ -90,7 +90,7 @@ func countSuspended(stoke *stoketest.Server, function string) (count int) {
 // BenchmarkApp times a real app's first request after a suspension, and with no instance at all.
 // The baseline starts the same app with its own command.
 func BenchmarkApp(b *testing.B) {
-	const samples = 30
+	const samples = 15
 	for _, app := range []app{expressApp, honoApp, fastAPIApp} {
 		b.Run(app.name, func(b *testing.B) {
 			stoketest.Need(b, app.needs...)

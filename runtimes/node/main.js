@@ -108,8 +108,18 @@ async function loadCode(loadRequest, connection) {
   return code.description;
 }
 
+/**
+ * Loads the parts of Node, and of this runtime, that nearly every app needs.
+ * It leaves out the Fetch API, because a library can tell whether that was loaded before it.
+ */
+async function loadCommonModules() {
+  for (const name of ['node:crypto', 'node:https', 'node:http2', 'node:tty', './precompiled']) require(name);
+  await import('node:path'); // This loads the loader of ES modules.
+}
+
 /** Loads the sample function as a warm-up. V8 then compiles the runtime's loading code before a real caller has to wait for it. */
 async function loadSample() {
+  await loadCommonModules();
   const filepath = path.join(__dirname, 'sample.js');
   const loadRequest = { filepath, plan: {} };
   prepareProcess(loadRequest);

@@ -17,6 +17,8 @@ const (
 	// refillDelay is how long a warm pool waits before it replaces a runtime that a cold request has taken.
 	// Without the delay, the new runtime's start would compete with that request for the CPU.
 	refillDelay = 25 * time.Millisecond
+	// maxRefillDelay limits how long the delay is extended for a function that is slow to load.
+	maxRefillDelay = 500 * time.Millisecond
 	// maxGrowthFactor limits the extra runtimes that a warm pool keeps after a burst, as a multiple of the environment's Poolsize.
 	maxGrowthFactor = 3
 	// earlyExitAge is the age below which a warm runtime's exit counts as a sign that its environment is broken.
@@ -122,7 +124,7 @@ func (wp *warmPool) claimLocked(set *instanceSet) {
 		inst := wp.takeOldestLocked()
 		wp.earlyExits = 0
 		inst.assignLocked(set)
-		wp.delayRefillLocked()
+		wp.delayRefillLocked(inst)
 		return
 	}
 
@@ -180,13 +182,20 @@ func (wp *warmPool) dropClaimsLocked() []*instanceSet {
 }
 
 // delayRefillLocked keeps the warm pool from refilling until refillDelay has passed. It does not extend a delay in progress.
-func (wp *warmPool) delayRefillLocked() {
+// While the warm pool has another runtime left, the delay lasts until the taken runtime has loaded, and has had time for its first request.
+func (wp *warmPool) delayRefillLocked(taken *instance) {
 	if wp.refillTimer != nil {
 		return
 	}
+	takenAt := time.Now()
 	wp.refillTimer = time.AfterFunc(refillDelay, func() {
 		wp.pool.mu.Lock()
 		defer wp.pool.mu.Unlock()
+		isStillCold := taken.state == stateLoading || time.Since(taken.readyAt) < refillDelay/2
+		if isStillCold && len(wp.runtimes) > 0 && time.Since(takenAt) < maxRefillDelay {
+			wp.refillTimer.Reset(refillDelay)
+			return
+		}
 		wp.refillTimer = nil
 		wp.fillLocked()
 	})
