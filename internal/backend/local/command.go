@@ -53,9 +53,18 @@ func (p *process) finishCommand(cmd *pendingCommand, adjust func(*sandbox.Spec))
 	if !p.driver.layers.isEnabled {
 		return cmd.Command
 	}
-	spec := p.sandboxSpec(p.driver.visiblePaths(cmd.neededPaths))
+	spec := p.sandboxSpec(p.driver.visibleMounts(cmd.neededPaths))
 	adjust(&spec)
-	return spec.Wrap(cmd.Command)
+	return wrapInSandbox(spec, cmd.Command)
+}
+
+// wrapInSandbox returns a command that builds a sandbox and runs cmd in it.
+// The last of cmd's files must be the sandbox's end of a [report.Reporter], unless the sandbox is for a fork server.
+func wrapInSandbox(spec sandbox.Spec, cmd supervisor.Command) supervisor.Command {
+	spec.Dir = cmd.Dir
+	spec.ReportFD = len(cmd.Files)
+	setup := spec.Wrap(sandbox.Program{Path: cmd.Path, Args: cmd.Args, Env: cmd.Env})
+	return supervisor.Command{Path: setup.Path, Args: setup.Args, Env: setup.Env, Dir: "/", Files: cmd.Files, SharePIDs: spec.ForkServer}
 }
 
 // setRuntimeCommand sets the program and arguments of the environment's runtime in cmd, and gives the process its address.

@@ -73,6 +73,7 @@ type Driver struct {
 	buildCache        buildCache
 	idleMeter         idleMeter
 	resolver          resolverCopy
+	visibleCache      visibleCache
 	// addresses maps each link.Address that is in use to the name of the runtime that has it.
 	addresses sync.Map
 }

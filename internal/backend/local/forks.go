@@ -171,7 +171,7 @@ func (p *process) startForkServer(runtimeCmd *pendingCommand) (*forkServer, erro
 		neededPaths: runtimeCmd.neededPaths,
 	}
 	cmd.variables["STOKE_FORK_FD"] = "3"
-	cmd.variables["STOKE_FORK_CLONE"] = sandbox.CloneArguments()
+	cmd.variables["STOKE_FORK_CLONE"] = sandbox.CloneArguments(p.driver.supervisor.Privileged)
 	cmd.variables["STOKE_FORK_INIT"] = d.initPathInside()
 
 	server := &forkServer{

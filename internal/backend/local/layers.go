@@ -18,6 +18,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local/cgroup"
 	"github.com/stokefn/stoke/internal/backend/local/sandbox"
+	"github.com/stokefn/stoke/internal/backend/local/sandbox/initprogram"
 	"github.com/stokefn/stoke/internal/backend/local/supervisor"
 )
 
@@ -74,7 +75,7 @@ func (d *Driver) chooseLayers() error {
 // probeLayers turns sandboxing on. It builds trial sandboxes to find out which protections,
 // such as namespaces and the firewall, work on this machine.
 func (d *Driver) probeLayers() error {
-	if err := sandbox.InstallInit(filepath.Join(d.dir, runtimesDir, sandbox.InitName)); err != nil {
+	if err := initprogram.Install(filepath.Join(d.dir, runtimesDir, sandbox.InitName)); err != nil {
 		return err
 	}
 	d.layers.isEnabled = true
@@ -136,7 +137,7 @@ func (d *Driver) buildTrialSandbox() error {
 	trial := &process{driver: d}
 	cmd := &pendingCommand{Command: supervisor.Command{Dir: "/", Files: []*os.File{outputWriter, outputWriter}}}
 	startErr := trial.startChild(context.Background(), cmd, trial.logRefusal, func(cmd *pendingCommand) (*supervisor.Process, error) {
-		return trialSupervisor.Start(spec.Wrap(cmd.Command))
+		return trialSupervisor.Start(wrapInSandbox(spec, cmd.Command))
 	})
 	closeErr := outputWriter.Close()
 	if err := errors.Join(startErr, closeErr); err != nil {

@@ -151,7 +151,7 @@ func (d *Driver) initPathInside() string {
 }
 
 // sandboxSpec returns the spec of the process's sandbox. visible lists the machine's paths that the sandbox can read.
-func (p *process) sandboxSpec(visible []string) sandbox.Spec {
+func (p *process) sandboxSpec(visible []sandbox.Mount) sandbox.Spec {
 	spec := p.driver.baseSandboxSpec(p.dir, visible)
 	spec.Temp = p.tempDirInside()
 	spec.Hostname = p.name
@@ -162,22 +162,23 @@ func (p *process) sandboxSpec(visible []string) sandbox.Spec {
 
 // baseSandboxSpec returns a sandbox spec with the driver's layers, directories and default limits.
 // processDir is the process's private directory, and visible lists the machine's paths that the sandbox can read.
-func (d *Driver) baseSandboxSpec(processDir string, visible []string) sandbox.Spec {
+func (d *Driver) baseSandboxSpec(processDir string, visible []sandbox.Mount) sandbox.Spec {
 	return sandbox.Spec{
-		Layers:    d.layers.Layers,
-		Root:      filepath.Join(d.dir, sandboxRootDir),
-		Code:      d.pathInside(processDir, codeDirName),
-		Init:      d.initPathInside(),
-		Temp:      d.pathInside(processDir, tempDirName),
-		TempSize:  d.limits.InstanceTemp.Max,
-		Processes: d.limits.InstanceProcesses.Max,
-		Visible:   d.readOnlyMounts(processDir, visible),
+		Layers:     d.layers.Layers,
+		Privileged: d.supervisor.Privileged,
+		Root:       filepath.Join(d.dir, sandboxRootDir),
+		Code:       d.pathInside(processDir, codeDirName),
+		Init:       d.initPathInside(),
+		Temp:       d.pathInside(processDir, tempDirName),
+		TempSize:   d.limits.InstanceTemp.Max,
+		Processes:  d.limits.InstanceProcesses.Max,
+		Visible:    d.readOnlyMounts(processDir, visible),
 	}
 }
 
 // readOnlyMounts returns all that a sandbox can read: the runtimes' sources, the process's Secrets and ConfigMaps,
 // and the visible paths of the machine.
-func (d *Driver) readOnlyMounts(processDir string, visible []string) []sandbox.Mount {
+func (d *Driver) readOnlyMounts(processDir string, visible []sandbox.Mount) []sandbox.Mount {
 	mounts := []sandbox.Mount{{Source: filepath.Join(d.dir, runtimesDir), Target: d.runtimesDirInside()}}
 	for _, name := range valueDirs {
 		mounts = append(mounts, sandbox.Mount{Source: filepath.Join(processDir, name), Target: d.pathInside(processDir, name)})
@@ -186,13 +187,14 @@ func (d *Driver) readOnlyMounts(processDir string, visible []string) []sandbox.M
 		// Landlock's rules are fixed before the function is known, so they must allow the whole code cache.
 		// Other functions' code stays private, because the cache cannot be listed and the names in it cannot be guessed.
 		// instancesDir cannot be listed either, because each process's directory has a link that reveals such a name.
-		visible = append(visible, filepath.Join(d.dir, codeCacheDir), filepath.Join(d.dir, "package.json"))
+		for _, name := range []string{codeCacheDir, "package.json"} {
+			path := filepath.Join(d.dir, name)
+			mounts = append(mounts, sandbox.Mount{Source: path, Target: path})
+		}
 	}
-	for _, path := range visible {
-		mounts = append(mounts, sandbox.Mount{Source: path, Target: path})
-	}
+	mounts = append(mounts, visible...)
 	// The operator may have made all of /etc visible. The sandbox then reads the machine's resolv.conf, and needs no copy.
-	seesMachineResolver := slices.ContainsFunc(visible, func(path string) bool { return containsPath(path, resolverPath) })
+	seesMachineResolver := slices.ContainsFunc(visible, func(mount sandbox.Mount) bool { return containsPath(mount.Source, resolverPath) })
 	if d.layers.Namespaces && !seesMachineResolver {
 		d.resolver.refresh()
 		mounts = append(mounts, sandbox.Mount{Source: d.resolver.path, Target: resolverPath})

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stokefn/stoke/internal/backend/local/sandbox"
+	"github.com/stokefn/stoke/internal/backend/local/sandbox/report"
 	"github.com/stokefn/stoke/internal/backend/local/supervisor"
 	"github.com/stokefn/stoke/internal/compute/fetcher"
 	"github.com/stokefn/stoke/internal/compute/pool"
@@ -118,7 +119,7 @@ func (p *process) startChild(ctx context.Context, cmd *pendingCommand, logRefusa
 		p.child, err = start(cmd)
 		return err
 	}
-	reporter, err := sandbox.NewReporter()
+	reporter, err := report.NewReporter()
 	if err != nil {
 		return err
 	}
@@ -130,13 +131,13 @@ func (p *process) startChild(ctx context.Context, cmd *pendingCommand, logRefusa
 		return err
 	}
 
-	report := reporter.Await(ctx)
-	if p.driver.layers.Namespaces && report.PID != 0 {
-		p.programPID = report.PID
-		p.program, _ = os.FindProcess(report.PID) // FindProcess cannot fail on Linux.
+	built := reporter.Await(ctx)
+	if p.driver.layers.Namespaces && built.PID != 0 {
+		p.programPID = built.PID
+		p.program, _ = os.FindProcess(built.PID) // FindProcess cannot fail on Linux.
 	}
-	if report.FirewallListener != nil {
-		p.startFirewall(report.FirewallListener, logRefusal)
+	if built.FirewallListener != nil {
+		p.startFirewall(built.FirewallListener, logRefusal)
 	}
 	return nil
 }

@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/stokefn/stoke/internal/backend/local/sandbox"
 )
 
 // This file chooses which of the machine's paths a sandbox can read.
@@ -176,10 +174,22 @@ func realPath(path string) string {
 
 // linkChain returns path and, if path is a symbolic link, each successive target up to the first that is not a link.
 func linkChain(path string) []string {
-	if target, isLink := sandbox.FollowLink(path); isLink {
+	if target := followLink(path); target != "" {
 		return append([]string{path}, linkChain(target)...)
 	}
 	return []string{path}
+}
+
+// followLink follows one symbolic link, and returns its target as an absolute path. It returns "" if path is not a symbolic link.
+func followLink(path string) string {
+	target, err := os.Readlink(path)
+	if err != nil {
+		return ""
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(realPath(filepath.Dir(path)), target)
+	}
+	return filepath.Clean(target)
 }
 
 // containsPath reports whether path is dir itself or is below dir. It compares the paths as text.

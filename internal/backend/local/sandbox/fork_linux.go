@@ -5,8 +5,6 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/stokefn/stoke/internal/backend/local/supervisor"
 )
 
 // forkedEtcDir is the directory in which a forked runtime writes its private passwd, group and hosts files.
@@ -17,7 +15,6 @@ const forkedEtcDir = "/etc/stoke"
 // The spec must have namespaces. The child sees the same paths as its fork server, whatever s.Visible lists.
 // The function's code, Secrets and ConfigMaps are attached later.
 func (s Spec) PlanFork(dir string, variables map[string]string) ForkPlan {
-	s.Privileged = supervisor.Privileged()
 	user := s.chooseIdentity()
 	etc := filesystem{Type: "tmpfs", Target: forkedEtcDir, Options: "mode=755", Flags: baseMountFlags}
 	plan := ForkPlan{
@@ -55,9 +52,9 @@ func (s Spec) PlanFork(dir string, variables map[string]string) ForkPlan {
 // CloneArguments returns the value of STOKE_FORK_CLONE: the system call number of clone(2), and the flags
 // that a fork server passes to it. The flags make each new process a child of the supervisor,
 // and the first process of new namespaces.
-func CloneArguments() string {
+func CloneArguments(isPrivileged bool) string {
 	flags := unix.CLONE_PARENT | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
-	if !supervisor.Privileged() {
+	if !isPrivileged {
 		// With a user namespace for each sandbox, RLIMIT_NPROC counts each sandbox's processes separately.
 		flags |= unix.CLONE_NEWUSER
 	}

@@ -3,15 +3,14 @@
 // Go cannot run code between fork and exec, so the server's own program is started again as a setup process.
 // The setup process builds the sandbox on one thread, and then runs the runtime from that thread.
 // The sandbox is the same for every function, so it can be built while the pool fills.
+//
+// The setup process runs in this package's init function, so it waits for every package that Go initializes earlier.
+// That is why this package imports little, and why its subpackages hold the parts that only the server needs.
 package sandbox
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"slices"
-
-	"github.com/stokefn/stoke/internal/backend/local/supervisor"
 )
 
 const (
@@ -42,19 +41,11 @@ type Layers struct {
 }
 
 // A Mount is a file or directory of the machine that the sandboxed process can reach.
-// With namespaces, Source appears at Target. If Source is a visible symbolic link and equals Target,
-// the sandbox gets the same link instead of a mount.
-type Mount struct{ Source, Target string }
-
-// FollowLink follows one symbolic link, and returns its target as an absolute path.
-// isLink is false if path is not a symbolic link.
-func FollowLink(path string) (target string, isLink bool) {
-	target, err := os.Readlink(path)
-	if err == nil && !filepath.IsAbs(target) {
-		dir, _ := filepath.EvalSymlinks(filepath.Dir(path)) // The directory exists, because the link in it does.
-		target = filepath.Join(dir, target)
-	}
-	return filepath.Clean(target), err == nil
+// With namespaces, Source appears at Target.
+type Mount struct {
+	Source, Target string
+	// LinkTarget is set if the sandbox is to get a symbolic link to this absolute path, instead of a mount.
+	LinkTarget string `json:",omitempty"`
 }
 
 // A Spec describes one sandbox.
@@ -70,9 +61,9 @@ type Spec struct {
 	TempSize int64
 	// Root is an empty directory of the machine. With namespaces, the sandbox's file tree is mounted on it.
 	Root string
-	// Code is an empty directory in the sandbox's file tree, where [supervisor.Process.Attach] later mounts the code.
+	// Code is an empty directory in the sandbox's file tree, where the supervisor later mounts the code.
 	Code string
-	// Init is the path, in the sandbox's file tree, of the init program that [InstallInit] wrote.
+	// Init is the path, in the sandbox's file tree, of the init program.
 	Init string
 	// Cgroups lists the files that the process writes to in order to join its cgroups.
 	Cgroups []string
@@ -88,46 +79,28 @@ type Spec struct {
 	// and each child that it forks must apply a [ForkPlan].
 	ForkServer bool
 
-	// [Spec.Wrap] sets the remaining fields.
-
 	// Dir is the working directory of the sandboxed program.
 	Dir string
-	// Privileged is the result of [supervisor.Privileged] in the server.
+	// Privileged is set if the server can create namespaces without a user namespace.
 	Privileged bool
-	// ReportFD is the descriptor of the sandbox's end of a [Reporter].
+	// ReportFD is the descriptor of the socket on which the sandbox reports to the server. See package report.
 	ReportFD int
 }
 
-// Wrap returns a command that builds the sandbox and runs cmd in it.
-//
-// If cmd has no Path, the result is a trial: it builds the sandbox, prints "built" and waits to be killed.
-// The last of cmd's files must be the sandbox's end of a [Reporter], unless the sandbox is for a fork server.
-func (s Spec) Wrap(cmd supervisor.Command) supervisor.Command {
-	s.Dir = cmd.Dir
-	s.Privileged = supervisor.Privileged()
-	s.ReportFD = len(cmd.Files)
-	encoded, _ := json.Marshal(s) // Encoding plain strings, numbers and booleans cannot fail.
-
-	env := []string{specVariable + "=" + string(encoded), "GOMAXPROCS=1"}
-	for _, variable := range cmd.Env {
-		env = append(env, variablePrefix+variable)
-	}
-	return supervisor.Command{
-		Path:      "/proc/self/exe",
-		Args:      slices.Concat([]string{setupProcessName, cmd.Path}, cmd.Args),
-		Env:       env,
-		Dir:       "/",
-		Files:     cmd.Files,
-		SharePIDs: s.ForkServer,
-	}
+// A Program is a program to run, with its arguments and its environment variables.
+type Program struct {
+	Path      string
+	Args, Env []string
 }
 
-// A Report is what a sandbox sends to the server once it is built.
-type Report struct {
-	// PID is the process id of the sandboxed program.
-	// With namespaces, that program is a child of the process that the supervisor started.
-	PID int
-	// FirewallListener is the seccomp listener on which the server receives the sandbox's socket calls.
-	// It is nil if the sandbox has no firewall.
-	FirewallListener *os.File
+// Wrap returns the program that builds the sandbox, and then runs another program in it.
+//
+// If program has no Path, the result is a trial: it builds the sandbox, prints "built" and waits to be killed.
+func (s Spec) Wrap(program Program) Program {
+	encoded, _ := json.Marshal(s) // Encoding plain strings, numbers and booleans cannot fail.
+	env := []string{specVariable + "=" + string(encoded), "GOMAXPROCS=1"}
+	for _, variable := range program.Env {
+		env = append(env, variablePrefix+variable)
+	}
+	return Program{Path: "/proc/self/exe", Args: slices.Concat([]string{setupProcessName, program.Path}, program.Args), Env: env}
 }

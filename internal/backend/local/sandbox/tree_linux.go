@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -70,13 +70,12 @@ func (s *Spec) mountPrivate(private filesystem) error {
 	return mount(private.Type, target, private.Type, private.Flags, private.Options)
 }
 
-// mountVisible mounts one of the machine's paths read-only. A symbolic link that keeps its path is copied instead.
+// mountVisible mounts one of the machine's paths read-only. A symbolic link is copied instead.
 func (s *Spec) mountVisible(visible Mount) error {
 	target := s.Root + visible.Target
-	linkTarget, isLink := FollowLink(visible.Source)
-	if isLink && visible.Source == visible.Target {
-		mkdirErr := os.MkdirAll(filepath.Dir(target), 0o755)
-		linkErr := os.Symlink(linkTarget, target)
+	if visible.LinkTarget != "" {
+		mkdirErr := os.MkdirAll(path.Dir(target), 0o755)
+		linkErr := os.Symlink(visible.LinkTarget, target)
 		return errors.Join(mkdirErr, linkErr)
 	}
 	return bindMount(visible.Source, target, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
@@ -179,13 +178,13 @@ func bindMount(source, target string, attributes uint64) error {
 	return nil
 }
 
-// createMountPoint creates a directory or an empty file at path, along with any missing parent directories.
-func createMountPoint(path string, isDir bool) error {
+// createMountPoint creates a directory or an empty file at target, along with any missing parent directories.
+func createMountPoint(target string, isDir bool) error {
 	if isDir {
-		return os.MkdirAll(path, 0o755)
+		return os.MkdirAll(target, 0o755)
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := os.MkdirAll(path.Dir(target), 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(path, nil, 0o644)
+	return unix.Mknod(target, unix.S_IFREG|0o644, 0) // This takes one system call, where os.WriteFile takes six.
 }

@@ -1,6 +1,6 @@
 //go:build amd64 || arm64
 
-package sandbox
+package initprogram
 
 import (
 	"debug/elf"
@@ -9,20 +9,14 @@ import (
 	"runtime"
 )
 
-// The init program is process 1 of each sandbox that has namespaces. Its only argument is the pid of the
-// sandboxed program. It reaps children until the sandboxed program has ended, and then exits with that program's
-// status. If a signal killed the sandboxed program, the status is supervisor.SignalStatusBase plus the signal's number.
-//
-// The init program is written in assembly, because a Go process would add 2.5 MiB and five threads to every instance.
-
 // initMain is the init program's code, which is position independent. It is never called in this process.
 func initMain() //nolint:unused // The assembly of initCode takes its address.
 
 // initCode returns 256 bytes that begin with the machine code of initMain.
 func initCode() *[256]byte
 
-// InstallInit writes the init program to path, as a static ELF executable.
-func InstallInit(path string) error {
+// Install writes the init program to path, as a static ELF executable.
+func Install(path string) error {
 	const (
 		loadAddress = 0x40_0000
 		alignment   = 0x1_0000

@@ -1,6 +1,6 @@
 //go:build amd64 || arm64
 
-package sandbox
+package initprogram
 
 import (
 	"os/exec"
@@ -11,8 +11,8 @@ import (
 )
 
 func TestInitExitsWithItsProgramsStatus(t *testing.T) {
-	path := filepath.Join(t.TempDir(), InitName)
-	stoketest.Must(t, InstallInit(path))
+	path := filepath.Join(t.TempDir(), "stoke-init")
+	stoketest.Must(t, Install(path))
 	for program, want := range map[string]int{"exit 0": 0, "exit 7": 7, "kill -KILL $$": 137, "kill -TERM $$": 143} {
 		// The shell starts an unrelated child and the program, and then replaces itself with init.
 		// The program waits for that replacement before it ends, or the shell might reap it before init could.
