@@ -35,6 +35,7 @@ type Machine struct {
 type cacheIndex struct {
 	dir     string
 	machine Machine
+	writers sync.WaitGroup
 
 	mu sync.Mutex
 	// unsynced holds the entries that have not been synced, by name.
@@ -81,6 +82,7 @@ func OpenLastingCache(dir, indexDir string, machine Machine, source Source, limi
 
 // Close cancels the cache's pending sync. The next server syncs those entries, unless the machine restarts first.
 func (c *Cache) Close() {
+	c.index.writers.Wait()
 	c.index.mu.Lock()
 	defer c.index.mu.Unlock()
 	if c.index.syncTimer != nil {
@@ -126,8 +128,8 @@ func (x *cacheIndex) add(codeDir string, code Code, size int64) {
 		return
 	}
 	entry := indexEntry{Code: code, Size: size, FilledAt: time.Now(), UnsyncedIn: x.machine.BootID, name: filepath.Base(codeDir)}
-	x.write(entry)
 	x.scheduleSync(entry)
+	x.writers.Go(func() { x.writeUnsynced(entry.name) }) // A cold start is waiting, so the file is written in the background.
 }
 
 // remove must be called before a directory of the cache is deleted, or as soon as its code may be damaged.
@@ -167,6 +169,14 @@ func (x *cacheIndex) sync() {
 	}
 	for _, name := range names {
 		x.markSynced(name)
+	}
+}
+
+func (x *cacheIndex) writeUnsynced(name string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if entry, isStillCached := x.unsynced[name]; isStillCached {
+		x.write(entry)
 	}
 }
 

@@ -34,6 +34,9 @@ OnError = Callable[[BaseException], App]
 # The fetcher sends this header to ask about background work.
 BACKGROUND_WORK_HEADER = "X-Stoke-Background-Work"
 _BACKGROUND_WORK_KEY = "HTTP_X_STOKE_BACKGROUND_WORK"
+# How many threads may wait for a connection. With two, the thread that gets a connection need not
+# start another thread first, which would add half a millisecond to a cold start.
+_MAX_ACCEPTING_THREADS = 2
 
 
 class CallerDisconnectedError(Exception):
@@ -51,6 +54,7 @@ class Server:
         self._connection_closed = threading.Condition()
         self._idle_connections: set[socket.socket] = set()
         self._open_connections = 0
+        self._accepting_threads = 0
         self._is_stopping = False
 
     def start(self, listener: socket.socket) -> None:
@@ -80,19 +84,33 @@ class Server:
         threading.Thread(target=self._accept_and_serve, daemon=True).start()
 
     def _accept_and_serve(self) -> None:
-        """Accepts one connection, starts a thread to accept the next, and serves the connection."""
+        """Serves one connection after another, until enough other threads are waiting for one."""
+        while connection := self._accept():
+            self._serve_and_close(connection)
+
+    def _accept(self) -> socket.socket | None:
+        """Waits for a connection. It returns None if this thread is no longer needed."""
+        with self._connection_closed:
+            if self._accepting_threads >= _MAX_ACCEPTING_THREADS:
+                return None
+            self._accepting_threads += 1
         while True:
             try:
                 connection, _ = self._listener.accept()
                 break
             except OSError:
                 if self._is_stopping:
-                    return
+                    return None
                 time.sleep(0.05)  # the process has probably run out of file descriptors
         with self._connection_closed:
+            self._accepting_threads -= 1
             self._open_connections += 1
+        return connection
+
+    def _serve_and_close(self, connection: socket.socket) -> None:
         try:
-            self._start_accept_thread()
+            if self._accepting_threads == 0:
+                self._start_accept_thread()
             with connection, connection.makefile("rb") as reader:
                 self._serve(connection, reader)
         except (ConnectionError, CallerDisconnectedError):

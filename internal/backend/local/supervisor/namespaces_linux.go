@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -84,12 +85,7 @@ func mountInProcess(pid int, dir attachment) error {
 	}
 
 	result := make(chan error)
-	go func() {
-		// The thread enters the process's namespace and must not be reused.
-		// It is never unlocked, so Go ends the thread when this goroutine returns.
-		runtime.LockOSThread()
-		result <- moveMountInto(namespace, tree, dir.Target)
-	}()
+	mountRequests() <- mountRequest{namespace: namespace, tree: tree, target: dir.Target, result: result}
 	err = <-result
 	if errors.Is(err, unix.ENOENT) {
 		return ErrEnded // The target is missing because the process's mounts were removed when it ended.
@@ -97,14 +93,41 @@ func mountInProcess(pid int, dir attachment) error {
 	return err
 }
 
-// moveMountInto moves the calling thread into a mount namespace, and places the detached mount tree at target there.
-// The thread stays in that namespace.
-func moveMountInto(namespace *os.File, tree int, target string) error {
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+// A mountRequest asks for a detached mount tree to be placed at a target in a mount namespace.
+type mountRequest struct {
+	namespace *os.File
+	tree      int
+	target    string
+	result    chan<- error
+}
+
+// mountRequests returns the channel to the one thread that enters sandboxes' mount namespaces. The thread lasts as long as the process,
+// because a cold start would have to wait for the start of a new thread.
+var mountRequests = sync.OnceValue(func() chan<- mountRequest {
+	requests := make(chan mountRequest)
+	go serveMountRequests(requests)
+	return requests
+})
+
+func serveMountRequests(requests <-chan mountRequest) {
+	runtime.LockOSThread() // The thread is never unlocked, so no other goroutine runs in a sandbox's namespace.
+	home, openErr := os.Open("/proc/self/ns/mnt")
+	setupErr := errors.Join(openErr, unix.Unshare(unix.CLONE_FS))
+	for request := range requests {
+		if setupErr != nil {
+			request.result <- setupErr
+			continue
+		}
+		request.result <- request.moveMount()
+		// A thread that stayed in the namespace would keep the sandbox's files in memory after the sandbox has ended.
+		_ = unix.Setns(int(home.Fd()), unix.CLONE_NEWNS)
+	}
+}
+
+// moveMount moves the calling thread into the request's namespace, and places the tree there.
+func (r mountRequest) moveMount() error {
+	if err := unix.Setns(int(r.namespace.Fd()), unix.CLONE_NEWNS); err != nil {
 		return err
 	}
-	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
-		return err
-	}
-	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	return unix.MoveMount(r.tree, "", unix.AT_FDCWD, r.target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }

@@ -22,6 +22,11 @@ func sendMessage(conn *net.UnixConn, message any, files []*os.File) error {
 		return err
 	}
 	length := binary.BigEndian.AppendUint32(nil, uint32(len(body)))
+	if len(files) == 0 {
+		// With one write, the receiver is woken only once.
+		_, err = conn.Write(append(length, body...))
+		return err
+	}
 	if err := sendWithFiles(conn, length, files); err != nil {
 		return err
 	}
