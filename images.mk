@@ -23,6 +23,8 @@ NODE_PACKAGES ?= deploy/node-libraries
 PYTHON_PACKAGES ?= flask==3.1.3 fastapi==0.163.2 httplib2==0.32.1 python-dateutil==2.9.0.post0 redis==8.1.0 requests==2.34.2
 PYTHON_VERSION ?= 3.13
 PYTHON_PLATFORMS ?= $(addsuffix _$(or $(machine_$(ARCH)),$(ARCH)),manylinux_2_28 manylinux_2_17 manylinux2014)
+# This machine's Python of that version. It compiles the image's Python files, so that pods need not. Set it to an empty value to compile nothing.
+PYTHON ?= python$(PYTHON_VERSION)
 PIP ?= python3 -m pip
 
 machine_amd64 := x86_64
@@ -51,7 +53,7 @@ image-node-env: bin/images $(image_work)/stoke-agent $(if $(NODE_PACKAGES),$(nod
 	$(build_image) -base '$(NODE_BASE)' $(if $(NODE_PACKAGES),-libraries $(node_libraries)/node_modules) -dir runtimes/node node-env $(image_work)/stoke-agent $(call runtime_files,node)
 
 image-python-env: bin/images $(image_work)/stoke-agent $(if $(PYTHON_PACKAGES),$(python_libraries))
-	$(build_image) -base '$(PYTHON_BASE)' $(if $(PYTHON_PACKAGES),-libraries $(python_libraries)) -dir runtimes/python python-env $(image_work)/stoke-agent $(call runtime_files,python)
+	$(build_image) -base '$(PYTHON_BASE)' -python '$(PYTHON)' $(if $(PYTHON_PACKAGES),-libraries $(python_libraries)) -dir runtimes/python python-env $(image_work)/stoke-agent $(call runtime_files,python)
 
 image-go-env: bin/images $(image_work)/stoke-agent
 	$(build_image) -base '$(GO_BASE)' -zones "$$(go env GOROOT)/lib/time/zoneinfo.zip" go-env $(image_work)/stoke-agent

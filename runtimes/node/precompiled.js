@@ -14,11 +14,16 @@ const zlib = require('node:zlib');
  * @typedef {object} Entry What the build has recorded about one module.
  * @property {number} crc The CRC-32 of the module's text.
  * @property {number} offset The position of the module's code cache in the file.
- * @property {number} length
+ * @property {number} length The length of the code cache. It is 0 if Node must compile the module.
  * @property {Record<string, string>} resolved Maps each request of the module to a file, relative to the top of the code.
  */
 
-/** @typedef {{node: string, modules: Record<string, Entry>}} Index */
+/**
+ * @typedef {object} Index
+ * @property {string} node The version of Node that made the file.
+ * @property {string} root The path at which the build has expected the code to run.
+ * @property {Record<string, Entry>} modules Each key is a path relative to the top of the code.
+ */
 
 /** The parameters of the function that Node wraps around a CommonJS module. */
 const PARAMETERS = ['exports', 'require', 'module', '__filename', '__dirname'];
@@ -30,6 +35,11 @@ const ONLY_HEAP_OPTIONS = /^(\s*--max[-_](old|semi)[-_]space[-_]size=\d+)*\s*$/;
 const IMPORT_LOADER = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
 /** Node has all that this file needs from version 20.15. */
 const isSupported = Boolean(IMPORT_LOADER && zlib.crc32);
+/**
+ * Before Node 22.8, a function from a code cache keeps the file name that it was first compiled with, and cannot call import().
+ * The version is known by a function that came with it.
+ */
+const restoresOrigin = Boolean(Module.enableCompileCache);
 
 /**
  * Compiles a module's text as Node does, and runs none of it.
@@ -98,6 +108,7 @@ function hideImportLoaderWarning() {
 function replaceCompile(fd, index, rootPrefix) {
   const compileWithNode = Module.prototype._compile;
   const defaultWrapper = Module.wrap('');
+  const hasRightFilenames = restoresOrigin || rootPrefix === index.root + path.sep;
   /**
    * @this {NodeJS.Module}
    * @param {string} text
@@ -112,7 +123,7 @@ function replaceCompile(fd, index, rootPrefix) {
     // Only Node's own compiler registers a source map.
     const needsSourceMap = process.sourceMapsEnabled && text.includes('sourceMappingURL');
     const isPlainCommonJS = (format ?? 'commonjs') === 'commonjs' && Module.wrap('') === defaultWrapper;
-    if (needsSourceMap || !isPlainCommonJS) return compileWithNode.apply(this, arguments);
+    if (entry.length === 0 || !hasRightFilenames || needsSourceMap || !isPlainCommonJS) return compileWithNode.apply(this, arguments);
 
     const run = compileModule(text, filename, { cachedData: readBytes(fd, entry.offset, entry.length) });
     return Reflect.apply(run, this.exports, [this.exports, makeRequire(this), this, filename, path.dirname(filename)]);
@@ -154,4 +165,4 @@ function makeRequire(module) {
   });
 }
 
-module.exports = { TRAILER_LENGTH, compileModule, isSupported, usePrecompiled };
+module.exports = { TRAILER_LENGTH, compileModule, isSupported, restoresOrigin, usePrecompiled };

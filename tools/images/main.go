@@ -44,6 +44,7 @@ type options struct {
 	base     string
 	outDir   string
 	push     bool
+	python   string
 }
 
 func parseArgs(args []string) (options, error) {
@@ -58,6 +59,7 @@ func parseArgs(args []string) (options, error) {
 	flags.StringVar(&opts.sourceDir, "dir", ".", "the directory that a runtime's files are relative to")
 	flags.StringVar(&opts.librariesDir, "libraries", "", "a directory of libraries, for node-env or python-env")
 	flags.StringVar(&opts.zonesZip, "zones", "", "Go's zoneinfo.zip, for go-env")
+	flags.StringVar(&opts.python, "python", "", "a Python of the image's version, to compile the image's Python files with")
 	if err := flags.Parse(args); err != nil {
 		return options{}, err
 	}
@@ -95,6 +97,12 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	image, err := recipe.build(base)
 	if err != nil {
 		return fmt.Errorf("cannot build %s: %w", opts.name, err)
+	}
+	if opts.python != "" {
+		image, err = addBytecode(ctx, image, opts.python, tempDir)
+		if err != nil {
+			return fmt.Errorf("cannot compile the Python files of %s: %w", opts.name, err)
+		}
 	}
 	digest, err := image.Digest()
 	if err != nil {

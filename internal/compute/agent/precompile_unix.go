@@ -11,6 +11,9 @@ import (
 	"github.com/stokefn/stoke/runtimes"
 )
 
+// usualCodePath is where a runtime finds its code in a pod, and in a sandbox that has namespaces.
+const usualCodePath = "/userfunc/deployarchive"
+
 // precompileNode writes the project's [codebase.PrecompiledFile]. It runs none of the project's code.
 // If Node fails, the build goes on without the file, which only makes cold starts quicker.
 func (b *build) precompileNode() error {
@@ -32,7 +35,8 @@ func (b *build) precompileNode() error {
 	// V8 accepts a code cache only from a process that had the same flags, and the runtime has none of the build's flags.
 	delete(b.env, "NODE_OPTIONS")
 	script := filepath.Join(b.path("runtime"), "node", "precompile", "main.mjs")
-	command := []string{"node", "--no-warnings", "--experimental-import-meta-resolve", script, b.topDir, output}
+	runtimeRoot := filepath.Join(usualCodePath, codebase.Relative(b.deployPath, b.topDir))
+	command := []string{"node", "--no-warnings", "--experimental-import-meta-resolve", script, b.topDir, runtimeRoot, output}
 	if err := b.execute("node", b.log, command); err != nil {
 		fmt.Fprintln(b.log, "warning: the modules could not be precompiled, so cold starts will be slower:", err)
 		return os.RemoveAll(output)

@@ -20,6 +20,22 @@ func TestAWarmRuntimeIsReplacedAfterTheColdRequestThatTookIt(t *testing.T) {
 	})
 }
 
+func TestAWarmRuntimeIsReplacedAfterASlowLoadUpToALimit(t *testing.T) {
+	for loadTime, delay := range map[time.Duration]time.Duration{210 * time.Millisecond: 225 * time.Millisecond, time.Minute: 500 * time.Millisecond} {
+		t.Run(loadTime.String(), func(t *testing.T) {
+			withPool(t, func(_ *testing.T, f *fixture) {
+				f.driver.SetBehavior(pooltest.Behavior{LoadTime: loadTime})
+				f.deploy(3, v1.FunctionSpec{})
+				f.connect().call(1)
+				stoketest.Advance(delay - time.Millisecond)
+				f.expectCount("while the load needs the CPU", 2, v1.InstanceWarm)
+				stoketest.Advance(time.Millisecond)
+				f.expectCount("afterwards", 3, v1.InstanceWarm)
+			})
+		})
+	}
+}
+
 func TestThePoolGrowsInABurstAndShrinksAfterIt(t *testing.T) {
 	withPool(t, func(_ *testing.T, f *fixture) {
 		f.deploy(3, v1.FunctionSpec{})

@@ -1,6 +1,8 @@
 // Does at build time the work of loading modules that needs none of their code to run. ../precompiled.js uses the result.
 //
-// Usage: node --experimental-import-meta-resolve main.mjs ROOT OUTPUT
+// Usage: node --experimental-import-meta-resolve main.mjs ROOT RUNTIME_ROOT OUTPUT
+//
+// ROOT is the top of the code, and RUNTIME_ROOT is the path at which a runtime will find that directory.
 //
 // It starts from the project's own scripts, and follows each require() and import that names its module in a string.
 // The output holds V8's code cache for each CommonJS module, then the index as JSON, and then the index's length.
@@ -21,6 +23,9 @@ const SCRIPT = /\.[cm]?js$/;
 // These patterns also match in comments and strings. A false match costs only space.
 const REQUIRE = /\brequire\(\s*["'`]([^"'`\n]+)["'`]\s*\)/g;
 const IMPORT = /\b(?:from|import)\s*\(?\s*["']([^"'\n]+)["']/g;
+const DOC_COMMENT_LINE = /^[ \t]*(\/\*\*.*\*\/[ \t]*|\* @.*)$/gm;
+/** Matches code that calls import(), or that runs text which may call it. */
+const MAY_IMPORT = /\bimport\s*[(/]|\b(eval|Function)\s*\(/;
 
 /**
  * Returns the project's own scripts below a directory.
@@ -70,13 +75,15 @@ function mayBeShadowed(file) {
 }
 
 /**
- * Returns V8's code cache for a module, or undefined if the text is not valid CommonJS.
+ * Returns V8's code cache for a module. It is empty if the module would not work from a cache, and undefined if the text is not valid CommonJS.
  * @param {string} text
- * @param {string} file
+ * @param {string} runtimeFilename
  */
-function makeCodeCache(text, file) {
+function makeCodeCache(text, runtimeFilename) {
   try {
-    return precompiled.compileModule(text, file, { produceCachedData: true }).cachedData;
+    const { cachedData } = precompiled.compileModule(text, runtimeFilename, { produceCachedData: true });
+    const worksFromCache = precompiled.restoresOrigin || !MAY_IMPORT.test(text.replace(DOC_COMMENT_LINE, ''));
+    return worksFromCache ? cachedData : Buffer.alloc(0);
   } catch {
     return undefined;
   }
@@ -85,10 +92,11 @@ function makeCodeCache(text, file) {
 /**
  * Returns the bytes of the output, in pieces.
  * @param {string} root
+ * @param {string} runtimeRoot
  */
-function precompile(root) {
+function precompile(root, runtimeRoot) {
   /** @type {Index} */
-  const index = { node: process.version, modules: {} };
+  const index = { node: process.version, root: runtimeRoot, modules: {} };
   const pieces = [];
   let offset = 0;
   let textLength = 0;
@@ -103,11 +111,12 @@ function precompile(root) {
     const imported = resolveAll(text, IMPORT, (request) => fileURLToPath(import.meta.resolve(request, pathToFileURL(file))), root);
     for (const dependency of [...required.values(), ...imported.values()]) files.add(dependency);
 
-    const codeCache = makeCodeCache(text, file);
+    const name = path.relative(root, file);
+    const codeCache = makeCodeCache(text, path.join(runtimeRoot, name));
     if (!codeCache) continue;
     const certain = [...required].filter(([, target]) => !mayBeShadowed(target));
     const resolved = Object.fromEntries(certain.map(([request, target]) => [request, path.relative(root, target)]));
-    index.modules[path.relative(root, file)] = { crc: zlib.crc32(text), offset, length: codeCache.length, resolved };
+    index.modules[name] = { crc: zlib.crc32(text), offset, length: codeCache.length, resolved };
     pieces.push(codeCache);
     offset += codeCache.length;
   }
@@ -118,5 +127,5 @@ function precompile(root) {
   return [...pieces, encodedIndex, trailer];
 }
 
-const [root, output] = process.argv.slice(2);
-if (precompiled.isSupported) fs.writeFileSync(output, Buffer.concat(precompile(fs.realpathSync(root))));
+const [root, runtimeRoot, output] = process.argv.slice(2);
+if (precompiled.isSupported) fs.writeFileSync(output, Buffer.concat(precompile(fs.realpathSync(root), runtimeRoot)));
