@@ -90,7 +90,7 @@ func countSuspended(stoke *stoketest.Server, function string) (count int) {
 // BenchmarkApp times a real app's first request after a suspension, and with no instance at all.
 // The baseline starts the same app with its own command.
 func BenchmarkApp(b *testing.B) {
-	const samples = 15
+	const samples = 30
 	for _, app := range []app{expressApp, honoApp, fastAPIApp} {
 		b.Run(app.name, func(b *testing.B) {
 			stoketest.Need(b, app.needs...)
@@ -104,17 +104,18 @@ func BenchmarkApp(b *testing.B) {
 			// An app's first request runs code for the first time. A suspended app has normally been through that.
 			stoketest.Must(b, call("suspends")())
 
-			var own, wakeUp, cold []time.Duration
+			var own, wakeUp, warm, cold []time.Duration
 			for range samples {
 				stoke.AwaitInstances("stops", 0)
 				stoketest.Eventually(b, "the app is suspended", func() bool { return countSuspended(stoke, "suspends") == 1 })
 				stoke.AwaitWarm(app.environment, 3)
 				own = append(own, app.timeOwnStart(b, dir))
 				wakeUp = append(wakeUp, timeAfterPause(b, call("suspends")))
+				warm = append(warm, timeAfterPause(b, call("suspends")))
 				cold = append(cold, timeAfterPause(b, call("stops")))
 			}
 			ownMS, wakeUpMS, coldMS := percentileMS(own, 50), percentileMS(wakeUp, 50), percentileMS(cold, 50)
-			reportMetrics(b, ownMS, "own-start-ms", wakeUpMS, "wake-up-ms", coldMS, "cold-ms", coldMS/ownMS, "cold/own")
+			reportMetrics(b, ownMS, "own-start-ms", wakeUpMS, "wake-up-ms", percentileMS(warm, 50), "warm-ms", coldMS, "cold-ms", coldMS/ownMS, "cold/own")
 			reportAtMost(b, 0.0333, wakeUpMS/ownMS, "wake-up/own")
 			if app.coldTarget > 0 {
 				reportAtMost(b, app.coldTarget, coldMS/ownMS, "cold/own")

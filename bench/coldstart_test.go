@@ -59,6 +59,9 @@ func BenchmarkColdStart(b *testing.B) {
 			reportMetrics(b, percentileMS(cold, 50), "cold-ms", percentileMS(cold, 99), "p99-ms", percentileMS(direct, 50), "direct-ms", percentileMS(warm, 50), "warm-ms")
 			reportAtMost(b, 2, percentileMS(cold, 50)/floor, "cold/floor")
 			reportAtMost(b, 5, percentileMS(cold, 99)/floor, "p99/floor")
+			if lang.name != node.name {
+				reportAtMost(b, 3, percentileMS(cold, 50)/percentileMS(warm, 50), "cold/warm")
+			}
 		})
 	}
 }
@@ -87,7 +90,7 @@ func downloadDeployed(b *testing.B, stoke *stoketest.Server, name string, lang l
 // runtimes at once without Stoke, and loads and calls the same code. Each figure is the median of three rounds.
 func BenchmarkBurst(b *testing.B) {
 	const functions, rounds = 100, 3
-	targets := map[string]float64{node.name: 1.3, python.name: 0.1}
+	targets := map[string]float64{node.name: 1.15, python.name: 0.1}
 	for _, lang := range interpreted {
 		b.Run(lang.name, func(b *testing.B) {
 			launcher := newLauncher(b, lang)

@@ -55,8 +55,8 @@ try { require('./missing'); } catch (error) { seen.push(error.code); }
 exports.importLater = () => require('./imports')().then(() => require('./evaluates')('imp' + 'ort("./later.mjs")'));`,
 	"library/imports.js":   "module.exports = () => import('./later.mjs');",
 	"library/evaluates.js": "module.exports = (code) => new Function('return ' + code)();",
-	"library/cycle.js":  "module.exports = Object.keys(require('./main'));\r\n",
-	"library/later.mjs": "export default 'imported';",
+	"library/cycle.js":     "module.exports = Object.keys(require('./main'));\r\n",
+	"library/later.mjs":    "export default 'imported';",
 }
 
 func TestPrecompiledModulesBehaveAsTheyDoUnderNode(t *testing.T) {
