@@ -150,7 +150,8 @@ async function runScript(loadRequest) {
 function requireAsMain(script) {
   const filename = fs.realpathSync(script);
   process.argv[1] = filename;
-  const main = new Module('.');
+  const main = new Module(filename);
+  main.id = '.';
   Object.assign(process, { mainModule: main });
   require.cache[filename] = main;
   try {

@@ -31,15 +31,20 @@ const PARAMETERS = ['exports', 'require', 'module', '__filename', '__dirname'];
 const TRAILER_LENGTH = 4;
 /** Matches a NODE_OPTIONS that only sizes the heap. Any other option may change how modules are resolved or compiled. */
 const ONLY_HEAP_OPTIONS = /^(\s*--max[-_](old|semi)[-_]space[-_]size=\d+)*\s*$/;
+const RELATIVE_REQUEST = /^\.\.?(\/|$)/;
+
+// These are saved before any of the function's code can replace them.
+const defaultNodeModulePaths = Module._nodeModulePaths;
+const DEFAULT_GLOBAL_PATHS = [...Module.globalPaths];
 
 const IMPORT_LOADER = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
 /** Node has all that this file needs from version 20.15. */
 const isSupported = Boolean(IMPORT_LOADER && zlib.crc32);
 /**
  * Before Node 22.8, a function from a code cache keeps the file name that it was first compiled with, and cannot call import().
- * The version is known by a function that came with it.
+ * enableCompileCache was added in that version.
  */
-const restoresOrigin = Boolean(Module.enableCompileCache);
+const isNode22Point8OrLater = Boolean(Module.enableCompileCache);
 
 /**
  * Compiles a module's text as Node does, and runs none of it.
@@ -108,7 +113,7 @@ function hideImportLoaderWarning() {
 function replaceCompile(fd, index, rootPrefix) {
   const compileWithNode = Module.prototype._compile;
   const defaultWrapper = Module.wrap('');
-  const hasRightFilenames = restoresOrigin || rootPrefix === index.root + path.sep;
+  const hasRightFilenames = isNode22Point8OrLater || rootPrefix === index.root + path.sep;
   /**
    * @this {NodeJS.Module}
    * @param {string} text
@@ -118,7 +123,7 @@ function replaceCompile(fd, index, rootPrefix) {
   Module.prototype._compile = function (text, filename, format) {
     const entry = filename?.startsWith(rootPrefix) && index.modules[filename.slice(rootPrefix.length)];
     if (!entry || entry.crc !== zlib.crc32(text)) return compileWithNode.apply(this, arguments);
-    recordResolutions(this, entry, rootPrefix);
+    recordResolutions(filename, entry, rootPrefix);
 
     // Only Node's own compiler registers a source map.
     const needsSourceMap = process.sourceMapsEnabled && text.includes('sourceMappingURL');
@@ -132,15 +137,18 @@ function replaceCompile(fd, index, rootPrefix) {
 
 /**
  * Adds the build's resolutions for a module to Node's own cache of them, so that require() need not search the disk.
- * The cache's key includes the directories to search. So a module that changes those directories gets a new search.
- * @param {NodeJS.Module} module
+ * The cache's key includes the directories to search. The default directories are used here, so a program that changes them gets a new search.
+ * @param {string} filename
  * @param {Entry} entry
  * @param {string} rootPrefix
  */
-function recordResolutions(module, entry, rootPrefix) {
+function recordResolutions(filename, entry, rootPrefix) {
+  const directory = path.dirname(filename);
+  let packageDirectories;
   for (const request in entry.resolved) {
-    const directories = Module._resolveLookupPaths(request, module);
-    Module._pathCache[`${request}\0${directories.join('\0')}`] ??= rootPrefix + entry.resolved[request];
+    const isRelative = RELATIVE_REQUEST.test(request);
+    if (!isRelative) packageDirectories ??= [...defaultNodeModulePaths(directory), ...DEFAULT_GLOBAL_PATHS].join('\0');
+    Module._pathCache[`${request}\0${isRelative ? directory : packageDirectories}`] ??= rootPrefix + entry.resolved[request];
   }
 }
 
@@ -165,4 +173,4 @@ function makeRequire(module) {
   });
 }
 
-module.exports = { TRAILER_LENGTH, compileModule, isSupported, restoresOrigin, usePrecompiled };
+module.exports = { TRAILER_LENGTH, compileModule, isSupported, isNode22Point8OrLater, usePrecompiled };

@@ -34,6 +34,10 @@ Module.prototype._compile = function (text, ...rest) { return compile.call(this,
 seen.push(require('./hooked'));
 require.extensions['.txt'] = (module) => { module.exports = 'the file'; };
 seen.push(require('./shadowed'));
+const nodeModulePaths = Module._nodeModulePaths;
+Module._nodeModulePaths = (from) => [path.join(__dirname, 'aliases'), ...nodeModulePaths(from)];
+seen.push(require('./aliased/index.js'), module.id, module.path === __dirname);
+Module._nodeModulePaths = nodeModulePaths;
 delete require.cache[require.resolve('library')];
 seen.push(require('library') === library, require.main === module);
 
@@ -44,6 +48,8 @@ library.importLater().then((imported) => setImmediate(() => {
 }));`,
 	"never.js":             "require('fs').writeFileSync('ran', ''); process.exit(1);",
 	"hooked.js":            `module.exports = "old";`,
+	"aliased/index.js":     "module.exports = require('library');",
+	"aliases/library.js":   "module.exports = 'the alias';",
 	"shadowed.txt":         "",
 	"shadowed/index.js":    "module.exports = 'the directory';",
 	"library/package.json": `{"name": "library", "version": "1.0.0", "exports": {"import": "./wrong.mjs", "require": "./main.js"}}`,
@@ -54,7 +60,7 @@ seen.push('library', require('./cycle'), this === exports, require.main === modu
 try { require('./missing'); } catch (error) { seen.push(error.code); }
 exports.importLater = () => require('./imports')().then(() => require('./evaluates')('imp' + 'ort("./later.mjs")'));`,
 	"library/imports.js":   "module.exports = () => import('./later.mjs');",
-	"library/evaluates.js": "module.exports = (code) => new Function('return ' + code)();",
+	"library/evaluates.js": "module.exports = (code) => (0, eval)(code);",
 	"library/cycle.js":     "module.exports = Object.keys(require('./main'));\r\n",
 	"library/later.mjs":    "export default 'imported';",
 }
@@ -70,7 +76,7 @@ func TestPrecompiledModulesBehaveAsTheyDoUnderNode(t *testing.T) {
 	underNode.Env = append(os.Environ(), "PRINT=1")
 	want, err := underNode.Output()
 	stoketest.Must(t, err)
-	stoketest.Contains(t, string(want), `"new"`, "the file", "imported", "MODULE_NOT_FOUND")
+	stoketest.Contains(t, string(want), `"new"`, "the file", "the alias", "imported", "MODULE_NOT_FOUND")
 
 	stoketest.Equal(t, "what the app saw", stoke.Get("/app").Body, strings.TrimSpace(string(want)))
 	stoke.Get("/app/accepted").Expect(t, http.StatusOK, `["library/main.js","library/cycle.js"]`)

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -195,4 +196,23 @@ func TestDamagedCodeInTheCacheIsUnpackedAgain(t *testing.T) {
 	corruptFiles(t, filepath.Join(cache, "*"), "whole")
 	stoke.Get("/f").Expect(t, http.StatusInternalServerError, "failed to load")
 	awaitBody(t, stoke, "/f", "whole")
+}
+
+func TestUnpackedCodeIsKeptAcrossARestartUnlessFunctionsCanChangeIt(t *testing.T) {
+	t.Parallel()
+	for mode, wantKept := range map[string]bool{"auto": true, "off": false} {
+		t.Run("sandbox "+mode, func(t *testing.T) {
+			stoke := harness.StartServer(t, "--sandbox="+mode)
+			listCache := func() []string {
+				entries, _ := filepath.Glob(filepath.Join(stoke.DataDir, "run", "code", "*"))
+				return entries
+			}
+			stoke.Deploy("f", stoketest.File(t, "f.js", harness.Answering("kept")))
+			before := listCache()
+			stoke.Kill()
+			stoke.Launch()
+			stoke.Get("/f").Expect(t, http.StatusOK, "kept")
+			stoketest.Equal(t, "whether the same unpacked code is used", len(before) == 1 && slices.Equal(listCache(), before), wantKept)
+		})
+	}
 }

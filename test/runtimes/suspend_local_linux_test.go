@@ -186,6 +186,21 @@ func TestOnlyDeployTurnsSuspensionOn(t *testing.T) {
 	stoketest.Contains(t, stoke.Run("fn", "describe", "on"), "24h0m0s suspended")
 }
 
+func TestAnInstanceThatKeepsRunningIsNotKeptAsSuspended(t *testing.T) {
+	stoke := harness.StartServer(t)
+	// The first function's event loop is stuck after its first request. The second function computes whenever it is allowed to run.
+	stuck := sourceFiles{"app.js": slowNodeLoad + "module.exports = async () => { setTimeout(() => { for (;;); }, 100); return 'ok'; };"}
+	thawed := sourceFiles{"app.js": slowNodeLoad + "process.on('SIGCONT', () => { for (;;); }); module.exports = async () => 'ok';"}
+	stoke.Run(stuck.deployArgs(t, "stuck", "--idletimeout=1", "--fntimeout=1")...)
+	stoke.Run(thawed.deployArgs(t, "thawed", "--idletimeout=1")...)
+	stoke.Get("/stuck").Expect(t, http.StatusOK, "ok")
+	stoketest.Must(t, syscall.Kill(awaitSuspended(t, stoke, "thawed").PID, syscall.SIGCONT))
+
+	functionChecker{stoke.Platform, "thawed"}.awaitLog(t, "SIGCONT and it kept running")
+	functionChecker{stoke.Platform, "stuck"}.awaitLog(t, "its runtime has not responded for 1s")
+	stoke.KillInstance(stoke.InstanceNames("stuck")[0]) // It would use a core for its whole grace period.
+}
+
 func TestAKilledServerOfASuspendedCommandFailsNoRequest(t *testing.T) {
 	stoke := harness.StartServer(t, "--sandbox=off") // Without namespaces, the server knows its real pid.
 	files := sourceFiles{"./server.js": "require('http').createServer((_, response) => response.end(String(process.pid))).listen(process.env.PORT);"}

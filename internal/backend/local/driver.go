@@ -92,9 +92,6 @@ func (b *Backend) NewDriver(opts DriverOptions) (*Driver, error) {
 	if err := d.resetRunDir(); err != nil {
 		return nil, err
 	}
-	if err := d.openCodeCache(b.Blobs); err != nil {
-		return nil, err
-	}
 	if err := d.choosePaths(b.dir); err != nil {
 		return nil, err
 	}
@@ -109,6 +106,9 @@ func (b *Backend) NewDriver(opts DriverOptions) (*Driver, error) {
 	socketsErr := os.Mkdir(d.socketsDir, 0o700)
 	sandboxErr := d.chooseLayers()
 	if err := errors.Join(socketsErr, sandboxErr); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	if err := d.openCodeCache(b.Blobs); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	if d.layers.Namespaces {
@@ -164,7 +164,9 @@ func (d *Driver) Close() error {
 	d.layers.cgroups.Remove()
 	socketsErr := os.RemoveAll(d.socketsDir)
 	tempsErr := forceRemoveAll(d.tempsDir)
-	d.codeCache.Close()
+	if d.codeCache != nil {
+		d.codeCache.Close()
+	}
 	runErr := d.clearRunDir()
 	return errors.Join(socketsErr, tempsErr, runErr)
 }

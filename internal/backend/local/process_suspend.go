@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/stokefn/stoke/internal/backend/local/freezer"
 )
@@ -16,7 +17,8 @@ func (p *process) CanSuspend() bool { return freezer.IsSupported() }
 
 // Suspend waits for the function's background work, and then freezes all processes of the runtime.
 func (p *process) Suspend(ctx context.Context) error {
-	if err := p.fetcher.AwaitIdle(ctx); err != nil {
+	functionTimeout := time.Duration(p.version.Load().Spec.Snapshot.FunctionTimeout) * time.Second
+	if err := p.fetcher.AwaitIdle(ctx, functionTimeout); err != nil {
 		return err
 	}
 	frozen, err := freezer.Freeze(p.listProgramPIDs)
@@ -59,8 +61,13 @@ func (p *process) Resume() error {
 	return err
 }
 
-// isFrozen reports whether the runtime is suspended, and has really not run since. Such a runtime need not be measured.
-func (p *process) isFrozen() bool {
+func (p *process) isFrozen() bool { return p.frozen.Load() != nil }
+
+// killIfSelfThawed kills a runtime that is running although it is suspended, because nothing measures or limits such a runtime.
+func (p *process) killIfSelfThawed() {
 	frozen := p.frozen.Load()
-	return frozen != nil && !frozen.HasRun()
+	// The last condition rules out that Resume has thawed the runtime in between.
+	if frozen != nil && frozen.HasRun() && p.frozen.Load() == frozen {
+		p.kill("was killed, because something sent it SIGCONT and it kept running")
+	}
 }

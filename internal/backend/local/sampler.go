@@ -81,7 +81,9 @@ func (s *usageSampler) run(ctx context.Context, beforeSample func()) {
 		beforeSample()
 		start := time.Now()
 		for p, pids := range s.scan() {
-			if !p.isFrozen() {
+			if p.isFrozen() {
+				p.killIfSelfThawed()
+			} else {
 				p.applySample(usageSample{pids: pids, threads: countThreads(pids)})
 			}
 		}
@@ -99,6 +101,7 @@ func (s *usageSampler) awaitRunningProcess(ctx context.Context) bool {
 			if !p.isFrozen() {
 				return true
 			}
+			p.killIfSelfThawed()
 		}
 		if len(tracked) > 0 {
 			checkIsDue = time.After(maxSamplePause)

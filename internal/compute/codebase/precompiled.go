@@ -14,7 +14,7 @@ import (
 const PrecompiledFile = StokeDir + "/precompiled"
 
 // LayoutDigest returns a digest of all that decides which file a require() leads to:
-// the paths of the files below root, and the content of each package.json.
+// the paths of the files below root, the target of each link, and the content of each package.json.
 func LayoutDigest(root string) (string, error) {
 	digest := sha256.New()
 	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -27,7 +27,10 @@ func LayoutDigest(root string) (string, error) {
 			return nil // Empty directories and some hidden files do not survive packing and unpacking.
 		}
 		var text string
-		if entry.Name() == "package.json" {
+		if entry.Type() == fs.ModeSymlink {
+			text, _ = os.Readlink(filepath.Join(root, path))
+			text = filepath.Clean(text) // Packing cleans it too.
+		} else if entry.Name() == "package.json" {
 			text, _ = ReadText(root, path) // A file that is too large counts as empty.
 		}
 		_, err = fmt.Fprintf(digest, "%s\x00%d\x00%s", path, len(text), text)

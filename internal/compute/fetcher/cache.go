@@ -60,7 +60,7 @@ type cacheEntry struct {
 	size     int64
 }
 
-// OpenCache returns an empty cache in dir. It deletes any files that an earlier run left in dir. See also [OpenLastingCache].
+// OpenCache returns an empty cache in dir. It deletes any files that an earlier run left in dir. See also [OpenPersistentCache].
 func OpenCache(dir string, source Source, limits limit.Set) (*Cache, error) {
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err

@@ -16,13 +16,13 @@ import (
 
 // This file keeps a [Cache] across restarts of the server.
 //
-// Unpacked files are not synced at once, because that would slow a cold start. Until they are synced, they are whole only as long
+// Unpacked files are not synced at once, because that would slow a cold start. Until they are synced, they are complete only as long
 // as the machine keeps running. So a new entry is trusted only in the same boot, and is trusted in any boot after the next sync.
 
 // syncDelay is how long after an entry was filled the cache's file system is synced. By then the kernel has little left to write.
 const syncDelay = time.Minute
 
-// A Machine is what a lasting cache needs to know about the machine that it is on.
+// A Machine is what a persistent cache needs to know about the machine that it is on.
 type Machine struct {
 	// BootID differs each time that the machine has started.
 	BootID string
@@ -30,7 +30,7 @@ type Machine struct {
 	Sync func() error
 }
 
-// A cacheIndex is a directory with one file for each whole entry of a cache. The file is named like the entry's directory.
+// A cacheIndex is a directory with one file for each complete entry of a cache. The file is named like the entry's directory.
 // The methods of a nil index do nothing.
 type cacheIndex struct {
 	dir     string
@@ -48,15 +48,15 @@ type indexEntry struct {
 	Code     Code
 	Size     int64
 	FilledAt time.Time
-	// UnsyncedIn is the boot in which the code was unpacked. It is empty once the code is known to be on the disk.
-	UnsyncedIn string
+	// UnsyncedInBoot is the ID of the boot in which the code was unpacked. It is empty once the code is known to be on the disk.
+	UnsyncedInBoot string
 
 	name string
 }
 
-// OpenLastingCache returns a cache in dir, with the code that an earlier server left there. indexDir says which of that code is whole.
+// OpenPersistentCache returns a cache in dir, with the code that an earlier server left there. indexDir says which of that code is complete.
 // It deletes any other files in dir, and any code whose archive has been deleted. The caller must close the cache.
-func OpenLastingCache(dir, indexDir string, machine Machine, source Source, limits limit.Set) (*Cache, error) {
+func OpenPersistentCache(dir, indexDir string, machine Machine, source Source, limits limit.Set) (*Cache, error) {
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700), os.MkdirAll(indexDir, 0o700)); err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func OpenLastingCache(dir, indexDir string, machine Machine, source Source, limi
 			continue
 		}
 		isKept[found.name] = true
-		if found.UnsyncedIn != "" {
+		if found.UnsyncedInBoot != "" {
 			c.index.scheduleSync(found)
 		}
 		entry := c.addUser(found.Code)
@@ -77,11 +77,16 @@ func OpenLastingCache(dir, indexDir string, machine Machine, source Source, limi
 		entry.size = found.Size
 		c.removeUser(entry)
 	}
-	return c, errors.Join(removeAllExcept(indexDir, isKept), removeAllExcept(dir, isKept))
+	removeAllExcept(indexDir, isKept)
+	removeAllExcept(dir, isKept)
+	return c, nil
 }
 
 // Close cancels the cache's pending sync. The next server syncs those entries, unless the machine restarts first.
 func (c *Cache) Close() {
+	if c.index == nil {
+		return
+	}
 	c.index.writers.Wait()
 	c.index.mu.Lock()
 	defer c.index.mu.Unlock()
@@ -96,17 +101,17 @@ func (c *Cache) hasArchive(code Code) bool {
 	return err == nil && stored.Close() == nil
 }
 
-func removeAllExcept(dir string, isKept map[string]bool) error {
-	files, err := os.ReadDir(dir)
+// removeAllExcept ignores errors, because a file that is left only wastes space.
+func removeAllExcept(dir string, isKept map[string]bool) {
+	files, _ := os.ReadDir(dir)
 	for _, file := range files {
 		if !isKept[file.Name()] {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, file.Name())))
+			_ = os.RemoveAll(filepath.Join(dir, file.Name()))
 		}
 	}
-	return err
 }
 
-// readTrusted returns the entries whose code is known to be whole, oldest first.
+// readTrusted returns the entries whose code is known to be complete, oldest first.
 func (x *cacheIndex) readTrusted() []indexEntry {
 	var trusted []indexEntry
 	files, _ := os.ReadDir(x.dir) // Code that has no readable entry is deleted.
@@ -114,7 +119,7 @@ func (x *cacheIndex) readTrusted() []indexEntry {
 		entry := indexEntry{name: file.Name()}
 		data, _ := os.ReadFile(filepath.Join(x.dir, file.Name()))
 		err := json.Unmarshal(data, &entry)
-		if err == nil && (entry.UnsyncedIn == "" || entry.UnsyncedIn == x.machine.BootID) {
+		if err == nil && (entry.UnsyncedInBoot == "" || entry.UnsyncedInBoot == x.machine.BootID) {
 			trusted = append(trusted, entry)
 		}
 	}
@@ -122,12 +127,12 @@ func (x *cacheIndex) readTrusted() []indexEntry {
 	return trusted
 }
 
-// add records that the code in a directory of the cache is whole.
+// add records that the code in a directory of the cache is complete.
 func (x *cacheIndex) add(codeDir string, code Code, size int64) {
 	if x == nil {
 		return
 	}
-	entry := indexEntry{Code: code, Size: size, FilledAt: time.Now(), UnsyncedIn: x.machine.BootID, name: filepath.Base(codeDir)}
+	entry := indexEntry{Code: code, Size: size, FilledAt: time.Now(), UnsyncedInBoot: x.machine.BootID, name: filepath.Base(codeDir)}
 	x.scheduleSync(entry)
 	x.writers.Go(func() { x.writeUnsynced(entry.name) }) // A cold start is waiting, so the file is written in the background.
 }
@@ -164,11 +169,13 @@ func (x *cacheIndex) sync() {
 	x.syncTimer = nil
 	names := slices.Collect(maps.Keys(x.unsynced))
 	x.mu.Unlock()
-	if err := x.machine.Sync(); err != nil {
-		return // The entries stay unsynced.
-	}
+	err := x.machine.Sync()
 	for _, name := range names {
-		x.markSynced(name)
+		if err == nil {
+			x.markSynced(name)
+		} else {
+			x.remove(name) // The kernel reports a failed write only once, so a later sync would prove nothing about this code.
+		}
 	}
 }
 
@@ -186,7 +193,7 @@ func (x *cacheIndex) markSynced(name string) {
 	entry, isStillCached := x.unsynced[name]
 	if isStillCached {
 		delete(x.unsynced, name)
-		entry.UnsyncedIn = ""
+		entry.UnsyncedInBoot = ""
 		x.write(entry)
 	}
 }

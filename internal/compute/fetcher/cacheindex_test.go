@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,56 +14,59 @@ import (
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
-// A lastingFixture holds a cache that can be restarted.
-type lastingFixture struct {
+// A persistentFixture holds a cache that can be restarted.
+type persistentFixture struct {
 	*fixture
-	indexDir string
-	limits   limit.Set
-	syncErr  error
+	indexDir     string
+	limits       limit.Set
+	isDiskBroken atomic.Bool
 }
 
 // restart opens the cache again, as a new server does in a boot of the machine.
-func (f *lastingFixture) restart(bootID string) {
+func (f *persistentFixture) restart(bootID string) {
 	if f.indexDir == "" {
 		f.indexDir = f.t.TempDir()
 	} else {
 		f.Close()
 	}
 	var err error
-	machine := fetcher.Machine{BootID: bootID, Sync: func() error { return f.syncErr }}
-	f.Cache, err = fetcher.OpenLastingCache(f.cacheDir, f.indexDir, machine, f, f.limits)
+	machine := fetcher.Machine{BootID: bootID, Sync: f.sync}
+	f.Cache, err = fetcher.OpenPersistentCache(f.cacheDir, f.indexDir, machine, f, f.limits)
 	stoketest.Must(f.t, err)
 }
 
 func TestCodeIsKeptAcrossARestartOnlyIfItIsKnownToBeWhole(t *testing.T) {
 	for name, tc := range map[string]struct {
-		meanwhile func(*lastingFixture, fetcher.Code)
+		meanwhile func(*persistentFixture, fetcher.Code)
 		nextBoot  string
 		wantKept  bool
 	}{
-		"the server restarts":          {func(*lastingFixture, fetcher.Code) {}, "first", true},
-		"the power fails at once":      {func(*lastingFixture, fetcher.Code) {}, "second", false},
-		"the power fails after a sync": {func(*lastingFixture, fetcher.Code) { stoketest.Advance(time.Minute) }, "second", true},
-		"the next server syncs": {func(f *lastingFixture, _ fetcher.Code) {
+		"the server restarts":          {func(*persistentFixture, fetcher.Code) {}, "first", true},
+		"the power fails at once":      {func(*persistentFixture, fetcher.Code) {}, "second", false},
+		"the power fails after a sync": {func(*persistentFixture, fetcher.Code) { stoketest.Advance(time.Minute) }, "second", true},
+		"the next server syncs": {func(f *persistentFixture, _ fetcher.Code) {
 			f.restart("first")
 			stoketest.Advance(time.Minute)
 		}, "second", true},
-		"the sync fails": {func(f *lastingFixture, _ fetcher.Code) {
-			f.syncErr = errors.New("the disk has failed")
+		"the sync fails": {func(f *persistentFixture, _ fetcher.Code) {
+			f.isDiskBroken.Store(true)
+			stoketest.Advance(time.Minute)
+			f.isDiskBroken.Store(false)
+			f.restart("first")
 			stoketest.Advance(time.Minute)
 		}, "second", false},
-		"the code is invalidated": {func(f *lastingFixture, code fetcher.Code) {
+		"the code is invalidated": {func(f *persistentFixture, code fetcher.Code) {
 			f.Invalidate(code)
 			stoketest.Advance(time.Minute)
 		}, "first", false},
-		"the archive is deleted": {func(f *lastingFixture, code fetcher.Code) {
+		"the archive is deleted": {func(f *persistentFixture, code fetcher.Code) {
 			stoketest.Must(f.t, os.Remove(filepath.Join(f.blobDir, code.Namespace, code.Sum)))
 		}, "first", false},
-		"the limit is lowered": {func(f *lastingFixture, _ fetcher.Code) { f.limits.CodeCache.Max = 1 }, "first", false},
+		"the limit is lowered": {func(f *persistentFixture, _ fetcher.Code) { f.limits.CodeCache.Max = 1 }, "first", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				f := &lastingFixture{fixture: newFixture(t, 0), limits: limit.Defaults()}
+				f := &persistentFixture{fixture: newFixture(t, 0), limits: limit.Defaults()}
 				f.restart("first")
 				code := f.put("code")
 				before, _ := f.acquire(code) // The code is still in use when the server ends.
@@ -82,4 +86,11 @@ func TestCodeIsKeptAcrossARestartOnlyIfItIsKnownToBeWhole(t *testing.T) {
 			})
 		})
 	}
+}
+
+func (f *persistentFixture) sync() error {
+	if f.isDiskBroken.Load() {
+		return errors.New("the disk has failed")
+	}
+	return nil
 }

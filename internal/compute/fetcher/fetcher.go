@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -157,27 +158,21 @@ func (f *Fetcher) Load(ctx context.Context, request LoadRequest) (Report, error)
 const backgroundWorkHeader = "X-Stoke-Background-Work"
 
 // AwaitBackgroundWork waits until the work that has outlasted the function's responses has ended, or until ctx ends.
-// The runtime sends its response's headers at once, and ends the response with that work.
-func (f *Fetcher) AwaitBackgroundWork(ctx context.Context) {
-	if !f.hasBackgroundWork.Load() {
-		return
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// A runtime that is stuck must not keep its instance alive.
-	const maxResponseDelay = time.Second
-	timer := time.AfterFunc(maxResponseDelay, cancel)
-	_, _ = f.send(ctx, request{method: http.MethodGet, path: "/", header: backgroundWorkHeader, onHeaders: func() { timer.Stop() }})
-}
+// It is for an instance that is about to stop. A runtime that is stuck must not keep such an instance alive, so it has only a second to respond.
+func (f *Fetcher) AwaitBackgroundWork(ctx context.Context) { _ = f.AwaitIdle(ctx, time.Second) }
 
-// AwaitIdle is like [Fetcher.AwaitBackgroundWork], but also waits for a runtime that is too busy to answer.
-// It returns an error unless the runtime is known to have no background work.
-func (f *Fetcher) AwaitIdle(ctx context.Context) error {
+// AwaitIdle waits until the runtime has no background work. It returns an error if that is not known to be so when it returns.
+// The runtime sends its response's headers within maxResponseDelay, unless it is stuck, and ends the response with that work.
+func (f *Fetcher) AwaitIdle(ctx context.Context, maxResponseDelay time.Duration) error {
 	if !f.hasBackgroundWork.Load() {
 		return ctx.Err()
 	}
-	_, err := f.send(ctx, request{method: http.MethodGet, path: "/", header: backgroundWorkHeader})
-	return cmp.Or(ctx.Err(), err)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timer := time.AfterFunc(maxResponseDelay, func() { cancel(fmt.Errorf("its runtime has not responded for %v", maxResponseDelay)) })
+	defer timer.Stop()
+	_, err := f.send(ctx, request{method: http.MethodGet, path: "/", header: backgroundWorkHeader, onHeaders: func() { timer.Stop() }})
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // Close releases the cached code, so that the cache may evict it. Call Close after the runtime has exited.

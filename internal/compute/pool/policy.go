@@ -19,7 +19,7 @@ const (
 	// minSlowLoadTime is the load time from which a version's last instance is kept beyond its idle timeout.
 	// A function with no dependencies loads in a few milliseconds, which is not worth any memory to save.
 	minSlowLoadTime = 20 * time.Millisecond
-	// keepPerLoadTime is how many times its load time a last instance is kept longer, where it cannot be suspended.
+	// A last instance that cannot be suspended keeps running after its idle timeout, for its load time multiplied by keepPerLoadTime.
 	keepPerLoadTime = 1000
 
 	// cpuBoundShare is the share of one core at which an instance counts as CPU-bound.
@@ -44,9 +44,9 @@ type settings struct {
 	retainedInstances int
 	slotsPerInstance  int
 	idleTimeout       time.Duration
-	// suspendFor is the longest time for which the last instance may be kept after its idle timeout.
-	suspendFor  time.Duration
-	loadTimeout time.Duration
+	// maxExtraIdleTime is the longest time for which the last instance may be kept after its idle timeout.
+	maxExtraIdleTime time.Duration
+	loadTimeout      time.Duration
 	// isServing is set if the function's status names this version as the version that serves.
 	isServing bool
 }
@@ -62,7 +62,7 @@ func settingsOf(fn *v1.Function, live *v1.FunctionSpec, version *v1.FunctionVers
 		isServing:        fn.Status.Version == version.Name,
 	}
 	if live.Suspend != nil {
-		s.suspendFor = live.Suspend.Duration
+		s.maxExtraIdleTime = live.Suspend.Duration
 	}
 	if execution.MaxScale > 0 {
 		s.maxInstances = min(s.maxInstances, execution.MaxScale)
@@ -165,8 +165,8 @@ func needsAnotherCore(cpuShares []float64, freeCores float64) bool {
 }
 
 // extraIdleTime returns how long a last instance that cannot be suspended is kept after its idle timeout.
-func extraIdleTime(loadTime, suspendFor time.Duration) time.Duration {
-	return min(keepPerLoadTime*loadTime, suspendFor)
+func extraIdleTime(loadTime, maxExtraIdleTime time.Duration) time.Duration {
+	return min(keepPerLoadTime*loadTime, maxExtraIdleTime)
 }
 
 // keepValue scores how useful an idle instance is to keep. The score is the load time that the instance saves, per byte of its memory.

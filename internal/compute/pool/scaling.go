@@ -21,7 +21,7 @@ func (set *instanceSet) scaleLocked(wp *warmPool, now time.Time) {
 		ready:   set.count(stateReady),
 		pending: set.count(stateLoading) + set.dedicatedStarts,
 	}
-	if suspended := set.findSuspended(); suspended != nil && suspended.isWaking() {
+	if suspended := set.findInSuspension(); suspended != nil && suspended.isWaking() {
 		counts.pending++
 	}
 	canUseWarmRuntimes := set.pool.driver.CanLoad(wp.env, set.version)

@@ -57,7 +57,7 @@ func (p *Pool) connect(held []link.Loan, isOnDemand bool) *Session {
 }
 
 // restoreLoanLocked records a loan that the dispatcher holds from an earlier session.
-// It recalls the loan if the instance is retiring or no longer exists.
+// It recalls the loan if the instance is not ready, or no longer exists.
 func (s *Session) restoreLoanLocked(held link.Loan) {
 	inst := s.pool.findAssignedLocked(held.Instance)
 	if inst == nil {

@@ -13,6 +13,7 @@ import (
 //  2. Once the slots are back, the runtime's goroutine waits for any background work, and freezes the runtime (stateSuspended).
 //  3. A request, or a stop, ends the suspension. The goroutine thaws the runtime, and the instance is ready again or stops.
 //
+// "Suspend" and "wake" name the whole of these steps. "Freeze" and "thaw" name what the driver does to the runtime's processes.
 // A request can end the suspension at any step. suspendedcache.go decides which suspended instances the server has room for.
 
 // A suspension is one period in which an instance is being suspended, is frozen, or is being thawed.
@@ -39,8 +40,8 @@ func (inst *instance) isWaking() bool {
 // isFrozen reports whether the instance is suspended, and nothing has asked for it yet.
 func (inst *instance) isFrozen() bool { return inst.state == stateSuspended && !inst.isWaking() }
 
-// findSuspended returns the set's instance that is being suspended, is suspended or is waking. It returns nil if there is none.
-func (set *instanceSet) findSuspended() *instance {
+// findInSuspension returns the set's instance that is being suspended, is suspended or is waking. It returns nil if there is none.
+func (set *instanceSet) findInSuspension() *instance {
 	for _, inst := range set.instances {
 		if inst.state == stateSuspending || inst.state == stateSuspended {
 			return inst
@@ -52,7 +53,7 @@ func (set *instanceSet) findSuspended() *instance {
 // isWorthKeeping reports whether the set's last instance should outlast its idle timeout.
 // A version that neither serves nor is pinned gets no more requests, so its instance is not worth keeping.
 func (set *instanceSet) isWorthKeeping() bool {
-	if set.settings.suspendFor == 0 || set.loadTime < minSlowLoadTime {
+	if set.settings.maxExtraIdleTime == 0 || set.loadTime < minSlowLoadTime {
 		return false
 	}
 	return set.settings.isServing || set.isPinned()
@@ -80,7 +81,7 @@ func (inst *instance) suspendIfDrainedLocked() {
 
 // wakeIfNeededLocked ends the suspension of the set's instance if a caller is waiting, or if the set must keep an instance ready.
 func (set *instanceSet) wakeIfNeededLocked() {
-	inst := set.findSuspended()
+	inst := set.findInSuspension()
 	if inst != nil && set.needsReadyInstance() {
 		inst.suspension.end()
 	}
@@ -100,7 +101,7 @@ func (p *Pool) runSuspension(inst *instance, s *suspension) {
 	ctx, cancel := context.WithTimeout(s.ctx, maxBackgroundWork)
 	defer cancel()
 	if err := runtime.Suspend(ctx); err != nil {
-		p.suspendFailed(inst, s, err)
+		p.endUnfrozenSuspension(inst, s, err)
 		return
 	}
 	p.markSuspended(inst)
@@ -116,8 +117,9 @@ func (p *Pool) runSuspension(inst *instance, s *suspension) {
 	p.resumeFinished(inst, time.Since(began), err)
 }
 
-// suspendFailed handles an instance that was not frozen. The instance is ready again if it is needed, and otherwise it stops.
-func (p *Pool) suspendFailed(inst *instance, s *suspension, err error) {
+// endUnfrozenSuspension ends a suspension that was cancelled, or failed, before the instance was frozen.
+// The instance is ready again if it is needed, and otherwise it stops.
+func (p *Pool) endUnfrozenSuspension(inst *instance, s *suspension, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	inst.suspension = nil
@@ -126,6 +128,7 @@ func (p *Pool) suspendFailed(inst *instance, s *suspension, err error) {
 		return
 	case s.ctx.Err() != nil:
 		inst.markReadyLocked()
+		inst.set.answerLoadWaitersLocked(nil)
 	case errors.Is(err, context.DeadlineExceeded):
 		inst.logLine(backgroundWorkLimitMessage)
 		inst.stopLocked(inst.warmPool.gracePeriod())

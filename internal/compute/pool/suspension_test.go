@@ -170,6 +170,8 @@ func TestAnInstanceWithBackgroundWorkKeepsServingUntilTheWorkEndsOrReachesItsLim
 		d := f.connect()
 		d.callAndLeaveIdle()
 		f.expectCount("during the work", 1, v1.InstanceReady)
+		stoketest.Must(t, f.pool.Load(t.Context(), f.version))
+		stoketest.Advance(5 * time.Second)
 		d.call(1)
 		stoketest.Equal(t, "the loads and the lent slots", []int{len(f.driver.Loads()), d.heldSlots()}, []int{1, 1})
 		stoketest.Advance(11 * time.Minute)

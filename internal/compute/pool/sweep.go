@@ -75,12 +75,12 @@ func (set *instanceSet) sweepLocked(now time.Time, freeCores float64) {
 // hasNothingDue reports whether the set has only a frozen instance, which may stay frozen.
 // A sweep skips such a set, so that many suspended instances cost the server almost no CPU time.
 func (set *instanceSet) hasNothingDue(now time.Time) bool {
-	return len(set.instances) == 1 && set.instances[0].isFrozen() && !set.instances[0].hasOutlastedSuspension(now)
+	return len(set.instances) == 1 && set.instances[0].isFrozen() && !set.instances[0].isDueToStop(now)
 }
 
-// hasOutlastedSuspension reports whether a frozen instance has reached its function's limit, or is no longer worth keeping.
-func (inst *instance) hasOutlastedSuspension(now time.Time) bool {
-	return now.Sub(inst.suspendedAt) > inst.set.settings.suspendFor || !inst.set.isWorthKeeping()
+// isDueToStop reports whether a frozen instance has reached its function's limit, or is no longer worth keeping.
+func (inst *instance) isDueToStop(now time.Time) bool {
+	return now.Sub(inst.suspendedAt) > inst.set.settings.maxExtraIdleTime || !inst.set.isWorthKeeping()
 }
 
 // finishHandoverLocked reports whether the set's ready instances should retire now, because another version has replaced this version.
@@ -110,7 +110,7 @@ func (set *instanceSet) sweepInstancesLocked(now time.Time, isReplaced bool) (cp
 		switch {
 		case inst.isPastStopDeadline(now):
 			inst.expireLocked()
-		case inst.isFrozen() && inst.hasOutlastedSuspension(now):
+		case inst.isFrozen() && inst.isDueToStop(now):
 			inst.retireLocked()
 		case inst.state != stateReady:
 			continue
@@ -136,14 +136,14 @@ func (inst *instance) isPastIdleTimeout(now time.Time) bool {
 // Such an instance is suspended. If its runtime cannot be suspended, it stays ready for a time that grows with the load time.
 func (inst *instance) handleIdleTimeoutLocked(now time.Time) {
 	set := inst.set
-	isLast := set.count(stateReady)+set.count(stateLoading)+set.awaitedRuntimes() == 1 && set.findSuspended() == nil
+	isLast := set.count(stateReady)+set.count(stateLoading)+set.awaitedRuntimes() == 1 && set.findInSuspension() == nil
 	timePastTimeout := now.Sub(inst.lastUsedAt) - set.settings.idleTimeout
 	switch {
 	case !isLast || !set.isWorthKeeping():
 		inst.retireLocked()
 	case inst.canSuspend():
 		inst.beginSuspensionLocked()
-	case timePastTimeout > extraIdleTime(set.loadTime, set.settings.suspendFor):
+	case timePastTimeout > extraIdleTime(set.loadTime, set.settings.maxExtraIdleTime):
 		inst.retireLocked()
 	}
 }

@@ -24,8 +24,8 @@ const SCRIPT = /\.[cm]?js$/;
 const REQUIRE = /\brequire\(\s*["'`]([^"'`\n]+)["'`]\s*\)/g;
 const IMPORT = /\b(?:from|import)\s*\(?\s*["']([^"'\n]+)["']/g;
 const DOC_COMMENT_LINE = /^[ \t]*(\/\*\*.*\*\/[ \t]*|\* @.*)$/gm;
-/** Matches code that calls import(), or that runs text which may call it. */
-const MAY_IMPORT = /\bimport\s*[(/]|\b(eval|Function)\s*\(/;
+/** Matches code that calls import(), or that may run text which calls it, through eval or a function's constructor. */
+const MAY_IMPORT = /\bimport\s*[(/]|\beval\b|\b(Async)?Function\s*\(|=\s*Function\b(?!\.)|\}\s*\)\s*\.constructor\b/;
 
 /**
  * Returns the project's own scripts below a directory.
@@ -64,14 +64,25 @@ function resolveAll(text, pattern, resolve, root) {
 }
 
 /**
- * Reports whether a file is a directory's index, and another file is named like the directory, as lib.ts is beside lib/index.js.
- * A program that adds .ts to require.extensions would get that other file.
- * @param {string} file
+ * Reports whether a request could lead to another file, in a program that changes require.extensions.
+ * That is so if lib.ts is beside lib.js or lib/index.js.
+ * @param {string} request
+ * @param {string} file The file that the request leads to by default.
  */
-function mayBeShadowed(file) {
-  if (path.parse(file).name !== 'index') return false;
-  const directory = path.dirname(file);
-  return fs.readdirSync(path.dirname(directory)).some((name) => name.startsWith(`${path.basename(directory)}.`));
+function mayBeShadowed(request, file) {
+  const { dir, base, name } = path.parse(file);
+  if (path.basename(request) === base) return false;
+  return hasOtherExtension(dir, name, base) || (name === 'index' && hasOtherExtension(path.dirname(dir), path.basename(dir), path.basename(dir)));
+}
+
+/**
+ * Reports whether a directory has an entry, other than knownEntry, that is a name followed by an extension.
+ * @param {string} directory
+ * @param {string} name
+ * @param {string} knownEntry
+ */
+function hasOtherExtension(directory, name, knownEntry) {
+  return fs.readdirSync(directory).some((entry) => entry !== knownEntry && entry.startsWith(name) && path.parse(entry).name === name);
 }
 
 /**
@@ -82,7 +93,7 @@ function mayBeShadowed(file) {
 function makeCodeCache(text, runtimeFilename) {
   try {
     const { cachedData } = precompiled.compileModule(text, runtimeFilename, { produceCachedData: true });
-    const worksFromCache = precompiled.restoresOrigin || !MAY_IMPORT.test(text.replace(DOC_COMMENT_LINE, ''));
+    const worksFromCache = precompiled.isNode22Point8OrLater || !MAY_IMPORT.test(text.replace(DOC_COMMENT_LINE, ''));
     return worksFromCache ? cachedData : Buffer.alloc(0);
   } catch {
     return undefined;
@@ -114,7 +125,7 @@ function precompile(root, runtimeRoot) {
     const name = path.relative(root, file);
     const codeCache = makeCodeCache(text, path.join(runtimeRoot, name));
     if (!codeCache) continue;
-    const certain = [...required].filter(([, target]) => !mayBeShadowed(target));
+    const certain = [...required].filter(([request, target]) => !mayBeShadowed(request, target));
     const resolved = Object.fromEntries(certain.map(([request, target]) => [request, path.relative(root, target)]));
     index.modules[name] = { crc: zlib.crc32(text), offset, length: codeCache.length, resolved };
     pieces.push(codeCache);

@@ -51,6 +51,7 @@ class Server:
         self.app = app
         self._on_error = on_error
         self._listener: socket.socket
+        # This condition's lock guards the two counts below.
         self._connection_closed = threading.Condition()
         self._idle_connections: set[socket.socket] = set()
         self._open_connections = 0

@@ -16,7 +16,7 @@ const (
 	// stopTimeout is how long all processes together may take to stop.
 	stopTimeout = 2 * time.Second
 	// stoppingCPUTime is the CPU time that the threads of a process may still use after its first thread has stopped.
-	stoppingCPUTime = 10 * time.Millisecond
+	stoppingCPUTime = 100 * time.Millisecond
 )
 
 // IsSupported reports whether the kernel lets this process copy the sockets of its descendants. Docker's default profile does not.
@@ -83,17 +83,17 @@ type Frozen struct {
 	cpuTimeAtFreeze time.Duration
 }
 
-// Freeze stops the processes that listPIDs returns. If it returns an error, the processes keep running.
+// Freeze freezes the processes that listPIDs returns. If it returns an error, the processes keep running.
 func Freeze(listPIDs func() []int) (*Frozen, error) {
 	f := &Frozen{}
-	if err := f.stopAll(listPIDs); err != nil {
-		f.continueAll()
+	if err := f.freezeAll(listPIDs); err != nil {
+		f.thawAll()
 		return nil, err
 	}
 	for _, p := range f.processes {
 		connections, err := p.listOpenConnections()
 		if err != nil {
-			f.continueAll()
+			f.thawAll()
 			return nil, fmt.Errorf("the server cannot inspect its connections: %w", err)
 		}
 		f.connections = append(f.connections, connections...)
@@ -102,8 +102,8 @@ func Freeze(listPIDs func() []int) (*Frozen, error) {
 	return f, nil
 }
 
-// stopAll stops processes until listPIDs returns no new process. It must repeat, because a process can fork just before it stops.
-func (f *Frozen) stopAll(listPIDs func() []int) error {
+// freezeAll freezes processes until listPIDs returns no new process. It must repeat, because a process can fork just before it stops.
+func (f *Frozen) freezeAll(listPIDs func() []int) error {
 	deadline := time.Now().Add(stopTimeout)
 	seen := map[int]bool{}
 	for {
@@ -113,7 +113,7 @@ func (f *Frozen) stopAll(listPIDs func() []int) error {
 		}
 		for _, pid := range newPIDs {
 			seen[pid] = true
-			if err := f.stop(pid); err != nil {
+			if err := f.freeze(pid); err != nil {
 				return err
 			}
 		}
@@ -126,8 +126,8 @@ func (f *Frozen) stopAll(listPIDs func() []int) error {
 	}
 }
 
-// stop sends a process SIGSTOP, and adds the process to the set. It skips a process that has ended.
-func (f *Frozen) stop(pid int) error {
+// freeze sends a process SIGSTOP, and adds the process to the set. It skips a process that has ended.
+func (f *Frozen) freeze(pid int) error {
 	p, err := openProcess(pid)
 	switch {
 	case errors.Is(err, unix.ESRCH):
@@ -142,7 +142,7 @@ func (f *Frozen) stop(pid int) error {
 	return nil
 }
 
-func (f *Frozen) continueAll() {
+func (f *Frozen) thawAll() {
 	for _, p := range f.processes {
 		p.signal(unix.SIGCONT)
 		p.close()
@@ -156,13 +156,13 @@ func (f *Frozen) cpuTime() (total time.Duration) {
 	return total
 }
 
-// HasRun reports whether the processes have run, or ended, although they were frozen. A process can arrange to be sent SIGCONT.
-func (f *Frozen) HasRun() bool { return (f.cpuTime() - f.cpuTimeAtFreeze).Abs() > stoppingCPUTime }
+// HasRun reports whether the processes have run although they were frozen. A process can arrange to be sent SIGCONT.
+func (f *Frozen) HasRun() bool { return f.cpuTime()-f.cpuTimeAtFreeze > stoppingCPUTime }
 
-// Thaw lets the processes run again. It returns [ErrProcessEnded] or [ErrConnectionClosed] if that has happened since Freeze.
+// Thaw lets the processes run again. It returns an error if a process has ended, or a connection has been closed, since Freeze.
 func (f *Frozen) Thaw() error {
 	// The checks come first, because a running process would close its dead connections, and could reuse their descriptors.
-	defer f.continueAll()
+	defer f.thawAll()
 	switch {
 	case slices.ContainsFunc(f.processes, process.hasEnded):
 		return ErrProcessEnded
