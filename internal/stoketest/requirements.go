@@ -56,7 +56,7 @@ var (
 	Node          = NewRequirement("Node.js with npm", "apt install nodejs npm", "sh", "-c", "command -v node && command -v npm")
 	NodeLibraries = NewRequirement("node_modules", "npm ci", "node", "-e", "['express', 'express4', 'hono', 'pg', 'ws'].forEach((name) => require.resolve(name))")
 	Node22        = NewRequirement("Node.js 22, as node22", "put a link of that name on PATH", "node22", "--version")
-	NPMRegistry   = NewRequirement("an npm registry", "connect to the network, or set npm_config_registry", "npm", "view", "next@"+NextVersion, "version")
+	NPMRegistry   = NewRequirement("an npm registry", "connect to the network, or set npm_config_registry", "npm", "view", "--fetch-retries=0", "next@"+NextVersion, "version")
 
 	Python       = NewRequirement("Python", "apt install python3", "python3", "--version")
 	SystemPython = NewRequirement("/usr/bin/python3", "apt install python3", "/usr/bin/python3", "--version")

@@ -6,7 +6,7 @@
 // While the flags are set, V8 rejects the code cache of Node's built-in modules, and those modules load slowly.
 require('node:v8').setFlagsFromString('--max-old-space-size=0 --max-semi-space-size=0');
 
-const { once } = require('node:events');
+const { EventEmitter, once } = require('node:events');
 const fs = require('node:fs');
 const http = require('node:http');
 const path = require('node:path');
@@ -104,8 +104,21 @@ async function loadCode(loadRequest, connection) {
   if (process.env.STOKE_INSPECT) await require('./debugger').openDebugger(process.env.STOKE_INSPECT, loadRequest);
   if ('app' in code) app = new App(code.app, code.servers, loadRequest);
   else loadedFunction = code;
+  server.emit = emitUnlessHidden;
   handleUncaughtErrors(loadRequest, Boolean(loadedFunction?.respondsByPromise), stop);
   return code.description;
+}
+
+/**
+ * Emits an event of the runtime's server. Tracing libraries replace http.Server's emit to see each request.
+ * They must not see the fetcher's requests, nor a request that an app's own server will emit again.
+ * @param {string} event
+ * @param {any[]} args
+ */
+function emitUnlessHidden(event, ...args) {
+  const isHidden = app || (event === 'request' && args[0].headers[BACKGROUND_WORK_HEADER]);
+  const owner = /** @type {EventEmitter} */ (isHidden ? EventEmitter.prototype : http.Server.prototype);
+  return owner.emit.call(server, event, ...args);
 }
 
 /**

@@ -6,4 +6,4 @@ import (
 	"github.com/stokefn/stoke/test/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.MainWithoutRaceDetector(m) }

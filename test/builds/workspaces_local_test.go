@@ -45,6 +45,7 @@ __metadata:
 
 // The builds download each package manager from the registry.
 func TestAMemberOfAPnpmOrYarnWorkspaceDeploys(t *testing.T) {
+	harness.SkipIfQuick(t)
 	stoketest.Need(t, stoketest.NPMRegistry)
 	stoke := harness.StartNode(t)
 	const members = `"name": "root", "private": true, "workspaces": ["packages/*"]`

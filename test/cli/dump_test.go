@@ -62,6 +62,7 @@ func TestADumpRestoresIntoAnotherNamespace(t *testing.T) {
 }
 
 func TestADumpKeepsTheServingVersionAndOmitsSecretsByDefault(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Run("secret", "create", "db", "--from-literal=PASSWORD=hunter2")
 	stoke.Create("values.js", harness.Answering("x"), "--secret=db")

@@ -20,6 +20,7 @@ import (
 )
 
 func TestAnInstalledStokeRunsFunctionsWithTheCheckoutGone(t *testing.T) {
+	harness.SkipIfQuick(t)
 	t.Parallel()
 	stoketest.Need(t, stoketest.Node, stoketest.Git, stoketest.Make)
 	const version, platform = "v0.9.9", runtime.GOOS + "-" + runtime.GOARCH

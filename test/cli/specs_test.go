@@ -108,6 +108,7 @@ func TestApplyPrunesNothingUnlessTheNewObjectsWork(t *testing.T) {
 }
 
 func TestWatchAppliesEachChange(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	dir, spec := copyFissionRepository(t, stoke)
 	readTo := harness.Follow(t, stoke.Command(spec("apply", "--watch")...))

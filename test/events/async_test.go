@@ -117,6 +117,7 @@ func TestFailedCallsAreRetriedThenKeptAndCanBeRedriven(t *testing.T) {
 }
 
 func TestWaitingForCapacityUsesNoAttemptButCountsTowardsTheAge(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.Receiver, "--concurrency=1", "--async-retry-max-attempts=1")
 	stoke.Create("hasty.js", harness.Receiver, "--concurrency=1", "--async-max-age=1s")
@@ -135,6 +136,7 @@ func TestWaitingForCapacityUsesNoAttemptButCountsTowardsTheAge(t *testing.T) {
 }
 
 func TestResultsGoToDestinations(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("happy.js", harness.Receiver)
 	stoke.Create("sad.js", harness.Receiver)
@@ -184,6 +186,7 @@ func TestResultsGoToDestinations(t *testing.T) {
 }
 
 func TestTheCallsOfADeletedFunctionAreKept(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.Receiver, "--async-parallelism=1")
 	gate := stoke.NewGate(t)
@@ -200,6 +203,7 @@ func TestTheCallsOfADeletedFunctionAreKept(t *testing.T) {
 }
 
 func TestACallToADeletedVersionBlocksNoOtherCall(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("failures.js", harness.Receiver)
 	stoke.Create("f.js", harness.Receiver, "--async-parallelism=1", "--async-on-failure=failures")

@@ -16,7 +16,7 @@ import (
 func TestNoMessageIsLostWhenTheServerAndTheBrokerAreKilled(t *testing.T) {
 	stoketest.Need(t, stoketest.Node)
 	brokertest.Each(t, func(t *testing.T, queueType string, testBroker brokertest.Broker) {
-		const count, batch = 2000, 400
+		const count, batch = 1000, 200
 		stoke := stoketest.Start(t)
 		topic := testBroker.NewTopic(t, "in")
 

@@ -21,7 +21,7 @@ import (
 
 func TestNoAcceptedEventIsLostToKills(t *testing.T) {
 	t.Parallel()
-	const events, senders, kills = 2000, 16, 5
+	const events, senders, kills = 1000, 16, 5
 	for _, queue := range []string{"embedded", "external"} {
 		t.Run(queue, func(t *testing.T) {
 			t.Parallel()

@@ -74,6 +74,7 @@ func TestATimerCanBeRunByHand(t *testing.T) {
 
 // The tests in internal/events/timer cover what each value of --overlap does, with exact times.
 func TestOverlapIsASetting(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	gate := stoke.NewGate(t)
 	stoke.Create("f.js", harness.Receiver, "--rpp=100", "--concurrency=1")

@@ -40,6 +40,7 @@ func TestABuiltInTopicDeliversToEachOfItsTriggers(t *testing.T) {
 }
 
 func TestAPoisonMessageBlocksNothing(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.Receiver)
 	stoke.Create("errors.js", strings.Replace(harness.Receiver, "!process.env.FIXED", "false", 1))

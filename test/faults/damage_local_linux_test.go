@@ -177,6 +177,7 @@ func TestADamagedArchiveIsNeverRunAndCanBeReplaced(t *testing.T) {
 	stoke.Run("deploy", uploaded)
 	stoke.Stop()
 	corruptFiles(t, archives, "uploaded")
+	stoketest.Must(t, os.RemoveAll(filepath.Join(stoke.DataDir, "run"))) // The unpacked copy would otherwise keep serving.
 	stoke.Launch()
 	stoke.Get("/uploaded").Expect(t, http.StatusServiceUnavailable, "could not be fetched")
 	stoke.AwaitOutput("deploy the code again", "fn", "getmeta", "uploaded")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestAFailingFunctionAffectsNoOtherFunction(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("good.js", "console.log('good is here');"+harness.Probe, "--concurrency=1")
 	instance := harness.InstanceOf(t, stoke.Get("/good"))

@@ -29,6 +29,26 @@ func Main(m *testing.M) {
 // Two more tests than cores keep the cores busy while some tests wait. Many more tests would starve each other.
 func maxParallelTests() int { return runtime.GOMAXPROCS(0) + 2 }
 
+// isQuick is set by .ci/run, which has 30 minutes. .ci/full and a plain `make test` do not set it.
+var isQuick = os.Getenv("STOKE_TEST_QUICK") != ""
+
+// MainWithoutRaceDetector is like [Main], for a package that mostly tests what runs outside the server.
+// In a quick run, its servers do not have the race detector.
+func MainWithoutRaceDetector(m *testing.M) {
+	if isQuick {
+		_ = os.Unsetenv("STOKE_TEST_SERVER")
+	}
+	Main(m)
+}
+
+// SkipIfQuick skips the test in a quick run. It is for a test that spends most of a minute in another program, such as a compiler.
+func SkipIfQuick(t *testing.T) {
+	t.Helper()
+	if isQuick {
+		t.Skip("too slow for STOKE_TEST_QUICK; .ci/full runs it")
+	}
+}
+
 // SkipIfShort skips the test under -short. .ci/run uses that flag on the cluster, and .ci/full does not.
 // Disposable tests that take over ten seconds call it. So do slow conformance tests whose cases hardly depend on the backend.
 func SkipIfShort(t *testing.T) {

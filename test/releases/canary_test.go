@@ -41,6 +41,7 @@ func expectOnlyBody(t *testing.T, stoke *stoketest.Platform, path, body string) 
 }
 
 func TestACanaryConfigRollsBadCodeBackAndPromotesGood(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("old.js", harness.Answering("old"))
 	stoke.Create("bad.js", alwaysFails)
@@ -70,6 +71,7 @@ func TestACanaryConfigRollsBadCodeBackAndPromotesGood(t *testing.T) {
 }
 
 func TestACanaryConfigIsAbortedWhenItsRouteChanges(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Deploy("f", stoketest.File(t, "f.js", harness.Answering("one")))
 	stoke.Run("route", "update", "f", "--function-version=1")
@@ -114,6 +116,7 @@ func TestDeployWithACanary(t *testing.T) {
 }
 
 func TestAFunctionsCanarySettingSurvivesARollback(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.Answering("one"))
 	stoke.Run("fn", "update", "f", "--code", stoketest.File(t, "f.js", harness.Answering("two")))

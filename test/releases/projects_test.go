@@ -49,6 +49,7 @@ func TestAProjectIsReleasedAndRolledBackUnderLoad(t *testing.T) {
 }
 
 func TestADeployKeepsWhatIsChangedWhileItBuilds(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Deploy("f", stoketest.File(t, "f.js", harness.Answering("old")))
 	gate := stoke.NewGate(t)
@@ -67,6 +68,7 @@ func TestADeployKeepsWhatIsChangedWhileItBuilds(t *testing.T) {
 }
 
 func TestNoAnonymousCallReachesACanaryThatRequiresAToken(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Deploy("f", stoketest.File(t, "f.js", harness.Answering("public")))
 	private := stoketest.File(t, "f.js", harness.Answering("private"))

@@ -60,6 +60,7 @@ func TestARollbackUnderLoadFailsNoRequest(t *testing.T) {
 }
 
 func TestRedeployedCodeRollsBackToTheVersionThatItReplaced(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	for _, text := range []string{"one", "two", "three"} {
 		stoke.Deploy("f", stoketest.File(t, "f.js", harness.AnsweringWithN(text)))
@@ -71,6 +72,7 @@ func TestRedeployedCodeRollsBackToTheVersionThatItReplaced(t *testing.T) {
 }
 
 func TestARollbackUndoesAChangeToAPackage(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Run("pkg", "create", "p", "--code", stoketest.File(t, "f.js", harness.AnsweringWithN("one")))
 	for _, name := range []string{"f", "g"} {
@@ -82,6 +84,7 @@ func TestARollbackUndoesAChangeToAPackage(t *testing.T) {
 }
 
 func TestAliasesAndWeightsChooseVersions(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.AnsweringWithN("v"), "-e", "N=1", "--concurrency=1")
 	stoketest.Equal(t, "the published version", stoke.Run("fn", "publish", "f", "--alias=prod", "--description=the first"), "f-v1")
@@ -123,6 +126,7 @@ func TestAliasesAndWeightsChooseVersions(t *testing.T) {
 
 // The tests in internal/release also cover aliases, published versions, and how long collection waits.
 func TestOldVersionsAreCollectedUnlessSomethingPointsAtThem(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.AnsweringWithN("v"), "-e", "N=1", "--retain-versions=2")
 	stoke.Run("route", "create", "pinned", "--function=f:1", "--url=/pinned")

@@ -31,6 +31,7 @@ func TestUpdatesUnderLoadFailNoRequest(t *testing.T) {
 }
 
 func TestCodeAndSettingsChangeTogether(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.Answering("first"))
 	for i := 2; i <= 6; i++ {
@@ -82,6 +83,7 @@ func TestAVersionThatDoesNotLoadNeverServes(t *testing.T) {
 }
 
 func TestChangingASharedPackageOrEnvironmentUpdatesEveryFunction(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	code := func(text string) string {
 		return stoketest.Dir(t, map[string]string{"lib.js": fmt.Sprintf(
@@ -114,6 +116,7 @@ func TestChangingASharedPackageOrEnvironmentUpdatesEveryFunction(t *testing.T) {
 }
 
 func TestARecreatedFunctionGetsNoOldCode(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Run("route", "create", "--function=f", "--url=/f")
 	for i := range 5 {
@@ -132,6 +135,7 @@ func TestARecreatedFunctionGetsNoOldCode(t *testing.T) {
 }
 
 func TestAPinnedRouteKeepsItsVersion(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	stoke.Create("f.js", harness.Probe)
 	stoke.Run("route", "create", "old", "--function=f", "--function-version=1", "--url=/old")

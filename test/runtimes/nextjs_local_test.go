@@ -9,9 +9,11 @@ import (
 	"testing"
 
 	"github.com/stokefn/stoke/internal/stoketest"
+	"github.com/stokefn/stoke/test/harness"
 )
 
 func TestANextJSAppDeploysUnchanged(t *testing.T) {
+	harness.SkipIfQuick(t)
 	t.Parallel()
 	stoketest.Need(t, stoketest.Node, stoketest.NPMRegistry)
 	// The race detector would make the server take minutes to unpack the 300 MB that Next.js installs.

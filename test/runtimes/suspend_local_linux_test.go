@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/prometheus/procfs"
 
@@ -183,7 +184,7 @@ func TestOnlyDeployTurnsSuspensionOn(t *testing.T) {
 	stoke.AwaitInstances("created", 0)
 	stoke.AwaitInstances("off", 0)
 	awaitSuspended(t, stoke, "on")
-	stoketest.Contains(t, stoke.Run("fn", "describe", "on"), "24h0m0s suspended")
+	stoketest.Contains(t, stoke.Run("fn", "describe", "on"), "suspended for up to 24h")
 }
 
 func TestAnInstanceThatKeepsRunningIsNotKeptAsSuspended(t *testing.T) {
@@ -199,6 +200,40 @@ func TestAnInstanceThatKeepsRunningIsNotKeptAsSuspended(t *testing.T) {
 	functionChecker{stoke.Platform, "thawed"}.awaitLog(t, "SIGCONT and it kept running")
 	functionChecker{stoke.Platform, "stuck"}.awaitLog(t, "its runtime has not responded for 1s")
 	stoke.KillInstance(stoke.InstanceNames("stuck")[0]) // It would use a core for its whole grace period.
+}
+
+func TestGunicornDoesNotTakeItsFrozenWorkersForStuck(t *testing.T) {
+	stoketest.Need(t, stoketest.Flask, stoketest.Gunicorn)
+	stoke := harness.StartServer(t)
+	// The request is slow, so the master checks its workers during the request.
+	files := sourceFiles{"./app.py": "import flask, time\napp = flask.Flask('app')\n@app.get('/')\ndef index():\n    time.sleep(1.1)\n    return 'ok'"}
+	stoke.Run(files.deployArgs(t, "app", "--idletimeout=1", "--command", "gunicorn app:app --workers 3 --timeout 4 --bind 0.0.0.0:$PORT")...)
+	processes := statesOfTree(t, awaitSuspended(t, stoke, "app").PID)
+	time.Sleep(4 * time.Second) // This is gunicorn's timeout.
+	stoke.Get("/app").Expect(t, http.StatusOK, "ok")
+	stoketest.Equal(t, "the processes after the next suspension", statesOfTree(t, awaitSuspended(t, stoke, "app").PID), processes)
+	if log := harness.ReadLog(stoke.Platform, "app"); strings.Contains(log, "TIMEOUT") {
+		t.Errorf("gunicorn killed a worker:\n%s", log)
+	}
+}
+
+func TestATracingLibrarySeesEachRequestOnce(t *testing.T) {
+	stoke := harness.StartServer(t)
+	tracing := slowNodeLoad + `const http = require('http'), { emit } = http.Server.prototype;
+let seen = 0;
+http.Server.prototype.emit = function (event, ...args) { seen += event === 'request'; return emit.call(this, event, ...args); };
+`
+	functions := map[string]string{
+		"app":     "http.createServer((_, response) => response.end('seen ' + seen)).listen(3000);",
+		"handler": "module.exports = async () => 'seen ' + seen;",
+	}
+	for name, code := range functions {
+		stoke.Run(sourceFiles{"app.js": tracing + code}.deployArgs(t, name, "--idletimeout=1")...)
+	}
+	for name := range functions {
+		awaitSuspended(t, stoke, name)
+		stoke.Get("/"+name).Expect(t, http.StatusOK, "seen 1")
+	}
 }
 
 func TestAKilledServerOfASuspendedCommandFailsNoRequest(t *testing.T) {

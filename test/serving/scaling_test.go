@@ -53,6 +53,7 @@ func TestPoolFollowsItsEnvironment(t *testing.T) {
 }
 
 func TestScalingSettingsHold(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 
 	t.Run("idle instances are stopped, except retained instances", func(t *testing.T) {

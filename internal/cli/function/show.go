@@ -171,7 +171,7 @@ func describeTimeouts(fn *v1.Function) string {
 	loadTimeout := executionStrategy(fn).SpecializationTimeout
 	text := fmt.Sprintf("%ds to answer, %ds to load, %ds idle", fn.Spec.FunctionTimeout, loadTimeout, *fn.Spec.IdleTimeout)
 	if suspend := fn.Spec.Suspend; suspend != nil && suspend.Duration > 0 {
-		text += fmt.Sprintf(", %v suspended", suspend.Duration)
+		text += fmt.Sprintf(", suspended for up to %v", suspend.Duration)
 	}
 	return text
 }

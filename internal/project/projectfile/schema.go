@@ -61,7 +61,7 @@ func functionProperties(keys []Key, mayBeNull bool) object {
 		property := object{"description": key.Description}
 		switch key.Type {
 		case Text:
-			property["type"] = types("string")
+			property["type"] = types("string", "integer") // YAML reads the duration 0 as a number.
 		case Number:
 			property["type"] = types("integer")
 		case Switch:

@@ -2,6 +2,7 @@ package freezer
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -17,6 +18,8 @@ type connection struct {
 	owner process
 	// fd is the socket's descriptor in the owner.
 	fd int
+	// listensOn is set if the socket is a TCP listener.
+	listensOn netip.AddrPort
 }
 
 // listOpenConnections returns the process's sockets, except those that the other end has already closed.
@@ -36,30 +39,27 @@ func (p process) listOpenConnections() ([]connection, error) {
 			continue
 		}
 		fd, _ := strconv.Atoi(entry.Name()) // Every name in the directory is a number.
-		c := connection{owner: p, fd: fd}
-		isOpen, err := c.isOpen()
+		socket, err := unix.PidfdGetfd(p.pidfd, fd, 0)
 		if err != nil {
 			return nil, err
 		}
-		if isOpen {
-			open = append(open, c)
+		if isOpen(socket) {
+			open = append(open, connection{owner: p, fd: fd, listensOn: listeningAddress(socket)})
 		}
+		_ = unix.Close(socket)
 	}
 	return open, nil
 }
 
-// isOpen reports whether the socket is free of errors, and the other end has not closed it. It reads no data from the socket.
-func (c connection) isOpen() (bool, error) {
-	socket, err := unix.PidfdGetfd(c.owner.pidfd, c.fd, 0)
-	if err != nil {
-		return false, err
-	}
-	defer unix.Close(socket)
-	return !isReady(socket, unix.POLLRDHUP), nil
-}
+// isOpen reports whether a socket is free of errors, and the other end has not closed it. It reads no data from the socket.
+func isOpen(socket int) bool { return !isReady(socket, unix.POLLRDHUP) }
 
 // isClosed reports whether the connection has been closed, or can no longer be inspected.
 func (c connection) isClosed() bool {
-	isOpen, err := c.isOpen()
-	return err != nil || !isOpen
+	socket, err := unix.PidfdGetfd(c.owner.pidfd, c.fd, 0)
+	if err != nil {
+		return true
+	}
+	defer unix.Close(socket)
+	return !isOpen(socket)
 }

@@ -47,12 +47,17 @@ func (p process) hasEnded() bool { return isReady(p.pidfd, unix.POLLIN) }
 
 // isRunning reports whether the process has neither stopped nor ended.
 func (p process) isRunning() bool {
+	return !slices.Contains([]string{"T", "t", "Z", ""}, p.stat().State)
+}
+
+// stat reads the process's /proc/PID/stat. The result is empty if the process has ended.
+func (p process) stat() procfs.ProcStat {
 	proc, err := procfs.NewProc(p.pid)
 	if err != nil {
-		return false
+		return procfs.ProcStat{}
 	}
-	stat, err := proc.Stat()
-	return err == nil && !slices.Contains([]string{"T", "t", "Z"}, stat.State)
+	stat, _ := proc.Stat()
+	return stat
 }
 
 // cpuTime returns the CPU time of all the process's threads. It is many times quicker than reading /proc.
@@ -79,6 +84,7 @@ type Frozen struct {
 	processes []process
 	// connections are the connections that were open when the processes were frozen.
 	connections []connection
+	workers     []worker
 	// cpuTimeAtFreeze is the total CPU time that the processes had used by then.
 	cpuTimeAtFreeze time.Duration
 }
@@ -98,6 +104,7 @@ func Freeze(listPIDs func() []int) (*Frozen, error) {
 		}
 		f.connections = append(f.connections, connections...)
 	}
+	f.workers = findWorkers(f.connections)
 	f.cpuTimeAtFreeze = f.cpuTime()
 	return f, nil
 }
@@ -162,12 +169,16 @@ func (f *Frozen) HasRun() bool { return f.cpuTime()-f.cpuTimeAtFreeze > stopping
 // Thaw lets the processes run again. It returns an error if a process has ended, or a connection has been closed, since Freeze.
 func (f *Frozen) Thaw() error {
 	// The checks come first, because a running process would close its dead connections, and could reuse their descriptors.
-	defer f.thawAll()
+	var err error
 	switch {
 	case slices.ContainsFunc(f.processes, process.hasEnded):
-		return ErrProcessEnded
+		err = ErrProcessEnded
 	case slices.ContainsFunc(f.connections, connection.isClosed):
-		return ErrConnectionClosed
+		err = ErrConnectionClosed
 	}
-	return nil
+	if len(f.workers) > 0 && !errors.Is(err, ErrProcessEnded) {
+		f.thawWorkers()
+	}
+	f.thawAll()
+	return err
 }
