@@ -43,8 +43,6 @@ func (p *process) listProgramPIDs() []int {
 // and the kernel then moves the memory when it needs the room.
 func (p *process) pageOut(ctx context.Context, frozen *freezer.Frozen) {
 	p.cgroup.AllowSwap(true)
-	// The cgroup's limit on swap is back in force at once. It does not affect the pages that are already there.
-	defer p.cgroup.AllowSwap(false)
 	if err := frozen.PageOut(ctx); errors.Is(err, os.ErrPermission) {
 		p.cgroup.Reclaim(ctx, p.Memory())
 	}
@@ -55,6 +53,7 @@ func (p *process) pageOut(ctx context.Context, frozen *freezer.Frozen) {
 // Many database clients use a closed connection without checking it, and some never connect again. Nothing outside a program
 // shows which kind it has, so a closed connection always makes the runtime unfit.
 func (p *process) Resume() error {
+	p.cgroup.AllowSwap(false) // This does not affect the pages that are already in swap.
 	err := p.frozen.Swap(nil).Thaw()
 	p.driver.sampler.notify()
 	p.driver.resolver.refresh()
