@@ -147,7 +147,7 @@ func BenchmarkSuspended(b *testing.B) {
 	}
 	with, without := start("1h", apps), start("0", 0)
 
-	time.Sleep(20 * time.Second) // A server that has been busy collects its garbage once it is quiet.
+	time.Sleep(70 * time.Second) // The pool goes on checking a version for a minute after its last instance has stopped.
 	withBefore, withoutBefore := treeCPUTime(b, with.ServerPID()), treeCPUTime(b, without.ServerPID())
 	time.Sleep(quietTime)
 	withPercent := 100 * float64(treeCPUTime(b, with.ServerPID())-withBefore) / float64(quietTime)

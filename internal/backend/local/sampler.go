@@ -18,6 +18,8 @@ const (
 	samplePauseFactor = 50
 	minSamplePause    = 100 * time.Millisecond
 	maxSamplePause    = time.Second
+	// frozenCheckInterval is how often frozen processes are checked while no other process is running.
+	frozenCheckInterval = 5 * time.Second
 	// maxCacheAge is how long the result of a scan is trusted. Later, the machine may have given its pids to other processes.
 	maxCacheAge = 5 * time.Second
 )
@@ -104,7 +106,7 @@ func (s *usageSampler) awaitRunningProcess(ctx context.Context) bool {
 			p.killIfSelfThawed()
 		}
 		if len(tracked) > 0 {
-			checkIsDue = time.After(maxSamplePause)
+			checkIsDue = time.After(frozenCheckInterval)
 		}
 		select {
 		case <-ctx.Done():

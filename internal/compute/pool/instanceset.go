@@ -58,6 +58,8 @@ type instanceSet struct {
 	hadConcurrentRequests bool
 	// needsCore is set if the instances are CPU-bound, and one more instance could use a free core.
 	needsCore bool
+	// hasOnlyFrozenInstance is set by a sweep that found nothing to do but keep a frozen instance. Any event clears it.
+	hasOnlyFrozenInstance bool
 	// handoverEndsAt is when to retire the instances because another version has replaced this version. It is zero otherwise.
 	handoverEndsAt time.Time
 	// lastActiveAt is when a sweep last found the set in use.
@@ -150,6 +152,7 @@ func (set *instanceSet) resolveValuesLocked() {
 // It retires outdated instances, lends free slots, and asks for more instances. It is called after every event that affects the set.
 func (set *instanceSet) reconcileLocked() {
 	now := time.Now()
+	set.hasOnlyFrozenInstance = false
 	wp := set.pool.warmPoolForLocked(set.version)
 	fn := set.pool.functionOf(set.version)
 	if fn == nil || set.pool.isClosed {

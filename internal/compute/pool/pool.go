@@ -77,8 +77,10 @@ type Pool struct {
 	lastSyncID uint64
 	// yieldCount counts the recalls that were made for another dispatcher. It is the clock for Session.lastYield.
 	yieldCount uint64
-	isRunning  bool
-	isClosed   bool
+	// frozenSweptAt is when a sweep last included the frozen instances.
+	frozenSweptAt time.Time
+	isRunning     bool
+	isClosed      bool
 }
 
 // New returns a pool, which must be run.

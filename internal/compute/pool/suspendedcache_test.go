@@ -89,7 +89,7 @@ func TestSuspendedInstancesAreStoppedWhenOtherProgramsWantTheMemory(t *testing.T
 		f.suspendApp("app", 300*time.Millisecond, instanceMemory)
 		f.expectCount("at first", 1, v1.InstanceSuspended)
 		isShort.Store(true)
-		stoketest.Advance(sweep)
+		stoketest.Advance(2 * time.Second)
 		f.expectNoInstance("once the machine is short of memory")
 	})
 }

@@ -8,6 +8,8 @@ import (
 const (
 	// sweepInterval is how often the pool checks its timeouts and deadlines.
 	sweepInterval = 250 * time.Millisecond
+	// frozenSweepInterval is how often a sweep includes the frozen instances. It is long, so that many of them cost the server almost no CPU time.
+	frozenSweepInterval = 2 * time.Second
 	// minIdleTime is how long an instance must go without a usage report to count as idle.
 	// Dispatchers report in batches, so an instance may be in use during a shorter gap.
 	minIdleTime = 2 * sweepInterval
@@ -39,7 +41,11 @@ func (p *Pool) sampleCPU(now time.Time) (freeCores float64) {
 func (p *Pool) sweep(now time.Time, freeCores float64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	includesFrozen := now.Sub(p.frozenSweptAt) >= frozenSweepInterval
 	for uid, set := range p.instanceSets {
+		if set.hasOnlyFrozenInstance && !includesFrozen {
+			continue
+		}
 		set.sweepLocked(now, freeCores)
 		if set.canBeRemoved(now) {
 			delete(p.instanceSets, uid)
@@ -48,13 +54,17 @@ func (p *Pool) sweep(now time.Time, freeCores float64) {
 	for _, wp := range p.warmPools {
 		wp.sweepLocked(now)
 	}
-	p.trimSuspendedLocked(now)
+	if includesFrozen {
+		p.frozenSweptAt = now
+		p.trimSuspendedLocked(now)
+	}
 	p.restoreHeadroomLocked(now)
 }
 
 // sweepLocked applies the set's timeouts, decides whether the set needs another CPU core, and reconciles the set.
 func (set *instanceSet) sweepLocked(now time.Time, freeCores float64) {
-	if set.hasNothingDue(now) {
+	set.hasOnlyFrozenInstance = set.hasNothingDue(now)
+	if set.hasOnlyFrozenInstance {
 		set.lastActiveAt = now
 		return
 	}
@@ -73,7 +83,6 @@ func (set *instanceSet) sweepLocked(now time.Time, freeCores float64) {
 }
 
 // hasNothingDue reports whether the set has only a frozen instance, which may stay frozen.
-// A sweep skips such a set, so that many suspended instances cost the server almost no CPU time.
 func (set *instanceSet) hasNothingDue(now time.Time) bool {
 	return len(set.instances) == 1 && set.instances[0].isFrozen() && !set.instances[0].isDueToStop(now)
 }
