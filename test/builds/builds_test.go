@@ -117,6 +117,7 @@ func TestPythonBuildsInstallWhatIsRequiredAndLocked(t *testing.T) {
 }
 
 func TestABuildsLogIsStreamedAndItsResultReused(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	gate := stoke.NewGate(t)
 	dir := harness.GatedProject(t, "one", gate.URL)

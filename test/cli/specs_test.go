@@ -26,6 +26,7 @@ func copyFissionRepository(t *testing.T, stoke *stoketest.Platform) (dir string,
 }
 
 func TestAFissionRepositoryIsAppliedPrunedAndDestroyed(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	dir, spec := copyFissionRepository(t, stoke)
 	harness.WriteFile(t, dir, "cart/data", harness.TooLargeForLiteral())

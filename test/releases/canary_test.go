@@ -84,6 +84,7 @@ func TestACanaryConfigIsAbortedWhenItsRouteChanges(t *testing.T) {
 }
 
 func TestDeployWithACanary(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	deploy := func(code string, flags ...string) []string {
 		return append([]string{"deploy", stoketest.File(t, "f.js", code), "--url=/f"}, flags...)

@@ -86,6 +86,7 @@ func TestAFunctionGetsTheValuesThatItNames(t *testing.T) {
 }
 
 func TestAChangedValueReloadsItsFunctionsWithNoFailedRequest(t *testing.T) {
+	harness.SkipIfShort(t)
 	stoke := harness.StartNode(t)
 	file := "configs/" + stoke.Namespace + "/conf/n"
 	stoke.Run("secret", "create", "db", "--from-literal=PASSWORD=0", "--from-literal=KEPT=yes")
