@@ -25,7 +25,7 @@ const (
 	listenersDir = "listeners"
 	// codeCacheDir holds the unpacked code of functions.
 	codeCacheDir = "code"
-	// codeIndexDir says which directories of the code cache are whole. It and codeCacheDir are kept across restarts.
+	// codeIndexDir says which directories of the code cache are complete. It and codeCacheDir are kept across restarts.
 	codeIndexDir = "code-index"
 	// instancesDir holds the private directory of each process.
 	instancesDir = "instances"

@@ -83,9 +83,7 @@ func (s *usageSampler) run(ctx context.Context, beforeSample func()) {
 		beforeSample()
 		start := time.Now()
 		for p, pids := range s.scan() {
-			if p.isFrozen() {
-				p.killIfSelfThawed()
-			} else {
+			if !p.isFrozen() {
 				p.applySample(usageSample{pids: pids, threads: countThreads(pids)})
 			}
 		}
@@ -94,16 +92,19 @@ func (s *usageSampler) run(ctx context.Context, beforeSample func()) {
 }
 
 // awaitRunningProcess waits until a tracked process is not frozen. It returns false if ctx ends first.
+// Each time that it looks, it also kills the frozen processes that have started to run.
 func (s *usageSampler) awaitRunningProcess(ctx context.Context) bool {
 	for {
 		// A frozen process that starts to run by itself notifies nobody, so it is checked regularly.
 		var checkIsDue <-chan time.Time
 		tracked := s.snapshot()
+		isAnyRunning := false
 		for _, p := range tracked {
-			if !p.isFrozen() {
-				return true
-			}
 			p.killIfSelfThawed()
+			isAnyRunning = isAnyRunning || !p.isFrozen()
+		}
+		if isAnyRunning {
+			return true
 		}
 		if len(tracked) > 0 {
 			checkIsDue = time.After(frozenCheckInterval)

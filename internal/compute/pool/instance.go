@@ -134,11 +134,13 @@ func (inst *instance) assignLocked(set *instanceSet) {
 	close(inst.assigned)
 }
 
+// markReadyLocked lets the instance's slots be lent, and makes every waiting call to Pool.Load return.
 func (inst *instance) markReadyLocked() {
 	now := time.Now()
 	inst.state = stateReady
 	inst.readyAt = now
 	inst.lastUsedAt = now
+	inst.set.answerLoadWaitersLocked(nil)
 }
 
 // markFailedLocked retires an instance for which a dispatcher has reported a fault.

@@ -300,7 +300,6 @@ func (set *instanceSet) loadSucceededLocked(inst *instance, took time.Duration) 
 	set.needsCore = false
 	set.resetBackoffLocked()
 	set.setHealthLocked(condition.True)
-	set.answerLoadWaitersLocked(nil)
 	if len(set.demands) > 0 {
 		set.pool.opts.OnColdStart(set.version, took)
 	}

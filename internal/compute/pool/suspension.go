@@ -128,7 +128,6 @@ func (p *Pool) endUnfrozenSuspension(inst *instance, s *suspension, err error) {
 		return
 	case s.ctx.Err() != nil:
 		inst.markReadyLocked()
-		inst.set.answerLoadWaitersLocked(nil)
 	case errors.Is(err, context.DeadlineExceeded):
 		inst.logLine(backgroundWorkLimitMessage)
 		inst.stopLocked(inst.warmPool.gracePeriod())
@@ -164,7 +163,6 @@ func (p *Pool) resumeFinished(inst *instance, took time.Duration, err error) {
 		inst.retireLocked()
 	default:
 		inst.markReadyLocked()
-		set.answerLoadWaitersLocked(nil)
 		if len(set.demands) > 0 {
 			p.opts.OnWakeUp(set.version, took)
 		}
