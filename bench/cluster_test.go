@@ -145,7 +145,7 @@ func BenchmarkClusterWarm(b *testing.B) {
 	cluster.Kubectl("label", "namespace", cluster.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=baseline")
 	cluster.Kubectl("run", "nginx", "--image", cmp.Or(os.Getenv("STOKE_BENCH_NGINX_IMAGE"), "nginx"), "--port=8888", "--expose", "--env=CONFIG="+config, "--command", "--",
 		"sh", "-c", `echo "$CONFIG" >/tmp/nginx.conf && exec nginx -e stderr -p /tmp -c /tmp/nginx.conf`)
-	reportWarm(b, 0.7, compareThroughput(b, cluster.Router+"/hello", "http://"+address("service", "nginx", ".spec.clusterIP")+"/"))
+	reportWarm(b, 0.8, compareThroughput(b, cluster.Router+"/hello", "http://"+address("service", "nginx", ".spec.clusterIP")+"/"))
 }
 
 // podsPSS returns the total proportional set size, in MiB, of the processes in some pods on this machine.

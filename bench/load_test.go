@@ -1,18 +1,9 @@
 package bench
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"io"
-	"maps"
-	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -81,59 +72,4 @@ func startDaemon(b *testing.B, dir string, command ...string) {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 	})
-}
-
-// nginxConfig returns the configuration of a proxy with one worker for each core, no access log,
-// and keep-alive connections to both clients and upstreams.
-func nginxConfig(listen string, upstreams ...string) string {
-	return fmt.Sprintf(`daemon off; user root; worker_processes %d; pid nginx.pid; error_log stderr error; events {}
-http {
-	access_log off; keepalive_requests 100000000;
-	client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-	upstream function { server %s; keepalive 64; keepalive_requests 100000000; }
-	server { listen %s reuseport; location / { proxy_pass http://function; proxy_http_version 1.1; proxy_set_header Connection ""; } }
-}`, runtime.NumCPU(), strings.Join(upstreams, "; server "), listen)
-}
-
-// startNginx starts an nginx that proxies to Unix sockets, and returns its URL.
-func startNginx(b *testing.B, sockets ...string) string {
-	address := "127.0.0.1:" + stoketest.FreePort(b, "127.0.0.1")
-	var upstreams []string
-	for _, socket := range sockets {
-		upstreams = append(upstreams, "unix:"+socket)
-	}
-	config := stoketest.File(b, "nginx.conf", nginxConfig(address, upstreams...))
-	startDaemon(b, "", "nginx", "-e", "stderr", "-p", filepath.Dir(config), "-c", config)
-	return "http://" + address + "/"
-}
-
-// startMinimalProxy starts the simplest proxy that net/http allows, and returns its URL. Each client connection has one
-// upstream connection, on which the proxy sends a fixed request. No router that is built on net/http can be faster.
-func startMinimalProxy(b *testing.B, socket string) string {
-	type key struct{}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		upstream := r.Context().Value(key{}).(*bufio.ReadWriter)
-		_, _ = upstream.WriteString("GET / HTTP/1.1\r\nHost: function\r\n\r\n")
-		_ = upstream.Flush()
-		resp, err := http.ReadResponse(upstream.Reader, r)
-		if err != nil {
-			panic(err)
-		}
-		defer resp.Body.Close()
-		maps.Copy(w.Header(), resp.Header)
-		body := make([]byte, resp.ContentLength)
-		_, _ = io.ReadFull(resp.Body, body)
-		_, _ = w.Write(body)
-	}))
-	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
-		conn, err := net.Dial("unix", socket)
-		if err != nil {
-			panic(err)
-		}
-		b.Cleanup(func() { _ = conn.Close() })
-		return context.WithValue(ctx, key{}, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)))
-	}
-	server.Start()
-	b.Cleanup(server.Close)
-	return server.URL
 }

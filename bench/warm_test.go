@@ -22,7 +22,7 @@ func reportWarm(b *testing.B, target float64, results []throughput) {
 }
 
 // BenchmarkWarm measures the throughput of hello functions that were deployed with the default settings.
-// The baseline is nginx in front of Express for Node, gunicorn for Python, and the same instance for Go.
+// The baseline is workerd for Node, nginx in front of gunicorn for Python, and nginx in front of the same instance for Go.
 func BenchmarkWarm(b *testing.B) {
 	deploy := func(b *testing.B, lang language, flags ...string) *stoketest.Server {
 		stoketest.Need(b, lang.needs...)
@@ -35,10 +35,10 @@ func BenchmarkWarm(b *testing.B) {
 		stoke := deploy(b, golang, "--concurrency=1") // Stoke and the baselines all use this one instance
 		stoke.Get("/hello").Expect(b, http.StatusOK, "hello")
 		socket := filepath.Join(stoke.DataDir, "run", "sockets", strings.TrimPrefix(stoke.InstanceNames("hello")[0], "go-"))
-		results := compareThroughput(b, stoke.Router+"/hello", startNginx(b, socket), startMinimalProxy(b, socket))
-		reportWarm(b, 0.8, results)
-		reportAtMost(b, 2, results[0].p99/results[1].p99, "p99/baseline")
-		reportMetrics(b, results[2].rate, "nethttp-req/s", results[0].rate/results[2].rate, "stoke/nethttp")
+		results := compareThroughput(b, stoke.Router+"/hello", startNginx(b, socket), startCaddy(b, socket))
+		reportWarm(b, 0.9, results)
+		reportAtMost(b, 1.5, results[0].p99/results[1].p99, "p99/baseline")
+		reportMetrics(b, results[2].rate, "caddy-req/s", results[0].rate/results[2].rate, "stoke/caddy")
 	})
 
 	b.Run("node", func(b *testing.B) {
@@ -52,7 +52,9 @@ func BenchmarkWarm(b *testing.B) {
 			startDaemon(b, dir, "node", "app.js", sockets[i])
 			awaitFile(b, sockets[i])
 		}
-		reportWarm(b, 1, compareThroughput(b, stoke.Router+"/hello", startNginx(b, sockets...)))
+		results := compareThroughput(b, stoke.Router+"/hello", startWorkerd(b), startNginx(b, sockets...))
+		reportWarm(b, 1, results)
+		reportMetrics(b, results[2].rate, "express-req/s", results[0].rate/results[2].rate, "stoke/express")
 	})
 
 	b.Run("python", func(b *testing.B) {

@@ -58,6 +58,9 @@ type HTTPTriggerSpec struct {
 	// RequireToken, if true, rejects a request unless it has a bearer token that may call functions in the route's
 	// namespace.
 	RequireToken bool `json:"requireToken,omitempty"`
+	// RateLimit, such as "10/m", limits the requests of each token, or of each client address if the route requires no
+	// token. The unit is s, m or h. A client may send the whole count at once. Each router counts separately.
+	RateLimit Rate `json:"rateLimit,omitempty"`
 
 	// InvocationMode is sync, async or either. With sync, the client waits for the function's response. With async,
 	// the request is queued and the client gets 202 at once. With either, the client chooses with the
@@ -107,8 +110,9 @@ type CORSConfig struct {
 //
 // +kubebuilder:pruning:PreserveUnknownFields
 type HTTPTriggerStatus struct {
-	// Conditions are Ready, Admitted and Exposed. Ready is true when the route is in effect. Admitted is false if the
-	// route conflicts with an older route. Exposed is true when the route's Ingress or HTTPRoute is up to date.
+	// Conditions are Ready, Admitted, Certificate and Exposed. Ready is true when the route is in effect. Admitted is
+	// false if the route conflicts with an older route. Certificate describes the TLS certificate for the route's
+	// host, or says why there is none. Exposed is true when the route's Ingress or HTTPRoute is up to date.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
@@ -129,6 +133,7 @@ func (t *HTTPTrigger) Default() {
 	}
 	spec.Host = strings.ToLower(spec.Host)
 	spec.InvocationMode = strings.ToLower(spec.InvocationMode)
+	spec.RateLimit = Rate(strings.ToLower(string(spec.RateLimit)))
 	spec.Method = strings.ToUpper(spec.Method)
 	for i, method := range spec.Methods {
 		spec.Methods[i] = strings.ToUpper(method)
@@ -182,6 +187,9 @@ func (t *HTTPTrigger) Validate() field.ErrorList {
 	}
 	if spec.InvocationMode != "" {
 		p.checkOneOf(specPath.Child("invocationMode"), spec.InvocationMode, InvokeSync, InvokeAsync, InvokeEither)
+	}
+	if _, _, err := spec.RateLimit.Parse(); spec.RateLimit != "" && err != nil {
+		p.addInvalid(specPath.Child("rateLimit"), string(spec.RateLimit), err.Error())
 	}
 	if spec.CORS != nil {
 		p.checkCORS(specPath.Child("corsConfig"), spec.CORS)

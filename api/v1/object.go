@@ -48,6 +48,8 @@ const (
 	ConditionHealthy = "Healthy"
 	// ConditionAdmitted is set on routes. It is True if the route does not conflict with an older route.
 	ConditionAdmitted = "Admitted"
+	// ConditionCertificate is set on routes that have a host, if the server has TLS. It is True if the host has a valid certificate.
+	ConditionCertificate = "Certificate"
 	// ConditionExposed is set on routes. It is True if the route's Kubernetes Ingress or HTTPRoute is up to date.
 	ConditionExposed = "Exposed"
 )
@@ -81,6 +83,9 @@ const (
 	ReasonInstanceFailed = "InstanceFailed"
 	ReasonRouteConflict  = "RouteConflict"
 	ReasonExposeFailed   = "ExposeFailed"
+	ReasonNoCertificate  = "NoCertificate"
+	// ReasonRenewalFailed means that a certificate is still valid, but that the last attempt to renew it failed.
+	ReasonRenewalFailed = "RenewalFailed"
 	// ReasonSourceFailed means that a trigger cannot read from its broker, or cannot read the objects that it watches.
 	ReasonSourceFailed = "SourceFailed"
 

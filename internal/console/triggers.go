@@ -101,6 +101,9 @@ func routeDetails(spec *v1.HTTPTriggerSpec) []string {
 	if spec.RequireToken {
 		details = append(details, "Needs a token")
 	}
+	if spec.RateLimit != "" {
+		details = append(details, "Limited to "+string(spec.RateLimit))
+	}
 	if spec.InvocationMode == v1.InvokeAsync {
 		details = append(details, "Asynchronous")
 	}

@@ -7,8 +7,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/http"
+	"strconv"
+	"time"
 )
 
 // The headers of an error response.
@@ -38,6 +41,7 @@ var (
 	HeadersTooLarge  = Kind{http.StatusRequestHeaderFieldsTooLarge, "router", "headers_too_large"}
 	CapacityExceeded = Kind{http.StatusTooManyRequests, "executor", "capacity_exceeded"}
 	QueueFull        = Kind{http.StatusTooManyRequests, "router", "queue_full"}
+	RateLimited      = Kind{http.StatusTooManyRequests, "router", "rate_limited"}
 	LoadFailed       = Kind{http.StatusInternalServerError, "executor", "specialization_failed"}
 	InstanceDied     = Kind{http.StatusBadGateway, "function", "connection_failed"}
 	OutOfMemory      = Kind{http.StatusBadGateway, "function", "out_of_memory"}
@@ -54,6 +58,8 @@ type Error struct {
 	Message string
 	// Detail is shown only to the function's owner, because it may contain a stack trace.
 	Detail string
+	// RetryAfter is how long the caller should wait after a 429. The response gives it in whole seconds, and at least one.
+	RetryAfter time.Duration
 }
 
 // New returns an Error of this kind. The formatted message may be shown to any caller.
@@ -101,7 +107,7 @@ func (e *Error) Write(w http.ResponseWriter, trusted bool) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set(ComponentHeader, e.Component)
 	if e.Status == http.StatusTooManyRequests {
-		header.Set("Retry-After", "1")
+		header.Set("Retry-After", strconv.Itoa(int(max(math.Ceil(e.RetryAfter.Seconds()), 1))))
 	}
 	w.WriteHeader(e.Status)
 	_ = json.NewEncoder(w).Encode(body) // a write fails only if the client has disconnected

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/backend/local"
 	"github.com/stokefn/stoke/internal/limit"
+	"github.com/stokefn/stoke/internal/server/reload"
 )
 
 // The roles that a process can have.
@@ -32,7 +34,9 @@ type Config struct {
 	Backend      string
 	Roles        []string
 	DrainTimeout time.Duration
-	Limits       limit.Set
+	// StreamDrainTimeout is the part of DrainTimeout that responses of unknown length get.
+	StreamDrainTimeout time.Duration
+	Limits             limit.Set
 
 	Listen     ListenConfig
 	Proxy      ProxyConfig
@@ -43,15 +47,23 @@ type Config struct {
 	Local      LocalConfig
 	Kubernetes KubernetesConfig
 
-	tracer trace.Tracer // set while the server runs, if it exports traces
+	tracer  trace.Tracer // set while the server runs, if it exports traces
+	sockets *reload.Sockets
+	// isReloaded is set if this program has taken over the sockets of a running server.
+	isReloaded bool
+	// streams ends when a stopping server no longer waits for streams. endStreams ends it.
+	streams    context.Context
+	endStreams context.CancelFunc
 }
 
 // NewConfig returns the default settings, and adds a flag for each setting to flags.
 func NewConfig(flags *pflag.FlagSet) *Config {
-	c := &Config{}
+	c := &Config{sockets: &reload.Sockets{}}
+	c.streams, c.endStreams = context.WithCancel(context.Background())
 	flags.StringVar(&c.Backend, "backend", v1.BackendLocal, "where functions run: local or kubernetes")
 	flags.StringSliceVar(&c.Roles, "roles", []string{roleControl, roleRouter, roleCollector}, "the roles of this process; on Kubernetes each role can run in its own pods")
 	flags.DurationVar(&c.DrainTimeout, "drain-timeout", time.Minute, "how long requests in flight may take to finish when the server stops")
+	flags.DurationVar(&c.StreamDrainTimeout, "stream-drain-timeout", 3*time.Second, "how long streamed responses may go on when the server stops")
 	c.addLimitFlags(flags)
 	c.Listen.addFlags(flags)
 	c.Proxy.addFlags(flags)
@@ -77,6 +89,16 @@ func (c *Config) addLimitFlags(flags *pflag.FlagSet) {
 
 func (c *Config) validate() error {
 	return errors.Join(c.validateRoles(), c.Listen.validate(), c.Proxy.validate(), c.Control.validate(), c.Events.validate(), c.Telemetry.Validate())
+}
+
+// Check returns an error if a setting is not valid, or if a certificate cannot be loaded. It changes nothing.
+func (c *Config) Check() error {
+	if err := c.validate(); err != nil {
+		return err
+	}
+	_, routerErr := loadKeyFiles(c.Listen.RouterTLS, "", c.Log)
+	_, apiErr := loadKeyFiles(c.Listen.APITLS, "api-", c.Log)
+	return errors.Join(routerErr, apiErr)
 }
 
 func (c *Config) validateRoles() error {

@@ -185,10 +185,8 @@ func (c *control) aggregateOwnCounts(ctx context.Context) {
 	})
 }
 
-// mountAPI makes the API's endpoint serve the API and the console.
+// mountAPI makes the API's endpoint serve the API and the console. Watches and followed logs end with ctx.
 func (c *control) mountAPI(ctx context.Context, tokens *token.Registry) {
-	serving, stopServing := context.WithCancel(ctx)
-	c.api.server.RegisterOnShutdown(stopServing)
 	api := &apiserver.API{
 		Tokens:            tokens,
 		Unsandboxed:       c.unsandboxed,
@@ -213,9 +211,9 @@ func (c *control) mountAPI(ctx context.Context, tokens *token.Registry) {
 		SyncRouters:       c.syncRouters,
 		IgnoredFields:     c.ignoredFields,
 		Checks:            c.checkHealth,
-		Serving:           serving,
+		Serving:           ctx,
 	}
-	c.api.server.Handler = console.Mount(api.Handler())
+	c.api.setHandler(console.Mount(api.Handler()))
 }
 
 // syncRouters waits until every router has seen a write.

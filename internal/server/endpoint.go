@@ -1,153 +1,157 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"log/slog"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
+	"syscall"
 	"time"
 
 	"github.com/stokefn/stoke/internal/serving/listener"
 	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
-const anyLoopbackPort = "127.0.0.1:0"
+const (
+	anyLoopbackPort = "127.0.0.1:0"
+	// idleGrace is how long a connection must stay idle before a restart closes it.
+	// A client that is busy sends its next request sooner, and is told in the response to open a new connection.
+	idleGrace = time.Second
+)
 
-// An endpoint is an HTTP server and its listeners. It is a [service].
+// An endpoint is the ports at which one HTTP handler is served. The ports share one limit on connections.
 type endpoint struct {
-	// plain listens without TLS, at the configured address. If the endpoint has TLS, secure listens at that address,
-	// and plain listens on a loopback port for callers on this machine, which the certificate would not be valid for.
-	plain, secure net.Listener
-	// forFunctions, if set, gets the connections that sandboxed functions make to the configured address.
-	forFunctions net.Listener
-	// isInternal is set if only functions call the endpoint.
-	isInternal bool
-
-	tls     *tls.Config
+	config *Config
+	stops  *stopStack
+	// flag is the name of the flag that gives the endpoint's address.
+	flag    string
 	limiter *listener.Limiter
-	server  *http.Server
+	// main is at the configured address.
+	main *port
+	// plain is the port for callers on this machine. It is main unless main has TLS, whose certificate is not valid for a loopback address.
+	plain *port
+	// ports holds every port of the endpoint, and starts with main.
+	ports []*port
 }
 
-func newEndpoint(address string, maxConnections int, log *slog.Logger) (*endpoint, error) {
-	e := &endpoint{limiter: listener.NewLimiter(maxConnections)}
-	e.server = &http.Server{
-		ReadHeaderTimeout: 30 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		BaseContext:       e.baseContext,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
+// A port serves HTTP on one socket. It is a [service].
+type port struct {
+	listener.Server
+	// hasRestartBegun is set by finishCurrentWork.
+	hasRestartBegun bool
+}
+
+// listen opens an endpoint, which the stack will close.
+func (c *Config) listen(stops *stopStack, flag, address string, maxConnections int) (*endpoint, error) {
+	e := &endpoint{config: c, stops: stops, flag: flag, limiter: listener.NewLimiter(maxConnections)}
+	stops.add(e.limiter.CloseAll)
 	var err error
-	e.plain, err = e.bind(address)
+	e.main, err = e.openPort(flag, address)
+	e.plain = e.main
+	e.ports = []*port{e.main}
 	return e, err
 }
 
-func (e *endpoint) bind(address string) (net.Listener, error) {
-	tcp, err := net.Listen("tcp", address)
+// openPort opens a port that counts against the endpoint's limit. The name identifies its socket across a reload, and in errors.
+func (e *endpoint) openPort(name, address string) (*port, error) {
+	tcp, err := e.config.sockets.Listen(name, address)
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("cannot listen on %s: %w; choose another address with --%s", address, syscall.EADDRINUSE, name)
+	case errors.Is(err, syscall.EACCES):
+		return nil, fmt.Errorf("cannot listen on %s: %w; use Stoke's systemd unit, or choose a port above 1023 with --%s", address, syscall.EACCES, name)
+	case err != nil:
+		return nil, fmt.Errorf("--%s: %w", name, err)
+	}
+	p := &port{Server: listener.Server{
+		Listener:    e.limiter.Listen(tcp),
+		Limiter:     e.limiter,
+		BaseContext: context.Background(),
+		Log:         e.config.Log,
+	}}
+	e.stops.add(func() { _ = p.Listener.Close() })
+	return p, nil
+}
+
+// addLoopbackPort adds a port that only this machine can reach. No trusted proxy is in front of such a port.
+func (e *endpoint) addLoopbackPort(purpose string) (*port, error) {
+	p, err := e.openPort(e.flag+"/"+purpose, anyLoopbackPort)
 	if err != nil {
 		return nil, err
 	}
-	return e.limiter.Listen(tcp.(*net.TCPListener)), nil
+	p.BaseContext = proxy.WithDirectClients(p.BaseContext)
+	e.ports = append(e.ports, p)
+	return p, nil
 }
 
-// enableTLS serves the configured address with TLS. It does nothing if the key pair is empty.
-// flagPrefix is what the names of the pair's flags begin with, for errors.
-func (e *endpoint) enableTLS(pair KeyPair, flagPrefix string, log *slog.Logger) error {
-	config, err := pair.tlsConfig(flagPrefix, log)
-	if config == nil {
-		return err
+// enableTLS serves the configured address with TLS, and adds a port without TLS for callers on this machine.
+func (e *endpoint) enableTLS(config *tls.Config) (err error) {
+	e.main.TLS = config
+	e.plain, err = e.addLoopbackPort("plain")
+	return err
+}
+
+func (e *endpoint) setHandler(handler http.Handler) {
+	for _, p := range e.ports {
+		p.Handler = handler
 	}
-	loopback, err := e.bind(anyLoopbackPort)
-	if err != nil {
-		return err
-	}
-	e.tls = config
-	e.secure = tls.NewListener(e.plain, config)
-	e.plain = loopback
-	return nil
 }
-
-// configured returns the listener at the configured address.
-func (e *endpoint) configured() net.Listener { return cmp.Or(e.secure, e.plain) }
-
-// listenForFunctions opens forFunctions. It has TLS if the configured address does.
-func (e *endpoint) listenForFunctions() error {
-	loopback, err := e.bind(anyLoopbackPort)
-	if err != nil {
-		return err
-	}
-	e.forFunctions = loopback
-	if e.tls != nil {
-		e.forFunctions = tls.NewListener(loopback, e.tls)
-	}
-	return nil
-}
-
-// baseContext marks the requests of every listener that cannot have a trusted proxy in front of it.
-func (e *endpoint) baseContext(l net.Listener) context.Context {
-	if e.isInternal || l != e.configured() {
-		return proxy.WithDirectClients(context.Background())
-	}
-	return context.Background()
-}
-
-func (e *endpoint) listeners() []net.Listener {
-	all := []net.Listener{e.plain, e.secure, e.forFunctions}
-	return slices.DeleteFunc(all, func(l net.Listener) bool { return l == nil })
-}
-
-func addressOf(l net.Listener) netip.AddrPort {
-	address := l.Addr().(*net.TCPAddr).AddrPort()
-	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
-}
-
-// plainURL returns the URL at which callers on this machine reach the endpoint without TLS.
-func (e *endpoint) plainURL() string { return urlOf("http", e.plain) }
 
 // secureURL returns the endpoint's HTTPS URL, or "" if it has no TLS.
 func (e *endpoint) secureURL() string {
-	if e.secure == nil {
+	if e.main.TLS == nil {
 		return ""
 	}
-	return urlOf("https", e.secure)
+	return e.main.url()
 }
 
-func urlOf(scheme string, l net.Listener) string {
-	address := *l.Addr().(*net.TCPAddr)
-	if address.IP.IsUnspecified() {
-		address.IP = net.IPv4(127, 0, 0, 1)
-	}
-	return scheme + "://" + address.String()
+func (p *port) address() netip.AddrPort {
+	address := p.Listener.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
 }
 
-// isExposedWithoutTLS reports whether other machines can reach the endpoint without TLS.
-func (e *endpoint) isExposedWithoutTLS() bool { return !e.plain.Addr().(*net.TCPAddr).IP.IsLoopback() }
+// url returns the URL at which callers on this machine reach the port.
+func (p *port) url() string {
+	address := p.address()
+	if address.Addr().IsUnspecified() {
+		address = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), address.Port())
+	}
+	if p.TLS != nil {
+		return "https://" + address.String()
+	}
+	return "http://" + address.String()
+}
 
-func (e *endpoint) serve() error {
-	e.limiter.Configure(e.server)
-	ended := make(chan error, len(e.listeners()))
-	for _, l := range e.listeners() {
-		go func() { ended <- e.server.Serve(l) }()
-	}
-	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
+// isExposed reports whether other machines can reach the port.
+func (p *port) isExposed() bool { return !p.address().Addr().IsLoopback() }
+
+func (p *port) serve() error {
+	p.Serve()
 	return nil
 }
 
-// drain closes the connections of the requests that are still in flight when ctx ends.
-func (e *endpoint) drain(ctx context.Context) {
-	if err := e.server.Shutdown(ctx); err != nil {
-		_ = e.server.Close()
+func (p *port) finishCurrentWork(ctx context.Context) {
+	p.hasRestartBegun = true
+	p.Drain(ctx, idleGrace)
+}
+
+func (p *port) drain(ctx context.Context) {
+	p.StopAccepting()
+	if p.hasRestartBegun {
+		p.Drain(ctx, idleGrace) // a client that has just connected is about to send its request
+	} else {
+		p.Drain(ctx, 0)
 	}
 }
 
-func (e *endpoint) close() {
-	for _, l := range e.listeners() {
-		_ = l.Close()
+// asServices returns ports as a list of services.
+func asServices(ports ...*port) []service {
+	services := make([]service, len(ports))
+	for i, p := range ports {
+		services[i] = p
 	}
+	return services
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/pflag"
@@ -99,6 +100,7 @@ type events struct {
 	tasks []func(context.Context)
 
 	draining, drained chan struct{}
+	beginDrain        sync.Once
 }
 
 func (c *control) newEvents() *events {
@@ -155,9 +157,12 @@ func (e *events) serve() error {
 func (e *events) drain(ctx context.Context) {
 	cancelAbort := context.AfterFunc(ctx, e.deliverer.Abort)
 	defer cancelAbort()
-	close(e.draining)
+	e.beginDrain.Do(func() { close(e.draining) })
 	<-e.drained
 }
+
+// finishCurrentWork is the same as drain, because the queue takes new events even while none is delivered.
+func (e *events) finishCurrentWork(ctx context.Context) { e.drain(ctx) }
 
 // close must come after the last request that could store an event.
 func (e *events) close() {

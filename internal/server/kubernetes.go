@@ -34,7 +34,7 @@ type kubeProcess struct {
 type role func(ctx context.Context) error
 
 func runKubernetes(ctx context.Context, config *Config, stops *stopStack) error {
-	if config.Listen.RouterTLS != (KeyPair{}) || config.Listen.APITLS != (KeyPair{}) {
+	if config.Listen.hasRouterTLS() || len(config.Listen.APITLS.Certificates) > 0 {
 		return errors.New("the TLS flags are for one machine; on Kubernetes an Ingress or a Gateway ends TLS")
 	}
 	klog.SetSlogLogger(config.Log)
@@ -60,6 +60,7 @@ func runKubernetes(ctx context.Context, config *Config, stops *stopStack) error 
 		return err
 	}
 
+	config.sockets.Close() // on Kubernetes, no other program takes over the sockets
 	p.Log.Info("starting", "roles", p.Roles, "installation", cluster.Namespace, "version", Version())
 	group, running := errgroup.WithContext(ctx)
 	for _, run := range roles {
@@ -101,9 +102,8 @@ func (p *kubeProcess) serveProbes(roles int) error {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
-	probes.server.Handler = mux
-	p.stops.addCloser(probes.server.Close)
-	go func() { _ = probes.serve() }() // if this fails, the probes fail, and the kubelet restarts the container
+	probes.setHandler(mux)
+	go probes.main.Serve()
 	return nil
 }
 

@@ -36,7 +36,7 @@ type kubeBackend struct {
 	control *control
 	lease   *kube.Lease
 	driver  *kube.Driver
-	peers   *peerEndpoint
+	peers   *peerPort
 	// apiToken is the installation's own token, which has no limits.
 	apiToken string
 	// stopDriver makes the driver let go of its pods, which keep running.
@@ -71,9 +71,9 @@ func (p *kubeProcess) newControlRole(ctx context.Context) (role, error) {
 		return nil, err
 	}
 	// Until this process leads, it passes the connections of both endpoints on to the leader.
-	b.control.api.plain = newStandby(b.control.api.plain, b.lease)
-	peers.plain = newStandby(peers.plain, b.lease)
-	b.peers = newPeerEndpoint(peers, b.control, key)
+	b.control.api.main.Listener = newStandby(b.control.api.main.Listener, b.lease)
+	peers.main.Listener = newStandby(peers.main.Listener, b.lease)
+	b.peers = newPeerPort(peers.main, b.control, key)
 	return func(ctx context.Context) error { return b.control.run(ctx, b) }, nil
 }
 
@@ -236,7 +236,7 @@ const evictionDelay = time.Second
 
 // frontend drains the peers last, so that routers can store asynchronous calls for as long as possible.
 func (b *kubeBackend) frontend() frontend {
-	return frontend{last: b.peers, drainDelay: evictionDelay}
+	return frontend{last: []service{b.peers}, drainDelay: evictionDelay}
 }
 
 // detach cuts the pool off from routers and pods. They do not notice that the pool stops, so they keep serving requests.

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"net/http"
 
 	"github.com/stokefn/stoke/internal/auth/peer"
@@ -10,14 +9,14 @@ import (
 	"github.com/stokefn/stoke/internal/compute/link"
 )
 
-// A peerEndpoint accepts the links of routers and collectors. It is a [service].
-type peerEndpoint struct {
-	*endpoint
+// A peerPort accepts the links of routers and collectors. It is a [service].
+type peerPort struct {
+	*port
 	links *link.Host
 }
 
-// newPeerEndpoint identifies each client by its TLS key, and offers it only the services that its role needs.
-func newPeerEndpoint(e *endpoint, c *control, controlKey peer.Key) *peerEndpoint {
+// newPeerPort identifies each client by its TLS key, and offers it only the services that its role needs.
+func newPeerPort(p *port, c *control, controlKey peer.Key) *peerPort {
 	routerKey := controlKey.Derive(kube.RouterItem).Public()
 	collectorKey := controlKey.Derive(kube.CollectorItem).Public()
 	servicesByKey := map[string]link.Services{
@@ -34,13 +33,13 @@ func newPeerEndpoint(e *endpoint, c *control, controlKey peer.Key) *peerEndpoint
 	mux.HandleFunc("GET "+link.Path, func(w http.ResponseWriter, r *http.Request) {
 		links.Handler(servicesByKey[peer.PublicKeyOf(r.TLS)]).ServeHTTP(w, r)
 	})
-	e.server.Handler = mux
-	e.plain = tls.NewListener(e.plain, controlKey.Server(routerKey, collectorKey))
-	return &peerEndpoint{endpoint: e, links: links}
+	p.Handler = mux
+	p.TLS = controlKey.Server(routerKey, collectorKey)
+	return &peerPort{port: p, links: links}
 }
 
-func (p *peerEndpoint) drain(ctx context.Context) {
-	p.endpoint.drain(ctx)
+func (p *peerPort) drain(ctx context.Context) {
+	p.port.drain(ctx)
 	p.links.Drain(ctx)
 }
 

@@ -2,9 +2,7 @@ package server
 
 import (
 	"context"
-	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/stokefn/stoke/internal/auth/peer"
 	"github.com/stokefn/stoke/internal/auth/token"
@@ -27,8 +25,6 @@ type kubeRouter struct {
 	proxy     *proxy.Proxy
 	// linked is closed once the pool has sent the tokens, which are its first message on a link.
 	linked chan struct{}
-	// isLeaving is set once the process has been told to stop.
-	isLeaving atomic.Bool
 }
 
 func (p *kubeProcess) newRouterRole(context.Context) (role, error) {
@@ -60,21 +56,7 @@ func (p *kubeProcess) newRouterRole(context.Context) (role, error) {
 		return r.link.StoreCall(ctx, async.Encode(call))
 	}
 	r.endpoints.mountRouters(p.view, r.proxy, tokens, namespaceKeyOf(key))
-	r.closeConnectionsWhenLeaving(r.endpoints.public)
-	r.closeConnectionsWhenLeaving(r.endpoints.internal)
 	return r.run, nil
-}
-
-// closeConnectionsWhenLeaving makes an endpoint close each connection after its next response, once isLeaving is set.
-// Closing a connection while it is idle would fail a request that its client was just sending.
-func (r *kubeRouter) closeConnectionsWhenLeaving(e *endpoint) {
-	handler := e.server.Handler
-	e.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if r.isLeaving.Load() && req.Header["Upgrade"] == nil {
-			w.Header().Set("Connection", "close")
-		}
-		handler.ServeHTTP(w, req)
-	})
 }
 
 func (r *kubeRouter) run(ctx context.Context) error {
@@ -98,7 +80,8 @@ func (r *kubeRouter) run(ctx context.Context) error {
 
 	front := r.endpoints.frontend()
 	front.beforeDrain = func() error {
-		r.isLeaving.Store(true)
+		r.endpoints.public.main.DisableKeepAlive()
+		r.endpoints.internal.main.DisableKeepAlive()
 		return nil
 	}
 	front.drainDelay = r.Kubernetes.ShutdownDelay // a Service takes a while to stop sending requests to a pod

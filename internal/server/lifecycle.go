@@ -5,12 +5,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/stokefn/stoke/internal/auth/token"
-	"github.com/stokefn/stoke/internal/retry"
 )
 
 // A backend supplies the steps of the control role's life that differ between one machine and Kubernetes.
@@ -57,61 +53,9 @@ func (c *control) lead(ctx, drainLimit context.Context, b backend, stops *stopSt
 
 	c.mountAPI(ctx, tokens)
 	front := b.frontend()
-	front.services = append(front.services, c.api, c.events)
+	front.services = append(front.services, c.events)
+	front.services = append(front.services, asServices(c.api.ports...)...)
 	return front.serve(ctx, drainLimit, c.Config)
-}
-
-// A service takes requests or events.
-type service interface {
-	// serve blocks until the service has been drained, or has failed.
-	serve() error
-	// drain stops taking work, and waits for the work in progress until ctx ends.
-	drain(ctx context.Context)
-}
-
-// A frontend is the services of one role.
-type frontend struct {
-	services []service
-	// last is drained after the other services, because their work in progress may need it. It must be set.
-	last service
-	// afterStart is called once the services run. beforeDrain is called when they are about to be drained. Both may be nil.
-	afterStart, beforeDrain func() error
-	// drainDelay is how long the services keep running after beforeDrain.
-	drainDelay time.Duration
-}
-
-// serve runs the services until ctx ends or one of them fails, and then drains them.
-// The drain ends after --drain-timeout, or when drainLimit ends.
-func (f frontend) serve(ctx, drainLimit context.Context, config *Config) error {
-	group, serving := errgroup.WithContext(ctx)
-	for _, s := range f.services {
-		group.Go(s.serve)
-	}
-	group.Go(f.last.serve)
-	startErr := callIfSet(f.afterStart)
-	if startErr == nil {
-		<-serving.Done()
-	}
-
-	config.Log.Info("draining")
-	drainErr := callIfSet(f.beforeDrain)
-	retry.Sleep(drainLimit, f.drainDelay)
-	deadline, cancel := context.WithTimeout(drainLimit, config.DrainTimeout)
-	defer cancel()
-	var draining sync.WaitGroup
-	for _, s := range f.services {
-		draining.Go(func() { s.drain(deadline) })
-	}
-	draining.Wait()
-	f.last.drain(deadline)
-	return errors.Join(startErr, drainErr, group.Wait())
-}
-
-func callIfSet(hook func() error) error {
-	if hook == nil {
-		return nil
-	}
-	return hook()
 }
 
 // A stopStack collects the functions that stop what has been started.

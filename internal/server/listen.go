@@ -1,57 +1,113 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
+	"net/mail"
 	"net/url"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stokefn/stoke/internal/serving/certificates"
+)
+
+const (
+	defaultRouterAddress = "127.0.0.1:8888"
+	httpsPort            = "443"
+	httpPort             = "80"
+	// noAddress is the value of --http-listen that opens no port.
+	noAddress = "off"
 )
 
 // ListenConfig holds the server's addresses and certificates.
 type ListenConfig struct {
 	Router, API, Internal string
-	PublicURL             string
-	RouterTLS, APITLS     KeyPair
+	// HTTP is the address that redirects to the router's HTTPS address.
+	HTTP              string
+	PublicURL         string
+	RouterTLS, APITLS KeyFiles
+	// ACMEEmail is the value of --auto-tls. If it is empty, the server gets no certificates by itself.
+	ACMEEmail, ACMEDirectory string
+
+	// routerFlag tells whether the user has given --listen.
+	routerFlag *pflag.Flag
 }
 
+// KeyFiles holds the paths of certificates and of their private keys, in the same order.
+type KeyFiles struct{ Certificates, Keys []string }
+
 func (l *ListenConfig) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&l.Router, "listen", "127.0.0.1:8888", "the router's address; port 0 picks a free port")
+	flags.StringVar(&l.Router, "listen", defaultRouterAddress, "the router's address; port 0 picks a free port; with --auto-tls the default is :443")
+	l.routerFlag = flags.Lookup("listen")
+	flags.StringVar(&l.HTTP, "http-listen", "", "an address that redirects HTTP to the router's HTTPS, or off (default: port 80 with --auto-tls on port 443)")
 	flags.StringVar(&l.API, "api-listen", "127.0.0.1:8889", "the API's address")
 	flags.StringVar(&l.Internal, "internal-listen", anyLoopbackPort, "the address at which functions call each other")
 	flags.StringVar(&l.PublicURL, "public-url", "", "the URL at which users reach the router; commands print URLs that begin with it")
-	flags.StringVar(&l.RouterTLS.Certificate, "tls-cert", "", "a PEM file with the router's certificate and chain; it is read again when it changes")
-	flags.StringVar(&l.RouterTLS.Key, "tls-key", "", "the private key for --tls-cert")
-	flags.StringVar(&l.APITLS.Certificate, "api-tls-cert", "", "a PEM file with the API's certificate and chain")
-	flags.StringVar(&l.APITLS.Key, "api-tls-key", "", "the private key for --api-tls-cert")
+	flags.StringVar(&l.ACMEEmail, "auto-tls", "", "get and renew certificates for the routes' hosts, with an account for this `email` address; this accepts the authority's terms")
+	flags.StringVar(&l.ACMEDirectory, "acme-directory", certificates.LetsEncrypt, "the `URL` of the certificate authority for --auto-tls")
+	flags.StringSliceVar(&l.RouterTLS.Certificates, "tls-cert", nil, "a PEM `file` with a certificate and its chain for the router; it is read again when it changes (repeatable)")
+	flags.StringSliceVar(&l.RouterTLS.Keys, "tls-key", nil, "a `file` with the private key for each --tls-cert, in the same order")
+	flags.StringSliceVar(&l.APITLS.Certificates, "api-tls-cert", nil, "a PEM `file` with a certificate and its chain for the API (repeatable)")
+	flags.StringSliceVar(&l.APITLS.Keys, "api-tls-key", nil, "a `file` with the private key for each --api-tls-cert, in the same order")
 }
 
 func (l *ListenConfig) validate() error {
-	if l.publicURL() == "" {
-		return nil
+	var errs []error
+	if l.publicURL() != "" && !isHTTPURL(l.publicURL()) {
+		errs = append(errs, fmt.Errorf("--public-url: want a URL such as https://fn.example.com, not %q", l.publicURL()))
 	}
-	parsed, err := url.Parse(l.publicURL())
-	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Host == "" {
-		return fmt.Errorf("--public-url: want a URL such as https://fn.example.com, not %q", l.publicURL())
+	if !isHTTPURL(l.ACMEDirectory) {
+		errs = append(errs, fmt.Errorf("--acme-directory: want a URL such as %s, not %q", certificates.LetsEncrypt, l.ACMEDirectory))
 	}
-	return nil
+	if parsed, err := mail.ParseAddress(l.ACMEEmail); l.hasAutoTLS() && (err != nil || parsed.Address != l.ACMEEmail) {
+		errs = append(errs, fmt.Errorf("--auto-tls: want an email address such as you@example.com, not %q", l.ACMEEmail))
+	}
+	if l.httpAddress() != "" && !l.hasRouterTLS() {
+		errs = append(errs, errors.New("--http-listen redirects to HTTPS, so it needs --auto-tls or --tls-cert"))
+	}
+	return errors.Join(append(errs, l.RouterTLS.validate(""), l.APITLS.validate("api-"))...)
 }
 
+func isHTTPURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Host != ""
+}
+
+// validate checks that each certificate has a key. flagPrefix is what the names of the files' flags begin with.
+func (k KeyFiles) validate(flagPrefix string) error {
+	if len(k.Certificates) == len(k.Keys) {
+		return nil
+	}
+	return fmt.Errorf("give both --%stls-cert and --%[1]stls-key, with one key for each certificate; there are %d and %d", flagPrefix, len(k.Certificates), len(k.Keys))
+}
+
+func (l *ListenConfig) hasAutoTLS() bool { return l.ACMEEmail != "" }
+func (l *ListenConfig) hasRouterTLS() bool {
+	return l.hasAutoTLS() || len(l.RouterTLS.Certificates) > 0
+}
 func (l *ListenConfig) publicURL() string { return strings.TrimRight(l.PublicURL, "/") }
 
-// listen opens an endpoint, which the stack will close. flag names the flag that set the address, for errors.
-func (c *Config) listen(stops *stopStack, flag, address string, maxConnections int) (*endpoint, error) {
-	e, err := newEndpoint(address, maxConnections, c.Log)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: %w; choose another address with --%s", address, syscall.EADDRINUSE, flag)
+// routerAddress returns the router's address. A certificate authority must be able to reach that address, so --auto-tls changes its default.
+func (l *ListenConfig) routerAddress() string {
+	if l.hasAutoTLS() && !l.routerFlag.Changed {
+		return ":" + httpsPort
 	}
-	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
+	return l.Router
+}
+
+// httpAddress returns the address that redirects to HTTPS, or "" if there is none.
+func (l *ListenConfig) httpAddress() string {
+	if strings.EqualFold(l.HTTP, noAddress) {
+		return ""
 	}
-	stops.add(e.close)
-	return e, nil
+	host, port, _ := net.SplitHostPort(l.routerAddress())
+	if l.hasAutoTLS() && port == httpsPort {
+		return cmp.Or(l.HTTP, net.JoinHostPort(host, httpPort))
+	}
+	return l.HTTP
 }
 
 // maxPublicConnections returns how many connections the public router accepts. They get a quarter of the file descriptors,

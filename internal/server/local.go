@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -23,6 +23,7 @@ import (
 	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/serving/certificates"
 	"github.com/stokefn/stoke/internal/storage/datadir"
 )
 
@@ -60,18 +61,22 @@ func (l *LocalConfig) allowServices(list string) error {
 	return nil
 }
 
+// webSocketGrace is how long a stopping instance has to close its WebSockets by itself.
+const webSocketGrace = time.Second
+
 // A localBackend runs the whole platform in one process. It is a [backend].
 type localBackend struct {
 	*Config
-	routers routerEndpoints
-	api     *endpoint
-	tokens  *token.Registry
-	driver  *local.Driver
+	*localEndpoints
+	tokens *token.Registry
+	driver *local.Driver
 	// closeDriver may be called twice.
 	closeDriver func() error
 	// endpoints is what clients on this machine read from the data directory.
 	endpoints datadir.Endpoints
 	ready     func(datadir.Endpoints)
+	// isReloading reports whether the server is stopping in order to run another program.
+	isReloading func() bool
 }
 
 func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(datadir.Endpoints)) error {
@@ -84,14 +89,19 @@ func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(
 		return err
 	}
 	stops.addCloser(data.Close)
-	if err := datadir.Unpublish(config.DataDir); err != nil {
-		return err
+	// After a reload, the published addresses are still right, and clients that connect to them wait.
+	if !config.isReloaded {
+		if err := datadir.Unpublish(config.DataDir); err != nil {
+			return err
+		}
 	}
 
-	b := &localBackend{Config: config, ready: ready}
-	if err := b.openEndpoints(stops); err != nil {
+	view := store.NewView(data.Store)
+	b := &localBackend{Config: config, ready: ready, isReloading: func() bool { return isReloading(ctx) }}
+	if b.localEndpoints, err = config.openLocalEndpoints(stops, view); err != nil {
 		return err
 	}
+	b.endpoints = datadir.Endpoints{API: b.api.plain.url(), SecureAPI: b.api.secureURL(), Router: b.routers.public.main.url()}
 	if err := b.openTokens(ctx, data); err != nil {
 		return err
 	}
@@ -99,14 +109,13 @@ func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(
 	if err != nil {
 		return err
 	}
-	view := store.NewView(data.Store)
 	namespaceKey := []byte(rand.Text())
 	b.driver, err = data.NewDriver(local.DriverOptions{
 		Recorder:        recorder,
-		Variables:       routerVariables(b.routers.public.plainURL(), b.routers.internal.plainURL(), namespaceKey),
+		Variables:       routerVariables(b.routers.public.plain.url(), b.routers.internal.plain.url(), namespaceKey),
 		Sandbox:         config.Local.Sandbox,
 		Readable:        config.Local.SandboxRead,
-		Hidden:          []string{config.Listen.RouterTLS.Key, config.Listen.APITLS.Key, config.Events.Brokers.Dir},
+		Hidden:          slices.Concat(config.Listen.RouterTLS.Keys, config.Listen.APITLS.Keys, []string{config.Events.Brokers.Dir}),
 		Firewall:        b.firewallRules(),
 		AllowedServices: allowedServicesLookup(view),
 		BuildCache:      config.Local.CacheDir,
@@ -136,8 +145,9 @@ func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(
 		ignoredFields:   local.IgnoredFields,
 		routeKey:        admission.RouteKey(b.endpoints.Token),
 		checkFunction:   local.CheckFunction,
-		backendChecks:   b.driver.Checks,
+		backendChecks:   func() []v1.Check { return slices.Concat(b.driver.Checks(), b.certificates.Checks(view)) },
 	})
+	c.controllers = append(c.controllers, certificates.NewController(view, b.certificates, config.Log).Run)
 	b.routers.mountRouters(view, c.proxy, &b.tokens.Set, namespaceKey)
 	stops.start(func(ctx context.Context) { view.Run(ctx, config.Log) })
 	return c.run(ctx, b)
@@ -163,30 +173,6 @@ func localWatchKinds(configured []string) ([]string, error) {
 	return plurals, nil
 }
 
-func (b *localBackend) openEndpoints(stops *stopStack) error {
-	var err error
-	b.routers, err = b.listenForRouting(stops)
-	if err != nil {
-		return err
-	}
-	b.api, err = b.listen(stops, "api-listen", b.Listen.API, b.maxOtherConnections())
-	if err != nil {
-		return err
-	}
-	public := b.routers.public
-	routerErr := public.enableTLS(b.Listen.RouterTLS, "", b.Log)
-	apiErr := b.api.enableTLS(b.Listen.APITLS, "api-", b.Log)
-	if err := errors.Join(routerErr, apiErr); err != nil {
-		return err
-	}
-	b.endpoints = datadir.Endpoints{
-		API:       b.api.plainURL(),
-		SecureAPI: b.api.secureURL(),
-		Router:    cmp.Or(public.secureURL(), public.plainURL()),
-	}
-	return public.listenForFunctions()
-}
-
 func (b *localBackend) openTokens(ctx context.Context, data *local.Backend) error {
 	var err error
 	b.endpoints.Token, err = datadir.Token(b.DataDir)
@@ -200,14 +186,13 @@ func (b *localBackend) openTokens(ctx context.Context, data *local.Backend) erro
 // firewallRules returns what every sandbox may reach on this machine. A function's connections to the router are
 // redirected to a separate listener. Otherwise they would come from the same address as a trusted proxy's connections.
 func (b *localBackend) firewallRules() firewall.Rules {
-	public := b.routers.public
 	rules := firewall.Rules{
 		AllowAll:  b.Local.AllowAllServices,
 		Services:  slices.Clone(b.Local.AllowedServices),
-		Redirects: []firewall.Redirect{{From: addressOf(public.configured()), To: addressOf(public.forFunctions)}},
+		Redirects: []firewall.Redirect{{From: b.routers.public.main.address(), To: b.forFunctions.address()}},
 	}
-	for _, l := range slices.Concat(public.listeners(), b.routers.internal.listeners()) {
-		rules.Services = append(rules.Services, v1.LocalService(addressOf(l).String()))
+	for _, p := range b.routers.ports() {
+		rules.Services = append(rules.Services, v1.LocalService(p.address().String()))
 	}
 	return rules
 }
@@ -229,20 +214,38 @@ func (b *localBackend) whileLeading(ctx context.Context, lead func(leading, drai
 	return lead(ctx, context.Background())
 }
 
-func (b *localBackend) prepare(_ context.Context, stops *stopStack) (*token.Registry, error) {
+func (b *localBackend) prepare(ctx context.Context, stops *stopStack) (*token.Registry, error) {
 	stops.addCloser(b.closeDriver)
+	b.certificates.LoadStored(ctx)
 	return b.tokens, nil
 }
 
 func (b *localBackend) frontend() frontend {
 	front := b.routers.frontend()
+	if b.redirect != nil {
+		front.services = append(front.services, b.redirect)
+	}
 	front.afterStart = b.publishEndpoints
-	front.beforeDrain = func() error { return datadir.Unpublish(b.DataDir) }
+	front.beforeDrain = b.withdrawEndpoints
+	front.isRestart = func() bool { return b.isReloading() || b.sockets.OutliveProcess() }
 	return front
 }
 
-// detach does nothing. On one machine, instances stop with the server.
-func (b *localBackend) detach() {}
+// withdrawEndpoints tells clients on this machine that the server is stopping, unless another program is about to take over.
+func (b *localBackend) withdrawEndpoints() error {
+	if b.isReloading() {
+		return nil
+	}
+	b.sockets.Close()
+	return datadir.Unpublish(b.DataDir)
+}
+
+// detach keeps no instance, because on one machine instances stop with the server.
+// It closes the WebSockets that stopping instances leave open, since an instance would wait for them.
+func (b *localBackend) detach() {
+	time.AfterFunc(webSocketGrace, b.routers.public.limiter.CloseAll)
+	time.AfterFunc(webSocketGrace, b.routers.internal.limiter.CloseAll)
+}
 
 // publishEndpoints tells clients on this machine that the server is running.
 func (b *localBackend) publishEndpoints() error {
@@ -265,7 +268,7 @@ func (b *localBackend) logProtection() {
 		}
 		b.Log.Log(context.Background(), level, "sandbox", "layer", layer.Name, "state", layer.Message)
 	}
-	if b.api.isExposedWithoutTLS() {
-		b.Log.Warn("the API is open to other machines without TLS, so tokens travel in the clear; give --api-tls-cert and --api-tls-key")
+	if b.api.plain.isExposed() {
+		b.Log.Warn("the API is open to other machines without TLS, so tokens travel in the clear; give --auto-tls, or --api-tls-cert and --api-tls-key")
 	}
 }

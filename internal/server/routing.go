@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -72,6 +73,7 @@ func (c *Config) newProxy(view *store.View, opts dispatch.Options) *proxy.Proxy 
 		Retries:          c.Proxy.Retries,
 		Limits:           c.Limits,
 		Disk:             &spool.Disk{Dir: c.DataDir, Size: c.Limits.BufferedBodies.Max},
+		EndStreams:       c.streams.Done(),
 	}
 }
 
@@ -79,7 +81,7 @@ func (c *Config) newProxy(view *store.View, opts dispatch.Options) *proxy.Proxy 
 type routerEndpoints struct{ public, internal *endpoint }
 
 func (c *Config) listenForRouting(stops *stopStack) (routerEndpoints, error) {
-	public, err := c.listen(stops, "listen", c.Listen.Router, c.maxPublicConnections())
+	public, err := c.listen(stops, "listen", c.Listen.routerAddress(), c.maxPublicConnections())
 	if err != nil {
 		return routerEndpoints{}, err
 	}
@@ -87,19 +89,25 @@ func (c *Config) listenForRouting(stops *stopStack) (routerEndpoints, error) {
 	if err != nil {
 		return routerEndpoints{}, err
 	}
-	internal.isInternal = true
+	internal.main.BaseContext = proxy.WithDirectClients(internal.main.BaseContext)
 	return routerEndpoints{public, internal}, nil
 }
 
 // mountRouters gives the endpoints their handlers. Call it before the view runs.
 func (e routerEndpoints) mountRouters(view *store.View, p *proxy.Proxy, tokens *token.Set, namespaceKey []byte) {
-	e.public.server.Handler = router.New(view, p, tokens, Version())
-	e.internal.server.Handler = &router.Internal{View: view, Proxy: p, Key: namespaceKey}
+	e.public.setHandler(router.New(view, p, tokens, Version()))
+	e.internal.setHandler(&router.Internal{View: view, Proxy: p, Key: namespaceKey})
+	for _, routerPort := range e.ports() {
+		routerPort.HasFastPath = true
+	}
 }
 
-// frontend drains the internal endpoint last, because requests in flight may call other functions.
+// ports returns the ports of both endpoints. The first is at the public router's configured address.
+func (e routerEndpoints) ports() []*port { return slices.Concat(e.public.ports, e.internal.ports) }
+
+// frontend drains the ports that functions call last, because requests in flight may call other functions.
 func (e routerEndpoints) frontend() frontend {
-	return frontend{services: []service{e.public}, last: e.internal}
+	return frontend{services: asServices(e.public.main), last: asServices(e.ports()[1:]...)}
 }
 
 // routerVariables returns a function that gives the environment variables from which a namespace's functions learn the routers' URLs.

@@ -194,6 +194,11 @@ spec:
                   Prefix makes the route match this path and every path below it. If it is set, relativeurl is ignored. The
                   function sees the part of the request's path that follows the prefix.
                 type: string
+              rateLimit:
+                description: |-
+                  RateLimit, such as "10/m", limits the requests of each token, or of each client address if the route requires no
+                  token. The unit is s, m or h. A client may send the whole count at once. Each router counts separately.
+                type: string
               relativeurl:
                 description: |-
                   RelativeURL is the path that the route matches. In it, {name} matches any one path segment, and {name:regexp}
@@ -274,8 +279,9 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Conditions are Ready, Admitted and Exposed. Ready is true when the route is in effect. Admitted is false if the
-                  route conflicts with an older route. Exposed is true when the route's Ingress or HTTPRoute is up to date.
+                  Conditions are Ready, Admitted, Certificate and Exposed. Ready is true when the route is in effect. Admitted is
+                  false if the route conflicts with an older route. Certificate describes the TLS certificate for the route's
+                  host, or says why there is none. Exposed is true when the route's Ingress or HTTPRoute is up to date.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/cli/command"
@@ -33,12 +34,22 @@ var routeColumns = []command.Column[route]{
 	}),
 	command.NewWideColumn("TOKEN", func(t route) any { return t.Spec.RequireToken }),
 	command.NewWideColumn("MODE", func(t route) any { return t.Spec.Mode() }),
+	command.NewWideColumn("RATE_LIMIT", func(t route) any { return string(t.Spec.RateLimit) }),
+	command.NewWideColumn("CERTIFICATE", func(t route) any { return describeCertificate(t) }),
 	command.NewColumn("FUNCTION", func(t route) any { return command.DescribeTarget(&t.Spec.FunctionReference) }),
 }
 
 // RouteMethods returns a route's HTTP methods, separated by commas, or "ANY" if the route accepts every method.
 func RouteMethods(t route) string {
 	return cmp.Or(strings.Trim(strings.Join(t.Spec.Methods, ",")+","+t.Spec.Method, ","), "ANY")
+}
+
+// describeCertificate returns what a route's status says about its host's certificate, or "" if the route needs none.
+func describeCertificate(t route) string {
+	if found := meta.FindStatusCondition(t.Status.Conditions, v1.ConditionCertificate); found != nil {
+		return found.Message
+	}
+	return ""
 }
 
 func routePath(t route) string { return cmp.Or(t.Spec.Prefix, t.Spec.RelativeURL) }
@@ -60,6 +71,8 @@ func AddPathSettings(cmd *cobra.Command) *command.Settings[route] {
 	s.Bool("require-token", "accept only requests with a bearer token from 'stoke token create'", func(t route) *bool { return &t.Spec.RequireToken })
 	s.String("invocation-mode", "sync waits for the function, async responds before it runs, and either lets each caller choose (default sync, or either with --require-token)",
 		func(t route) *string { return &t.Spec.InvocationMode })
+	s.String("rate-limit", "how many requests each token, or else each client address, may send, such as 10/m; the units are s, m and h, and \"\" removes the limit",
+		func(t route) *string { return (*string)(&t.Spec.RateLimit) })
 	exact := s.Flags.String("url", "", "the exact path, in which {name} and {name:regexp} are variables")
 	s.On("url", func(t route) error {
 		t.Spec.RelativeURL = *exact

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -109,6 +110,9 @@ func stricterRoute(before, after *v1.HTTPTrigger, mayMove bool) *v1.HTTPTrigger 
 	if after.Spec.InvocationMode == v1.InvokeSync {
 		spec.InvocationMode = v1.InvokeSync
 	}
+	if requestsPerHour(after.Spec.RateLimit) < requestsPerHour(spec.RateLimit) {
+		spec.RateLimit = after.Spec.RateLimit
+	}
 	if after.Spec.CORS == nil {
 		spec.CORS = nil
 	}
@@ -129,6 +133,15 @@ func stricterRoute(before, after *v1.HTTPTrigger, mayMove bool) *v1.HTTPTrigger 
 		return after.DeepCopy()
 	}
 	return stricter
+}
+
+// requestsPerHour returns how many requests a rate limit allows in an hour. The result is infinite if there is no limit.
+func requestsPerHour(limit v1.Rate) float64 {
+	count, period, err := limit.Parse()
+	if err != nil {
+		return math.Inf(1)
+	}
+	return float64(count) / period.Hours()
 }
 
 // methodsOf returns the methods that a route lists. An empty list stands for all methods.

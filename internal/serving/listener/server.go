@@ -1,106 +1,163 @@
+// Package listener serves HTTP on TCP listeners, and limits the resources that clients can take up:
+// open connections, and memory for request heads. A request's head is its request line and its header fields.
+//
+// A connection is served in one of three ways, and all three call the same handler:
+//
+//   - The fast path of package http1 serves plain HTTP/1.1 requests.
+//   - net/http takes the connection over for good at the first request that is not plain.
+//   - net/http serves HTTP/2, if the client chose that protocol in the TLS handshake.
+//
+// A request with a head of ordinary size takes no lock that other connections share.
 package listener
 
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/retry"
+	"github.com/stokefn/stoke/internal/serving/http1"
 )
 
-// These limit the size of one request's head, and the number of its header fields.
 const (
-	MaxHeadBytes  = 64 << 10
-	MaxHeadFields = 500
+	// headTimeout is how long a client may take for its TLS handshake, to begin its first request, and to finish any request's head.
+	headTimeout = 30 * time.Second
+	// idleTimeout is how long a connection stays open between requests.
+	idleTimeout = 2 * time.Minute
+	// acceptRetryDelay is the pause after a failure to accept, which usually means that the process is out of file descriptors.
+	acceptRetryDelay = 50 * time.Millisecond
 )
 
-const (
-	// fieldOverhead is roughly how many bytes net/http allocates for a header field, in addition to the field's text.
-	fieldOverhead = 128
-	// freeHeadMemory is how many bytes a complete head may use without a charge against maxHeadMemory.
-	// The limit on connections bounds the total of this uncharged memory.
-	freeHeadMemory = 16 << 10
-)
+// A Server serves HTTP on one listener. Set its fields before the call of Serve.
+type Server struct {
+	// Listener must return the connections of a listener from Limiter.Listen.
+	Listener net.Listener
+	Limiter  *Limiter
+	// TLS is nil for a server without TLS. The server speaks HTTP/2 if NextProtos has "h2".
+	TLS     *tls.Config
+	Handler http.Handler
+	// BaseContext is the parent of every request's context.
+	BaseContext context.Context
+	// HasFastPath must be set only if the handler works within the restrictions that package http1 describes.
+	HasFastPath bool
+	Log         *slog.Logger
 
-var errHeadTooLarge = failure.HeadersTooLarge.New(
-	"the request's URL and headers are too large; the limits are %d KiB and %d header fields", MaxHeadBytes>>10, MaxHeadFields)
-
-// connKey is the context key for a request's *conn.
-type connKey struct{}
-
-// Configure sets a server's connection hooks and wraps its handler, so that the server applies the limits.
-// Set the server's Handler before the call. The server must serve only listeners that come from [Limiter.Listen].
-func (l *Limiter) Configure(server *http.Server) {
-	server.MaxHeaderBytes = MaxHeadBytes
-	server.ConnContext = func(ctx context.Context, accepted net.Conn) context.Context {
-		c := unwrapConn(accepted)
-		_, c.isTLS = accepted.(*tls.Conn)
-		c.expectHead()
-		return context.WithValue(ctx, connKey{}, c)
-	}
-	server.ConnState = func(accepted net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateIdle:
-			unwrapConn(accepted).expectHead()
-		case http.StateActive:
-			// net/http has read the head, so the server is no longer waiting for it.
-			unwrapConn(accepted).headSince.Store(0)
-		}
-	}
-	server.Handler = l.wrapHandler(server.Handler)
+	// accepting is held while Serve runs.
+	accepting sync.Mutex
+	// isKeepAliveDisabled is set once every connection is to be closed after its next response.
+	isKeepAliveDisabled atomic.Bool
+	// These are the servers of net/http that take over connections.
+	standard, http2 *handoverServer
 }
 
-// wrapHandler returns a handler that refuses a request whose head is over the limits, and passes any other request to next.
-func (l *Limiter) wrapHandler(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		c := r.Context().Value(connKey{}).(*conn)
-		hasBody := r.ContentLength != 0
-		c.expectsBody.Store(hasBody)
-		if refusal := l.checkHead(c, r); refusal != nil {
-			w.Header().Set("Connection", "close")
-			refusal.Write(w, false)
+// Serve accepts connections until the listener is closed. The connections stay open after it has returned.
+func (s *Server) Serve() {
+	s.accepting.Lock()
+	defer s.accepting.Unlock()
+	s.standard = s.newStandardServer()
+	s.http2 = s.newHTTP2Server()
+	for {
+		accepted, err := s.Listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if hasBody {
-			// Replace the body in a copy of the request, because net/http inspects the type of the original request's body.
-			r = r.WithContext(r.Context())
-			r.Body = trackedBody{ReadCloser: r.Body, conn: c}
+		if err != nil {
+			s.Log.Warn("cannot accept a connection", "address", s.Listener.Addr(), "error", err)
+			retry.Sleep(s.BaseContext, acceptRetryDelay)
+			continue
 		}
-		next.ServeHTTP(w, r)
+		c := accepted.(*conn)
+		c.markIdle()
+		c.server.Store(s)
+		go s.serveConn(c)
 	}
 }
 
-// unwrapConn returns the limiter's connection that underlies an accepted connection, with or without TLS.
-func unwrapConn(accepted net.Conn) *conn {
-	if secure, ok := accepted.(*tls.Conn); ok {
-		accepted = secure.NetConn()
-	}
-	return accepted.(*conn)
+// A session is a client's connection as HTTP sees it, which is after the decryption of TLS if there is any.
+type session struct {
+	net.Conn
+	tcp *conn
+	// tlsState is nil if the connection has no TLS.
+	tlsState *tls.ConnectionState
 }
 
-// checkHead returns a failure if a complete head is too large, or if the server has no memory left for the head.
-func (l *Limiter) checkHead(c *conn, r *http.Request) *failure.Error {
-	size := len(r.RequestURI) + len(r.Host)
-	fields := 0
-	for name, values := range r.Header {
-		for _, value := range values {
-			size += len(name) + len(": \r\n") + len(value)
-			fields++
+func (s *Server) serveConn(c *conn) {
+	client := session{Conn: c, tcp: c}
+	if s.TLS != nil {
+		var err error
+		if client, err = s.handshake(c); err != nil {
+			s.Log.Debug("a TLS handshake failed", "client", c.RemoteAddr(), "error", err)
+			_ = c.Close()
+			return
 		}
 	}
-	if size > MaxHeadBytes || fields > MaxHeadFields {
-		return errHeadTooLarge
+	switch {
+	case client.tlsState != nil && client.tlsState.NegotiatedProtocol == "h2":
+		s.http2.takeOver(newHTTP2Session(client))
+	case s.HasFastPath:
+		s.serveFastPath(client)
+	default:
+		s.standard.takeOver(newStandardSession(client, nil))
 	}
-	memory := int64(size + fields*fieldOverhead)
-	if !l.chargeHeadMemory(c, max(memory-freeHeadMemory, 0)) {
-		return failure.Overloaded.New("the server holds too many requests with large headers")
-	}
-	return nil
 }
 
-// A trackedBody is a request's body that clears its connection's expectsBody when the body ends or fails.
+// serveFastPath serves a connection's plain requests. At the first other request, it hands the connection over to net/http.
+func (s *Server) serveFastPath(client session) {
+	defer s.closeAfterPanic(client)
+	plain := http1.NewConn(s.BaseContext, client.Conn, client.tlsState)
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handleHTTP1(client.tcp, w, r) })
+	for timeout := headTimeout; ; timeout = idleTimeout {
+		_ = client.SetReadDeadline(time.Now().Add(timeout))
+		canReuse, err := plain.ServeNext(handler)
+		if errors.Is(err, http1.ErrNotPlain) {
+			s.standard.takeOver(newStandardSession(client, plain.Buffered()))
+			return
+		}
+		if !canReuse {
+			_ = client.Close()
+			return
+		}
+		client.tcp.markIdle()
+	}
+}
+
+// closeAfterPanic must be deferred. As in net/http, a handler's panic ends only its own connection.
+func (s *Server) closeAfterPanic(client session) {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	if err, _ := cause.(error); !errors.Is(err, http.ErrAbortHandler) {
+		s.Log.Error("a request's handler panicked", "client", client.RemoteAddr(), "cause", cause, "stack", string(debug.Stack()))
+	}
+	_ = client.Close()
+}
+
+// handleHTTP1 passes an HTTP/1 request to the handler, from either path.
+func (s *Server) handleHTTP1(c *conn, w http.ResponseWriter, r *http.Request) {
+	c.idleSince.Store(0)
+	hasBody := r.ContentLength != 0
+	c.expectsData.Store(hasBody)
+	if hasBody {
+		// Replace the body in a copy of the request, because net/http inspects the type of the original request's body.
+		r = r.WithContext(r.Context())
+		r.Body = trackedBody{ReadCloser: r.Body, conn: c}
+	}
+	if s.isKeepAliveDisabled.Load() && r.Header["Upgrade"] == nil {
+		w.Header().Set("Connection", "close")
+	}
+	s.Handler.ServeHTTP(w, r)
+}
+
+// A trackedBody is an HTTP/1 request's body that clears its connection's expectsData when the body ends or fails.
 type trackedBody struct {
 	io.ReadCloser
 	conn *conn
@@ -109,7 +166,7 @@ type trackedBody struct {
 func (b trackedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil {
-		b.conn.expectsBody.Store(false)
+		b.conn.expectsData.Store(false)
 	}
 	return n, err
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stokefn/stoke/internal/serving/dispatch"
+	"github.com/stokefn/stoke/internal/serving/http1"
 )
 
 // maxHeaderBytes limits the size of the headers in a function's response.
@@ -95,7 +96,7 @@ func (p *Proxy) isStillListening(ctx context.Context, slot *dispatch.Slot) bool 
 func (c *conn) readResponse(r *http.Request) (*http.Response, error) {
 	c.limitedReader.N = maxHeaderBytes
 	for {
-		resp, err := http.ReadResponse(c.reader, r)
+		resp, err := http1.ReadResponse(c.reader, r)
 		if err != nil && c.limitedReader.N <= 0 {
 			return nil, errHeadersTooLong
 		}

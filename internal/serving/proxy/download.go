@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/stokefn/stoke/internal/serving/spool"
@@ -35,6 +35,8 @@ type download struct {
 	trailers  http.Header
 	// isComplete is set once the whole body has been read from the instance.
 	isComplete bool
+	// isCutOff is set if the server has ended the response because it is stopping.
+	isCutOff atomic.Bool
 }
 
 // A piece is the result of one read from a response's body.
@@ -58,6 +60,7 @@ func (x *exchange) relayResponse(c *conn, resp *http.Response) (isComplete bool,
 	if resp.ContentLength < 0 {
 		stopClosing := context.AfterFunc(x.r.Context(), c.close)
 		defer stopClosing()
+		defer x.endStreamAtShutdown(c)()
 	}
 
 	// If no part of the body has arrived yet, the first piece stays empty, so that the headers are sent without waiting for the body.
@@ -87,8 +90,8 @@ func (x *exchange) spoolRestOfBody(c *conn, resp *http.Response, end error) (isC
 			x.download.trailers = resp.Trailer
 			x.download.isComplete = true
 			return true, nil
-		case end != nil && x.slot.IsExpired():
-			return false, errorAfterExpiry(resp)
+		case end != nil && (x.slot.IsExpired() || x.download.isCutOff.Load()):
+			return false, errorAfterCutOff(resp)
 		case end != nil:
 			return false, end
 		}
@@ -104,16 +107,6 @@ func (x *exchange) readPiece(c *conn, resp *http.Response, buffer []byte) piece 
 	_ = c.SetReadDeadline(x.deadline())
 	n, end := resp.Body.Read(buffer)
 	return piece{data: buffer[:n], end: end}
-}
-
-// errorAfterExpiry returns the error for a response that ended early because the pool stopped its retired instance.
-// It returns nil for a stream of server-sent events, which can end cleanly because its client reconnects.
-// Any other response must fail, or the client would mistake part of the body for the whole body.
-func errorAfterExpiry(resp *http.Response) error {
-	if resp.ContentLength < 0 && strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream") {
-		return nil
-	}
-	return io.ErrUnexpectedEOF
 }
 
 // startDownload starts the goroutine that sends the body to the client, beginning with the piece first, which may be empty.
@@ -187,6 +180,9 @@ func (x *exchange) sendSpool(buffer []byte) error {
 func (x *exchange) sendToClient(p piece) error {
 	client := http.NewResponseController(x.w)
 	_ = client.SetWriteDeadline(x.deadline())
+	if x.download.isCutOff.Load() {
+		_ = client.SetWriteDeadline(time.Now().Add(cutOffWriteTimeout))
+	}
 	if _, err := x.w.Write(p.data); err != nil {
 		return err
 	}

@@ -125,6 +125,9 @@ func (x *exchange) roundTrip() error {
 	}
 
 	x.outcome.Answered, err = x.relayResponse(x.conn, resp)
+	if x.download.isCutOff.Load() {
+		return err // the instance is not at fault, and its connection is closed
+	}
 	if err != nil && !errors.Is(err, errCallerGone) {
 		_ = x.classifyError(err) // for the instance's fault; the client has its status already
 	}

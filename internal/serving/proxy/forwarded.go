@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"context"
+	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -36,13 +38,34 @@ func (p *Proxy) isTrustedProxy(address string) bool {
 	return slices.ContainsFunc(p.TrustedProxies, func(prefix netip.Prefix) bool { return prefix.Contains(ip) })
 }
 
+// peerOf returns the IP address of a request's connection, and reports whether that is the address of a trusted proxy.
+func (p *Proxy) peerOf(r *http.Request) (address string, isProxy bool) {
+	address, _, _ = net.SplitHostPort(r.RemoteAddr)
+	return address, p.isTrustedProxy(address) && r.Context().Value(directClientsKey{}) == nil
+}
+
+// ClientAddress returns the address of a request's client, which a function finds first in X-Forwarded-For.
+// It returns the zero Addr if a trusted proxy has given something that is not an address.
+func (p *Proxy) ClientAddress(r *http.Request) netip.Addr {
+	client, isProxy := p.peerOf(r)
+	if isProxy {
+		client, _, _ = strings.Cut(p.trustedForwardedFor(r, client), ",")
+	}
+	// Some load balancers add the client's port.
+	if withPort, err := netip.ParseAddrPort(client); err == nil {
+		return withPort.Addr()
+	}
+	address, _ := netip.ParseAddr(client)
+	return address
+}
+
 // appendForwardingHeaders appends the headers that give the function the client's address, and the scheme and host that the client used.
 // peer is the IP address of the connection. isProxied is set if peer is a trusted proxy, whose own forwarding headers are kept.
 func (x *exchange) appendForwardingHeaders(b []byte, peer string, isProxied bool) []byte {
 	r := x.r
 	forwardedFor := peer
 	if isProxied {
-		forwardedFor = x.trustedForwardedFor(peer)
+		forwardedFor = x.proxy.trustedForwardedFor(r, peer)
 	}
 	b = appendHeader(b, "X-Forwarded-For", forwardedFor)
 
@@ -69,13 +92,13 @@ func (x *exchange) appendForwardingHeaders(b []byte, peer string, isProxied bool
 // trustedForwardedFor returns the X-Forwarded-For value for a request that came from the trusted proxy at peer.
 // It follows the request's X-Forwarded-For list backwards, up to and including the first address that is not a trusted proxy.
 // That address is the client. Any earlier addresses are dropped, because the client could have forged them.
-func (x *exchange) trustedForwardedFor(peer string) string {
-	received := strings.Join(x.r.Header["X-Forwarded-For"], ",")
+func (p *Proxy) trustedForwardedFor(r *http.Request, peer string) string {
+	received := strings.Join(r.Header["X-Forwarded-For"], ",")
 	addresses := strings.FieldsFunc(received, func(c rune) bool { return c == ',' || c == ' ' })
 	chain := peer
 	for _, address := range slices.Backward(addresses) {
 		chain = address + ", " + chain
-		if !x.proxy.isTrustedProxy(address) {
+		if !p.isTrustedProxy(address) {
 			break
 		}
 	}

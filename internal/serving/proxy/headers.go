@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -151,8 +150,7 @@ func (x *exchange) appendURL(b []byte) []byte {
 // It then appends the headers that describe the client, and the route by which the request came.
 func (x *exchange) appendCallerHeaders(b []byte) []byte {
 	r := x.r
-	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-	isProxied := x.proxy.isTrustedProxy(peer) && r.Context().Value(directClientsKey{}) == nil
+	peer, isProxied := x.proxy.peerOf(r)
 	isForgedEvent := x.call.Route != "" && hasOwnEventType(r.Header)
 	for name, values := range r.Header {
 		if !x.keepsCallerHeader(name, isProxied, isForgedEvent) {

@@ -48,6 +48,8 @@ type Proxy struct {
 	Limits  limit.Set
 	// Disk holds the bodies of slow clients.
 	Disk *spool.Disk
+	// EndStreams is closed when the server is stopping, and no longer waits for responses of unknown length. It may be nil.
+	EndStreams <-chan struct{}
 }
 
 // A Call describes where a request is to go, and how it arrived.

@@ -96,7 +96,7 @@ func (s *sender) roundTrip(ctx context.Context) error {
 	s.outcome.Answered = err == nil
 	s.keepConnection(resp)
 	if err != nil && s.slot.IsExpired() {
-		err = errorAfterExpiry(resp)
+		err = errorAfterCutOff(resp)
 	}
 	if err == nil {
 		return nil

@@ -294,7 +294,10 @@ func (u *upload) isFullySent() bool {
 // closeIfUnread sets "Connection: close" on the response if part of the request's body may be unread.
 // Otherwise the server would take the unread bytes for the client's next request. The upload may be nil.
 func (u *upload) closeIfUnread() {
-	if u != nil && (!u.isComplete.Load() || u.failure() != nil) {
+	if u == nil || u.exchange.r.ProtoMajor > 1 {
+		return // in HTTP/2, the request's stream ends by itself
+	}
+	if !u.isComplete.Load() || u.failure() != nil {
 		u.exchange.w.Header().Set("Connection", "close")
 	}
 }

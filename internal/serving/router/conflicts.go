@@ -128,7 +128,7 @@ func (d *decisions) findConflicts(trigger *v1.HTTPTrigger, rt, previous *route) 
 		}
 	})
 	slices.SortFunc(conflicts, func(a, b *route) int { return cmp.Compare(a.key.String(), b.key.String()) })
-	return conflicts
+	return slices.Compact(conflicts)
 }
 
 // conflictCondition returns the Admitted condition of a route that is refused because it conflicts with an admitted route.

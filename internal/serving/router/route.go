@@ -13,6 +13,7 @@ import (
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
 	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/serving/ratelimit"
 )
 
 // A route is the compiled form of an HTTPTrigger. It is immutable, so requests can read it without a lock.
@@ -31,6 +32,10 @@ type route struct {
 	// HEAD if GET is listed, and OPTIONS if the route has CORS settings. Both are empty if the route allows every method.
 	listedMethods  []string
 	allowedMethods []string
+	// rateLimit has a Count of 0 if the route has no limit.
+	rateLimit ratelimit.Limit
+	// indexKeys are the route's keys in its node's [textIndex]. The table sets them before any request can see the route.
+	indexKeys []string
 }
 
 func compileRoute(trigger *v1.HTTPTrigger) (*route, error) {
@@ -38,6 +43,12 @@ func compileRoute(trigger *v1.HTTPTrigger) (*route, error) {
 	pattern, err := pathpattern.PrefixOrTemplate(spec.Prefix, spec.RelativeURL)
 	if err != nil {
 		return nil, err
+	}
+	rateLimit := ratelimit.Limit{Route: string(trigger.UID)}
+	if spec.RateLimit != "" {
+		if rateLimit.Count, rateLimit.Period, err = spec.RateLimit.Parse(); err != nil {
+			return nil, err
+		}
 	}
 	listed := slices.Clone(spec.Methods)
 	if spec.Method != "" {
@@ -60,6 +71,7 @@ func compileRoute(trigger *v1.HTTPTrigger) (*route, error) {
 		anonymousCaller: "route/" + trigger.Name,
 		listedMethods:   listed,
 		allowedMethods:  allowed,
+		rateLimit:       rateLimit,
 	}, nil
 }
 

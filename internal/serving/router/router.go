@@ -16,7 +16,9 @@ import (
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/pathpattern"
 	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/serving/listener"
 	"github.com/stokefn/stoke/internal/serving/proxy"
+	"github.com/stokefn/stoke/internal/serving/ratelimit"
 )
 
 // A Router is the HTTP handler that serves the admitted routes to the public.
@@ -24,6 +26,7 @@ type Router struct {
 	table  table
 	proxy  *proxy.Proxy
 	tokens *token.Set
+	rates  *ratelimit.Limiter
 	// version is Stoke's release, which is served at /_version.
 	version string
 }
@@ -34,6 +37,7 @@ func New(view *store.View, p *proxy.Proxy, tokens *token.Set, version string) *R
 		table:   table{byKey: map[store.Key]*route{}},
 		proxy:   p,
 		tokens:  tokens,
+		rates:   ratelimit.New(),
 		version: version,
 	}
 	view.Routes.OnChange(r.routeChanged)
@@ -93,7 +97,29 @@ func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		refusal.Write(w, false)
 		return
 	}
+	if refusal := r.checkRate(req, rt, tokenName); refusal != nil {
+		refusal.Write(w, false)
+		return
+	}
 	r.proxy.Serve(w, req, newCall(&found, tokenName))
+}
+
+// checkRate counts a request against its route's rate limit, and returns a failure if the request is over that limit.
+func (r *Router) checkRate(req *http.Request, rt *route, tokenName string) *failure.Error {
+	if rt.rateLimit.Count == 0 {
+		return nil
+	}
+	client := ratelimit.Client{Token: tokenName}
+	if tokenName == "" {
+		client.Network = listener.ClientNetwork(r.proxy.ClientAddress(req))
+	}
+	wait := r.rates.Take(rt.rateLimit, client)
+	if wait == 0 {
+		return nil
+	}
+	refusal := failure.RateLimited.New("too many requests; the route's rate limit is %s", rt.spec.RateLimit)
+	refusal.RetryAfter = wait
+	return refusal
 }
 
 // newCall describes a routed request to the proxy. tokenName is empty if the route requires no token.

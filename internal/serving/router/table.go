@@ -1,7 +1,6 @@
 package router
 
 import (
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +13,9 @@ import (
 // It cannot collide with a literal segment, because no literal segment contains a slash.
 const variableEdge = "/"
 
+// maxUnindexedRoutes is how many routes a node holds before it puts further routes in its index. Trying a few routes is quicker than a search.
+const maxUnindexedRoutes = 4
+
 // A table is a tree of routes. The first edge from the root is a host name, or "" for routes with no host. Each further edge is a path segment.
 // One goroutine changes the table, while any number of goroutines read it without a lock.
 // The cost of a lookup or a change does not grow with the number of unrelated routes.
@@ -25,8 +27,9 @@ type table struct {
 
 type node struct {
 	children sync.Map // edge string to *node
-	// routes holds the routes whose edges end at this node. A change replaces the whole slice, so that readers need no lock.
+	// routes and index hold the routes whose edges end at this node. Every lookup that reaches the node tries all that are in routes.
 	routes atomic.Pointer[[]*route]
+	index  textIndex
 	// routeCount counts the routes at this node and below it. The node is removed when the count reaches zero.
 	routeCount int
 }
@@ -36,13 +39,6 @@ func (n *node) child(edge string) *node {
 	found, _ := n.children.Load(edge)
 	child, _ := found.(*node)
 	return child
-}
-
-func (n *node) loadRoutes() []*route {
-	if routes := n.routes.Load(); routes != nil {
-		return *routes
-	}
-	return nil
 }
 
 // hostEdge returns the edge in the tree for a host, which is the host in lower case without its port.
@@ -76,10 +72,28 @@ func (t *table) put(rt *route) {
 		n = found.(*node)
 		n.routeCount++
 	}
-	routes := append(slices.Clone(n.loadRoutes()), rt)
-	n.routes.Store(&routes)
+	rt.indexKeys = n.chooseIndexKeys(rt, t.byKey[rt.key])
+	for _, key := range rt.indexKeys {
+		n.index.add(key, rt)
+	}
+	if rt.indexKeys == nil {
+		appendToSlice(&n.routes, rt)
+	}
 	t.remove(rt.key)
 	t.byKey[rt.key] = rt
+}
+
+// chooseIndexKeys returns the keys under which a route goes into the node's index, or nil if the route stays out of the index.
+// previous is the route that rt replaces, or nil.
+func (n *node) chooseIndexKeys(rt, previous *route) []string {
+	// A replacement takes the same place. Otherwise a lookup could pass the new place before it is filled, and the old place after it is emptied.
+	if previous != nil && previous.pattern.Equal(rt.pattern) {
+		return previous.indexKeys
+	}
+	if len(loadSlice(&n.routes)) < maxUnindexedRoutes {
+		return nil
+	}
+	return n.index.chooseKeys(rt.pattern)
 }
 
 // remove deletes the route with a key, if the table has that route, and deletes the nodes that become empty.
@@ -98,11 +112,14 @@ func (t *table) remove(key store.Key) {
 		}
 		n = child
 	}
-	routes := slices.DeleteFunc(slices.Clone(n.loadRoutes()), func(other *route) bool { return other == rt })
-	n.routes.Store(&routes)
+	for _, key := range rt.indexKeys {
+		n.index.remove(key, rt)
+	}
+	deleteFromSlice(&n.routes, rt)
 }
 
-// visitOverlapping calls visit for every route that could match the same request as rt. It may also visit a few routes that could not.
+// visitOverlapping calls visit for every route that could match the same request as rt. It may also visit a few routes that could not,
+// and may visit a route twice.
 func (t *table) visitOverlapping(rt *route, visit func(*route)) {
 	edges := edgesOf(rt)
 	host := edges[0]
@@ -123,9 +140,10 @@ func (n *node) visitOverlapping(segments []string, visit func(*route)) {
 	if n == nil {
 		return
 	}
-	for _, rt := range n.loadRoutes() {
+	for _, rt := range loadSlice(&n.routes) {
 		visit(rt)
 	}
+	n.index.visitAll(visit)
 	if len(segments) > 0 && segments[0] != variableEdge {
 		n.child(segments[0]).visitOverlapping(segments[1:], visit)
 		n.child(variableEdge).visitOverlapping(segments[1:], visit)
@@ -170,20 +188,27 @@ func (l *lookup) search(n *node, depth int) {
 	if n == nil {
 		return
 	}
-	for _, rt := range n.loadRoutes() {
-		params, matchesPath := rt.pattern.Match(l.path)
-		switch {
-		case !matchesPath || !rt.matchesHost(l.host):
-			continue
-		case !rt.allowsMethod(l.method):
-			l.allowedMethods = append(l.allowedMethods, rt.allowedMethods...)
-		case l.best == nil || rt.comparePrecedence(l.best, l.method) <= 0:
-			l.best = rt
-			l.params = params
-		}
+	for _, rt := range loadSlice(&n.routes) {
+		l.try(rt)
+	}
+	if !n.index.isEmpty() {
+		n.index.visitCandidates(pathpattern.Fold(strings.Join(l.path.Segments, "/")), l.try)
 	}
 	if depth < len(l.path.Segments) {
 		l.search(n.child(l.path.Segments[depth]), depth+1)
 		l.search(n.child(variableEdge), depth+1)
+	}
+}
+
+// try makes a route the lookup's best route, if the route matches the request and has precedence.
+func (l *lookup) try(rt *route) {
+	params, matchesPath := rt.pattern.Match(l.path)
+	switch {
+	case !matchesPath || !rt.matchesHost(l.host):
+	case !rt.allowsMethod(l.method):
+		l.allowedMethods = append(l.allowedMethods, rt.allowedMethods...)
+	case l.best == nil || rt.comparePrecedence(l.best, l.method) <= 0:
+		l.best = rt
+		l.params = params
 	}
 }

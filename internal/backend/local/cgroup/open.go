@@ -49,6 +49,10 @@ func openController(controller, name string, memberships []procfs.Cgroup, mounts
 	if err != nil {
 		return directory{}, err
 	}
+	// After a reload, the server is already in the child that it moved to when it first started.
+	if own.isV2 && filepath.Base(own.path) == serverCgroupName() {
+		own.path = filepath.Dir(own.path)
+	}
 	if err := own.checkDelegated(); err != nil {
 		return directory{}, err
 	}
@@ -155,13 +159,16 @@ func (d directory) enableForChildren(controller string) error {
 // The root can enable controllers for its children even while it has processes.
 func (d directory) isRoot() bool { return d.read("cgroup.type") == "" }
 
-// moveServerToChild moves this process into a child of d named "server". pids lists the processes that are in d.
+// serverCgroupName returns the name of the v2 cgroup that holds the server's own process.
+func serverCgroupName() string { return fmt.Sprint("server-", os.Getpid()) }
+
+// moveServerToChild moves this process into a child of d. pids lists the processes that are in d.
 // It returns an error if any other process is in d.
 func (d directory) moveServerToChild(pids []string) error {
 	if !slices.Equal(pids, []string{strconv.Itoa(os.Getpid())}) {
 		return errors.New("the server shares its cgroup; 'systemd-run --user --scope -p Delegate=yes stoke serve' gives it one")
 	}
-	child := directory{path: filepath.Join(d.path, "server"), isV2: true}
+	child := directory{path: filepath.Join(d.path, serverCgroupName()), isV2: true}
 	if err := os.MkdirAll(child.path, 0o755); err != nil {
 		return err
 	}

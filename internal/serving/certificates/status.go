@@ -1,0 +1,129 @@
+package certificates
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+	"github.com/dustin/go-humanize/english"
+	"github.com/mholt/acmez/v3/acme"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/store"
+)
+
+// routeChanged keeps the set's ACME hosts equal to the hosts that need a certificate from the authority.
+func (s *Set) routeChanged(before, after *v1.HTTPTrigger) {
+	key := store.KeyOf(cmp.Or(after, before))
+	oldHost := s.acmeHostOf(before)
+	newHost := s.acmeHostOf(after)
+	if newHost != "" {
+		s.acme.add(newHost, key)
+	}
+	if oldHost != "" && oldHost != newHost {
+		s.acme.remove(oldHost, key)
+	}
+}
+
+// acmeHostOf returns the host for which a route needs a certificate from the authority, or "". The route may be nil.
+func (s *Set) acmeHostOf(route *v1.HTTPTrigger) string {
+	// An edited route is served until its edit has been refused, so this reads the condition even if it is for an older generation.
+	if route == nil || !meta.IsStatusConditionTrue(route.Status.Conditions, v1.ConditionAdmitted) {
+		return ""
+	}
+	host := hostName(route.Spec.Host)
+	if !isPublicName(host) || len(s.fileCertificates(host)) > 0 {
+		return ""
+	}
+	return host
+}
+
+// isPublicName reports whether an authority could certify a host.
+func isPublicName(host string) bool {
+	return certmagic.SubjectQualifiesForPublicCert(host) && !certmagic.SubjectIsIP(host)
+}
+
+// stateOf returns the Certificate condition for a route that has a host.
+func (s *Set) stateOf(route *v1.HTTPTrigger) condition.State {
+	host := hostName(route.Spec.Host)
+	if fromFiles := s.fileCertificates(host); len(fromFiles) > 0 {
+		return stateOfCertificate(host, fromFiles[0].Leaf, nil)
+	}
+	switch {
+	case s.acme == nil:
+		return condition.False(v1.ReasonNoCertificate, "no --tls-cert of the server is for %s; add one, or start the server with --auto-tls", host)
+	case !isPublicName(host):
+		return condition.False(v1.ReasonNoCertificate, "%s is not a public host name, so --auto-tls cannot get a certificate for it", host)
+	case condition.Of(route, v1.ConditionAdmitted).IsFalse():
+		return condition.False(v1.ReasonNoCertificate, "the route is not served, so it needs no certificate")
+	}
+	record, _ := s.acme.find(host)
+	if certificate := s.acme.certificate(host); certificate != nil {
+		return stateOfCertificate(host, certificate.Leaf, record.lastError)
+	}
+	if record.lastError != nil {
+		return condition.False(v1.ReasonNoCertificate, "cannot get a certificate for %s, and will try again: %s", host, describeError(record.lastError))
+	}
+	return condition.Progressing("getting a certificate for %s", host)
+}
+
+// stateOfCertificate describes a host's certificate. renewalErr is why the last renewal failed, or nil.
+func stateOfCertificate(host string, leaf *x509.Certificate, renewalErr error) condition.State {
+	expiry := leaf.NotAfter.UTC().Format(time.RFC3339)
+	state := condition.True
+	state.Message = fmt.Sprintf("the certificate for %s is from %s, and is valid until %s", host, cmp.Or(leaf.Issuer.CommonName, leaf.Issuer.String()), expiry)
+	if renewalErr != nil {
+		state.Reason = v1.ReasonRenewalFailed
+	}
+	if time.Now().After(leaf.NotAfter) {
+		state = condition.False(v1.ReasonNoCertificate, "the certificate for %s expired at %s", host, expiry)
+	}
+	if renewalErr != nil {
+		state.Message += "; cannot renew it: " + describeError(renewalErr)
+	}
+	return state
+}
+
+// describeError returns the part of an error from certmagic that says what went wrong.
+func describeError(err error) string {
+	problem, isFromAuthority := errors.AsType[acme.Problem](err)
+	if !isFromAuthority {
+		return err.Error()
+	}
+	text := "the authority says: " + problem.Detail
+	switch problem.Type {
+	case acme.ProblemTypeConnection, acme.ProblemTypeDNS, acme.ProblemTypeTLS, acme.ProblemTypeUnauthorized:
+		text += "; check that the host's DNS record points to this server, and that ports 80 and 443 are open"
+	}
+	return text
+}
+
+// Checks reports whether every served host has a certificate, for 'stoke check'. It returns nothing if the set is empty.
+func (s *Set) Checks(view *store.View) []v1.Check {
+	if s.isEmpty() {
+		return nil
+	}
+	states := map[string]condition.State{}
+	for route := range view.Routes.All() {
+		if route.Spec.Host != "" && condition.Of(route, v1.ConditionAdmitted).IsTrue() {
+			states[hostName(route.Spec.Host)] = s.stateOf(route)
+		}
+	}
+	problems := slices.DeleteFunc(slices.Collect(maps.Values(states)), func(state condition.State) bool {
+		return state.IsTrue() && state.Reason != v1.ReasonRenewalFailed
+	})
+	check := v1.Check{Name: "certificates", Healthy: true, Message: "valid for " + english.Plural(len(states), "host", "")}
+	if len(problems) > 0 {
+		// The check names no host, because a token for one namespace may read it.
+		check.Degraded = true
+		check.Message = fmt.Sprintf("missing or not renewed for %d of %s; 'stoke route get NAME' says why", len(problems), english.Plural(len(states), "host", ""))
+	}
+	return []v1.Check{check}
+}

@@ -1,0 +1,109 @@
+// Package http1 is the fast path for plain HTTP/1.1 messages. It leaves every other message to net/http.
+//
+// A message is plain if its head has arrived in one piece, follows the syntax strictly, and gives the body's length in a
+// Content-Length field or has no body. A head is the first line of a message and its header fields.
+// The package refuses nothing itself. It consumes no byte of a message that is not plain, so net/http can read that message instead.
+//
+// Handlers get net/http's own types, and work the same on either path. The fast path saves the goroutine with which net/http
+// watches every request's connection, and much of the work of parsing. Fuzz tests compare its parsers with those of net/http.
+package http1
+
+import (
+	"bufio"
+	"bytes"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+const (
+	// maxFields is the largest number of header fields in a plain head.
+	maxFields = 64
+
+	lineEnd = "\r\n"
+	headEnd = "\r\n\r\n"
+)
+
+// A head is the parsed head of a request or a response.
+type head struct {
+	firstLine string
+	header    http.Header
+	// size is the length of the head in bytes, including the blank line that ends it.
+	size int
+	// contentLength is -1 if the head has no Content-Length.
+	contentLength int64
+}
+
+// peekHead parses the head at the start of what a reader has buffered. It reads and consumes nothing.
+// It reports false if the head is not plain.
+func peekHead(reader *bufio.Reader) (head, bool) {
+	buffered, _ := reader.Peek(reader.Buffered())
+	end := bytes.Index(buffered, []byte(headEnd))
+	if end < 0 {
+		return head{}, false
+	}
+	// All names and values are parts of this one string.
+	text := string(buffered[:end+len(lineEnd)])
+	firstLine, fields, _ := strings.Cut(text, lineEnd)
+	header, isPlain := parseFields(fields)
+	if !isPlain || needsNetHTTP(header) {
+		return head{}, false
+	}
+	contentLength, isPlain := parseContentLength(header)
+	return head{firstLine: firstLine, header: header, size: end + len(headEnd), contentLength: contentLength}, isPlain
+}
+
+// parseFields parses header fields, each of which ends with CRLF. It reports false if there are too many, or if a field is not valid.
+// A field that is folded over several lines is not valid, because a name cannot start with a space.
+func parseFields(text string) (http.Header, bool) {
+	count := strings.Count(text, "\n")
+	if count > maxFields {
+		return nil, false
+	}
+	header := make(http.Header, count)
+	// Each name's slice of values is cut from this array, to save an allocation for each field.
+	values := make([]string, count)
+	for i := 0; text != ""; i++ {
+		var line string
+		line, text, _ = strings.Cut(text, lineEnd)
+		name, value, hasColon := strings.Cut(line, ":")
+		if !hasColon || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, false
+		}
+		name = http.CanonicalHeaderKey(name)
+		values[i] = strings.Trim(value, " \t")
+		if earlier := header[name]; earlier != nil {
+			header[name] = append(earlier, values[i])
+		} else {
+			header[name] = values[i : i+1 : i+1]
+		}
+	}
+	return header, true
+}
+
+// needsNetHTTP reports whether a head has a field that only net/http handles.
+func needsNetHTTP(header http.Header) bool {
+	if header["Transfer-Encoding"] != nil || header["Upgrade"] != nil || header["Expect"] != nil {
+		return true
+	}
+	// net/http derives a missing Cache-Control from Pragma.
+	return header["Pragma"] != nil && header["Cache-Control"] == nil
+}
+
+// parseContentLength returns the value of Content-Length, or -1 if there is no such field.
+// It reports false if the field is repeated, or is not a number.
+func parseContentLength(header http.Header) (int64, bool) {
+	values := header["Content-Length"]
+	if values == nil {
+		return -1, true
+	}
+	length, err := strconv.ParseUint(values[0], 10, 63)
+	return int64(length), err == nil && len(values) == 1
+}
+
+// asksToClose reports whether a head says that its connection is to be closed after the response.
+func asksToClose(header http.Header) bool {
+	return httpguts.HeaderValuesContainsToken(header["Connection"], "close")
+}
