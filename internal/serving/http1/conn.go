@@ -28,20 +28,27 @@ var ErrNotPlain = errors.New("the request is not plain HTTP/1.1")
 type Conn struct {
 	transport     net.Conn
 	reader        *bufio.Reader
-	baseContext   context.Context
+	ctx           *connContext
 	remoteAddress string
 	tlsState      *tls.ConnectionState
+
+	// Each request reuses these.
+	parser  headParser
+	request http.Request
+	body    requestBody
+	writer  responseWriter
 }
 
-// NewConn returns a Conn whose requests have contexts that derive from ctx. tlsState is nil if the connection has no TLS.
+// NewConn returns a Conn whose requests have a context with the values of ctx. tlsState is nil if the connection has no TLS.
 func NewConn(ctx context.Context, transport net.Conn, tlsState *tls.ConnectionState) *Conn {
-	return &Conn{
+	c := &Conn{
 		transport:     transport,
 		reader:        bufio.NewReaderSize(transport, readBufferSize),
-		baseContext:   ctx,
 		remoteAddress: transport.RemoteAddr().String(),
 		tlsState:      tlsState,
 	}
+	c.ctx = newConnContext(ctx, c)
+	return c
 }
 
 // Buffered returns the bytes that have been read from the connection, and that belong to no request that has been served.
@@ -56,43 +63,44 @@ func (c *Conn) ServeNext(handler http.Handler) (canReuse bool, err error) {
 	if _, err := c.reader.Peek(1); err != nil {
 		return false, err
 	}
-	parsed, isPlain := readRequestHead(c.reader)
+	parsed, isPlain := c.parser.readRequestHead(c.reader)
 	if !isPlain {
 		return false, ErrNotPlain
 	}
-	ctx := newRequestContext(c)
-	request := parsed.WithContext(ctx)
-	request.RemoteAddr = c.remoteAddress
-	request.TLS = c.tlsState
-	request.Body = http.NoBody
-	var content *requestBody
-	if request.ContentLength > 0 {
-		content = ctx.newBody(request.ContentLength)
-		request.Body = content
+	c.request = *parsed.WithContext(c.ctx)
+	c.request.RemoteAddr = c.remoteAddress
+	c.request.TLS = c.tlsState
+	c.body = requestBody{body: body{reader: c.reader, remaining: parsed.ContentLength}, ctx: c.ctx}
+	c.request.Body = http.NoBody
+	if parsed.ContentLength > 0 {
+		c.request.Body = &c.body
 	}
+	c.writer.reset(c.transport, &c.request)
 
-	writer := newResponseWriter(c.transport, request)
-	func() {
-		defer ctx.end() // even if the handler panics
-		handler.ServeHTTP(writer, request)
-	}()
-	canReuse = writer.finish()
-	if content != nil && content.remaining > 0 {
-		return c.discard(content, canReuse), nil
+	c.callHandler(handler)
+	canReuse = c.writer.finish()
+	if c.body.remaining > 0 {
+		return c.discardBody(canReuse), nil
 	}
 	return canReuse, nil
 }
 
-// discard reads the rest of a request's body, and reports whether the connection can still be reused.
+func (c *Conn) callHandler(handler http.Handler) {
+	c.ctx.beginRequest(c.request.ContentLength > 0)
+	defer c.ctx.endRequest()
+	handler.ServeHTTP(&c.writer, &c.request)
+}
+
+// discardBody reads the rest of a request's body, and reports whether the connection can still be reused.
 // It reads even from a connection that is about to be closed. Closing with data unread would reset the connection,
 // and the client might lose the response.
-func (c *Conn) discard(content *requestBody, canReuse bool) bool {
-	canReuse = canReuse && content.err == nil
+func (c *Conn) discardBody(canReuse bool) bool {
+	canReuse = canReuse && c.body.err == nil
 	timeout := lingerTimeout
 	if canReuse {
 		timeout = discardTimeout
 	}
 	_ = c.transport.SetReadDeadline(time.Now().Add(timeout))
-	_, err := io.Copy(io.Discard, &content.body)
+	_, err := io.Copy(io.Discard, &c.body.body)
 	return canReuse && err == nil
 }

@@ -2,6 +2,8 @@ package http1
 
 import (
 	"context"
+	"errors"
+	"os"
 	"sync"
 	"time"
 )
@@ -9,93 +11,97 @@ import (
 // watchDelay is how long after the first call of Done a context starts to watch its connection. Most requests have ended by then.
 const watchDelay = 10 * time.Millisecond
 
-// A requestContext is the context of a request. It is cancelled when the handler returns, or when the client hangs up.
+// A connContext is the context of all requests on one connection. It is cancelled when the client hangs up during a request.
 //
-// Noticing a hang-up takes a goroutine that reads from the connection. That goroutine is started only if something waits on Done.
-// A handler that only polls Err does not learn of a hang-up.
-type requestContext struct {
+// Noticing a hang-up takes a goroutine that reads from the connection. That goroutine is started only for a request that calls Done.
+type connContext struct {
 	context.Context
 	cancel context.CancelFunc
 	conn   *Conn
-	// bodyEnded is closed when the body has been read or has failed. It is nil if the request has no body.
-	bodyEnded chan struct{}
 
 	mu sync.Mutex
-	// watchTimer calls watch, which closes watchEnded. Both are nil until Done is called.
+	// isServing is set while a handler runs. isReadingBody is set until that handler has read the request's body, or has failed to.
+	isServing, isReadingBody bool
+	// isWatchWanted is set once the request has called Done.
+	isWatchWanted bool
+	// watchTimer calls watch, which closes watchEnded. Both are nil until the watch is wanted and the body has been read.
 	watchTimer *time.Timer
 	watchEnded chan struct{}
-	hasEnded   bool
 }
 
-func newRequestContext(conn *Conn) *requestContext {
-	ctx, cancel := context.WithCancel(conn.baseContext)
-	return &requestContext{Context: ctx, cancel: cancel, conn: conn}
+func newConnContext(parent context.Context, conn *Conn) *connContext {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	return &connContext{Context: ctx, cancel: cancel, conn: conn}
 }
 
-func (c *requestContext) Done() <-chan struct{} {
+func (c *connContext) Done() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.watchTimer == nil && !c.hasEnded {
-		c.watchEnded = make(chan struct{})
-		c.watchTimer = time.AfterFunc(watchDelay, c.watch)
-	}
+	c.isWatchWanted = true
+	c.scheduleWatchLocked()
 	return c.Context.Done()
 }
 
-// watch cancels the context if the client closes the connection. It stops early if the client sends its next request.
-func (c *requestContext) watch() {
-	defer close(c.watchEnded)
-	// Until the body has ended, the handler reads from the connection.
-	if c.bodyEnded != nil {
-		select {
-		case <-c.bodyEnded:
-		case <-c.Context.Done():
-			return
-		}
-	}
-	if !c.clearDeadlineUnlessEnded() {
-		return
-	}
-	if _, err := c.conn.reader.Peek(1); err != nil {
-		c.cancel()
-	}
-}
-
-// clearDeadlineUnlessEnded removes the connection's read deadline, and reports whether the request is still in progress.
-// The lock keeps it from removing the deadline with which end interrupts the watch.
-func (c *requestContext) clearDeadlineUnlessEnded() bool {
+// beginRequest records that a handler is about to run.
+func (c *connContext) beginRequest(hasBody bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.hasEnded {
-		_ = c.conn.transport.SetReadDeadline(time.Time{})
-	}
-	return !c.hasEnded
+	c.isServing = true
+	c.isReadingBody = hasBody
+	c.isWatchWanted = false
+	c.watchTimer = nil
 }
 
-// end cancels the context, and waits until it no longer reads from the connection.
-func (c *requestContext) end() {
+// endBody records that the handler no longer reads from the connection.
+func (c *connContext) endBody() {
 	c.mu.Lock()
-	c.hasEnded = true
+	defer c.mu.Unlock()
+	c.isReadingBody = false
+	c.scheduleWatchLocked()
+}
+
+// endRequest records that the handler has returned, and waits until the context no longer reads from the connection.
+func (c *connContext) endRequest() {
+	c.mu.Lock()
+	c.isServing = false
 	c.mu.Unlock()
-	c.cancel()
 	if c.watchTimer != nil && !c.watchTimer.Stop() {
 		_ = c.conn.transport.SetReadDeadline(time.Now())
 		<-c.watchEnded
 	}
 }
 
-// A requestBody is a body that tells its request's context when the context may begin to read from the connection.
-type requestBody struct {
-	body
-	ended chan<- struct{}
-	// err is io.EOF after the whole body, or the error of the read that failed. Every later read returns it.
-	err error
+func (c *connContext) scheduleWatchLocked() {
+	if c.isServing && c.isWatchWanted && !c.isReadingBody && c.watchTimer == nil {
+		c.watchEnded = make(chan struct{})
+		c.watchTimer = time.AfterFunc(watchDelay, c.watch)
+	}
 }
 
-// newBody returns the request's body. It must be called before the context is used.
-func (c *requestContext) newBody(length int64) *requestBody {
-	c.bodyEnded = make(chan struct{})
-	return &requestBody{body: body{reader: c.conn.reader, remaining: length}, ended: c.bodyEnded}
+// watch cancels the context if the client closes the connection. It stops early if the client sends its next request.
+func (c *connContext) watch() {
+	defer close(c.watchEnded)
+	// The lock keeps this from removing the deadline with which endRequest interrupts the read.
+	c.mu.Lock()
+	if c.isServing {
+		_ = c.conn.transport.SetReadDeadline(time.Time{})
+	}
+	isServing := c.isServing
+	c.mu.Unlock()
+	if !isServing {
+		return
+	}
+	if _, err := c.conn.reader.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		c.cancel()
+	}
+}
+
+// A requestBody is a body that tells the context when the context may begin to read from the connection.
+type requestBody struct {
+	body
+	ctx *connContext
+	// err is io.EOF after the whole body, or the error of the read that failed. Every later read returns it.
+	err error
 }
 
 func (b *requestBody) Read(p []byte) (n int, err error) {
@@ -104,7 +110,7 @@ func (b *requestBody) Read(p []byte) (n int, err error) {
 	}
 	n, b.err = b.body.Read(p)
 	if b.err != nil {
-		close(b.ended)
+		b.ctx.endBody()
 	}
 	return n, b.err
 }

@@ -4,14 +4,23 @@
 // Content-Length field or has no body. A head is the first line of a message and its header fields.
 // The package refuses nothing itself. It consumes no byte of a message that is not plain, so net/http can read that message instead.
 //
-// Handlers get net/http's own types, and work the same on either path. The fast path saves the goroutine with which net/http
-// watches every request's connection, and much of the work of parsing. Fuzz tests compare its parsers with those of net/http.
+// The fast path saves the goroutine with which net/http watches every request's connection, most allocations, and much of the work
+// of parsing. Fuzz tests compare its parsers with those of net/http.
+//
+// Handlers get net/http's own types, and work the same on either path if they keep to these restrictions:
+//
+//   - A handler must not use the request or the response's header after it has returned, because the next request reuses both.
+//   - A handler learns that its client has hung up only if it waits on the context's Done. Nothing else cancels the context.
+//   - The response's writer cannot be hijacked, guesses no Content-Type, and sends no informational (1xx) responses.
+//     It takes trailers only from the keys that start with [http.TrailerPrefix].
 package http1
 
 import (
 	"bufio"
 	"bytes"
 	"net/http"
+	"net/textproto"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,9 +45,16 @@ type head struct {
 	contentLength int64
 }
 
-// peekHead parses the head at the start of what a reader has buffered. It reads and consumes nothing.
+// A headParser parses the heads on one connection. Each head reuses the memory of the one before, so its header is valid only until the next.
+type headParser struct {
+	header http.Header
+	// values holds one element for each field. Each name's slice of values is cut from it.
+	values []string
+}
+
+// peek parses the head at the start of what a reader has buffered. It reads and consumes nothing.
 // It reports false if the head is not plain.
-func peekHead(reader *bufio.Reader) (head, bool) {
+func (p *headParser) peek(reader *bufio.Reader) (head, bool) {
 	buffered, _ := reader.Peek(reader.Buffered())
 	end := bytes.Index(buffered, []byte(headEnd))
 	if end < 0 {
@@ -47,40 +63,40 @@ func peekHead(reader *bufio.Reader) (head, bool) {
 	// All names and values are parts of this one string.
 	text := string(buffered[:end+len(lineEnd)])
 	firstLine, fields, _ := strings.Cut(text, lineEnd)
-	header, isPlain := parseFields(fields)
-	if !isPlain || needsNetHTTP(header) {
+	if !p.parseFields(fields) || needsNetHTTP(p.header) {
 		return head{}, false
 	}
-	contentLength, isPlain := parseContentLength(header)
-	return head{firstLine: firstLine, header: header, size: end + len(headEnd), contentLength: contentLength}, isPlain
+	contentLength, isPlain := parseContentLength(p.header)
+	return head{firstLine: firstLine, header: p.header, size: end + len(headEnd), contentLength: contentLength}, isPlain
 }
 
 // parseFields parses header fields, each of which ends with CRLF. It reports false if there are too many, or if a field is not valid.
 // A field that is folded over several lines is not valid, because a name cannot start with a space.
-func parseFields(text string) (http.Header, bool) {
-	count := strings.Count(text, "\n")
-	if count > maxFields {
-		return nil, false
+func (p *headParser) parseFields(text string) bool {
+	if p.header == nil {
+		p.header = http.Header{}
 	}
-	header := make(http.Header, count)
-	// Each name's slice of values is cut from this array, to save an allocation for each field.
-	values := make([]string, count)
-	for i := 0; text != ""; i++ {
-		var line string
-		line, text, _ = strings.Cut(text, lineEnd)
+	clear(p.header)
+	p.values = p.values[:0]
+	for line := range strings.Lines(text) {
+		line, endsWithCRLF := strings.CutSuffix(line, lineEnd)
 		name, value, hasColon := strings.Cut(line, ":")
-		if !hasColon || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, false
+		isValid := endsWithCRLF && hasColon && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value)
+		if !isValid || len(p.values) == maxFields {
+			return false
 		}
-		name = http.CanonicalHeaderKey(name)
-		values[i] = strings.Trim(value, " \t")
-		if earlier := header[name]; earlier != nil {
-			header[name] = append(earlier, values[i])
-		} else {
-			header[name] = values[i : i+1 : i+1]
-		}
+		p.add(http.CanonicalHeaderKey(name), textproto.TrimString(value))
 	}
-	return header, true
+	return true
+}
+
+func (p *headParser) add(name, value string) {
+	p.values = append(p.values, value)
+	if earlier := p.header[name]; earlier != nil {
+		p.header[name] = append(earlier, value)
+	} else {
+		p.header[name] = slices.Clip(p.values[len(p.values)-1:])
+	}
 }
 
 // needsNetHTTP reports whether a head has a field that only net/http handles.

@@ -14,8 +14,8 @@ const maxRequestBody = 256 << 10
 
 // readRequestHead consumes the head of a plain request that a reader has buffered, and returns the request without its Body.
 // If the request is not plain, it consumes nothing and reports false.
-func readRequestHead(reader *bufio.Reader) (http.Request, bool) {
-	head, isPlain := peekHead(reader)
+func (p *headParser) readRequestHead(reader *bufio.Reader) (http.Request, bool) {
+	head, isPlain := p.peek(reader)
 	if !isPlain || head.contentLength > maxRequestBody {
 		return http.Request{}, false
 	}

@@ -9,37 +9,44 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// ReadResponse is a faster [http.ReadResponse]. It calls that function for a response that is not plain.
+// A ResponseReader reads the responses on one connection. Each response is valid only until the next is read. The zero value is ready to use.
+type ResponseReader struct {
+	parser   headParser
+	response http.Response
+	body     body
+}
+
+// Read is a faster [http.ReadResponse]. It calls that function for a response that is not plain.
 // Unlike there, closing the body of a plain response does not read the rest of the body.
-func ReadResponse(reader *bufio.Reader, request *http.Request) (*http.Response, error) {
+func (r *ResponseReader) Read(reader *bufio.Reader, request *http.Request) (*http.Response, error) {
 	if _, err := reader.Peek(1); err != nil {
 		return nil, unexpectedIfEOF(err)
 	}
-	if response := readPlainResponse(reader, request); response != nil {
-		return response, nil
+	if r.readPlain(reader, request.Method) {
+		return &r.response, nil
 	}
 	return http.ReadResponse(reader, request)
 }
 
-// readPlainResponse consumes the head of a plain response that a reader has buffered.
-// If the response is not plain, it consumes nothing and returns nil.
-func readPlainResponse(reader *bufio.Reader, request *http.Request) *http.Response {
-	head, isPlain := peekHead(reader)
+// readPlain consumes the head of a plain response that a reader has buffered, and sets r.response. method is that of the request.
+// If the response is not plain, it consumes nothing and reports false.
+func (r *ResponseReader) readPlain(reader *bufio.Reader, method string) bool {
+	head, isPlain := r.parser.peek(reader)
 	if !isPlain || head.contentLength < 0 || asksToClose(head.header) {
-		return nil
+		return false
 	}
 	status, isHTTP11 := strings.CutPrefix(head.firstLine, "HTTP/1.1 ")
 	digits, _, _ := strings.Cut(status, " ")
 	code, err := strconv.Atoi(digits)
 	if !isHTTP11 || err != nil || len(digits) != 3 || !httpguts.ValidHeaderFieldValue(status) {
-		return nil
+		return false
 	}
-	if request.Method == http.MethodHead || !allowsBody(code) {
-		return nil
+	if method == http.MethodHead || !allowsBody(code) {
+		return false
 	}
 
 	_, _ = reader.Discard(head.size)
-	response := &http.Response{
+	r.response = http.Response{
 		Status:        status,
 		StatusCode:    code,
 		Proto:         "HTTP/1.1",
@@ -48,12 +55,12 @@ func readPlainResponse(reader *bufio.Reader, request *http.Request) *http.Respon
 		Header:        head.header,
 		ContentLength: head.contentLength,
 		Body:          http.NoBody,
-		Request:       request,
 	}
 	if head.contentLength > 0 {
-		response.Body = &body{reader: reader, remaining: head.contentLength}
+		r.body = body{reader: reader, remaining: head.contentLength}
+		r.response.Body = &r.body
 	}
-	return response
+	return true
 }
 
 // allowsBody reports whether a response with a status code may have a body.

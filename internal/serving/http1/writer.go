@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // maxHeldBytes is how much of a body of unknown length is held back. A body that ends within that size gets a Content-Length.
@@ -19,8 +21,6 @@ const maxHeldBytes = 2 << 10
 var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriter(nil) }}
 
 // A responseWriter is the [http.ResponseWriter] of a plain request. It supports [http.ResponseController], apart from Hijack.
-// Unlike the writer in net/http, it never guesses a Content-Type, sends no informational (1xx) responses,
-// and takes trailers only from the keys that start with [http.TrailerPrefix].
 type responseWriter struct {
 	transport net.Conn
 	request   *http.Request
@@ -40,8 +40,13 @@ type responseWriter struct {
 	chunks io.WriteCloser
 }
 
-func newResponseWriter(transport net.Conn, request *http.Request) *responseWriter {
-	return &responseWriter{transport: transport, request: request, header: http.Header{}}
+// reset prepares the writer for a new response.
+func (w *responseWriter) reset(transport net.Conn, request *http.Request) {
+	if w.header == nil {
+		w.header = http.Header{}
+	}
+	clear(w.header)
+	*w = responseWriter{transport: transport, request: request, header: w.header}
 }
 
 func (w *responseWriter) Header() http.Header { return w.header }
@@ -67,11 +72,25 @@ func (w *responseWriter) WriteHeader(status int) {
 		line = append(line, lineEnd...)
 	}
 	// A bufio.Writer keeps its first error, so the errors of writes to it are checked only when it is flushed.
-	_, _ = w.out.Write(line)
-	_ = w.header.Write(w.out) // this leaves out invalid names, and replaces line breaks in values
+	_, _ = w.out.Write(appendFields(line, w.header))
 	if w.contentLength >= 0 || !allowsBody(status) {
 		w.endHead("")
 	}
+}
+
+// appendFields appends a header's fields. It leaves out a field that is not valid, so that no value can add a line to the response.
+func appendFields(b []byte, header http.Header) []byte {
+	for name, values := range header {
+		for _, value := range values {
+			if httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value) {
+				b = append(b, name...)
+				b = append(b, ": "...)
+				b = append(b, value...)
+				b = append(b, lineEnd...)
+			}
+		}
+	}
+	return b
 }
 
 // completeHeader reads and corrects the fields that say where the response ends, and whether the connection stays open.
@@ -183,6 +202,6 @@ func (w *responseWriter) endChunks() {
 		}
 	}
 	_ = w.chunks.Close()
-	_ = trailers.Write(w.out)
+	_, _ = w.out.Write(appendFields(nil, trailers))
 	_, _ = w.out.WriteString(lineEnd)
 }

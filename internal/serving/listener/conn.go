@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/stokefn/stoke/internal/serving/socket"
 )
 
 // lingerTimeout is how long a refused connection stays open, so that the client can read the response.
@@ -21,6 +23,8 @@ func timestamp() int64 { return int64(time.Since(processStart)) + 1 }
 // and since when the server has been waiting for the client.
 type conn struct {
 	*net.TCPConn
+	// socket reads and writes the TCP connection.
+	socket  *socket.Socket
 	limiter *Limiter
 	client  *client
 	// server is the server that serves the connection. It is nil before that, and after a handler has hijacked the connection.
@@ -64,13 +68,13 @@ func (c *conn) Read(p []byte) (int, error) {
 		c.readSince.Store(timestamp())
 		defer c.readSince.Store(0)
 	}
-	return c.TCPConn.Read(p)
+	return c.socket.Read(p)
 }
 
 func (c *conn) Write(p []byte) (int, error) {
 	c.writeSince.Store(timestamp())
 	defer c.writeSince.Store(0)
-	return c.TCPConn.Write(p)
+	return c.socket.Write(p)
 }
 
 // addHeadMemory changes the sum of the connection's reservations. It does nothing once the connection is closed.

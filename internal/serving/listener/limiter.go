@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/stokefn/stoke/internal/serving/socket"
 )
 
 // evictionSampleSize is how many connections are compared to choose a connection to close.
@@ -83,7 +85,7 @@ func (l *Limiter) add(tcp *net.TCPConn, network netip.Prefix) *conn {
 	if l.clients[network] == nil {
 		l.clients[network] = &client{network: network}
 	}
-	c := &conn{TCPConn: tcp, limiter: l, client: l.clients[network]}
+	c := &conn{TCPConn: tcp, socket: socket.New(tcp), limiter: l, client: l.clients[network]}
 	l.conns[c] = struct{}{}
 	l.count(c, 1)
 	return c

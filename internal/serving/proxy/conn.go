@@ -15,6 +15,7 @@ import (
 
 	"github.com/stokefn/stoke/internal/serving/dispatch"
 	"github.com/stokefn/stoke/internal/serving/http1"
+	"github.com/stokefn/stoke/internal/serving/socket"
 )
 
 // maxHeaderBytes limits the size of the headers in a function's response.
@@ -26,20 +27,29 @@ var errHeadersTooLong = errors.New("the response's headers are over 1 MiB")
 // http.Transport is not used, because it adds two goroutines per connection, and cannot report for certain whether a failed request was sent.
 type conn struct {
 	net.Conn
+	// socket reads and writes the connection.
+	socket *socket.Socket
 	// limitedReader limits how much can be read while a response's headers arrive. reader is a buffer on top of limitedReader.
 	limitedReader io.LimitedReader
 	reader        *bufio.Reader
+	responses     http1.ResponseReader
 }
 
-// connect returns the slot's idle connection if it is still open, and otherwise a new connection.
-func (p *Proxy) connect(ctx context.Context, slot *dispatch.Slot) (*conn, error) {
+// connect returns the slot's idle connection if it is still open, and otherwise a new connection. It sets the connection's deadline.
+func (p *Proxy) connect(ctx context.Context, slot *dispatch.Slot, deadline func() time.Time) (*conn, error) {
 	if idle, ok := slot.IdleConn.(*conn); ok {
-		if idle.reader.Buffered() == 0 && isOpenAndIdle(idle.Conn) {
+		_ = idle.SetDeadline(deadline())
+		// This must be known before a request is written, because a request that may have reached the function cannot be retried.
+		if idle.reader.Buffered() == 0 && idle.socket.IsOpenAndIdle() {
 			return idle, nil
 		}
 		idle.close()
 	}
-	return p.dial(ctx, slot)
+	c, err := p.dial(ctx, slot)
+	if err == nil {
+		_ = c.SetDeadline(deadline())
+	}
+	return c, err
 }
 
 // dial opens a new connection to the slot's instance. It does not stop if the caller hangs up, because a failed dial counts against the instance.
@@ -62,7 +72,8 @@ func (p *Proxy) dial(ctx context.Context, slot *dispatch.Slot) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: raw, limitedReader: io.LimitedReader{R: raw}}
+	c := &conn{Conn: raw, socket: socket.New(raw)}
+	c.limitedReader.R = c.socket
 	c.reader = bufio.NewReader(&c.limitedReader)
 	return c, nil
 }
@@ -93,10 +104,11 @@ func (p *Proxy) isStillListening(ctx context.Context, slot *dispatch.Slot) bool 
 }
 
 // readResponse reads the status and the headers of a response. It skips informational (1xx) responses, except 101 Switching Protocols.
+// The response is valid until the next call.
 func (c *conn) readResponse(r *http.Request) (*http.Response, error) {
 	c.limitedReader.N = maxHeaderBytes
 	for {
-		resp, err := http1.ReadResponse(c.reader, r)
+		resp, err := c.responses.Read(c.reader, r)
 		if err != nil && c.limitedReader.N <= 0 {
 			return nil, errHeadersTooLong
 		}

@@ -104,7 +104,9 @@ func (x *exchange) spoolRestOfBody(c *conn, resp *http.Response, end error) (isC
 }
 
 func (x *exchange) readPiece(c *conn, resp *http.Response, buffer []byte) piece {
-	_ = c.SetReadDeadline(x.deadline())
+	if resp.ContentLength < 0 || c.reader.Buffered() == 0 { // otherwise the read cannot wait
+		_ = c.SetReadDeadline(x.deadline())
+	}
 	n, end := resp.Body.Read(buffer)
 	return piece{data: buffer[:n], end: end}
 }

@@ -148,7 +148,7 @@ func (x *exchange) sendRequest() error {
 		x.buffer = buffers.Get().(*[bufferSize]byte)
 	}
 	head := x.appendHead(x.buffer[:0])
-	if err := x.write(append(head, x.body...)); err != nil {
+	if err := x.write(append(head, x.body...), x.upload == nil); err != nil {
 		return err
 	}
 	if x.upload != nil {

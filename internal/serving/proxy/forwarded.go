@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -81,9 +80,11 @@ func (x *exchange) appendForwardingHeaders(b []byte, peer string, isProxied bool
 
 	proxySetHost := isProxied && (r.Header["Forwarded"] != nil || r.Header["X-Forwarded-Host"] != nil)
 	if !proxySetHost {
-		b = append(b, "Forwarded: host="...)
-		b = strconv.AppendQuote(b, r.Host)
-		b = append(b, ";proto="+scheme+"\r\n"...)
+		b = append(b, `Forwarded: host="`...)
+		b = append(b, r.Host...) // a valid host has no character that needs escaping
+		b = append(b, `";proto=`...)
+		b = append(b, scheme...)
+		b = append(b, "\r\n"...)
 		b = appendHeader(b, "X-Forwarded-Host", r.Host)
 	}
 	return b

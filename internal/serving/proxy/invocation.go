@@ -137,18 +137,21 @@ func (inv *invocation) connect(ctx context.Context) error {
 	}
 	inv.outcome.IdleConn = nil
 	var err error
-	inv.conn, err = inv.proxy.connect(ctx, &inv.slot)
+	inv.conn, err = inv.proxy.connect(ctx, &inv.slot, inv.deadline)
 	if err != nil {
 		return inv.notReached(err)
 	}
 	return nil
 }
 
-// write sends the request's head, and as much of the body as is at hand.
-func (inv *invocation) write(request []byte) error {
-	_ = inv.conn.SetDeadline(inv.deadline())
+// write sends the request's head, and as much of the body as is at hand. If that is the whole request, it may also wait for the response.
+func (inv *invocation) write(request []byte, isWhole bool) error {
+	write := inv.conn.socket.Write
+	if isWhole {
+		write = inv.conn.socket.WriteRequest
+	}
 	// After a partial write, the function may still have answered. Reading the response shows what happened.
-	if n, err := inv.conn.Write(request); n == 0 {
+	if n, err := write(request); n == 0 {
 		return inv.notReached(err)
 	}
 	inv.outcome.Sent = true

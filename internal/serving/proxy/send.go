@@ -75,7 +75,8 @@ func (s *sender) roundTrip(ctx context.Context) error {
 	defer buffers.Put(buffer)
 
 	head := s.appendHead(buffer[:0])
-	if err := s.write(append(head, s.request.Body...)); err != nil {
+	const isWhole = true
+	if err := s.write(append(head, s.request.Body...), isWhole); err != nil {
 		return err
 	}
 	resp, err := s.conn.readResponse(&http.Request{Method: s.method}) //nolint:bodyclose // the connection is closed instead
@@ -91,7 +92,7 @@ func (s *sender) roundTrip(ctx context.Context) error {
 		return errUnaskedUpgrade()
 	}
 
-	s.response = Response{Status: resp.StatusCode, Header: resp.Header}
+	s.response = Response{Status: resp.StatusCode, Header: resp.Header.Clone()}
 	err = s.readBody(resp.Body, buffer[:])
 	s.outcome.Answered = err == nil
 	s.keepConnection(resp)
