@@ -43,6 +43,8 @@ func (s *slowService) serve() error {
 	return nil
 }
 
+func (s *slowService) finishCurrentWork(ctx context.Context) { retry.Sleep(ctx, 4*s.drainTime) }
+
 func (s *slowService) drain(ctx context.Context) {
 	retry.Sleep(ctx, s.drainTime)
 	s.timeline.mu.Lock()
@@ -56,12 +58,14 @@ func TestServicesDrainTogetherAndThenTheLast(t *testing.T) {
 	for name, test := range map[string]struct {
 		drainTimeout, drainLimit time.Duration
 		failure                  error
+		isRestart                bool
 		want                     string
 	}{
-		"with time enough":      {time.Hour, time.Hour, nil, "quick 11s, slow 15s, last 17s"},
-		"at the drain timeout":  {3 * time.Second, time.Hour, nil, "quick 11s, slow 13s, last 13s"},
-		"after a lost lease":    {time.Hour, 12 * time.Second, nil, "quick 11s, slow 12s, last 12s"},
-		"after a service fails": {time.Hour, time.Hour, broken, "quick 2s, slow 6s, last 8s"},
+		"with time enough":      {time.Hour, time.Hour, nil, false, "quick 11s, slow 15s, last 17s"},
+		"at the drain timeout":  {3 * time.Second, time.Hour, nil, false, "quick 11s, slow 13s, last 13s"},
+		"after a lost lease":    {time.Hour, 12 * time.Second, nil, false, "quick 11s, slow 12s, last 12s"},
+		"after a service fails": {time.Hour, time.Hour, broken, false, "quick 2s, slow 6s, last 8s"},
+		"at a restart":          {time.Hour, time.Hour, nil, true, "quick 31s, slow 35s, last 37s"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -72,9 +76,10 @@ func TestServicesDrainTogetherAndThenTheLast(t *testing.T) {
 				events := &timeline{began: time.Now()}
 				slow := events.service("slow", 5*time.Second)
 				slow.failure = test.failure
-				front := frontend{services: []service{slow, events.service("quick", time.Second)}, last: events.service("last", 2*time.Second)}
+				front := frontend{services: []service{slow, events.service("quick", time.Second)}, last: []service{events.service("last", 2*time.Second)}}
+				front.isRestart = func() bool { return test.isRestart }
 
-				err := front.serve(ctx, drainLimit, &Config{DrainTimeout: test.drainTimeout, Log: stoketest.DiscardLogger})
+				err := front.serve(ctx, drainLimit, &Config{DrainTimeout: test.drainTimeout, Log: stoketest.DiscardLogger, endStreams: func() {}})
 				if !errors.Is(err, test.failure) {
 					t.Errorf("the error is %v, want %v", err, test.failure)
 				}

@@ -77,6 +77,7 @@ var (
 	InfluxDB   = DebianProgram("influxd", "influxdb")
 	SeaweedFS  = NewRequirement("SeaweedFS", "micromamba install --channel conda-forge seaweedfs", "weed", "version")
 	PostgreSQL = NewRequirement("PostgreSQL", "apt install postgresql", postgresProgram("postgres"), "--version")
+	Pebble     = DebianProgram("pebble", "pebble")
 	Chromium   = DebianProgram("chromium", "chromium")
 
 	Bash      = DebianProgram("bash", "bash")
@@ -95,7 +96,7 @@ var (
 var Requirements = []Requirement{
 	Node, NodeLibraries, Node22, NPMRegistry,
 	Python, SystemPython, Pip, Flask, FastAPI, Django, Debugpy, Python313, Setuptools, Gunicorn, Uvicorn, UV, Poetry,
-	NATS, RabbitMQ, InfluxDB, SeaweedFS, PostgreSQL, Chromium,
+	NATS, RabbitMQ, InfluxDB, SeaweedFS, PostgreSQL, Pebble, Chromium,
 	Bash, CCompiler, Curl, JQ, Make, Pgrep, Setpriv, Git,
 	Root,
 }

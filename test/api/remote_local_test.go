@@ -4,16 +4,9 @@ package api
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,35 +15,17 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/test/harness"
 )
 
-// A keyPair holds the paths of a self-signed certificate for 127.0.0.1 and of its private key.
-type keyPair struct{ certificate, key string }
-
-// generate writes a new key, and a certificate with the given common name.
-func (k keyPair) generate(t *testing.T, name string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	stoketest.Must(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
-	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	stoketest.Must(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	stoketest.Must(t, err)
-	stoketest.Must(t, os.WriteFile(k.certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o644))
-	stoketest.Must(t, os.WriteFile(k.key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o644))
-}
-
 // startWithTLS starts a server with TLS on both ports. The sandbox lets functions read the directory that holds the key,
 // so that a test can check that the key itself stays hidden.
-func startWithTLS(t *testing.T, flags ...string) (*stoketest.Server, keyPair) {
-	dir := t.TempDir()
-	keys := keyPair{filepath.Join(dir, "certificate.pem"), filepath.Join(dir, "key.pem")}
-	keys.generate(t, "first")
-	stoke := harness.StartServer(t, append(flags, "--sandbox-read", dir, "--tls-cert", keys.certificate, "--tls-key", keys.key, "--api-tls-cert", keys.certificate, "--api-tls-key", keys.key)...)
+func startWithTLS(t *testing.T, flags ...string) (*stoketest.Server, stoketest.KeyPair) {
+	keys := stoketest.NewKeyPair(t, "first")
+	dir := filepath.Dir(keys.Key)
+	stoke := harness.StartServer(t, append(flags, "--sandbox-read", dir, "--tls-cert", keys.Certificate, "--tls-key", keys.Key, "--api-tls-cert", keys.Certificate, "--api-tls-key", keys.Key)...)
 	stoke.HTTP.Transport.(*http.Transport).TLSClientConfig = &tls.Config{InsecureSkipVerify: true}
 	return stoke, keys
 }
@@ -60,7 +35,7 @@ func TestTLSCertificatesAreReloadedFromTheirFiles(t *testing.T) {
 	stoketest.Contains(t, stoke.Run("deploy", stoketest.File(t, "f.js", harness.Echo)), "https://127.0.0.1:")
 	stoketest.Contains(t, harness.ParseEcho(t, stoke.Get("/f")).Header("x-forwarded-proto"), "https")
 	stoke.Create("caller.js", fmt.Sprintf(`module.exports = async () => [(await fetch(process.env.STOKE_ROUTER_URL + '/f')).status, ...%s.map(require('fs').existsSync)];`,
-		fmt.Sprintf("[%q, %q]", keys.certificate, keys.key)))
+		fmt.Sprintf("[%q, %q]", keys.Certificate, keys.Key)))
 	stoke.Get("/caller").Expect(t, http.StatusOK, "[200,true,")
 	if runtime.GOOS == "linux" && !strings.Contains(stoke.Log(), "refused") {
 		stoke.Get("/caller").Expect(t, http.StatusOK, "false]")
@@ -72,19 +47,19 @@ func TestTLSCertificatesAreReloadedFromTheirFiles(t *testing.T) {
 		defer conn.Close()
 		return conn.ConnectionState().PeerCertificates[0].Subject.CommonName
 	}
-	stoketest.Must(t, os.WriteFile(keys.key, []byte("half written"), 0o644))
+	stoketest.Must(t, os.WriteFile(keys.Key, []byte("half written"), 0o644))
 	stoketest.Eventually(t, "the server has read the broken key", func() bool {
 		stoketest.Contains(t, commonNameAt(stoke.Router), "first")
 		return strings.Contains(stoke.Log(), "keeping the last")
 	})
-	keys.generate(t, "second")
+	keys.Generate(t, "second")
 	stoketest.Eventually(t, "both ports have the new certificate", func() bool {
 		return commonNameAt(stoke.Router) == "second" && commonNameAt(stoke.SecureAPI) == "second"
 	})
 
-	serve := []string{"serve", "--data-dir", t.TempDir(), "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0", "--tls-cert", keys.certificate}
+	serve := []string{"serve", "--data-dir", t.TempDir(), "--listen=127.0.0.1:0", "--api-listen=127.0.0.1:0", "--tls-cert", keys.Certificate}
 	stoketest.Contains(t, stoke.Fail(serve...), "give both --tls-cert and --tls-key")
-	stoketest.Contains(t, stoke.Fail(append(serve, "--tls-key", keys.certificate)...), "--tls-key "+keys.certificate)
+	stoketest.Contains(t, stoke.Fail(append(serve, "--tls-key", keys.Certificate)...), "--tls-key "+keys.Certificate)
 }
 
 func TestLoginSavesServersAndWriteCommandsNameTheirServer(t *testing.T) {
@@ -107,9 +82,9 @@ func TestLoginSavesServersAndWriteCommandsNameTheirServer(t *testing.T) {
 		return output
 	}
 	expect(false, "--ca-file", secret, "login", stoke.SecureAPI)
-	expect(false, "missing or wrong", "wrong", "login", stoke.SecureAPI, "--ca-file", keys.certificate)
+	expect(false, "missing or wrong", "wrong", "login", stoke.SecureAPI, "--ca-file", keys.Certificate)
 	expect(false, "no server is running", "", "fn", "list")
-	expect(true, "namespace shop", secret+"\r\n", "login", stoke.SecureAPI, "--ca-file", keys.certificate, "--name=prod")
+	expect(true, "namespace shop", secret+"\r\n", "login", stoke.SecureAPI, "--ca-file", keys.Certificate, "--name=prod")
 	if info, err := os.Stat(filepath.Join(laptop, "stoke", "servers.json")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the file is %v (error: %v)", info, err)
 	}

@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -35,8 +36,9 @@ const checkTimeout = 30 * time.Second
 
 // A handover is what one program passes to the next.
 type handover struct {
-	// Path is where the next reload finds its program.
+	// Path is where the next reload finds its program. Args is the command line with which the process first started.
 	Path string
+	Args []string
 	// Sockets maps the names of the listening sockets to file descriptors.
 	Sockets     map[string]int
 	IsActivated bool
@@ -49,6 +51,7 @@ type Process struct {
 	Sockets Sockets
 	// Path is where the program is installed. It may be a symbolic link.
 	Path string
+	args []string
 	// IsReloaded is set if another program has run in this process before.
 	IsReloaded bool
 	// previous is the executable of that program, until this program has started. It is nil if there is no way back.
@@ -62,14 +65,14 @@ func Inherit() (*Process, error) {
 	if encoded == "" {
 		activated := activatedSockets()
 		path, err := installedPath()
-		return &Process{Path: path, Sockets: Sockets{activated: activated, isActivated: len(activated) > 0}}, err
+		return &Process{Path: path, args: os.Args, Sockets: Sockets{activated: activated, isActivated: len(activated) > 0}}, err
 	}
 	_ = os.Unsetenv(handoverVariable)
 	var received handover
 	if err := json.Unmarshal([]byte(encoded), &received); err != nil {
 		return nil, fmt.Errorf("%s: %w", handoverVariable, err)
 	}
-	p := &Process{Path: received.Path, IsReloaded: true, Sockets: Sockets{isActivated: received.IsActivated}}
+	p := &Process{Path: received.Path, args: received.Args, IsReloaded: true, Sockets: Sockets{isActivated: received.IsActivated}}
 	for name, fd := range received.Sockets {
 		p.Sockets.set(name, inheritFile(fd, name))
 	}
@@ -100,7 +103,7 @@ func installedPath() (string, error) {
 func (p *Process) CheckProgram(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	check := exec.CommandContext(ctx, p.Path, append(os.Args[1:], "--"+CheckFlag)...)
+	check := exec.CommandContext(ctx, p.Path, slices.Concat(p.args[1:], []string{"--" + CheckFlag})...)
 	check.WaitDelay = time.Second
 	output, err := check.CombinedOutput()
 	if err == nil && bytes.Contains(output, []byte(CheckPassed)) {
@@ -151,7 +154,7 @@ func restoreProcessName(path string) {
 func (p *Process) exec(path string, previous *os.File) error {
 	var passed passedFiles
 	defer passed.close()
-	sent := handover{Path: p.Path, Sockets: map[string]int{}, IsActivated: p.Sockets.isActivated}
+	sent := handover{Path: p.Path, Args: p.args, Sockets: map[string]int{}, IsActivated: p.Sockets.isActivated}
 	for name, socket := range p.Sockets.byName {
 		sent.Sockets[name] = passed.add(socket)
 	}
@@ -164,5 +167,5 @@ func (p *Process) exec(path string, previous *os.File) error {
 	}
 	// A signal stays ignored across exec. Otherwise a second SIGHUP would kill the next program before it had set its handler.
 	signal.Ignore(syscall.SIGHUP)
-	return syscall.Exec(path, os.Args, append(os.Environ(), handoverVariable+"="+string(encoded)))
+	return syscall.Exec(path, p.args, append(os.Environ(), handoverVariable+"="+string(encoded)))
 }

@@ -20,7 +20,6 @@ import (
 	"bytes"
 	"net/http"
 	"net/textproto"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -45,12 +44,8 @@ type head struct {
 	contentLength int64
 }
 
-// A headParser parses the heads on one connection. Each head reuses the memory of the one before, so its header is valid only until the next.
-type headParser struct {
-	header http.Header
-	// values holds one element for each field. Each name's slice of values is cut from it.
-	values []string
-}
+// A headParser parses the heads on one connection. Each head reuses the map of the one before, so its header is valid only until the next.
+type headParser struct{ header http.Header }
 
 // peek parses the head at the start of what a reader has buffered. It reads and consumes nothing.
 // It reports false if the head is not plain.
@@ -77,26 +72,27 @@ func (p *headParser) parseFields(text string) bool {
 		p.header = http.Header{}
 	}
 	clear(p.header)
-	p.values = p.values[:0]
+	count := strings.Count(text, "\n")
+	if count > maxFields {
+		return false
+	}
+	// Each name's slice of values is cut from this array, to save an allocation for each field.
+	storage := make([]string, count)
 	for line := range strings.Lines(text) {
 		line, endsWithCRLF := strings.CutSuffix(line, lineEnd)
 		name, value, hasColon := strings.Cut(line, ":")
-		isValid := endsWithCRLF && hasColon && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value)
-		if !isValid || len(p.values) == maxFields {
+		if !endsWithCRLF || !hasColon || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return false
 		}
-		p.add(http.CanonicalHeaderKey(name), textproto.TrimString(value))
+		name = http.CanonicalHeaderKey(name)
+		values := p.header[name]
+		if values == nil {
+			values = storage[:0:1]
+			storage = storage[1:]
+		}
+		p.header[name] = append(values, textproto.TrimString(value))
 	}
 	return true
-}
-
-func (p *headParser) add(name, value string) {
-	p.values = append(p.values, value)
-	if earlier := p.header[name]; earlier != nil {
-		p.header[name] = append(earlier, value)
-	} else {
-		p.header[name] = slices.Clip(p.values[len(p.values)-1:])
-	}
 }
 
 // needsNetHTTP reports whether a head has a field that only net/http handles.

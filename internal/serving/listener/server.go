@@ -146,6 +146,9 @@ func (s *Server) handleHTTP1(c *conn, w http.ResponseWriter, r *http.Request) {
 	c.idleSince.Store(0)
 	hasBody := r.ContentLength != 0
 	c.expectsData.Store(hasBody)
+	if r.ContentLength < 0 && r.Trailer == nil {
+		r.Trailer = http.Header{} // net/http puts the trailers in the original request, so the copy below must share its map
+	}
 	if hasBody {
 		// Replace the body in a copy of the request, because net/http inspects the type of the original request's body.
 		r = r.WithContext(r.Context())

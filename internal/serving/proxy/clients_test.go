@@ -6,13 +6,13 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/serving/listener/listenertest"
 	"github.com/stokefn/stoke/internal/serving/proxy"
 	"github.com/stokefn/stoke/internal/serving/spool"
 	"github.com/stokefn/stoke/internal/stoketest"
@@ -20,8 +20,8 @@ import (
 
 // A testServer is a real HTTP server in front of a proxy. Tests connect to it over raw TCP, to act as slow or stalled clients.
 type testServer struct {
-	t *testing.T
-	*httptest.Server
+	t       *testing.T
+	address string
 	// arrived counts the requests that have reached the handler.
 	arrived atomic.Int32
 }
@@ -29,19 +29,19 @@ type testServer struct {
 func (f *fixture) startServer() *testServer {
 	p := f.newProxy(time.Minute, 3)
 	server := &testServer{t: f.t}
-	server.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	handler := func(w http.ResponseWriter, req *http.Request) {
 		server.arrived.Add(1)
 		call := proxy.NewCall("default", kind.ParseCallee("f:1"))
 		call.Path = req.URL.Path
 		p.Serve(w, req, call)
-	}))
-	f.t.Cleanup(server.Close)
+	}
+	server.address = listenertest.Start(f.t, 1000, nil, handler).Listener.Addr().String()
 	return server
 }
 
 // send opens a connection to the server, and writes raw text to the connection.
 func (server *testServer) send(text string) net.Conn {
-	c, err := net.Dial("tcp", server.Listener.Addr().String())
+	c, err := net.Dial("tcp", server.address)
 	stoketest.Must(server.t, err)
 	server.t.Cleanup(func() { _ = c.Close() })
 	_ = c.SetDeadline(time.Now().Add(30 * time.Second))
@@ -71,6 +71,8 @@ func (server *testServer) responseBody(text string) string {
 const (
 	getRequest  = "GET / HTTP/1.1\r\nHost: h\r\n\r\n"
 	chunkedPost = "POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n"
+	// plainUploadSize is the length of a body that the proxy streams, and that is small enough for the fast path.
+	plainUploadSize = 100 << 10
 )
 
 // sizedPost returns the head of a POST request whose body has a known length.
@@ -100,9 +102,10 @@ func TestStalledUploadsStartNoInstancesAndKeepNobodyWaiting(t *testing.T) {
 			var last net.Conn
 			for range 50 {
 				server.send(chunkedPost + "1\r\nx\r\n")
+				server.send(sizedPost(plainUploadSize) + "x")
 				last = server.send(sizedPost(1<<20) + "x")
 			}
-			stoketest.Eventually(t, "the uploads have arrived", func() bool { return server.arrived.Load() == 100 && f.started.Load() > 0 })
+			stoketest.Eventually(t, "the uploads have arrived", func() bool { return server.arrived.Load() == 150 && f.started.Load() > 0 })
 
 			stoketest.Equal(t, "the answer to a GET", server.responseBody(getRequest), "0")
 			_, err := last.Write(make([]byte, 1<<20-1))
@@ -186,7 +189,7 @@ func (server *testServer) firstLine(text string) string {
 
 func TestSeveralBodiesStreamBothWaysAtOnce(t *testing.T) {
 	server := newFixture(t, 10, 1, echoLines).startServer()
-	for _, start := range []string{chunkedPost + "2\r\na\n\r\n", chunkedPost + "2\r\na\n\r\n", sizedPost(1<<20) + "a\n"} {
+	for _, start := range []string{chunkedPost + "2\r\na\n\r\n", chunkedPost + "2\r\na\n\r\n", sizedPost(1<<20) + "a\n", sizedPost(plainUploadSize) + "a\n"} {
 		stoketest.Equal(t, "the first line", server.firstLine(start), "got a\n")
 	}
 }

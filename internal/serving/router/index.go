@@ -58,11 +58,12 @@ func (n *textIndex) chooseKeys(pattern *pathpattern.Pattern) []string {
 	return slices.Compact(best)
 }
 
-// cheapestKey returns the part of a text that makes the best key.
+// cheapestKey cuts a text into pieces of the longest length, and returns the piece that makes the best key. The last two pieces may overlap.
 func (n *textIndex) cheapestKey(text string) string {
 	length := min(len(text), maxKeyLength)
 	best := text[:length]
-	for end := length + 1; end <= len(text); end++ {
+	for end := length; end < len(text); {
+		end = min(end+length, len(text))
 		if key := text[end-length : end]; n.cost(key) < n.cost(best) {
 			best = key
 		}
