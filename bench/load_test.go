@@ -18,28 +18,42 @@ const (
 	loadRounds  = 7
 )
 
-// wrkSummaryScript makes wrk print a last line with the number of requests, the duration, the p99 latency
-// and the number of errors. Times are in microseconds. A status of 400 or more counts as an error.
+// wrkSummaryScript makes wrk print a last line with the number of requests, the duration, the p99 and the longest latency,
+// the number of broken requests, and the number of responses with a status of 400 or more. Times are in microseconds.
 const wrkSummaryScript = `done = function(s, latency)
   local e = s.errors
-  io.write(string.format("\nsummary %d %d %d %d", s.requests, s.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout))
+  io.write(string.format("\nsummary %d %d %d %d %d %d", s.requests, s.duration, latency:percentile(99), latency.max,
+    e.connect + e.read + e.write + e.timeout, e.status))
 end`
 
-// A throughput is a rate in requests a second, and the requests' p99 latency in milliseconds.
-type throughput struct{ rate, p99 float64 }
+// A throughput is a rate in requests a second, and the requests' p99 latency and longest latency in milliseconds.
+type throughput struct{ rate, p99, longest float64 }
 
 // runWrk loads a URL with wrk for loadTime, and returns the throughput. Any failed request ends the benchmark.
-func runWrk(b *testing.B, url string) throughput {
+func runWrk(b *testing.B, url string) throughput { return load{url: url, duration: loadTime}.run(b) }
+
+// A load is one run of wrk.
+type load struct {
+	url      string
+	duration time.Duration
+	// expectsRefusals is set if every response must have a status of 400 or more. Otherwise none may.
+	expectsRefusals bool
+}
+
+func (l load) run(b *testing.B) throughput {
 	stoketest.Need(b, stoketest.DebianProgram("wrk", "wrk"))
-	out, err := exec.Command("wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprint("-d", loadTime), "--timeout=30s", "-s", stoketest.File(b, "summary.lua", wrkSummaryScript), url).Output()
+	out, err := exec.Command("wrk", "-t1", fmt.Sprint("-c", connections), fmt.Sprint("-d", l.duration), "--timeout=30s", "-s", stoketest.File(b, "summary.lua", wrkSummaryScript), l.url).Output()
 	stoketest.Must(b, err)
 	_, last, _ := strings.Cut(string(out), "\nsummary ")
-	var requests, duration, p99, failures float64
-	_, err = fmt.Sscan(last, &requests, &duration, &p99, &failures)
-	if err != nil || failures > 0 {
-		b.Fatalf("requests to %s failed:\n%s", url, out)
+	var requests, duration, p99, longest, broken, refused, wantRefused float64
+	_, err = fmt.Sscan(last, &requests, &duration, &p99, &longest, &broken, &refused)
+	if l.expectsRefusals {
+		wantRefused = requests
 	}
-	return throughput{rate: requests / duration * 1e6, p99: p99 / 1e3}
+	if err != nil || broken > 0 || refused != wantRefused {
+		b.Fatalf("requests to %s failed:\n%s", l.url, out)
+	}
+	return throughput{rate: requests / duration * 1e6, p99: p99 / 1e3, longest: longest / 1e3}
 }
 
 // compareThroughput loads each URL in turn for several rounds, and returns each URL's median throughput.
@@ -56,7 +70,7 @@ func compareThroughput(b *testing.B, urls ...string) (medians []throughput) {
 		}
 	}
 	for i := range urls {
-		medians = append(medians, throughput{median(rates[i][1:]), median(p99s[i][1:])})
+		medians = append(medians, throughput{rate: median(rates[i][1:]), p99: median(p99s[i][1:])})
 	}
 	return medians
 }

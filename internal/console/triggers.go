@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/resource/kind"
@@ -67,6 +69,9 @@ func (p *functionPage) describeTrigger(trigger v1.Object) (triggerRow, error) {
 			return triggerRow{}, err
 		}
 		row.Details = routeDetails(&trigger.Spec)
+		if certificate := meta.FindStatusCondition(trigger.Status.Conditions, v1.ConditionCertificate); certificate != nil {
+			row.Details = append(row.Details, "TLS: "+certificate.Message)
+		}
 	case *v1.TimeTrigger:
 		row.Details = timerDetails(&trigger.Status)
 	case *v1.MessageQueueTrigger:

@@ -37,6 +37,8 @@ var onlyParsed = []struct{ page, pattern, why string }{
 	{"queues", `--mqtype kafka`, "it needs a broker"},
 	{"releases", `--canary|canary follow`, "its steps take minutes"},
 	{"security", `^stoke login https|--server prod`, "it needs another machine, with TLS"},
+	{"own-domain", `^stoke login https|--server prod`, "it needs another machine"},
+	{"own-domain", `^export STOKE_DATA_DIR`, "the page has a server already"},
 	{"", `example\.com`, "it names a host that does not exist"},
 }
 
@@ -60,7 +62,7 @@ var docOutputs = map[string][]string{
 
 var (
 	// awaitsEvent matches commands that show the effect of an event. They are retried, because the event takes time to arrive.
-	awaitsEvent = regexp.MustCompile(`^stoke (topic peek|fn log) `)
+	awaitsEvent = regexp.MustCompile(`^stoke (topic peek|fn log|route get) `)
 	// definition matches the definition of a shell variable or function, which later statements may use.
 	definition = regexp.MustCompile(`^(export )?\w+(=|\(\) )`)
 	// namedFile matches a code block whose first line is a comment with a file name.
@@ -88,11 +90,18 @@ func TestDocsCommandsRun(t *testing.T) {
 					files[name[1]] = block[2]
 				}
 			}
+			if page == ownDomainPage {
+				all = withTestDomain(all)
+			}
 			run := parseAndSelectRunnable(t, page, all)
 			if len(run) == 0 {
 				return
 			}
-			session := newShellSession(t, page, files)
+			if page == ownDomainPage {
+				checkOwnDomainGuide(t, files, run)
+				return
+			}
+			session := newShellSession(t, page, files, stoketest.Setup{})
 			if page == "postgresql" {
 				checkPostgreSQLGuide(session, run)
 				return
@@ -168,7 +177,7 @@ type shellSession struct {
 	defined string
 }
 
-func newShellSession(t *testing.T, page string, files map[string]string) *shellSession {
+func newShellSession(t *testing.T, page string, files map[string]string, setup stoketest.Setup) *shellSession {
 	stoketest.Need(t, stoketest.Node, stoketest.Flask, stoketest.Bash, stoketest.Curl, stoketest.JQ)
 	given, err := txtar.ParseFile("testdata/" + page + ".txtar")
 	if errors.Is(err, fs.ErrNotExist) {
@@ -187,7 +196,9 @@ func newShellSession(t *testing.T, page string, files map[string]string) *shellS
 	if page == "node" { // copy the library, because installing it from package.json would need a registry
 		stoketest.NeedNodeLibrary(t, filepath.Join(session.dir, "shop"), "express", "express")
 	}
-	session.server = stoketest.Setup{Flags: []string{"--cache-dir=" + harness.SharedCacheDir(t)}, Env: []string{"npm_config_offline=true"}}.Start(t)
+	setup.Flags = append(setup.Flags, "--cache-dir="+harness.SharedCacheDir(t))
+	setup.Env = append(setup.Env, "npm_config_offline=true")
+	session.server = setup.Start(t)
 	session.run(string(given.Comment))
 	return session
 }

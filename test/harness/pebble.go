@@ -17,8 +17,9 @@ type Pebble struct {
 	*stoketest.Daemon
 	// HTTPPort and HTTPSPort are the ports at which the authority checks that a server has a host.
 	HTTPPort, HTTPSPort string
-	// Roots has the root of the certificates that the authority issues.
-	Roots *x509.CertPool
+	// Roots and the PEM file at RootFile have the root of the certificates that the authority issues.
+	Roots    *x509.CertPool
+	RootFile string
 
 	directory string
 	// identity is the certificate of the authority's own API.
@@ -55,6 +56,7 @@ func StartPebble(t *testing.T, validity time.Duration) *Pebble {
 		}
 		defer resp.Body.Close()
 		root, _ := io.ReadAll(resp.Body) // a part of the root is not accepted below
+		p.RootFile = stoketest.File(t, "root.pem", string(root))
 		return p.Roots.AppendCertsFromPEM(root) && !stoketest.IsPortFree(api)
 	}
 	// By default, pebble sleeps and fails at random.

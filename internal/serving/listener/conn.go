@@ -11,8 +11,12 @@ import (
 	"github.com/stokefn/stoke/internal/serving/socket"
 )
 
-// lingerTimeout is how long a refused connection stays open, so that the client can read the response.
-const lingerTimeout = 500 * time.Millisecond
+const (
+	// lingerTimeout is how long a refused connection stays open, so that the client can read the response.
+	lingerTimeout = 500 * time.Millisecond
+	// minStall is how long a read or a write during a request must last before it counts as waiting for the client.
+	minStall = 250 * time.Millisecond
+)
 
 var processStart = time.Now()
 
@@ -54,7 +58,11 @@ func (c *conn) waitingSince() int64 {
 	if c.expectsData.Load() {
 		dataSince = c.readSince.Load()
 	}
-	return cmp.Or(c.idleSince.Load(), dataSince, c.writeSince.Load(), c.streamsStalledSince.Load())
+	stalledSince := cmp.Or(dataSince, c.writeSince.Load(), c.streamsStalledSince.Load())
+	if timestamp()-stalledSince < int64(minStall) {
+		stalledSince = 0
+	}
+	return cmp.Or(c.idleSince.Load(), stalledSince)
 }
 
 // markIdle records that no request is in progress, and that the server waits for the next one.

@@ -145,9 +145,9 @@ func TestHTTP2StreamsCountAsConnections(t *testing.T) {
 		<-s.held
 	}
 	stoketest.Equal(t, "the count", s.openConns(), 4)
+	stoketest.Equal(t, "the status of one more connection", s.status(ordinaryRequest), 0)
 	client.send(http2Request{})
 	stoketest.Equal(t, "the status of one more stream", client.answer().status, 0)
-	stoketest.Equal(t, "the status of one more connection", s.status(ordinaryRequest), 0)
 	close(s.release)
 	stoketest.Eventually(t, "the connection counts once", func() bool { return s.openConns() == 1 })
 }
