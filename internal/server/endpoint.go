@@ -17,7 +17,7 @@ import (
 
 const (
 	anyLoopbackPort = "127.0.0.1:0"
-	// idleGrace is how long a connection must stay idle before a restart closes it.
+	// idleGrace is how long a connection must stay idle before a drain closes it, if another server will take over the sockets.
 	// A client that is busy sends its next request sooner, and is told in the response to open a new connection.
 	idleGrace = time.Second
 )
@@ -31,17 +31,17 @@ type endpoint struct {
 	limiter *listener.Limiter
 	// main is at the configured address.
 	main *port
-	// plain is the port for callers on this machine. It is main unless main has TLS, whose certificate is not valid for a loopback address.
-	plain *port
-	// ports holds every port of the endpoint, and starts with main.
-	ports []*port
+	// cleartext is the port for callers on this machine. It is main unless main has TLS, whose certificate is not valid for a loopback address.
+	cleartext *port
+	// loopback holds the ports other than main, which only this machine can reach.
+	loopback []*port
 }
 
 // A port serves HTTP on one socket. It is a [service].
 type port struct {
 	listener.Server
-	// hasRestartBegun is set by finishCurrentWork.
-	hasRestartBegun bool
+	// drainGrace is how long drain lets a connection stay idle. It is 0 unless another server will take over the socket.
+	drainGrace time.Duration
 }
 
 // listen opens an endpoint, which the stack will close.
@@ -50,8 +50,7 @@ func (c *Config) listen(stops *stopStack, flag, address string, maxConnections i
 	stops.add(e.limiter.CloseAll)
 	var err error
 	e.main, err = e.openPort(flag, address)
-	e.plain = e.main
-	e.ports = []*port{e.main}
+	e.cleartext = e.main
 	return e, err
 }
 
@@ -83,19 +82,22 @@ func (e *endpoint) addLoopbackPort(purpose string) (*port, error) {
 		return nil, err
 	}
 	p.BaseContext = proxy.WithDirectClients(p.BaseContext)
-	e.ports = append(e.ports, p)
+	e.loopback = append(e.loopback, p)
 	return p, nil
 }
 
 // enableTLS serves the configured address with TLS, and adds a port without TLS for callers on this machine.
 func (e *endpoint) enableTLS(config *tls.Config) (err error) {
 	e.main.TLS = config
-	e.plain, err = e.addLoopbackPort("plain")
+	e.cleartext, err = e.addLoopbackPort("cleartext")
 	return err
 }
 
+// ports returns the ports at which the endpoint's handler is served.
+func (e *endpoint) ports() []*port { return append([]*port{e.main}, e.loopback...) }
+
 func (e *endpoint) setHandler(handler http.Handler) {
-	for _, p := range e.ports {
+	for _, p := range e.ports() {
 		p.Handler = handler
 	}
 }
@@ -133,18 +135,14 @@ func (p *port) serve() error {
 	return nil
 }
 
-func (p *port) finishCurrentWork(ctx context.Context) {
-	p.hasRestartBegun = true
+func (p *port) drainWhileAccepting(ctx context.Context) {
+	p.drainGrace = idleGrace // a client that connects meanwhile is about to send its request
 	p.Drain(ctx, idleGrace)
 }
 
 func (p *port) drain(ctx context.Context) {
 	p.StopAccepting()
-	if p.hasRestartBegun {
-		p.Drain(ctx, idleGrace) // a client that has just connected is about to send its request
-	} else {
-		p.Drain(ctx, 0)
-	}
+	p.Drain(ctx, p.drainGrace)
 }
 
 // asServices returns ports as a list of services.

@@ -12,15 +12,16 @@ import (
 	"github.com/stokefn/stoke/internal/retry"
 )
 
-// maxRestartDrain limits how long a restart waits for requests while it accepts no connections, because new clients wait meanwhile.
-const maxRestartDrain = 10 * time.Second
+// maxPause limits how long a drain takes if the sockets stay open for another server, because new clients wait meanwhile.
+const maxPause = 10 * time.Second
 
 // A service takes requests or events.
 type service interface {
 	// serve blocks until the service has been drained, or has failed.
 	serve() error
-	// finishCurrentWork waits for the work in progress until ctx ends, and refuses no client meanwhile. A restart calls it before drain.
-	finishCurrentWork(ctx context.Context)
+	// drainWhileAccepting waits for the work in progress until ctx ends, and refuses no client meanwhile.
+	// It is called before drain, if the sockets stay open for another server.
+	drainWhileAccepting(ctx context.Context)
 	// drain stops taking work, and waits for the work in progress until ctx ends.
 	drain(ctx context.Context)
 }
@@ -30,12 +31,13 @@ type frontend struct {
 	services []service
 	// last are drained after the other services, because their work in progress may need them.
 	last []service
-	// afterStart is called once the services run. beforeDrain is called when they are about to be drained. Both may be nil.
+	// afterStart is called once the services run. beforeDrain is called before they are drained, unless afterStart has failed.
+	// Both may be nil.
 	afterStart, beforeDrain func() error
 	// drainDelay is how long the services keep running after beforeDrain.
 	drainDelay time.Duration
-	// isRestart, if set, reports whether the sockets will stay open for another server.
-	isRestart func() bool
+	// socketsStayOpen, if set, reports whether the sockets will stay open for another server.
+	socketsStayOpen func() bool
 }
 
 // serve runs the services until ctx ends or one of them fails, and then drains them.
@@ -46,23 +48,23 @@ func (f frontend) serve(ctx, drainLimit context.Context, config *Config) error {
 		group.Go(s.serve)
 	}
 	startErr := callIfSet(f.afterStart)
+	var drainErr error
 	if startErr == nil {
 		<-serving.Done()
+		config.Log.Info("draining")
+		drainErr = callIfSet(f.beforeDrain)
 	}
-
-	config.Log.Info("draining")
-	drainErr := callIfSet(f.beforeDrain)
 	retry.Sleep(drainLimit, f.drainDelay)
 	streamTimer := time.AfterFunc(config.StreamDrainTimeout, config.endStreams)
 	defer streamTimer.Stop()
 
 	timeout := config.DrainTimeout
-	if f.isRestart != nil && f.isRestart() {
+	if f.socketsStayOpen != nil && f.socketsStayOpen() {
 		// Long requests finish while the server still accepts connections, so that new clients do not wait for them.
 		finishing, cancel := context.WithTimeout(drainLimit, timeout)
 		defer cancel()
-		callAll(finishing, f.services, service.finishCurrentWork)
-		timeout = min(timeout, maxRestartDrain)
+		callAll(finishing, f.services, service.drainWhileAccepting)
+		timeout = min(timeout, maxPause)
 	}
 	draining, cancel := context.WithTimeout(drainLimit, timeout)
 	defer cancel()

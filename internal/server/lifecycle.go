@@ -54,7 +54,7 @@ func (c *control) lead(ctx, drainLimit context.Context, b backend, stops *stopSt
 	c.mountAPI(ctx, tokens)
 	front := b.frontend()
 	front.services = append(front.services, c.events)
-	front.services = append(front.services, asServices(c.api.ports...)...)
+	front.services = append(front.services, asServices(c.api.ports()...)...)
 	return front.serve(ctx, drainLimit, c.Config)
 }
 

@@ -43,7 +43,7 @@ func (s *slowService) serve() error {
 	return nil
 }
 
-func (s *slowService) finishCurrentWork(ctx context.Context) { retry.Sleep(ctx, 4*s.drainTime) }
+func (s *slowService) drainWhileAccepting(ctx context.Context) { retry.Sleep(ctx, 4*s.drainTime) }
 
 func (s *slowService) drain(ctx context.Context) {
 	retry.Sleep(ctx, s.drainTime)
@@ -58,7 +58,7 @@ func TestServicesDrainTogetherAndThenTheLast(t *testing.T) {
 	for name, test := range map[string]struct {
 		drainTimeout, drainLimit time.Duration
 		failure                  error
-		isRestart                bool
+		socketsStayOpen          bool
 		want                     string
 	}{
 		"with time enough":      {time.Hour, time.Hour, nil, false, "quick 11s, slow 15s, last 17s"},
@@ -77,7 +77,7 @@ func TestServicesDrainTogetherAndThenTheLast(t *testing.T) {
 				slow := events.service("slow", 5*time.Second)
 				slow.failure = test.failure
 				front := frontend{services: []service{slow, events.service("quick", time.Second)}, last: []service{events.service("last", 2*time.Second)}}
-				front.isRestart = func() bool { return test.isRestart }
+				front.socketsStayOpen = func() bool { return test.socketsStayOpen }
 
 				err := front.serve(ctx, drainLimit, &Config{DrainTimeout: test.drainTimeout, Log: stoketest.DiscardLogger, endStreams: func() {}})
 				if !errors.Is(err, test.failure) {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -77,6 +78,8 @@ type localBackend struct {
 	ready     func(datadir.Endpoints)
 	// isReloading reports whether the server is stopping in order to run another program.
 	isReloading func() bool
+	// webSocketTimer closes the routers' connections. detach starts it.
+	webSocketTimer *time.Timer
 }
 
 func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(datadir.Endpoints)) error {
@@ -101,7 +104,7 @@ func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(
 	if b.localEndpoints, err = config.openLocalEndpoints(stops, view); err != nil {
 		return err
 	}
-	b.endpoints = datadir.Endpoints{API: b.api.plain.url(), SecureAPI: b.api.secureURL(), Router: b.routers.public.main.url()}
+	b.endpoints = datadir.Endpoints{API: b.api.cleartext.url(), SecureAPI: b.api.secureURL(), Router: b.routers.public.main.url()}
 	if err := b.openTokens(ctx, data); err != nil {
 		return err
 	}
@@ -112,7 +115,7 @@ func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(
 	namespaceKey := []byte(rand.Text())
 	b.driver, err = data.NewDriver(local.DriverOptions{
 		Recorder:        recorder,
-		Variables:       routerVariables(b.routers.public.plain.url(), b.routers.internal.plain.url(), namespaceKey),
+		Variables:       routerVariables(b.routers.public.cleartext.url(), b.routers.internal.cleartext.url(), namespaceKey),
 		Sandbox:         config.Local.Sandbox,
 		Readable:        config.Local.SandboxRead,
 		Hidden:          slices.Concat(config.Listen.RouterTLS.Keys, config.Listen.APITLS.Keys, []string{config.Events.Brokers.Dir}),
@@ -217,6 +220,11 @@ func (b *localBackend) whileLeading(ctx context.Context, lead func(leading, drai
 func (b *localBackend) prepare(ctx context.Context, stops *stopStack) (*token.Registry, error) {
 	stops.addCloser(b.closeDriver)
 	b.certificates.LoadStored(ctx)
+	b.webSocketTimer = time.AfterFunc(math.MaxInt64, func() {
+		b.routers.public.limiter.CloseAll()
+		b.routers.internal.limiter.CloseAll()
+	})
+	stops.add(func() { b.webSocketTimer.Stop() })
 	return b.tokens, nil
 }
 
@@ -227,7 +235,7 @@ func (b *localBackend) frontend() frontend {
 	}
 	front.afterStart = b.publishEndpoints
 	front.beforeDrain = b.withdrawEndpoints
-	front.isRestart = func() bool { return b.isReloading() || b.sockets.OutliveProcess() }
+	front.socketsStayOpen = func() bool { return b.isReloading() || b.sockets.OutliveProcess() }
 	return front
 }
 
@@ -243,8 +251,7 @@ func (b *localBackend) withdrawEndpoints() error {
 // detach keeps no instance, because on one machine instances stop with the server.
 // It closes the WebSockets that stopping instances leave open, since an instance would wait for them.
 func (b *localBackend) detach() {
-	time.AfterFunc(webSocketGrace, b.routers.public.limiter.CloseAll)
-	time.AfterFunc(webSocketGrace, b.routers.internal.limiter.CloseAll)
+	b.webSocketTimer.Reset(webSocketGrace)
 }
 
 // publishEndpoints tells clients on this machine that the server is running.
@@ -268,7 +275,7 @@ func (b *localBackend) logProtection() {
 		}
 		b.Log.Log(context.Background(), level, "sandbox", "layer", layer.Name, "state", layer.Message)
 	}
-	if b.api.plain.isExposed() {
+	if b.api.cleartext.isExposed() {
 		b.Log.Warn("the API is open to other machines without TLS, so tokens travel in the clear; give --auto-tls, or --api-tls-cert and --api-tls-key")
 	}
 }

@@ -37,13 +37,21 @@ func RunProcess(ctx context.Context, config *Config) error {
 
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	hasTerminal := term.IsTerminal(int(os.Stderr.Fd()))
+	hadTerminal := hasTerminal()
 	err = Run(running, config, func(datadir.Endpoints) {
 		process.ForgetPrevious()
 		notifySystemd(daemon.SdNotifyReady)
-		go func() { stop(awaitReload(running, process, hangUps, hasTerminal, config.Log)) }()
+		go func() {
+			if awaitReload(running, process, hangUps, hadTerminal, config.Log) {
+				stop(errReloading)
+			} else {
+				stop(nil)
+			}
+		}()
 	})
 
+	// From here on, nothing would act on these signals, and the next program would not learn of them.
+	signal.Reset(os.Interrupt, syscall.SIGTERM)
 	switch {
 	case ctx.Err() != nil:
 		if isReloading(running) {
@@ -59,27 +67,32 @@ func RunProcess(ctx context.Context, config *Config) error {
 	return err
 }
 
-// awaitReload returns errReloading after a SIGHUP at which the installed program passes its check.
-// It returns nil if the server is to stop instead. hadTerminal is set if the server was started in a terminal.
-func awaitReload(ctx context.Context, process *reload.Process, hangUps <-chan os.Signal, hadTerminal bool, log *slog.Logger) error {
+// awaitReload reports true after a SIGHUP at which the installed program passes its check.
+// It reports false if the server is to stop instead. hadTerminal is set if the server was started in a terminal.
+func awaitReload(ctx context.Context, process *reload.Process, hangUps <-chan os.Signal, hadTerminal bool, log *slog.Logger) bool {
 	for {
 		select {
 		case <-hangUps:
 		case <-ctx.Done():
-			return nil
+			return false
 		}
 		// A terminal sends the same signal when it is closed.
-		if hadTerminal && !term.IsTerminal(int(os.Stderr.Fd())) {
-			return nil
+		if hadTerminal && !hasTerminal() {
+			return false
 		}
 		err := process.CheckProgram(ctx)
 		if err == nil {
 			log.Info("reloading", "program", process.Path)
 			notifySystemd(daemon.SdNotifyReloading)
-			return errReloading
+			return true
 		}
 		log.Error("not reloading, because the new program cannot run; the old one goes on", "program", process.Path, "error", err)
 	}
+}
+
+// hasTerminal reports whether any of the process's standard streams is an open terminal.
+func hasTerminal() bool {
+	return term.IsTerminal(0) || term.IsTerminal(1) || term.IsTerminal(2)
 }
 
 // replaceProgram runs the installed program in place of a server that has stopped with stopErr. It returns only if no program can be run.

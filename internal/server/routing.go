@@ -102,12 +102,13 @@ func (e routerEndpoints) mountRouters(view *store.View, p *proxy.Proxy, tokens *
 	}
 }
 
-// ports returns the ports of both endpoints. The first is at the public router's configured address.
-func (e routerEndpoints) ports() []*port { return slices.Concat(e.public.ports, e.internal.ports) }
+// ports returns the ports of both endpoints.
+func (e routerEndpoints) ports() []*port { return slices.Concat(e.public.ports(), e.internal.ports()) }
 
 // frontend drains the ports that functions call last, because requests in flight may call other functions.
 func (e routerEndpoints) frontend() frontend {
-	return frontend{services: asServices(e.public.main), last: asServices(e.ports()[1:]...)}
+	forFunctions := slices.Concat(e.public.loopback, e.internal.ports())
+	return frontend{services: asServices(e.public.main), last: asServices(forFunctions...)}
 }
 
 // routerVariables returns a function that gives the environment variables from which a namespace's functions learn the routers' URLs.

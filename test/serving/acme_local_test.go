@@ -7,6 +7,8 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -92,6 +94,21 @@ func TestAutoTLSAnswersChallengesOverHTTPAndRedirectsTheRest(t *testing.T) {
 	getURL(t, stoke, location).Expect(t, http.StatusOK, "ok")
 }
 
+func TestAutoTLSReplacesADamagedCertificate(t *testing.T) {
+	t.Parallel()
+	authority := harness.StartPebble(t, year)
+	stoke := startWithACME(t, authority)
+	url := "https://shop.example.com:" + authority.HTTPSPort
+	getURL(t, stoke, url).Expect(t, http.StatusOK, "ok")
+	stoke.Stop()
+	keys, _ := filepath.Glob(filepath.Join(stoke.DataDir, "certificates/certificates/*/*/*.key"))
+	stoketest.Equal(t, "the number of stored keys", len(keys), 1)
+	otherKey := harness.ReadFile(t, stoketest.NewKeyPair(t, "other").Key)
+	stoketest.Must(t, os.WriteFile(keys[0], []byte(otherKey), 0o600))
+	stoke.Launch()
+	getURL(t, stoke, url).Expect(t, http.StatusOK, "ok")
+}
+
 func TestARouteSaysWhyTheAuthorityRefusedItsHost(t *testing.T) {
 	t.Parallel()
 	stoke := startWithACME(t, harness.StartPebble(t, year), "--listen=127.0.0.1:0")
@@ -101,7 +118,7 @@ func TestARouteSaysWhyTheAuthorityRefusedItsHost(t *testing.T) {
 func TestAutoTLSRenewsWhileServing(t *testing.T) {
 	t.Parallel()
 	// A certificate of so short a life is due for renewal at once.
-	authority := harness.StartPebble(t, 20*time.Second)
+	authority := harness.StartPebble(t, 12*time.Second)
 	stoke := startWithACME(t, authority)
 	first := serialAt(authority.HTTPSPort, "shop.example.com")
 	stoketest.Eventually(t, "another certificate is served", func() bool {

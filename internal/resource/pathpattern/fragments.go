@@ -46,17 +46,19 @@ func fragmentsOf(re *syntax.Regexp) []Fragment {
 // fragmentsOfSequence returns the fragments of expressions that follow one another. It joins the text of neighbours.
 func fragmentsOfSequence(parts []*syntax.Regexp) []Fragment {
 	var found []Fragment
+	// run lists the texts that the latest neighbours can match together. It starts as the empty text.
 	run := []string{""}
 	for _, part := range parts {
 		texts := exactTexts(part)
-		if joined := joinTexts(run, texts); joined != nil {
+		joined := joinTexts(run, texts)
+		switch {
+		case joined != nil:
 			run = joined
-			continue
-		}
-		found = append(found, fragmentIfNotEmpty(run)...)
-		run = texts
-		if texts == nil {
-			found = append(found, fragmentsOf(part)...)
+		case texts != nil: // the run would have too many alternatives, so a new run starts
+			found = append(found, fragmentIfNotEmpty(run)...)
+			run = texts
+		default: // the part has no exact text, so it ends the run
+			found = slices.Concat(found, fragmentIfNotEmpty(run), fragmentsOf(part))
 			run = []string{""}
 		}
 	}

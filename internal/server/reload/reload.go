@@ -22,7 +22,7 @@ import (
 	"time"
 )
 
-// A later release reads what this release passes to it, and the reverse. So these three, and the JSON form of a handover, must not change.
+// A later release reads what this release passes to it, and the reverse. So the values of these constants, and the JSON form of a handover, must not change.
 const (
 	// CheckFlag makes 'stoke serve' check its settings, print CheckPassed, and exit.
 	CheckFlag   = "check-settings"

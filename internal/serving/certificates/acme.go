@@ -2,8 +2,6 @@ package certificates
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"log/slog"
 	"maps"
 	"net/netip"
@@ -15,23 +13,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/retry"
 )
 
 // LetsEncrypt is the URL of the directory of Let's Encrypt.
 const LetsEncrypt = certmagic.LetsEncryptProductionCA
 
 const (
-	// renewalCheckInterval is how often certmagic looks for certificates that are due for renewal.
-	renewalCheckInterval = 5 * time.Second
 	// maxHandshakeWait is how long a TLS handshake waits for a new host's first certificate.
 	maxHandshakeWait = 20 * time.Second
 	// maxConcurrentOrders limits how many hosts ask for their first certificate at once.
 	maxConcurrentOrders = 4
 )
-
-// orderBackoff spaces the attempts to get a host's first certificate. Let's Encrypt allows a host five failures in a row, and then five an hour.
-var orderBackoff = retry.Backoff{First: time.Minute, Max: time.Hour}
 
 // ACMEOptions are the settings for getting certificates from an authority.
 type ACMEOptions struct {
@@ -57,8 +49,9 @@ type acmeHosts struct {
 	// onChange is called when a host's certificate or its last error has changed. It is set before run is called.
 	onChange func(routes ...store.Key)
 
-	mu     sync.Mutex
-	byName map[string]*acmeHost
+	mu      sync.Mutex
+	byName  map[string]*acmeHost
+	byRoute map[store.Key]*acmeHost
 }
 
 // An acmeHost is a host that at least one route names. The mutex of its acmeHosts guards it.
@@ -75,16 +68,16 @@ type acmeHost struct {
 
 func newACMEHosts(options ACMEOptions) *acmeHosts {
 	a := &acmeHosts{
-		log:    options.Log,
-		orders: make(chan struct{}, maxConcurrentOrders),
-		added:  make(chan struct{}, 1),
-		byName: map[string]*acmeHost{},
+		log:     options.Log,
+		orders:  make(chan struct{}, maxConcurrentOrders),
+		added:   make(chan struct{}, 1),
+		byName:  map[string]*acmeHost{},
+		byRoute: map[store.Key]*acmeHost{},
 	}
 	silent := zap.NewNop() // onEvent and order log what an operator needs
 	a.cache = certmagic.NewCache(certmagic.CacheOptions{
-		GetConfigForCert:   func(certmagic.Certificate) (*certmagic.Config, error) { return a.config, nil },
-		RenewCheckInterval: renewalCheckInterval,
-		Logger:             silent,
+		GetConfigForCert: func(certmagic.Certificate) (*certmagic.Config, error) { return a.config, nil },
+		Logger:           silent,
 	})
 	a.config = certmagic.New(a.cache, certmagic.Config{
 		Storage: &certmagic.FileStorage{Path: options.Dir},
@@ -108,10 +101,16 @@ func newACMEHosts(options ACMEOptions) *acmeHosts {
 	return a
 }
 
-// add records that a route names a host.
-func (a *acmeHosts) add(name string, route store.Key) {
+// setHost records which host a route needs a certificate for. name is empty if the route needs none.
+func (a *acmeHosts) setHost(route store.Key, name string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if old := a.byRoute[route]; old != nil && old.name != name {
+		a.removeLocked(old, route)
+	}
+	if name == "" {
+		return
+	}
 	if a.byName[name] == nil {
 		a.byName[name] = &acmeHost{name: name, routes: map[store.Key]struct{}{}, firstAttemptEnded: make(chan struct{})}
 		select {
@@ -120,25 +119,21 @@ func (a *acmeHosts) add(name string, route store.Key) {
 		}
 	}
 	a.byName[name].routes[route] = struct{}{}
+	a.byRoute[route] = a.byName[name]
 }
 
-// remove records that a route no longer names a host. Without routes, the host's certificate is neither served nor renewed, but stays stored.
-func (a *acmeHosts) remove(name string, route store.Key) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	host := a.byName[name]
-	if host == nil {
-		return
-	}
+// removeLocked records that a route no longer names a host. Without routes, the host's certificate is neither served nor renewed, but stays stored.
+func (a *acmeHosts) removeLocked(host *acmeHost, route store.Key) {
+	delete(a.byRoute, route)
 	delete(host.routes, route)
 	if len(host.routes) > 0 {
 		return
 	}
-	delete(a.byName, name)
+	delete(a.byName, host.name)
 	if host.stopOrdering != nil {
 		host.stopOrdering()
 	}
-	a.cache.RemoveManaged([]certmagic.SubjectIssuer{{Subject: name}})
+	a.cache.RemoveManaged([]certmagic.SubjectIssuer{{Subject: host.name}})
 }
 
 // find returns a copy of a host's record, which is only for reading its lastError and its firstAttemptEnded.
@@ -161,17 +156,17 @@ func (a *acmeHosts) loadStored(ctx context.Context) {
 }
 
 // certificate returns a host's newest certificate, or nil.
-func (a *acmeHosts) certificate(name string) *tls.Certificate {
+func (a *acmeHosts) certificate(name string) *certmagic.Certificate {
 	cached := a.cache.AllMatchingCertificates(name)
 	if len(cached) == 0 {
 		return nil
 	}
 	newest := slices.MaxFunc(cached, func(a, b certmagic.Certificate) int { return a.Leaf.NotAfter.Compare(b.Leaf.NotAfter) })
-	return &newest.Certificate
+	return &newest
 }
 
 // awaitCertificate returns the certificate of a host that a route names, or nil. If the host is new, it waits for the first attempt to get one.
-func (a *acmeHosts) awaitCertificate(ctx context.Context, name string) *tls.Certificate {
+func (a *acmeHosts) awaitCertificate(ctx context.Context, name string) *certmagic.Certificate {
 	host, isFound := a.find(name)
 	if !isFound {
 		return nil
@@ -185,85 +180,4 @@ func (a *acmeHosts) awaitCertificate(ctx context.Context, name string) *tls.Cert
 	case <-ctx.Done():
 	}
 	return a.certificate(name)
-}
-
-// run starts a goroutine for each host, which gets the host's first certificate. It returns after ctx has ended.
-func (a *acmeHosts) run(ctx context.Context) {
-	defer a.cache.Stop()
-	var ordering sync.WaitGroup
-	defer ordering.Wait()
-	for {
-		select {
-		case <-a.added:
-		case <-ctx.Done():
-			return
-		}
-		a.mu.Lock()
-		for _, host := range a.byName {
-			if host.stopOrdering == nil {
-				var needed context.Context
-				needed, host.stopOrdering = context.WithCancel(ctx)
-				ordering.Go(func() { a.orderUntilIssued(needed, host) })
-			}
-		}
-		a.mu.Unlock()
-	}
-}
-
-// orderUntilIssued tries to get a host's first certificate until it succeeds or ctx ends. After that, certmagic renews the certificate.
-func (a *acmeHosts) orderUntilIssued(ctx context.Context, host *acmeHost) {
-	err := a.order(ctx, host.name)
-	close(host.firstAttemptEnded)
-	for backoff := orderBackoff; err != nil && backoff.Wait(ctx); {
-		err = a.order(ctx, host.name)
-	}
-}
-
-// order makes one attempt to get a host's certificate, from the directory if it is stored there, and otherwise from the authority.
-func (a *acmeHosts) order(ctx context.Context, name string) error {
-	select {
-	case a.orders <- struct{}{}:
-		defer func() { <-a.orders }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	err := a.config.ManageSync(ctx, []string{name})
-	if ctx.Err() == nil {
-		a.recordResult(name, err)
-	}
-	return err
-}
-
-// onEvent follows what certmagic does. An error from it stops the action that the event announces.
-func (a *acmeHosts) onEvent(_ context.Context, event string, details map[string]any) error {
-	name, _ := details["identifier"].(string)
-	isRenewal, _ := details["renewal"].(bool)
-	switch event {
-	case "cert_obtaining":
-		if _, isFound := a.find(name); !isFound {
-			a.cache.RemoveManaged([]certmagic.SubjectIssuer{{Subject: name}})
-			return certmagic.ErrNoRetry{Err: errors.New("no route names the host any more")}
-		}
-	case "cert_obtained":
-		a.log.Info("got a certificate", "host", name, "renewal", isRenewal)
-		a.recordResult(name, nil)
-	case "cert_failed":
-		if err, _ := details["error"].(error); isRenewal {
-			a.recordResult(name, err)
-		}
-	}
-	return nil
-}
-
-// recordResult records how an attempt to get or renew a host's certificate has ended.
-func (a *acmeHosts) recordResult(name string, err error) {
-	if err != nil {
-		a.log.Warn("cannot get a certificate; trying again later", "host", name, "error", err)
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if host := a.byName[name]; host != nil {
-		host.lastError = err
-		a.onChange(slices.Collect(maps.Keys(host.routes))...)
-	}
 }

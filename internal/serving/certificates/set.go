@@ -6,18 +6,19 @@
 package certificates
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"fmt"
-	"net"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/caddyserver/certmagic"
 	"github.com/mholt/acmez/v3"
+	"k8s.io/apimachinery/pkg/api/meta"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
@@ -32,7 +33,27 @@ type Set struct {
 // Call it before the view runs. No certificate is requested until a [Controller] runs.
 func (s *Set) EnableACME(view *store.View, options ACMEOptions) {
 	s.acme = newACMEHosts(options)
-	view.Routes.OnChange(s.routeChanged)
+	view.Routes.OnChange(func(before, after *v1.HTTPTrigger) {
+		s.acme.setHost(store.KeyOf(cmp.Or(after, before)), s.acmeHostOf(after))
+	})
+}
+
+// acmeHostOf returns the host for which a route needs a certificate from the authority, or "". The route may be nil.
+func (s *Set) acmeHostOf(route *v1.HTTPTrigger) string {
+	// An edited route is served until its edit has been refused, so this reads the condition even if it is for an older generation.
+	if route == nil || !meta.IsStatusConditionTrue(route.Status.Conditions, v1.ConditionAdmitted) {
+		return ""
+	}
+	host := hostName(route.Spec.Host)
+	if !isPublicName(host) || len(s.fileCertificates(host)) > 0 {
+		return ""
+	}
+	return host
+}
+
+// isPublicName reports whether an authority could certify a host.
+func isPublicName(host string) bool {
+	return certmagic.SubjectQualifiesForPublicCert(host) && !certmagic.SubjectIsIP(host)
 }
 
 // LoadStored loads the ACME certificates that an earlier server has stored. Call it after the view has synced, and before serving.
@@ -54,7 +75,7 @@ func (s *Set) TLSConfig(protocols ...string) *tls.Config {
 
 // choose returns the certificate for the host that a client has asked for by SNI. If no certificate is for that host, it returns the first file's.
 func (s *Set) choose(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	if s.acme != nil && slices.Contains(hello.SupportedProtos, acmez.ACMETLS1Protocol) {
+	if s.acme != nil && slices.Equal(hello.SupportedProtos, []string{acmez.ACMETLS1Protocol}) {
 		return s.acme.config.GetCertificate(hello) // the authority is checking that this server has the host
 	}
 	host := strings.ToLower(hello.ServerName)
@@ -67,7 +88,7 @@ func (s *Set) choose(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	}
 	if s.acme != nil {
 		if certificate := s.acme.awaitCertificate(hello.Context(), host); certificate != nil {
-			return certificate, nil
+			return &certificate.Certificate, nil
 		}
 	}
 	if len(s.Files) == 0 {
@@ -96,25 +117,6 @@ func (s *Set) fileCertificates(host string) []*tls.Certificate {
 	}
 	slices.SortStableFunc(found, func(a, b *tls.Certificate) int { return rank(a) - rank(b) })
 	return found
-}
-
-// RedirectHandler returns the handler for a port without TLS. It answers the authority's challenges, and redirects every other request to HTTPS.
-// httpsPort is empty for the default port.
-func (s *Set) RedirectHandler(httpsPort string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.acme != nil && s.acme.issuer.HandleHTTPChallenge(w, r) {
-			return
-		}
-		host := hostName(r.Host)
-		if host == "" {
-			http.Error(w, "This server needs HTTPS, and a Host header.", http.StatusBadRequest)
-			return
-		}
-		authority := strings.TrimSuffix(net.JoinHostPort(host, httpsPort), ":")
-		// With this status, a client repeats the method and the body.
-		w.Header().Set("Location", fmt.Sprint("https://", authority, r.URL.RequestURI()))
-		w.WriteHeader(http.StatusPermanentRedirect)
-	})
 }
 
 // hostName returns a host in lower case, without its port and without a final dot.

@@ -9,46 +9,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/caddyserver/certmagic"
 	"github.com/dustin/go-humanize/english"
 	"github.com/mholt/acmez/v3/acme"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
-
-// routeChanged keeps the set's ACME hosts equal to the hosts that need a certificate from the authority.
-func (s *Set) routeChanged(before, after *v1.HTTPTrigger) {
-	key := store.KeyOf(cmp.Or(after, before))
-	oldHost := s.acmeHostOf(before)
-	newHost := s.acmeHostOf(after)
-	if newHost != "" {
-		s.acme.add(newHost, key)
-	}
-	if oldHost != "" && oldHost != newHost {
-		s.acme.remove(oldHost, key)
-	}
-}
-
-// acmeHostOf returns the host for which a route needs a certificate from the authority, or "". The route may be nil.
-func (s *Set) acmeHostOf(route *v1.HTTPTrigger) string {
-	// An edited route is served until its edit has been refused, so this reads the condition even if it is for an older generation.
-	if route == nil || !meta.IsStatusConditionTrue(route.Status.Conditions, v1.ConditionAdmitted) {
-		return ""
-	}
-	host := hostName(route.Spec.Host)
-	if !isPublicName(host) || len(s.fileCertificates(host)) > 0 {
-		return ""
-	}
-	return host
-}
-
-// isPublicName reports whether an authority could certify a host.
-func isPublicName(host string) bool {
-	return certmagic.SubjectQualifiesForPublicCert(host) && !certmagic.SubjectIsIP(host)
-}
 
 // stateOf returns the Certificate condition for a route that has a host.
 func (s *Set) stateOf(route *v1.HTTPTrigger) condition.State {

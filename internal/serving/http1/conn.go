@@ -16,8 +16,8 @@ const (
 	readBufferSize = 8 << 10
 	// discardTimeout is how long a client may take to send the part of a body that the handler did not read.
 	discardTimeout = 30 * time.Second
-	// lingerTimeout replaces discardTimeout if the connection is then closed.
-	lingerTimeout = 500 * time.Millisecond
+	// closingDiscardTimeout replaces discardTimeout if the connection is then closed.
+	closingDiscardTimeout = 500 * time.Millisecond
 )
 
 // ErrNotPlain is returned for a request that net/http must serve. That request begins with [Conn.Buffered].
@@ -60,7 +60,7 @@ func (c *Conn) Buffered() []byte {
 // ServeNext waits for the next request, and passes it to a handler. It reports whether the connection can carry another request.
 // A panic in the handler is not recovered.
 func (c *Conn) ServeNext(handler http.Handler) (canReuse bool, err error) {
-	if _, err := c.reader.Peek(1); err != nil {
+	if err := c.awaitRequest(); err != nil {
 		return false, err
 	}
 	parsed, isPlain := c.parser.readRequestHead(c.reader)
@@ -85,6 +85,22 @@ func (c *Conn) ServeNext(handler http.Handler) (canReuse bool, err error) {
 	return canReuse, nil
 }
 
+// awaitRequest waits for the first byte of a request. Like net/http, it skips the line break that some clients send after the body of a POST.
+func (c *Conn) awaitRequest() error {
+	const maxSkipped = 4
+	for skipped := 0; ; skipped++ {
+		next, err := c.reader.Peek(1)
+		if err != nil {
+			return err
+		}
+		isLineBreak := next[0] == '\r' || next[0] == '\n'
+		if !isLineBreak || c.request.Method != http.MethodPost || skipped == maxSkipped {
+			return nil
+		}
+		_, _ = c.reader.Discard(1)
+	}
+}
+
 func (c *Conn) callHandler(handler http.Handler) {
 	c.ctx.beginRequest(c.request.ContentLength > 0)
 	defer c.ctx.endRequest()
@@ -96,7 +112,7 @@ func (c *Conn) callHandler(handler http.Handler) {
 // and the client might lose the response.
 func (c *Conn) discardBody(canReuse bool) bool {
 	canReuse = canReuse && c.body.err == nil
-	timeout := lingerTimeout
+	timeout := closingDiscardTimeout
 	if canReuse {
 		timeout = discardTimeout
 	}

@@ -89,6 +89,7 @@ func TestResponsesAreThoseOfNetHTTP(t *testing.T) {
 			{http.MethodHead, "\r\n"},
 			{http.MethodGet, "Connection: close\r\n\r\n"},
 			{http.MethodPost, "Content-Length: 6\r\n\r\nunread"},
+			{http.MethodPost, "Content-Length: 6\r\n\r\nunread\r\n"},
 		} {
 			text := strings.Repeat(request.method+" / HTTP/1.1\r\nHost: h\r\n"+request.rest, 2)
 			conn, err := net.Dial("tcp", standard.Listener.Addr().String())

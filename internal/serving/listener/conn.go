@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,23 +31,27 @@ type conn struct {
 	// socket reads and writes the TCP connection.
 	socket  *socket.Socket
 	limiter *Limiter
-	client  *client
+	client  *clientNetwork
 	// server is the server that serves the connection. It is nil before that, and after a handler has hijacked the connection.
 	server atomic.Pointer[Server]
+	// http2Server is the server of net/http that serves the connection, if the connection speaks HTTP/2.
+	http2Server atomic.Pointer[http.Server]
 
 	// These are timestamps, and each is 0 while the server is not waiting for that thing.
 	// idleSince is for the head of a request, while no request is in progress. readSince and writeSince are for a read and a write.
 	idleSince, readSince, writeSince atomic.Int64
-	// streamsStalledSince is set while every open HTTP/2 stream waits for the client.
-	streamsStalledSince atomic.Int64
+	// streamsWaitingSince is set while every open HTTP/2 stream waits for the client.
+	streamsWaitingSince atomic.Int64
 	// expectsData is set while the client owes the rest of something that it has begun: an HTTP/1 body, or an HTTP/2 head.
 	// At other times, a read during a request only detects a closed connection, and does not count as waiting for the client.
 	expectsData atomic.Bool
+	// hasReadWhileIdle is set if anything has arrived since the connection became idle.
+	hasReadWhileIdle atomic.Bool
 
 	mu       sync.Mutex
 	isClosed bool
-	// streams counts the open HTTP/2 streams. stalledStreams counts their reads and writes that are in progress.
-	streams, stalledStreams int64
+	// streams counts the open HTTP/2 streams. waitingStreams counts those that are in a read or a write.
+	streams, waitingStreams int64
 	// headMemory is the sum of the connection's reservations. It changes only under mu.
 	headMemory atomic.Int64
 }
@@ -58,7 +63,7 @@ func (c *conn) waitingSince() int64 {
 	if c.expectsData.Load() {
 		dataSince = c.readSince.Load()
 	}
-	stalledSince := cmp.Or(dataSince, c.writeSince.Load(), c.streamsStalledSince.Load())
+	stalledSince := cmp.Or(dataSince, c.writeSince.Load(), c.streamsWaitingSince.Load())
 	if timestamp()-stalledSince < int64(minStall) {
 		stalledSince = 0
 	}
@@ -68,6 +73,7 @@ func (c *conn) waitingSince() int64 {
 // markIdle records that no request is in progress, and that the server waits for the next one.
 func (c *conn) markIdle() {
 	c.expectsData.Store(false)
+	c.hasReadWhileIdle.Store(false)
 	c.idleSince.Store(timestamp())
 }
 
@@ -76,7 +82,11 @@ func (c *conn) Read(p []byte) (int, error) {
 		c.readSince.Store(timestamp())
 		defer c.readSince.Store(0)
 	}
-	return c.socket.Read(p)
+	n, err := c.socket.Read(p)
+	if n > 0 {
+		c.hasReadWhileIdle.Store(true)
+	}
+	return n, err
 }
 
 func (c *conn) Write(p []byte) (int, error) {

@@ -21,6 +21,7 @@ import (
 //   - /hold signals held, and waits until release is closed.
 //   - /large answers with 1 MiB.
 //   - /panic panics.
+//   - /deadlines lets both deadlines pass while it neither reads nor writes, and then sets new ones.
 type testServer struct {
 	*listener.Server
 	t             *testing.T
@@ -39,6 +40,14 @@ func startServer(t *testing.T, maxConns int, hasTLS bool) *testServer {
 }
 
 func (s *testServer) handle(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/deadlines" {
+		for _, timeout := range []time.Duration{time.Millisecond, time.Minute} {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout))
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout))
+			time.Sleep(20 * time.Millisecond)
+		}
+		s.held <- struct{}{}
+	}
 	n, _ := io.Copy(io.Discard, r.Body)
 	switch r.URL.Path {
 	case "/hold":

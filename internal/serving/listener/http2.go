@@ -19,14 +19,15 @@ var http2Config = &http.HTTP2Config{
 	WriteByteTimeout:              idleTimeout,
 }
 
-// newHTTP2Server returns the server with which net/http serves HTTP/2.
-func (s *Server) newHTTP2Server() *handoverServer {
-	server := s.newHandoverServer(s.handleHTTP2)
+// serveHTTP2 gives a connection to net/http. Each connection has a server of its own, because a server sends GOAWAY only to all of its connections.
+func (s *Server) serveHTTP2(client session) {
+	server := s.newNetHTTPServer(s.handleHTTP2)
 	// net/http gets the connection after its decryption, so that the session can see the frames.
 	server.Protocols = new(http.Protocols)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	server.HTTP2 = http2Config
-	return server
+	serveOne(server, newHTTP2Session(client))
+	client.tcp.http2Server.Store(server)
 }
 
 // handleHTTP2 applies the limits to an HTTP/2 request, and passes it to the handler.
@@ -40,10 +41,7 @@ func (s *Server) handleHTTP2(w http.ResponseWriter, r *http.Request) {
 	memory := reservation{conn: client.tcp}
 	defer memory.release()
 
-	if s.isKeepAliveDisabled.Load() {
-		w.Header().Set("Connection", "close") // net/http sends a GOAWAY frame in place of this header
-	}
-	writer := &streamWriter{ResponseWriter: w, conn: client.tcp}
+	writer := newStream(client.tcp, w)
 	defer writer.flushBody()
 	refusal := checkPseudoHeaders(r)
 	if refusal == nil {
@@ -54,9 +52,9 @@ func (s *Server) handleHTTP2(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r.TLS = client.tlsState
-	r.Body = streamBody{ReadCloser: r.Body, conn: client.tcp}
+	r.Body = streamBody{ReadCloser: r.Body, stream: writer}
 	delete(r.Header, "Host") // as in an HTTP/1 request, only r.Host has the host
-	s.Handler.ServeHTTP(writer, r)
+	s.serve(writer, r)
 }
 
 // checkPseudoHeaders refuses a method, a path or a host that HTTP/1.1 could not carry. net/http accepts them over HTTP/2.

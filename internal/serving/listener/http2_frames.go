@@ -27,8 +27,9 @@ type http2Session struct {
 	// frameHeader holds as much of the next frame's header as has arrived.
 	frameHeader []byte
 
-	// headBytes is the size of the frames of an unfinished head, or 0. isLastFrameOfHead is set if the current frame finishes the head.
-	headBytes         int
+	// headBytes is the size of the frames of an unfinished head, or 0. decodedBytes is the size of those that have arrived whole.
+	headBytes, decodedBytes int
+	// isLastFrameOfHead is set if the current frame finishes the head.
 	isLastFrameOfHead bool
 	memory            reservation
 }
@@ -38,8 +39,8 @@ func newHTTP2Session(client session) *http2Session {
 }
 
 func (c *http2Session) Read(p []byte) (int, error) {
-	// Compression lets one byte stand for a whole field.
-	if !c.memory.resize(int64(min(c.headBytes*fieldOverhead, maxUnfinishedHeadMemory))) {
+	// One compressed byte can become a whole field. A head of a single frame needs no reservation, because it is decoded only when it has ended.
+	if !c.memory.resize(int64(min(c.decodedBytes*fieldOverhead, maxUnfinishedHeadMemory))) {
 		return 0, io.EOF
 	}
 	n, err := c.session.Read(p)
@@ -64,7 +65,10 @@ func (c *http2Session) follow(data []byte) []byte {
 		c.frameHeader = c.frameHeader[:0]
 	}
 	if c.skip == 0 && c.isLastFrameOfHead {
-		c.endHead()
+		c.finishHead()
+	}
+	if c.skip == 0 {
+		c.decodedBytes = c.headBytes
 	}
 	return data[n:]
 }
@@ -85,7 +89,7 @@ func (c *http2Session) beginFrame(header []byte) {
 	c.isLastFrameOfHead = flags&endHeadersFlag != 0
 }
 
-func (c *http2Session) endHead() {
+func (c *http2Session) finishHead() {
 	_ = c.SetReadDeadline(time.Time{})
 	c.tcp.expectsData.Store(false)
 	c.headBytes = 0

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
@@ -181,14 +180,25 @@ func TestHTTP2ClientsThatStallGiveWayToOthers(t *testing.T) {
 	}
 }
 
-func TestADrainTellsAnHTTP2ClientToReconnect(t *testing.T) {
+func TestAnHTTP2DeadlineLimitsOnlyAReadOrAWrite(t *testing.T) {
 	s := startServer(t, 10, true)
-	client := s.dialHTTP2(http2Request{})
-	client.answer()
-	drained := s.drainInBackground(t.Context(), time.Hour)
-	client.send(http2Request{})
-	status := client.answer().status
-	client.answer() // this reads until the server closes the connection
-	stoketest.Equal(t, "the status, and whether GOAWAY came", fmt.Sprint(status, client.hasGoAway), "200 true")
+	client := s.dialHTTP2(http2Request{path: "/deadlines", leavesBodyOpen: true})
+	<-s.held
+	stoketest.Must(t, client.WriteData(client.lastStream, true, []byte("abc")))
+	stoketest.Contains(t, client.answer().body, "body=3")
+}
+
+func TestADrainTellsHTTP2ClientsToReconnect(t *testing.T) {
+	s := startServer(t, 10, true)
+	idle := s.dialHTTP2(http2Request{})
+	idle.answer()
+	busy := s.dialHTTP2(http2Request{path: "/hold"})
+	<-s.held
+	drained := s.drainInBackground(t.Context(), 0)
+	idle.answer() // this reads until the server closes the connection
+	stoketest.Equal(t, "whether the idle client got GOAWAY", idle.hasGoAway, true)
+	close(s.release)
+	status := busy.answer().status
+	stoketest.Equal(t, "the status, and whether the busy client got GOAWAY", fmt.Sprint(status, busy.hasGoAway), "200 true")
 	<-drained
 }

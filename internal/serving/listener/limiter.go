@@ -29,19 +29,19 @@ type Limiter struct {
 
 	mu      sync.Mutex
 	conns   map[*conn]struct{}
-	clients map[netip.Prefix]*client
+	clients map[netip.Prefix]*clientNetwork
 }
 
-// A client is an IP network that has open connections.
-type client struct {
-	network netip.Prefix
+// A clientNetwork is a client that has open connections. See [ClientNetwork].
+type clientNetwork struct {
+	prefix netip.Prefix
 	// openConns is the client's share of the limiter's openConns.
 	openConns atomic.Int64
 }
 
 // NewLimiter returns a limiter that allows maxConns open connections.
 func NewLimiter(maxConns int) *Limiter {
-	return &Limiter{maxConns: int64(maxConns), conns: map[*conn]struct{}{}, clients: map[netip.Prefix]*client{}}
+	return &Limiter{maxConns: int64(maxConns), conns: map[*conn]struct{}{}, clients: map[netip.Prefix]*clientNetwork{}}
 }
 
 // Listen wraps a TCP listener, so that its connections count against the limit.
@@ -83,7 +83,7 @@ func (l *Limiter) add(tcp *net.TCPConn, network netip.Prefix) *conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.clients[network] == nil {
-		l.clients[network] = &client{network: network}
+		l.clients[network] = &clientNetwork{prefix: network}
 	}
 	c := &conn{TCPConn: tcp, socket: socket.New(tcp), limiter: l, client: l.clients[network]}
 	l.conns[c] = struct{}{}
@@ -98,7 +98,7 @@ func (l *Limiter) remove(c *conn, weight int64) {
 	delete(l.conns, c)
 	l.count(c, -weight)
 	if c.client.openConns.Load() == 0 {
-		delete(l.clients, c.client.network)
+		delete(l.clients, c.client.prefix)
 	}
 }
 

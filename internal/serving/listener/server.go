@@ -54,16 +54,15 @@ type Server struct {
 	accepting sync.Mutex
 	// isKeepAliveDisabled is set once every connection is to be closed after its next response.
 	isKeepAliveDisabled atomic.Bool
-	// These are the servers of net/http that take over connections.
-	standard, http2 *handoverServer
+	// netHTTP1 is the server of net/http that takes over HTTP/1 connections.
+	netHTTP1 *http.Server
 }
 
 // Serve accepts connections until the listener is closed. The connections stay open after it has returned.
 func (s *Server) Serve() {
 	s.accepting.Lock()
 	defer s.accepting.Unlock()
-	s.standard = s.newStandardServer()
-	s.http2 = s.newHTTP2Server()
+	s.netHTTP1 = s.newHTTP1Server()
 	for {
 		accepted, err := s.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -101,24 +100,24 @@ func (s *Server) serveConn(c *conn) {
 	}
 	switch {
 	case client.tlsState != nil && client.tlsState.NegotiatedProtocol == "h2":
-		s.http2.takeOver(newHTTP2Session(client))
+		s.serveHTTP2(client)
 	case s.HasFastPath:
 		s.serveFastPath(client)
 	default:
-		s.standard.takeOver(newStandardSession(client, nil))
+		serveOne(s.netHTTP1, newHTTP1Session(client, nil))
 	}
 }
 
 // serveFastPath serves a connection's plain requests. At the first other request, it hands the connection over to net/http.
 func (s *Server) serveFastPath(client session) {
 	defer s.closeAfterPanic(client)
-	plain := http1.NewConn(s.BaseContext, client.Conn, client.tlsState)
+	fast := http1.NewConn(s.BaseContext, client.Conn, client.tlsState)
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handleHTTP1(client.tcp, w, r) })
 	for timeout := headTimeout; ; timeout = idleTimeout {
 		_ = client.SetReadDeadline(time.Now().Add(timeout))
-		canReuse, err := plain.ServeNext(handler)
+		canReuse, err := fast.ServeNext(handler)
 		if errors.Is(err, http1.ErrNotPlain) {
-			s.standard.takeOver(newStandardSession(client, plain.Buffered()))
+			serveOne(s.netHTTP1, newHTTP1Session(client, fast.Buffered()))
 			return
 		}
 		if !canReuse {
@@ -154,10 +153,7 @@ func (s *Server) handleHTTP1(c *conn, w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(r.Context())
 		r.Body = trackedBody{ReadCloser: r.Body, conn: c}
 	}
-	if s.isKeepAliveDisabled.Load() && r.Header["Upgrade"] == nil {
-		w.Header().Set("Connection", "close")
-	}
-	s.Handler.ServeHTTP(w, r)
+	s.serve(w, r)
 }
 
 // A trackedBody is an HTTP/1 request's body that clears its connection's expectsData when the body ends or fails.

@@ -54,13 +54,14 @@ func (s *testServer) drainInBackground(ctx context.Context, idleGrace time.Durat
 func TestADrainTellsBusyClientsToReconnect(t *testing.T) {
 	s := startServer(t, 10, false)
 	var clients []http1Client
+	const upgradeOffer = headStart + "Upgrade: h2c\r\nConnection: Upgrade\r\n\r\n"
 	for _, first := range []string{ordinaryRequest, chunkedRequest} {
 		client := s.send(first)
 		stoketest.Equal(t, "whether the first response closes", client.answer().closes, false)
 		clients = append(clients, client)
 	}
 	drained := s.drainInBackground(t.Context(), time.Hour)
-	for _, client := range append(clients, s.send("")) {
+	for _, client := range append(clients, s.send(""), s.send(upgradeOffer)) {
 		last := client.send(ordinaryRequest).answer()
 		stoketest.Equal(t, "the status, and whether the response closes", fmt.Sprint(last.status, last.closes), "200 true")
 	}
@@ -82,7 +83,8 @@ func TestADrainClosesIdleConnectionsAndWaitsForRequests(t *testing.T) {
 	default:
 	}
 	close(s.release)
-	stoketest.Equal(t, "the status of the request", busy.answer().status, http.StatusOK)
+	last := busy.answer()
+	stoketest.Equal(t, "the status, and whether the response closes", fmt.Sprint(last.status, last.closes), "200 true")
 	<-drained
 }
 

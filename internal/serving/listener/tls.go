@@ -10,7 +10,7 @@ import (
 // freeTLSBytes is how much a client may send that TLS cannot use yet, without a reservation. It is a little over the largest record.
 const freeTLSBytes = 17 << 10
 
-const plainRequestResponse = "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nThis port serves HTTPS. Use a URL that starts with https://.\n"
+const cleartextResponse = "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nThis port serves HTTPS. Use a URL that starts with https://.\n"
 
 // handshake runs the TLS handshake on a new connection.
 func (s *Server) handshake(c *conn) (session, error) {
@@ -19,7 +19,7 @@ func (s *Server) handshake(c *conn) (session, error) {
 	_ = c.SetDeadline(time.Now().Add(headTimeout))
 	err := secure.Handshake()
 	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
-		_, _ = io.WriteString(c, plainRequestResponse)
+		_, _ = io.WriteString(c, cleartextResponse)
 		c.lingerAndClose()
 	}
 	if err != nil {
@@ -27,6 +27,7 @@ func (s *Server) handshake(c *conn) (session, error) {
 	}
 	_ = c.SetDeadline(time.Time{})
 	encrypted.markUsed()
+	c.markIdle()
 	return session{Conn: decryptedConn{secure, encrypted}, tcp: c, tlsState: new(secure.ConnectionState())}, nil
 }
 

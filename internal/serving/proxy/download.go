@@ -60,7 +60,8 @@ func (x *exchange) relayResponse(c *conn, resp *http.Response) (isComplete bool,
 	if resp.ContentLength < 0 {
 		stopClosing := context.AfterFunc(x.r.Context(), c.close)
 		defer stopClosing()
-		defer x.endStreamAtShutdown(c)()
+		cancelCutOff := x.endStreamAtShutdown(c)
+		defer cancelCutOff()
 	}
 
 	// If no part of the body has arrived yet, the first piece stays empty, so that the headers are sent without waiting for the body.
@@ -104,7 +105,8 @@ func (x *exchange) spoolRestOfBody(c *conn, resp *http.Response, end error) (isC
 }
 
 func (x *exchange) readPiece(c *conn, resp *http.Response, buffer []byte) piece {
-	if resp.ContentLength < 0 || c.reader.Buffered() == 0 { // otherwise the read cannot wait
+	// A read of buffered bytes does not block, so it needs no deadline. A chunked body may need more than what is buffered.
+	if resp.ContentLength < 0 || c.reader.Buffered() == 0 {
 		_ = c.SetReadDeadline(x.deadline())
 	}
 	n, end := resp.Body.Read(buffer)
@@ -189,7 +191,7 @@ func (x *exchange) sendToClient(p piece) error {
 		return err
 	}
 	if errors.Is(p.end, io.EOF) {
-		return nil // net/http sends the last piece together with the end of the response
+		return nil // the server sends the last piece together with the end of the response
 	}
 	return client.Flush()
 }
@@ -238,10 +240,10 @@ func (x *exchange) finishDownload() bool {
 		d.spool.Release()
 	} else if len(d.onlyPiece) > 0 {
 		_ = client.SetWriteDeadline(x.deadline())
-		_, _ = x.w.Write(d.onlyPiece) // if the write fails, net/http closes the connection
+		_, _ = x.w.Write(d.onlyPiece) // if the write fails, the server closes the connection
 	}
 	if len(d.trailers) > 0 {
-		// Flushing forces chunked encoding. Otherwise net/http would give a short body a Content-Length, and could not send trailers.
+		// Flushing forces chunked encoding. Otherwise the server would give a short body a Content-Length, and could not send trailers.
 		_ = client.Flush()
 		for name, values := range d.trailers {
 			x.w.Header()[http.TrailerPrefix+name] = values

@@ -87,7 +87,7 @@ func (x *exchange) forward() (err error) {
 }
 
 // readSmallBody reads a body that fits in one buffer, before the request takes a slot. A client that sends it slowly
-// then holds no slot. Also, net/http notices that a client has hung up only once the body has been read.
+// then holds no slot. Also, the server notices that a client has hung up only once the body has been read.
 func (x *exchange) readSmallBody() error {
 	if x.r.ContentLength <= 0 || x.r.ContentLength > bufferSize {
 		return nil

@@ -101,7 +101,8 @@ func ForwardableHeaders(from http.Header) http.Header {
 }
 
 // appendHead appends the request line and the headers that the function is to see.
-// Nothing needs escaping, because net/http has already refused control characters in everything that the client sent.
+// Nothing needs escaping, because package listener has already refused control characters in everything that the client sent,
+// and spaces in the method and the URL.
 func (x *exchange) appendHead(b []byte) []byte {
 	r := x.r
 	b = append(b, r.Method...)

@@ -322,7 +322,7 @@ func (u *upload) finish(wasAnswered bool) {
 	}
 	u.spool.Release()
 	if errors.As(u.failure(), new(*limit.ExceededError)) {
-		// Undo the deadline that Interrupt set. net/http reads up to 256 KiB more of a body before it closes the connection.
+		// Undo the deadline that Interrupt set. The server reads up to 256 KiB more of a body before it closes the connection.
 		// If that read failed at once, a client that is still sending would get a connection reset instead of its 413 response.
 		_ = u.client.SetReadDeadline(u.exchange.deadline())
 	}

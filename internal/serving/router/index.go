@@ -1,6 +1,7 @@
 package router
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -43,7 +44,7 @@ func (n *textIndex) chooseKeys(pattern *pathpattern.Pattern) []string {
 	var bestCost int
 	for _, fragment := range pattern.Fragments() {
 		var keys []string
-		cost := 0
+		cost := math.MinInt
 		for _, text := range fragment {
 			key := n.cheapestKey(text)
 			keys = append(keys, key)

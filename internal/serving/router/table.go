@@ -21,6 +21,8 @@ const maxUnindexedRoutes = 4
 // The cost of a lookup or a change does not grow with the number of unrelated routes.
 type table struct {
 	root node
+	// replacements counts how often a route has replaced another.
+	replacements atomic.Int64
 	// byKey is used only by the goroutine that changes the table.
 	byKey map[store.Key]*route
 }
@@ -72,28 +74,20 @@ func (t *table) put(rt *route) {
 		n = found.(*node)
 		n.routeCount++
 	}
-	rt.indexKeys = n.chooseIndexKeys(rt, t.byKey[rt.key])
+	if len(loadSlice(&n.routes)) >= maxUnindexedRoutes {
+		rt.indexKeys = n.index.chooseKeys(rt.pattern)
+	}
 	for _, key := range rt.indexKeys {
 		n.index.add(key, rt)
 	}
 	if rt.indexKeys == nil {
 		appendToSlice(&n.routes, rt)
 	}
-	t.remove(rt.key)
+	if t.byKey[rt.key] != nil {
+		t.replacements.Add(1)
+		t.remove(rt.key)
+	}
 	t.byKey[rt.key] = rt
-}
-
-// chooseIndexKeys returns the keys under which a route goes into the node's index, or nil if the route stays out of the index.
-// previous is the route that rt replaces, or nil.
-func (n *node) chooseIndexKeys(rt, previous *route) []string {
-	// A replacement takes the same place. Otherwise a lookup could pass the new place before it is filled, and the old place after it is emptied.
-	if previous != nil && previous.pattern.Equal(rt.pattern) {
-		return previous.indexKeys
-	}
-	if len(loadSlice(&n.routes)) < maxUnindexedRoutes {
-		return nil
-	}
-	return n.index.chooseKeys(rt.pattern)
 }
 
 // remove deletes the route with a key, if the table has that route, and deletes the nodes that become empty.
@@ -170,8 +164,20 @@ type lookup struct {
 	allowedMethods []string
 }
 
-// find looks up the route for a request. It tries the routes that have no host only if no route for the request's host matches.
+// find looks up the route for a request.
 func (t *table) find(host, method string, path pathpattern.Path) lookup {
+	for {
+		// During a replacement, a search can pass the new route's place before it is filled, and the old route's place after it is emptied.
+		before := t.replacements.Load()
+		found := t.findOnce(host, method, path)
+		if t.replacements.Load() == before {
+			return found
+		}
+	}
+}
+
+// findOnce searches the table. It tries the routes that have no host only if no route for the request's host matches.
+func (t *table) findOnce(host, method string, path pathpattern.Path) lookup {
 	l := lookup{host: host, method: method, path: path}
 	if edge := hostEdge(host); edge != "" {
 		l.search(t.root.child(edge), 0)

@@ -112,7 +112,7 @@ func (t *transfer) send(fd uintptr) bool {
 	return t.errno != syscall.EAGAIN
 }
 
-// sendThenWait is an attempt to read. The first call sends the buffer, and asks for a second call if all of the buffer was sent.
+// sendThenWait runs inside RawConn.Read, so that reporting false waits until the socket is readable. It does that once it has sent the whole buffer.
 // The poller is already watching the socket during the first call, so it cannot miss the answer.
 func (t *transfer) sendThenWait(fd uintptr) bool {
 	if t.done > 0 {

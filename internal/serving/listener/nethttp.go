@@ -7,14 +7,12 @@ import (
 	"net/http"
 )
 
-// A handoverServer is a server of net/http that serves connections which have already been accepted.
-type handoverServer struct{ *http.Server }
-
-// sessionKey is the context key for the connection that was given to takeOver.
+// sessionKey is the context key for the connection that was given to serveOne.
 type sessionKey struct{}
 
-func (s *Server) newHandoverServer(handler http.HandlerFunc) *handoverServer {
-	return &handoverServer{&http.Server{
+// newNetHTTPServer returns a server of net/http for connections that have already been accepted.
+func (s *Server) newNetHTTPServer(handler http.HandlerFunc) *http.Server {
+	return &http.Server{
 		Handler:           handler,
 		MaxHeaderBytes:    MaxHeadBytes,
 		ReadHeaderTimeout: headTimeout,
@@ -24,13 +22,13 @@ func (s *Server) newHandoverServer(handler http.HandlerFunc) *handoverServer {
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, sessionKey{}, c)
 		},
-	}}
+	}
 }
 
-// takeOver starts to serve a connection in a new goroutine, which closes the connection when it is done.
-func (s *handoverServer) takeOver(c net.Conn) {
+// serveOne makes a server serve a connection in a new goroutine, which closes the connection when it is done.
+func serveOne(server *http.Server, c net.Conn) {
 	// net/http has no call to serve a single connection. Serve returns as soon as the listener has no more.
-	_ = s.Serve(&singleListener{conn: c, address: c.LocalAddr()})
+	_ = server.Serve(&singleListener{conn: c, address: c.LocalAddr()})
 }
 
 // A singleListener returns one connection, and is then closed.

@@ -9,11 +9,11 @@ import (
 	"sync"
 )
 
-// newStandardServer returns the server with which net/http serves HTTP/1.
-func (s *Server) newStandardServer() *handoverServer {
-	server := s.newHandoverServer(func(w http.ResponseWriter, r *http.Request) {
-		client := r.Context().Value(sessionKey{}).(*standardSession)
-		client.endHead()
+// newHTTP1Server returns the server with which net/http serves HTTP/1.
+func (s *Server) newHTTP1Server() *http.Server {
+	server := s.newNetHTTPServer(func(w http.ResponseWriter, r *http.Request) {
+		client := r.Context().Value(sessionKey{}).(*http1Session)
+		client.stopCountingHead()
 		memory := reservation{conn: client.tcp}
 		defer memory.release()
 		if refusal := memory.admitHead(r); refusal != nil {
@@ -26,7 +26,7 @@ func (s *Server) newStandardServer() *handoverServer {
 	})
 	// StateActive cannot mark the end of a head, because net/http skips that state if a later request's head arrives in one piece.
 	server.ConnState = func(c net.Conn, state http.ConnState) {
-		client := c.(*standardSession)
+		client := c.(*http1Session)
 		switch state {
 		case http.StateIdle:
 			client.expectHead()
@@ -37,8 +37,8 @@ func (s *Server) newStandardServer() *handoverServer {
 	return server
 }
 
-// A standardSession is an HTTP/1 connection that net/http serves. It applies the limits to a head while the head is still arriving.
-type standardSession struct {
+// A http1Session is an HTTP/1 connection that net/http serves. It applies the limits to a head while the head is still arriving.
+type http1Session struct {
 	session
 	// unread holds the bytes that the fast path has taken from the connection. They are read first.
 	unread []byte
@@ -51,21 +51,21 @@ type standardSession struct {
 	memory               reservation
 }
 
-func newStandardSession(client session, unread []byte) *standardSession {
-	return &standardSession{session: client, unread: unread, isReadingHead: true, memory: reservation{conn: client.tcp}}
+func newHTTP1Session(client session, unread []byte) *http1Session {
+	return &http1Session{session: client, unread: unread, isReadingHead: true, memory: reservation{conn: client.tcp}}
 }
 
 // expectHead records that the server is now waiting for the next request's head.
-func (c *standardSession) expectHead() {
-	c.endHead()
+func (c *http1Session) expectHead() {
+	c.stopCountingHead()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.isReadingHead = true
 	c.tcp.markIdle()
 }
 
-// endHead records that no head is unfinished, and releases the memory of the last unfinished head.
-func (c *standardSession) endHead() {
+// stopCountingHead records that no head is unfinished, and releases the memory of the last unfinished head.
+func (c *http1Session) stopCountingHead() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.memory.release()
@@ -74,9 +74,10 @@ func (c *standardSession) endHead() {
 	c.headLines = 0
 }
 
-func (c *standardSession) Read(p []byte) (int, error) {
+func (c *http1Session) Read(p []byte) (int, error) {
 	// Bytes cannot be checked as soon as they arrive, because they may include the body. Only a further read shows that they were all head.
-	if !c.admitUnfinishedHead() {
+	// A read of one byte does not show that. net/http makes such a read just after a head has ended, to notice a closed connection.
+	if len(p) > 1 && !c.admitUnfinishedHead() {
 		c.tcp.lingerAndClose()
 		return 0, io.EOF
 	}
@@ -91,7 +92,7 @@ func (c *standardSession) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *standardSession) readUnreadFirst(p []byte) (int, error) {
+func (c *http1Session) readUnreadFirst(p []byte) (int, error) {
 	if len(c.unread) == 0 {
 		c.unread = nil // free the fast path's buffer
 		return c.session.Read(p)
@@ -102,7 +103,7 @@ func (c *standardSession) readUnreadFirst(p []byte) (int, error) {
 }
 
 // admitUnfinishedHead reports whether the part of a head that has arrived is within the limits. It answers a head that has too many fields.
-func (c *standardSession) admitUnfinishedHead() bool {
+func (c *http1Session) admitUnfinishedHead() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// MaxHeadFields includes neither the request line nor the Host field.
@@ -116,6 +117,6 @@ func (c *standardSession) admitUnfinishedHead() bool {
 }
 
 // CloseWrite closes the sending half of the connection. net/http calls it so that a client that is still sending gets its response.
-func (c *standardSession) CloseWrite() error {
+func (c *http1Session) CloseWrite() error {
 	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
 }
