@@ -162,7 +162,7 @@ func (c *Client) send(req *http.Request) (io.ReadCloser, error) {
 	var status metav1.Status
 	err = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&status)
 	if err != nil || status.Kind != "Status" {
-		return nil, fmt.Errorf("%s answered %s, and not as Stoke's API does; is it the API's address?", c.config.Server, resp.Status)
+		return nil, fmt.Errorf("%s answered %s, and not as Stoke's API does; is it the API's address, and does it need https://?", c.config.Server, resp.Status)
 	}
 	return nil, &apierrors.StatusError{ErrStatus: status}
 }

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -259,28 +260,45 @@ func (r Resources[T]) nextEvent(decoder *json.Decoder) (Event[T], error) {
 // if the object does not exist or is deleted. Along with an error, it returns the last state of the object that it
 // saw, if it saw any.
 func (r Resources[T]) Await(ctx context.Context, name string, done func(T) bool) (T, error) {
+	var obj T
+	isDone := func(seen T) bool {
+		obj = seen
+		return done(seen)
+	}
+	for {
+		err := r.getAndWatch(ctx, name, isDone)
+		// A server that is reloading ends its watches, and then answers again. A server that has stopped fails the next request.
+		if !apierrors.IsResourceExpired(err) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return obj, err
+		}
+		select {
+		case <-time.After(rewatchPause):
+		case <-ctx.Done():
+			return obj, ctx.Err()
+		}
+	}
+}
+
+// rewatchPause is how long Await waits before it watches an object again.
+const rewatchPause = 200 * time.Millisecond
+
+// getAndWatch reads an object, and then watches it until done reports true or the watch ends.
+func (r Resources[T]) getAndWatch(ctx context.Context, name string, done func(T) bool) error {
 	obj, err := r.Get(ctx, name)
 	if err != nil || done(obj) {
-		return obj, err
+		return err
 	}
 	opts := ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: obj.GetResourceVersion()}
-	for {
-		for event, err := range r.Watch(ctx, opts) {
-			if apierrors.IsResourceExpired(err) {
-				break
-			}
-			if err != nil {
-				return obj, err
-			}
-			if event.Type == watch.Deleted {
-				return obj, apierrors.NewNotFound(r.kind.Resource(), name)
-			}
-			obj = event.Object
-			if done(obj) {
-				return obj, nil
-			}
+	for event, err := range r.Watch(ctx, opts) {
+		if err != nil {
+			return err
 		}
-		// The resource version has expired, so watch again from the object's current state.
-		opts.ResourceVersion = ""
+		if event.Type == watch.Deleted {
+			return apierrors.NewNotFound(r.kind.Resource(), name)
+		}
+		if done(event.Object) {
+			break
+		}
 	}
+	return nil
 }

@@ -20,7 +20,7 @@ func (r Rate) Parse() (count int, period time.Duration, err error) {
 	number, unit, _ := strings.Cut(strings.ToLower(string(r)), "/")
 	count, err = strconv.Atoi(number)
 	period = ratePeriods[unit]
-	if err != nil || count < 1 || count > maxRateCount || period == 0 {
+	if err != nil || number != strconv.Itoa(count) || count < 1 || count > maxRateCount || period == 0 {
 		return 0, 0, errors.New("must be a count from 1 to 1000000, a slash, and s, m or h, such as 10/m")
 	}
 	return count, period, nil

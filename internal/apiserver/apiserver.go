@@ -59,9 +59,8 @@ type API struct {
 	OnArchiveUploaded func(ctx context.Context, namespace, sum string)
 	// SyncRouters waits until every router has seen the write that mark identifies.
 	SyncRouters func(ctx context.Context, mark store.Mark) error
-	// IgnoredFields returns a map whose keys are the fields that the backend ignores.
-	// Each value reports whether the object sets that field.
-	IgnoredFields func(v1.Object) map[string]bool
+	// Warnings returns what a user who writes an object should know, such as the fields that have no effect.
+	Warnings func(v1.Object) []string
 	// Checks returns the health of each part of the platform.
 	Checks func(context.Context) []v1.Check
 	// Serving is canceled when the server begins to drain. That ends watches and other long requests.

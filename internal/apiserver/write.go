@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	v1 "github.com/stokefn/stoke/api/v1"
-	"github.com/stokefn/stoke/internal/apiserver/ignored"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
@@ -105,7 +104,7 @@ func (a *API) respondWithWritten(w http.ResponseWriter, r *http.Request, code in
 	for _, path := range unknownFields {
 		warn(w, describe(stored), manifest.UnknownField(stored, path))
 	}
-	for _, warning := range ignored.Warnings(stored, a.IgnoredFields(stored)) {
+	for _, warning := range a.Warnings(stored) {
 		warn(w, describe(stored), warning)
 	}
 	if fn, ok := stored.(*v1.Function); ok {

@@ -88,7 +88,10 @@ func (c *Config) addLimitFlags(flags *pflag.FlagSet) {
 }
 
 func (c *Config) validate() error {
-	return errors.Join(c.validateRoles(), c.Listen.validate(), c.Proxy.validate(), c.Control.validate(), c.Events.validate(), c.Telemetry.Validate())
+	if c.DrainTimeout < 0 || c.StreamDrainTimeout < 0 {
+		return errors.New("--drain-timeout and --stream-drain-timeout must not be negative")
+	}
+	return errors.Join(c.validateRoles(), local.CheckSandboxMode(c.Local.Sandbox), c.Listen.validate(), c.Proxy.validate(), c.Control.validate(), c.Events.validate(), c.Telemetry.Validate())
 }
 
 // Check returns an error if a setting is not valid, or if a certificate cannot be loaded. It changes nothing.
@@ -98,7 +101,11 @@ func (c *Config) Check() error {
 	}
 	_, routerErr := loadKeyFiles(c.Listen.RouterTLS, "", c.Log)
 	_, apiErr := loadKeyFiles(c.Listen.APITLS, "api-", c.Log)
-	return errors.Join(routerErr, apiErr)
+	if c.Backend == v1.BackendKubernetes {
+		return errors.Join(routerErr, apiErr)
+	}
+	_, kindsErr := localWatchKinds(c.Events.WatchKinds)
+	return errors.Join(routerErr, apiErr, kindsErr)
 }
 
 func (c *Config) validateRoles() error {

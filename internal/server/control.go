@@ -78,8 +78,11 @@ type backendParts struct {
 	maxMemory   int64
 	// availableMemory is nil if the backend suspends no instances.
 	availableMemory func() (bytes int64, isKnown bool)
-	// unsandboxed and ignoredFields are described at [apiserver.API].
-	unsandboxed   bool
+	// unsandboxed is described at [apiserver.API].
+	unsandboxed bool
+	// backendWarnings, if set, returns further warnings about an object.
+	backendWarnings func(v1.Object) []string
+	// ignoredFields returns the fields that the backend ignores, each with whether an object sets that field.
 	ignoredFields func(v1.Object) map[string]bool
 	// routeKey must stay the same across restarts.
 	routeKey admission.RouteKey
@@ -152,7 +155,7 @@ func newControl(config *Config, parts backendParts) *control {
 		Limits:         c.Limits,
 		Rebuild:        c.packages.Rebuild,
 		CheckSupported: c.checkFunction,
-		Warnings:       func(obj v1.Object) []string { return ignored.Warnings(obj, c.ignoredFields(obj)) },
+		Warnings:       c.warnings,
 		Log:            c.Log,
 	})
 	archiveSweeper := &builder.Sweeper{
@@ -175,6 +178,15 @@ func newControl(config *Config, parts backendParts) *control {
 		c.newLogPruner(),
 	}
 	return c
+}
+
+// warnings returns what a user who writes an object should know, such as the fields that have no effect.
+func (c *control) warnings(obj v1.Object) []string {
+	warnings := ignored.Warnings(obj, c.ignoredFields(obj))
+	if c.backendWarnings != nil {
+		warnings = append(warnings, c.backendWarnings(obj)...)
+	}
+	return warnings
 }
 
 // aggregateOwnCounts passes the request counts of this process's proxy to the aggregator, until ctx ends.
@@ -209,7 +221,7 @@ func (c *control) mountAPI(ctx context.Context, tokens *token.Registry) {
 		Rebuild:           c.packages.Rebuild,
 		OnArchiveUploaded: c.packages.OnUploaded,
 		SyncRouters:       c.syncRouters,
-		IgnoredFields:     c.ignoredFields,
+		Warnings:          c.warnings,
 		Checks:            c.checkHealth,
 		Serving:           ctx,
 	}

@@ -135,9 +135,9 @@ func (p *port) serve() error {
 	return nil
 }
 
-func (p *port) drainWhileAccepting(ctx context.Context) {
+func (p *port) awaitCurrentWork(ctx context.Context, skipsStreams bool) {
 	p.drainGrace = idleGrace // a client that connects meanwhile is about to send its request
-	p.Drain(ctx, idleGrace)
+	p.AwaitRequests(ctx, idleGrace, skipsStreams)
 }
 
 func (p *port) drain(ctx context.Context) {

@@ -161,8 +161,8 @@ func (e *events) drain(ctx context.Context) {
 	<-e.drained
 }
 
-// drainWhileAccepting is the same as drain, because the queue takes new events even while none is delivered.
-func (e *events) drainWhileAccepting(ctx context.Context) { e.drain(ctx) }
+// awaitCurrentWork is the same as drain, because the queue takes new events even while none is delivered.
+func (e *events) awaitCurrentWork(ctx context.Context, _ bool) { e.drain(ctx) }
 
 // close must come after the last request that could store an event.
 func (e *events) close() {

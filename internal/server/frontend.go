@@ -12,16 +12,20 @@ import (
 	"github.com/stokefn/stoke/internal/retry"
 )
 
-// maxPause limits how long a drain takes if the sockets stay open for another server, because new clients wait meanwhile.
-const maxPause = 10 * time.Second
+const (
+	// maxPause limits how long a drain takes if the sockets stay open for another server, because new clients wait meanwhile.
+	maxPause = 5 * time.Second
+	// quickRound is how soon all requests in flight must finish, for the server to expect the same of the next ones. It is over idleGrace.
+	quickRound = idleGrace + 500*time.Millisecond
+)
 
 // A service takes requests or events.
 type service interface {
 	// serve blocks until the service has been drained, or has failed.
 	serve() error
-	// drainWhileAccepting waits for the work in progress until ctx ends, and refuses no client meanwhile.
-	// It is called before drain, if the sockets stay open for another server.
-	drainWhileAccepting(ctx context.Context)
+	// awaitCurrentWork waits for the work that is in progress at the call, until ctx ends. It refuses no client meanwhile.
+	// If skipsStreams is set, it does not wait for responses of unknown length.
+	awaitCurrentWork(ctx context.Context, skipsStreams bool)
 	// drain stops taking work, and waits for the work in progress until ctx ends.
 	drain(ctx context.Context)
 }
@@ -38,6 +42,8 @@ type frontend struct {
 	drainDelay time.Duration
 	// socketsStayOpen, if set, reports whether the sockets will stay open for another server.
 	socketsStayOpen func() bool
+	// afterAbort, if set, is called if requests were aborted while clients wait for that other server.
+	afterAbort func()
 }
 
 // serve runs the services until ctx ends or one of them fails, and then drains them.
@@ -55,29 +61,58 @@ func (f frontend) serve(ctx, drainLimit context.Context, config *Config) error {
 		drainErr = callIfSet(f.beforeDrain)
 	}
 	retry.Sleep(drainLimit, f.drainDelay)
-	streamTimer := time.AfterFunc(config.StreamDrainTimeout, config.endStreams)
-	defer streamTimer.Stop()
-
-	timeout := config.DrainTimeout
 	if f.socketsStayOpen != nil && f.socketsStayOpen() {
-		// Long requests finish while the server still accepts connections, so that new clients do not wait for them.
-		finishing, cancel := context.WithTimeout(drainLimit, timeout)
-		defer cancel()
-		callAll(finishing, f.services, service.drainWhileAccepting)
-		timeout = min(timeout, maxPause)
+		f.drainForNextServer(drainLimit, config)
+	} else {
+		streamTimer := time.AfterFunc(config.StreamDrainTimeout, config.endStreams)
+		defer streamTimer.Stop()
+		f.drain(drainLimit, config.DrainTimeout)
 	}
-	draining, cancel := context.WithTimeout(drainLimit, timeout)
-	defer cancel()
-	callAll(draining, f.services, service.drain)
-	callAll(draining, f.last, service.drain)
 	return errors.Join(startErr, drainErr, group.Wait())
 }
 
-// callAll calls a method of all services at once, and waits for the calls.
-func callAll(ctx context.Context, services []service, method func(service, context.Context)) {
+// drain drains the services, and reports whether they finished within a timeout.
+func (f frontend) drain(ctx context.Context, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	callAll(f.services, func(s service) { s.drain(ctx) })
+	callAll(f.last, func(s service) { s.drain(ctx) })
+	return ctx.Err() == nil
+}
+
+// drainForNextServer is a drain during which new clients wait instead of being refused.
+// To keep their wait short, the server goes on accepting connections until slow requests and streams have ended.
+func (f frontend) drainForNextServer(ctx context.Context, config *Config) {
+	streamsEndAt := time.Now().Add(config.StreamDrainTimeout)
+	accepting, cancel := context.WithTimeout(ctx, config.DrainTimeout)
+	defer cancel()
+	// Streams are left alone at first. Ending them also ends each new stream, which must not go on for as long as a slow request may take.
+	f.awaitQuickRound(accepting, true)
+	streamTimer := time.AfterFunc(time.Until(streamsEndAt), config.endStreams)
+	defer streamTimer.Stop()
+	f.awaitQuickRound(accepting, false)
+
+	if !f.drain(ctx, min(config.DrainTimeout, maxPause)) && f.afterAbort != nil {
+		f.afterAbort()
+	}
+}
+
+// awaitQuickRound waits for the work in progress. If that took long, it does so again, because slow requests may have arrived meanwhile.
+func (f frontend) awaitQuickRound(ctx context.Context, skipsStreams bool) {
+	for ctx.Err() == nil {
+		began := time.Now()
+		callAll(f.services, func(s service) { s.awaitCurrentWork(ctx, skipsStreams) })
+		if time.Since(began) < quickRound {
+			return
+		}
+	}
+}
+
+// callAll calls a function for all services at once, and waits for the calls.
+func callAll(services []service, call func(service)) {
 	var calls sync.WaitGroup
 	for _, s := range services {
-		calls.Go(func() { method(s, ctx) })
+		calls.Go(func() { call(s) })
 	}
 	calls.Wait()
 }

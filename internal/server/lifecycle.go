@@ -5,9 +5,13 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/stokefn/stoke/internal/auth/token"
 )
+
+// abortedGrace is how long an instance may take to stop if it is still working on a request that has been aborted.
+const abortedGrace = time.Second
 
 // A backend supplies the steps of the control role's life that differ between one machine and Kubernetes.
 type backend interface {
@@ -53,6 +57,7 @@ func (c *control) lead(ctx, drainLimit context.Context, b backend, stops *stopSt
 
 	c.mountAPI(ctx, tokens)
 	front := b.frontend()
+	front.afterAbort = func() { c.pool.StopSoon(c.proxy.Dispatcher.BusyInstances(), abortedGrace) }
 	front.services = append(front.services, c.events)
 	front.services = append(front.services, asServices(c.api.ports()...)...)
 	return front.serve(ctx, drainLimit, c.Config)

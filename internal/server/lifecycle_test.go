@@ -25,6 +25,7 @@ type timeline struct {
 type slowService struct {
 	name      string
 	drainTime time.Duration
+	rounds    int
 	failure   error
 	timeline  *timeline
 	drained   chan struct{}
@@ -43,7 +44,13 @@ func (s *slowService) serve() error {
 	return nil
 }
 
-func (s *slowService) drainWhileAccepting(ctx context.Context) { retry.Sleep(ctx, 4*s.drainTime) }
+// awaitCurrentWork takes drainTime twice, and then finds no more work.
+func (s *slowService) awaitCurrentWork(ctx context.Context, _ bool) {
+	s.rounds++
+	if s.rounds <= 2 {
+		retry.Sleep(ctx, s.drainTime)
+	}
+}
 
 func (s *slowService) drain(ctx context.Context) {
 	retry.Sleep(ctx, s.drainTime)
@@ -65,7 +72,7 @@ func TestServicesDrainTogetherAndThenTheLast(t *testing.T) {
 		"at the drain timeout":  {3 * time.Second, time.Hour, nil, false, "quick 11s, slow 13s, last 13s"},
 		"after a lost lease":    {time.Hour, 12 * time.Second, nil, false, "quick 11s, slow 12s, last 12s"},
 		"after a service fails": {time.Hour, time.Hour, broken, false, "quick 2s, slow 6s, last 8s"},
-		"at a restart":          {time.Hour, time.Hour, nil, true, "quick 31s, slow 35s, last 37s"},
+		"before another server": {time.Hour, time.Hour, nil, true, "quick 21s, slow 25s, last 25s"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/stokefn/stoke/internal/server/reload"
 	"github.com/stokefn/stoke/internal/serving/certificates"
 )
 
@@ -48,14 +49,27 @@ func (l *ListenConfig) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&l.PublicURL, "public-url", "", "the URL at which users reach the router; commands print URLs that begin with it")
 	flags.StringVar(&l.ACMEEmail, "auto-tls", "", "get and renew certificates for the routes' hosts, with an account for this `email` address; this accepts the authority's terms")
 	flags.StringVar(&l.ACMEDirectory, "acme-directory", certificates.LetsEncrypt, "the `URL` of the certificate authority for --auto-tls")
-	flags.StringSliceVar(&l.RouterTLS.Certificates, "tls-cert", nil, "a PEM `file` with a certificate and its chain for the router; it is read again when it changes (repeatable)")
-	flags.StringSliceVar(&l.RouterTLS.Keys, "tls-key", nil, "a `file` with the private key for each --tls-cert, in the same order")
-	flags.StringSliceVar(&l.APITLS.Certificates, "api-tls-cert", nil, "a PEM `file` with a certificate and its chain for the API (repeatable)")
-	flags.StringSliceVar(&l.APITLS.Keys, "api-tls-key", nil, "a `file` with the private key for each --api-tls-cert, in the same order")
+	flags.Func("tls-cert", "a PEM `file` with a certificate and its chain for the router; it is read again when it changes (repeatable)",
+		pathAppender(&l.RouterTLS.Certificates))
+	flags.Func("tls-key", "a `file` with the private key for each --tls-cert, in the same order", pathAppender(&l.RouterTLS.Keys))
+	flags.Func("api-tls-cert", "a PEM `file` with a certificate and its chain for the API (repeatable)", pathAppender(&l.APITLS.Certificates))
+	flags.Func("api-tls-key", "a `file` with the private key for each --api-tls-cert, in the same order", pathAppender(&l.APITLS.Keys))
+}
+
+// pathAppender returns a function that adds a comma-separated list of paths to a slice.
+func pathAppender(paths *[]string) func(string) error {
+	return func(list string) error {
+		for path := range strings.SplitSeq(list, ",") {
+			if path = strings.TrimSpace(path); path != "" {
+				*paths = append(*paths, path)
+			}
+		}
+		return nil
+	}
 }
 
 func (l *ListenConfig) validate() error {
-	var errs []error
+	errs := []error{l.validateAddresses()}
 	if l.publicURL() != "" && !isHTTPURL(l.publicURL()) {
 		errs = append(errs, fmt.Errorf("--public-url: want a URL such as https://fn.example.com, not %q", l.publicURL()))
 	}
@@ -69,6 +83,36 @@ func (l *ListenConfig) validate() error {
 		errs = append(errs, errors.New("--http-listen redirects to HTTPS, so it needs --auto-tls or --tls-cert"))
 	}
 	return errors.Join(append(errs, l.RouterTLS.validate(""), l.APITLS.validate("api-"))...)
+}
+
+// validateAddresses checks that each address has a port, and that no two flags have the same address.
+func (l *ListenConfig) validateAddresses() error {
+	flagsByAddress := map[string]string{}
+	for _, socket := range l.addresses() {
+		_, portName, splitErr := net.SplitHostPort(socket.Address)
+		port, portErr := net.LookupPort("tcp", portName)
+		if splitErr != nil || portErr != nil {
+			return fmt.Errorf("--%s: want an address such as 127.0.0.1:8888 or :443, not %q", socket.Name, socket.Address)
+		}
+		if other := flagsByAddress[socket.Address]; other != "" && port != 0 {
+			return fmt.Errorf("--%s and --%s are both %s; give each its own port", other, socket.Name, socket.Address)
+		}
+		flagsByAddress[socket.Address] = socket.Name
+	}
+	return nil
+}
+
+// addresses returns the addresses that the server listens on, by the names of their flags. The first is the router's.
+func (l *ListenConfig) addresses() []reload.Address {
+	all := []reload.Address{
+		{Name: "listen", Address: l.routerAddress()},
+		{Name: "api-listen", Address: l.API},
+		{Name: "internal-listen", Address: l.Internal},
+	}
+	if address := l.httpAddress(); address != "" {
+		all = append(all, reload.Address{Name: "http-listen", Address: address})
+	}
+	return all
 }
 
 func isHTTPURL(text string) bool {

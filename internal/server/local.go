@@ -146,6 +146,7 @@ func runLocal(ctx context.Context, config *Config, stops *stopStack, ready func(
 		availableMemory: local.AvailableMemory,
 		unsandboxed:     !b.driver.IsSandboxed(),
 		ignoredFields:   local.IgnoredFields,
+		backendWarnings: b.certificates.Warnings,
 		routeKey:        admission.RouteKey(b.endpoints.Token),
 		checkFunction:   local.CheckFunction,
 		backendChecks:   func() []v1.Check { return slices.Concat(b.driver.Checks(), b.certificates.Checks(view)) },

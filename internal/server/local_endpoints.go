@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	"github.com/stokefn/stoke/internal/resource/store"
-	"github.com/stokefn/stoke/internal/server/reload"
 	"github.com/stokefn/stoke/internal/serving/certificates"
 )
 
@@ -26,11 +25,7 @@ type localEndpoints struct {
 }
 
 func (c *Config) openLocalEndpoints(stops *stopStack, view *store.View) (*localEndpoints, error) {
-	addresses := []reload.Address{{Name: "listen", Address: c.Listen.routerAddress()}, {Name: "api-listen", Address: c.Listen.API}}
-	if address := c.Listen.httpAddress(); address != "" {
-		addresses = append(addresses, reload.Address{Name: "http-listen", Address: address})
-	}
-	if err := c.sockets.NameActivated(addresses...); err != nil {
+	if err := c.sockets.NameActivated(c.Listen.addresses()...); err != nil {
 		return nil, err
 	}
 

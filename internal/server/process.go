@@ -86,7 +86,7 @@ func awaitReload(ctx context.Context, process *reload.Process, hangUps <-chan os
 			notifySystemd(daemon.SdNotifyReloading)
 			return true
 		}
-		log.Error("not reloading, because the new program cannot run; the old one goes on", "program", process.Path, "error", err)
+		log.Error("not reloading, because the new program has failed its check; the old one goes on", "program", process.Path, "error", err)
 	}
 }
 

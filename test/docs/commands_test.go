@@ -62,7 +62,7 @@ var docOutputs = map[string][]string{
 
 var (
 	// awaitsEvent matches commands that show the effect of an event. They are retried, because the event takes time to arrive.
-	awaitsEvent = regexp.MustCompile(`^stoke (topic peek|fn log|route get) `)
+	awaitsEvent = regexp.MustCompile(`^stoke (topic peek|fn log) `)
 	// definition matches the definition of a shell variable or function, which later statements may use.
 	definition = regexp.MustCompile(`^(export )?\w+(=|\(\) )`)
 	// namedFile matches a code block whose first line is a comment with a file name.

@@ -27,7 +27,6 @@ func checkOwnDomainGuide(t *testing.T, files map[string]string, statements []str
 	session := newShellSession(t, ownDomainPage, files, authority.Setup("--http-listen=127.0.0.1:"+authority.HTTPPort))
 	session.defined += fmt.Sprintf(`curl() { command curl --fail --silent --show-error --noproxy '*' --cacert %q --connect-to :443:127.0.0.1:%s --connect-to :80:127.0.0.1:%s "$@"; }`+"\n",
 		authority.RootFile, authority.HTTPSPort, authority.HTTPPort)
-	session.runStatements(statements, withTestDomain([]string{
-		"Welcome to the shop", "Location: https://shop.example.com", "the certificate for shop.example.com is from",
-	}))
+	session.runStatements(statements, withTestDomain([]string{"Welcome to the shop", "Location: https://shop.example.com"}))
+	session.server.AwaitOutput("the certificate for shop.example.net is from", "route", "get", "shop")
 }

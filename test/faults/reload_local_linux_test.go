@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stokefn/stoke/internal/stoketest"
 	"github.com/stokefn/stoke/test/harness"
@@ -93,24 +94,49 @@ func TestAnUpgradeUnderLoadFailsNoRequest(t *testing.T) {
 			streamEnded := openStream(t, stoke.Server)
 			gate := stoke.NewGate(t)
 			held := gate.Hold("/f", 1)
-			oldInstance := harness.InstanceOf(t, stoke.Get("/f"))
 			stopLoad := stoke.SteadyLoad(t, "/f")
 
 			stoke.installScript(`exec "$stoke" "$@" --public-url=https://upgraded.test`)
 			stoke.Signal(syscall.SIGHUP)
-			stoketest.Must(t, <-streamEnded)
-			// The long request is still in flight, and keeps no new connection waiting.
-			stoke.HTTP.CloseIdleConnections()
-			stoketest.Equal(t, "the instance before the upgrade", harness.InstanceOf(t, stoke.Get("/f")), oldInstance)
+			stoke.awaitLog("msg=draining", 1)
+			// A slow request keeps no new connection waiting. Neither does a slow request that begins while the server waits for the first.
+			secondGate := stoke.NewGate(t)
+			secondHeld := secondGate.Hold("/f", 1)
+			time.Sleep(2 * time.Second)
 			gate.Open()
 			harness.CountDistinct(t, held())
+			time.Sleep(100 * time.Millisecond)
+			harness.InstanceOf(t, stoke.Get("/f"))
+			stoketest.Equal(t, "the number of programs that have served", strings.Count(stoke.Log(), "msg=serving"), 1)
+			stoketest.Equal(t, "the number of streams that have ended", len(streamEnded), 0)
+			secondGate.Open()
+			harness.CountDistinct(t, secondHeld())
+			stoketest.Must(t, <-streamEnded)
 			// Commands keep working too.
 			stoke.AwaitOutput("https://upgraded.test/f", "fn", "describe", "f")
-			stoketest.Eventually(t, "the new program answers", func() bool { return harness.InstanceOf(t, stoke.Get("/f")) != oldInstance })
+			harness.InstanceOf(t, stoke.Get("/f"))
 			stopLoad()
 			stoketest.Equal(t, "whether the process lives", stoketest.Alive(stoke.ServerPID()), true)
 		})
 	}
+}
+
+func TestADeployOutlastsAReload(t *testing.T) {
+	stoke := startInstalled(t)
+	load := stoke.NewGate(t)
+	deploy := stoke.Command("deploy", stoketest.File(t, "slow.mjs", fmt.Sprintf("await fetch(%q); export default () => 'new'", load.URL)))
+	var output strings.Builder
+	deploy.Stdout = &output
+	deploy.Stderr = &output
+	stoketest.Must(t, deploy.Start())
+	load.Await(1)
+	stoke.Signal(syscall.SIGHUP)
+	stoke.awaitLog("msg=serving", 2)
+	load.Open()
+	if err := deploy.Wait(); err != nil {
+		t.Fatalf("%v: %s", err, &output)
+	}
+	stoke.Get("/slow").Expect(t, http.StatusOK, "new")
 }
 
 func TestTheOldProgramGoesOnIfTheNewOneCannotRun(t *testing.T) {

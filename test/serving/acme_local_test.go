@@ -66,6 +66,9 @@ func TestAutoTLSServesTheHostsOfRoutesAndNoOthers(t *testing.T) {
 	stoketest.Equal(t, "the number of certificates", strings.Count(stoke.Log(), "got a certificate"), 1)
 	serial := serialAt(authority.HTTPSPort, "shop.example.com")
 
+	_, warning, _ := stoke.Try("route", "create", "--function=f", "--url=/anywhere")
+	stoketest.Contains(t, warning, "give it a --host")
+
 	authority.Kill()
 	stoke.Stop()
 	stoke.Launch()

@@ -32,6 +32,14 @@ const (
 	SandboxOff = "off"
 )
 
+// CheckSandboxMode returns an error unless mode is one of the modes above.
+func CheckSandboxMode(mode string) error {
+	if mode != SandboxAuto && mode != SandboxStrict && mode != SandboxOff {
+		return fmt.Errorf("--sandbox: %q is none of %s, %s and %s", mode, SandboxAuto, SandboxStrict, SandboxOff)
+	}
+	return nil
+}
+
 // sandboxLayers records which layers of the sandbox work on this machine.
 type sandboxLayers struct {
 	sandbox.Layers
@@ -52,8 +60,8 @@ type layerErrors struct{ namespaces, firewall, cgroups error }
 // It configures the driver's supervisor to match.
 func (d *Driver) chooseLayers() error {
 	mode := d.opts.Sandbox
-	if mode != SandboxAuto && mode != SandboxStrict && mode != SandboxOff {
-		return fmt.Errorf("--sandbox: %q is none of %s, %s and %s", mode, SandboxAuto, SandboxStrict, SandboxOff)
+	if err := CheckSandboxMode(mode); err != nil {
+		return err
 	}
 	switch {
 	case mode == SandboxOff:

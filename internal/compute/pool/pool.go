@@ -150,6 +150,17 @@ func (p *Pool) shutDown() {
 	p.killAll()
 }
 
+// StopSoon stops some instances with a short grace period, without waiting for their requests.
+func (p *Pool) StopSoon(names []string, gracePeriod time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, name := range names {
+		if inst := p.instances[name]; inst != nil {
+			inst.stopLocked(gracePeriod)
+		}
+	}
+}
+
 // functionChanged updates the warm pool and the serving version of a function, as they were both before and after the change.
 func (p *Pool) functionChanged(before, after *v1.Function) {
 	p.mu.Lock()

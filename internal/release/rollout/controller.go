@@ -33,7 +33,7 @@ type Options struct {
 	Rebuild func(context.Context, store.Key) error
 	// CheckSupported returns an error if the backend cannot run a function.
 	CheckSupported func(*v1.Function) error
-	// Warnings returns a warning for each field that an object sets and that has no effect.
+	// Warnings returns what a user who writes an object should know, such as the fields that have no effect.
 	Warnings func(v1.Object) []string
 	Log      *slog.Logger
 }

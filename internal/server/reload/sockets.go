@@ -69,6 +69,7 @@ type Address struct{ Name, Address string }
 // FileDescriptorName=, or else the name whose address has the socket's port. If only one socket is left, it gets the first name.
 func (s *Sockets) NameActivated(wanted ...Address) error {
 	var unnamed []*os.File
+	var unnamedAddresses []net.Addr
 	for _, file := range s.activated {
 		listener, err := listenerFor(file)
 		if err != nil {
@@ -80,6 +81,7 @@ func (s *Sockets) NameActivated(wanted ...Address) error {
 		switch {
 		case name == "":
 			unnamed = append(unnamed, file)
+			unnamedAddresses = append(unnamedAddresses, address)
 		case s.byName[name] != nil:
 			return fmt.Errorf("systemd has passed a second socket for --%s, at %s; one socket such as ListenStream=%d serves both IPv4 and IPv6", name, address, address.Port)
 		default:
@@ -90,7 +92,8 @@ func (s *Sockets) NameActivated(wanted ...Address) error {
 	if len(unnamed) == 1 && s.byName[wanted[0].Name] == nil {
 		s.set(wanted[0].Name, unnamed[0])
 	} else if len(unnamed) > 0 {
-		return fmt.Errorf("systemd has passed a socket whose purpose is unknown; give its port to the flag that it is for, such as --%s", wanted[0].Name)
+		return fmt.Errorf("systemd has passed sockets whose purpose is unknown, at %v; give each port to the flag that it is for, such as --%s",
+			unnamedAddresses, wanted[0].Name)
 	}
 	return nil
 }

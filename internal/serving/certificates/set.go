@@ -82,8 +82,8 @@ func (s *Set) choose(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	candidates := s.fileCertificates(host)
 	for _, candidate := range candidates {
 		// A host may have certificates with different kinds of key, of which a client supports only some.
-		if hello.SupportsCertificate(candidate) == nil {
-			return candidate, nil
+		if hello.SupportsCertificate(candidate.Certificate) == nil {
+			return candidate.Certificate, nil
 		}
 	}
 	if s.acme != nil {
@@ -94,19 +94,19 @@ func (s *Set) choose(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if len(s.Files) == 0 {
 		return nil, nil // crypto/tls then tells the client that the name is not recognized
 	}
-	return s.Files[0].certificate(), nil
+	return s.Files[0].certificate().Certificate, nil
 }
 
 // fileCertificates returns the files' certificates for a host, best first. A certificate that has not expired is better than one that has.
 // Apart from that, a certificate that names the host is better than a wildcard.
-func (s *Set) fileCertificates(host string) []*tls.Certificate {
-	var found []*tls.Certificate
+func (s *Set) fileCertificates(host string) []fileCertificate {
+	var found []fileCertificate
 	for _, file := range s.Files {
 		if certificate := file.certificate(); certificate.Leaf.VerifyHostname(host) == nil {
 			found = append(found, certificate)
 		}
 	}
-	rank := func(certificate *tls.Certificate) int {
+	rank := func(certificate fileCertificate) int {
 		switch {
 		case time.Now().After(certificate.Leaf.NotAfter):
 			return 2
@@ -115,7 +115,7 @@ func (s *Set) fileCertificates(host string) []*tls.Certificate {
 		}
 		return 0
 	}
-	slices.SortStableFunc(found, func(a, b *tls.Certificate) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(found, func(a, b fileCertificate) int { return rank(a) - rank(b) })
 	return found
 }
 

@@ -21,7 +21,7 @@ import (
 func (s *Set) stateOf(route *v1.HTTPTrigger) condition.State {
 	host := hostName(route.Spec.Host)
 	if fromFiles := s.fileCertificates(host); len(fromFiles) > 0 {
-		return stateOfCertificate(host, fromFiles[0].Leaf, nil)
+		return stateOfCertificate(host, fromFiles[0].Leaf, fromFiles[0].rereadErr)
 	}
 	switch {
 	case s.acme == nil:
@@ -70,6 +70,15 @@ func describeError(err error) string {
 		text += "; check that the host's DNS record points to this server, and that ports 80 and 443 are open"
 	}
 	return text
+}
+
+// Warnings warns of a route without a host, if only the hosts of routes have certificates.
+func (s *Set) Warnings(obj v1.Object) []string {
+	route, isRoute := obj.(*v1.HTTPTrigger)
+	if !isRoute || route.Spec.Host != "" || s.acme == nil || len(s.Files) > 0 {
+		return nil
+	}
+	return []string{"it has no host, and --auto-tls serves only the hosts of routes. It answers at those hosts, unless their own routes match first; give it a --host"}
 }
 
 // Checks reports whether every served host has a certificate, for 'stoke check'. It returns nothing if the set is empty.

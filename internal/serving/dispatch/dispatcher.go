@@ -94,6 +94,19 @@ func (d *Dispatcher) Acquire(ctx context.Context, target Target, isRetry bool) (
 	return slot, err
 }
 
+// BusyInstances returns the names of the instances on which requests hold slots.
+func (d *Dispatcher) BusyInstances() []string {
+	var names []string
+	d.eachQueue(func(q *queue) {
+		for _, l := range q.loans {
+			if l.busySlots > 0 {
+				names = append(names, l.Instance)
+			}
+		}
+	})
+	return names
+}
+
 // lockQueue returns a version's queue with its mutex held. It creates the queue if there is none.
 func (d *Dispatcher) lockQueue(version link.VersionRef) *queue {
 	for {

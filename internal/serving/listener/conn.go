@@ -47,6 +47,8 @@ type conn struct {
 	expectsData atomic.Bool
 	// hasReadWhileIdle is set if anything has arrived since the connection became idle.
 	hasReadWhileIdle atomic.Bool
+	// openEndedResponses counts the responses in progress whose length is unknown.
+	openEndedResponses atomic.Int64
 
 	mu       sync.Mutex
 	isClosed bool

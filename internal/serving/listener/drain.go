@@ -2,7 +2,6 @@ package listener
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"time"
 
@@ -33,22 +32,47 @@ func (s *Server) StopAccepting() {
 // It closes a connection that stays idle for idleGrace, and closes all that are left when ctx ends.
 // It ignores connections that a handler has hijacked, such as WebSockets.
 func (s *Server) Drain(ctx context.Context, idleGrace time.Duration) {
+	unfinished := s.awaitConns(ctx, idleGrace, func(*conn) bool { return false })
+	if len(unfinished) > 0 {
+		s.Log.Warn("closing connections whose requests have not finished in time", "address", s.Listener.Addr(), "connections", len(unfinished))
+	}
+	for _, c := range unfinished {
+		_ = c.Close()
+	}
+}
+
+// AwaitRequests is like Drain, but closes no connection that has a request.
+// If skipsStreams is set, it does not wait for a connection that is only sending responses of unknown length.
+func (s *Server) AwaitRequests(ctx context.Context, idleGrace time.Duration, skipsStreams bool) {
+	s.awaitConns(ctx, idleGrace, func(c *conn) bool { return skipsStreams && c.isOnlyStreaming() })
+}
+
+// awaitConns waits until each connection that is open at the call has closed, or is skipped. It returns those that are left when ctx ends.
+func (s *Server) awaitConns(ctx context.Context, idleGrace time.Duration, isSkipped func(*conn) bool) []*conn {
 	s.DisableKeepAlive()
 	began := timestamp()
-	isFinished := func(c *conn) bool { return c.server.Load() != s || !c.isOpen() }
-	remaining := slices.DeleteFunc(s.Limiter.allConns(), isFinished)
+	remaining := slices.DeleteFunc(s.Limiter.allConns(), func(c *conn) bool { return c.server.Load() != s })
 	for _, c := range remaining {
 		c.sendGoAway()
 	}
-	for len(remaining) > 0 {
-		for _, c := range remaining {
-			if ctx.Err() != nil || c.hasStayedIdle(began, idleGrace) {
+	for {
+		remaining = slices.DeleteFunc(remaining, func(c *conn) bool {
+			if c.hasStayedIdle(began, idleGrace) {
 				_ = c.Close()
 			}
+			return !c.isOpen() || c.server.Load() != s || isSkipped(c)
+		})
+		if len(remaining) == 0 || !retry.Sleep(ctx, drainPollInterval) {
+			return remaining
 		}
-		retry.Sleep(ctx, drainPollInterval)
-		remaining = slices.DeleteFunc(remaining, isFinished)
 	}
+}
+
+// isOnlyStreaming reports whether the connection has requests, and all of them are sending responses of unknown length.
+func (c *conn) isOnlyStreaming() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.openEndedResponses.Load() >= max(c.streams, 1)
 }
 
 // hasStayedIdle reports whether the connection has had no request for its grace period, counted from no earlier than a timestamp.
@@ -71,38 +95,3 @@ func (c *conn) sendGoAway() {
 		_ = server.Shutdown(ended) // with this context, it does not wait for the streams
 	}
 }
-
-// serve calls the server's handler. Every request on every path comes through here.
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	writer := &closingWriter{ResponseWriter: w, server: s}
-	s.Handler.ServeHTTP(writer, r)
-	writer.beginResponse()
-}
-
-// A closingWriter adds "Connection: close" to a response if keep-alive is disabled when the response begins.
-// Over HTTP/2, net/http sends a GOAWAY frame in place of that header.
-type closingWriter struct {
-	http.ResponseWriter
-	server   *Server
-	hasBegun bool
-}
-
-func (w *closingWriter) beginResponse() {
-	if !w.hasBegun && w.server.isKeepAliveDisabled.Load() {
-		w.Header().Set("Connection", "close")
-	}
-	w.hasBegun = true
-}
-
-func (w *closingWriter) WriteHeader(status int) {
-	w.beginResponse()
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *closingWriter) Write(p []byte) (int, error) {
-	w.beginResponse()
-	return w.ResponseWriter.Write(p)
-}
-
-// Unwrap lets [http.ResponseController] reach the other methods of the writer.
-func (w *closingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

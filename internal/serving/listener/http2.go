@@ -26,6 +26,7 @@ func (s *Server) serveHTTP2(client session) {
 	server.Protocols = new(http.Protocols)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	server.HTTP2 = http2Config
+	server.MaxHeaderBytes = maxHTTP2HeadBytes
 	serveOne(server, newHTTP2Session(client))
 	client.tcp.http2Server.Store(server)
 }
@@ -54,7 +55,7 @@ func (s *Server) handleHTTP2(w http.ResponseWriter, r *http.Request) {
 	r.TLS = client.tlsState
 	r.Body = streamBody{ReadCloser: r.Body, stream: writer}
 	delete(r.Header, "Host") // as in an HTTP/1 request, only r.Host has the host
-	s.serve(writer, r)
+	s.serve(client.tcp, writer, r)
 }
 
 // checkPseudoHeaders refuses a method, a path or a host that HTTP/1.1 could not carry. net/http accepts them over HTTP/2.

@@ -15,8 +15,13 @@ const (
 	endHeadersFlag    = 0x4
 )
 
-// maxUnfinishedHeadMemory is the most that net/http holds for the head of an HTTP/2 request. It drops the fields of a larger head.
-const maxUnfinishedHeadMemory = 3 * MaxHeadBytes
+const (
+	// maxHTTP2HeadBytes is the size beyond which net/http gives up on a head, and may close the connection.
+	// It is over MaxHeadBytes, so that a head that is a little too large gets a response that names the limit.
+	maxHTTP2HeadBytes = MaxHeadBytes * 3 / 2
+	// maxUnfinishedHeadMemory is the most that net/http holds for a head of that size.
+	maxUnfinishedHeadMemory = 2 * maxHTTP2HeadBytes
+)
 
 // An http2Session is an HTTP/2 connection that net/http serves. It applies the limits to a head while the head is still arriving,
 // for which net/http has no timeout and no shared limit. To see where heads begin and end, it follows the headers of the frames.

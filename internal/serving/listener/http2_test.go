@@ -108,7 +108,7 @@ func TestHTTP2RefusesWhatHTTP1Would(t *testing.T) {
 	}{
 		"a large head":        {http2Request{fields: repeatedField(1, 60<<10)}, http.StatusOK},
 		"many fields":         {http2Request{fields: repeatedField(listener.MaxHeadFields, 1)}, http.StatusOK},
-		"too large":           {http2Request{fields: repeatedField(2, listener.MaxHeadBytes/2+200)}, http.StatusRequestHeaderFieldsTooLarge},
+		"too large":           {http2Request{fields: repeatedField(1, 70_000)}, http.StatusRequestHeaderFieldsTooLarge},
 		"too many fields":     {http2Request{fields: repeatedField(listener.MaxHeadFields+1, 1)}, http.StatusRequestHeaderFieldsTooLarge},
 		"a space in a method": {http2Request{method: "POST /specialize"}, http.StatusBadRequest},
 		"a space in a path":   {http2Request{path: "/specialize HTTP/1.1"}, http.StatusBadRequest},

@@ -153,7 +153,7 @@ func (s *Server) handleHTTP1(c *conn, w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(r.Context())
 		r.Body = trackedBody{ReadCloser: r.Body, conn: c}
 	}
-	s.serve(w, r)
+	s.serve(c, w, r)
 }
 
 // A trackedBody is an HTTP/1 request's body that clears its connection's expectsData when the body ends or fails.
