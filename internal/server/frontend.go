@@ -92,7 +92,11 @@ func (f frontend) drainForNextServer(ctx context.Context, config *Config) {
 	defer streamTimer.Stop()
 	f.awaitQuickRound(accepting, false)
 
-	if !f.drain(ctx, min(config.DrainTimeout, maxPause)) && f.afterAbort != nil {
+	pause := maxPause
+	if accepting.Err() != nil {
+		pause = quickRound // slow requests have had their time
+	}
+	if !f.drain(ctx, min(config.DrainTimeout, pause)) && f.afterAbort != nil {
 		f.afterAbort()
 	}
 }
