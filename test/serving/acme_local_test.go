@@ -89,12 +89,15 @@ func TestAutoTLSAnswersChallengesOverHTTPAndRedirectsTheRest(t *testing.T) {
 	t.Parallel()
 	authority := harness.StartPebble(t, year)
 	// The router is not at the port where the authority looks for TLS, so only the challenge over HTTP can succeed.
-	stoke := startWithACME(t, authority, "--listen=127.0.0.1:0", "--http-listen=127.0.0.1:"+authority.HTTPPort)
+	stoke := startWithACME(t, authority, "--listen=127.0.0.1:0", "--http-listen=127.0.0.1:"+authority.HTTPPort, "--api-listen=:0")
 	redirect := getURL(t, stoke, "http://shop.example.com:"+authority.HTTPPort+"//a%2Fb?c=d").Expect(t, http.StatusPermanentRedirect, "")
 	location := redirect.Header.Get("Location")
 	stoketest.Equal(t, "the location", location, "https://shop.example.com:"+portOf(stoke.Router)+"//a%2Fb?c=d")
 	stoke.AwaitOutput("is valid until", "route", "get", "f")
 	getURL(t, stoke, location).Expect(t, http.StatusOK, "ok")
+
+	// An API that other machines can reach shares the certificate.
+	getURL(t, stoke, "https://shop.example.com:"+portOf(stoke.SecureAPI)+"/readyz").Expect(t, http.StatusOK, "")
 }
 
 func TestAutoTLSReplacesADamagedCertificate(t *testing.T) {
