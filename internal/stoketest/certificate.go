@@ -26,15 +26,25 @@ func NewKeyPair(tb testing.TB, name string, hosts ...string) KeyPair {
 	return pair
 }
 
-// Generate overwrites the pair with a new one that has a common name. It is valid for an hour, for some hosts and for 127.0.0.1.
+// Generate overwrites the pair with a new one that has a common name. It is valid for an hour, for some hosts.
+// A host may be an IP address. If none is, the pair is also valid for 127.0.0.1.
 func (k KeyPair) Generate(tb testing.TB, name string, hosts ...string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	Must(tb, err)
 	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: name},
-		DNSNames:    hosts,
-		IPAddresses: []net.IP{{127, 0, 0, 1}},
-		NotAfter:    time.Now().Add(time.Hour),
+		Subject:   pkix.Name{CommonName: name},
+		NotBefore: time.Now().Add(-time.Hour),
+		NotAfter:  time.Now().Add(time.Hour),
+	}
+	for _, host := range hosts {
+		if address := net.ParseIP(host); address != nil {
+			template.IPAddresses = append(template.IPAddresses, address)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	if template.IPAddresses == nil {
+		template.IPAddresses = []net.IP{{127, 0, 0, 1}}
 	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	Must(tb, err)
@@ -47,9 +57,9 @@ func (k KeyPair) Generate(tb testing.TB, name string, hosts ...string) {
 // Flags returns the flags with which `stoke serve` uses the pair for its router.
 func (k KeyPair) Flags() []string { return []string{"--tls-cert", k.Certificate, "--tls-key", k.Key} }
 
-// ServerConfig returns the configuration of a TLS server that has the pair, and speaks HTTP/2 and HTTP/1.1.
-func (k KeyPair) ServerConfig(tb testing.TB) *tls.Config {
+// ServerConfig returns the configuration of a TLS server that has the pair, and offers some protocols.
+func (k KeyPair) ServerConfig(tb testing.TB, protocols ...string) *tls.Config {
 	loaded, err := tls.LoadX509KeyPair(k.Certificate, k.Key)
 	Must(tb, err)
-	return &tls.Config{Certificates: []tls.Certificate{loaded}, NextProtos: []string{"h2", "http/1.1"}}
+	return &tls.Config{Certificates: []tls.Certificate{loaded}, NextProtos: protocols}
 }

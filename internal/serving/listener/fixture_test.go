@@ -33,7 +33,7 @@ func startServer(t *testing.T, maxConns int, hasTLS bool) *testServer {
 	s := &testServer{t: t, held: make(chan struct{}, 1000), release: make(chan struct{})}
 	var config *tls.Config
 	if hasTLS {
-		config = stoketest.NewKeyPair(t, "test").ServerConfig(t)
+		config = stoketest.NewKeyPair(t, "test").ServerConfig(t, "h2", "http/1.1")
 	}
 	s.Server = listenertest.Start(t, maxConns, config, s.handle)
 	return s

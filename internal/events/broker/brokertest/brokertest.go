@@ -3,14 +3,10 @@
 package brokertest
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -94,26 +90,16 @@ type identity struct {
 }
 
 func newIdentity(tb testing.TB, host string) identity {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	pair := stoketest.NewKeyPair(tb, host, host)
+	certificate, err := os.ReadFile(pair.Certificate)
 	stoketest.Must(tb, err)
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: host},
-		IPAddresses: []net.IP{net.ParseIP(host)},
-		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().Add(time.Hour),
-	}
-	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	stoketest.Must(tb, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	stoketest.Must(tb, err)
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
 	return identity{
-		certFile: stoketest.File(tb, "cert.pem", string(certificate)),
-		keyFile:  stoketest.File(tb, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))),
+		certFile: pair.Certificate,
+		keyFile:  pair.Key,
 		settings: map[string]string{"tls": "enable", "ca": string(certificate), "username": User, "password": Password},
-		server:   &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: key}}},
+		server:   pair.ServerConfig(tb),
 		client:   &tls.Config{RootCAs: roots, ServerName: host},
 	}
 }
