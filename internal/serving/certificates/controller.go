@@ -32,7 +32,11 @@ type Controller struct {
 func NewController(view *store.View, set *Set, log *slog.Logger) *Controller {
 	c := &Controller{view: view, set: set}
 	c.loop = reconcile.NewLoop(log, c.reconcile)
-	view.Routes.OnChange(store.OnLatest(func(route *v1.HTTPTrigger) { c.loop.Add(store.KeyOf(route)) }))
+	view.Routes.OnChange(store.OnLatest(func(route *v1.HTTPTrigger) {
+		if c.concerns(route) {
+			c.loop.Add(store.KeyOf(route))
+		}
+	}))
 	if set.acme != nil {
 		set.acme.onChange = func(routes ...store.Key) { c.loop.AddAfter(swapDelay, routes...) }
 	}
@@ -49,17 +53,24 @@ func (c *Controller) Run(ctx context.Context) {
 	ordering.Wait()
 }
 
+func (c *Controller) needsCertificate(route *v1.HTTPTrigger) bool {
+	return route.Spec.Host != "" && !c.set.isEmpty()
+}
+
+// concerns reports whether a route needs a Certificate condition, or has one that must be removed.
+func (c *Controller) concerns(route *v1.HTTPTrigger) bool {
+	return c.needsCertificate(route) || meta.FindStatusCondition(route.Status.Conditions, v1.ConditionCertificate) != nil
+}
+
 func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 	route := c.view.Routes.Get(key)
 	// Until admission has written the status, a write here would only collide with that write.
-	if route == nil || !condition.IsCurrent(route) {
+	if route == nil || !c.concerns(route) || !condition.IsCurrent(route) {
 		return nil
 	}
-	needsCertificate := route.Spec.Host != "" && !c.set.isEmpty()
+	needsCertificate := c.needsCertificate(route)
 	if needsCertificate {
 		c.loop.AddAfter(refreshInterval, key)
-	} else if meta.FindStatusCondition(route.Status.Conditions, v1.ConditionCertificate) == nil {
-		return nil
 	}
 	_, err := reconcile.UpdateStatus(ctx, c.view, route, func(updated *v1.HTTPTrigger) {
 		if needsCertificate {
