@@ -184,6 +184,7 @@ func (x *exchange) sendSpool(buffer []byte) error {
 func (x *exchange) sendToClient(p piece) error {
 	client := http.NewResponseController(x.w)
 	_ = client.SetWriteDeadline(x.deadline())
+	// Check only after setting the deadline. In the other order, this could overwrite the deadline that a cut-off has just set.
 	if x.download.isCutOff.Load() {
 		_ = client.SetWriteDeadline(time.Now().Add(cutOffWriteTimeout))
 	}
