@@ -55,6 +55,16 @@ func (c *Client) Functions(namespace string) Resources[*v1.Function] {
 	return In[*v1.Function](c, namespace)
 }
 
+// Workflows returns a client for a namespace's Workflow resources.
+func (c *Client) Workflows(namespace string) Resources[*v1.Workflow] {
+	return In[*v1.Workflow](c, namespace)
+}
+
+// WorkflowRuns returns a client for a namespace's WorkflowRun resources. [Client.Runs] has every run, whether or not it is a resource.
+func (c *Client) WorkflowRuns(namespace string) Resources[*v1.WorkflowRun] {
+	return In[*v1.WorkflowRun](c, namespace)
+}
+
 // FunctionVersions returns a client for the versions of a namespace's functions. Versions can be read and deleted.
 // They are created only by the server.
 func (c *Client) FunctionVersions(namespace string) Resources[*v1.FunctionVersion] {

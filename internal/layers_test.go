@@ -118,7 +118,7 @@ type importRule struct {
 const (
 	anyPackage = ".*"
 	// sharedWithClients matches the internal packages that api and client may import.
-	sharedWithClients = "internal/(resource/(kind|pathpattern|schedule)|storage/datadir)"
+	sharedWithClients = "internal/(resource/(docpath|kind|pathpattern|schedule)|storage/datadir)"
 )
 
 var importRules = []importRule{

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-//go:embed node/*.js node/forms/*.js node/sdk/*.js node/precompile/main.mjs node/package.json
+//go:embed node/*.js node/forms/*.js node/sdk/*.js node/workflow/*.js node/precompile/main.mjs node/package.json
 var nodeSources embed.FS
 
 var node = &Runtime{

@@ -6,6 +6,8 @@ const (
 	BackupState = "state"
 	// BackupQueue holds queued events, dead letters and dedup keys.
 	BackupQueue = "queue"
+	// BackupRuns holds the runs of workflows, with their histories.
+	BackupRuns = "runs"
 	// BackupTokens holds the hashes of the API's tokens. Only a token with no limits gets this part.
 	BackupTokens = "tokens"
 )
@@ -25,5 +27,6 @@ type RestoredData struct {
 	Keys        int `json:"keys,omitempty"`
 	Events      int `json:"events,omitempty"`
 	DeadLetters int `json:"deadLetters,omitempty"`
+	Runs        int `json:"runs,omitempty"`
 	Tokens      int `json:"tokens,omitempty"`
 }

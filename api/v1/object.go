@@ -54,6 +54,10 @@ const (
 	ConditionCertificate = "Certificate"
 	// ConditionExposed is set on routes. It is True if the route's Kubernetes Ingress or HTTPRoute is up to date.
 	ConditionExposed = "Exposed"
+	// ConditionValidated is set on workflows. It is True if the spec is valid.
+	ConditionValidated = "Validated"
+	// ConditionAccepted is set on workflow runs. It is True once the run has started.
+	ConditionAccepted = "Accepted"
 )
 
 // The values of a condition's Reason field.
@@ -73,6 +77,9 @@ const (
 	ReasonFunctionNotReady    = "FunctionNotReady"
 	ReasonVersionNotFound     = "VersionNotFound"
 	ReasonRouteNotFound       = "RouteNotFound"
+	ReasonWorkflowNotFound    = "WorkflowNotFound"
+	// ReasonHistoryNotFound means that a workflow run was started by another server, and that its history is not here.
+	ReasonHistoryNotFound = "HistoryNotFound"
 	// ReasonValueNotFound means that a Secret, a ConfigMap or one of their keys is missing or cannot be used.
 	ReasonValueNotFound = "ValueNotFound"
 

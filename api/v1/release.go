@@ -101,6 +101,8 @@ type Change struct {
 	// Fields lists the fields to take from object, such as spec.requireToken or spec.env[MODE]. A listed field that
 	// object lacks is cleared. Only update, set and declare take fields.
 	Fields []string `json:"fields,omitempty"`
+	// UnlessWorkflow marks a new route that nobody has asked for. It is left out if its function's code is a workflow.
+	UnlessWorkflow bool `json:"unlessWorkflow,omitempty"`
 }
 
 // Rollback selects the earlier state that a release restores.

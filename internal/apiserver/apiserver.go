@@ -17,6 +17,7 @@ import (
 	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/events/mq"
 	"github.com/stokefn/stoke/internal/events/timer"
+	"github.com/stokefn/stoke/internal/events/workflow"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/observe/logs"
 	"github.com/stokefn/stoke/internal/observe/metrics"
@@ -56,6 +57,7 @@ type API struct {
 	Deliverer *delivery.Deliverer
 	Timers    *timer.Controller
 	Topics    *mq.Controller
+	Workflows *workflow.Engine
 	Functions *release.Controller
 	Releases  *rollout.Controller
 	Metrics   *metrics.Aggregator
@@ -98,6 +100,7 @@ func (a *API) Handler() http.Handler {
 	register(a.resourceEndpoints(kind.Secret.APIPath()))
 	register(a.operationEndpoints())
 	register(a.volumeEndpoints())
+	register(a.runEndpoints())
 
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

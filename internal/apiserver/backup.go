@@ -17,6 +17,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/auth/token"
 	"github.com/stokefn/stoke/internal/events/queue"
+	"github.com/stokefn/stoke/internal/events/workflow"
 	"github.com/stokefn/stoke/internal/storage/database"
 	"github.com/stokefn/stoke/internal/storage/state"
 )
@@ -62,7 +63,7 @@ func (a *API) createTempFile() (*os.File, error) {
 	return file, nil
 }
 
-// writeSnapshot writes the state and the queue, and returns the namespaces that have records, and the marks of the events.
+// writeSnapshot writes the state, the runs and the queue, and returns the namespaces that have records, and the marks of the events.
 func (a *API) writeSnapshot(r *http.Request, parts *multipart.Writer) (sets.Set[string], *eventMarks, error) {
 	found := sets.New[string]()
 	marks := newEventMarks(a.backupID)
@@ -72,6 +73,16 @@ func (a *API) writeSnapshot(r *http.Request, parts *multipart.Writer) (sets.Set[
 			return err
 		}
 		err = state.Export(snapshot, namespaceToRead(r), func(record *state.Record) error {
+			found.Insert(record.Namespace)
+			return records.Encode(record)
+		})
+		if err != nil {
+			return err
+		}
+		if records, err = newRecordWriter(parts, v1.BackupRuns); err != nil {
+			return err
+		}
+		err = workflow.Export(snapshot, namespaceToRead(r), func(record *workflow.Record) error {
 			found.Insert(record.Namespace)
 			return records.Encode(record)
 		})
@@ -92,7 +103,9 @@ func (a *API) writeSnapshot(r *http.Request, parts *multipart.Writer) (sets.Set[
 
 func newRecordWriter(parts *multipart.Writer, name string) (*json.Encoder, error) {
 	part, err := parts.CreateFormField(name)
-	return json.NewEncoder(part), err
+	records := json.NewEncoder(part)
+	records.SetEscapeHTML(false)
+	return records, err
 }
 
 // writeTokens writes the tokens that are limited to the request's namespace, or all tokens if it has none.

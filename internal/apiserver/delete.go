@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -51,6 +52,7 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	blockingUsers = append(blockingUsers, a.findRunsUsing(obj)...)
 	if len(blockingUsers) > 0 && !isQueryFlagSet(r, "force") {
 		return inUseError(k.Noun, obj.GetName(), blockingUsers)
 	}
@@ -59,7 +61,7 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	if err := a.checkStateIsKept(r, obj); err != nil {
+	if err := cmp.Or(a.checkRunsAreKept(w, r, obj), a.checkStateIsKept(r, obj)); err != nil {
 		return err
 	}
 
@@ -75,6 +77,34 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 	redactRelease(requestToken(r), deleted)
 	writeJSON(w, http.StatusOK, deleted)
 	return nil
+}
+
+// findRunsUsing describes the workflow runs that need a version, or that need an object with which their version loads.
+func (a *API) findRunsUsing(obj v1.Object) []string {
+	version, isVersion := obj.(*v1.FunctionVersion)
+	if !isVersion {
+		version = a.Functions.FindVersionOfRunsUsing(kind.Of(obj), store.KeyOf(obj))
+	}
+	if version == nil || !a.Workflows.NeedsVersion(version) {
+		return nil
+	}
+	return []string{"workflow runs of version " + version.Name}
+}
+
+// checkRunsAreKept returns an error if obj is a function whose runs are in progress, unless the request has force=true.
+func (a *API) checkRunsAreKept(w http.ResponseWriter, r *http.Request, obj v1.Object) error {
+	count := int(a.Workflows.CountRunning(store.KeyOf(obj)))
+	if kind.Of(obj) != kind.Function || count == 0 {
+		return nil
+	}
+	runs := english.Plural(count, "workflow run", "")
+	if isQueryFlagSet(r, "force") {
+		warn(w, describe(obj), "had "+runs+" in progress, which will now fail")
+		return nil
+	}
+	const format = "function %s has %s in progress, which would fail; see them with 'stoke workflow runs list --workflow %[1]s --status running', " +
+		"and let them end or cancel them, or force the deletion"
+	return newStatusError(http.StatusConflict, metav1.StatusReasonConflict, format, obj.GetName(), runs)
 }
 
 // checkStateIsKept returns an error if deleting an object would delete keyed state, unless the request has deleteState=true.

@@ -17,6 +17,7 @@ import (
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/auth/token"
 	"github.com/stokefn/stoke/internal/events/queue"
+	"github.com/stokefn/stoke/internal/events/workflow"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/store"
@@ -66,7 +67,7 @@ func forEachRecord[T any](part backupPart, use func(*T) error) error {
 		} else {
 			err = fmt.Errorf("%w: %w", queue.ErrInvalidRecord, err)
 		}
-		if errors.Is(err, queue.ErrInvalidRecord) || errors.Is(err, state.ErrInvalidKey) {
+		if errors.Is(err, queue.ErrInvalidRecord) || errors.Is(err, state.ErrInvalidKey) || errors.Is(err, workflow.ErrInvalidRecord) {
 			return apierrors.NewBadRequest(fmt.Sprintf("record %d: %v", number, err))
 		}
 		if err != nil {
@@ -74,7 +75,7 @@ func forEachRecord[T any](part backupPart, use func(*T) error) error {
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return apierrors.NewBadRequest(fmt.Sprintf("record %d is longer than %d bytes, which is more than a value or --max-async-body allows", number, part.maxRecordBytes))
+		return apierrors.NewBadRequest(fmt.Sprintf("record %d is longer than %d bytes, which is more than the server's limits allow", number, part.maxRecordBytes))
 	}
 	return lines.Err()
 }
@@ -182,6 +183,43 @@ func (a *API) restoreQueue(w http.ResponseWriter, r *http.Request) error {
 	}
 	if skippedEvents > 0 {
 		warn(w, "queued events", fmt.Sprintf("%d are not restored, because this server has had them before", skippedEvents))
+	}
+	writeJSON(w, http.StatusOK, counts)
+	return nil
+}
+
+// restoreRuns leaves out a run whose id is taken. That run may have gone on since the backup.
+func (a *API) restoreRuns(w http.ResponseWriter, r *http.Request) error {
+	part, err := a.receivePart(r, a.Limits.RunsSize)
+	if err != nil {
+		return err
+	}
+	defer part.Close()
+	part.maxRecordBytes = 4 * int(min(a.Limits.RunSize.Max, 1<<28)) // allows for a run's last step, and for the events that it was sent
+	var counts v1.RestoredData
+	var skippedRuns int
+	err = a.Database.Write(r.Context(), func(tx *database.Tx) error {
+		counts = v1.RestoredData{}
+		skippedRuns = 0
+		return forEachRecord(part, func(record *workflow.Record) (err error) {
+			tx.KeepAlive()
+			if record.Namespace, err = targetNamespace(r, record.Namespace); err != nil {
+				return err
+			}
+			isStored, err := a.Workflows.Restore(tx, record)
+			if isStored {
+				counts.Runs++
+			} else {
+				skippedRuns++
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("restore the workflow runs: %w", err)
+	}
+	if skippedRuns > 0 {
+		warn(w, "workflow runs", fmt.Sprintf("%d are not restored, because this server has runs with their ids", skippedRuns))
 	}
 	writeJSON(w, http.StatusOK, counts)
 	return nil

@@ -22,6 +22,7 @@ import (
 	"github.com/stokefn/stoke/internal/cli/secrets"
 	"github.com/stokefn/stoke/internal/cli/trigger"
 	"github.com/stokefn/stoke/internal/cli/volume"
+	"github.com/stokefn/stoke/internal/cli/workflow"
 	"github.com/stokefn/stoke/internal/project"
 	"github.com/stokefn/stoke/internal/server"
 )
@@ -83,6 +84,7 @@ func newRoot(a *command.App) *cobra.Command {
 		trigger.NewMessageQueueCommand(a),
 		trigger.NewTopicCommand(a),
 		trigger.NewWatchCommand(a),
+		workflow.NewCommand(a),
 		function.NewAliasCommand(a),
 		function.NewCanaryCommand(a),
 		secrets.NewCommand[*v1.Secret](a),

@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,7 +37,7 @@ func newConsoleCommand(a *command.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if !*onlyPrint && openBrowser(link) {
+		if !*onlyPrint && command.OpenBrowser(link) {
 			a.Notef("Opened the console in your browser. If it did not appear, add --print.")
 		} else {
 			fmt.Fprintln(a.Out, link)
@@ -62,34 +59,5 @@ func printConsoleLink(ctx context.Context, a *command.App, function string) {
 		a.Notef("Console: %s", link)
 	} else if ctx.Err() == nil {
 		a.Warnf("cannot create a link to the console: %v", err)
-	}
-}
-
-// openBrowser opens a link in a browser, and reports whether that appears to have worked.
-func openBrowser(link string) bool {
-	var cmd *exec.Cmd
-	browser := os.Getenv("BROWSER")
-	switch {
-	case browser != "":
-		cmd = exec.Command(browser, link)
-	case runtime.GOOS == "darwin":
-		cmd = exec.Command("open", link)
-	case runtime.GOOS == "windows":
-		cmd = exec.Command("rundll32", "url.dll,FileProtocolHandler", link)
-	case os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != "":
-		cmd = exec.Command("xdg-open", link)
-	default:
-		return false
-	}
-	if cmd.Start() != nil {
-		return false
-	}
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	select {
-	case err := <-ended:
-		return err == nil
-	case <-time.After(2 * time.Second): // The process may be the browser itself, which keeps running.
-		return true
 	}
 }

@@ -13,6 +13,7 @@
 //	cli/trigger      route, timer, mqtrigger, topic, watch
 //	cli/secrets      secret, configmap
 //	cli/volume       volume
+//	cli/workflow     workflow
 //
 // Package cli/command has what all commands are built from: the global flags, the connection, output, and the verbs
 // that are the same for every kind. The program in cli/reference writes docs/cli.md from the commands' help.

@@ -6,6 +6,7 @@
 //   - timer fires time triggers.
 //   - mq reads topics for message queue triggers.
 //   - watch reports changes to resources for watch triggers.
+//   - workflow executes the runs of durable workflows, and calls functions for their steps.
 //
 // The sources share these packages:
 //

@@ -36,6 +36,8 @@ var (
 	Forbidden        = Kind{http.StatusForbidden, "router", "forbidden"}
 	RouteNotFound    = Kind{http.StatusNotFound, "router", "route_not_found"}
 	FunctionNotFound = Kind{http.StatusNotFound, "router", "function_not_found"}
+	RunNotFound      = Kind{http.StatusNotFound, "workflow", "run_not_found"}
+	RunConflict      = Kind{http.StatusConflict, "workflow", "run_conflict"}
 	MethodNotAllowed = Kind{http.StatusMethodNotAllowed, "router", "method_not_allowed"}
 	BodyTooLarge     = Kind{http.StatusRequestEntityTooLarge, "router", "body_too_large"}
 	HeadersTooLarge  = Kind{http.StatusRequestHeaderFieldsTooLarge, "router", "headers_too_large"}

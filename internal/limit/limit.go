@@ -40,6 +40,8 @@ type Set struct {
 	QueueShare, QueueNamespace, QueueSize                Limit
 	DeadLetterShare, DeadLetterNamespace, DeadLetterSize Limit
 	StateNamespace, StateSize                            Limit
+	RunSteps, RunValue, RunSize, ActiveRuns              Limit
+	RunsNamespace, RunsSize                              Limit
 	// These four limits apply only to the one-machine backend. Memory limits the total memory of all runtimes.
 	Memory, InstanceMemory, InstanceProcesses, InstanceTemp Limit
 }
@@ -88,6 +90,13 @@ func Defaults() Set {
 		StateNamespace:      derivedSizeLimit("half of --max-state-size", "max-namespace-state", "one namespace's state"),
 		StateSize:           sizeLimit(2<<30, "max-state-size", "all state"),
 
+		RunSteps:      countLimit(50_000, "max-run-steps", "the steps of one workflow run"),
+		RunValue:      sizeLimit(4<<20, "max-run-value", "one input, output or event of a workflow run"),
+		RunSize:       sizeLimit(64<<20, "max-run-size", "the history of one workflow run"),
+		ActiveRuns:    countLimit(500, "max-active-runs", "the runs of one workflow that execute at once"),
+		RunsNamespace: derivedSizeLimit("half of --max-runs-size", "max-namespace-runs", "one namespace's workflow runs"),
+		RunsSize:      sizeLimit(4<<30, "max-runs-size", "all workflow runs"),
+
 		Memory:            sizeLimit(unbounded, "max-memory", "the memory of all instances"),
 		InstanceMemory:    sizeLimit(512<<20, "max-instance-memory", "an instance's memory, if its function sets no limit"),
 		InstanceProcesses: countLimit(512, "max-instance-processes", "processes and threads per instance"),
@@ -103,6 +112,7 @@ func (s *Set) WithDerived() Set {
 	derived.DeadLetterSize.Max = cmp.Or(s.DeadLetterSize.Max, s.QueueSize.Max/2)
 	derived.DeadLetterNamespace.Max = cmp.Or(s.DeadLetterNamespace.Max, derived.DeadLetterSize.Max/2)
 	derived.StateNamespace.Max = cmp.Or(s.StateNamespace.Max, s.StateSize.Max/2)
+	derived.RunsNamespace.Max = cmp.Or(s.RunsNamespace.Max, s.RunsSize.Max/2)
 	return derived
 }
 
@@ -114,6 +124,7 @@ func (s *Set) All() []*Limit {
 		&s.Builds, &s.BuildMemory, &s.BuildCache, &s.AsyncBody,
 		&s.Queued, &s.DedupKeys, &s.QueueShare, &s.QueueNamespace, &s.QueueSize,
 		&s.DeadLetterShare, &s.DeadLetterNamespace, &s.DeadLetterSize, &s.StateNamespace, &s.StateSize,
+		&s.RunSteps, &s.RunValue, &s.RunSize, &s.ActiveRuns, &s.RunsNamespace, &s.RunsSize,
 		&s.Memory, &s.InstanceMemory, &s.InstanceProcesses, &s.InstanceTemp,
 	}
 }

@@ -104,7 +104,7 @@ func (c *Controller) applyRetention(ctx context.Context, key store.Key) error {
 	return err
 }
 
-// deleteSurplusVersions deletes a function's surplus versions, except versions that another object is pinned to.
+// deleteSurplusVersions deletes a function's surplus versions, except versions that another object is pinned to or that a run needs.
 // It does not delete their archives. The builder's sweeper does that later, once nothing uses them.
 func (c *Controller) deleteSurplusVersions(ctx context.Context, fn *v1.Function, keep int) ([]string, error) {
 	if kind.MarkingRelease(fn) != "" || !condition.Valid(fn).IsTrue() {
@@ -112,7 +112,7 @@ func (c *Controller) deleteSurplusVersions(ctx context.Context, fn *v1.Function,
 	}
 	var deleted []string
 	for _, version := range slices.Backward(c.surplusVersions(fn, keep)) {
-		if c.view.Pinned(store.KeyOf(version)) {
+		if c.view.Pinned(store.KeyOf(version)) || c.IsNeededByRuns(version) {
 			continue
 		}
 		_, err := store.Write(ctx, c.view, store.Store.Delete, version)

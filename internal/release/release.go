@@ -49,6 +49,10 @@ var Held = condition.Progressing("a release is changing it")
 type Controller struct {
 	// CountHeldEvents, if set, returns how many of a function's failed events wait for room among the dead letters.
 	CountHeldEvents func(function store.Key) int64
+	// IsNeededByRuns reports whether a workflow run needs a version. CountRunning returns how many of a function's runs have not ended.
+	// By default there are no runs.
+	IsNeededByRuns func(*v1.FunctionVersion) bool
+	CountRunning   func(function store.Key) int64
 
 	view           *store.View
 	pool           *pool.Pool
@@ -64,6 +68,8 @@ type Controller struct {
 // checkSupported must return an error if the backend cannot run a function.
 func New(view *store.View, instances *pool.Pool, aggregator *metrics.Aggregator, checkSupported func(*v1.Function) error, log *slog.Logger) *Controller {
 	c := &Controller{
+		IsNeededByRuns: func(*v1.FunctionVersion) bool { return false },
+		CountRunning:   func(store.Key) int64 { return 0 },
 		view:           view,
 		pool:           instances,
 		checkSupported: checkSupported,
@@ -112,6 +118,9 @@ func (c *Controller) reconcile(ctx context.Context, key store.Key) error {
 		return nil
 	}
 	c.collection.AddAfter(collectionDelay, key)
+	if err := c.MarkWorkflows(ctx, key); err != nil {
+		return err
+	}
 
 	status := fn.Status.DeepCopy()
 	c.evaluateCanary(fn, status)

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/events/workflow/runstore"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
@@ -66,7 +67,7 @@ func checkUsage(name, noun string, usage database.Totals, total, perNamespace li
 	return condition.HealthCheck(name, report, err)
 }
 
-// checkStoredData reports how full the queue, the dead letters and the state are.
+// checkStoredData reports how full the queue, the dead letters, the state and the workflow runs are.
 func (c *control) checkStoredData() []v1.Check {
 	limits := c.Limits.WithDerived()
 	queued := c.events.deliverer.Queue.Usage()
@@ -78,6 +79,7 @@ func (c *control) checkStoredData() []v1.Check {
 		checkUsage("queue", "event", queued.Events, limits.QueueSize, limits.QueueNamespace),
 		deadLetters,
 		checkUsage("state", "key", c.keyspaces.State.Totals(), limits.StateSize, limits.StateNamespace),
+		checkUsage("workflows", "run", runstore.Totals(c.database), limits.RunsSize, limits.RunsNamespace),
 	}
 }
 

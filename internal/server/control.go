@@ -126,6 +126,7 @@ func newControl(config *Config, parts backendParts) *control {
 		View:      c.view,
 		Instances: func(namespace string) []v1.Instance { return c.pool.Instances(namespace) },
 		Queued:    func() ([]metrics.Backlog, int64) { return c.events.backlogs() },
+		Workflows: func(namespace string) []v1.WorkflowSummary { return c.events.workflows.Workflows(namespace) },
 	})
 	c.keyspaces = keyspace.NewRegistry(c.view, state.New(c.database, c.Limits), c.functionKey, c.Log)
 	c.pool = pool.New(c.driver, c.view, pool.Options{
@@ -148,10 +149,12 @@ func newControl(config *Config, parts backendParts) *control {
 	c.events = c.newEvents()
 	c.proxy.ConfirmAddress = c.confirmAddress
 	c.proxy.StoreCall = c.events.calls.Accept
-	c.functionAPI = functionapi.New(c.keyspaces, c.events.topics, c.Limits, c.Log)
+	c.functionAPI = functionapi.New(c.keyspaces, c.events.topics, c.events.workflows, c.Limits, c.Log)
 
 	c.functions = release.New(c.view, c.pool, c.metrics, c.checkFunction, c.Log)
 	c.functions.CountHeldEvents = c.events.deliverer.Queue.CountHeld
+	c.functions.IsNeededByRuns = c.events.workflows.NeedsVersion
+	c.functions.CountRunning = c.events.workflows.CountRunning
 	c.packages = builder.New(builder.Options{
 		View:      c.view,
 		Blobs:     c.blobs,
@@ -234,6 +237,7 @@ func (c *control) mountAPI(ctx context.Context, tokens *token.Registry) {
 		Deliverer:         c.events.deliverer,
 		Timers:            c.events.timers,
 		Topics:            c.events.topics,
+		Workflows:         c.events.workflows,
 		Instances:         c.pool.Instances,
 		Functions:         c.functions,
 		Releases:          c.releases,

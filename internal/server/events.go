@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/async"
 	"github.com/stokefn/stoke/internal/events/broker"
 	"github.com/stokefn/stoke/internal/events/delivery"
@@ -16,13 +17,16 @@ import (
 	"github.com/stokefn/stoke/internal/events/queue"
 	"github.com/stokefn/stoke/internal/events/timer"
 	"github.com/stokefn/stoke/internal/events/watch"
+	"github.com/stokefn/stoke/internal/events/workflow"
+	"github.com/stokefn/stoke/internal/events/workflow/controller"
 	"github.com/stokefn/stoke/internal/observe/metrics"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// EventsConfig holds the settings for triggers and asynchronous calls.
+// EventsConfig holds the settings for triggers, asynchronous calls and workflows.
 type EventsConfig struct {
 	DeadLetterRetention time.Duration
+	RunRetention        time.Duration
 	Brokers             broker.Defaults
 	// WatchKinds is nil unless its flag is given. Each backend has its own default.
 	WatchKinds []string
@@ -30,6 +34,7 @@ type EventsConfig struct {
 
 func (e *EventsConfig) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&e.DeadLetterRetention, "dead-letter-retention", 0, "how long a dead letter is kept; 0 keeps it until it is redriven or purged")
+	flags.DurationVar(&e.RunRetention, "run-retention", 7*24*time.Hour, "how long a workflow run is kept after it has ended; 0 keeps it for ever")
 	flags.Func("broker", "a `TYPE.KEY=VALUE` setting for triggers that name no broker, such as kafka.bootstrapServers=HOST:9092 (repeatable)",
 		pairSetter(&e.Brokers.Given))
 	flags.StringVar(&e.Brokers.Dir, "broker-dir", "", "a directory with more --broker settings, such as passwords, each in a file named TYPE.KEY")
@@ -37,8 +42,8 @@ func (e *EventsConfig) addFlags(flags *pflag.FlagSet) {
 }
 
 func (e *EventsConfig) validate() error {
-	if e.DeadLetterRetention < 0 {
-		return errors.New("--dead-letter-retention must not be negative")
+	if e.DeadLetterRetention < 0 || e.RunRetention < 0 {
+		return errors.New("--dead-letter-retention and --run-retention must not be negative")
 	}
 	_, err := e.Brokers.For(broker.ServerQueue)
 	return err
@@ -50,6 +55,7 @@ type events struct {
 	calls     *async.Calls
 	timers    *timer.Controller
 	topics    *mq.Controller
+	workflows *workflow.Engine
 	// tasks run while the service does. A trigger's controller adds its Run method here.
 	tasks []func(context.Context)
 
@@ -77,7 +83,29 @@ func (c *control) newEvents() *events {
 	e.timers = timer.New(c.view, e.deliverer, c.pool.Load)
 	watches := watch.New(c.view, e.deliverer, c.watchSource)
 	e.tasks = append(e.tasks, e.deliverer.Run, e.timers.Run, e.topics.Run, watches.Run)
+
+	e.workflows = c.newWorkflowEngine()
+	e.calls.StartRun = e.workflows.Accept
+	e.tasks = append(e.tasks, e.workflows.Run, controller.New(c.view, e.workflows, c.Log).Run)
 	return e
+}
+
+func (c *control) newWorkflowEngine() *workflow.Engine {
+	return workflow.New(workflow.Options{
+		DB:        c.database,
+		View:      c.view,
+		Functions: c.proxy,
+		IsWorkflow: func(ctx context.Context, version *v1.FunctionVersion) (bool, error) {
+			return c.functions.IsWorkflow(ctx, version)
+		},
+		OnVersionUnneeded: func(function store.Key) { c.functions.VersionUnneeded(function) },
+		LogLine:           c.recorder.LogPlatformForRequest,
+		Observer:          c.metrics,
+		Tracer:            c.tracer,
+		Limits:            c.Limits,
+		Retention:         c.Events.RunRetention,
+		Log:               c.Log,
+	})
 }
 
 // logAboutEvent adds a line to a function's log. It does nothing if no version of the function serves.
@@ -115,7 +143,10 @@ func (e *events) serve() error {
 
 // drain aborts the calls that are still in flight when ctx ends. Their events are delivered again later.
 func (e *events) drain(ctx context.Context) {
-	cancelAbort := context.AfterFunc(ctx, e.deliverer.Abort)
+	cancelAbort := context.AfterFunc(ctx, func() {
+		e.deliverer.Abort()
+		e.workflows.Abort()
+	})
 	defer cancelAbort()
 	e.beginDrain.Do(func() { close(e.draining) })
 	<-e.drained

@@ -57,7 +57,7 @@ async function specialize(loadRequest, connection) {
       return { status: 307 };
     }
     const description = await loadCode(loadRequest, connection);
-    return { status: 200, headers: { [BACKGROUND_WORK_HEADER]: 'true' }, body: description };
+    return { status: 200, headers: { [BACKGROUND_WORK_HEADER]: 'true', ...loadedFunction?.headers }, body: description };
   } catch (error) {
     return { status: 500, headers: { 'Content-Type': 'text/plain' }, body: reportLoadFailure(error, loadRequest) };
   }

@@ -8,6 +8,7 @@ const { AsyncLocalStorage } = require('node:async_hooks');
  * @typedef {object} RequestContext Identifies the request that the running code belongs to.
  * @property {string} prefix The prefix for the request's lines of output.
  * @property {import('node:http').ServerResponse} [response] The request's response, until the response closes.
+ * @property {string} [step] The name of the workflow step that is running.
  */
 
 /** @type {AsyncLocalStorage<RequestContext>} */
@@ -56,6 +57,23 @@ function currentResponse() {
   return contexts.getStore()?.response;
 }
 
+/**
+ * Calls `work` in the context of a workflow's step. The step's lines get the run's ID, a slash and the step's number.
+ * @template T
+ * @param {{number: number, name: string}} step
+ * @param {() => T} work
+ */
+function runInStepContext({ number, name }, work) {
+  const context = contexts.getStore();
+  const prefix = context?.prefix ? `${context.prefix.slice(0, -'] '.length)}/${number}] ` : '';
+  return contexts.run({ prefix, response: context?.response, step: name }, work);
+}
+
+/** Returns the name of the workflow step that the running code belongs to, or undefined. */
+function currentStep() {
+  return contexts.getStore()?.step;
+}
+
 /** Turns request tracking off if the function's STOKE_LOG_REQUEST_IDS variable is "false". */
 function configureRequestTracking() {
   isTracking = process.env.STOKE_LOG_REQUEST_IDS !== 'false';
@@ -100,4 +118,4 @@ function prefixLinesWithRequestId(stream) {
   };
 }
 
-module.exports = { runInRequestContext, currentResponse, configureRequestTracking, prefixLinesWithRequestId };
+module.exports = { runInRequestContext, runInStepContext, currentResponse, currentStep, configureRequestTracking, prefixLinesWithRequestId };

@@ -91,6 +91,10 @@ spec:
                         its name. Its namespace is the release's by default.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    unlessWorkflow:
+                      description: UnlessWorkflow marks a new route that nobody has
+                        asked for. It is left out if its function's code is a workflow.
+                      type: boolean
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array

@@ -56,7 +56,7 @@
 
 {{- define "stoke.rules.router" -}}
 - apiGroups: [fission.io]
-  resources: [functions, functionversions, functionaliases, httptriggers]
+  resources: [functions, functionversions, functionaliases, workflows, httptriggers]
   verbs: [list, watch]
 {{- end }}
 

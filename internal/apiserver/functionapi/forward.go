@@ -33,7 +33,7 @@ const (
 )
 
 // forwardedHeaders are the headers of a request that the API reads.
-var forwardedHeaders = []string{"Authorization", "Content-Type", "If-Match", namespaceHeader, keyspaceHeader, v1.StateTTLHeader}
+var forwardedHeaders = []string{"Authorization", "Content-Type", "If-Match", "Traceparent", namespaceHeader, keyspaceHeader, v1.StateTTLHeader}
 
 // A Forwarder stands for the [API] in a router that runs apart from the leader. It passes each request on to the leader.
 // It is not an httputil.ReverseProxy, which may read a request after the handler has returned.
@@ -47,7 +47,7 @@ type Forwarder struct {
 // NewForwarder returns a forwarder. dial connects to the leader, and authenticates the router.
 func NewForwarder(dial func(context.Context) (net.Conn, error), limits limit.Set) *Forwarder {
 	return &Forwarder{
-		maxBody:     max(maxSwapBytes(v1.MaxStateValueBytes), limits.AsyncBody.Max),
+		maxBody:     max(maxSwapBytes(v1.MaxStateValueBytes), limits.AsyncBody.Max, limits.RunValue.Max),
 		largeBodies: semaphore.NewWeighted(maxLargeBodies),
 		transport: &http.Transport{
 			DialTLSContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return awaitLeader(ctx, dial) },
@@ -115,7 +115,7 @@ func (f *Forwarder) send(w http.ResponseWriter, r *http.Request) (*http.Response
 
 func writeLeaderOutage(w http.ResponseWriter, r *http.Request) {
 	const message = "the control process did not answer"
-	if strings.HasPrefix(r.RequestURI, router.TopicsPath) {
+	if !strings.HasPrefix(r.RequestURI, router.StatePath) {
 		const isTrusted = false
 		failure.QueueUnavailable.New(message).Write(w, isTrusted)
 		return

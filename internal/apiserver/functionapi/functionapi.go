@@ -1,9 +1,11 @@
-// Package functionapi is the HTTP API through which functions use keyed state and publish messages. docs/function-api.md describes it.
+// Package functionapi is the HTTP API through which functions use keyed state, publish messages and start workflows.
+// docs/function-api.md describes it.
 //
-// It runs in the leader. Functions reach it through the internal router, which passes it two kinds of path:
+// It runs in the leader. Functions reach it through the internal router, which passes it these paths:
 //
 //	/v1/state...                      from anyone; the request has the function's own token
 //	/v1/topics/NAMESPACE/TOPIC        only from a caller that has shown the namespace's token
+//	/v1/runs/NAMESPACE...             likewise
 //
 // The handlers run on the router's fast path, so they keep no part of a request after they return.
 package functionapi
@@ -21,6 +23,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/stokefn/stoke/internal/events/mq"
+	"github.com/stokefn/stoke/internal/events/workflow"
 	"github.com/stokefn/stoke/internal/limit"
 	"github.com/stokefn/stoke/internal/resource/keyspace"
 	"github.com/stokefn/stoke/internal/serving/router"
@@ -33,6 +36,7 @@ const bodyTimeout = time.Minute
 type API struct {
 	keyspaces *keyspace.Registry
 	topics    *mq.Controller
+	workflows *workflow.Engine
 	limits    limit.Set
 	log       *slog.Logger
 	// logLimiter limits the rate of warnings, since an outage of the database fails every request.
@@ -40,8 +44,8 @@ type API struct {
 }
 
 // New returns the API.
-func New(keyspaces *keyspace.Registry, topics *mq.Controller, limits limit.Set, log *slog.Logger) *API {
-	return &API{keyspaces: keyspaces, topics: topics, limits: limits, log: log, logLimiter: rate.Sometimes{Interval: 10 * time.Second}}
+func New(keyspaces *keyspace.Registry, topics *mq.Controller, workflows *workflow.Engine, limits limit.Set, log *slog.Logger) *API {
+	return &API{keyspaces: keyspaces, topics: topics, workflows: workflows, limits: limits, log: log, logLimiter: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -49,6 +53,10 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path, _, _ := strings.Cut(r.RequestURI, "?")
 	if namespaceAndTopic, isTopic := strings.CutPrefix(path, router.TopicsPath+"/"); isTopic {
 		a.serveTopic(w, r, namespaceAndTopic)
+		return
+	}
+	if namespaceAndRun, isRun := strings.CutPrefix(path, router.RunsPath+"/"); isRun {
+		a.serveRuns(w, r, namespaceAndRun)
 		return
 	}
 	a.serveState(w, r, strings.TrimPrefix(path, router.StatePath))

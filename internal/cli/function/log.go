@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,15 +29,9 @@ func newLogCommand(a *command.App) *cobra.Command {
 	flags.StringVar(&opts.Text, "search", "", "print the lines that contain this text, in any letter case")
 	flags.StringVar(&opts.Stream, "stream", "", "print the lines of stdout, stderr or platform")
 	flags.StringVar(&opts.Version, "version", "", "print one version's lines, by name or number")
-	flags.StringVar(&opts.RequestID, "request-id", "", "print one request's lines, by its X-Fission-Request-ID or its event's id")
-	addTimeFlag := func(t *time.Time, name, usage string) {
-		flags.Func(name, usage, func(text string) (err error) {
-			*t, err = parseTime(text, time.Now())
-			return err
-		})
-	}
-	addTimeFlag(&opts.Since, "since", "print the lines since a `time`: an age such as 10m or 2d, or a date such as 2026-01-02T15:04:05Z")
-	addTimeFlag(&opts.Until, "until", "print the lines before a `time`")
+	flags.StringVar(&opts.RequestID, "request-id", "", "print one request's lines, by its X-Fission-Request-ID or the id of its event or workflow run")
+	command.AddTimeFlag(flags, &opts.Since, "since", "print the lines since a `time`: an age such as 10m or 2d, or a date such as 2026-01-02T15:04:05Z")
+	command.AddTimeFlag(flags, &opts.Until, "until", "print the lines before a `time`")
 	opts.Tail = flags.Int("recordcount", 20, "how many of the newest matching lines to print")
 	detail := flags.BoolP("detail", "d", false, "show each line's time, version, instance, stream and request id")
 	reverse := flags.BoolP("reverse", "r", false, "print the newest line first")
@@ -99,21 +91,3 @@ func PrintLogEntry(a *command.App, entry v1.LogEntry, detail bool) {
 }
 
 const logTimeLayout = "2006-01-02T15:04:05.000Z07:00"
-
-// parseTime parses an age, such as "10m" or "2d", or a date and time. A date with no zone is in the zone of now.
-func parseTime(text string, now time.Time) (time.Time, error) {
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		return now.Add(-ago), nil
-	}
-	count, inDays := strings.CutSuffix(text, "d")
-	days, err := strconv.ParseUint(count, 10, 16)
-	if inDays && err == nil {
-		return now.AddDate(0, 0, -int(days)), nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, errors.New("want how long ago, such as 10m or 2d, or a time, such as 2026-01-02T15:04:05Z")
-}

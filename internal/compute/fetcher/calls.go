@@ -28,6 +28,9 @@ type response struct {
 	text   string
 }
 
+// isWorkflow reports whether the response to a load request says that the code is a workflow.
+func (r response) isWorkflow() bool { return r.header.Get("X-Stoke-Workflow") != "" }
+
 // refusal returns a [RefusedError] unless the response is a success.
 func (r response) refusal() error {
 	switch {

@@ -70,6 +70,8 @@ type Report struct {
 	// Runs says what was chosen to run, and why. It is empty for a runtime that is not Stoke's.
 	Runs     string   `json:",omitempty"`
 	Warnings []string `json:",omitempty"`
+	// IsWorkflow is set if the code is a workflow.
+	IsWorkflow bool `json:",omitempty"`
 }
 
 // Function holds the function's metadata, which is sent to the runtime in a load request.

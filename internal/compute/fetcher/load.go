@@ -59,7 +59,7 @@ func (l *load) run(ctx context.Context) (Report, error) {
 	case answer.refusal() == nil && needsBuiltInRuntime:
 		return Report{}, &RefusedError{"--command, --static and --style work only in the built-in environments"}
 	}
-	return Report{}, answer.refusal()
+	return Report{IsWorkflow: answer.isWorkflow()}, answer.refusal()
 }
 
 // place makes the code visible to the runtime.
@@ -99,7 +99,7 @@ func (l *load) loadWithPlan(ctx context.Context) (Report, error) {
 	}
 	l.hasBackgroundWork.Store(answer.header.Get(backgroundWorkHeader) != "")
 	runs := fmt.Sprintf("%.500s (%s)", cmp.Or(answer.text, l.choice.Description), l.choice.Reason)
-	return Report{Runs: runs, Warnings: l.choice.Warnings}, nil
+	return Report{Runs: runs, Warnings: l.choice.Warnings, IsWorkflow: answer.isWorkflow()}, nil
 }
 
 func (l *load) choose(ctx context.Context) (err error) {

@@ -82,6 +82,8 @@ type Call struct {
 	Record   []byte
 	DedupKey []byte
 	Caller   string
+	// StartsRun is set if the call goes to a workflow.
+	StartsRun bool `json:",omitempty"`
 }
 
 // A LogBatch is some lines of one pod's output.

@@ -16,6 +16,7 @@ import (
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
 // A Publisher sends a JSON body to a topic, as the result of the event cause. id is the ID of the message.
@@ -24,6 +25,9 @@ type Publisher func(ctx context.Context, topic v1.TopicReference, cause *event.E
 
 // Calls accepts asynchronous calls, and supplies the policy by which they are delivered.
 type Calls struct {
+	// StartRun takes the calls that go to a workflow. It must be set before the first such call.
+	StartRun func(context.Context, *proxy.AsyncCall) (string, error)
+
 	view      *store.View
 	deliverer *delivery.Deliverer
 	publish   Publisher

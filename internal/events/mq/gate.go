@@ -13,6 +13,7 @@ import (
 	"github.com/stokefn/stoke/internal/events/delivery"
 	"github.com/stokefn/stoke/internal/resource/condition"
 	"github.com/stokefn/stoke/internal/resource/kind"
+	"github.com/stokefn/stoke/internal/resource/reconcile"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/retry"
 )
@@ -149,11 +150,17 @@ func (g *gate) awaitOtherVersions(ctx context.Context, versions []*v1.FunctionVe
 
 func isSameVersion(a, b *v1.FunctionVersion) bool { return a.UID == b.UID }
 
+// noCode stands for a Workflow resource, which can always run.
+var noCode = &v1.FunctionVersion{}
+
 // targetVersions returns the versions that the trigger calls. There are two during a canary, or with a weighted alias.
-// There is none if the function is missing or not ready.
+// There is none if the function is missing or not ready. A Workflow resource counts as one version, [noCode].
 func (g *gate) targetVersions() []*v1.FunctionVersion {
 	callee := kind.SingleCallee(&g.trigger.Spec.FunctionReference)
 	fn := g.view.Functions.Get(store.SameNamespace(g.trigger, callee.Function))
+	if fn == nil && reconcile.TargetsReady(g.view, g.trigger).IsTrue() {
+		return []*v1.FunctionVersion{noCode}
+	}
 	if fn == nil {
 		return nil
 	}
@@ -169,6 +176,9 @@ func (g *gate) targetVersions() []*v1.FunctionVersion {
 // loadVersions returns nil if every message can reach a version that loads.
 // One such version is enough, because each call chooses its version again. But a sticky function always chooses the same version for a key.
 func (g *gate) loadVersions(ctx context.Context, versions []*v1.FunctionVersion) (err error) {
+	if versions[0] == noCode {
+		return nil
+	}
 	fn := g.view.Functions.Get(store.SameNamespace(g.trigger, g.functionName()))
 	if fn == nil {
 		return fmt.Errorf("function %s does not exist", g.functionName())

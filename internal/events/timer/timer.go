@@ -164,10 +164,14 @@ func (c *Controller) prepareNextRunLocked(ctx context.Context, timer *v1.TimeTri
 	ref := &timer.Spec.FunctionReference
 	nextRun := timer.Status.NextRun.Time
 	fn := c.view.Functions.Get(store.SameNamespace(timer, ref.Name))
-	if fn == nil || nextRun.IsZero() {
+	if nextRun.IsZero() {
 		return
 	}
 	untilRun := time.Until(nextRun)
+	if fn == nil { // The timer starts a Workflow, which has nothing to load.
+		c.loop.AddAfter(min(untilRun, maxSleep), store.KeyOf(timer))
+		return
+	}
 	if untilPreload := untilRun - preloadLead(fn); untilPreload > 0 {
 		c.loop.AddAfter(min(untilPreload, maxSleep), store.KeyOf(timer))
 		return

@@ -17,8 +17,10 @@ const (
 	StatsStep   = time.Minute
 )
 
-// IsAssessed reports whether objects of a kind have a health. Versions and canaries record past releases, and do not.
-func IsAssessed(k *kind.Kind) bool { return !k.IsCore() && !k.ServerMade && k != kind.CanaryConfig }
+// IsAssessed reports whether objects of a kind have a health. Versions, canaries and workflow runs record the past, and do not.
+func IsAssessed(k *kind.Kind) bool {
+	return !k.IsCore() && !k.ServerMade && k != kind.CanaryConfig && k != kind.WorkflowRun
+}
 
 // Activity is what has lately happened to a function, and is not in its status.
 type Activity struct {

@@ -167,7 +167,7 @@ func (f *blockFilter) matchingRecords(b block) (records []Record, err error) {
 		messages = messages[entry.messageLength:]
 
 		isInRange := position > f.After && nanos >= since && nanos < until
-		matchesRequest := f.RequestID == "" || f.RequestID == string(requestID)
+		matchesRequest := f.RequestID == "" || isPartOfRequest(requestID, f.RequestID)
 		if source == nil || !isInRange || !matchesRequest || !f.text.matches(message) {
 			continue
 		}
@@ -199,4 +199,10 @@ func (f *blockFilter) matchingSources(b block) (sources [][]string) {
 		sources = append(sources, parts)
 	}
 	return sources
+}
+
+// isPartOfRequest reports whether a record's request id is wanted, or begins with wanted and a slash.
+func isPartOfRequest(requestID []byte, wanted string) bool {
+	rest, hasPrefix := bytes.CutPrefix(requestID, []byte(wanted))
+	return hasPrefix && (len(rest) == 0 || rest[0] == '/')
 }

@@ -51,6 +51,7 @@ func (r *Record) Size() int { return accountedSize(len(r.Message)) }
 type Query struct {
 	Function types.UID
 	// Each of these four filters, unless it is empty, must equal the record's field of the same name.
+	// RequestID also selects the parts of a request, whose ids add a slash and more, as the steps of a workflow run do.
 	Version, Instance, Stream, RequestID string
 	// Text selects the records whose message contains this text, ignoring letter case.
 	Text string

@@ -22,6 +22,8 @@ type Sources struct {
 	Instances func(namespace string) []v1.Instance
 	// Queued returns the number of queued events for each owner, and the total size of the queue.
 	Queued func() (backlogs []Backlog, bytes int64)
+	// Workflows, if set, lists the workflows in a namespace.
+	Workflows func(namespace string) []v1.WorkflowSummary
 }
 
 // A Backlog is the number of queued events of one owner, which is a function or a trigger.
@@ -37,6 +39,7 @@ type Aggregator struct {
 
 	mu          sync.Mutex
 	functions   map[store.Key]*functionMetrics
+	workflows   map[store.Key]*workflowMetrics
 	builds      map[buildKey]*meter.Histogram // the durations of finished builds
 	buildStarts map[store.Key]time.Time       // the start time of each package's running build
 }
@@ -62,11 +65,17 @@ func NewAggregator(sources Sources) *Aggregator {
 	aggregator := &Aggregator{
 		Sources:     sources,
 		functions:   map[store.Key]*functionMetrics{},
+		workflows:   map[store.Key]*workflowMetrics{},
 		builds:      map[buildKey]*meter.Histogram{},
 		buildStarts: map[store.Key]time.Time{},
 	}
 	aggregator.View.Functions.OnChange(aggregator.functionChanged)
 	aggregator.View.Packages.OnChange(aggregator.packageChanged)
+	aggregator.View.Workflows.OnChange(func(old, current *v1.Workflow) {
+		if current == nil {
+			aggregator.forgetWorkflow(old)
+		}
+	})
 	return aggregator
 }
 
@@ -75,6 +84,7 @@ func (a *Aggregator) functionChanged(old, fn *v1.Function) {
 	if fn != nil {
 		return
 	}
+	a.forgetWorkflow(old)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.functions, store.KeyOf(old))

@@ -62,6 +62,7 @@ func (a *Aggregator) Handler(namespace string) http.Handler {
 	snapshot.addRuntimes(a)
 	snapshot.addUnfinishedBuilds(a)
 	snapshot.addWaitingEvents(a)
+	snapshot.addWorkflows(a)
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(snapshot)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -57,6 +58,9 @@ func Function(ctx context.Context, s *remote.Session, request *Request, dryRun b
 	}
 	s.NoteEffects(result.Release, func(obj v1.ReleasedObject) bool { return obj.Kind != kind.Package.Name })
 	result.noteWhatRuns(s)
+	if lines := result.WhatRuns(); len(lines) > 0 && strings.HasPrefix(lines[0], d.name+" runs the workflow ") {
+		s.Notef("start a run with 'stoke workflow run %s'", d.name)
+	}
 	return result, d.noteNextRun(ctx)
 }
 
@@ -95,7 +99,7 @@ func submit(ctx context.Context, s *remote.Session, spec v1.ReleaseSpec, deploym
 		}
 		url, err := s.Client.RouteURL(ctx, s.Namespace, d.name)
 		if apierrors.IsNotFound(err) {
-			continue // Someone deleted the route while the release ran.
+			continue // The function is a workflow, or someone deleted the route while the release ran.
 		}
 		if err != nil {
 			return result, err

@@ -50,7 +50,7 @@ func (d *deployment) planRoute(ctx context.Context) error {
 		route := newTrigger(d, &v1.HTTPTrigger{})
 		route.Spec.Prefix = d.namespacePrefix() + "/" + d.name
 		fields, err := d.editRoute(route)
-		d.add(route, fields...)
+		d.addRoute(route, fields...)
 		return err
 	}
 
@@ -64,6 +64,12 @@ func (d *deployment) planRoute(ctx context.Context) error {
 		d.changes = append(d.changes, client.NewChange(v1.ActionUpdate, route, fields...))
 	}
 	return err
+}
+
+// addRoute adds a route that may be new. A workflow gets a new route only if the request asks for a route.
+func (d *deployment) addRoute(route *v1.HTTPTrigger, fields ...string) {
+	d.add(route, fields...)
+	d.changes[len(d.changes)-1].UnlessWorkflow = d.request.HasRoute == nil
 }
 
 // declareRoute adds the route of a project's function. Without a host, the route's path begins with the namespace,
@@ -84,7 +90,7 @@ func (d *deployment) declareRoute() error {
 			}
 		}
 	}
-	d.add(route, append(fields, "spec.prefix", "spec.relativeurl")...)
+	d.addRoute(route, append(fields, "spec.prefix", "spec.relativeurl")...)
 	return nil
 }
 

@@ -2,6 +2,7 @@ package dump
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -28,7 +29,7 @@ type CreateRequest struct {
 	Namespace string
 	// IncludeSecrets adds Secrets, which are not encrypted.
 	IncludeSecrets bool
-	// IncludeData adds state, volumes, queued events, dead letters and tokens.
+	// IncludeData adds state, volumes, workflow runs, queued events, dead letters and tokens.
 	IncludeData bool
 	// SkipVolumes leaves the volumes out of the data.
 	SkipVolumes bool
@@ -145,6 +146,18 @@ func recordConsumerGroup(obj v1.Object) {
 	if broker.SettingsOf(trigger.Spec.Metadata).Get("consumerGroup") == "" {
 		trigger.Spec.Metadata = labels.Merge(trigger.Spec.Metadata, labels.Set{"consumerGroup": string(trigger.UID)})
 	}
+}
+
+// recordRunStatus keeps a restored WorkflowRun from starting again, if it has started. A dump has no statuses, so it uses an annotation.
+func recordRunStatus(obj v1.Object) {
+	run, isRun := obj.(*v1.WorkflowRun)
+	if !isRun || run.Status.Phase == "" || run.Status.Phase == v1.RunPending {
+		return
+	}
+	status := run.Status
+	status.Conditions = nil
+	encoded, _ := json.Marshal(status) // A status always encodes.
+	kind.SetAnnotation(run, kind.DumpedStatusAnnotation, string(encoded))
 }
 
 // countByKind returns a text such as "1 package, 2 functions".

@@ -15,10 +15,10 @@ import (
 	"github.com/stokefn/stoke/internal/project/remote"
 )
 
-// This file dumps and restores what functions have stored: state, queued events and dead letters. It also handles tokens.
+// This file dumps and restores what functions have stored: state, workflow runs, queued events and dead letters. It also handles tokens.
 
 // leftOutNote is what a dump without data says.
-const leftOutNote = "state, volumes, queued events, dead letters and tokens are left out; add --data to include them"
+const leftOutNote = "state, volumes, workflow runs, queued events, dead letters and tokens are left out; add --data to include them"
 
 func (d *dumper) addData(ctx context.Context, s *remote.Session) error {
 	data := &dataIndex{Parts: map[string]string{}}
@@ -60,8 +60,12 @@ func (r *dataRestorer) restoreBeforeResources(ctx context.Context) error {
 	return r.restoreVolumes(ctx)
 }
 
-// restoreAfterResources restores the events, which need their functions and triggers, and the tokens.
+// restoreAfterResources restores the runs and the events, which need their functions and triggers, and the tokens.
 func (r *dataRestorer) restoreAfterResources(ctx context.Context) error {
+	// The runs come first, so that an event which has started a run does not start it again.
+	if err := r.restorePart(ctx, r.namespace, v1.BackupRuns); err != nil {
+		return err
+	}
 	if err := r.restorePart(ctx, r.namespace, v1.BackupQueue); err != nil {
 		return err
 	}
@@ -71,6 +75,7 @@ func (r *dataRestorer) restoreAfterResources(ctx context.Context) error {
 	r.Notef("restored %s", strings.Join([]string{
 		english.Plural(r.restored.Keys, "key", ""),
 		english.Plural(r.restoredVolumes, "volume", ""),
+		english.Plural(r.restored.Runs, "workflow run", ""),
 		english.Plural(r.restored.Events, "queued event", ""),
 		english.Plural(r.restored.DeadLetters, "dead letter", ""),
 		english.Plural(r.restored.Tokens, "token", ""),
@@ -95,12 +100,16 @@ func (r *dataRestorer) restoreTokens(ctx context.Context) error {
 }
 
 func (r *dataRestorer) restorePart(ctx context.Context, namespace, part string) error {
+	if r.dump.data.Parts[part] == "" {
+		return nil // The dump is from before there was such a part.
+	}
 	content, err := r.dump.zip.Open(r.dump.data.Parts[part])
 	if err != nil {
 		return err
 	}
 	counts, err := r.Client.RestoreData(ctx, namespace, r.dump.data.BackupID, part, content)
 	r.restored.Keys += counts.Keys
+	r.restored.Runs += counts.Runs
 	r.restored.Events += counts.Events
 	r.restored.DeadLetters += counts.DeadLetters
 	r.restored.Tokens += counts.Tokens

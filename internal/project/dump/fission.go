@@ -116,6 +116,7 @@ func convertFromFission(k *kind.Kind, data []byte, report func(difference string
 		report("it calls an alias or a version of Fission's; point it at the function")
 	}
 	recordConsumerGroup(obj)
+	recordRunStatus(obj)
 	converted := kind.UserFields(obj)
 	converted.SetCreationTimestamp(obj.GetCreationTimestamp()) // Routes are sorted by age.
 	return converted

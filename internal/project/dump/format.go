@@ -13,7 +13,7 @@ import (
 
 const (
 	// format is the version of the dump format. Raise it for a change that an earlier release would misread.
-	format = 2
+	format = 3
 	// formatWithoutData is the version of a dump that has no data, which is still the same as it was in format 1.
 	formatWithoutData = 1
 	indexName         = "dump.json"

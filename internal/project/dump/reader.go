@@ -138,6 +138,15 @@ func (d *Dump) addResource(data []byte) error {
 		d.Skipped = append(d.Skipped, meta.Kind+" "+meta.Namespace+"/"+meta.Name)
 		return nil
 	}
+	// In format 1, a dump of Fission holds workflows and their runs as Fission had them, with their UIDs and statuses.
+	if (k == kind.Workflow || k == kind.WorkflowRun) && meta.UID != "" {
+		if converted := convertFromFission(k, data, func(string) {}); converted != nil {
+			d.Objects = append(d.Objects, converted)
+		} else {
+			d.Skipped = append(d.Skipped, meta.Kind+" "+meta.Namespace+"/"+meta.Name)
+		}
+		return nil
+	}
 	obj := k.New()
 	unknown, err := manifest.Decode(data, obj)
 	if err != nil {

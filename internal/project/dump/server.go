@@ -127,6 +127,7 @@ func (d *dumper) addResource(ctx context.Context, s *remote.Session, obj v1.Obje
 		obj.Status = v1.PackageStatus{} // so that the result of a build is not copied for the package
 	}
 	recordConsumerGroup(obj)
+	recordRunStatus(obj)
 	for _, sum := range kind.Archives(obj) {
 		if err := d.addArchive(ctx, s, obj, sum); err != nil {
 			return err

@@ -157,7 +157,7 @@ func (p *plan) checkCanTakeEffect(obj v1.Object) error {
 	for _, ref := range kind.Dependencies(obj) {
 		isBuiltIn := ref.Kind == kind.Environment && runtimes.Named(ref.Name) != nil
 		reason := notFoundReasons[ref.Kind]
-		if reason == "" || isBuiltIn || slices.Contains(optional, ref) {
+		if reason == "" || isBuiltIn || slices.Contains(optional, ref) || p.isWorkflowResource(obj, ref) {
 			continue
 		}
 		if needed := idFor(obj, ref); p.result(needed) == nil {

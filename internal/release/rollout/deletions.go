@@ -94,7 +94,7 @@ func (p *plan) deleteIfUnused(id objectID) {
 	}
 }
 
-// keepObjectsInUse cancels the deletion of each object that another object will still need.
+// keepObjectsInUse cancels the deletion of each object that another object, or a workflow run, will still need.
 // It goes through the kinds from last to first, because an object that is kept needs objects of the earlier kinds.
 func (p *plan) keepObjectsInUse() {
 	for _, e := range slices.Backward(p.entriesOf(kind.All...)) {
@@ -104,6 +104,9 @@ func (p *plan) keepObjectsInUse() {
 		if user := p.findUser(e.objectID); user != nil {
 			e.after = e.before
 			p.skippedChanges = append(p.skippedChanges, describeKept(e, user))
+		} else if need := p.describeNeedOfRuns(e.objectID); need != "" {
+			e.after = e.before
+			p.skippedChanges = append(p.skippedChanges, need)
 		}
 	}
 }

@@ -39,6 +39,7 @@ func (c *Controller) newPlan(ctx context.Context, q *request) (*plan, error) {
 		return nil, err
 	}
 	p.keepFunctionsPrivate()
+	p.dropDefaultRoutes(p.servesWorkflow)
 	if q.Spec.Prune {
 		p.keepTopicTriggers()
 		p.pruneUndeclared()

@@ -37,6 +37,8 @@ type change struct {
 	action string
 	object v1.Object
 	fields []string
+	// unlessWorkflow is described at [v1.Change].
+	unlessWorkflow bool
 }
 
 // An objectID identifies an object of any kind.
@@ -153,5 +155,5 @@ func (c *Controller) decodeChange(q *request, encoded v1.Change) (change, error)
 	if k == kind.Secret {
 		obj.Default()
 	}
-	return change{action: encoded.Action, object: obj, fields: encoded.Fields}, nil
+	return change{action: encoded.Action, object: obj, fields: encoded.Fields, unlessWorkflow: encoded.UnlessWorkflow}, nil
 }

@@ -75,7 +75,7 @@ func (r *run) prepare(ctx context.Context) error {
 	for range maxPreparations {
 		r.restrictsAccess.Store(r.plan.restrictsAccess())
 		r.status.Objects, r.status.ChangeCount = r.plan.summary()
-		if err := r.runSteps(ctx, r.stageInputs, r.awaitBuilds, r.stageVersions, r.tryVersions); err != nil {
+		if err := r.runSteps(ctx, r.stageInputs, r.awaitBuilds, r.stageVersions, r.tryVersions, r.adaptToWorkflows); err != nil {
 			return err
 		}
 		isOutdated, err := r.plan.rebase()

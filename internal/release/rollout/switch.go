@@ -274,6 +274,10 @@ func (r *run) deleteOldObjects(ctx context.Context) error {
 			r.warnf("%s", describeKept(e, user))
 			continue
 		}
+		if need := r.describeNeedOfRuns(e.objectID); need != "" {
+			r.warnf("%s", need)
+			continue
+		}
 		deleted, err := r.remove(ctx, e.objectID)
 		if err == nil && deleted != nil && e.kind.ReadByRouters {
 			err = r.Pool.Sync(ctx, store.MarkOf(deleted))

@@ -28,6 +28,18 @@ func ParseBuilt(value string) (buildKey, digest string) {
 // NoRouteAnnotation records that a function was deployed with no route. Without it, a later deploy would make the function public.
 const NoRouteAnnotation = "stoke/no-route"
 
+// WorkflowAnnotation marks a version whose code is a workflow. The server adds it once the version has been loaded.
+const WorkflowAnnotation = "stoke/workflow"
+
+// IsWorkflow reports whether a version, which may be nil, has [WorkflowAnnotation].
+func IsWorkflow(version *v1.FunctionVersion) bool {
+	return version != nil && version.Annotations[WorkflowAnnotation] != ""
+}
+
+// DumpedStatusAnnotation marks a WorkflowRun that had started when it was dumped, and so must not start again.
+// Its value is the run's status at that time, as JSON.
+const DumpedStatusAnnotation = "stoke/dumped-status"
+
 // RouteSignatureAnnotation shows that a token for all namespaces wrote a route. See package admission.
 const RouteSignatureAnnotation = "stoke/signature"
 

@@ -48,7 +48,7 @@ func Target(obj v1.Object) *v1.FunctionReference { return Of(obj).accessors.targ
 // Source describes where a trigger's requests or events come from, such as a path, a schedule or a topic.
 func Source(trigger v1.Object) string { return Of(trigger).accessors.source(trigger) }
 
-// Callees lists the functions that a trigger, an alias or a running canary sends calls to.
+// Callees lists the functions that a trigger, an alias, a workflow or a running canary sends calls to.
 func Callees(obj v1.Object) []Callee {
 	ref := Target(obj)
 	if ref == nil {
@@ -101,6 +101,16 @@ func canaryCallees(canary *v1.CanaryConfig) []Callee {
 		return nil
 	}
 	return []Callee{ParseCallee(canary.Spec.NewFunction), ParseCallee(canary.Spec.OldFunction)}
+}
+
+func workflowCallees(workflow *v1.Workflow) []Callee {
+	var callees []Callee
+	for _, function := range workflow.Spec.Functions() {
+		if callee := SingleCallee(function); !slices.Contains(callees, callee) {
+			callees = append(callees, callee)
+		}
+	}
+	return callees
 }
 
 // CanaryEnded reports whether a canary has succeeded, failed or been aborted.

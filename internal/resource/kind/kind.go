@@ -21,7 +21,7 @@ type Kind struct {
 	APIVersion   string
 	Traits
 
-	// CallsFunctions is set for the kinds whose objects have [Callees]: triggers, aliases and canaries.
+	// CallsFunctions is set for the kinds whose objects have [Callees]: triggers, aliases, workflows and canaries.
 	CallsFunctions bool
 
 	goType reflect.Type
@@ -44,7 +44,7 @@ type Traits struct {
 	ServerMade bool
 	// ReadByRouters is set if a router needs the kind to route a request. Routers may read no other kind.
 	ReadByRouters bool
-	// OwnsEvents is set if the kind's objects own queued events or timer firings.
+	// OwnsEvents is set if the kind's objects own queued events, timer firings or workflow runs.
 	// A new leader must see every such object before it delivers any event.
 	OwnsEvents bool
 

@@ -17,11 +17,13 @@ var (
 	Function               = newKind[*v1.Function](v1.APIVersion)
 	FunctionVersion        = newKind[*v1.FunctionVersion](v1.APIVersion)
 	FunctionAlias          = newKind[*v1.FunctionAlias](v1.APIVersion)
+	Workflow               = newKind[*v1.Workflow](v1.APIVersion)
 	HTTPTrigger            = newKind[*v1.HTTPTrigger](v1.APIVersion)
 	TimeTrigger            = newKind[*v1.TimeTrigger](v1.APIVersion)
 	MessageQueueTrigger    = newKind[*v1.MessageQueueTrigger](v1.APIVersion)
 	KubernetesWatchTrigger = newKind[*v1.KubernetesWatchTrigger](v1.APIVersion)
 	CanaryConfig           = newKind[*v1.CanaryConfig](v1.APIVersion)
+	WorkflowRun            = newKind[*v1.WorkflowRun](v1.APIVersion)
 	Release                = newKind[*v1.Release](v1.APIVersion)
 )
 
@@ -74,6 +76,14 @@ func init() {
 	})
 
 	describe(Traits{
+		Noun: "workflow", Command: "workflow", SampleName: "order",
+		ReadByRouters: true,
+		OwnsEvents:    true,
+	}, accessors[*v1.Workflow]{
+		callees: workflowCallees,
+	})
+
+	describe(Traits{
 		Noun: "route", Command: "route", SampleName: "shop",
 		ReadByRouters: true,
 	}, accessors[*v1.HTTPTrigger]{
@@ -116,6 +126,11 @@ func init() {
 		dependencies: func(canary *v1.CanaryConfig) []Reference { return referTo(HTTPTrigger, canary.Spec.Trigger) },
 		callees:      canaryCallees,
 	})
+
+	describe(Traits{
+		Noun: "workflow run", Command: "workflow runs", SampleName: "order-1001", FilePrefix: "workflowrun",
+		OwnsEvents: true,
+	}, accessors[*v1.WorkflowRun]{})
 
 	describe(Traits{Noun: "release", ServerMade: true}, accessors[*v1.Release]{})
 }

@@ -17,6 +17,9 @@ func CheckChange(stored, updated v1.Object) *field.Error {
 	if env, ok := updated.(*v1.Environment); ok {
 		return checkEnvironmentChange(stored.(*v1.Environment), env)
 	}
+	if run, ok := updated.(*v1.WorkflowRun); ok && !reflect.DeepEqual(stored.(*v1.WorkflowRun).Spec, run.Spec) {
+		return field.Forbidden(field.NewPath("spec"), "a run cannot change; create another run")
+	}
 	if !kind.Of(updated).IsCore() || !isImmutable(stored) {
 		return nil
 	}

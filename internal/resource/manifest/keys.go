@@ -87,6 +87,11 @@ func unknownFields(value any, t reflect.Type, path string) []string {
 			unknown = append(unknown, unknownFields(item, t.Elem(), fmt.Sprintf("%s[%d]", path, i))...)
 		}
 	}
+	if entries, isObject := value.(map[string]any); isObject && t.Kind() == reflect.Map {
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			unknown = append(unknown, unknownFields(entries[key], t.Elem(), path+"."+key)...)
+		}
+	}
 	if fields, isObject := value.(map[string]any); isObject && t.Kind() == reflect.Struct {
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
 			fieldPath := strings.TrimPrefix(path+"."+key, ".")

@@ -7,13 +7,20 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
+// ignoredSuffix is the part of the warning about an unknown field that does not apply where such a field is an error.
+const ignoredSuffix = ", and is dropped"
+
 // UnknownField returns the warning for a path that [Decode] returned for obj. It suggests a field with a similar name, if there is any.
 func UnknownField(obj any, path string) string {
-	warning := path + " is not a field that Stoke knows, and is dropped"
+	warning := path + " is not a field that Stoke knows" + ignoredSuffix
 	t := reflect.TypeOf(obj)
 	for step := range strings.SplitSeq(path, ".") {
 		for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 			t = t.Elem()
+		}
+		if t.Kind() == reflect.Map {
+			t = t.Elem()
+			continue
 		}
 		if t.Kind() != reflect.Struct {
 			break

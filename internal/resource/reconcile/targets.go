@@ -21,6 +21,9 @@ func TargetsReady(view *store.View, trigger v1.Object) condition.State {
 // calleeState returns a true state if a callee's function can serve, and so can any version or alias that the callee is pinned to.
 func calleeState(view *store.View, trigger v1.Object, callee kind.Callee) condition.State {
 	fn := view.Functions.Get(store.SameNamespace(trigger, callee.Function))
+	if workflow := view.Workflows.Get(store.SameNamespace(trigger, callee.Function)); fn == nil && workflow != nil && callee.Pin == "" {
+		return workflowState(workflow)
+	}
 	if state := functionState(fn, callee.Function); !state.IsTrue() {
 		return state
 	}
@@ -33,6 +36,14 @@ func calleeState(view *store.View, trigger v1.Object, callee kind.Callee) condit
 	}
 	if view.Versions.Get(pinKey) == nil {
 		return condition.False(v1.ReasonVersionNotFound, "function %s has no version %s", callee.Function, callee.Pin)
+	}
+	return condition.True
+}
+
+// workflowState returns a true state if runs of a Workflow can start. Its own functions need not exist until its steps call them.
+func workflowState(workflow *v1.Workflow) condition.State {
+	if valid := condition.Valid(workflow); !valid.IsTrue() {
+		return condition.False(v1.ReasonFunctionNotReady, "workflow %s is not valid: %s", workflow.Name, valid.Message)
 	}
 	return condition.True
 }
@@ -63,11 +74,13 @@ func aliasState(alias *v1.FunctionAlias, callee kind.Callee) condition.State {
 	return condition.True
 }
 
-// WatchTargets adds a trigger to a loop whenever a function, version or alias that the trigger uses changes.
+// WatchTargets adds a trigger to a loop whenever a function, version, alias or workflow that the trigger uses changes.
 // Any such change can alter the result of [TargetsReady] for the trigger.
 func WatchTargets[T v1.Object](view *store.View, triggers *store.Mirror[T], loop *Loop) {
 	addTriggersUsing := func(target v1.Object) { loop.Add(triggers.Using(kind.Of(target), store.KeyOf(target))...) }
 	view.Functions.OnChange(store.OnLatest(func(fn *v1.Function) { addTriggersUsing(fn) }))
 	view.Versions.OnChange(store.OnLatest(func(version *v1.FunctionVersion) { addTriggersUsing(version) }))
 	view.Aliases.OnChange(store.OnLatest(func(alias *v1.FunctionAlias) { addTriggersUsing(alias) }))
+	// A trigger names a workflow as it names a function.
+	view.Workflows.OnChange(store.OnLatest(func(workflow *v1.Workflow) { loop.Add(triggers.Using(kind.Function, store.KeyOf(workflow))...) }))
 }

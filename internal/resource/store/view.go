@@ -27,6 +27,8 @@ type View struct {
 	Timers               *Mirror[*v1.TimeTrigger]
 	MessageQueueTriggers *Mirror[*v1.MessageQueueTrigger]
 	Watches              *Mirror[*v1.KubernetesWatchTrigger]
+	Workflows            *Mirror[*v1.Workflow]
+	WorkflowRuns         *Mirror[*v1.WorkflowRun]
 	Releases             *Mirror[*v1.Release]
 	Secrets              *Mirror[*v1.Secret]
 	ConfigMaps           *Mirror[*v1.ConfigMap]

@@ -83,6 +83,9 @@ func (d *Dispatcher) ResolveRequest(function store.Key, pin string, request *Req
 	return target, failure.Unavailable.New("function %s is not ready", fn.Name).WithDetail(condition.Ready(fn).Message)
 }
 
+// HasWorkflow reports whether there is a Workflow resource with a key.
+func (d *Dispatcher) HasWorkflow(key store.Key) bool { return d.view.Workflows.Get(key) != nil }
+
 // Acquire returns a slot, which must be released. If no slot is free, the request waits in the version's queue until
 // ctx ends or the function's SpecializationTimeout has passed. A retry goes to the front of the queue.
 // A request with a sticky key takes only a slot of the key's instance.

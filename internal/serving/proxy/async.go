@@ -35,6 +35,11 @@ type AsyncCall struct {
 	// DedupKey is empty if the client sent no key. It merges only the calls of one [Call.Caller].
 	DedupKey string
 	Schedule
+
+	// StartsRun is set if the call goes to a workflow, and so starts a run in place of being queued.
+	StartsRun bool
+	// EventID is set if that call delivers an event.
+	EventID string
 }
 
 // isAsyncCall reports whether a request is to be stored for later. routeMode is its route's invocation mode.
@@ -85,6 +90,9 @@ func (x *exchange) storeCall() error {
 // checkAsyncCall refuses a call that could never be delivered. It accepts a call to a function that is not ready yet.
 func (x *exchange) checkAsyncCall() error {
 	_, err := x.proxy.Dispatcher.Resolve(x.call.Function, x.call.Pin)
+	if err != nil && x.proxy.Dispatcher.HasWorkflow(x.call.Function) {
+		return failure.BadRequest.New("a call to a Workflow resource cannot be delayed or ordered; begin the workflow with a Wait")
+	}
 	if failed, ok := errors.AsType[*failure.Error](err); ok && failed.Kind != failure.Unavailable {
 		return err
 	}

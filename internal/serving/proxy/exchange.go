@@ -43,29 +43,37 @@ func (x *exchange) serve() error {
 	if traceID := x.begin(x.r.Header, trace.SpanKindServer); traceID != "" {
 		x.w.Header().Set(failure.TraceIDHeader, traceID)
 	}
-	if isAsync {
+	request := dispatch.RequestOf(x.r)
+	err = x.resolve(&request, x.r.ContentLength)
+	switch {
+	case x.callsWorkflow(err) && !hasSchedule(x.r.Header):
+		err = x.startRun()
+	case isAsync:
 		err = x.storeCall()
-		x.endSpan(x.recordedStatus(err), "", err)
-	} else {
-		err = x.forward()
-		x.finish(err)
+	default:
+		if err == nil {
+			err = x.forward()
+		}
+		if !errors.Is(err, ErrIsWorkflow) {
+			x.finish(err)
+			return err
+		}
+		err = x.startRun()
 	}
+	// The call is counted when it is delivered, and the run when its code executes.
+	x.endSpan(x.recordedStatus(err), "", err)
 	return err
 }
 
 // forward sends the request to an instance, and the response to the client.
 func (x *exchange) forward() (err error) {
-	request := dispatch.RequestOf(x.r)
-	if err := x.resolve(&request, x.r.ContentLength); err != nil {
-		return err
-	}
 	if err := x.readSmallBody(); err != nil {
 		return err
 	}
 	waiting := x.r.Context()
 	if x.r.ContentLength != 0 && x.body == nil {
 		x.upload = x.startUpload()
-		defer func() { x.upload.finish(err == nil) }()
+		defer func() { x.upload.finish(err == nil || errors.Is(err, ErrIsWorkflow)) }()
 		x.upload.turn.Await(x.upload.received)
 		if cause := x.upload.failure(); cause != nil {
 			return clientFailure(cause)
@@ -120,6 +128,9 @@ func (x *exchange) roundTrip() error {
 	}
 	if x.upload != nil {
 		x.upload.turn.End()
+	}
+	if resp.Header[WorkflowHeader] != nil {
+		return x.takeBackBody(resp)
 	}
 	x.recordAnswer(resp.StatusCode)
 	if resp.StatusCode == http.StatusSwitchingProtocols {

@@ -2,7 +2,7 @@
 // It gets the version and the slot from package dispatch.
 //
 // [Proxy.Serve] streams between an HTTP client and a function. [Proxy.Send] sends a stored request, such as an event's,
-// and returns the whole response.
+// and returns the whole response. [Proxy.OpenStream] exchanges messages with a workflow's code.
 package proxy
 
 import (
@@ -35,7 +35,8 @@ type Proxy struct {
 	// ConfirmAddress checks that an address still belongs to an instance.
 	// It is called before each new connection while the dispatcher has no link to the pool.
 	ConfirmAddress func(ctx context.Context, instance string, address link.Address) error
-	// StoreCall queues an asynchronous call, and returns its invocation id. Its error is a *failure.Error.
+	// StoreCall queues an asynchronous call, and returns its invocation id. For a call that starts a run, it returns the run's id.
+	// Its error is a *failure.Error.
 	StoreCall func(ctx context.Context, call *AsyncCall) (string, error)
 
 	// TrustedProxies are the callers whose X-Forwarded headers are believed.
@@ -71,6 +72,13 @@ type Call struct {
 	Caller string
 	// Mode is the route's invocation mode. Unless it is sync or async, the client chooses with a header.
 	Mode string
+
+	// The remaining fields apply only to [Proxy.Send].
+
+	// MaxResponseBytes limits how much of the response's body is kept. The default is the server's --max-async-body.
+	MaxResponseBytes int64
+	// RefusesWorkflow makes a call to a workflow fail, where it would otherwise start a run.
+	RefusesWorkflow bool
 }
 
 // NewCall returns a call to a function. The caller must still set its Path.

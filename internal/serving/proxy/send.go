@@ -29,7 +29,7 @@ type Request struct {
 type Response struct {
 	Status int
 	Header http.Header
-	// Body is limited to the server's --max-async-body. Truncated is set if the function sent more.
+	// Body is limited by [Call.MaxResponseBytes]. Truncated is set if the function sent more.
 	Body      []byte
 	Truncated bool
 }
@@ -42,8 +42,14 @@ func (p *Proxy) Send(ctx, waiting context.Context, call Call, requestID string, 
 	s := &sender{invocation: invocation{proxy: p, call: call, method: request.Method, requestID: requestID}, request: request}
 	s.begin(request.Header, trace.SpanKindConsumer)
 	err := s.resolve(&dispatch.Request{Host: request.Host, Header: request.Header, Query: query}, int64(len(request.Body)))
+	if s.callsWorkflow(err) {
+		return s.startRun(ctx)
+	}
 	if err == nil {
 		err = s.run(waiting, func() error { return s.roundTrip(ctx) })
+	}
+	if s.response.Header[WorkflowHeader] != nil {
+		return s.startRun(ctx)
 	}
 	s.finish(err)
 
@@ -76,8 +82,8 @@ func (s *sender) roundTrip(ctx context.Context) error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 
-	head := s.appendHead(buffer[:0])
-	const isWhole = true
+	const isChunked, isWhole = false, true
+	head := s.appendHead(buffer[:0], isChunked)
 	if err := s.write(append(head, s.request.Body...), isWhole); err != nil {
 		return err
 	}
@@ -113,10 +119,11 @@ func (s *sender) roundTrip(ctx context.Context) error {
 
 // readBody reads the whole body of a response, and keeps as much of it as the limit allows.
 func (s *sender) readBody(body io.Reader, buffer []byte) error {
+	maxBytes := int(cmp.Or(s.call.MaxResponseBytes, s.proxy.Limits.AsyncBody.Max))
 	for {
 		_ = s.conn.SetReadDeadline(s.deadline())
 		n, err := body.Read(buffer)
-		kept := min(n, int(s.proxy.Limits.AsyncBody.Max)-len(s.response.Body))
+		kept := min(n, maxBytes-len(s.response.Body))
 		s.response.Body = append(s.response.Body, buffer[:kept]...)
 		if kept < n {
 			s.response.Truncated = true
@@ -139,7 +146,7 @@ func (s *sender) classifyError(ctx context.Context, err error) error {
 }
 
 // appendHead appends the request line and the headers.
-func (s *sender) appendHead(b []byte) []byte {
+func (s *sender) appendHead(b []byte, isChunked bool) []byte {
 	request := s.request
 	b = append(b, request.Method+" "+request.URL+" HTTP/1.1\r\n"...)
 	b = appendHeader(b, "Host", cmp.Or(request.Host, "localhost"))
@@ -154,7 +161,9 @@ func (s *sender) appendHead(b []byte) []byte {
 	if request.Header["X-Fission-Full-Url"] == nil {
 		b = appendHeader(b, "X-Fission-Full-Url", request.URL)
 	}
-	if len(request.Body) > 0 || request.Method == http.MethodPost {
+	if isChunked {
+		b = appendHeader(b, "Transfer-Encoding", "chunked")
+	} else if len(request.Body) > 0 || request.Method == http.MethodPost {
 		b = appendHeader(b, "Content-Length", strconv.Itoa(len(request.Body)))
 	}
 	return s.endHead(b)

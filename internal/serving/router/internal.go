@@ -21,13 +21,13 @@ import (
 //
 // The token proves which namespace the caller is in. It is part of the URL, so that any HTTP client needs only a base URL.
 //
-// It passes /TOKEN/topics/TOPIC and /v1/state on to the API that functions call.
+// It passes /TOKEN/topics/TOPIC, /TOKEN/runs and /v1/state on to the API that functions call.
 type Internal struct {
 	View  *store.View
 	Proxy *proxy.Proxy
 	// Key is the secret that signs the namespaces' tokens.
 	Key []byte
-	// FunctionAPI serves the paths below [StatePath] and [TopicsPath].
+	// FunctionAPI serves the paths below [StatePath], [TopicsPath] and [RunsPath].
 	FunctionAPI http.Handler
 }
 
@@ -36,6 +36,8 @@ const (
 	StatePath = "/v1/state"
 	// TopicsPath is followed by the caller's namespace, which the router has checked, and by a topic.
 	TopicsPath = "/v1/topics"
+	// RunsPath is followed by the caller's namespace too, and by what the caller has added to /TOKEN/runs.
+	RunsPath = "/v1/runs"
 )
 
 // NamespaceToken returns the token that a namespace's functions send as the first segment of an internal call's path.
@@ -56,8 +58,14 @@ func (h *Internal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	namespace, _, _ := strings.Cut(segments[0], ".")
 	isCall := len(segments) >= 3 && segments[1] == "fission-function"
 	isPublication := len(segments) == 3 && segments[1] == "topics"
-	if (!isCall && !isPublication) || !h.isValidToken(segments[0], namespace) {
+	isAboutRuns := len(segments) >= 2 && segments[1] == "runs"
+	if (!isCall && !isPublication && !isAboutRuns) || !h.isValidToken(segments[0], namespace) {
 		failure.RouteNotFound.New("call $STOKE_INTERNAL_URL/fission-function/NAME, or publish to $STOKE_INTERNAL_URL/topics/TOPIC").Write(w, false)
+		return
+	}
+	if isAboutRuns {
+		_, rest := path.CutAfter(2)
+		h.FunctionAPI.ServeHTTP(w, proxy.RewritePath(r, RunsPath+"/"+namespace+rest))
 		return
 	}
 	if isPublication {

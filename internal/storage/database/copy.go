@@ -18,6 +18,8 @@ var dataTables = map[string]string{
 	"stoke_recent_messages": "sequence, namespace, topic, size, message",
 	"stoke_state":           "namespace, keyspace, key, version, expires, value",
 	"stoke_state_floors":    "namespace, keyspace, bucket, version",
+	"stoke_runs":            "sequence, namespace, id, workflow, version, resource, phase, started, finished, due, received, message",
+	"stoke_run_events":      "run, sequence, record",
 }
 
 // ErrNotEmpty is returned by [DB.MoveFromSQLite] if both databases hold data.

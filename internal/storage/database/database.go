@@ -1,4 +1,4 @@
-// Package database is the one transactional store for durable data: queued events, dead letters and keyed state.
+// Package database is the one transactional store for durable data: queued events, dead letters, keyed state and workflow runs.
 // The data is in SQLite or in PostgreSQL. Other packages write each statement once, in the SQL that both accept.
 //
 // One goroutine makes every write. It runs all the writes that are waiting in one transaction, so that they share one sync

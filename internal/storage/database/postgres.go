@@ -182,7 +182,9 @@ func (e *postgresEngine) close() {
 	}
 }
 
-func (e *postgresEngine) translate(statement string) string { return statement }
+func (e *postgresEngine) translate(statement string) string {
+	return strings.TrimSuffix(statement, storedByKey)
+}
 
 // begin reconnects if it has to. A connection that broke while it was idle therefore fails no write.
 func (e *postgresEngine) begin() (transaction, meta, error) {

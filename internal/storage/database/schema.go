@@ -56,4 +56,18 @@ var migrations = [][]string{{
 		PRIMARY KEY (namespace, keyspace, bucket))`,
 
 	`CREATE TABLE stoke_imports (source TEXT PRIMARY KEY, progress BIGINT NOT NULL)`,
+}, {
+	// Package runstore explains the columns of its tables.
+	`CREATE TABLE stoke_runs (
+		sequence BIGINT PRIMARY KEY, namespace TEXT NOT NULL, id TEXT NOT NULL, workflow TEXT NOT NULL, version TEXT NOT NULL,
+		resource TEXT NOT NULL, phase TEXT NOT NULL, started BIGINT NOT NULL, finished BIGINT, due BIGINT,
+		received BIGINT NOT NULL, message BYTEA NOT NULL)`,
+	`CREATE UNIQUE INDEX stoke_runs_id ON stoke_runs (namespace, id)`,
+	`CREATE INDEX stoke_runs_workflow ON stoke_runs (namespace, workflow, sequence)`,
+	`CREATE INDEX stoke_runs_due ON stoke_runs (namespace, workflow, due) WHERE due IS NOT NULL`,
+	`CREATE TABLE stoke_run_events (
+		run BIGINT NOT NULL, sequence BIGINT NOT NULL, record BYTEA NOT NULL, PRIMARY KEY (run, sequence))` + storedByKey,
 }}
+
+// storedByKey makes SQLite keep a table in the order of its primary key, which saves an index. PostgreSQL has no such option.
+const storedByKey = ` WITHOUT ROWID`

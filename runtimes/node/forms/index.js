@@ -1,6 +1,7 @@
 // Chooses the form in which a function is called. Each form is in a file of its own.
 'use strict';
 
+const { isWorkflow } = require('../sdk/global');
 const { fissionForm } = require('./fission');
 
 /**
@@ -9,6 +10,7 @@ const { fissionForm } = require('./fission');
  * @property {Serve} serve
  * @property {boolean} respondsByPromise Whether the function responds only by returning a value or a promise.
  * @property {Function} [webSocketHandler] The function to call for each WebSocket, if the form has WebSockets.
+ * @property {Record<string, string>} [headers] Headers for the response to the load request.
  */
 
 /**
@@ -30,6 +32,7 @@ const STYLE_BY_NAME = /** @type {Record<string, string>} */ ({ fetch: 'fetch', h
  */
 function chooseForm({ name, value, owner, isMethods }, loadRequest) {
   const { style } = loadRequest.plan;
+  if (isWorkflow(value)) return require('./workflow').workflowForm(value, loadRequest);
   if (isMethods) return require('./methods').methodsForm(value);
   if (typeof value !== 'function') return require('./fetch').fetchForm(value.fetch.bind(value));
 

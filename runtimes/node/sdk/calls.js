@@ -1,4 +1,4 @@
-// Implements Stoke.call, Stoke.enqueue and Stoke.publish, which are clients of the API in docs/function-api.md.
+// Implements Stoke.call, enqueue, publish, start and signal, which are clients of the API in docs/function-api.md.
 'use strict';
 
 const { checkOptions, encodeDuration, encodeText, encodeTime, show } = require('./arguments');
@@ -74,6 +74,32 @@ async function publish(topic, data, options) {
   return id;
 }
 
+/**
+ * @param {string} name
+ * @param {unknown} [input]
+ * @param {Stoke.StartOptions} [options]
+ * @returns {Promise<string>}
+ */
+async function start(name, input, options) {
+  checkOptions(options, ['id']);
+  let path = `/runs?workflow=${encodeText(name, "the workflow's name")}`;
+  if (options?.id !== undefined) path += `&id=${encodeText(options.id, 'id')}`;
+  const reply = await post({ action: `start ${name}`, path }, input);
+  return decodeJSON(reply.body).id;
+}
+
+/**
+ * @param {string} run
+ * @param {string} event
+ * @param {unknown} [data]
+ * @param {unknown} [options]
+ */
+async function signal(run, event, data, options) {
+  checkOptions(options, []);
+  const path = `/runs/${encodeText(run, "the run's id")}/signal?event=${encodeText(event, "the event's name")}`;
+  await post({ action: `send ${JSON.stringify(event)} to run ${run}`, path }, data);
+}
+
 /** @param {unknown} name */
 function functionPath(name) {
   if (typeof name !== 'string' || !CALLEE.test(name)) throw invalidArgument(`${show(name)} is not a function's name; give NAME, NAME:VERSION or NAME:ALIAS`);
@@ -119,4 +145,4 @@ function failure(action, reply) {
   return new StokeError(`cannot ${action}: the response is ${status} ${text.slice(0, 200)}`.trimEnd(), { status, code: 'function_error', body });
 }
 
-module.exports = { call, enqueue, publish };
+module.exports = { call, enqueue, publish, signal, start };

@@ -8,6 +8,10 @@ let state;
 let calls;
 const loadState = () => (state ??= require('./state'));
 const loadCalls = () => (calls ??= require('./calls'));
+const loadErrors = () => require('../workflow/errors');
+
+/** @type {WeakSet<object>} The functions that have been passed to Stoke.workflow. */
+const workflows = new WeakSet();
 
 /** @type {Omit<typeof Stoke, 'waitUntil'>} */
 const api = {
@@ -21,8 +25,32 @@ const api = {
   call: (...args) => loadCalls().call(...args),
   enqueue: (...args) => loadCalls().enqueue(...args),
   publish: (...args) => loadCalls().publish(...args),
+  start: (...args) => loadCalls().start(...args),
+  signal: (...args) => loadCalls().signal(...args),
+  workflow(body) {
+    if (typeof body !== 'function') throw new TypeError('Stoke.workflow takes a function, such as async (step, input) => { ... }');
+    workflows.add(body);
+    return body;
+  },
+  get FinalError() {
+    return loadErrors().FinalError;
+  },
+  get StepError() {
+    return /** @type {any} */ (loadErrors().StepError);
+  },
+  get TimeoutError() {
+    return /** @type {any} */ (loadErrors().TimeoutError);
+  },
+  get CancelledError() {
+    return /** @type {any} */ (loadErrors().CancelledError);
+  },
 };
+
+/** @param {any} value */
+function isWorkflow(value) {
+  return workflows.has(value);
+}
 
 Object.defineProperty(globalThis, 'Stoke', { value: api, configurable: true, writable: true });
 
-module.exports = { api };
+module.exports = { api, isWorkflow };

@@ -10,14 +10,35 @@ from typing import TYPE_CHECKING
 
 from stoke_runtime.background import wait_until
 
-__all__ = ["Error", "call", "enqueue", "publish", "state", "wait_until"]
+__all__ = [
+    "CancelledError",
+    "Error",
+    "FinalError",
+    "Step",
+    "StepError",
+    "TimeoutError",
+    "call",
+    "enqueue",
+    "publish",
+    "signal",
+    "start",
+    "state",
+    "wait_until",
+    "workflow",
+]
 
-_MODULE_OF = {"Error": "._errors", "call": "._calls", "enqueue": "._calls", "publish": "._calls"}
+_MODULE_OF = {
+    "Error": "._errors",
+    **dict.fromkeys(["call", "enqueue", "publish", "signal", "start"], "._calls"),
+    **dict.fromkeys(["workflow", "Step"], "._workflow"),
+    **dict.fromkeys(["CancelledError", "FinalError", "StepError", "TimeoutError"], "._workflow"),
+}
 
 if TYPE_CHECKING:
     from . import state
-    from ._calls import call, enqueue, publish
+    from ._calls import call, enqueue, publish, signal, start
     from ._errors import Error
+    from ._workflow import CancelledError, FinalError, Step, StepError, TimeoutError, workflow
 else:
 
     def __getattr__(name: str) -> object:

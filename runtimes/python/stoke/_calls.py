@@ -1,4 +1,4 @@
-"""Calls other functions, now or later, and publishes messages. Each call blocks."""
+"""Calls other functions, publishes messages, and starts and signals runs. Each call blocks."""
 
 from __future__ import annotations
 
@@ -77,6 +77,25 @@ def publish(topic: str, data: object) -> str:
         message = f"no trigger reads the topic {topic}, so no function will get this message"
         warnings.warn(message, stacklevel=2)
     return str(publication["id"])
+
+
+def start(name: str, input: object = _NO_DATA, *, id: str | None = None) -> str:
+    """Starts a run of a workflow, and returns the run's id once the run is stored.
+
+    If a run of the workflow has the id already, no other run is started.
+    """
+    path = "/runs?workflow=" + encode_text(name, "the workflow's name")
+    if id is not None:
+        path += "&id=" + encode_text(id, "id")
+    reply = _post(Request(f"start {name}", "POST", path, {}), input)
+    return str(_json.decode(reply.body)["id"])
+
+
+def signal(run: str, event: str, data: object = _NO_DATA) -> None:
+    """Sends a run an event. The run keeps it until a step waits for it."""
+    path = "/runs/" + encode_text(run, "the run's id")
+    path += "/signal?event=" + encode_text(event, "the event's name")
+    _post(Request(f"send {event!r} to run {run}", "POST", path, {}), data)
 
 
 def _function_path(name: object) -> str:

@@ -63,13 +63,18 @@ def _suggest_fix(error: BaseException) -> str:
     return f'; add "{name}" to {manifest}, and deploy the directory'
 
 
-def log_traceback(error: BaseException, code: Code) -> str:
-    """Logs and returns an error's traceback, without the runtime's frames at its start."""
+def format_traceback(error: BaseException, code: Code) -> str:
+    """Returns an error's traceback, without the runtime's frames at its start."""
     frames = error.__traceback__
     while frames and not frames.tb_frame.f_code.co_filename.startswith(code.path):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-    text = _restore_file_names(text, code) + _suggest_fix(error)
+    return _restore_file_names(text, code) + _suggest_fix(error)
+
+
+def log_traceback(error: BaseException, code: Code) -> str:
+    """Logs and returns an error's traceback."""
+    text = format_traceback(error, code)
     sys.stderr.write(text + "\n")
     return text
 

@@ -39,6 +39,7 @@ _NOUNS = {
     Kind.LAMBDA: "the Lambda handler",
     Kind.WSGI: "the WSGI app",
     Kind.ASGI: "the ASGI app",
+    Kind.WORKFLOW: "the workflow",
 }
 
 
@@ -201,7 +202,8 @@ def _validate_entry(target: Any, name: str, display_name: str, style: str) -> En
     if kind is None:
         reason = (
             "a function is given no arguments, or FastAPI's request alone; "
-            "read the request from flask.request, or deploy a Lambda handler with --style lambda"
+            "read the request from flask.request, deploy a Lambda handler with --style lambda, "
+            "or mark a workflow with @stoke.workflow"
         )
     elif kind is Kind.REQUEST and not importlib.util.find_spec("fastapi"):
         reason = (

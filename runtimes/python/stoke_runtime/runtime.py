@@ -17,9 +17,9 @@ from collections.abc import Iterable
 from typing import Any, Callable, cast
 
 from . import apps, background, environment, event_loop, loader, replace, request_log
-from .errors import log_traceback, report_load_failure
+from .errors import format_traceback, log_traceback, report_load_failure
 from .plan import Plan
-from .server import BACKGROUND_WORK_HEADER, App, Environ, Server, StartResponse
+from .server import BACKGROUND_WORK_HEADER, WORKFLOW_HEADER, App, Environ, Server, StartResponse
 from .signatures import Kind
 
 Reply = tuple[str, str]  # an HTTP status line and a response body
@@ -41,6 +41,7 @@ class Runtime:
         self._server = Server(self._serve_protocol, lambda e: apps.report_failure(e, self._code))
         self._adapter = apps.choose_adapter()
         self._is_claimed = False
+        self._protocol_headers = [(BACKGROUND_WORK_HEADER, "true")]
         self._listener: socket.socket
         self._close_websockets: Callable[[], None] = lambda: None
         self._close_app: Callable[[], None] = lambda: None
@@ -122,7 +123,7 @@ class Runtime:
             return self._load_sample()(environ, start)
         else:
             status, text = "503 Service Unavailable", "this runtime has no function yet"
-        return apps.respond_with_text(start, status, text, [(BACKGROUND_WORK_HEADER, "true")])
+        return apps.respond_with_text(start, status, text, self._protocol_headers)
 
     def _run_on_main_thread(self, work: Callable[[], Reply]) -> Reply:
         replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
@@ -201,6 +202,11 @@ class Runtime:
         kind, target, _ = entry
         if kind is Kind.WSGI:
             return cast(App, target)
+        if kind is Kind.WORKFLOW:
+            from . import workflow_app
+
+            self._protocol_headers.append((WORKFLOW_HEADER, "true"))
+            return workflow_app.wrap(target, lambda error: format_traceback(error, code))
         if kind is Kind.LAMBDA:
             from . import aws_lambda
 

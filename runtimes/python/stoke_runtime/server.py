@@ -34,6 +34,8 @@ OnError = Callable[[BaseException], App]
 # The fetcher sends this header to ask about background work.
 BACKGROUND_WORK_HEADER = "X-Stoke-Background-Work"
 _BACKGROUND_WORK_KEY = "HTTP_X_STOKE_BACKGROUND_WORK"
+# This response header says that the loaded code is a workflow.
+WORKFLOW_HEADER = "X-Stoke-Workflow"
 # How many threads may wait for a connection. With two, the thread that gets a connection need not
 # start another thread first, which would add half a millisecond to a cold start.
 _MAX_ACCEPTING_THREADS = 2

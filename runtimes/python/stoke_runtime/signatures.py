@@ -18,10 +18,13 @@ class Kind(enum.Enum):
     LAMBDA = enum.auto()  # an AWS Lambda handler
     WSGI = enum.auto()
     ASGI = enum.auto()
+    WORKFLOW = enum.auto()  # a function that @stoke.workflow has marked
 
 
 def detect_kind(target: Any, name: str, style: str) -> Kind | None:
     """Returns the target's calling convention, or None if its parameters fit no convention."""
+    if getattr(target, "is_stoke_workflow", None) is True:
+        return Kind.WORKFLOW
     if style == "lambda" or (not style and is_lambda_handler(target, name)):
         return Kind.LAMBDA
     parameters = required_parameters(target, name)

@@ -228,7 +228,7 @@ func selectStatement(query logs.Query) (statement string, params map[string]any)
 	filterIf(query.Version != "", "version =", "version", query.Version)
 	filterIf(query.Instance != "", "instance =", "instance", query.Instance)
 	filterIf(query.Stream != "", "stream =", "stream", query.Stream)
-	filterIf(query.RequestID != "", "request =", "request", query.RequestID)
+	filterIf(query.RequestID != "", "request =~", "request", map[string]string{"regex": "^" + regexp.QuoteMeta(query.RequestID) + "(/|$)"})
 	filterIf(query.Text != "", "message =~", "text", map[string]string{"regex": "(?i)" + regexp.QuoteMeta(query.Text)})
 	if query.Last {
 		statement += " ORDER BY time DESC"
