@@ -29,6 +29,8 @@ var minimalSpecs = map[*kind.Kind]string{
 	kind.TimeTrigger:            "functionref: {name: f}, cron: '@daily'",
 	kind.MessageQueueTrigger:    "functionref: {name: f}, topic: t",
 	kind.KubernetesWatchTrigger: "functionref: {name: f}, type: pod",
+	kind.Workflow:               "startAt: a, states: {a: {type: Succeed}}",
+	kind.WorkflowRun:            "workflowRef: w",
 	kind.Release:                "subject: shop",
 }
 
@@ -197,7 +199,7 @@ func TestValidationNamesTheFieldsAtFault(t *testing.T) {
 
 func TestNamesFollowKubernetesRules(t *testing.T) {
 	for _, k := range kind.All {
-		dotted := k != kind.Environment && k != kind.Function
+		dotted := k != kind.Environment && k != kind.Function && k != kind.Workflow
 		for name, valid := range map[string]bool{"a-1": true, "a.b": dotted, strings.Repeat("a", 64): dotted, "": false, "A": false, "a_b": false, "../a": false} {
 			obj := k.New()
 			obj.SetNamespace("default")

@@ -166,6 +166,9 @@ func (p *problems) checkWorkflowState(path *field.Path, state *WorkflowState) {
 	case StateTask:
 		p.checkSingleFunction(path.Child("function"), cmp.Or(state.Function, &FunctionReference{Type: ReferenceByName}))
 		p.checkPositiveDuration(path.Child("timeout"), state.Timeout)
+		if state.Timeout != nil && state.Timeout.Duration > MaxDelay {
+			p.addInvalid(path.Child("timeout"), state.Timeout.Duration.String(), "must be at most a year")
+		}
 		p.checkWorkflowRetry(path.Child("retry"), state.Retry)
 	case StateWait:
 		if state.Duration == nil || state.Duration.Duration <= 0 || state.Duration.Duration > MaxDelay {

@@ -110,6 +110,9 @@ func (r *WorkflowRun) Validate() field.ErrorList {
 	if len(validateDNSLabel(r.Spec.WorkflowRef, false)) > 0 {
 		p.addInvalid(specPath.Child("workflowRef"), r.Spec.WorkflowRef, "must be a workflow's name")
 	}
+	if r.Spec.WorkflowGeneration < 0 {
+		p.addInvalid(specPath.Child("workflowGeneration"), r.Spec.WorkflowGeneration, "must not be negative")
+	}
 	if len(r.Spec.Input) > maxRunInputBytes {
 		p = append(p, field.Forbidden(specPath.Child("input"), "must be at most 256 KiB; pass a reference to larger data"))
 	}
