@@ -21,16 +21,24 @@ import (
 // A Path names places in a document.
 type Path struct{ parsed *jsonpath.Path }
 
-// nameWithHyphen matches a member such as .order-id, which the RFC allows only in brackets.
-var nameWithHyphen = regexp.MustCompile(`\.(\w+(?:-\w+)+)`)
+// stringOrMember matches a quoted string, or a member such as .id, ..id or .order-id.
+var stringOrMember = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\.\.?[\pL_][\pL\pN_]*(?:-[\pL\pN_]+)*`)
+
+// bracketHyphens puts a member such as .order-id in brackets, since the RFC allows a hyphen only there. It leaves any other token as it is.
+func bracketHyphens(token string) string {
+	name, isMember := strings.CutPrefix(token, ".")
+	if !isMember || !strings.Contains(name, "-") {
+		return token
+	}
+	if name, isDescendant := strings.CutPrefix(name, "."); isDescendant {
+		return "..['" + name + "']"
+	}
+	return "['" + name + "']"
+}
 
 // Parse parses a path. An empty text is the whole document.
 func Parse(text string) (Path, error) {
-	text = cmp.Or(text, "$")
-	if !strings.ContainsAny(text, `'"`) {
-		text = nameWithHyphen.ReplaceAllString(text, "['$1']")
-	}
-	parsed, err := jsonpath.Parse(text)
+	parsed, err := jsonpath.Parse(stringOrMember.ReplaceAllStringFunc(cmp.Or(text, "$"), bracketHyphens))
 	if err != nil {
 		return Path{}, fmt.Errorf("must be a JSONPath, such as $.order.id (%w)", err)
 	}
