@@ -3,6 +3,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 )
@@ -28,38 +32,77 @@ func Decode(data []byte, obj any) (unknown []string, err error) {
 		return nil, fmt.Errorf("not a JSON object: %w", err)
 	}
 	err = json.Unmarshal(data, obj)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, &FieldError{
-			Field:   withoutEmbeddedNames(mismatch.Field, reflect.TypeOf(obj)),
-			Problem: fmt.Sprintf("must be %s, not %s", describeGoType(mismatch.Type), describeJSONType(mismatch.Value)),
-		}
-	}
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
 		return nil, locateBase64Error(data, obj, err)
 	}
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(locateValueError(member{data: data, goType: reflect.TypeOf(obj)}), err)
 	}
 	delete(tree, "status") // only the server writes the status, so its unknown fields need no warning
 	return unknownFields(tree, reflect.TypeOf(obj), ""), nil
 }
 
-// withoutEmbeddedNames removes the Go names of embedded structs from a field path that encoding/json reported.
-func withoutEmbeddedNames(path string, t reflect.Type) string {
-	var keys []string
-	for key := range strings.SplitSeq(path, ".") {
-		for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
-			t = t.Elem()
-		}
-		if t.Kind() != reflect.Struct {
-			break
-		}
-		if _, fieldType := findField(t, key); fieldType != nil {
-			keys = append(keys, key)
-			t = fieldType
+// A member is a part of a JSON document, with the type that it decodes into.
+type member struct {
+	path   string
+	data   json.RawMessage
+	goType reflect.Type
+}
+
+// valueFormats describes the types that parse their own JSON.
+var valueFormats = map[reflect.Type]string{
+	reflect.TypeFor[metav1.Duration]():   "a duration, such as 90s or 48h",
+	reflect.TypeFor[resource.Quantity](): "a number, or a quantity such as 500m or 1Gi",
+}
+
+// locateValueError returns a [FieldError] for the innermost value that cannot be decoded, or nil if there is no such value.
+// The paths that encoding/json reports will not do: they lack map keys and indexes, and a type that parses its own JSON gets no path.
+func locateValueError(m member) error {
+	err := json.Unmarshal(m.data, reflect.New(m.goType).Interface())
+	if err == nil {
+		return nil
+	}
+	if format := valueFormats[withoutPointers(m.goType)]; format != "" {
+		return &FieldError{m.path, fmt.Sprintf("must be %s, not %.100s", format, m.data)}
+	}
+	for _, child := range m.children() {
+		if err := locateValueError(child); err != nil {
+			return err
 		}
 	}
-	return strings.Join(keys, ".")
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return &FieldError{m.path, fmt.Sprintf("must be %s, not %s", describeGoType(mismatch.Type), describeJSONType(mismatch.Value))}
+	}
+	return &FieldError{m.path, err.Error()}
+}
+
+// children returns the items of a list, the entries of a map, or the known fields of a struct. JSON of another shape has none.
+func (m member) children() []member {
+	var children []member
+	t := withoutPointers(m.goType)
+	var items []json.RawMessage
+	if t.Kind() == reflect.Slice && json.Unmarshal(m.data, &items) == nil {
+		for i, item := range items {
+			children = append(children, member{fmt.Sprintf("%s[%d]", m.path, i), item, t.Elem()})
+		}
+	}
+	var entries map[string]json.RawMessage
+	if json.Unmarshal(m.data, &entries) != nil {
+		return children
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		child := member{path: strings.TrimPrefix(m.path+"."+key, "."), data: entries[key]}
+		switch t.Kind() {
+		case reflect.Map:
+			child.goType = t.Elem()
+		case reflect.Struct:
+			_, child.goType = findField(t, key)
+		}
+		if child.goType != nil {
+			children = append(children, child)
+		}
+	}
+	return children
 }
 
 // locateBase64Error finds the field that is not valid base64, which encoding/json does not name.

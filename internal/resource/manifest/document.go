@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	v1 "github.com/stokefn/stoke/api/v1"
 )
 
 // A Document is one YAML document, or one item of a list, that has been parsed but not decoded.
@@ -17,7 +19,7 @@ type Document struct {
 	root *yaml.Node
 }
 
-// findChild returns the key node and the value node for a key of a mapping, in any letter case.
+// findChild returns the key node and the value node for a key of a mapping, in any letter case. An exact match wins.
 // For a list, the key is an index, and both results are the item. Both are nil if there is no such child.
 func findChild(parent *yaml.Node, key string) (keyNode, valueNode *yaml.Node) {
 	if parent.Kind == yaml.SequenceNode {
@@ -27,11 +29,14 @@ func findChild(parent *yaml.Node, key string) (keyNode, valueNode *yaml.Node) {
 		return nil, nil
 	}
 	for pair := range slices.Chunk(parent.Content, 2) {
-		if strings.EqualFold(pair[0].Value, key) {
+		if pair[0].Value == key {
 			return pair[0], pair[1]
 		}
+		if keyNode == nil && strings.EqualFold(pair[0].Value, key) {
+			keyNode, valueNode = pair[0], pair[1]
+		}
 	}
-	return nil, nil
+	return keyNode, valueNode
 }
 
 // value returns the value of a top-level key, or nil.
@@ -75,6 +80,9 @@ func (d Document) Decode(obj any) (warnings []string, err error) {
 	}
 	if fields, ok := tree.(map[string]any); ok {
 		delete(fields, "status") // only the server writes the status, so even a malformed status is ignored
+	}
+	if _, hasFreeFormInput := obj.(*v1.WorkflowRun); hasFreeFormInput {
+		tree = withExactNumbers(tree, d.root)
 	}
 	data, err := json.Marshal(tree)
 	if err != nil {

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -100,4 +101,30 @@ func keepValuesAsText(mapping *yaml.Node) {
 			child.Tag = "!!str"
 		}
 	}
+}
+
+// withExactNumbers replaces each float in a value with the digits that were written, if JSON can spell the number in that way.
+// node is what the value was decoded from.
+func withExactNumbers(value any, node *yaml.Node) any {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	switch value := value.(type) {
+	case float64:
+		if json.Valid([]byte(node.Value)) {
+			return json.Number(node.Value)
+		}
+	case []any:
+		for i := range min(len(value), len(node.Content)) {
+			value[i] = withExactNumbers(value[i], node.Content[i])
+		}
+	case map[string]any:
+		for pair := range slices.Chunk(node.Content, 2) {
+			key := pair[0].Value
+			if entry, exists := value[key]; exists && node.Kind == yaml.MappingNode && pair[0].Tag == "!!str" {
+				value[key] = withExactNumbers(entry, pair[1])
+			}
+		}
+	}
+	return value
 }
