@@ -22,7 +22,16 @@ type fanOut struct {
 	hasFailed  bool
 }
 
+// maxFanOutsAtOnce is how many visits to Parallel and Map states can follow each other with no step ending in between.
+// A workflow has no more states than this. So more visits mean a loop, in which a branch fails at once and a catch leads back to its state.
+const maxFanOutsAtOnce = 100
+
 func (v *visit) beginFanOut() {
+	v.recentFanOuts++
+	if v.recentFanOuts > maxFanOutsAtOnce {
+		v.onEnd(nil, newError(v1.ErrorPermanent, "a branch of state %s keeps failing at once, and a catch leads back to the state", v.name))
+		return
+	}
 	inputs, failure := v.branchInputs()
 	if failure != nil {
 		v.onEnd(nil, failure)

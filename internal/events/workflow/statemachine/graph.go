@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -21,12 +22,15 @@ var classStyles = map[string]string{
 
 // Graph draws a workflow as a Mermaid state diagram. It colours each state that one of a run's steps has visited.
 func Graph(spec *v1.WorkflowSpec, steps []v1.RunStep) string {
-	g := &graph{statusOf: map[string]string{}, idsByStatus: map[string][]string{}}
+	g := &graph{statusOf: map[place]string{}, idsByStatus: map[string][]string{}}
 	for _, step := range steps {
-		g.statusOf[step.Name] = step.Status
+		g.statusOf[place{step.Name, step.Branch}] = step.Status
+		if step.Branch != "" {
+			g.statusOf[place{step.Name, anyItem}] = step.Status
+		}
 	}
 	g.addLine("", "stateDiagram-v2")
-	g.addStates("    ", "", spec)
+	g.addStates("    ", "", "", spec)
 	for _, status := range slices.Sorted(maps.Keys(g.idsByStatus)) {
 		g.addLine("    ", "classDef %s %s,color:#000", status, classStyles[status])
 		g.addLine("    ", "class %s %s", strings.Join(g.idsByStatus[status], ","), status)
@@ -34,9 +38,14 @@ func Graph(spec *v1.WorkflowSpec, steps []v1.RunStep) string {
 	return g.text.String()
 }
 
+// A place is a state's name and the index of its branch. The index is empty outside a branch, and is anyItem in a Map.
+type place struct{ state, branch string }
+
+const anyItem = "*"
+
 type graph struct {
 	text        strings.Builder
-	statusOf    map[string]string
+	statusOf    map[place]string
 	idsByStatus map[string][]string
 }
 
@@ -59,7 +68,7 @@ func stateID(prefix, name string) string {
 	return id
 }
 
-func (g *graph) addStates(indent, prefix string, spec *v1.WorkflowSpec) {
+func (g *graph) addStates(indent, prefix, branch string, spec *v1.WorkflowSpec) {
 	g.addLine(indent, "[*] --> %s", stateID(prefix, spec.StartAt))
 	for _, name := range slices.Sorted(maps.Keys(spec.States)) {
 		state := spec.States[name]
@@ -67,30 +76,34 @@ func (g *graph) addStates(indent, prefix string, spec *v1.WorkflowSpec) {
 		if id != name {
 			g.addLine(indent, "state %q as %s", name, id)
 		}
-		g.addBranches(indent, id, state.Branches)
+		g.addBranches(indent, id, &state)
 		for _, transition := range state.Transitions() {
-			label := notInLabel.ReplaceAllString(transition.Label, " ")
+			label := strings.TrimSpace(notInLabel.ReplaceAllString(transition.Label, " "))
 			g.addLine(indent, "%s", strings.TrimSuffix(id+" --> "+stateID(prefix, transition.To)+": "+label, ": "))
 		}
 		if state.IsEnding() {
 			g.addLine(indent, "%s --> [*]", id)
 		}
-		if status := g.statusOf[name]; status != "" {
+		if status := g.statusOf[place{name, branch}]; status != "" {
 			g.idsByStatus[status] = append(g.idsByStatus[status], id)
 		}
 	}
 }
 
-func (g *graph) addBranches(indent, id string, branches []v1.WorkflowBranch) {
-	if len(branches) == 0 {
+func (g *graph) addBranches(indent, id string, state *v1.WorkflowState) {
+	if len(state.Branches) == 0 {
 		return
 	}
 	g.addLine(indent, "state %s {", id)
-	for i, branch := range branches {
+	for i, branch := range state.Branches {
 		if i > 0 {
 			g.addLine(indent, "    --")
 		}
-		g.addStates(indent+"    ", fmt.Sprintf("%s_%d_", id, i), branch.Spec())
+		index := strconv.Itoa(i)
+		if state.Type == v1.StateMap {
+			index = anyItem
+		}
+		g.addStates(indent+"    ", fmt.Sprintf("%s_%d_", id, i), index, branch.Spec())
 	}
 	g.addLine(indent, "}")
 }

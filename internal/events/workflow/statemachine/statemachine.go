@@ -25,7 +25,9 @@ type Machine struct {
 	onResult map[int]func(protocol.Message)
 	// fanOutCount counts the visits to Parallel and Map states.
 	fanOutCount int
-	replies     []protocol.Message
+	// recentFanOuts counts those visits since the latest message.
+	recentFanOuts int
+	replies       []protocol.Message
 }
 
 // A flow is one path through some states: the whole workflow, or one branch.
@@ -50,6 +52,7 @@ func (m *Machine) Handle(messages []protocol.Message) []protocol.Message {
 	m.replies = nil
 	for _, message := range messages {
 		m.received++
+		m.recentFanOuts = 0
 		if message.Type == protocol.Start {
 			main := &flow{Machine: m, states: m.spec.States, onEnd: m.end}
 			main.enter(m.spec.StartAt, docpath.Decode(message.Input))
