@@ -47,7 +47,7 @@ const (
 func (d *DatabaseConfig) isPostgres() bool { return d.URL != "" && d.URL != embeddedDatabase }
 
 func (d *DatabaseConfig) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&d.URL, "database-url", "", "keep events and state in this PostgreSQL database, and not in the data directory")
+	flags.StringVar(&d.URL, "database-url", "", "keep events, state and workflow runs in this PostgreSQL database, and not in the data directory")
 	flags.StringVar(&d.QueueURL, "queue-url", "", "for an upgrade: move the queue that an earlier release kept in this NATS cluster into the database")
 	flags.StringVar(&d.QueueName, "queue-name", "stoke", "for an upgrade: the prefix of the names of that queue's streams")
 	// A server that is upgraded by a reload still has the flags that described its queue.

@@ -50,6 +50,7 @@ var docOutputs = map[string][]string{
 	"environments":  {"HELLO"},
 	"existing-apps": {"Hello from /cart", "Welcome from /cart", "Welcome from /orders"},
 	"lambda":        {`{"id":"7","table":"orders"}`, "Hello, Ada"},
+	"order-process": {`"status":"shipped"`, `"tracking"`, `{"status":"refunded","reason":"OutOfStock"}`, `{"id":"order-`},
 	"postgresql":    {`{"item":"tea"}`},
 	"what-runs":     {"Hello world!", "<h1>Home</h1>"},
 	"functions":     {"http://127.0.0.1:8888/hello", "Hi"},
