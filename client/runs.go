@@ -54,6 +54,10 @@ func (r Runs) Await(ctx context.Context, id string) (v1.Run, error) {
 		if err != nil || run.HasEnded() {
 			return run, err
 		}
+		// The server does not wait for a WorkflowRun that has yet to start.
+		if run.Phase == v1.RunPending {
+			time.Sleep(200 * time.Millisecond)
+		}
 	}
 }
 

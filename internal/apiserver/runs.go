@@ -1,39 +1,29 @@
 package apiserver
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/workflow"
 	"github.com/stokefn/stoke/internal/events/workflow/runstore"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/limit"
-	"github.com/stokefn/stoke/internal/resource/admission"
 	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// This file serves the runs of workflows.
+// This file starts and controls the runs of workflows. runs_read.go shows them.
 
-const (
-	defaultRunsPage = 50
-	maxRunsPage     = 1000
-	// maxRunWait limits how long one request waits for a run to end.
-	maxRunWait = 5 * time.Minute
-)
+// maxRunWait limits how long one request waits for a run to end.
+const maxRunWait = 5 * time.Minute
 
 // runEndpoints returns the handlers for workflow runs, by URL pattern.
 func (a *API) runEndpoints() map[string]handler {
@@ -142,114 +132,6 @@ func (a *API) awaitRun(r *http.Request, key store.Key, wait time.Duration) (v1.R
 	defer cancel()
 	defer context.AfterFunc(a.Serving, cancel)()
 	return a.Workflows.Await(r.Context(), waiting, key)
-}
-
-func (a *API) getRun(w http.ResponseWriter, r *http.Request) error {
-	wait, err := waitParameter(r)
-	if err != nil {
-		return err
-	}
-	var run v1.Run
-	if wait > 0 {
-		run, err = a.awaitRun(r, objectKey(r), wait)
-	}
-	if wantsSteps := isQueryFlagSet(r, "steps"); wait == 0 || (wantsSteps && err == nil) {
-		var description workflow.Description
-		description, err = a.Workflows.Describe(r.Context(), objectKey(r))
-		run = description.Run
-		if !wantsSteps {
-			run.Steps = nil
-		}
-	}
-	if err != nil {
-		return err
-	}
-	redactRun(requestToken(r), &run)
-	writeJSON(w, http.StatusOK, run)
-	return nil
-}
-
-// redactRun removes a run's values in place, unless a token has full access. They may hold secrets, as a stored request may.
-func redactRun(caller v1.Token, run *v1.Run) {
-	if caller.Access == v1.AccessFull {
-		return
-	}
-	run.Input = nil
-	run.Output = nil
-	if run.Error != nil {
-		run.Error.Cause = nil
-	}
-	for i := range run.Steps {
-		step := &run.Steps[i]
-		step.Input = nil
-		step.Output = nil
-		if step.Error != nil {
-			step.Error.Cause = nil
-		}
-	}
-}
-
-// getRunHistory leaves out the events' values, unless the request asks for them.
-func (a *API) getRunHistory(w http.ResponseWriter, r *http.Request) error {
-	wantsValues := isQueryFlagSet(r, "io")
-	if caller := requestToken(r); wantsValues && caller.Access != v1.AccessFull {
-		return admission.Forbidden(caller, "is read-only, %s", dataMayHoldSecrets)
-	}
-	description, err := a.Workflows.Describe(r.Context(), objectKey(r))
-	if err != nil {
-		return err
-	}
-	for i := range description.Events {
-		if event := &description.Events[i]; !wantsValues {
-			event.Input = nil
-			event.Output = nil
-			event.Cause = nil
-		}
-	}
-	writeItems(w, description.Events)
-	return nil
-}
-
-func (a *API) listRuns(w http.ResponseWriter, r *http.Request) error {
-	filter, err := parseRunFilter(r)
-	if err != nil {
-		return err
-	}
-	count, err := countParameter(r, "limit", defaultRunsPage, maxRunsPage)
-	if err != nil {
-		return err
-	}
-	list, err := a.Workflows.List(r.Context(), filter, count)
-	if err != nil {
-		return err
-	}
-	writeJSON(w, http.StatusOK, list)
-	return nil
-}
-
-func parseRunFilter(r *http.Request) (filter runstore.Filter, err error) {
-	query := r.URL.Query()
-	filter.Namespace = namespaceToRead(r)
-	filter.Workflow = query.Get("workflow")
-	if filter.Workflow != "" && len(validation.IsDNS1123Label(filter.Workflow)) > 0 {
-		return filter, apierrors.NewBadRequest(fmt.Sprintf("%.100q cannot be a workflow's name", filter.Workflow))
-	}
-	if status := query.Get("status"); status != "" {
-		i := slices.IndexFunc(v1.RunPhases, func(phase string) bool { return strings.EqualFold(phase, status) })
-		if i < 0 {
-			return filter, apierrors.NewBadRequest(fmt.Sprintf("the status must be one of %s, not %.100q", strings.Join(v1.RunPhases, ", "), status))
-		}
-		filter.Phase = v1.RunPhases[i]
-	}
-	for name, bound := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
-		if query.Get(name) != "" && bound.UnmarshalText([]byte(query.Get(name))) != nil {
-			return filter, apierrors.NewBadRequest("the parameter " + name + " must be a time such as 2030-01-31T09:00:00Z")
-		}
-	}
-	if filter.After, err = strconv.ParseInt(cmp.Or(query.Get("cursor"), "0"), 10, 64); err != nil {
-		return filter, apierrors.NewBadRequest("the cursor must be that of the page before")
-	}
-	return filter, nil
 }
 
 func (a *API) signalRun(w http.ResponseWriter, r *http.Request) error {

@@ -45,30 +45,28 @@ type session struct {
 
 // openSession starts the run's program. If the program has been deleted, it ends the run and leaves the session nil.
 func (x *execution) openSession() error {
-	s := &session{attempts: map[int]bool{}, sentCount: 1}
-	start := protocol.Message{Type: protocol.Start, Run: &protocol.Run{ID: x.key.Name, UID: x.history.Start.UID}, Input: x.history.Start.Input}
-	// A run that has been interrupted may have a first step that crashes. Only a step that the engine begins can be blamed for that.
-	if x.loadedSequence == 0 && len(x.history.Steps) == 0 && x.losses == (lossCount{}) && !x.history.IsCancelRequested {
-		start.MayStart = 1
-		s.mayStart = 1
+	h := x.history
+	if h.Spec == nil {
+		exists, err := x.codeExists()
+		if err != nil {
+			return err
+		}
+		if !exists {
+			x.fail(v1.ErrorCodeMissing, "version %s, which the run needs, has been deleted", h.Version)
+			return nil
+		}
 	}
 
-	if x.history.Spec != nil {
-		s.program = &machineProgram{machine: statemachine.New(x.history.Spec), session: s, mail: &x.mail}
-		s.program.send([]protocol.Message{start})
-		x.session = s
-		return nil
-	}
-	exists, err := x.codeExists()
-	if err != nil {
-		return err
-	}
-	if !exists {
-		x.fail(v1.ErrorCodeMissing, "version %s, which the run needs, has been deleted", x.history.Version)
-		return nil
-	}
-	s.program = x.callCode(s, start)
+	s := &session{attempts: map[int]bool{}, sentCount: 1}
 	x.session = s
+	s.mayStart = x.stepThatMayStart()
+	start := protocol.Message{Type: protocol.Start, Run: &protocol.Run{ID: x.key.Name, UID: h.Start.UID}, Input: h.Start.Input, MayStart: s.mayStart}
+	if h.Spec == nil {
+		s.program = x.callCode(s, start)
+		return nil
+	}
+	s.program = &machineProgram{machine: statemachine.New(h.Spec), session: s, mail: &x.mail}
+	s.program.send([]protocol.Message{start})
 	return nil
 }
 
@@ -85,6 +83,10 @@ func (x *execution) stepThatMayStart() int {
 	h := x.history
 	next := len(h.Steps) + 1
 	if !x.isReplayed() || !x.mayBeginAttempt() || h.HasReusableSteps() || int64(next) > x.Limits.RunSteps.Max {
+		return 0
+	}
+	// A step that the program begins can crash the instance before the engine has heard of it. After a crash, the engine must know whom to blame.
+	if x.losses != (lossCount{}) {
 		return 0
 	}
 	return next

@@ -24,6 +24,13 @@ type Filter struct {
 	HasEnded, HasResource bool
 }
 
+// Selects reports whether a run has the filter's namespace, workflow, phase and time of start.
+func (f Filter) Selects(run *v1.Run) bool {
+	matches := func(wanted, actual string) bool { return wanted == "" || wanted == actual }
+	isInTime := !run.StartedAt.Before(f.Since) && (f.Until.IsZero() || run.StartedAt.Before(f.Until))
+	return isInTime && matches(f.Namespace, run.Namespace) && matches(f.Workflow, run.Workflow) && matches(f.Phase, run.Phase)
+}
+
 // List returns the first runs that a filter selects, up to a count. The newest come first, unless the filter says otherwise.
 func List(from database.Reader, filter Filter, count int) ([]Run, error) {
 	conditions := []string{"1 = 1"}
