@@ -98,7 +98,14 @@ func (f *fanOut) join() {
 		return
 	}
 	options := protocol.Options{Kind: v1.StepJoin, Region: f.region}
-	f.beginStep(f.name, options, docpath.Encode(document), func(protocol.Message) { f.leave(document) })
+	f.beginStep(f.name, options, docpath.Encode(document), func(result protocol.Message) {
+		// The engine refuses a document that is too large.
+		if result.Error != nil {
+			f.onEnd(nil, errorOf(result))
+			return
+		}
+		f.leave(document)
+	})
 }
 
 // fail abandons the other branches. A catch of the state may name either the branch's own type of error, or BranchFailed.

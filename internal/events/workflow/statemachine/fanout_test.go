@@ -71,6 +71,7 @@ func TestAFanOutCannotCatchItsOwnErrors(t *testing.T) {
 		start(t, document, mapOver(catchAll)+stateZ).expect("error Fission.PermanentError")
 	}
 	start(t, "[1]", mapOver(catchAll+", resultPath: $.r")+stateZ).succeed(1, "").expect("error Fission.InvalidPath")
+	start(t, "[1]", mapOver(catchAll)+stateZ).succeed(1, "").fail(2, v1.ErrorLimitExceeded).expect("error Stoke.LimitExceeded")
 }
 
 func TestTheFirstBranchThatFailsEndsTheOthers(t *testing.T) {

@@ -140,9 +140,7 @@ func (v *visit) beginTask() {
 	}
 	v.beginStep(v.name, v.taskOptions(), input, func(result protocol.Message) {
 		if result.Error != nil {
-			failure := *result.Error
-			failure.FailedStep = result.Step
-			v.catch(&failure, failure.Type)
+			v.catch(errorOf(result), result.Error.Type)
 			return
 		}
 		document, failure := v.placeResult(docpath.Decode(result.Output))
@@ -213,6 +211,13 @@ func (v *visit) catch(failure *v1.RunError, types ...string) {
 		return
 	}
 	v.onEnd(nil, failure)
+}
+
+// errorOf returns the error of a step that has failed, with the step's number.
+func errorOf(result protocol.Message) *v1.RunError {
+	failure := *result.Error
+	failure.FailedStep = result.Step
+	return &failure
 }
 
 // causeOf returns an error's details, or else its message.
