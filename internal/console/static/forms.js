@@ -2,7 +2,7 @@
 // The sign-in form starts a session. The other forms on a page are actions, which are posted to the server.
 
 import { byId, parseHTML } from './dom.js';
-import { loadPage, navigateTo, showSignIn } from './pages.js';
+import { loadPage, navigateTo, showSignIn, updateInPlace } from './pages.js';
 import { fetchWithSession, signIn } from './session.js';
 
 const filterDelayMilliseconds = 150;
@@ -37,8 +37,7 @@ export function scheduleFilter(form) {
     if (!form.isConnected || location.href !== originalHref) return;
     const url = new URL(originalHref);
     url.search = String(nonEmptyFields(form));
-    history.replaceState(null, '', url);
-    loadPage('filter');
+    updateInPlace(url);
   }, filterDelayMilliseconds);
 }
 
@@ -70,6 +69,7 @@ async function submitSignIn(form) {
 
 /**
  * Submits an action's form. If the form has a data-confirm attribute, the user must first confirm the action.
+ * If the form has a data-reset attribute, its fields are cleared once the action has succeeded.
  * @param {HTMLFormElement} form
  * @returns {Promise<void>}
  */
@@ -83,7 +83,8 @@ async function submitAction(form) {
   }
   form.ariaBusy = 'true';
   try {
-    await postAction(url, fields, { resultElementId: form.dataset.into, nextURL: form.dataset.then });
+    const hasSucceeded = await postAction(url, fields, { resultElementId: form.dataset.into, nextURL: form.dataset.then });
+    if (hasSucceeded && form.hasAttribute('data-reset')) form.reset();
   } catch {
     showToast('The connection to the server was lost. The action may or may not have been completed.', false);
   } finally {
@@ -99,7 +100,7 @@ async function submitAction(form) {
  * @param {string} [onSuccess.resultElementId] The id of an element in which to show the response as HTML.
  *   If it is set, there is no refresh and no toast.
  * @param {string} [onSuccess.nextURL] A page to open instead of refreshing the current page.
- * @returns {Promise<void>}
+ * @returns {Promise<boolean>} Whether the action succeeded.
  */
 async function postAction(url, fields, { resultElementId, nextURL }) {
   const resultElement = resultElementId ? byId(resultElementId) : null;
@@ -107,7 +108,7 @@ async function postAction(url, fields, { resultElementId, nextURL }) {
   const text = await response.text();
   if (response.ok && resultElement) {
     resultElement.replaceChildren(parseHTML(text));
-    return;
+    return true;
   }
   if (response.ok && nextURL) {
     await navigateTo(nextURL);
@@ -115,6 +116,7 @@ async function postAction(url, fields, { resultElementId, nextURL }) {
     await loadPage('refresh');
   }
   showToast(text, response.ok);
+  return response.ok;
 }
 
 /**

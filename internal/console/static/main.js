@@ -4,7 +4,7 @@ import { enableChartTooltips } from './charts.js';
 import { closestToTarget } from './dom.js';
 import { handleSubmit, scheduleFilter } from './forms.js';
 import { syncLogStream } from './logs.js';
-import { loadPage, navigateTo, showSignIn } from './pages.js';
+import { loadPage, navigateTo, showSignIn, updateInPlace } from './pages.js';
 import { hasSession, signIn, signOut } from './session.js';
 
 const themeStorageKey = 'stoke-theme';
@@ -45,7 +45,12 @@ function handleClick(event) {
   const hasModifier = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
   if (link && !hasModifier) {
     event.preventDefault();
-    navigateTo(link.getAttribute('href') ?? '');
+    const open = link.hasAttribute('data-in-place') ? updateInPlace : navigateTo;
+    open(link.getAttribute('href') ?? '');
+  } else if (event.detail > 1 && closestToTarget(event, 'form button')) {
+    // Ignore the second click of a double click. The action may already be done, and its form no longer busy.
+    // Or the first click may have opened the confirmation dialog, with a button under the pointer.
+    event.preventDefault();
   } else if (closestToTarget(event, '#theme')) {
     toggleTheme();
   } else if (closestToTarget(event, '#sign-out')) {

@@ -64,6 +64,7 @@ function showPage(page, title, isNavigation) {
     byId('page').replaceChildren(page);
     scrollTo(0, 0);
     document.querySelector('.tabs [aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'center' });
+    document.querySelector('.steps li:has([aria-expanded=true])')?.scrollIntoView({ block: 'nearest' });
   } else {
     patchChildren(byId('page'), page);
   }
@@ -90,6 +91,16 @@ function restoreFocus(element) {
 export function navigateTo(url) {
   if (new URL(url, location.href).href !== location.href) history.pushState(null, '', url);
   return loadPage('navigation');
+}
+
+/**
+ * Shows another view of the current page. It keeps the scroll position and any typed text, and adds no history entry.
+ * @param {string | URL} url
+ * @returns {Promise<void>}
+ */
+export function updateInPlace(url) {
+  history.replaceState(null, '', url);
+  return loadPage('filter');
 }
 
 /**
