@@ -16,6 +16,7 @@ import (
 
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/failure"
+	"github.com/stokefn/stoke/internal/serving/proxy"
 )
 
 const (
@@ -37,6 +38,8 @@ type callResult struct {
 	TruncationNote string
 	// LogsURL links to the log lines that the call wrote.
 	LogsURL string
+	// RunPath links to the run that the call started, if the function is a workflow.
+	RunPath string
 }
 
 // loadCallTab returns the function's versions, for the menu that selects the version to call.
@@ -68,7 +71,9 @@ func callFunction(req *pageRequest) error {
 	defer resp.Body.Close()
 	result := readCallResult(resp)
 	result.LatencySeconds = time.Since(start).Seconds()
-	if requestID := resp.Header.Get(failure.RequestIDHeader); requestID != "" {
+	if runID := resp.Header.Get(proxy.RunIDHeader); runID != "" && resp.StatusCode == http.StatusAccepted {
+		result.RunPath = runPath(namespace, runID)
+	} else if requestID := resp.Header.Get(failure.RequestIDHeader); requestID != "" {
 		result.LogsURL = requestLogsURL(namespace, name, requestID)
 	}
 	return req.renderTemplate(http.StatusOK, "call result", result)

@@ -73,10 +73,12 @@ func shouldRedirectToConsole(r *http.Request) bool {
 // routes returns the handler for every path under rootPath. The handler rejects cross-origin writes.
 func (c *console) routes() http.Handler {
 	const function = rootPath + "functions/{namespace}/{name}"
+	const run = runsPath + "/{namespace}/{id}"
 	signedInRoutes := map[string]pageHandler{
 		"GET " + rootPath:                 showUnknownPage,
 		"GET " + rootPath + "{$}":         showOverview,
 		"GET " + function:                 tabHandler("metrics", loadMetricsTab),
+		"GET " + function + "/runs":       tabHandler("runs", loadRunsTab),
 		"GET " + function + "/logs":       tabHandler("logs", loadLogsTab),
 		"GET " + function + "/call":       tabHandler("call", loadCallTab),
 		"GET " + function + "/triggers":   tabHandler("triggers", loadTriggersTab),
@@ -88,6 +90,11 @@ func (c *console) routes() http.Handler {
 		"POST " + function + "/rollback":  rollBackFunction,
 		"POST " + function + "/redrive":   redriveDeadLetters,
 		"POST " + function + "/purge":     purgeDeadLetters,
+		"GET " + runsPath:                 showRuns,
+		"GET " + run:                      showRun,
+		"POST " + run + "/signal":         signalRun,
+		"POST " + run + "/retry":          retryRun,
+		"POST " + run + "/cancel":         cancelRun,
 	}
 	mux := http.NewServeMux()
 	for pattern, handle := range signedInRoutes {

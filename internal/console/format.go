@@ -24,6 +24,14 @@ func functionPath(namespace, name string) string {
 	return rootPath + "functions/" + url.PathEscape(namespace) + "/" + url.PathEscape(name)
 }
 
+// cliArgs returns the arguments that identify a function or a run in a stoke command, such as "checkout -n shop".
+func cliArgs(namespace, name string) string {
+	if namespace == "default" {
+		return name
+	}
+	return name + " -n " + namespace
+}
+
 // shortVersion removes the function's name from a version's name. For example, it returns "v3" for "hello-v3".
 func shortVersion(name string) string {
 	return name[strings.LastIndex(name, "-v")+1:]
@@ -82,6 +90,27 @@ func formatRate(perSecond float64) string {
 		return noValue
 	}
 	return formatNumber(perSecond) + "/s"
+}
+
+// formatDuration formats d in at most two units, such as "12 ms", "3 min 20 s" or "2 d 4 h".
+func formatDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < time.Second:
+		return formatNumber(d.Seconds()*1000) + " ms"
+	case d < time.Minute:
+		return formatNumber(d.Seconds()) + " s"
+	case d < time.Hour:
+		return fmt.Sprintf("%d min %d s", d/time.Minute, d%time.Minute/time.Second)
+	case d < day:
+		return fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute)
+	}
+	return fmt.Sprintf("%d d %d h", d/day, d%day/time.Hour)
+}
+
+// formatDurationBetween formats the time from start until finish, or until now if finish is zero.
+func formatDurationBetween(start, finish time.Time) string {
+	return formatDuration(elapsed(start, finish, time.Now()))
 }
 
 // formatRelativeTime describes t relative to the current time, such as "3 minutes ago" or "2 hours from now".

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/resource/condition"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // A functionPage is the template data for a function's page. It holds the data that all the tabs share,
@@ -67,7 +68,7 @@ type tabLink struct {
 
 // Tabs returns links to all the tabs, in the order that the page shows them.
 func (p *functionPage) Tabs() []tabLink {
-	return []tabLink{
+	tabs := []tabLink{
 		{"metrics", "Metrics", ""},
 		{"logs", "Logs", "/logs"},
 		{"call", "Call", "/call"},
@@ -76,6 +77,11 @@ func (p *functionPage) Tabs() []tabLink {
 		{"build", "Build", "/build"},
 		{"letters", "Dead letters", "/letters"},
 	}
+	// A version that no longer serves may still have runs.
+	if p.Tab == "runs" || slices.ContainsFunc(p.History.Items, kind.IsWorkflow) {
+		tabs = slices.Insert(tabs, 1, tabLink{"runs", "Runs", "/runs"})
+	}
+	return tabs
 }
 
 // Path returns the URL path of the function's page.
@@ -85,10 +91,14 @@ func (p *functionPage) Path() string {
 
 // CLIArgs returns the arguments that identify the function in a stoke command, such as "checkout -n shop".
 func (p *functionPage) CLIArgs() string {
-	if p.Function.Namespace == "default" {
-		return p.Function.Name
-	}
-	return p.Function.Name + " -n " + p.Function.Namespace
+	return cliArgs(p.Function.Namespace, p.Function.Name)
+}
+
+// IsWorkflow reports whether the function's serving version is a workflow.
+func (p *functionPage) IsWorkflow() bool {
+	return slices.ContainsFunc(p.History.Items, func(version *v1.FunctionVersion) bool {
+		return version.Name == p.Function.Status.Version && kind.IsWorkflow(version)
+	})
 }
 
 func (p *functionPage) versionsNewestFirst() []*v1.FunctionVersion {

@@ -42,8 +42,18 @@ type logLine struct {
 	Key uint64
 	// Date and TimeOfDay are the entry's time, formatted in the browser's time zone.
 	Date, TimeOfDay string
-	// RequestLogsURL links to all the log lines of the request that wrote this line.
+	// RequestLogsURL links to all the log lines of the request that wrote this line. If it is empty, the line has no link.
 	RequestLogsURL string
+}
+
+// ShortRequestID returns the beginning of the line's request id. The id of a workflow's step is RUN/NUMBER,
+// and keeps its number.
+func (l logLine) ShortRequestID() string {
+	request, step, isStep := strings.Cut(l.RequestID, "/")
+	if isStep {
+		return shorten(12, request) + "/" + shorten(8, step)
+	}
+	return fmt.Sprintf("%.8s", request)
 }
 
 // logOptions returns options that select the most recent log lines that match the filters in the query string.
@@ -62,13 +72,12 @@ func requestLogsURL(namespace, function, requestID string) string {
 	return functionPath(namespace, function) + "/logs?request=" + url.QueryEscape(requestID)
 }
 
-func (req *pageRequest) newLogLine(entry v1.LogEntry) logLine {
+func (req *pageRequest) newLogLine(namespace, function string, entry v1.LogEntry) logLine {
 	hash := fnv.New64a()
 	fmt.Fprint(hash, entry.Time.UnixNano(), entry.Instance, entry.Stream, entry.Message)
 	if len(entry.Message) > maxLineBytes {
 		entry.Message = strings.ToValidUTF8(entry.Message[:maxLineBytes], "") + "… (truncated; 'stoke fn log' shows the whole line)"
 	}
-	namespace, function := req.functionInPath()
 	return logLine{
 		LogEntry:       entry,
 		Key:            hash.Sum64(),
@@ -95,7 +104,7 @@ func loadLogsTab(page *functionPage) (any, error) {
 			tab.Error = formatSentence(err.Error())
 			break
 		}
-		tab.Lines = append(tab.Lines, page.newLogLine(entry))
+		tab.Lines = append(tab.Lines, page.newLogLine(page.Function.Namespace, page.Function.Name, entry))
 	}
 	return tab, nil
 }
@@ -113,7 +122,7 @@ func streamLogLines(req *pageRequest) error {
 	for entry, err := range req.api.Logs(req.ctx, namespace, function, opts) {
 		var html bytes.Buffer
 		if err == nil {
-			err = templates().ExecuteTemplate(&html, "log line", req.newLogLine(entry))
+			err = templates().ExecuteTemplate(&html, "log line", req.newLogLine(namespace, function, entry))
 		}
 		if err != nil && !hasStarted {
 			return err

@@ -27,6 +27,15 @@ var templates = sync.OnceValue(func() *template.Template {
 		"functionPath":    functionPath,
 		"shortVersion":    shortVersion,
 		"isErrorRateHigh": isErrorRateHigh,
+		"duration":        formatDuration,
+		"durationBetween": formatDurationBetween,
+		"runPath":         runPath,
+		"workflowRunsURL": workflowRunsURL,
+		"statusBadge":     statusBadge,
+		"errorTitle":      errorTitle,
+		"textExcerpt":     textExcerpt,
+		"jsonExcerpt":     jsonExcerpt,
+		"shorten":         shorten,
 	}
 	return template.Must(template.New("").Funcs(funcs).ParseFS(embeddedFiles, "templates/*.html"))
 })
@@ -38,8 +47,14 @@ type layoutData struct {
 	Body  template.HTML
 }
 
+// IsRunsSection reports whether the page is the list of runs or a run's page. The top bar marks the current section.
+func (req *pageRequest) IsRunsSection() bool {
+	return strings.HasPrefix(req.r.URL.Path, runsPath)
+}
+
 // errorPage is the data for the "error page" template.
 type errorPage struct {
+	*pageRequest
 	Title, Message string
 }
 
@@ -89,7 +104,7 @@ func (req *pageRequest) writeError(err error) {
 
 func (req *pageRequest) renderErrorPage(status int, message string) error {
 	title := http.StatusText(status)
-	return req.renderPage(status, title, "error page", errorPage{Title: title, Message: message})
+	return req.renderPage(status, title, "error page", errorPage{pageRequest: req, Title: title, Message: message})
 }
 
 func writePlainError(w http.ResponseWriter, err error) {

@@ -22,9 +22,11 @@ type triggerRow struct {
 	Health health
 	// Details are short phrases that the page shows below the source, such as "Needs a token".
 	Details []string
+	// RunsURL links to the runs of a state machine. It is empty for a trigger.
+	RunsURL string
 }
 
-// loadTriggersTab returns a row for each trigger that calls the function.
+// loadTriggersTab returns a row for each trigger and each state machine that calls the function.
 func loadTriggersTab(page *functionPage) (any, error) {
 	var rows []triggerRow
 	for _, triggerKind := range kind.Triggers {
@@ -44,6 +46,32 @@ func loadTriggersTab(page *functionPage) (any, error) {
 			}
 			rows = append(rows, row)
 		}
+	}
+	stateMachines, err := page.describeStateMachines()
+	return append(rows, stateMachines...), err
+}
+
+// describeStateMachines returns a row for each Workflow resource that has a Task which calls the function.
+func (p *functionPage) describeStateMachines() ([]triggerRow, error) {
+	workflows, err := listObjects[*v1.Workflow](p.pageRequest, p.Function.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	var rows []triggerRow
+	for _, workflow := range workflows {
+		if !kind.Uses(workflow, kind.Function, p.Function.Name) {
+			continue
+		}
+		workflowHealth, err := p.fetchHealthOf(workflow)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, triggerRow{
+			Kind:    "State machine",
+			Name:    workflow.Name,
+			Health:  workflowHealth,
+			RunsURL: workflowRunsURL(workflow.Namespace, workflow.Name),
+		})
 	}
 	return rows, nil
 }

@@ -97,6 +97,9 @@ func TestTheConsoleHasOnlyItsTokensRights(t *testing.T) {
 			consoleRequest(stoke, session, http.MethodPost, "functions/"+function+action, "version=1").Expect(t, http.StatusForbidden, why)
 		}
 		stoketest.Contains(t, consoleRequest(stoke, session, http.MethodPost, "functions/"+function+"/call", "").Body, "403 Forbidden", why)
+		for _, action := range []string{"/signal", "/retry", "/cancel"} {
+			consoleRequest(stoke, session, http.MethodPost, "runs/"+function+action, "event=go").Expect(t, http.StatusForbidden, why)
+		}
 	}
 
 	_, limited := stoke.NewToken("-n", "default")
