@@ -226,7 +226,7 @@ func TestTheTasksOfBranchesGetDefaultsToo(t *testing.T) {
 }
 
 func TestAWorkflowRunNeedsAWorkflowAndASmallInput(t *testing.T) {
-	inputOfSize := func(size int) string { return "input: " + strings.Repeat("x", size-len(`""`)) }
+	inputOfSize := func(size int) string { return "input: " + strings.Repeat("<", size-len(`""`)) }
 	for _, c := range []struct{ spec, want string }{
 		{"input: [1, {a: null}], workflowGeneration: 2", ""},
 		{"workflowRef: ''", "workflowRef"},
@@ -243,7 +243,7 @@ func TestEqualInputsOfAWorkflowRunHaveEqualBytes(t *testing.T) {
 	for input, want := range map[string]string{
 		``:                              ``,
 		`null`:                          ``,
-		` { "b": 1, "a": "\u003c" } `:   `{"a":"<","b":1}`,
+		` { "b": 1, "a": "<" } `:        `{"a":"\u003c","b":1}`,
 		`[123456789012345678901, 1.10]`: `[123456789012345678901,1.10]`,
 	} {
 		run := &v1.WorkflowRun{Spec: v1.WorkflowRunSpec{Input: json.RawMessage(input)}}

@@ -96,11 +96,12 @@ const maxRunInputBytes = 256 << 10
 func (r *WorkflowRun) GetConditions() []metav1.Condition { return r.Status.Conditions }
 
 // Default implements [Object]. It gives the input one spelling, so that equal inputs have equal bytes.
+// That is the spelling of encoding/json, which escapes '<', '>' and '&' whenever the object is stored or sent.
 func (r *WorkflowRun) Default() {
 	input := docpath.Decode(r.Spec.Input)
 	r.Spec.Input = nil
 	if input != nil {
-		r.Spec.Input = docpath.Encode(input)
+		r.Spec.Input, _ = json.Marshal(input) // A decoded document always encodes.
 	}
 }
 
@@ -113,7 +114,7 @@ func (r *WorkflowRun) Validate() field.ErrorList {
 	if r.Spec.WorkflowGeneration < 0 {
 		p.addInvalid(specPath.Child("workflowGeneration"), r.Spec.WorkflowGeneration, "must not be negative")
 	}
-	if len(r.Spec.Input) > maxRunInputBytes {
+	if withoutEscapes := docpath.Encode(docpath.Decode(r.Spec.Input)); len(withoutEscapes) > maxRunInputBytes {
 		p = append(p, field.Forbidden(specPath.Child("input"), "must be at most 256 KiB; pass a reference to larger data"))
 	}
 	return field.ErrorList(p)

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -17,7 +18,7 @@ func CheckChange(stored, updated v1.Object) *field.Error {
 	if env, ok := updated.(*v1.Environment); ok {
 		return checkEnvironmentChange(stored.(*v1.Environment), env)
 	}
-	if run, ok := updated.(*v1.WorkflowRun); ok && !reflect.DeepEqual(stored.(*v1.WorkflowRun).Spec, run.Spec) {
+	if run, ok := updated.(*v1.WorkflowRun); ok && !isSameRun(stored.(*v1.WorkflowRun).Spec, run.Spec) {
 		return field.Forbidden(field.NewPath("spec"), "a run cannot change; create another run")
 	}
 	if !kind.Of(updated).IsCore() || !isImmutable(stored) {
@@ -27,6 +28,16 @@ func CheckChange(stored, updated v1.Object) *field.Error {
 		return field.Forbidden(field.NewPath("data"), "it is immutable; delete it and make it again")
 	}
 	return nil
+}
+
+// isSameRun compares the numbers in two inputs as floats, since Kubernetes stores 1.10 as 1.1.
+func isSameRun(stored, updated v1.WorkflowRunSpec) bool {
+	var storedInput, updatedInput any
+	// The inputs are valid JSON, or are empty.
+	_ = json.Unmarshal(stored.Input, &storedInput)
+	_ = json.Unmarshal(updated.Input, &updatedInput)
+	stored.Input, updated.Input = nil, nil
+	return reflect.DeepEqual(stored, updated) && reflect.DeepEqual(storedInput, updatedInput)
 }
 
 func checkEnvironmentChange(stored, updated *v1.Environment) *field.Error {

@@ -121,3 +121,21 @@ func TestTheInputOfAWorkflowRunKeepsItsDigits(t *testing.T) {
 		stoketest.Equal(t, text, string(set.Objects()[0].(*v1.WorkflowRun).Spec.Input), want)
 	}
 }
+
+func TestOnlyTheSpellingOfAWorkflowRunCanChange(t *testing.T) {
+	newRun := func(spec string) v1.Object {
+		set, err := read("{kind: WorkflowRun, metadata: {name: r}, spec: {" + spec + "}}")
+		stoketest.Must(t, err)
+		return set.Objects()[0]
+	}
+	stored := newRun("workflowRef: w, input: {a: 1.1, b: 2}")
+	for spec, isAllowed := range map[string]bool{
+		"workflowRef: w, input: {b: 2, a: 1.10}":                       true,
+		"workflowRef: w, input: {a: 1.2, b: 2}":                        false,
+		"workflowRef: w":                                               false,
+		"workflowRef: v, input: {a: 1.1, b: 2}":                        false,
+		"workflowRef: w, input: {a: 1.1, b: 2}, workflowGeneration: 1": false,
+	} {
+		stoketest.Equal(t, spec, manifest.CheckChange(stored, newRun(spec)) == nil, isAllowed)
+	}
+}

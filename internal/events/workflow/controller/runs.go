@@ -109,7 +109,7 @@ func (c *Controller) start(ctx context.Context, resource *v1.WorkflowRun) (*v1.W
 		return nil, condition.State{}, err
 	}
 	accepted := condition.False(v1.ReasonWorkflowNotFound, "%v", err)
-	isFinal := hasKind(err, failure.RunConflict)
+	isFinal := hasKind(err, failure.RunConflict) || hasKind(err, failure.BodyTooLarge)
 	if isFinal || hasKind(err, failure.QueueFull) {
 		accepted.Reason = v1.ReasonRefused
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,8 @@ func statusOf(run workflow.Description) v1.WorkflowRunStatus {
 	if len(run.Output) > maxOutputBytes {
 		status.OutputRef = "/apis/stoke/v1/namespaces/" + run.Namespace + "/runs/" + run.ID
 	} else if output := docpath.Decode(run.Output); output != nil {
-		status.Output = docpath.Encode(output)
+		// This is the spelling that a store returns, so an unchanged status is not written again.
+		status.Output, _ = json.Marshal(output)
 	}
 	if run.Error != nil {
 		status.ErrorType = run.Error.Type
