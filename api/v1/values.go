@@ -12,6 +12,7 @@ import (
 
 // RedactedAnnotation marks a copy of a Secret that has had its values removed. Lists and watches return such
 // copies. The server refuses to store a Secret with this annotation, because that would erase the values.
+// It also marks a WorkflowRun as a read-only token sees it, without its input and its output.
 const RedactedAnnotation = "stoke/redacted"
 
 // Secret holds confidential values that a function reads as files or as environment variables. It is compatible

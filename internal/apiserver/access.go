@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -74,27 +72,4 @@ func requireUnlimitedToken(handle handler) handler {
 		}
 		return handle(w, r)
 	}
-}
-
-// redactRelease removes the details of a release in place, if they may be about a namespace that a token does not cover.
-// It does nothing to other kinds of object.
-func redactRelease(caller v1.Token, obj v1.Object) {
-	release, isRelease := obj.(*v1.Release)
-	if isRelease && release.Status.SpansNamespaces && caller.Namespace != "" {
-		release.Status = v1.ReleaseStatus{Phase: release.Status.Phase, SpansNamespaces: true, FinishedAt: release.Status.FinishedAt}
-	}
-}
-
-// redactSecret empties the values of a Secret in place, and keeps its keys. It does nothing to other kinds of object.
-func redactSecret(obj v1.Object) {
-	secret, isSecret := obj.(*v1.Secret)
-	if !isSecret {
-		return
-	}
-	for key := range secret.Data {
-		secret.Data[key] = []byte{}
-	}
-	// kubectl keeps a copy of the values in this annotation.
-	delete(secret.Annotations, corev1.LastAppliedConfigAnnotation)
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, v1.RedactedAnnotation, "true")
 }

@@ -74,7 +74,7 @@ func (a *API) deleteObject(w http.ResponseWriter, r *http.Request) error {
 	}
 	a.waitForRouters(w, r, store.MarkOf(deleted), describe(deleted))
 	redactSecret(deleted)
-	redactRelease(requestToken(r), deleted)
+	redactForToken(requestToken(r), deleted)
 	writeJSON(w, http.StatusOK, deleted)
 	return nil
 }

@@ -40,10 +40,7 @@ func (a *API) getObject(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if requestToken(r).Access != v1.AccessFull {
-		redactSecret(obj)
-	}
-	redactRelease(requestToken(r), obj)
+	redactForToken(requestToken(r), obj)
 	writeJSON(w, http.StatusOK, obj)
 	return nil
 }
@@ -102,7 +99,7 @@ func (a *API) listSelected(ctx context.Context, selected selection) ([]v1.Object
 	})
 	for _, obj := range objects {
 		redactSecret(obj)
-		redactRelease(selected.caller, obj)
+		redactForToken(selected.caller, obj)
 	}
 	return objects, resourceVersion, nil
 }

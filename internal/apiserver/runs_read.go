@@ -92,26 +92,6 @@ func (a *API) listUnstartedRuns(filter runstore.Filter) []v1.Run {
 	return runs
 }
 
-// redactRun removes a run's values in place, unless a token has full access. They may hold secrets, as a stored request may.
-func redactRun(caller v1.Token, run *v1.Run) {
-	if caller.Access == v1.AccessFull {
-		return
-	}
-	run.Input = nil
-	run.Output = nil
-	if run.Error != nil {
-		run.Error.Cause = nil
-	}
-	for i := range run.Steps {
-		step := &run.Steps[i]
-		step.Input = nil
-		step.Output = nil
-		if step.Error != nil {
-			step.Error.Cause = nil
-		}
-	}
-}
-
 // getRunHistory leaves out the events' values, unless the request asks for them.
 func (a *API) getRunHistory(w http.ResponseWriter, r *http.Request) error {
 	wantsValues := isQueryFlagSet(r, "io")
@@ -128,6 +108,7 @@ func (a *API) getRunHistory(w http.ResponseWriter, r *http.Request) error {
 			event.Output = nil
 			event.Cause = nil
 		}
+		redactError(requestToken(r), &description.Events[i].RunError)
 	}
 	writeItems(w, description.Events)
 	return nil
@@ -149,6 +130,9 @@ func (a *API) listRuns(w http.ResponseWriter, r *http.Request) error {
 	if isFirstPage := filter.After == 0; isFirstPage {
 		unstarted := a.listUnstartedRuns(filter)
 		list.Items = slices.Insert(list.Items, 0, unstarted[:min(len(unstarted), count)]...)
+	}
+	for i := range list.Items {
+		redactRun(requestToken(r), &list.Items[i])
 	}
 	writeJSON(w, http.StatusOK, list)
 	return nil

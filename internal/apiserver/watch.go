@@ -45,7 +45,7 @@ func (a *API) watchObjects(w http.ResponseWriter, r *http.Request, selected sele
 			break
 		}
 		redactSecret(event.Object)
-		redactRelease(selected.caller, event.Object)
+		redactForToken(selected.caller, event.Object)
 		if !selected.matchesFields(event.Object) {
 			continue
 		}

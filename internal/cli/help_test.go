@@ -113,7 +113,7 @@ func TestEveryKindHasItsCommandGroup(t *testing.T) {
 		if k.Command == "" {
 			continue
 		}
-		group, unmatched, err := root.Find([]string{k.Command})
+		group, unmatched, err := root.Find(strings.Fields(k.Command))
 		if err != nil || len(unmatched) > 0 || !group.HasSubCommands() {
 			t.Errorf("kind %s names the command group %q, which newRoot does not add", k.Name, k.Command)
 		}

@@ -21,6 +21,8 @@ func TestEveryLimitHasItsDefaultAndIsRefusedByName(t *testing.T) {
 		"max-connections": "20000", "max-buffered-bodies": "4GiB", "max-release-size": "128MiB",
 		"max-dedup-keys": "5000000", "max-namespace-queue": "1GiB", "max-state-size": "2GiB", "max-namespace-state": "1GiB",
 		"max-dead-letter-share": "256MiB", "max-namespace-dead-letters": "512MiB", "max-dead-letter-size": "1GiB",
+		"max-run-steps": "50000", "max-run-value": "4MiB", "max-run-size": "64MiB", "max-active-runs": "500",
+		"max-namespace-runs": "2GiB", "max-runs-size": "4GiB",
 	}
 	defaults := limit.Defaults()
 	set := defaults.WithDerived()

@@ -240,7 +240,7 @@ func (x *execution) pauseAfterIdleSession(now time.Time) pause {
 		return pause{until: now}
 	}
 	awaited := x.session.awaitedSteps(x.history)
-	return pause{until: earliest(x.nextStepDue(now), x.history.Deadline), reason: history.DescribeWaits(awaited)}
+	return pause{until: earliest(x.nextStepDue(now), x.history.Deadline), reason: x.history.DescribeWaits(awaited)}
 }
 
 // awaitMail waits until the mailbox may have items, a time has come, or the server begins to stop. The time may be zero.

@@ -92,7 +92,7 @@ func (e *Engine) Describe(ctx context.Context, key store.Key) (Description, erro
 	case run.HasEnded():
 		run.Message = ""
 	case run.Message == "":
-		run.Message = history.DescribeWaits(h.Pending)
+		run.Message = h.DescribeWaits(h.Pending)
 	}
 	return Description{Run: run, Events: events, Resource: row.Resource, IsCancelRequested: h.IsCancelRequested}, nil
 }

@@ -132,11 +132,17 @@ func (e *Engine) deleteRuns(ctx context.Context, rows []runstore.Run) (count int
 		count = 0
 		for _, row := range rows {
 			stored, err := runstore.Find(tx, row.Key())
-			if err == nil && stored != nil && stored.Sequence == row.Sequence && stored.Finished.Equal(row.Finished) {
-				count++
-				err = runstore.Delete(tx, stored)
-			}
 			if err != nil {
+				return err
+			}
+			if stored == nil && row.Resource != "" {
+				count++ // The controller has seen the object go, and has deleted the run already.
+			}
+			if stored == nil || stored.Sequence != row.Sequence || !stored.Finished.Equal(row.Finished) {
+				continue
+			}
+			count++
+			if err := runstore.Delete(tx, stored); err != nil {
 				return err
 			}
 		}

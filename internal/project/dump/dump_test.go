@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/project/dump"
+	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/stoketest"
 )
 
@@ -21,7 +22,7 @@ func sample(tb testing.TB) (data []byte, sum string) {
 	pkg := &v1.Package{Spec: v1.PackageSpec{Environment: v1.Reference{Name: "node"}, Deployment: v1.Archive{URL: v1.UploadedArchivePrefix + sum}}}
 	pkg.Namespace, pkg.Name = "default", "p"
 	stoketest.Must(tb, w.Add(pkg))
-	w.Keep([]byte(`{"kind": "Workflow", "metadata": {"namespace": "default", "name": "w"}}`))
+	w.Keep([]byte(`{"kind": "FissionTenant", "metadata": {"namespace": "default", "name": "w"}}`))
 	stoketest.Must(tb, w.Close())
 	return file.Bytes(), sum
 }
@@ -72,6 +73,15 @@ func TestANewerDumpIsRefusedAsSuch(t *testing.T) {
 			t.Errorf("%s gave %v", manifest, err)
 		}
 	}
+}
+
+func TestARunOfFissionInAFormat1DumpKeepsItsStatus(t *testing.T) {
+	opened, err := open(withManifest(t, `{"format": 1, "resources": [{"apiVersion": "fission.io/v1", "kind": "WorkflowRun",
+		"metadata": {"namespace": "default", "name": "r", "uid": "u"}, "spec": {"workflowRef": "w"}, "status": {"phase": "Succeeded"}}]}`))
+	stoketest.Must(t, err)
+	stoketest.Equal(t, "the number of objects", len(opened.Objects), 1)
+	// Without this annotation, restoring the object would run the workflow again.
+	stoketest.Contains(t, opened.Objects[0].GetAnnotations()[kind.DumpedStatusAnnotation], `"phase":"Succeeded"`)
 }
 
 func FuzzOpen(f *testing.F) {

@@ -118,6 +118,11 @@ func (d *dumper) addResource(ctx context.Context, s *remote.Session, obj v1.Obje
 		if kind.CanaryEnded(obj) {
 			return nil // restoring the canary would run it again
 		}
+	case *v1.WorkflowRun:
+		if obj.Annotations[v1.RedactedAnnotation] != "" {
+			d.Warnf("%s is left out, since a read-only token cannot read its input", kind.QualifiedTitle(obj))
+			return nil
+		}
 	case *v1.Function:
 		if ready.IsFalse() {
 			d.Warnf("%s is dumped as it is, which is not ready: %s", kind.QualifiedTitle(obj), ready.Reason)

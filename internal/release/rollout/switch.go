@@ -31,7 +31,8 @@ func (r *run) switchOver(ctx context.Context) error {
 		r.confirmFunctions,   // Some functions needed those values to become ready.
 		r.writeTriggers,      // Only now may callers be let in.
 		r.deleteOldRoutes,    // Their successors serve by now.
-		r.confirmTriggers,    // This is the last step that can fail the release.
+		r.confirmTriggers,    // Up to here, a failed release can be undone completely.
+		r.writeWorkflowRuns,  // A run takes effect at once. This is the last step that can fail the release.
 		r.deleteOldObjects,   // This cannot be undone.
 		r.deleteOldState,
 	)

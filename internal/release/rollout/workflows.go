@@ -11,7 +11,7 @@ import (
 	"github.com/stokefn/stoke/internal/resource/store"
 )
 
-// This file has the rules of a release that are about functions whose code is a workflow.
+// This file has the rules of a release that are about workflows and their runs.
 
 // dropDefaultRoutes drops the route that a deploy adds by default, if the route's function is a workflow.
 func (p *plan) dropDefaultRoutes(isWorkflow func(function store.Key) bool) {
@@ -79,4 +79,8 @@ func (c *Controller) describeNeedOfRuns(id objectID) string {
 // isWorkflowResource reports whether a function that an object calls is a Workflow that will exist after the release.
 func (p *plan) isWorkflowResource(obj v1.Object, ref kind.Reference) bool {
 	return ref.Kind == kind.Function && p.result(idFor(obj, kind.Reference{Kind: kind.Workflow, Name: ref.Name})) != nil
+}
+
+func (r *run) writeWorkflowRuns(ctx context.Context) error {
+	return r.applyAll(ctx, r.plan.entriesOf(kind.WorkflowRun))
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,11 +69,14 @@ func (h *History) DescribeSteps(runID string) []v1.RunStep {
 func RequestID(runID string, step *Step) string { return fmt.Sprintf("%s/%d", runID, step.Number) }
 
 // DescribeWaits says what some pending steps wait for. It names the newest steps first, since older steps may have lost a race.
-func DescribeWaits(steps []*Step) string {
+func (h *History) DescribeWaits(steps []*Step) string {
 	const maxNamed = 3
 	var phrases []string
-	for i := len(steps) - 1; i >= 0 && len(phrases) < maxNamed; i-- {
-		phrases = append(phrases, describeWait(steps[i]))
+	if h.IsCancelRequested {
+		phrases = append(phrases, "being cancelled")
+	}
+	for _, step := range slices.Backward(steps[max(len(steps)-maxNamed, 0):]) {
+		phrases = append(phrases, describeWait(step))
 	}
 	if len(steps) > maxNamed {
 		phrases = append(phrases, fmt.Sprintf("and %d more", len(steps)-maxNamed))
