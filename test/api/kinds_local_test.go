@@ -32,6 +32,10 @@ func TestEveryKindHasARunningController(t *testing.T) {
 {kind: KubernetesWatchTrigger, metadata: {name: packages}, spec: {type: packages, functionref: {name: old}}}
 ---
 {kind: CanaryConfig, metadata: {name: split}, spec: {trigger: split, oldfunction: old, newfunction: new}}
+---
+{kind: Workflow, metadata: {name: flow}, spec: {startAt: a, states: {a: {type: Task, function: {name: old}, end: true}}}}
+---
+{kind: WorkflowRun, metadata: {name: flow-1}, spec: {workflowRef: flow}}
 `)
 	for _, k := range kind.Where(func(k *kind.Kind) bool { return !k.IsCore() }) {
 		sample := k.New()

@@ -65,11 +65,11 @@ spec:
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: workflows.fission.io}
+metadata: {name: fissiontenants.fission.io}
 spec:
   group: fission.io
   scope: Namespaced
-  names: {kind: Workflow, plural: workflows}
+  names: {kind: FissionTenant, plural: fissiontenants}
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
 `
 
@@ -77,9 +77,9 @@ func TestADumpOfFissionRestoresOverFissionsLeftoverObjects(t *testing.T) {
 	cluster := harness.StartBaselineCluster(t)
 	code := harness.Answering("migrated")
 	cluster.KubectlApply(fmt.Sprintf(fissionStorage, cluster.Image("node-env"), code))
-	t.Cleanup(func() { cluster.Kubectl("delete", "crd/workflows.fission.io") })
+	t.Cleanup(func() { cluster.Kubectl("delete", "crd/fissiontenants.fission.io") })
 	cluster.Kubectl("wait", "pod/storage", "--for=condition=Ready", "--timeout=90s")
-	cluster.AwaitEstablished("workflows.fission.io")
+	cluster.AwaitEstablished("fissiontenants.fission.io")
 	function := func(name, more string) string {
 		return harness.Manifest("Function", name+", finalizers: [fission.io/function-cleanup]", "environment: {name: nodejs}, package: {packageref: {name: kept}}"+more)
 	}
@@ -88,14 +88,14 @@ func TestADumpOfFissionRestoresOverFissionsLeftoverObjects(t *testing.T) {
 	cluster.KubectlApply(harness.Manifest("Environment", "nodejs", "version: 2, runtime: {image: node-env, container: {name: '', envFrom: [{configMapRef: {name: settings}}]}}") +
 		harness.Manifest("Package", "kept", stored+fmt.Sprintf("kept', checksum: {type: sha256, sum: '%x'}}", sha256.Sum256([]byte(code)))) +
 		function("f", ", future: {size: 3}") + function("deleted", "") + function("later", "") +
-		harness.Manifest("HTTPTrigger", "f", harness.HostField(cluster.Platform)+"relativeurl: /f, functionref: {name: f}") + harness.Manifest("Workflow", "flow", "startAt: a"))
+		harness.Manifest("HTTPTrigger", "f", harness.HostField(cluster.Platform)+"relativeurl: /f, functionref: {name: f}") + harness.Manifest("FissionTenant", "team", "namespace: team"))
 
 	// The comparison leaves out the objects' statuses. Stoke updates those statuses whenever it fails to download an archive.
 	state := []string{"get", "functions,packages,secrets", "-o", "jsonpath={range .items[*]}{.metadata.generation} {.metadata.finalizers} {.spec} {end}"}
 	before := cluster.Kubectl(state...)
 	file := filepath.Join(t.TempDir(), "fission.zip")
 	take := []string{"dump", file, "--from-fission", "-n", cluster.Namespace}
-	stoketest.Contains(t, cluster.Run(take...), "Workflow "+cluster.Namespace+"/flow: Stoke does not run this kind", "Function "+cluster.Namespace+"/f: spec.future is not a field")
+	stoketest.Contains(t, cluster.Run(take...), "FissionTenant "+cluster.Namespace+"/team: Stoke does not run this kind", "Function "+cluster.Namespace+"/f: spec.future is not a field")
 	if after := cluster.Kubectl(state...); after != before {
 		t.Errorf("the dump changed\n%s\nto\n%s", before, after)
 	}

@@ -39,7 +39,7 @@ func TestADumpWithDataRestoresIntoEitherDatabase(t *testing.T) {
 	}
 	file := filepath.Join(t.TempDir(), "dump.zip")
 	_, notes, _ := origin.Try("dump", file)
-	stoketest.Contains(t, notes, "state, volumes, queued events, dead letters and tokens are left out")
+	stoketest.Contains(t, notes, "state, volumes, workflow runs, queued events, dead letters and tokens are left out")
 	stoketest.Contains(t, origin.Fail("dump", file, "--data", "--token", reader), "read-only")
 
 	origin.Run("dump", file, "--data")
