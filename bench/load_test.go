@@ -75,8 +75,9 @@ func compareThroughput(b *testing.B, urls ...string) (medians []throughput) {
 	return medians
 }
 
-// startDaemon runs a program until the benchmark ends. It then sends SIGTERM, so that the program also stops its children.
-func startDaemon(b *testing.B, dir string, command ...string) {
+// startDaemon runs a program until the benchmark ends, and returns its process ID.
+// It stops the program with SIGTERM, so that the program also stops its children.
+func startDaemon(b *testing.B, dir string, command ...string) (pid int) {
 	stoketest.Need(b, stoketest.NewRequirement(command[0], "see CONTRIBUTING.md", "which", command[0]))
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir = dir
@@ -86,4 +87,5 @@ func startDaemon(b *testing.B, dir string, command ...string) {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 	})
+	return cmd.Process.Pid
 }

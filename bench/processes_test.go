@@ -53,6 +53,15 @@ func processTree(b *testing.B, root int) []procfs.Proc {
 	return tree
 }
 
+// processPSS returns the proportional set size, in MiB, of one process.
+func processPSS(b *testing.B, pid int) float64 {
+	process, err := procfs.NewProc(pid)
+	stoketest.Must(b, err)
+	memory, err := process.ProcSMapsRollup()
+	stoketest.Must(b, err)
+	return float64(memory.Pss) / mebibyte
+}
+
 // treePSS returns the total proportional set size, in MiB, of a process and all its descendants.
 func treePSS(b *testing.B, root int) float64 {
 	var total uint64

@@ -34,6 +34,9 @@ func (f figure) budgetUsed() float64 {
 	if f.IsMinimum {
 		return f.Target / f.Value
 	}
+	if f.Value == 0 {
+		return 0 // the target may be 0 too
+	}
 	return f.Value / f.Target
 }
 

@@ -23,3 +23,14 @@ func TestAMissOrAFailureIsAnErrorAndTheChartIsStillDrawn(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyZeroMeetsATargetOfZero(t *testing.T) {
+	met := figure{Value: 0, Target: 0}
+	if met.Missed() || met.Width() != 0 {
+		t.Errorf("%v has Missed %v and Width %d", met, met.Missed(), met.Width())
+	}
+	missed := figure{Value: 1, Target: 0}
+	if !missed.Missed() || missed.Width() <= 0 {
+		t.Errorf("%v has Missed %v and Width %d", missed, missed.Missed(), missed.Width())
+	}
+}
