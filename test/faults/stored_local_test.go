@@ -25,6 +25,7 @@ const (
 	firstFormatWithProjects = 2
 	// firstFormatWithState also has volumes, and its dump has data.
 	firstFormatWithState = 3
+	firstFormatWithRuns  = 4
 )
 
 var newStored = flag.String("new-stored", "", "add a directory with this `number` to test/testdata/stored, with what this version stores")
@@ -61,7 +62,55 @@ func createOneOfEverything(t *testing.T, stoke *stoketest.Server) (secret string
 
 	stoke.Create("keeper.js", keeper, "--state", "--volume=files")
 	stoke.Get("/keeper").Expect(t, http.StatusOK, "1 x")
+	createRuns(t, stoke)
 	return stoke.Run("token", "create", "caller", "--call-only")
+}
+
+// approval is a workflow that sleeps until it is woken, and then takes an event. With the input "fail", a step fails unless a key is set.
+// The result of its first step depends on that key too, which shows whether the step is repeated.
+const approval = `
+module.exports = Stoke.workflow(async (step, input) => {
+	const first = await step.run('first', () => Stoke.state.get('later').then((isLater) => isLater ? 'repeated' : 'stored'));
+	if (input === 'fail') {
+		await step.run('check', async () => { if (!await Stoke.state.get('later')) throw new Stoke.FinalError('too early'); });
+		return first;
+	}
+	await Promise.race([step.sleep('long', '365d'), step.waitFor('wake')]);
+	return [first, await step.waitFor('approved')];
+});`
+
+// createRuns stores a run that sleeps and has a kept event, a run that has failed, and a finished run of a state machine.
+func createRuns(t *testing.T, stoke *stoketest.Server) {
+	stoke.Run("deploy", stoketest.File(t, "approval.js", approval), "--state")
+	stoke.Run("workflow", "run", "approval", "--id=sleeping")
+	stoke.Run("workflow", "signal", "sleeping", "approved", `--data="kept"`)
+	stoke.AwaitOutput("wake", "workflow", "runs", "describe", "sleeping")
+	stoketest.Contains(t, stoke.Fail("workflow", "run", "approval", "--id=failed", `--input="fail"`, "--wait"), "too early")
+
+	stoke.Apply(harness.Manifest("Workflow", "machine", `startAt: each, states: {each: {type: Map, itemsPath: $, end: true,
+		branches: [{startAt: call, states: {call: {type: Task, function: {name: f, alias: old}, end: true}}}]}}`) +
+		harness.Manifest("WorkflowRun", "finished", "workflowRef: machine, input: [1, 2]"))
+	awaitFinishedObject(t, stoke)
+}
+
+func awaitFinishedObject(t *testing.T, stoke *stoketest.Server) {
+	stoketest.Eventually(t, "the WorkflowRun has its output", func() bool {
+		object, err := stoke.Client.WorkflowRuns(stoke.Namespace).Get(t.Context(), "finished")
+		stoketest.Must(t, err)
+		return string(object.Status.Output) == `["one","one"]`
+	})
+}
+
+func checkStoredRuns(t *testing.T, stoke *stoketest.Server) {
+	stoke.Run("fn", "state", "set", "approval", "--key=later", "--value=true")
+	// The sleep ends by itself a year after it was stored. The run has then ended, and refuses this event.
+	stoke.Try("workflow", "signal", "sleeping", "wake")
+	stoketest.Equal(t, "the run that slept", stoke.Run("workflow", "run", "approval", "--id=sleeping", "--wait"), `["stored","kept"]`)
+	stoketest.Equal(t, "the run that failed", stoke.Run("workflow", "runs", "retry", "failed", "--wait"), `"stored"`)
+
+	awaitFinishedObject(t, stoke)
+	stoketest.Contains(t, stoke.Run("workflow", "runs", "history", "finished", "--io"), "call[1]", "BranchesJoined", `["one","one"]`)
+	stoketest.Equal(t, "a new run", stoke.Run("workflow", "run", "machine", "--input=[1]", "--wait"), `["one"]`)
 }
 
 // keeper counts its calls in its state and in a file on its volume.
@@ -125,7 +174,7 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 		stoketest.Must(t, err)
 		t.Run(filepath.Base(dir)+"/data", func(t *testing.T) {
 			t.Parallel()
-			setup := stoketest.Setup{DataDir: t.TempDir(), Flags: []string{"--log-retention=0"}}
+			setup := stoketest.Setup{DataDir: t.TempDir(), Flags: []string{"--log-retention=0", "--run-retention=0"}}
 			packed, err := zip.OpenReader(filepath.Join(dir, "data.zip"))
 			stoketest.Must(t, err)
 			stoketest.Must(t, os.CopyFS(setup.DataDir, packed))
@@ -137,6 +186,9 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			if format >= firstFormatWithState {
 				stoke.Get("/keeper").Expect(t, http.StatusOK, "2 xx")
 			}
+			if format >= firstFormatWithRuns {
+				checkStoredRuns(t, stoke)
+			}
 			if format >= firstFormatWithProjects {
 				stoke.Get("/cart").Expect(t, http.StatusOK, "cart22")
 				stoke.Run("rollback", "--project=shop")
@@ -144,7 +196,7 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			}
 		})
 		t.Run(filepath.Base(dir)+"/dump", func(t *testing.T) {
-			stoke := harness.StartEmptyServer(t)
+			stoke := harness.StartEmptyServer(t, "--run-retention=0")
 			stoke.Run("restore", filepath.Join(dir, "dump.zip"))
 			if format < firstFormatWithState {
 				checkStoredResources(t, stoke, stoke.Token)
@@ -153,6 +205,9 @@ func TestWhatEarlierVersionsStoredOpensWhole(t *testing.T) {
 			checkStoredEvents(t, stoke)
 			checkStoredResources(t, stoke, harness.ReadFile(t, filepath.Join(dir, "caller")))
 			stoke.Get("/keeper").Expect(t, http.StatusOK, "2 xx")
+			if format >= firstFormatWithRuns {
+				checkStoredRuns(t, stoke)
+			}
 		})
 	}
 }
