@@ -30,30 +30,12 @@ func (r runner) encode(value any) json.RawMessage {
 	return encoded
 }
 
-func (r runner) start(id string, input any) {
-	r.t.Helper()
-	_, err := r.runs().Start(r.t.Context(), v1.RunRequest{Workflow: r.workflow, ID: id, Input: r.encode(input)}, 0)
-	stoketest.Must(r.t, err)
-}
-
-func (r runner) signal(id, event string, data any) {
-	r.t.Helper()
-	stoketest.Must(r.t, r.runs().Signal(r.t.Context(), id, event, r.encode(data)))
-}
-
 // get returns a run with its steps.
 func (r runner) get(id string) v1.Run {
 	r.t.Helper()
 	run, err := r.runs().Get(r.t.Context(), id)
 	stoketest.Must(r.t, err)
 	return run
-}
-
-func (r runner) history(id string) []v1.RunEvent {
-	r.t.Helper()
-	events, err := r.runs().History(r.t.Context(), id, true)
-	stoketest.Must(r.t, err)
-	return events
 }
 
 // awaitSuspended waits until a run has no session, and so can go on only by a replay. A list says what a run waits for only then.
@@ -95,17 +77,6 @@ func (r runner) expectOutput(id, want string) v1.Run {
 	}
 	stoketest.Must(r.t, json.Unmarshal([]byte(want), &wanted))
 	stoketest.Equal(r.t, "the output of run "+id, string(r.encode(got)), string(r.encode(wanted)))
-	return run
-}
-
-// expectFailure waits until a run has ended, and checks that it has failed with an error whose type or message has each text.
-func (r runner) expectFailure(id string, texts ...string) v1.Run {
-	r.t.Helper()
-	run := r.awaitEnd(id)
-	if run.Phase != v1.RunFailed {
-		r.t.Fatalf("run %s has ended as %s, with the output %s", id, run.Phase, run.Output)
-	}
-	stoketest.Contains(r.t, run.Error.Summary(), texts...)
 	return run
 }
 
