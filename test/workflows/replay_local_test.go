@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stokefn/stoke/internal/stoketest"
+	"github.com/stokefn/stoke/test/harness"
 )
 
 // isQuickRun reports whether the seeded tests should make fewer runs.
@@ -99,4 +100,28 @@ func TestACrashAtAnyPointLeavesTheOutputTheSame(t *testing.T) {
 		})
 	}
 	t.Logf("%d programs, %d crashes", programs, crashes)
+}
+
+func TestPythonsSetsOfTasksHaveOneOrderInEverySession(t *testing.T) {
+	stoke := harness.StartFlask(t)
+	stoke.Run("deploy", stoketest.File(t, "sets.py", `
+import asyncio, stoke
+from asyncio import as_completed
+
+@stoke.workflow
+async def main(step, _):
+    async def is_own_result(value):
+        return await step.run("same name", lambda: value) == value
+
+    results = [await each for each in as_completed([is_own_result(i) for i in range(20)])]
+    done, _ = await asyncio.wait([asyncio.create_task(asyncio.sleep(0, i)) for i in range(20)])
+    results += [await is_own_result(task.result()) for task in done]
+    await step.wait_for("go")
+    return results.count(True)
+`))
+	sets := runner{t, stoke, "sets"}
+	sets.start("replayed", nil)
+	sets.awaitSuspended("replayed")
+	sets.signal("replayed", "go", nil)
+	sets.expectOutput("replayed", "40")
 }

@@ -17,58 +17,18 @@ from typing import Any, Callable
 from stoke._workflow import Message, Step
 
 from . import background
-from .workflow_session import PendingStep, Session, error_of_step
+from .workflow_loop import StepFuture, WorkflowLoop
+from .workflow_session import Session, error_of_step
 
 # How long the workflow's tasks may take to unwind after the session has ended.
 _UNWIND_SECONDS = 1
 
 
-class _WorkflowLoop(asyncio.SelectorEventLoop):
-    """An event loop that counts the callbacks which it has been given."""
-
-    callback_count = 0
-
-    def call_soon(self, *args: Any, **kwargs: Any) -> asyncio.Handle:  # type: ignore[override]
-        self.callback_count += 1
-        return super().call_soon(*args, **kwargs)
-
-    def create_task(self, work: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        """Also accepts a step, which has begun already, and so serves as its own task."""
-        return work if isinstance(work, _StepFuture) else super().create_task(work, **kwargs)
-
-
-class _StepFuture(asyncio.Future):  # type: ignore[type-arg]
-    """The result of a step."""
-
-    def __init__(self, step: PendingStep, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__(loop=loop)
-        self.step = step
-        # This is set while an attempt is in progress, and after an attempt has succeeded.
-        self.is_attempted = False
-        self._listener_count: int | None = None
-
-    def add_done_callback(self, *args: Any, **kwargs: Any) -> None:
-        self._listener_count = (self._listener_count or 0) + 1
-        super().add_done_callback(*args, **kwargs)
-
-    def remove_done_callback(self, *args: Any, **kwargs: Any) -> int:
-        count = super().remove_done_callback(*args, **kwargs)
-        self._listener_count = (self._listener_count or 0) - count
-        return count
-
-    def is_listening(self) -> bool:
-        """Reports whether this is a wait that has neither been cancelled nor lost a race."""
-        return self.step.kind == "wait" and not self.done() and self._listener_count != 0
-
-    def set_name(self, _name: object) -> None:
-        """Does nothing. asyncio.create_task calls it, because it takes the future for a task."""
-
-
 class AsyncSession(Session):
     def execute(self, workflow: Callable[..., Any]) -> None:
-        self._loop = _WorkflowLoop()
+        self._loop = WorkflowLoop()
         self._closed: asyncio.Future[None] = self._loop.create_future()
-        self._pending: dict[int, _StepFuture] = {}
+        self._pending: dict[int, StepFuture] = {}
         self._attempts: set[concurrent.futures.Future[None]] = set()
         self._inbox: collections.deque[Message] = collections.deque()
         self._is_settling = False
@@ -111,7 +71,7 @@ class AsyncSession(Session):
         if self._has_workflow_ended:
             return self._loop.create_future()
         step, is_started = self.announce(description, work)
-        future = self._pending[step.number] = _StepFuture(step, self._loop)
+        future = self._pending[step.number] = StepFuture(step, self._loop)
         if is_started:
             self._begin_attempt(future, 1)
         self._proceed_once_settled()
@@ -166,7 +126,7 @@ class AsyncSession(Session):
         future.set_exception(error_of_step(future.step, message["error"]))
         future.exception()  # asyncio would otherwise complain about a step that has lost a race
 
-    def _begin_attempt(self, future: _StepFuture, attempt: int) -> None:
+    def _begin_attempt(self, future: StepFuture, attempt: int) -> None:
         future.is_attempted = True
         ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._attempts.add(ended)
