@@ -22,7 +22,7 @@ const (
 // RunPhases lists the phases of a run.
 var RunPhases = []string{RunPending, RunRunning, RunSucceeded, RunFailed, RunCancelled, RunTimedOut}
 
-// Run is one execution of a workflow.
+// Run is one start of a workflow, with all that follows from it.
 //
 // +kubebuilder:object:generate=false
 type Run struct {
@@ -199,6 +199,8 @@ type RunEvent struct {
 	State   string `json:"state,omitempty"`
 	Attempt int    `json:"attempt,omitempty"`
 	Kind    string `json:"kind,omitempty"`
+	// After is set in a step's first event. It is the number of results that the workflow had been given when it reached the step.
+	After int `json:"after,omitempty"`
 	// Target is the function or the workflow of a call, or the name of the event of a wait or a signal.
 	Target string `json:"target,omitempty"`
 	// Branch is the index of the step's branch. Region names that visit to the Parallel or the Map, as STATE@NUMBER.

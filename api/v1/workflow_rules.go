@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -199,10 +200,17 @@ func (p *problems) checkBranches(path *field.Path, state *WorkflowState) {
 	}
 }
 
+var builtInErrorTypes = []string{
+	ErrorAll, ErrorFunction, ErrorPermanent, ErrorTimeout, ErrorInvalidPath, ErrorBranchFailed, ErrorNoChoiceMatched, ErrorFailState,
+}
+
 func (p *problems) checkCatches(path *field.Path, catches []WorkflowCatch) {
 	seen := sets.New[string]()
 	for i, catch := range catches {
 		p.checkRequired(path.Index(i).Child("errorType"), catch.ErrorType)
+		if strings.HasPrefix(strings.ToLower(catch.ErrorType), "fission.") && !slices.Contains(builtInErrorTypes, catch.ErrorType) {
+			*p = append(*p, field.NotSupported(path.Index(i).Child("errorType"), catch.ErrorType, builtInErrorTypes))
+		}
 		p.checkResultPath(path.Index(i).Child("resultPath"), catch.ResultPath)
 		if seen.Has(catch.ErrorType) {
 			*p = append(*p, field.Duplicate(path.Index(i).Child("errorType"), catch.ErrorType))

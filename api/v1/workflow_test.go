@@ -151,6 +151,7 @@ func TestValidationNamesTheFieldOfAState(t *testing.T) {
 
 		{lastTask + "catch: [{errorType: E, next: a, resultPath: $.e}, {errorType: Fission.All, next: a}]", ""},
 		{lastTask + "catch: [{errorType: E, next: a}, {errorType: E, next: a}]", "a.catch[1].errorType"},
+		{lastTask + "catch: [{errorType: Fission.all, next: a}]", "a.catch[0].errorType"},
 		{lastTask + "catch: [{}]", "a.catch[0].errorType a.catch[0].next"},
 		{lastTask + "catch: [{errorType: E, next: b, resultPath: $..e}]", "a.catch[0].resultPath a.catch[0].next"},
 

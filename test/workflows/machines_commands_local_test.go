@@ -91,7 +91,7 @@ func TestCommandsStartAndControlTheRunsOfAStateMachine(t *testing.T) {
 	}
 
 	stoke.Apply(machineYAML("broken", pause+"b: {type: Succeed}"))
-	stoketest.Contains(t, stoke.Fail("workflow", "runs", "retry", "b1", "--wait"), "Fission.Failed")
+	stoketest.Contains(t, stoke.Fail("workflow", "runs", "retry", "b1", "--wait"), "would only reach its Fail state again")
 	stoketest.Equal(t, "the output on the new spec", stoke.Run("workflow", "runs", "retry", "b1", "--latest", "--wait"), "[7]")
 
 	stoketest.Contains(t, stoke.Fail("workflow", "runs", "delete"), "either a run's id, or flags")

@@ -125,3 +125,33 @@ async def main(step, _):
 	sets.signal("replayed", "go", nil)
 	sets.expectOutput("replayed", "40")
 }
+
+func TestMistakesInAnAsyncPythonWorkflowAreNamed(t *testing.T) {
+	stoke := harness.StartFlask(t)
+	stoke.Run("deploy", stoketest.File(t, "mistakes.py", `
+import asyncio, stoke
+
+@stoke.workflow
+async def main(step, mistake):
+    try:
+        await step.wait_for("never", timeout="1ms")
+    except TimeoutError:
+        pass
+    if mistake == "timer":
+        await asyncio.wait_for(step.wait_for("approved"), 2)
+    elif mistake == "condition" and step.wait_for("approved"):
+        await step.run("ship", lambda: None)
+    step.run("mail", lambda: None)
+`))
+	mistakes := runner{t, stoke, "mistakes"}
+	for mistake, want := range map[string]string{
+		"timer":     "asyncio's timers are not stored",
+		"condition": "step 'approved' is used as a condition",
+		"await":     `without waiting for step "mail"`,
+	} {
+		mistakes.start(mistake, mistake)
+		mistakes.expectFailure(mistake, want)
+	}
+
+	stoketest.Contains(t, stoke.Fail("workflow", "get", "mistakes"), "is a workflow in code")
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -180,4 +182,25 @@ func warnIfMissing(ctx context.Context, a *command.App, namespace, name string) 
 		return nil
 	}
 	return err
+}
+
+// explainingWrongNames improves the error of a command that wants a Workflow's name, and is given a file or a workflow in code.
+func explainingWrongNames(a *command.App, cmd *cobra.Command) *cobra.Command {
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		if err == nil || len(args) != 1 || a.Client == nil || cmd.Flags().Changed("file") {
+			return err
+		}
+		name := args[0]
+		if filepath.Ext(name) != "" && cmd.Flags().Lookup("file") != nil {
+			return command.Usagef("to read a file, use --file %s", name)
+		}
+		workflows, _ := a.Client.WorkflowSummaries(cmd.Context(), a.Namespace) // Without them, the first error stands.
+		if slices.ContainsFunc(workflows, func(w v1.WorkflowSummary) bool { return w.Name == name && w.Version != "" }) {
+			return fmt.Errorf("%s is a workflow in code, and not a Workflow resource; manage it with 'stoke function'", name)
+		}
+		return err
+	}
+	return cmd
 }

@@ -55,7 +55,9 @@ func newRunCommand(a *command.App) *cobra.Command {
 			fmt.Fprintln(a.Out, run.ID)
 			return nil
 		}
-		a.Notef("waiting for run %s", run.ID)
+		if !run.HasEnded() {
+			a.Notef("waiting for run %s", run.ID)
+		}
 		return awaitAndPrint(ctx, a, run.ID)
 	})
 }

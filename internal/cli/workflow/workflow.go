@@ -17,10 +17,15 @@ func NewCommand(a *command.App) *cobra.Command {
 	runs := command.NewGroup("runs", "List, inspect and control the runs of workflows", nil,
 		newListRunsCommand(a), newDescribeCommand(a), newHistoryCommand(a), newRunGraphCommand(a),
 		newCancelCommand(a), newRetryCommand(a), newDeleteRunsCommand(a))
-	return command.NewGroup("workflow", "Manage durable workflows and their runs", []string{"wf"},
-		newRunCommand(a), newSignalCommand(a), runs, newListCommand(a),
-		newCreateCommand(a), newUpdateCommand(a), newValidateCommand(a), newGraphCommand(a),
-		command.NewGet(a, "get", definitionColumns), command.NewDelete[*v1.Workflow](a, nil), command.NewWait[*v1.Workflow](a))
+	group := command.NewGroup("workflow", "Manage durable workflows and their runs", []string{"wf"},
+		newRunCommand(a), newSignalCommand(a), runs, newListCommand(a), newCreateCommand(a), newUpdateCommand(a))
+	for _, cmd := range []*cobra.Command{
+		newValidateCommand(a), newGraphCommand(a),
+		command.NewGet(a, "get", definitionColumns), command.NewDelete[*v1.Workflow](a, nil), command.NewWait[*v1.Workflow](a),
+	} {
+		group.AddCommand(explainingWrongNames(a, cmd))
+	}
+	return group
 }
 
 func newListCommand(a *command.App) *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -17,7 +18,7 @@ import (
 const (
 	// maxParallelAttempts is how many attempts of one run are made at the same time. Further steps wait for their turn.
 	maxParallelAttempts = 100
-	// maxCrashes is how many times in a row an instance may be lost before the step, or else the run, gets the blame.
+	// maxCrashes is how many times in a row an instance may be lost before the step, or else the run, fails.
 	// A crash does not use up one of a step's retries, because another run on the instance may have caused it.
 	maxCrashes = 10
 )
@@ -40,13 +41,36 @@ func (x *execution) mayBeginAttempt() bool {
 
 // beginAttempts begins an attempt of each step that is ready for one.
 func (x *execution) beginAttempts(now time.Time) {
+	x.restartReopened()
 	for _, step := range x.history.Pending {
 		if !x.mayBeginAttempt() {
 			return
 		}
-		isInProgress := x.session.attempts[step.Number] || x.calls[step.Number] || step.Child != ""
+		isInProgress := x.session.isAttempting(step.Number) || x.calls[step.Number] || step.Child != ""
 		if step.IsAttempted() && !isInProgress && !step.Due.After(now) {
 			x.beginAttempt(step)
+		}
+	}
+}
+
+// restartReopened gives each call and join that a retry has reopened the input that the program now has for it.
+func (x *execution) restartReopened() {
+	if x.history.LastRetry.Type == "" {
+		return
+	}
+	for _, step := range slices.Clone(x.history.Pending) {
+		if !step.IsReopened || (step.Kind != v1.StepCall && step.Kind != v1.StepJoin) {
+			continue
+		}
+		settings := x.session.steps[step.Number-1]
+		switch refusal := x.checkValue("the input", settings.input); {
+		case refusal != nil:
+			x.recordForStep(step, v1.RunEvent{Type: v1.EventStepFailed, RunError: *refusal})
+		case step.Kind == v1.StepJoin:
+			x.recordForStep(step, v1.RunEvent{Type: v1.EventBranchesJoined, Output: settings.input})
+		default:
+			x.recordForStep(step, v1.RunEvent{Type: v1.EventStepScheduled, Attempt: step.Attempts + 1, Input: settings.input})
+			settings.awaitsFirstAttempt = true
 		}
 	}
 }
@@ -65,7 +89,7 @@ func (x *execution) beginAttempt(step *history.Step) {
 		x.beginCall(step, settings)
 		return
 	}
-	x.session.attempts[step.Number] = true
+	x.session.attempts[step.Number] = time.Now()
 	x.session.idleSince = time.Time{}
 	x.session.outbox = append(x.session.outbox, protocol.Message{Type: protocol.Attempt, Step: step.Number, Attempt: step.Attempts})
 }
@@ -91,7 +115,8 @@ func (x *execution) endAttempt(step *history.Step, settings *stepSettings, resul
 	switch isCrash := failed.RunError.Type == v1.ErrorCrashed; {
 	case result.isFinal:
 	case isCrash && step.Crashes+1 < maxCrashes:
-		failed.Due = now.Add((&stepSettings{backoff: crashBackoff, jitter: 0.5}).pauseAfter(step.Crashes + 1))
+		afterCrash := stepSettings{backoff: crashBackoff, jitter: 0.5}
+		failed.Due = now.Add(afterCrash.pauseAfter(step.Crashes + 1))
 	case !isCrash && step.Failures < settings.retries:
 		failed.Due = now.Add(settings.pauseAfter(step.Failures + 1))
 	}

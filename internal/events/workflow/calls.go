@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/workflow/history"
@@ -52,7 +51,7 @@ func (x *execution) beginCall(step *history.Step, settings *stepSettings) {
 	c.RefusesWorkflow = true
 	end := callEnd{step: step.Number, settings: settings}
 	// The child may have ended, and even have been deleted, before its start was recorded.
-	if _, hasEnded := x.history.EndedChildren[c.child.ID]; hasEnded {
+	if ended, hasEnded := x.history.EndedChildren[c.child.ID]; hasEnded && ended.RunError.Type != v1.ErrorChildCancelled {
 		x.recordForStep(step, v1.RunEvent{Type: v1.EventChildStarted, Child: c.child.ID})
 		return
 	}
@@ -82,7 +81,11 @@ func (x *execution) newCallRequest(step *history.Step) *proxy.Request {
 func (x *execution) handleCallEnd(end callEnd) {
 	delete(x.calls, end.step)
 	step := x.history.Steps[end.step-1]
-	if end.child != "" && !step.HasEnded() {
+	switch {
+	case end.child == "":
+	case step.HasEnded():
+		x.childrenToCancel = append(x.childrenToCancel, end.child)
+	default:
 		x.recordForStep(step, v1.RunEvent{Type: v1.EventChildStarted, Child: end.child})
 	}
 	if end.outcome != nil {
@@ -109,12 +112,13 @@ func (c *call) attempt(stopping context.Context) (child string, _ *outcome) {
 		}
 		if errors.Is(err, proxy.ErrIsWorkflow) {
 			var result *outcome
-			if result, err = c.startChild(waiting, c.child); err == nil {
+			if result, err = c.startChild(waiting, &c.child); err == nil {
 				return c.child.ID, result
 			}
 		}
 		refusal, isRefusal := errors.AsType[*failure.Error](err)
-		if isRefusal && !isUnavailable(refusal) && refusal.Kind != failure.QueueUnavailable {
+		mayPass := !isRefusal || isUnavailable(refusal) || refusal.Kind == failure.QueueUnavailable
+		if !mayPass {
 			return "", c.outcomeOfRefusal(refusal)
 		}
 		if errors.Is(inFlight.Err(), context.DeadlineExceeded) {
@@ -187,8 +191,6 @@ func (c *call) valueOf(response *proxy.Response) json.RawMessage {
 	}
 	return docpath.Encode(string(response.Body))
 }
-
-func isJSON(data []byte) bool { return json.Valid(data) && utf8.Valid(data) }
 
 func isJSONType(contentType string) bool {
 	mediaType, _, _ := mime.ParseMediaType(contentType)

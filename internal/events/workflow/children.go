@@ -2,15 +2,12 @@ package workflow
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/events/workflow/history"
 	"github.com/stokefn/stoke/internal/events/workflow/runstore"
 	"github.com/stokefn/stoke/internal/failure"
-	"github.com/stokefn/stoke/internal/resource/kind"
 	"github.com/stokefn/stoke/internal/resource/store"
 	"github.com/stokefn/stoke/internal/storage/database"
 )
@@ -29,10 +26,9 @@ type childRequest struct {
 
 func (x *execution) newChildRequest(step *history.Step) childRequest {
 	h := x.history
-	id := fmt.Sprintf("%s-%.16s", kind.ParseCallee(step.Target).Function, h.StepKey(step))
 	return childRequest{
 		StartRequest: StartRequest{
-			RunRequest:      v1.RunRequest{Workflow: step.Target, ID: id, Input: step.Input},
+			RunRequest:      v1.RunRequest{Workflow: step.Target, ID: h.ChildID(step), Input: step.Input},
 			Namespace:       x.key.Namespace,
 			Traceparent:     h.Start.Traceparent,
 			prefersFunction: true,
@@ -44,14 +40,19 @@ func (x *execution) newChildRequest(step *history.Step) childRequest {
 }
 
 // startChild starts a child run, unless it exists. It returns the child's outcome if the child has ended, and otherwise nil.
-// If the parent has been retried since the child failed, the child is retried too.
-func (e *Engine) startChild(ctx context.Context, request childRequest) (*outcome, error) {
+// If the parent has been retried since the child failed, the child is retried too. A child that was cancelled cannot be retried,
+// so another child is started, and the request gets that child's id.
+func (e *Engine) startChild(ctx context.Context, request *childRequest) (*outcome, error) {
 	if request.depth > maxDepth {
 		return nil, failure.BadRequest.New("workflows are nested more than %d deep; to go on in a new run, use Stoke.start", maxDepth)
 	}
 	child, _, err := e.Start(ctx, request.StartRequest)
 	if err != nil || !child.HasEnded() {
 		return nil, err
+	}
+	if child.Phase == v1.RunCancelled && child.StartedAt.Before(request.parentRetry.At) {
+		request.ID += "+"
+		return e.startChild(ctx, request)
 	}
 	key := store.Key{Namespace: child.Namespace, Name: child.ID}
 	if canBeRetried(child.Phase) && child.FinishedAt.Before(request.parentRetry.At) {
@@ -107,16 +108,42 @@ func (x *execution) hasPendingChild() bool {
 	return slices.ContainsFunc(x.history.Pending, func(step *history.Step) bool { return step.Child != "" })
 }
 
-// cancelChildren cancels the child of each pending step.
-func (x *execution) cancelChildren(isForced bool) error {
-	for _, step := range x.history.Pending {
-		if step.Child == "" {
-			continue
+// cancelChildOf has the next commit cancel any child of a step. The child may exist even though its start has not been recorded.
+func (x *execution) cancelChildOf(step *history.Step) {
+	if step.Kind == v1.StepCall {
+		x.childrenToCancel = append(x.childrenToCancel, x.history.ChildID(step))
+	}
+}
+
+// cancelChildrenAtEnd cancels the children that nothing will wait for. The children of a failed run go on, since a retry needs them.
+func (x *execution) cancelChildrenAtEnd() {
+	isStopped := x.ending.Type == v1.EventRunCancelled || x.ending.Type == v1.EventRunTimedOut
+	for _, step := range x.history.Steps {
+		if (isStopped && !step.HasEnded()) || (step.Status == v1.StepAbandoned && x.calls[step.Number]) {
+			x.cancelChildOf(step)
 		}
-		err := x.Cancel(x.inFlightCtx, store.Key{Namespace: x.key.Namespace, Name: step.Child}, isForced)
-		if refusal, isRefusal := errors.AsType[*failure.Error](err); isRefusal && refusal.Kind == failure.QueueUnavailable {
+	}
+}
+
+// writeCancellations asks each run of childrenToCancel to stop, if it exists and is running.
+func (x *execution) writeCancellations(tx *database.Tx) error {
+	for _, id := range x.childrenToCancel {
+		child, err := runstore.Find(tx, store.Key{Namespace: x.key.Namespace, Name: id})
+		if err != nil {
 			return err
+		}
+		if child != nil && child.Phase == v1.RunRunning {
+			x.receive(tx, child, newIncoming(v1.RunEvent{Type: v1.EventCancelRequested, IsForced: x.history.IsCancelForced}))
 		}
 	}
 	return nil
+}
+
+// checkParentIsRunning returns an error if a call that is still in flight would start a child for a run that has ended.
+func checkParentIsRunning(tx *database.Tx, key store.Key) error {
+	parent, err := findRun(tx, key)
+	if err == nil && parent.Phase != v1.RunRunning {
+		return failure.RunConflict.New("run %s has ended, and starts no more runs", key.Name)
+	}
+	return err
 }

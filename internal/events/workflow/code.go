@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -129,7 +130,7 @@ func (p *codeProgram) send(messages []protocol.Message) {
 	_, _ = p.stream.Write(encodeMessages(messages...))
 }
 
-func (p *codeProgram) setBusy(isBusy bool) { p.stream.SetBusy(isBusy) }
+func (p *codeProgram) setBusySince(since time.Time) { p.stream.SetBusySince(since) }
 
 func (p *codeProgram) close() {
 	p.stopWaiting()

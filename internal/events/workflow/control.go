@@ -48,6 +48,10 @@ func (e *Engine) Signal(ctx context.Context, key store.Key, name string, data js
 func (e *Engine) Cancel(ctx context.Context, key store.Key, isForced bool) error {
 	request := newIncoming(v1.RunEvent{Type: v1.EventCancelRequested, IsForced: isForced})
 	return e.changeRunning(ctx, key, func(tx *database.Tx, row *runstore.Run) error {
+		// A forced request ends the run at once, so only the others can pile up.
+		if err := e.Limits.RunSize.Check(row.Received); err != nil && !isForced {
+			return failure.QueueFull.New("the requests to cancel run %s are %v; force it", row.ID, err)
+		}
 		e.receive(tx, row, request)
 		return nil
 	})
@@ -81,8 +85,8 @@ func newIncoming(event v1.RunEvent) incoming {
 // receive adds an event to the history of a run that has not ended, and wakes the run.
 func (e *Engine) receive(tx *database.Tx, row *runstore.Run, in incoming) {
 	sequence := runstore.Receive(tx, row, in.record, in.event.At)
-	news := &receivedEvent{RunEvent: in.event, sequence: sequence, received: row.Received}
-	tx.AfterCommit(func() { e.wake(e.newExecution(row.Key(), row.WorkflowKey()), news) })
+	received := &receivedEvent{RunEvent: in.event, sequence: sequence, received: row.Received}
+	tx.AfterCommit(func() { e.wake(e.newExecution(row.Key(), row.WorkflowKey()), received) })
 }
 
 // RetryOptions say how a run is retried.
@@ -151,6 +155,9 @@ func (e *Engine) newRetryEvent(ctx context.Context, row *runstore.Run, h *histor
 	}
 	if retried.Step == 0 && opts.From != "" {
 		return retried, failure.BadRequest.New("run %s has no failed step named %.300q", row.ID, opts.From)
+	}
+	if retried.Step == 0 && !opts.OnLatest && h.End.RunError.Type == v1.ErrorFailState {
+		return retried, failure.BadRequest.New("run %s would only reach its Fail state again; name a failed step with --from, or use --latest", row.ID)
 	}
 	if retried.Step != 0 {
 		retried.State = h.Steps[retried.Step-1].Name

@@ -76,58 +76,24 @@ func TestCancellingReachesChildrenAndCanBeForced(t *testing.T) {
 	}
 }
 
-func TestARetryRepeatsOnlyWhatHasFailed(t *testing.T) {
-	var isFixed atomic.Bool
-	// The step "slow" ends after the failure, and "mail" even begins after it.
-	body := all(failingUntil("ship", &isFixed), do("slow", time.Minute), sequence(do("pack", time.Second), do("mail", 0)))
-	withServer(t, sequence(do("charge", 0), compensate(body, do("refund", 2*time.Second))), func(t *testing.T, s *server) {
-		s.start("r")
-		stoketest.Equal(t, "phase", s.await("r").Phase, v1.RunFailed)
-		s.retry("r", workflow.RetryOptions{})
-		stoketest.Equal(t, "phase after a retry in vain", s.await("r").Phase, v1.RunFailed)
-
-		isFixed.Store(true)
-		s.retry("r", workflow.RetryOptions{})
-		stoketest.Equal(t, "output", s.outcome("r"), "charge [ship,slow,pack mail]")
-		for name, want := range map[string]int{"charge": 1, "ship": 3, "slow": 1, "pack": 1, "mail": 1, "refund": 1} {
-			stoketest.Equal(t, "attempts of "+name, len(s.attemptTimes("r/"+name)), want)
-		}
-		_, err := s.Retry(t.Context(), storetest.Key("r"), workflow.RetryOptions{})
-		stoketest.Contains(t, fmt.Sprint(err), "only a run that has failed")
-	})
-}
-
-func TestARetryGivesAWaitItsTimeAgainAndRetriesAChild(t *testing.T) {
-	var isFixed atomic.Bool
-	withServer(t, sequence(waitFor("go", "1m"), call("a", "child")), func(t *testing.T, s *server) {
-		s.deploy("child", failingUntil("inner", &isFixed))
-		s.start("r")
-		stoketest.Contains(t, s.outcome("r"), "Fission.Timeout")
-		s.retry("r", workflow.RetryOptions{})
-		stoketest.Advance(59 * time.Second)
-		s.signal("r", "go", "yes")
-		stoketest.Equal(t, "outcome", s.outcome("r"), "Failed Error: this is final")
-
-		stoketest.Advance(time.Second)
-		isFixed.Store(true)
-		s.retry("r", workflow.RetryOptions{})
-		stoketest.Equal(t, "output", s.outcome("r"), "yes inner")
-	})
-}
-
-func TestARunKeepsItsVersionUnlessItIsRetriedOnTheLatest(t *testing.T) {
-	withServer(t, sequence(do("a", 0), sleep("nap", "1m"), failing("b")), func(t *testing.T, s *server) {
-		s.start("r")
-		first := storetest.Get[*v1.FunctionVersion](t, s.store, "w-v1")
-		s.setCode("w-v2", sequence(do("a", 0), sleep("nap", "1m"), do("b", 0), do("new", 0)))
-		storetest.Release(t, s.store, "w", "w-v2")
-		stoketest.Equal(t, "phase", s.await("r").Phase, v1.RunFailed)
-		stoketest.Equal(t, "whether a failed run needs its version", s.NeedsVersion(first), true)
-
-		s.retry("r", workflow.RetryOptions{OnLatest: true})
-		stoketest.Equal(t, "output", s.outcome("r"), "a b new")
-		stoketest.Equal(t, "whether the first version is still needed", s.NeedsVersion(first), false)
-	})
+func TestCancellingReachesAChildThatIsStillBeingStarted(t *testing.T) {
+	for cancelAt := range int64(6) {
+		withServer(t, all(call("a", "child"), call("b", "child")), func(t *testing.T, s *server) {
+			s.deploy("child", waitFor("go", ""))
+			var messages atomic.Int64
+			s.onMessage = func() bool {
+				if messages.Add(1) == cancelAt+1 {
+					go s.cancel("r", true)
+				}
+				return false
+			}
+			s.start("r")
+			stoketest.Advance(time.Minute)
+			for _, id := range s.storedIDs() {
+				stoketest.Equal(t, "phase of "+id, s.describe(id).Phase, v1.RunCancelled)
+			}
+		})
+	}
 }
 
 func TestARunFailsSoonAfterItsVersionIsDeleted(t *testing.T) {

@@ -15,9 +15,9 @@ const (
 	// saveDelay is how long an event that is not a result may wait for a commit. Most such events share the commit of the next result.
 	saveDelay = 100 * time.Millisecond
 	// An idle program keeps its session for a while, since its next result may be near and a replay costs more.
-	// It does so for maxWaitLinger if it waits for a timer or a child run, and for maxCallLinger if it waits for a function.
-	maxWaitLinger = time.Second
-	maxCallLinger = 10 * time.Second
+	// It does so for maxIdleForWait if it waits for a timer or a child run, and for maxIdleForCall if it waits for a function.
+	maxIdleForWait = time.Second
+	maxIdleForCall = 10 * time.Second
 )
 
 // An execution takes one run forward, in a goroutine of its own, until the run has ended or has only to wait.
@@ -85,7 +85,7 @@ func (x *execution) execute(ctx context.Context) (due time.Time, err error) {
 		if err := x.save(); err != nil {
 			return time.Time{}, err
 		}
-		if err := x.awaitNews(pause.until); err != nil {
+		if err := x.awaitNextSession(pause.until); err != nil {
 			return time.Time{}, err
 		}
 	}
@@ -93,7 +93,7 @@ func (x *execution) execute(ctx context.Context) (due time.Time, err error) {
 
 // A pause is the time between two sessions.
 type pause struct {
-	// until is when the next session is due. It is zero if only news from outside calls for a session.
+	// until is when the next session is due. It is zero if only an event from outside calls for a session.
 	until time.Time
 	// reason says what the run waits for.
 	reason string
@@ -128,7 +128,7 @@ func (x *execution) runSession() (pause, error) {
 			}
 		}
 		x.session.send(x.history, x.stepThatMayStart())
-		if isDue(x.lingersUntil(now), now) {
+		if isDue(x.keepsSessionUntil(now), now) {
 			return x.pauseAfterIdleSession(now), nil
 		}
 		if err := x.awaitMail(x.nextCheck(now)); err != nil {
@@ -140,7 +140,7 @@ func (x *execution) runSession() (pause, error) {
 
 func (x *execution) isStopping() bool { return x.ctx.Err() != nil }
 
-// checkForEnding ends a run whose program has no say in the matter.
+// checkForEnding ends a run that has been cancelled by force, is a cancelled state machine, or is past its deadline.
 func (x *execution) checkForEnding() {
 	h := x.history
 	switch {
@@ -182,9 +182,14 @@ func (x *execution) advance(now time.Time) {
 		return
 	}
 	x.beginAttempts(now)
-	if x.isIdle() {
-		x.endWaits(now)
+	if !x.isIdle() {
+		return
 	}
+	if len(x.history.Pending) == 0 {
+		x.fail(v1.ErrorInvalidStep, "the workflow waits, but has no step in progress")
+		return
+	}
+	x.endWaits(now)
 }
 
 // isReplayed reports whether the program has reached every step that the history has.
@@ -195,8 +200,8 @@ func (x *execution) isIdle() bool {
 	return !x.session.idleSince.IsZero() && x.session.resultCount == len(x.history.Results)
 }
 
-// lingersUntil returns when the session is closed unless something happens. It is zero if the program is at work.
-func (x *execution) lingersUntil(now time.Time) time.Time {
+// keepsSessionUntil returns when the session is closed unless something happens. It is zero if the program is at work.
+func (x *execution) keepsSessionUntil(now time.Time) time.Time {
 	if x.ending != nil || !x.isIdle() || !x.isReplayed() || len(x.session.attempts) > 0 {
 		return time.Time{}
 	}
@@ -205,9 +210,9 @@ func (x *execution) lingersUntil(now time.Time) time.Time {
 	case x.isStopping():
 		return idleSince
 	case len(x.calls) > 0:
-		return idleSince.Add(maxCallLinger)
-	case x.hasPendingChild() || isDue(x.nextStepDue(now), idleSince.Add(maxWaitLinger)):
-		return idleSince.Add(maxWaitLinger + time.Millisecond)
+		return idleSince.Add(maxIdleForCall)
+	case x.hasPendingChild() || isDue(x.nextStepDue(now), idleSince.Add(maxIdleForWait)):
+		return idleSince.Add(maxIdleForWait + time.Millisecond)
 	}
 	return idleSince
 }
@@ -225,7 +230,7 @@ func (x *execution) nextStepDue(now time.Time) time.Time {
 
 // nextCheck returns when the session's loop must run again even if no mail comes, or zero.
 func (x *execution) nextCheck(now time.Time) time.Time {
-	next := earliest(x.saveDue(), x.lingersUntil(now))
+	next := earliest(x.saveDue(), x.keepsSessionUntil(now))
 	if x.ending != nil {
 		return next
 	}
@@ -262,8 +267,8 @@ func (x *execution) awaitMail(until time.Time) error {
 	return x.inFlightCtx.Err()
 }
 
-// awaitNews waits between two sessions, until there is a reason for the next session.
-func (x *execution) awaitNews(until time.Time) error {
+// awaitNextSession waits between two sessions, until there is a reason for the next session.
+func (x *execution) awaitNextSession(until time.Time) error {
 	for {
 		if x.isStopping() {
 			if len(x.calls) == 0 {
@@ -280,8 +285,8 @@ func (x *execution) awaitNews(until time.Time) error {
 	}
 }
 
-// readMail acts on the items in the mailbox. It reports whether any of them was news from outside, or the end of a call.
-func (x *execution) readMail() (hasNews bool) {
+// readMail acts on the items in the mailbox. It reports whether any of them was an event from outside, or the end of a call.
+func (x *execution) readMail() (needsSession bool) {
 	for _, item := range x.mail.take() {
 		switch item := item.(type) {
 		case programMessage:
@@ -293,11 +298,11 @@ func (x *execution) readMail() (hasNews bool) {
 			item.session.err = item.err
 		case callEnd:
 			x.handleCallEnd(item)
-			hasNews = true
+			needsSession = true
 		case wakeUp:
-			x.applyReceived(item.news)
-			hasNews = true
+			x.applyReceived(item.received)
+			needsSession = true
 		}
 	}
-	return hasNews
+	return needsSession
 }

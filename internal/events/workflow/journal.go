@@ -16,6 +16,8 @@ type journal struct {
 	// unsaved is the record of the events that have not been stored. unsavedSince is the time of the first of them.
 	unsaved      []byte
 	unsavedSince time.Time
+	// childrenToCancel holds the ids of the child runs that the next commit cancels.
+	childrenToCancel []string
 	// savedResults is how many of the history's results have been stored. The program may get only those.
 	savedResults int
 	// loadedSequence is the sequence of the last record that was loaded.
@@ -50,13 +52,13 @@ func (x *execution) resume() error {
 }
 
 // applyReceived adds an event from outside to the history, unless it is nil or was loaded with the history.
-func (x *execution) applyReceived(news *receivedEvent) {
-	if news == nil {
+func (x *execution) applyReceived(event *receivedEvent) {
+	if event == nil {
 		return
 	}
-	x.row.Received = max(x.row.Received, news.received)
-	if news.sequence > x.loadedSequence {
-		x.history.Apply(news.RunEvent)
+	x.row.Received = max(x.row.Received, event.received)
+	if event.sequence > x.loadedSequence {
+		x.history.Apply(event.RunEvent)
 	}
 }
 
@@ -101,12 +103,12 @@ func (x *execution) saveDue() time.Time {
 }
 
 func (x *execution) mustSave(now time.Time) bool {
-	return x.savedResults < len(x.history.Results) || isDue(x.saveDue(), now)
+	return x.savedResults < len(x.history.Results) || len(x.childrenToCancel) > 0 || isDue(x.saveDue(), now)
 }
 
 // save stores the unsaved events, if there are any.
 func (x *execution) save() error {
-	if len(x.unsaved) == 0 {
+	if len(x.unsaved) == 0 && len(x.childrenToCancel) == 0 {
 		return nil
 	}
 	return x.commit(func(*database.Tx) error { return nil })
@@ -116,12 +118,16 @@ func (x *execution) save() error {
 func (x *execution) commit(change func(*database.Tx) error) error {
 	err := x.DB.Write(x.inFlightCtx, func(tx *database.Tx) error {
 		runstore.Append(tx, x.row, x.unsaved)
+		if err := x.writeCancellations(tx); err != nil {
+			return err
+		}
 		return change(tx)
 	})
 	if err != nil {
 		return err
 	}
 	x.unsaved = x.unsaved[:0]
+	x.childrenToCancel = nil
 	x.savedResults = len(x.history.Results)
 	if x.row.Resource != "" {
 		x.onResourceChange(x.key)
@@ -141,11 +147,7 @@ func (x *execution) suspend(p pause) error {
 
 // finish stores the run's ending. The same commit tells any parent.
 func (x *execution) finish() error {
-	if x.ending.Type == v1.EventRunCancelled || x.ending.Type == v1.EventRunTimedOut {
-		if err := x.cancelChildren(x.ending.Type == v1.EventRunCancelled && x.history.IsCancelForced); err != nil {
-			return err
-		}
-	}
+	x.cancelChildrenAtEnd()
 	x.record(*x.ending)
 	ended := *x.row
 	ended.Phase = x.history.Phase()

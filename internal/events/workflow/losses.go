@@ -62,8 +62,14 @@ func errorTypeOfLoss(cause *failure.Error) string {
 
 // failAttempts ends the attempts that the program was making.
 func (x *execution) failAttempts(cause *failure.Error) {
-	lost := newError(errorTypeOfLoss(cause), "%v", cause)
+	// An attempt that began this much later than the oldest has not had its time, so it counts as crashed.
+	const sameStart = time.Second
+	oldest := x.session.oldestAttempt()
 	for _, number := range slices.Sorted(maps.Keys(x.session.attempts)) {
+		lost := newError(errorTypeOfLoss(cause), "%v", cause)
+		if cause.Kind == failure.Timeout && x.session.attempts[number].Sub(oldest) > sameStart {
+			lost = newError(v1.ErrorCrashed, "the attempt was cut off, because another step has timed out")
+		}
 		x.endAttempt(x.history.Steps[number-1], x.session.steps[number-1], outcome{failure: &lost})
 	}
 }

@@ -20,10 +20,10 @@ type mailbox struct {
 
 // These are the items of a mailbox.
 type (
-	// A wakeUp says that a run of a workflow has become due. news is nil unless an event from outside is the cause.
+	// A wakeUp says that a run of a workflow has become due. received is nil unless an event from outside is the cause.
 	wakeUp struct {
 		workflow store.Key
-		news     *receivedEvent
+		received *receivedEvent
 	}
 	// A programMessage has come from the program of a session.
 	programMessage struct {

@@ -1,8 +1,8 @@
 package workflow
 
 import (
-	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -68,6 +68,9 @@ func (x *execution) handleStep(message *protocol.Message) {
 		x.failReplay(recorded, "reached "+describeStep(message.Kind, message.Name, message.Target))
 		return
 	}
+	if recorded.IsReopened {
+		settings.input = message.Input
+	}
 	s.steps = append(s.steps, settings)
 }
 
@@ -80,8 +83,14 @@ func describeStep(kind, name, target string) string {
 
 // failReplay fails the run because the program has done something else where the history has a step.
 func (x *execution) failReplay(recorded *history.Step, whatProgramDid string) {
+	h := x.history
+	advice := replayAdvice
+	if h.LastRetry.Type != "" && (h.Digest != h.Start.Digest || h.Spec != h.Start.Spec) {
+		advice = "a retry has moved the run to a newer version, which must take the recorded steps, including the one that failed; " +
+			"deploy such a version, and retry with --latest"
+	}
 	x.fail(v1.ErrorReplayMismatch, "step %d was %s, but on replay the code has %s; %s",
-		recorded.Number, describeStep(recorded.Kind, recorded.Name, recorded.Target), whatProgramDid, replayAdvice)
+		recorded.Number, describeStep(recorded.Kind, recorded.Name, recorded.Target), whatProgramDid, advice)
 }
 
 // replayDeadline returns when an unfinished replay counts as stuck, or zero if the program is at work.
@@ -110,10 +119,15 @@ func (x *execution) addStep(message *protocol.Message, settings *stepSettings) {
 		Step:   message.Step,
 		State:  message.Name,
 		Kind:   message.Kind,
+		After:  min(message.After, s.resultCount),
 		Target: message.Target,
 		Branch: message.Branch,
 		Region: message.Region,
 		Due:    settings.due,
+	}
+	if h.IsAmbiguous(scheduled) {
+		x.failAmbiguousRetry(message.Name)
+		return
 	}
 	refusal := x.checkValue("the input", message.Input)
 	if refusal == nil && message.Kind == v1.StepCall {
@@ -126,11 +140,11 @@ func (x *execution) addStep(message *protocol.Message, settings *stepSettings) {
 	s.steps = append(s.steps, settings)
 
 	step := h.Steps[message.Step-1]
-	switch reusable := h.Reusable(step); {
+	switch {
 	case message.HasStarted:
-		s.attempts[step.Number] = true
-	case reusable != nil:
-		x.recordForStep(step, v1.RunEvent{Type: v1.EventStepSucceeded, Output: reusable.Output, IsReused: true})
+		s.attempts[step.Number] = time.Now()
+	case step.Earlier != nil && step.Earlier.Status == v1.StepSucceeded:
+		x.recordForStep(step, v1.RunEvent{Type: v1.EventStepSucceeded, Output: step.Earlier.Output, IsReused: true})
 	case refusal != nil:
 		x.recordForStep(step, v1.RunEvent{Type: v1.EventStepFailed, RunError: *refusal})
 	case step.Kind == v1.StepJoin:
@@ -140,16 +154,15 @@ func (x *execution) addStep(message *protocol.Message, settings *stepSettings) {
 	}
 }
 
-// checkValue returns an error if a value is too large to store. what names the value.
-func (x *execution) checkValue(what string, value json.RawMessage) *v1.RunError {
-	if err := x.Limits.RunValue.Check(int64(len(value))); err != nil {
-		return new(newError(v1.ErrorLimitExceeded, "%s is %v; store large data elsewhere, and pass a reference", what, err))
-	}
-	return nil
+func (x *execution) failAmbiguousRetry(name string) {
+	failure := newError(v1.ErrorReplayMismatch, "the retry has reached step %q, and cannot tell which result from before the retry is that step's; "+
+		"give each step of a loop a name of its own, such as \"%s 17\"", name, name)
+	failure.FailedStep = x.history.LastRetry.Step
+	x.endWith(v1.EventRunFailed, failure)
 }
 
 func (x *execution) handleDone(message *protocol.Message) {
-	if !x.session.attempts[message.Step] {
+	if !x.session.isAttempting(message.Step) {
 		return
 	}
 	delete(x.session.attempts, message.Step)
@@ -162,6 +175,7 @@ func (x *execution) handleAbandon(number int) {
 		return
 	}
 	if step := x.history.Steps[number-1]; !step.HasEnded() {
+		x.cancelChildOf(step)
 		x.recordForStep(step, v1.RunEvent{Type: v1.EventStepAbandoned})
 	}
 }
@@ -180,7 +194,13 @@ func (x *execution) handleEnd(message *protocol.Message) {
 		x.endWith(v1.EventRunFailed, *refusal)
 		return
 	}
+	forgotten := slices.IndexFunc(h.Steps, func(step *history.Step) bool {
+		// Such a step cannot have lost a race, since the workflow has not waited for anything after it began.
+		return step.IsAttempted() && step.ResultsAtStart >= message.After
+	})
 	switch {
+	case forgotten >= 0 && message.Error == nil && h.Spec == nil:
+		x.fail(v1.ErrorInvalidStep, "the workflow has returned without waiting for step %q; is an await missing?", h.Steps[forgotten].Name)
 	case h.IsCancelDelivered && (message.Error == nil || message.Error.Type == v1.ErrorCancelled):
 		x.ending = &v1.RunEvent{Type: v1.EventRunCancelled, Output: message.Output, RunError: cancellation}
 	case message.Error != nil:

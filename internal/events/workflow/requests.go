@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"unicode/utf8"
 
@@ -34,13 +35,18 @@ func (e *Engine) Accept(ctx context.Context, call *proxy.AsyncCall) (string, err
 // runIDOf returns the id for a request's run, or "" if any id will do.
 // A route's caller cannot choose the id itself, since it could then take the id of someone else's run.
 func runIDOf(call *proxy.AsyncCall) string {
-	if idPattern.MatchString(call.EventID) {
-		return call.EventID
+	id := call.EventID
+	// A broker's message has an id of the form TRIGGER@POSITION. Positions begin again when a topic is made anew.
+	if strings.Contains(id, "@") {
+		id = fmt.Sprintf("%s-%08x", id, crc32.ChecksumIEEE(call.Request.Body))
 	}
-	if call.EventID == "" && call.DedupKey == "" {
+	if idPattern.MatchString(id) {
+		return id
+	}
+	if id == "" && call.DedupKey == "" {
 		return ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{call.EventID, call.Caller, call.DedupKey}))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{id, call.Caller, call.DedupKey}))
 	return fmt.Sprintf("%s-%x", call.Function.Name, sum[:12])
 }
 

@@ -107,10 +107,10 @@ func (e *Engine) DeleteEnded(ctx context.Context, filter runstore.Filter) (int, 
 	return count, e.asRefusal(ctx, err)
 }
 
-// deleteWhere calls mustGo for each run that a filter selects, newest first, and deletes the runs for which it returns true.
-func (e *Engine) deleteWhere(ctx context.Context, filter runstore.Filter, mustGo func(*runstore.Run) bool) (total int, err error) {
+// deleteWhere calls shouldDelete for each run that a filter selects, newest first, and deletes the runs for which it returns true.
+func (e *Engine) deleteWhere(ctx context.Context, filter runstore.Filter, shouldDelete func(*runstore.Run) bool) (total int, err error) {
 	err = runstore.EachPage(e.reader(ctx), filter, func(rows []runstore.Run) error {
-		count, err := e.deleteRuns(ctx, slices.DeleteFunc(rows, func(row runstore.Run) bool { return !mustGo(&row) }))
+		count, err := e.deleteRuns(ctx, slices.DeleteFunc(rows, func(row runstore.Run) bool { return !shouldDelete(&row) }))
 		total += count
 		return err
 	})

@@ -69,6 +69,9 @@ func (f *fakeFunctions) Send(ctx, _ context.Context, call proxy.Call, _ string, 
 	return &proxy.Response{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: request.Body}, nil
 }
 
+// fakeTimeout is the timeout of every fake function.
+const fakeTimeout = 24 * time.Hour
+
 var errCrashed = failure.InstanceDied.New("the instance has crashed")
 
 func (f *fakeFunctions) OpenStream(ctx, _ context.Context, call proxy.Call, _ string, request *proxy.Request, use func(proxy.Stream) error) error {
@@ -88,6 +91,8 @@ func (f *fakeFunctions) OpenStream(ctx, _ context.Context, call proxy.Call, _ st
 
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	s.response, s.responseWriter = io.Pipe()
+	s.timeout = time.AfterFunc(fakeTimeout, func() { s.responseWriter.CloseWithError(failure.Timeout.New("the function has timed out")) })
+	defer s.timeout.Stop()
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer s.cancel()
@@ -110,12 +115,13 @@ type fakeSession struct {
 	response       *io.PipeReader
 	responseWriter *io.PipeWriter
 	events         chan func()
+	timeout        *time.Timer
 
-	run                           string
-	pending                       map[int]*fakeStep
-	inbox                         []protocol.Message
-	received, stepCount, mayStart int
-	hasEnded                      bool
+	run                                        string
+	pending                                    map[int]*fakeStep
+	inbox                                      []protocol.Message
+	received, stepCount, resultCount, mayStart int
+	hasEnded                                   bool
 }
 
 type fakeStep struct {
@@ -131,9 +137,16 @@ type work func(ctx context.Context, attempt int) (output string, err error)
 var errFinal = errors.New("this is final")
 
 func (s *fakeSession) Read(p []byte) (int, error) { return s.response.Read(p) }
-func (s *fakeSession) SetBusy(bool)               {}
 func (s *fakeSession) MarkFailed()                {}
 func (s *fakeSession) CloseWrite()                { s.post(func() { s.responseWriter.Close() }) }
+
+// SetBusySince breaks the session off once the program has been busy for fakeTimeout.
+func (s *fakeSession) SetBusySince(since time.Time) {
+	s.timeout.Stop()
+	if !since.IsZero() {
+		s.timeout.Reset(time.Until(since.Add(fakeTimeout)))
+	}
+}
 
 func (s *fakeSession) Write(p []byte) (int, error) {
 	for lines := bufio.NewScanner(bytes.NewReader(p)); lines.Scan(); {
@@ -206,6 +219,7 @@ func (s *fakeSession) receive(message protocol.Message) {
 
 func (s *fakeSession) deliver(step *fakeStep, result protocol.Message) {
 	delete(s.pending, result.Step)
+	s.resultCount++
 	var output string
 	_ = json.Unmarshal(result.Output, &output)
 	if result.Error != nil {
@@ -218,7 +232,7 @@ func (s *fakeSession) deliver(step *fakeStep, result protocol.Message) {
 
 func (s *fakeSession) end(output string, failure *v1.RunError) {
 	s.hasEnded = true
-	message := protocol.Message{Type: protocol.End, Error: failure}
+	message := protocol.Message{Type: protocol.End, After: s.resultCount, Error: failure}
 	if failure == nil {
 		message.Output = quoted(output)
 	}
@@ -248,6 +262,7 @@ func (s *fakeSession) begin(message protocol.Message, stepWork work, then contin
 	s.stepCount++
 	message.Type = protocol.Step
 	message.Step = s.stepCount
+	message.After = s.resultCount
 	message.HasStarted = message.Kind == v1.StepRun && message.Step == s.mayStart
 	s.pending[message.Step] = &fakeStep{name: message.Name, kind: message.Kind, work: stepWork, then: then}
 	s.send(message)

@@ -135,12 +135,12 @@ func (e *Engine) scheduleAtLocked(workflow store.Key, due time.Time) {
 }
 
 // wake is called after the commit that has made a run due. x is a new execution for the run.
-// If the run has an execution already, that execution gets news, which may be nil.
-func (e *Engine) wake(x *execution, news *receivedEvent) {
+// If the run has an execution already, that execution gets the received event, which may be nil.
+func (e *Engine) wake(x *execution, received *receivedEvent) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if current := e.executions[x.key]; current != nil {
-		current.mail.post(wakeUp{workflow: x.workflow, news: news})
+		current.mail.post(wakeUp{workflow: x.workflow, received: received})
 		return
 	}
 	now := time.Now()

@@ -13,8 +13,8 @@ import (
 // A program is the other end of a session. It posts its messages to the execution's mailbox.
 type program interface {
 	send(messages []protocol.Message)
-	// setBusy says whether the program is at work, and so must send a message within its function's timeout.
-	setBusy(isBusy bool)
+	// setBusySince says from when the function's timeout counts. The time is zero while the program is not at work.
+	setBusySince(since time.Time)
 	close()
 }
 
@@ -23,8 +23,8 @@ type session struct {
 	program program
 	// steps holds the settings of each step that the program has announced, at the index of its number less one.
 	steps []*stepSettings
-	// attempts holds the numbers of the steps that the program is executing.
-	attempts map[int]bool
+	// attempts holds the time at which each attempt in progress began, by the number of its step.
+	attempts map[int]time.Time
 	// outbox holds the messages to send after any results.
 	outbox []protocol.Message
 
@@ -52,12 +52,12 @@ func (x *execution) openSession() error {
 			return err
 		}
 		if !exists {
-			x.fail(v1.ErrorCodeMissing, "version %s, which the run needs, has been deleted", h.Version)
+			x.fail(v1.ErrorCodeMissing, "version %s, which the run needs, has been deleted; to go on with other code, retry with --latest", h.Version)
 			return nil
 		}
 	}
 
-	s := &session{attempts: map[int]bool{}, sentCount: 1}
+	s := &session{attempts: map[int]time.Time{}, sentCount: 1}
 	x.session = s
 	s.mayStart = x.stepThatMayStart()
 	start := protocol.Message{Type: protocol.Start, Run: &protocol.Run{ID: x.key.Name, UID: h.Start.UID}, Input: h.Start.Input, MayStart: s.mayStart}
@@ -82,10 +82,10 @@ func (x *execution) closeSession() {
 func (x *execution) stepThatMayStart() int {
 	h := x.history
 	next := len(h.Steps) + 1
-	if !x.isReplayed() || !x.mayBeginAttempt() || h.HasReusableSteps() || int64(next) > x.Limits.RunSteps.Max {
+	if !x.isReplayed() || !x.mayBeginAttempt() || h.HasRemovedSteps() || int64(next) > x.Limits.RunSteps.Max {
 		return 0
 	}
-	// A step that the program begins can crash the instance before the engine has heard of it. After a crash, the engine must know whom to blame.
+	// A step that the program begins can crash the instance before the engine has heard of it. After a crash, the engine must learn which step causes it.
 	if x.losses != (lossCount{}) {
 		return 0
 	}
@@ -113,7 +113,22 @@ func (s *session) send(h *history.History, mayStart int) {
 		s.idleSince = time.Time{}
 		s.program.send(messages)
 	}
-	s.program.setBusy(s.idleSince.IsZero() || len(s.attempts) > 0)
+	busySince := s.oldestAttempt()
+	if busySince.IsZero() && s.idleSince.IsZero() {
+		busySince = time.Now()
+	}
+	s.program.setBusySince(busySince)
+}
+
+func (s *session) isAttempting(step int) bool { return !s.attempts[step].IsZero() }
+
+// oldestAttempt returns when the oldest attempt in progress began, or zero.
+func (s *session) oldestAttempt() time.Time {
+	var oldest time.Time
+	for _, began := range s.attempts {
+		oldest = earliest(oldest, began)
+	}
+	return oldest
 }
 
 // awaitedSteps returns the pending steps, apart from the waits that the program no longer listens to.
@@ -136,5 +151,5 @@ func (p *machineProgram) send(messages []protocol.Message) {
 	}
 }
 
-func (p *machineProgram) setBusy(bool) {}
-func (p *machineProgram) close()       {}
+func (p *machineProgram) setBusySince(time.Time) {}
+func (p *machineProgram) close()                 {}

@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/duration"
@@ -40,7 +42,9 @@ type stepSettings struct {
 	retries int
 	backoff retry.Backoff
 	jitter  float64
-	// awaitsFirstAttempt is set from when a step is first recorded until it is attempted.
+	// input is set only for a step that a retry has reopened, since newer code may give that step another input.
+	input json.RawMessage
+	// awaitsFirstAttempt is set from when a step is first recorded, or restarted after a retry, until it is attempted.
 	awaitsFirstAttempt bool
 }
 
@@ -84,8 +88,12 @@ func parseStep(message *protocol.Message, now time.Time) (*stepSettings, error) 
 
 // checkName returns an error unless a text can name a step or an event. what says which of them it is.
 func checkName(what, name string) error {
-	if name == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) || strings.ToValidUTF8(name, "") != name {
+	if name == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
 		return fmt.Errorf("%s must be 1 to %d bytes of text, with no control characters", what, maxNameBytes)
+	}
+	// Decoding has replaced the broken character, so the program would not know the name when it came back.
+	if strings.ContainsRune(name, utf8.RuneError) {
+		return fmt.Errorf("%s has a broken character, such as half of an emoji", what)
 	}
 	return nil
 }
@@ -96,7 +104,7 @@ func parseDuration(option, text string, fallback time.Duration) (time.Duration, 
 	}
 	parsed, err := duration.Parse(text)
 	if err != nil || parsed < 0 || parsed > v1.MaxDelay {
-		return 0, fmt.Errorf("%s must be a duration of at most a year (366d), such as 90s or 7d, not %.100q", option, text)
+		return 0, fmt.Errorf("%s must be a duration of at most a year (366d), such as 90s, 7d or a number of seconds, not %.100q", option, text)
 	}
 	return parsed, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"regexp"
 	"strings"
@@ -102,6 +101,11 @@ func (e *Engine) insert(ctx context.Context, row *runstore.Run, started v1.RunEv
 		if existing, err = runstore.Find(tx, row.Key()); err != nil || existing != nil {
 			return err
 		}
+		if started.Parent != "" {
+			if err := checkParentIsRunning(tx, store.Key{Namespace: row.Namespace, Name: started.Parent}); err != nil {
+				return err
+			}
+		}
 		if err := e.checkRoom(tx, row, record); err != nil {
 			return err
 		}
@@ -125,6 +129,9 @@ func (e *Engine) findProgram(ctx context.Context, namespace string, callee kind.
 	fn := e.View.Functions.Get(key)
 	definition := e.View.Workflows.Get(key)
 	if definition != nil && callee.Pin == "" && (fn == nil || !prefersFunction) {
+		if fn != nil && kind.IsWorkflow(e.View.Resolve(fn, "")) {
+			return v1.RunEvent{}, failure.BadRequest.New("%s names both a Workflow resource and a workflow in code; rename one of them", key.Name)
+		}
 		if valid := condition.Valid(definition); !valid.IsTrue() {
 			return v1.RunEvent{}, failure.BadRequest.New("workflow %s is not valid: %s", key.Name, valid.Message)
 		}
@@ -146,17 +153,6 @@ func (e *Engine) findProgram(ctx context.Context, namespace string, callee kind.
 		err = failure.BadRequest.New("function %s is not a workflow; its code must use Stoke.workflow, or @stoke.workflow in Python", fn.Name)
 	}
 	return v1.RunEvent{Version: version.Name, Digest: version.Spec.PackageDigest}, err
-}
-
-// checkIncomingValue returns an error unless a value from outside is empty, or is JSON that is small enough. what names the value.
-func (e *Engine) checkIncomingValue(what string, value json.RawMessage) error {
-	if err := e.Limits.RunValue.Check(int64(len(value))); err != nil {
-		return failure.BodyTooLarge.New("%s is %v", what, err)
-	}
-	if len(value) > 0 && !isJSON(value) {
-		return failure.BadRequest.New("%s is not JSON: %v", what, cmp.Or(json.Unmarshal(value, new(any)), errors.New("it is not UTF-8")))
-	}
-	return nil
 }
 
 // asRefusal turns an error of the database into a *failure.Error. It returns nil, or a refusal, unchanged.

@@ -1,9 +1,11 @@
 package workflow_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -239,4 +241,50 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 			stoketest.Equal(t, "attempts of a step past the limit", len(s.attemptTimes("r/fourth")) > 0, test.want == "--max-run-value")
 		})
 	}
+}
+
+func TestAnAttemptTimesOutEvenWhileOtherStepsGoOn(t *testing.T) {
+	hang := step("hang", protocol.Options{Kind: v1.StepRun, Retries: new(0)}, func(ctx context.Context, _ int) (string, error) {
+		<-ctx.Done()
+		return "", ctx.Err()
+	})
+	withServer(t, all(hang, sequence(sleep("first", "13h"), sleep("second", "13h"))), func(t *testing.T, s *server) {
+		s.start("r")
+		stoketest.Advance(fakeTimeout + time.Minute)
+		stoketest.Contains(t, outcomeOf(s.describe("r").Run), "Failed Fission.Timeout")
+	})
+}
+
+func TestAStepThatIsNotAwaitedFailsTheRun(t *testing.T) {
+	forgetful := func(s *fakeSession, then continuation) {
+		call("mail", "echo")(s, func(string, *v1.RunError) {})
+		then("done", nil)
+	}
+	withServer(t, sequence(do("a", 0), forgetful), func(t *testing.T, s *server) {
+		s.start("r")
+		stoketest.Contains(t, s.outcome("r"), `has returned without waiting for step "mail"`)
+	})
+}
+
+func TestABrokenCharacterInANameFailsTheRun(t *testing.T) {
+	// This is what half of a surrogate pair is decoded as.
+	withServer(t, sleep("half \uFFFD", "1s"), func(t *testing.T, s *server) {
+		s.start("r")
+		stoketest.Contains(t, s.outcome("r"), "a step's name has a broken character")
+	})
+}
+
+func TestAValueThatIsNestedTooDeepIsRefused(t *testing.T) {
+	nested := func(depth int) []byte {
+		return []byte(strings.Repeat("[", depth) + `"[\"["` + strings.Repeat("]", depth))
+	}
+	withServer(t, sequence(waitFor("go", ""), call("a", "deep")), func(t *testing.T, s *server) {
+		s.answer = func(*proxy.Request) (*proxy.Response, error) {
+			return &proxy.Response{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: nested(10_000)}, nil
+		}
+		s.start("r")
+		stoketest.Contains(t, fmt.Sprint(s.Signal(t.Context(), storetest.Key("r"), "go", nested(501))), "nested more than 500 deep")
+		stoketest.Must(t, s.Signal(t.Context(), storetest.Key("r"), "go", nested(500)))
+		stoketest.Contains(t, s.outcome("r"), "Stoke.LimitExceeded: the output is nested more than 500 deep")
+	})
 }

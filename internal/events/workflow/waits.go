@@ -69,7 +69,7 @@ func (x *execution) findSignalForListener() []waitEnd {
 	listeners := map[string]*history.Step{}
 	for _, step := range x.session.awaitedSteps(x.history) {
 		first := listeners[step.Target]
-		if step.Kind == v1.StepWait && (first == nil || step.BeganAfter > first.BeganAfter) {
+		if step.Kind == v1.StepWait && (first == nil || step.ResultsAtStart > first.ResultsAtStart) {
 			listeners[step.Target] = step
 		}
 	}
@@ -87,11 +87,8 @@ func (x *execution) deliverCancel() {
 	if x.attemptsInProgress() > 0 {
 		return
 	}
-	const isForced = false
-	if err := x.cancelChildren(isForced); err != nil {
-		x.warn(x.ctx, "cannot cancel a child run", err)
-	}
 	for _, step := range slices.Clone(x.history.Pending) {
+		x.cancelChildOf(step)
 		x.recordForStep(step, v1.RunEvent{Type: v1.EventStepFailed, RunError: cancellation})
 	}
 }

@@ -42,33 +42,11 @@ func Parse(text string) (Path, error) {
 	if err != nil {
 		return Path{}, fmt.Errorf("must be a JSONPath, such as $.order.id (%w)", err)
 	}
-	return Path{parsed}, nil
+	return Path{parsed}, checkFilters(parsed)
 }
 
 // IsSingular reports whether the path can match at most one place, because it has only names and indexes.
 func (p Path) IsSingular() bool { return p.parsed.Query().Singular() != nil }
-
-// Matches returns every value that the path matches. Their order is the same each time.
-func (p Path) Matches(document any) []any {
-	located := p.parsed.SelectLocated(document)
-	// These selectors visit the members of an object, whose order in a Go map is random.
-	if text := p.parsed.String(); strings.ContainsAny(text, "*?") || strings.Contains(text, "..") {
-		located.Sort()
-	}
-	return slices.AppendSeq([]any{}, located.Nodes())
-}
-
-// Read returns the value at a singular path, or nil if there is no such value. For any other path, it returns a list of the matches.
-func (p Path) Read(document any) any {
-	matches := p.Matches(document)
-	switch {
-	case !p.IsSingular():
-		return matches
-	case len(matches) == 0:
-		return nil
-	}
-	return matches[0]
-}
 
 // Write returns a copy of a document that has a value at the path. It creates the objects that are missing on the way.
 func (p Path) Write(document, value any) (any, error) {

@@ -1,6 +1,8 @@
 package docpath_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stokefn/stoke/internal/resource/docpath"
@@ -14,6 +16,20 @@ func parse(t *testing.T, text string) docpath.Path {
 	path, err := docpath.Parse(text)
 	stoketest.Must(t, err)
 	return path
+}
+
+func read(t *testing.T, path string, document any) any {
+	t.Helper()
+	value, err := parse(t, path).Read(document)
+	stoketest.Must(t, err)
+	return value
+}
+
+func matches(t *testing.T, path string, document any) []any {
+	t.Helper()
+	values, err := parse(t, path).Matches(document)
+	stoketest.Must(t, err)
+	return values
 }
 
 func decode(text string) any { return docpath.Decode([]byte(text)) }
@@ -53,21 +69,45 @@ func TestReadGivesOneValueOrAListOfMatches(t *testing.T) {
 		t.Run(path, func(t *testing.T) {
 			// The order of a map's members differs from one visit to the next.
 			for range 10 {
-				stoketest.Equal(t, "the value", string(docpath.Encode(parse(t, path).Read(decode(order)))), want)
+				stoketest.Equal(t, "the value", string(docpath.Encode(read(t, path, decode(order)))), want)
 			}
 		})
 	}
 }
 
 func TestMatchesTellsNullFromMissing(t *testing.T) {
-	stoketest.Equal(t, "a null", parse(t, "$.note").Matches(decode(order)), []any{nil})
-	stoketest.Equal(t, "a null item", parse(t, "$[0]").Matches(decode("[null]")), []any{nil})
-	stoketest.Equal(t, "a missing value", parse(t, "$.other").Matches(decode(order)), []any{})
+	stoketest.Equal(t, "a null", matches(t, "$.note", decode(order)), []any{nil})
+	stoketest.Equal(t, "a null item", matches(t, "$[0]", decode("[null]")), []any{nil})
+	stoketest.Equal(t, "a missing value", matches(t, "$.other", decode(order)), []any{})
 }
 
 func TestMatchesKeepsTheOrderOfALongList(t *testing.T) {
 	const list = "[0,1,2,3,4,5,6,7,8,9,10,11]"
-	stoketest.Equal(t, "the items", string(docpath.Encode(parse(t, "$[*]").Matches(decode(list)))), list)
+	stoketest.Equal(t, "the items", string(docpath.Encode(matches(t, "$[*]", decode(list)))), list)
+}
+
+func TestAPathThatMatchesTooMuchIsRefused(t *testing.T) {
+	nested := func(depth int, value string) any {
+		return decode(strings.Repeat("[", depth) + value + strings.Repeat("]", depth))
+	}
+	for path, document := range map[string]any{
+		"$" + strings.Repeat("[0,0,0,0,0,0,0,0,0,0]", 10): nested(10, "1"),
+		"$..*..*..*..*": nested(400, "1"),
+		"$..*":          nested(400, `"`+strings.Repeat("x", 1<<20)+`"`),
+	} {
+		_, err := parse(t, path).Read(document)
+		stoketest.Contains(t, fmt.Sprint(err), "the path matches too much")
+	}
+}
+
+func TestAFilterCannotSearchMoreThanOnce(t *testing.T) {
+	for _, text := range []string{"$[?@..a]", "$[?@[0,0]]", "$[?@[?@.a,?@.a]]", "$[?@[?(@.a),0]]", "$[?$[*]]", "$[?$.a[1:]]", "$[?$.a[?@]]"} {
+		_, err := docpath.Parse(text)
+		stoketest.Contains(t, text+": "+fmt.Sprint(err), "a filter cannot have")
+	}
+	for _, text := range []string{"$..[?@.a == $.b[0]]", `$[?match(@.a, "[,]..")]`, "$[?@.tags[?search(@, 'x')]]", "$[?count(@.*) > 1,0]", "$[?@['a,b']]"} {
+		parse(t, text)
+	}
 }
 
 func TestWriteReturnsAChangedCopy(t *testing.T) {
@@ -129,9 +169,9 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		path.Read(decode(order))
+		_, _ = path.Read(decode(order))
 		if written, err := path.Write(decode(order), "new"); err == nil {
-			stoketest.Equal(t, "the value that was written", path.Read(written), "new")
+			stoketest.Equal(t, "the value that was written", read(t, text, written), "new")
 		}
 	})
 }

@@ -21,8 +21,8 @@ type Stream interface {
 	io.ReadWriter
 	// CloseWrite ends the request's body. The function must then end its response.
 	CloseWrite()
-	// SetBusy says whether the function has work to do. Its timeout applies only while it has, and starts again at each call.
-	SetBusy(isBusy bool)
+	// SetBusySince makes the function's timeout count from a time. With the zero time, no timeout applies.
+	SetBusySince(since time.Time)
 	// MarkFailed counts the request as one that has failed, whatever its status.
 	MarkFailed()
 }
@@ -122,12 +122,12 @@ func (s *stream) CloseWrite() {
 	}
 }
 
-func (s *stream) SetBusy(isBusy bool) {
+func (s *stream) SetBusySince(since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var deadline time.Time
-	if isBusy {
-		deadline = s.deadline()
+	if !since.IsZero() {
+		deadline = since.Add(s.idleTimeout)
 	}
 	if s.openConn != nil {
 		_ = s.openConn.SetReadDeadline(deadline)

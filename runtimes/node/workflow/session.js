@@ -30,6 +30,7 @@ class Session {
   /** @type {Set<Promise<void>>} */
   #attempts = new Set();
   #stepCount = 0;
+  #resultCount = 0;
   #mayStart = 0;
   #run = { id: '', uid: '' };
 
@@ -85,7 +86,7 @@ class Session {
     });
     this.#pending.set(step.number, step);
     const started = kind === 'run' && step.number === this.#mayStart;
-    this.#send({ type: 'step', step: step.number, started, ...description });
+    this.#send({ type: 'step', step: step.number, after: this.#resultCount, started, ...description });
     if (started) this.#beginAttempt(step, 1);
     return step.promise;
   }
@@ -153,6 +154,7 @@ class Session {
    */
   #deliverResult(step, { output, error }) {
     this.#pending.delete(step.number);
+    this.#resultCount++;
     if (!error) {
       step.resolve(output);
       return;
@@ -181,7 +183,7 @@ class Session {
       ending = { error: recordOf(error, this.formatStack) };
     }
     this.#hasWorkflowEnded = true;
-    this.#send({ type: 'end', ...ending });
+    this.#send({ type: 'end', after: this.#resultCount, ...ending });
   }
 
   /**

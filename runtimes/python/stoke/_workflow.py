@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from datetime import datetime
 from typing import Any, Callable, Protocol, TypeVar
 
@@ -43,7 +44,7 @@ class StepError(Exception):
         self.record = record
 
 
-class TimeoutError(StepError):
+class TimeoutError(StepError, builtins.TimeoutError):
     """A wait, or the last attempt of a step, has timed out."""
 
     __module__ = "stoke"

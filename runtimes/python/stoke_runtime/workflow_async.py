@@ -51,6 +51,7 @@ class AsyncSession(Session):
         for task in tasks:
             task.cancel()
         if tasks:
+            self._loop.allows_timers = True
             self._loop.run_until_complete(asyncio.wait(tasks, timeout=_UNWIND_SECONDS))
 
     async def _execute_workflow(self, workflow: Callable[..., Any]) -> None:
@@ -79,9 +80,11 @@ class AsyncSession(Session):
 
     def _read_messages(self) -> None:
         """Passes each of the engine's messages to the loop. It runs in a thread of its own."""
-        while message := self.read():
-            self._loop.call_soon_threadsafe(self._receive, message)
-        self._loop.call_soon_threadsafe(self._closed.set_result, None)
+        try:
+            while message := self.read():
+                self._loop.call_soon_threadsafe(self._receive, message)
+        finally:
+            self._loop.call_soon_threadsafe(self._closed.set_result, None)
 
     def _receive(self, message: Message) -> None:
         self.received += 1
@@ -118,6 +121,7 @@ class AsyncSession(Session):
             self._begin_attempt(self._pending[message["step"]], message["attempt"])
             return
         future = self._pending.pop(message["step"])
+        self.result_count += 1
         if future.cancelled():
             return
         if "error" not in message:

@@ -19,12 +19,21 @@ class WorkflowLoop(asyncio.SelectorEventLoop):
 
     def __init__(self) -> None:
         self.callback_count = 0
+        self.allows_timers = False
         self.future_numbers = itertools.count()
         super().__init__()
 
     def call_soon(self, *args: Any, **kwargs: Any) -> asyncio.Handle:  # type: ignore[override]
         self.callback_count += 1
         return super().call_soon(*args, **kwargs)
+
+    def call_at(self, *args: Any, **kwargs: Any) -> asyncio.TimerHandle:  # type: ignore[override]
+        if not self.allows_timers:
+            raise RuntimeError(
+                "asyncio's timers are not stored, so a workflow cannot use them between steps; "
+                "use step.sleep, or a step's timeout"
+            )
+        return super().call_at(*args, **kwargs)
 
     def create_task(self, work: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         """Also accepts a step, which has begun already, and so serves as its own task."""
@@ -53,6 +62,9 @@ class StepFuture(asyncio.Future):  # type: ignore[type-arg]
 
     def __hash__(self) -> int:
         return self._number
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"step {self.step.name!r} is used as a condition; is an await missing?")
 
     def add_done_callback(self, *args: Any, **kwargs: Any) -> None:
         self._listener_count = (self._listener_count or 0) + 1

@@ -47,6 +47,7 @@ class PlainSession(Session):
                 has_succeeded = self._attempt_and_report(step, message["attempt"])
             elif message.get("step") == step.number and message.get("name") == step.name:
                 break
+        self.result_count += 1
         if "error" in message:
             raise error_of_step(step, message["error"])
         return message.get("output")

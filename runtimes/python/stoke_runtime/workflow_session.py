@@ -55,6 +55,7 @@ class Session:
         self._step_count = 0
         self.start: Message = self.read() or {}
         self.received = 1
+        self.result_count = 0
         self.may_start: int = self.start.get("mayStart", 0)
 
     def read(self) -> Message | None:
@@ -83,7 +84,8 @@ class Session:
         self._step_count += 1
         step = PendingStep(self._step_count, name, description["kind"], work)
         is_started = step.kind == "run" and step.number == self.may_start
-        self.send({"type": "step", "step": step.number, "started": is_started, **description})
+        position = {"step": step.number, "after": self.result_count}
+        self.send({"type": "step", **position, "started": is_started, **description})
         return step, is_started
 
     def attempt(self, step: PendingStep, attempt: int) -> Message:
@@ -115,7 +117,7 @@ class Session:
     def ending_of(self, output: object) -> Message:
         """Returns the message for a workflow that has returned. It raises unless output is JSON."""
         _json.encode(output, "the workflow's output")
-        return {"type": "end", "output": output}
+        return {"type": "end", "after": self.result_count, "output": output}
 
     def record_of(self, error: BaseException) -> Message:
         """Returns an error in the form in which the engine stores it."""

@@ -4,10 +4,12 @@
 package history
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
@@ -43,8 +45,8 @@ type History struct {
 
 	// LastRetry is the event of the run's latest retry. It is zero if there has been none.
 	LastRetry v1.RunEvent
-	// reusable holds the steps that had succeeded, and that a retry has taken out of Steps.
-	reusable []*Step
+	// removed holds the steps that a retry has taken out of Steps, and that the program has not reached again.
+	removed []*Step
 }
 
 // A Step is the state of one step.
@@ -53,8 +55,17 @@ type Step struct {
 	Region string
 	// Failures counts the attempts that have failed. Crashes counts the attempts that were lost with their instance.
 	Failures, Crashes int
-	// BeganAfter and endedAfter are the numbers of results that the run had when the step began, and when it ended.
-	BeganAfter, endedAfter int
+	// ResultsAtStart is the number of results that the program had been given when it reached the step.
+	// resultsAtEnd is the number of results that the run had when the step ended.
+	ResultsAtStart, resultsAtEnd int
+	// IsReopened is set from when a retry takes back the step's failure, until the step begins again.
+	IsReopened bool
+	// Earlier is the same step as it was before a retry removed it, or nil.
+	Earlier *Step
+	// isInLoop is set on a removed step if the program had reached the failed step again, under the same name.
+	isInLoop bool
+	// childID is the id of the latest child run. Unlike Child, it outlasts a retry.
+	childID string
 	// length is how long a sleep or a wait was to last. It is zero for a wait with no timeout.
 	length time.Duration
 }
@@ -122,6 +133,17 @@ func (h *History) setProgram(event v1.RunEvent) {
 }
 
 func (h *History) addStep(event v1.RunEvent) {
+	step := stepOf(event)
+	if len(h.Steps) > 0 {
+		step.ResultsAtStart = max(step.ResultsAtStart, h.Steps[len(h.Steps)-1].ResultsAtStart)
+	}
+	h.takeEarlier(step)
+	h.Steps = append(h.Steps, step)
+	h.Pending = append(h.Pending, step)
+}
+
+// stepOf returns the step that an event begins.
+func stepOf(event v1.RunEvent) *Step {
 	step := &Step{
 		RunStep: v1.RunStep{
 			Number:    event.Step,
@@ -132,19 +154,22 @@ func (h *History) addStep(event v1.RunEvent) {
 			StartedAt: event.At,
 			Input:     event.Input,
 		},
-		Region:     event.Region,
-		BeganAfter: len(h.Results),
+		Region:         event.Region,
+		ResultsAtStart: event.After,
 	}
 	if !event.Due.IsZero() {
 		step.length = max(event.Due.Sub(event.At), time.Nanosecond)
 	}
-	h.Steps = append(h.Steps, step)
-	h.Pending = append(h.Pending, step)
+	return step
 }
 
 func (h *History) applyToStep(step *Step, event v1.RunEvent) {
 	switch event.Type {
 	case v1.EventStepScheduled:
+		if step.IsReopened {
+			step.Input = event.Input
+			step.IsReopened = false
+		}
 		step.Attempts = event.Attempt
 		step.Due = event.Due
 		step.Status = v1.StepWaiting
@@ -153,6 +178,7 @@ func (h *History) applyToStep(step *Step, event v1.RunEvent) {
 		}
 	case v1.EventChildStarted:
 		step.Child = event.Child
+		step.childID = event.Child
 		step.Status = v1.StepWaiting
 	case v1.EventTimerFired:
 		if step.Kind == v1.StepSleep {
@@ -170,9 +196,7 @@ func (h *History) applyToStep(step *Step, event v1.RunEvent) {
 func (h *History) succeed(step *Step, event v1.RunEvent) {
 	step.Output = event.Output
 	step.Error = nil
-	if event.IsReused {
-		h.reusable = without(h.reusable, h.Reusable(step))
-	} else if step.Kind == v1.StepWait {
+	if step.Kind == v1.StepWait && !event.IsReused {
 		h.takeSignal(step.Target)
 	}
 	h.endStep(step, v1.StepSucceeded, event.At)
@@ -207,7 +231,7 @@ func (h *History) endStep(step *Step, status string, at time.Time) {
 	step.Status = status
 	step.FinishedAt = at
 	step.Due = time.Time{}
-	step.endedAfter = len(h.Results)
+	step.resultsAtEnd = len(h.Results)
 	h.Pending = without(h.Pending, step)
 	delete(h.EndedChildren, step.Child)
 	if status != v1.StepAbandoned {
@@ -230,4 +254,10 @@ func (h *History) MustDeliverCancel() bool { return h.IsCancelRequested && !h.Is
 func (h *History) StepKey(step *Step) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d/%s", h.Start.UID, step.Number, step.Name))
 	return hex.EncodeToString(sum[:16])
+}
+
+// ChildID returns the id of the run that a call starts, if its target is a workflow. Every attempt of the call has the same child.
+func (h *History) ChildID(step *Step) string {
+	function, _, _ := strings.Cut(step.Target, ":")
+	return cmp.Or(step.childID, fmt.Sprintf("%s-%.16s", function, h.StepKey(step)))
 }

@@ -11,6 +11,7 @@ import (
 //
 // The steps that began after that failure may have been a reaction to it, so the program need not reach them again.
 // They leave the list of steps. But if the program does reach one that had succeeded, it gets the old result, and the step is not repeated.
+// Such a step is known only by its name, so the run fails if the name could stand for more than one step.
 
 // StepToRetry returns the number of the step whose failure has ended the run, or 0 if the run has failed for another reason.
 func (h *History) StepToRetry() int {
@@ -20,10 +21,11 @@ func (h *History) StepToRetry() int {
 	return h.End.FailedStep
 }
 
-// LastFailedStep returns the number of the last step with a name that has failed, or 0.
+// LastFailedStep returns the number of the last step with a name that has failed, or 0. A step in a branch also has the name NAME[BRANCH].
 func (h *History) LastFailedStep(name string) int {
 	for _, step := range slices.Backward(h.Steps) {
-		if step.Name == name && step.Status == v1.StepFailed {
+		hasName := name == step.Name || name == step.Name+"["+step.Branch+"]"
+		if hasName && step.Status == v1.StepFailed {
 			return step.Number
 		}
 	}
@@ -34,21 +36,40 @@ func (h *History) hasFailed(number int) bool {
 	return number >= 1 && number <= len(h.Steps) && h.Steps[number-1].Status == v1.StepFailed
 }
 
-// HasReusableSteps reports whether [History.Reusable] may still find a step.
-func (h *History) HasReusableSteps() bool { return len(h.reusable) > 0 }
+// HasRemovedSteps reports whether the program may still reach a step that a retry has removed.
+func (h *History) HasRemovedSteps() bool { return len(h.removed) > 0 }
 
-// Reusable returns the step from before a retry whose result a new step takes, or nil.
-func (h *History) Reusable(step *Step) *Step {
-	// A join does no work, and its result depends on the steps before it.
-	if step.Kind == v1.StepJoin {
-		return nil
+func (s *Step) isLike(other *Step) bool {
+	return s.Name == other.Name && s.Kind == other.Kind && s.Target == other.Target && s.Branch == other.Branch
+}
+
+// IsAmbiguous reports whether the step that an event begins could take the result, or the child, of a removed step that is not the same step.
+func (h *History) IsAmbiguous(event v1.RunEvent) bool {
+	// Neither of these does any work.
+	if !h.HasRemovedSteps() || event.Kind == v1.StepSleep || event.Kind == v1.StepJoin {
+		return false
 	}
-	for _, old := range h.reusable {
-		if old.Name == step.Name && old.Kind == step.Kind && old.Target == step.Target && old.Branch == step.Branch {
-			return old
+	step := stepOf(event)
+	count, hasEffect, isInLoop := 0, false, false
+	for _, old := range h.removed {
+		if old.isLike(step) {
+			count++
+			hasEffect = hasEffect || old.Status == v1.StepSucceeded || old.childID != ""
+			isInLoop = isInLoop || old.isInLoop
 		}
 	}
-	return nil
+	return hasEffect && (count > 1 || isInLoop)
+}
+
+// takeEarlier links a new step to the removed step that it stands for, if there is one.
+func (h *History) takeEarlier(step *Step) {
+	i := slices.IndexFunc(h.removed, step.isLike)
+	if i < 0 {
+		return
+	}
+	step.Earlier = h.removed[i]
+	step.childID = step.Earlier.childID
+	h.removed = slices.Delete(h.removed, i, i+1)
 }
 
 func (h *History) retry(event v1.RunEvent) {
@@ -56,7 +77,7 @@ func (h *History) retry(event v1.RunEvent) {
 	h.LastRetry = event
 	h.setProgram(event)
 	if event.Step != 0 {
-		h.rewind(h.Steps[event.Step-1].endedAfter, event.At)
+		h.rewind(h.Steps[event.Step-1], event.At)
 	}
 	// A child that ended while this run was not running has told nobody. So each child is looked up again.
 	h.EndedChildren = nil
@@ -70,29 +91,36 @@ func (h *History) retry(event v1.RunEvent) {
 	h.IsCancelDelivered = slices.ContainsFunc(h.Results, (*Step).wasCancelled)
 }
 
-// rewind undoes every failure after the first resultCount results.
-func (h *History) rewind(resultCount int, now time.Time) {
-	isKept := func(step *Step) bool { return step.BeganAfter <= resultCount }
-	var reusable []*Step
+// rewind undoes the failure of a step, and every later failure.
+func (h *History) rewind(failed *Step, now time.Time) {
+	isKept := func(step *Step) bool { return step.ResultsAtStart <= failed.resultsAtEnd }
+	var removed []*Step
 	for _, step := range h.Steps {
-		hasSucceeded := step.Status == v1.StepSucceeded
-		if !isKept(step) && hasSucceeded {
-			reusable = append(reusable, step)
-		}
-		if isKept(step) && step.HasEnded() && !hasSucceeded && step.endedAfter >= resultCount {
+		hasFailedSince := step.HasEnded() && step.Status != v1.StepSucceeded && step.resultsAtEnd >= failed.resultsAtEnd
+		switch {
+		case isKept(step) && hasFailedSince:
 			step.reopen(now)
+		// A join's result depends on the steps before it, so it is never taken again.
+		case !isKept(step) && step.Kind != v1.StepJoin:
+			removed = append(removed, step)
 		}
 	}
-	h.reusable = append(reusable, h.reusable...)
+	// The program may now do more in the failed round of its loop. Those steps have the names of a later round's steps.
+	isInLoop := slices.ContainsFunc(removed, failed.isLike)
+	for _, step := range removed {
+		step.isInLoop = isInLoop
+	}
+	h.removed = append(removed, h.removed...)
 	h.Steps = slices.DeleteFunc(h.Steps, func(step *Step) bool { return !isKept(step) })
 	h.Results = slices.DeleteFunc(h.Results, func(step *Step) bool { return !isKept(step) || !step.HasEnded() })
 	for i, step := range h.Results {
-		step.endedAfter = i
+		step.resultsAtEnd = i
 	}
 }
 
 // reopen gives a step all of its attempts, or all of its time, again.
 func (s *Step) reopen(now time.Time) {
+	s.IsReopened = true
 	s.Status = v1.StepWaiting
 	s.FinishedAt = time.Time{}
 	s.Error = nil

@@ -26,7 +26,7 @@ const (
 	Done = "done"
 	// Idle says that the program can do nothing more until it gets another message.
 	Idle = "idle"
-	// Abandon says that the program no longer wants a step's result.
+	// Abandon says that the program no longer wants a step's result. Only a state machine sends it.
 	Abandon = "abandon"
 	// End reports the workflow's output or error.
 	End = "end"
@@ -40,6 +40,8 @@ type Message struct {
 	// Step is the number of the step that the message is about. A program numbers its steps from 1.
 	Step int    `json:"step,omitempty"`
 	Name string `json:"name,omitempty"`
+	// After is set in Step and in End. It is the number of results that the workflow had been given by then.
+	After int `json:"after,omitempty"`
 
 	Input  json.RawMessage `json:"input,omitempty"`
 	Output json.RawMessage `json:"output,omitempty"`

@@ -1,6 +1,7 @@
 package statemachine
 
 import (
+	"cmp"
 	"encoding/json"
 	"math/big"
 	"slices"
@@ -11,31 +12,36 @@ import (
 )
 
 // choose returns the state that follows a Choice, or "" if there is none.
-func choose(state v1.WorkflowState, document any) string {
+func choose(state v1.WorkflowState, document any) (string, error) {
+	var err error
+	isPassed := func(test v1.ChoiceTest) bool {
+		values, readErr := parsePath(test.Variable).Matches(document)
+		err = cmp.Or(err, readErr)
+		return passes(test, values)
+	}
 	for _, rule := range state.Choices {
-		if matches(rule, document) {
-			return rule.Next
+		if matches(rule, isPassed) {
+			return rule.Next, err
 		}
 	}
-	return state.Default
+	return state.Default, err
 }
 
-func matches(rule v1.ChoiceRule, document any) bool {
-	passes := func(test v1.ChoiceTest) bool { return passes(test, document) }
-	fails := func(test v1.ChoiceTest) bool { return !passes(test) }
+func matches(rule v1.ChoiceRule, isPassed func(v1.ChoiceTest) bool) bool {
+	isFailed := func(test v1.ChoiceTest) bool { return !isPassed(test) }
 	switch {
 	case len(rule.And) > 0:
-		return !slices.ContainsFunc(rule.And, fails)
+		return !slices.ContainsFunc(rule.And, isFailed)
 	case len(rule.Or) > 0:
-		return slices.ContainsFunc(rule.Or, passes)
+		return slices.ContainsFunc(rule.Or, isPassed)
 	case rule.Not != nil:
-		return fails(*rule.Not)
+		return isFailed(*rule.Not)
 	}
-	return passes(rule.ChoiceTest)
+	return isPassed(rule.ChoiceTest)
 }
 
-func passes(test v1.ChoiceTest, document any) bool {
-	values := parsePath(test.Variable).Matches(document)
+// passes reports whether the values of a test's variable pass that test.
+func passes(test v1.ChoiceTest, values []any) bool {
 	switch {
 	case test.IsPresent != nil:
 		return *test.IsPresent == (len(values) > 0)

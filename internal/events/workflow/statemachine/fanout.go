@@ -46,7 +46,10 @@ func (v *visit) beginFanOut() {
 }
 
 func (v *visit) branchInputs() ([]any, *v1.RunError) {
-	input := parsePath(v.state.InputPath).Read(v.document)
+	input, failure := v.read(v.state.InputPath, v.document)
+	if failure != nil {
+		return nil, failure
+	}
 	if v.state.Type == v1.StateParallel {
 		var inputs []any
 		for range v.state.Branches {
@@ -54,7 +57,11 @@ func (v *visit) branchInputs() ([]any, *v1.RunError) {
 		}
 		return inputs, nil
 	}
-	items, isList := parsePath(v.state.ItemsPath).Read(input).([]any)
+	selected, failure := v.read(v.state.ItemsPath, input)
+	if failure != nil {
+		return nil, failure
+	}
+	items, isList := selected.([]any)
 	if !isList {
 		return nil, newError(v1.ErrorPermanent, "state %s needs a list at %s", v.name, v.state.ItemsPath)
 	}

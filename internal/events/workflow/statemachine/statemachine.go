@@ -79,7 +79,8 @@ func (f *flow) beginStep(name string, options protocol.Options, input json.RawMe
 	f.onResult[f.step] = handle
 	options.Branch = f.branch
 	options.Region = cmp.Or(options.Region, f.region)
-	f.replies = append(f.replies, protocol.Message{Type: protocol.Step, Step: f.step, Name: name, Input: input, Options: options})
+	resultCount := f.received - 1 // Every message but the first is a result.
+	f.replies = append(f.replies, protocol.Message{Type: protocol.Step, Step: f.step, Name: name, After: resultCount, Input: input, Options: options})
 }
 
 // enter executes a state, after it has followed any Choices.
@@ -92,7 +93,11 @@ func (f *flow) enter(name string, document any) {
 			return
 		}
 		choices = append(choices, name)
-		next := choose(f.states[name], document)
+		next, err := choose(f.states[name], document)
+		if err != nil {
+			f.onEnd(nil, newError(v1.ErrorInvalidPath, "state %s cannot read a variable: %v", name, err))
+			return
+		}
 		if next == "" {
 			f.onEnd(nil, newError(v1.ErrorNoChoiceMatched, "no rule of state %s matches, and it has no default", name))
 			return
@@ -134,8 +139,13 @@ func (v *visit) leave(document any) {
 }
 
 func (v *visit) beginTask() {
+	selected, failure := v.read(v.state.InputPath, v.document)
+	if failure != nil {
+		v.onEnd(nil, failure)
+		return
+	}
 	var input json.RawMessage
-	if selected := parsePath(v.state.InputPath).Read(v.document); selected != nil {
+	if selected != nil {
 		input = docpath.Encode(selected)
 	}
 	v.beginStep(v.name, v.taskOptions(), input, func(result protocol.Message) {
@@ -185,7 +195,18 @@ func durationOr(d *metav1.Duration, fallback time.Duration) time.Duration {
 // placeResult applies the state's resultPath and outputPath, and returns the document for the next state.
 func (v *visit) placeResult(result any) (any, *v1.RunError) {
 	document, failure := v.write(v.state.ResultPath, result)
-	return parsePath(v.state.OutputPath).Read(document), failure
+	if failure != nil {
+		return nil, failure
+	}
+	return v.read(v.state.OutputPath, document)
+}
+
+func (v *visit) read(path string, document any) (any, *v1.RunError) {
+	value, err := parsePath(path).Read(document)
+	if err != nil {
+		return nil, newError(v1.ErrorInvalidPath, "state %s cannot read %s: %v", v.name, path, err)
+	}
+	return value, nil
 }
 
 func (v *visit) write(path string, value any) (any, *v1.RunError) {
