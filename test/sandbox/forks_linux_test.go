@@ -26,6 +26,8 @@ def links(dir): return [os.readlink(dir + name) for name in os.listdir(dir) if o
 def main():
     status = dict(line.split(':', 1) for line in open('/proc/self/status'))
     mounts = {line.split()[4]: line.split()[5] for line in open('/proc/self/mountinfo') if line.split()[4] not in ('/etc/stoke', '/secrets', '/configs')}
+    # Each entry beside the server's home is a mount, and other tests add and remove such entries.
+    mounts = {path: options for path, options in mounts.items() if os.path.dirname(path) != '/var/tmp'}
     return json.dumps({
         'sandbox': repr([{k: v for k, v in status.items() if k.startswith(('Cap', 'NoNew', 'Seccomp', 'Groups', 'Umask', 'SigBlk'))}, sorted(mounts.items()),
             os.getppid(), os.getsid(0), os.getcwd(), [p for p in os.listdir('/proc') if p.isdigit() and int(p) != os.getpid()], read('/proc/self/oom_score_adj'),
