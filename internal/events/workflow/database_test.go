@@ -150,3 +150,15 @@ func testBackup(t *testing.T, open databasetest.Opener) {
 	_, err = target.Get(t.Context(), storetest.Key("d"))
 	stoketest.Contains(t, fmt.Sprint(err), "does not exist")
 }
+
+// PostgreSQL keeps the plan that it has made for an empty table. With another index, each start would read every run.
+func TestPostgreSQLFindsARunByTheIndexOfIDs(t *testing.T) {
+	db := databasetest.Postgres(t, stoketest.StartPostgres(t).NewSchema(t))()
+	var plan, line string
+	rows := db.Query(t.Context(), `EXPLAIN SELECT phase FROM stoke_runs WHERE namespace = 'default' AND id = 'r'`)
+	stoketest.Must(t, rows.Each(func() error {
+		plan += line
+		return nil
+	}, &line))
+	stoketest.Contains(t, plan, "using stoke_runs_id")
+}

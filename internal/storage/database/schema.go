@@ -63,7 +63,9 @@ var migrations = [][]string{{
 		resource TEXT NOT NULL, phase TEXT NOT NULL, started BIGINT NOT NULL, finished BIGINT, due BIGINT,
 		received BIGINT NOT NULL, message BYTEA NOT NULL)`,
 	`CREATE UNIQUE INDEX stoke_runs_id ON stoke_runs (namespace, id)`,
-	`CREATE INDEX stoke_runs_workflow ON stoke_runs (namespace, workflow, sequence)`,
+	// Every row meets this index's condition, but only a query that repeats it can use the index.
+	// PostgreSQL would otherwise use the index to look for an id, and so read a whole namespace.
+	`CREATE INDEX stoke_runs_workflow ON stoke_runs (namespace, workflow, sequence) WHERE workflow <> ''`,
 	`CREATE INDEX stoke_runs_due ON stoke_runs (namespace, workflow, due) WHERE due IS NOT NULL`,
 	`CREATE TABLE stoke_run_events (
 		run BIGINT NOT NULL, sequence BIGINT NOT NULL, record BYTEA NOT NULL, PRIMARY KEY (run, sequence))` + storedByKey,

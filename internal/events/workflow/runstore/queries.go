@@ -31,6 +31,9 @@ func (f Filter) Selects(run *v1.Run) bool {
 	return isInTime && matches(f.Namespace, run.Namespace) && matches(f.Workflow, run.Workflow) && matches(f.Phase, run.Phase)
 }
 
+// byWorkflowIndex is the condition that lets a query use the index stoke_runs_workflow.
+const byWorkflowIndex = `workflow <> ''`
+
 // List returns the first runs that a filter selects, up to a count. The newest come first, unless the filter says otherwise.
 func List(from database.Reader, filter Filter, count int) ([]Run, error) {
 	conditions := []string{"1 = 1"}
@@ -47,7 +50,7 @@ func List(from database.Reader, filter Filter, count int) ([]Run, error) {
 		namespaceColumn = "namespace || ''"
 	}
 	requireIf(filter.Namespace != "", namespaceColumn+" =", filter.Namespace)
-	requireIf(filter.Workflow != "", "workflow =", filter.Workflow)
+	requireIf(filter.Workflow != "", byWorkflowIndex+" AND workflow =", filter.Workflow)
 	requireIf(filter.Phase != "", "phase =", filter.Phase)
 	requireIf(filter.HasEnded, "phase <>", v1.RunRunning)
 	requireIf(filter.HasResource, "resource <>", "")
@@ -103,6 +106,7 @@ func ListDue(from database.Reader, workflow store.Key, now time.Time, count int)
 
 // MakeDue wakes every run of a program that has not ended.
 func MakeDue(tx *database.Tx, program Program, now time.Time) {
-	tx.Exec(`UPDATE stoke_runs SET due = $1 WHERE namespace = $2 AND workflow = $3 AND version = $4 AND phase = $5 AND (due IS NULL OR due > $1)`,
+	tx.Exec(`UPDATE stoke_runs SET due = $1 WHERE `+byWorkflowIndex+` AND namespace = $2 AND workflow = $3
+		AND version = $4 AND phase = $5 AND (due IS NULL OR due > $1)`,
 		now.UnixMicro(), program.Workflow.Namespace, program.Workflow.Name, program.Version, v1.RunRunning)
 }

@@ -172,7 +172,7 @@ func filtersCombine(f *fixture) {
 	for _, e := range []v1.LogEntry{
 		{Time: at(1), Version: "f-v1", Stream: v1.StreamStdout, RequestID: "a", Message: "one"},
 		{Time: at(3), Version: "f-v1", Stream: v1.StreamStderr, RequestID: "ab", Message: "three"},
-		{Time: at(2), Version: "f-v10", Stream: v1.StreamStdout, RequestID: "a", Message: "two"}, // this entry arrives out of time order, as from a slow collector
+		{Time: at(2), Version: "f-v10", Stream: v1.StreamStdout, RequestID: "a/7", Message: "two"}, // this entry arrives out of time order, as from a slow collector
 		{Time: at(4), Version: "f-v10", Stream: v1.StreamPlatform, Message: "four"},
 	} {
 		f.add(logs.Record{Function: "f", LogEntry: e})
@@ -181,6 +181,7 @@ func filtersCombine(f *fixture) {
 		{Version: "f-v1"}:            "one,three",
 		{Stream: v1.StreamStdout}:    "one,two",
 		{RequestID: "a"}:             "one,two",
+		{RequestID: "a/7"}:           "two",
 		{RequestID: "b"}:             "",
 		{RequestID: "' OR ''='"}:     "",
 		{Instance: "f-v1"}:           "",
