@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -240,9 +241,11 @@ func (s *soak) verifyAndCleanUp() {
 			t.Errorf("%s was lost", name)
 		}
 	}
-	stoketest.Eventually(t, "the queue is empty", func() bool {
-		report, _, _ := platform.Try("check") // the command fails for a while after an instance was killed
-		return strings.Contains(report, " 0 events")
+	// On a cluster, other tests may have left events in their own namespaces.
+	backlog := regexp.MustCompile(`(?m)^stoke_events_waiting\{.*namespace="` + platform.Namespace + `".*\} [1-9]`)
+	stoketest.Eventually(t, "the namespace's queues are empty", func() bool {
+		metrics := harness.ScrapeMetrics(t, platform, platform.Token)
+		return metrics.Status == http.StatusOK && !backlog.MatchString(metrics.Body)
 	})
 	arrived, _ := s.inbox.Total()
 	stoketest.Eventually(t, "the timer still fires", func() bool {
