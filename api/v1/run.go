@@ -8,6 +8,9 @@ import (
 
 // The types in this file are not resources. They describe the runs of workflows, which are kept in the database.
 
+// RunIDHeader carries the id of a run, in the response that accepts the run and in each call that the run makes.
+const RunIDHeader = "X-Stoke-Run-Id"
+
 // The phases of a run.
 const (
 	// RunPending is the phase of a WorkflowRun that has not started. No other run has it.
@@ -113,6 +116,14 @@ type RunStep struct {
 	Child string `json:"child,omitempty"`
 	// RequestID selects the step's lines in the log of its function.
 	RequestID string `json:"requestId,omitempty"`
+}
+
+// StepLabel returns a step's name as users see it and give it. For a step in a branch, that is NAME[BRANCH].
+func StepLabel(name, branch string) string {
+	if branch == "" {
+		return name
+	}
+	return name + "[" + branch + "]"
 }
 
 // The types of the errors that Stoke gives to steps and runs. An error from a workflow's code has the name of its class.

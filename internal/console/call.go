@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/client"
 	"github.com/stokefn/stoke/internal/failure"
 )
@@ -23,8 +24,6 @@ const (
 	callTimeout = time.Minute
 	// maxResponseBytes is how much of a function's response body the Call tab shows.
 	maxResponseBytes = 256 << 10
-	// runIDHeader is the response header in which a workflow's caller gets the id of the run.
-	runIDHeader = "X-Stoke-Run-Id"
 )
 
 // A callResult is the template data for a function's response on the Call tab.
@@ -72,7 +71,7 @@ func callFunction(req *pageRequest) error {
 	defer resp.Body.Close()
 	result := readCallResult(resp)
 	result.LatencySeconds = time.Since(start).Seconds()
-	if runID := resp.Header.Get(runIDHeader); runID != "" && resp.StatusCode == http.StatusAccepted {
+	if runID := resp.Header.Get(v1.RunIDHeader); runID != "" && resp.StatusCode == http.StatusAccepted {
 		result.RunPath = runPath(namespace, runID)
 	} else if requestID := resp.Header.Get(failure.RequestIDHeader); requestID != "" {
 		result.LogsURL = requestLogsURL(namespace, name, requestID)

@@ -83,7 +83,7 @@ func runFields(run *v1.Run) []command.Field {
 func stepColumns(maxLength int) []command.Column[v1.RunStep] {
 	return []command.Column[v1.RunStep]{
 		command.NewColumn("#", func(step v1.RunStep) any { return step.Number }),
-		command.NewColumn("STEP", func(step v1.RunStep) any { return nameWithBranch(step.Name, step.Branch) }),
+		command.NewColumn("STEP", func(step v1.RunStep) any { return v1.StepLabel(step.Name, step.Branch) }),
 		command.NewColumn("KIND", func(step v1.RunStep) any {
 			if step.Kind == v1.StepCall {
 				return step.Kind + " " + cmp.Or(step.Child, step.Target)
@@ -109,13 +109,6 @@ func describeResult(step *v1.RunStep) []byte {
 	return step.Output
 }
 
-func nameWithBranch(name, branch string) string {
-	if branch == "" {
-		return name
-	}
-	return name + "[" + branch + "]"
-}
-
 // formatCount returns "" for 0.
 func formatCount(count int) string { return strings.TrimPrefix(strconv.Itoa(count), "0") }
 
@@ -136,7 +129,7 @@ func newHistoryCommand(a *command.App) *cobra.Command {
 			command.NewColumn("SEQ", func(event v1.RunEvent) any { return event.Seq }),
 			command.NewColumn("TIME", func(event v1.RunEvent) any { return event.At.Local().Format("2006-01-02T15:04:05.000Z07:00") }),
 			command.NewColumn("EVENT", func(event v1.RunEvent) any { return event.Type }),
-			command.NewColumn("STEP", func(event v1.RunEvent) any { return nameWithBranch(event.State, event.Branch) }),
+			command.NewColumn("STEP", func(event v1.RunEvent) any { return v1.StepLabel(event.State, event.Branch) }),
 			command.NewColumn("ATTEMPT", func(event v1.RunEvent) any { return formatCount(event.Attempt) }),
 			command.NewColumn("NOTE", func(event v1.RunEvent) any {
 				return command.Excerpt([]byte(describeEvent(&event)), 2*cellLength(output))

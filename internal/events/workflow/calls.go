@@ -67,7 +67,7 @@ func (x *execution) newCallRequest(step *history.Step) *proxy.Request {
 	key := x.history.StepKey(step)
 	header := request.Header
 	header.Set(proxy.InvocationIDHeader, key)
-	header.Set(proxy.RunIDHeader, x.key.Name)
+	header.Set(v1.RunIDHeader, x.key.Name)
 	header.Set("X-Stoke-Step", url.PathEscape(step.Name))
 	header.Set("X-Stoke-Step-Key", key)
 	header.Set("X-Fission-Workflow-Run", x.history.Start.UID)

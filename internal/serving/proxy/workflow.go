@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	v1 "github.com/stokefn/stoke/api/v1"
 	"github.com/stokefn/stoke/internal/failure"
 	"github.com/stokefn/stoke/internal/resource/kind"
 )
@@ -18,8 +19,6 @@ const (
 	// It is also how a runtime answers any other request, if its code is a workflow. The answer's body is then the request's body.
 	// That happens only until the version has [kind.WorkflowAnnotation].
 	WorkflowHeader = "X-Stoke-Workflow"
-	// RunIDHeader carries the id of a run.
-	RunIDHeader = "X-Stoke-Run-Id"
 )
 
 // ErrIsWorkflow is returned by [Proxy.Send] for a call that has [Call.RefusesWorkflow].
@@ -51,7 +50,7 @@ func (inv *invocation) startRun(ctx context.Context, call *AsyncCall) (string, e
 // runResponse returns the response that tells a caller the id of its run.
 func runResponse(id string) *Response {
 	body, _ := json.Marshal(map[string]string{"id": id})
-	header := http.Header{"Content-Type": {"application/json"}, RunIDHeader: {id}}
+	header := http.Header{"Content-Type": {"application/json"}, v1.RunIDHeader: {id}}
 	return &Response{Status: http.StatusAccepted, Header: header, Body: append(body, '\n')}
 }
 

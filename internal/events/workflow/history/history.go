@@ -9,10 +9,10 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "github.com/stokefn/stoke/api/v1"
+	"github.com/stokefn/stoke/internal/resource/kind"
 )
 
 // A History is the state of one run.
@@ -258,6 +258,6 @@ func (h *History) StepKey(step *Step) string {
 
 // ChildID returns the id of the run that a call starts, if its target is a workflow. Every attempt of the call has the same child.
 func (h *History) ChildID(step *Step) string {
-	function, _, _ := strings.Cut(step.Target, ":")
+	function := kind.ParseCallee(step.Target).Function
 	return cmp.Or(step.childID, fmt.Sprintf("%s-%.16s", function, h.StepKey(step)))
 }

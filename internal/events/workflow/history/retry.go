@@ -24,7 +24,7 @@ func (h *History) StepToRetry() int {
 // LastFailedStep returns the number of the last step with a name that has failed, or 0. A step in a branch also has the name NAME[BRANCH].
 func (h *History) LastFailedStep(name string) int {
 	for _, step := range slices.Backward(h.Steps) {
-		hasName := name == step.Name || name == step.Name+"["+step.Branch+"]"
+		hasName := name == step.Name || name == v1.StepLabel(step.Name, step.Branch)
 		if hasName && step.Status == v1.StepFailed {
 			return step.Number
 		}
